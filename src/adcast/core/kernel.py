@@ -1,0 +1,46 @@
+"""The one way to declare compiled code."""
+
+import functools
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import xxhash
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Sums may be reordered and fused, but NaN and infinity keep their meaning.
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+_compile = functools.partial(numba.njit, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
+
+
+def kernel(function: F) -> F:
+    """Compile a serial function that releases the GIL, cached on disk where a folder is writable."""
+    # Numba watches only a kernel's own file. It names cache files after the function, so a digest
+    # in the name makes an edit to an imported helper count too.
+    function.__qualname__ += "_" + _digest_of_imports(function.__module__)
+    try:
+        return cast(F, _compile(function, cache=True))
+    except RuntimeError:
+        return cast(F, _compile(function))
+
+
+def inlined(function: F) -> F:
+    """Compile a helper into the kernels that call it."""
+    return cast(F, _compile(function, forceinline=True))
+
+
+@functools.cache
+def _digest_of_imports(module_name: str) -> str:
+    imported = {
+        value.__module__
+        for value in vars(sys.modules[module_name]).values()
+        if type(value).__module__.startswith("numba.") and value.__module__.startswith("adcast.")
+    }
+    digest = xxhash.xxh32(Path(__file__).read_bytes())
+    for name in sorted(imported - {module_name}):
+        digest.update(Path(str(sys.modules[name].__file__)).read_bytes())
+        digest.update(_digest_of_imports(name).encode())
+    return digest.hexdigest()

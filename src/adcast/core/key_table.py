@@ -1,0 +1,106 @@
+"""The table from key to row that vocabularies, counts, rates and side tables are built on."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from adcast.core.arrays import Array, Indices, Keys
+from adcast.core.kernel import inlined, kernel
+from adcast.core.saved import saved
+from adcast.core.simd import prefetch
+
+ABSENT = -1
+_LOOKAHEAD = 16
+
+
+@saved("key_table")
+@dataclass
+class KeyTable:
+    """Numbers keys 0, 1, 2... in order of arrival. Owners keep their values in arrays beside it."""
+
+    # Open addressing, at most two thirds full. A slot is (key, row + 1), or zeros when free.
+    slots: Keys = field(default_factory=lambda: np.zeros((16, 2), np.uint64))
+    size: int = 0
+
+    @classmethod
+    def of(cls, keys: Keys) -> "KeyTable":
+        table = cls()
+        table.add(keys)
+        return table
+
+    def find(self, keys: Keys) -> Indices:
+        """Each key's row, or ABSENT, in the shape of `keys`."""
+        return _find(self.slots, keys.ravel()).reshape(keys.shape)
+
+    def add(self, keys: Keys) -> Indices:
+        """Each key's row, giving the next rows to new keys."""
+        flat, rows, done = keys.ravel(), np.empty(keys.size, np.int64), 0
+        while True:
+            done, self.size = _add(self.slots, self.size, flat, rows, done)
+            if done == len(flat):
+                return rows.reshape(keys.shape)
+            self.slots = _doubled(self.slots)
+
+    def keys(self) -> Keys:
+        """All keys, in the order of their rows."""
+        used = self.slots[self.slots[:, 1] > 0]
+        keys = np.empty(self.size, np.uint64)
+        keys[used[:, 1] - np.uint64(1)] = used[:, 0]
+        return keys
+
+    def padded(self, values: Array) -> Array:
+        """`values` with at least a row for each key. New rows are zeros."""
+        if len(values) >= self.size:
+            return values
+        longer = np.zeros((max(self.size, len(values) * 3 // 2), *values.shape[1:]), values.dtype)
+        longer[: len(values)] = values
+        return longer
+
+
+@inlined
+def _slot_of(slots: Keys, key: np.uint64) -> np.uint64:
+    mask = np.uint64(len(slots) - 1)
+    slot = key & mask
+    while slots[slot, 1] and slots[slot, 0] != key:
+        slot = (slot + np.uint64(1)) & mask
+    return slot
+
+
+@inlined
+def _look_ahead(slots: Keys, keys: Keys, index: int) -> None:
+    if index + _LOOKAHEAD < len(keys):
+        prefetch(slots.ctypes.data + np.uint64(16) * (keys[index + _LOOKAHEAD] & np.uint64(len(slots) - 1)))
+
+
+@kernel
+def _find(slots: Keys, keys: Keys) -> Indices:
+    rows = np.empty(len(keys), np.int64)
+    for index in range(len(keys)):
+        _look_ahead(slots, keys, index)
+        rows[index] = np.int64(slots[_slot_of(slots, keys[index]), 1]) - 1
+    return rows
+
+
+@kernel
+def _add(slots: Keys, size: int, keys: Keys, rows: Indices, start: int) -> tuple[int, int]:
+    """Add keys from `start` on until the table is full. Return how far it got, and the new size."""
+    for index in range(start, len(keys)):
+        _look_ahead(slots, keys, index)
+        slot = _slot_of(slots, keys[index])
+        if not slots[slot, 1]:
+            if 3 * size >= 2 * len(slots):
+                return index, size
+            size += 1
+            slots[slot, 0], slots[slot, 1] = keys[index], size
+        rows[index] = np.int64(slots[slot, 1]) - 1
+    return len(keys), size
+
+
+@kernel
+def _doubled(slots: Keys) -> Keys:
+    larger = np.zeros((2 * len(slots), 2), np.uint64)
+    for old in range(len(slots)):
+        if slots[old, 1]:
+            new = _slot_of(larger, slots[old, 0])
+            larger[new, 0], larger[new, 1] = slots[old, 0], slots[old, 1]
+    return larger

@@ -1,0 +1,84 @@
+"""Keys: every category value is a stable 64-bit hash of its canonical text.
+
+Saved models hold keys, so neither `canonical`, `key_of` nor `mix` may ever change its result.
+"""
+
+import datetime
+import re
+import unicodedata
+from decimal import Decimal
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from adcast.core.arrays import Keys
+from adcast.core.kernel import inlined, kernel
+
+MISSING = 0
+
+# An exponent needs its sign, since 12e34567 is more often a hexadecimal id than a number.
+_DECIMAL = re.compile(r"-?(0|[1-9]\d*)(\.\d+|(\.\d+)?[eE][-+]\d{1,3})", re.ASCII)
+_WHOLE_WITH_COMMA = re.compile(r"-?\d+,0", re.ASCII)
+_BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+
+# All text that `canonical` would change matches this, so readers skip the call for the rest.
+MAY_CHANGE = r"[^ -~]|^ | $|^-?\d+(\.\d*0|,0|(\.\d+)?[eE][-+]\d+)$|^(True|TRUE|False|FALSE)$"
+
+
+def canonical(value: object) -> str:
+    """The one spelling of a value: 576, 576.0 and " 576" agree. A missing value is ""."""
+    if type(value) is not str:
+        if value is None or value != value:
+            return ""
+        if isinstance(value, datetime.date):
+            return value.isoformat().replace("T", " ").removesuffix(" 00:00:00")
+        value = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    if value.isascii() and value.isalnum():
+        return _BOOLEANS.get(value, value)
+    text = unicodedata.normalize("NFC", value).strip().strip("\0")
+    if _DECIMAL.fullmatch(text):
+        digits = format(Decimal(text), "f")
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits
+    return text[:-2] if _WHOLE_WITH_COMMA.fullmatch(text) else _BOOLEANS.get(text, text)
+
+
+def key_of(value: object) -> int:
+    text = canonical(value)
+    return xxh3_64_intdigest(text.encode(errors="replace")) if text else MISSING
+
+
+def salts_for(names: list[str]) -> Keys:
+    """One key for each column, which keeps equal values of different columns apart in one table."""
+    return np.array([xxh3_64_intdigest(name.encode()) for name in names], np.uint64)
+
+
+@inlined
+def mix(first: np.uint64, second: np.uint64) -> np.uint64:
+    """The key of an ordered pair: SplitMix64's finaliser over an uneven sum."""
+    z = first * np.uint64(0x9E3779B97F4A7C15) + second + np.uint64(0x632BE59BD9B4E019)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@kernel
+def combine(keys: Keys, groups: np.ndarray, salts: Keys) -> Keys:
+    """(rows, columns) to (rows, groups): each group's columns mixed onto its salt. -1 pads a group."""
+    combined = np.empty((len(keys), len(groups)), np.uint64)
+    for row in range(len(keys)):
+        for group in range(len(groups)):
+            key = salts[group]
+            for column in groups[group]:
+                if column >= 0:
+                    key = mix(key, keys[row, column])
+            combined[row, group] = key
+    return combined
+
+
+@kernel
+def draws(positions: np.ndarray, salt: int) -> np.ndarray:
+    """A number in [0, 1) for each row position, the same however the rows are cut into chunks."""
+    drawn = np.empty(len(positions))
+    for row in range(len(positions)):
+        drawn[row] = (mix(np.uint64(salt), np.uint64(positions[row])) >> np.uint64(11)) * 2.0**-53
+    return drawn

@@ -1,0 +1,66 @@
+"""Typed options. Each has one name in TOML, `--set` and Python, and an unknown one is an error."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from adcast.core.errors import AdcastError, quoted, suggestion
+from adcast.core.saved import saved
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], owner: str, also_known: Iterable[str] = ()) -> Self:
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = ".".join(str(part) for part in problem["loc"][:1])
+            if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
+                hint = suggestion(name, [*cls.model_fields, *also_known])
+                raise AdcastError(f"{owner} has no option {quoted(name)}; {hint}") from None
+            reason = problem["msg"].removeprefix("Value error, ")
+            where = f"option {name} = {quoted(problem['input'])}: " if name else ""
+            raise AdcastError(where + reason[0].lower() + reason[1:]) from None
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+    def only(self, kind: type["Options"]) -> Any:
+        """The part of these options that a base class declares."""
+        return kind(**{name: getattr(self, name) for name in kind.model_fields})
+
+
+@saved("id_encoding")
+class IdEncoding(Options):
+    """How rows become fields of ids, for sparse models and networks."""
+
+    min_count: int | None = Field(None, ge=1)
+    """Values seen fewer times share a slot with unseen ones. By default 2 to 10, as the rows grow."""
+    max_ids: int = Field(20_000_000, ge=1, le=2**30)
+    """The most values that get an id of their own; the most frequent are kept."""
+    hash_bits: int | None = Field(None, ge=1, le=30)
+    """Hash values into 2^hash_bits slots, and keep no vocabulary."""
+    numbers: Literal["quantile", "uniform", "long-tail", "scaled", "memory"] = "quantile"
+    """Three kinds of bins, one vector times the scaled value, or key-value memory."""
+    bins: int = Field(32, ge=2, le=4096)
+    """Bins, or memory keys, for each number."""
+    temperature: float | None = Field(None, gt=0)
+    """Memory weighs keys by softmax(1 / (temperature x distance)). Unset, it interpolates between two."""
+    pooling: Literal["unit", "mean", "weight", "attention"] = "unit"
+    """A list's weights: as given, or else of unit length (unit); equal (mean); or summing to one."""
+    max_length: int | None = Field(None, ge=1)
+    """Keep only the first values of each list."""
+
+
+@saved("dense_encoding")
+class DenseEncoding(Options):
+    """How rows become a matrix, for trees."""
+
+    max_categories: int = Field(255, ge=0, le=100_000)
+    """A column's most frequent values get a code each, and the rest share one."""
+    max_tokens: int = Field(1000, ge=0)
+    """A list's most frequent values get a sparse column each."""

@@ -1,0 +1,109 @@
+"""Several columns of weighted lists, in three flat arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from adcast.core.arrays import Array, Floats, Indices
+from adcast.core.kernel import kernel
+from adcast.core.saved import saved
+
+
+@saved("ragged")
+@dataclass(slots=True)
+class Ragged:
+    """Cell (row, column) holds `values[offsets[c] : offsets[c + 1]]`, where c = row * width + column.
+
+    Offsets start at zero and end at `len(values)`.
+    """
+
+    values: Array
+    weights: Floats
+    offsets: Indices
+    width: int
+
+    @classmethod
+    def none(cls, dtype: Any) -> "Ragged":
+        """No columns, for any number of rows."""
+        return cls(np.empty(0, dtype), np.empty(0, np.float32), np.zeros(1, np.int64), 0)
+
+    @classmethod
+    def of(cls, values: Array, weights: Floats, lengths: Array) -> "Ragged":
+        """From the (rows, width) lengths of the cells."""
+        offsets = np.zeros(lengths.size + 1, np.int64)
+        np.cumsum(lengths, out=offsets[1:])
+        return cls(values, weights, offsets, lengths.shape[1])
+
+    @property
+    def lengths(self) -> Indices:
+        """(rows, width). Needs at least one column."""
+        return (self.offsets[1:] - self.offsets[:-1]).reshape(-1, self.width)
+
+    @property
+    def cells(self) -> Indices:
+        """The cell that each value lies in."""
+        return np.repeat(np.arange(len(self.offsets) - 1), self.offsets[1:] - self.offsets[:-1])
+
+    def pick(self, cells: Indices) -> "Ragged":
+        """The lists at a (rows, width) grid of cell numbers."""
+        return Ragged(*_pick(self.values, self.weights, self.offsets, cells.ravel()), cells.shape[1])
+
+    def take(self, rows: slice | Indices) -> "Ragged":
+        if not self.width:
+            return self
+        if not isinstance(rows, slice):
+            return self.pick(rows[:, None] * self.width + np.arange(self.width))
+        start, stop, _ = rows.indices((len(self.offsets) - 1) // self.width)
+        offsets = self.offsets[start * self.width : stop * self.width + 1]
+        span = slice(offsets[0], offsets[-1])
+        return Ragged(self.values[span], self.weights[span], offsets - offsets[0], self.width)
+
+    def select(self, columns: Indices) -> "Ragged":
+        if not len(columns):
+            return Ragged.none(self.values.dtype)
+        return self.pick(self.grid()[:, columns])
+
+    def keep(self, wanted: Array) -> "Ragged":
+        """Without the values where `wanted` is false."""
+        before = np.concatenate(([0], np.cumsum(wanted)))
+        return Ragged(self.values[wanted], self.weights[wanted], before[self.offsets], self.width)
+
+    def grid(self) -> Indices:
+        return np.arange(len(self.offsets) - 1).reshape(-1, self.width)
+
+    @staticmethod
+    def chain(parts: Sequence["Ragged"]) -> "Ragged":
+        """The cells of one part after those of another: more rows, if the parts have equal widths."""
+        starts = np.cumsum([0] + [len(part.values) for part in parts])
+        offsets = [part.offsets[:-1] + start for part, start in zip(parts, starts, strict=False)]
+        return Ragged(
+            np.concatenate([part.values for part in parts]),
+            np.concatenate([part.weights for part in parts]),
+            np.concatenate([*offsets, starts[-1:]]),
+            parts[0].width,
+        )
+
+    @staticmethod
+    def beside(parts: Sequence["Ragged"]) -> "Ragged":
+        """The columns of all parts."""
+        filled = [part for part in parts if part.width]
+        if len(filled) <= 1:
+            return (filled or parts)[0]
+        firsts = np.cumsum([0] + [len(part.offsets) - 1 for part in filled])
+        grids = [part.grid() + first for part, first in zip(filled, firsts, strict=False)]
+        return Ragged.chain(filled).pick(np.hstack(grids))
+
+
+@kernel
+def _pick(values: Array, weights: Floats, offsets: Indices, cells: Indices) -> tuple[Array, Floats, Indices]:
+    picked = np.zeros(len(cells) + 1, np.int64)
+    for index, cell in enumerate(cells):
+        picked[index + 1] = picked[index] + offsets[cell + 1] - offsets[cell]
+    new_values, new_weights = np.empty(picked[-1], values.dtype), np.empty(picked[-1], np.float32)
+    for index, cell in enumerate(cells):
+        for step in range(offsets[cell + 1] - offsets[cell]):
+            new_values[picked[index] + step] = values[offsets[cell] + step]
+            new_weights[picked[index] + step] = weights[offsets[cell] + step]
+    return new_values, new_weights, picked

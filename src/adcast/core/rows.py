@@ -1,0 +1,124 @@
+"""Rows, which readers make and features extend, and Batch, which models read."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from adcast.core.arrays import Doubles, Floats, Ids, Indices, Keys
+from adcast.core.ragged import Ragged
+from adcast.core.saved import saved
+
+CHUNK_ROWS = 65_536
+
+
+@saved("layout")
+@dataclass(frozen=True)
+class Layout:
+    """Names of columns, by how they are held. One name may be both a category and a number."""
+
+    categories: tuple[str, ...] = ()
+    numbers: tuple[str, ...] = ()
+    lists: tuple[str, ...] = ()
+
+    def __add__(self, other: "Layout") -> "Layout":
+        return Layout(
+            self.categories + other.categories, self.numbers + other.numbers, self.lists + other.lists
+        )
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(self.categories + self.numbers + self.lists))
+
+
+def places(names: Sequence[str], among: Sequence[str]) -> Indices:
+    place = {name: index for index, name in enumerate(among)}
+    return np.array([place[name] for name in names], np.int64)
+
+
+@dataclass(slots=True)
+class Block:
+    """Arrays that share their first axis, in memory or mapped from disk."""
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def parts(self) -> dict[str, Any]:
+        values = ((field.name, getattr(self, field.name)) for field in dataclasses.fields(self))
+        return {name: value for name, value in values if isinstance(value, np.ndarray | Ragged)}
+
+    def take(self, rows: slice | Indices) -> Self:
+        parts = self.parts().items()
+        taken = {name: part.take(rows) if isinstance(part, Ragged) else part[rows] for name, part in parts}
+        return dataclasses.replace(self, **taken)
+
+    def chunks(self, size: int = CHUNK_ROWS) -> Iterator[Self]:
+        for start in range(0, max(len(self), 1), size):
+            yield self.take(slice(start, start + size))
+
+
+@saved("rows")
+@dataclass(slots=True)
+class Rows(Block):
+    """Parsed rows. The last three arrays are there when the rows were read with their labels."""
+
+    layout: Layout
+    keys: Keys  # (rows, categories); MISSING for an empty cell
+    numbers: Doubles  # (rows, numbers); NaN for an empty cell; times are Unix seconds
+    lists: Ragged  # of keys
+    label: Floats | None = None
+    weight: Floats | None = None
+    position: Indices | None = None  # in the source, so that folds do not depend on chunks
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def key_column(self, name: str) -> Keys:
+        return np.ascontiguousarray(self.keys[:, self.layout.categories.index(name)])
+
+    def number_column(self, name: str) -> Doubles:
+        return np.ascontiguousarray(self.numbers[:, self.layout.numbers.index(name)])
+
+    def select(self, layout: Layout) -> "Rows":
+        if layout == self.layout:
+            return self
+        return dataclasses.replace(
+            self,
+            layout=layout,
+            keys=self.keys.take(places(layout.categories, self.layout.categories), axis=1),
+            numbers=self.numbers.take(places(layout.numbers, self.layout.numbers), axis=1),
+            lists=self.lists.select(places(layout.lists, self.layout.lists)),
+        )
+
+
+@dataclass(slots=True)
+class Batch(Block):
+    """Encoded rows. A field is a column of `ids` or of `bags`; all fields share one range of ids."""
+
+    ids: Ids  # (rows, fields that hold one id)
+    bags: Ragged  # of ids: lists, and numbers spread over one or more ids. A field is their weighted sum
+    values: Floats  # (rows, dense columns); NaN for an empty cell
+    label: Floats | None = None
+    weight: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+@saved("space")
+@dataclass(frozen=True)
+class Space:
+    """What a model needs to know of the batches that it will get."""
+
+    size: int  # every id is below this
+    id_fields: tuple[str, ...] = ()
+    bag_fields: tuple[str, ...] = ()
+    list_count: int = 0  # the first bags are lists, and the rest are numbers
+    value_names: tuple[str, ...] = ()
+    category_count: int = 0  # the first values are small category codes, and the rest are amounts
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return self.id_fields + self.bag_fields

@@ -1,0 +1,98 @@
+"""The schema: what each column holds, and what it is for."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from adcast.core.errors import AdcastError, listing
+from adcast.core.rows import Layout
+from adcast.core.saved import saved
+
+Kind = Literal["category", "number", "both", "list", "time"]
+Objective = Literal["binary", "regression", "quantile"]
+
+
+@saved("column")
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind  # "both" is for whole numbers that may be ids or amounts
+    dropped: str | None = None  # why models do not see it
+    side: str | None = None  # the side table that supplies it
+    optional: bool = False  # a source may leave it out, as sparse formats do
+    separators: str = ""  # of a list written as text: any one of these characters
+    weights: str | None = None  # of a list: the column with a weight for each value
+    unit: str | None = None  # of a time written as a number
+
+
+@saved("target")
+@dataclass(frozen=True)
+class Target:
+    column: str
+    objective: Objective = "binary"
+    positive: str | None = None  # None accepts the usual spellings of yes and no
+    above_zero: bool = False  # any number above zero is positive, as in libffm files
+
+
+@saved("conventions")
+@dataclass(frozen=True)
+class Conventions:
+    """How to read text that could mean two things, when the file itself does not show which."""
+
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+    timezone: str = "UTC"
+
+
+@saved("schema")
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[Column, ...]  # all but the label, the weight and lists' weights
+    target: Target | None = None
+    weight: str | None = None
+    time: str | None = None  # orders the rows
+    group: str | None = None  # AUC is also averaged within its values
+    join_keys: tuple[str, ...] = ()
+    conventions: Conventions = Conventions()  # noqa: RUF009
+
+    def __getitem__(self, name: str) -> Column:
+        return next(column for column in self.columns if column.name == name)
+
+    @cached_property
+    def inputs(self) -> Layout:
+        """What models may see."""
+        return _layout([column for column in self.columns if not column.dropped])
+
+    @cached_property
+    def layout(self) -> Layout:
+        """What is parsed: the inputs, and columns that only order, group or join the rows."""
+        as_keys = dict.fromkeys(name for name in (self.group, *self.join_keys) if name)
+        extra_keys = tuple(name for name in as_keys if name not in self.inputs.categories)
+        extra_time = (self.time,) if self.time and self.time not in self.inputs.numbers else ()
+        return self.inputs + Layout(extra_keys, extra_time)
+
+
+def _layout(columns: list[Column]) -> Layout:
+    def named(*kinds: Kind) -> tuple[str, ...]:
+        # Sorted, so that the order of a file's columns has no effect on the model.
+        return tuple(sorted((column.name for column in columns if column.kind in kinds), key=plain_name))
+
+    return Layout(named("category", "both"), named("number", "both", "time"), named("list"))
+
+
+def plain_name(name: str) -> str:
+    """A column's name without case, spaces or joining marks: "Ad ID" and "ad_id" agree."""
+    return re.sub(r"[\s_\-\"]+", "", name).casefold()
+
+
+def find_name(wanted: str, names: Iterable[str]) -> str | None:
+    """How a source spells a column's name, if it has that column."""
+    present = list(names)
+    if wanted in present:
+        return wanted
+    alike = [name for name in present if plain_name(name) == plain_name(wanted)]
+    if len(alike) > 1:
+        raise AdcastError(f"column {wanted!r} could be any of {listing(alike)}; rename all but one")
+    return alike[0] if alike else None

@@ -1,0 +1,100 @@
+"""Streams of chunks that can be read again and again, and their cache on disk."""
+
+import dataclasses
+import itertools
+import mmap
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from adcast.core.arrays import Array
+from adcast.core.errors import AdcastError
+from adcast.core.ragged import Ragged
+from adcast.core.rows import Block
+
+B = TypeVar("B", bound=Block)
+Other = TypeVar("Other", bound=Block)
+
+
+@dataclass(frozen=True)
+class Stream(Generic[B]):
+    """Chunks, computed anew on each pass. There is always one, though it may have no rows."""
+
+    start: Callable[[], Iterable[B]]
+
+    def __iter__(self) -> Iterator[B]:
+        return iter(self.start())
+
+    def map(self, function: Callable[[B], Other]) -> "Stream[Other]":
+        return Stream(lambda: map(function, self))
+
+    def where(self, wanted: Callable[[B], Array]) -> "Stream[B]":
+        return self.map(lambda chunk: chunk.take(np.flatnonzero(wanted(chunk))))
+
+    def __add__(self, other: "Stream[B]") -> "Stream[B]":
+        return Stream(lambda: itertools.chain(self, other))
+
+    def column(self, values: Callable[[B], Any]) -> Array:
+        return np.concatenate([values(chunk) for chunk in self])
+
+    def cached(self) -> "Stream[B]":
+        return Stream(self.spool().chunks)
+
+    def spool(self) -> B:
+        """All chunks as one block, mapped from temporary files that vanish with it, even on a kill."""
+        chunks = iter(self)
+        first = next(chunks)
+        spools = {
+            name: _RaggedSpool(part) if isinstance(part, Ragged) else _ArraySpool(part)
+            for name, part in first.parts().items()
+        }
+        for chunk in chunks:
+            for name, spool in spools.items():
+                spool.append(getattr(chunk, name))
+        whole: dict[str, Any] = {name: spool.finish() for name, spool in spools.items()}
+        return dataclasses.replace(first, **whole)
+
+
+class _ArraySpool:
+    def __init__(self, first: Array) -> None:
+        self.first, self.length = first, len(first)
+        self.file: Any = None  # opened for the second chunk, so that small data stays in memory
+
+    def append(self, array: Array) -> None:
+        try:
+            if self.file is None:
+                self.file = tempfile.TemporaryFile()  # noqa: SIM115
+                self.file.write(np.ascontiguousarray(self.first))
+            self.file.write(np.ascontiguousarray(array, self.first.dtype))
+            self.file.flush()
+        except OSError as error:
+            raise AdcastError(
+                f"cannot cache rows in {tempfile.gettempdir()}: {error.strerror}; point TMPDIR at a larger disk"
+            ) from error
+        self.length += len(array)
+
+    def finish(self) -> Array:
+        if self.file is None:
+            return self.first
+        with self.file:
+            shape = (self.length, *self.first.shape[1:])
+            if not self.file.tell():
+                return np.empty(shape, self.first.dtype)
+            return np.frombuffer(mmap.mmap(self.file.fileno(), 0), self.first.dtype).reshape(shape)
+
+
+class _RaggedSpool:
+    def __init__(self, first: Ragged) -> None:
+        self.values, self.weights = _ArraySpool(first.values), _ArraySpool(first.weights)
+        self.offsets, self.width = _ArraySpool(first.offsets), first.width
+
+    def append(self, part: Ragged) -> None:
+        self.offsets.append(part.offsets[1:] + self.values.length)
+        self.values.append(part.values)
+        self.weights.append(part.weights)
+
+    def finish(self) -> Ragged:
+        return Ragged(self.values.finish(), self.weights.finish(), self.offsets.finish(), self.width)

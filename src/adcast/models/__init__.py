@@ -1,0 +1,1 @@
+"""Models: each maps a Batch to raw scores."""
