@@ -3,7 +3,6 @@
 Saved models hold keys, so neither `canonical`, `key_of` nor `mix` may ever change its result.
 """
 
-import datetime
 import re
 import unicodedata
 from decimal import Decimal
@@ -11,35 +10,42 @@ from decimal import Decimal
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from adcast.core.arrays import Keys
+from adcast.core.arrays import Doubles, Indices, Keys
 from adcast.core.kernel import inlined, kernel
 
 MISSING = 0
 
 # An exponent needs its sign, since 12e34567 is more often a hexadecimal id than a number.
-_DECIMAL = re.compile(r"-?(0|[1-9]\d*)(\.\d+|(\.\d+)?[eE][-+]\d{1,3})", re.ASCII)
-_WHOLE_WITH_COMMA = re.compile(r"-?\d+,0", re.ASCII)
+_EXPONENT = re.compile(r"-?\d(\.\d+)?[eE][-+]\d{1,3}", re.ASCII)
+_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.0+|,0)", re.ASCII)
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d.*)", re.ASCII)
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 
 # All text that `canonical` would change matches this, so readers skip the call for the rest.
-MAY_CHANGE = r"[^ -~]|^ | $|^-?\d+(\.\d*0|,0|(\.\d+)?[eE][-+]\d+)$|^(True|TRUE|False|FALSE)$"
+MAY_CHANGE = (
+    r"[^ -~]|^ | $|^-?[0-9]+(\.0+|,0|(\.[0-9]+)?[eE][-+][0-9]+)$|^(True|TRUE|False|FALSE)$"
+    r"|^[0-9-]{10}(T| 00:00:00$)"
+)
 
 
 def canonical(value: object) -> str:
     """The one spelling of a value: 576, 576.0 and " 576" agree. A missing value is ""."""
     if type(value) is not str:
-        if value is None or value != value:
+        # NaN and NaT differ from themselves, and pandas' NA compares as itself.
+        if value is None or str(value == value) != "True":
             return ""
-        if isinstance(value, datetime.date):
-            return value.isoformat().replace("T", " ").removesuffix(" 00:00:00")
         value = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     if value.isascii() and value.isalnum():
         return _BOOLEANS.get(value, value)
     text = unicodedata.normalize("NFC", value).strip().strip("\0")
-    if _DECIMAL.fullmatch(text):
-        digits = format(Decimal(text), "f")
-        return digits.rstrip("0").rstrip(".") if "." in digits else digits
-    return text[:-2] if _WHOLE_WITH_COMMA.fullmatch(text) else _BOOLEANS.get(text, text)
+    if _EXPONENT.fullmatch(text):
+        text = format(Decimal(text), "f")
+        text = text.rstrip("0").rstrip(".") if "." in text else text
+    if whole := _WHOLE.fullmatch(text):
+        return "0" if whole[1] == "-0" else whole[1]
+    if moment := _MOMENT.fullmatch(text):
+        return f"{moment[1]} {moment[2]}".removesuffix(" 00:00:00")
+    return _BOOLEANS.get(text, text)
 
 
 def key_of(value: object) -> int:
@@ -62,7 +68,7 @@ def mix(first: np.uint64, second: np.uint64) -> np.uint64:
 
 
 @kernel
-def combine(keys: Keys, groups: np.ndarray, salts: Keys) -> Keys:
+def combine(keys: Keys, groups: Indices, salts: Keys) -> Keys:
     """(rows, columns) to (rows, groups): each group's columns mixed onto its salt. -1 pads a group."""
     combined = np.empty((len(keys), len(groups)), np.uint64)
     for row in range(len(keys)):
@@ -76,9 +82,9 @@ def combine(keys: Keys, groups: np.ndarray, salts: Keys) -> Keys:
 
 
 @kernel
-def draws(positions: np.ndarray, salt: int) -> np.ndarray:
-    """A number in [0, 1) for each row position, the same however the rows are cut into chunks."""
-    drawn = np.empty(len(positions))
-    for row in range(len(positions)):
-        drawn[row] = (mix(np.uint64(salt), np.uint64(positions[row])) >> np.uint64(11)) * 2.0**-53
+def draws(indices: Indices, salt: int) -> Doubles:
+    """A number in [0, 1) for each row index, the same however the rows are cut into chunks."""
+    drawn = np.empty(len(indices))
+    for row in range(len(indices)):
+        drawn[row] = (mix(np.uint64(salt), np.uint64(indices[row])) >> np.uint64(11)) * 2.0**-53
     return drawn

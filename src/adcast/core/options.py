@@ -1,12 +1,21 @@
 """Typed options. Each has one name in TOML, `--set` and Python, and an unknown one is an error."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from adcast.core.errors import AdcastError, quoted, suggestion
 from adcast.core.saved import saved
+
+
+def _several(value: Any) -> Any:
+    return value.split(",") if isinstance(value, str) else [value] if isinstance(value, int) else value
+
+
+# One value, a list, or text with commas.
+Names = Annotated[tuple[str, ...], BeforeValidator(_several)]
+Sizes = Annotated[tuple[Annotated[int, Field(ge=1, le=65_536)], ...], BeforeValidator(_several)]
 
 
 class Options(BaseModel):
@@ -27,10 +36,12 @@ class Options(BaseModel):
             raise AdcastError(where + reason[0].lower() + reason[1:]) from None
 
     def but(self, **changes: Any) -> Self:
-        return self.model_copy(update=changes)
+        return type(self)(**dict(self) | changes)
 
     def only(self, kind: type["Options"]) -> Any:
-        """The part of these options that a base class declares."""
+        """The part of these options that `kind` declares, or None if they do not extend it."""
+        if not isinstance(self, kind):
+            return None
         return kind(**{name: getattr(self, name) for name in kind.model_fields})
 
 

@@ -47,10 +47,11 @@ class Ragged:
         return np.repeat(np.arange(len(self.offsets) - 1), self.offsets[1:] - self.offsets[:-1])
 
     def pick(self, cells: Indices) -> "Ragged":
-        """The lists at a (rows, width) grid of cell numbers."""
+        """The lists at a (rows, width) grid of cell numbers. A negative number gives an empty list."""
         return Ragged(*_pick(self.values, self.weights, self.offsets, cells.ravel()), cells.shape[1])
 
     def take(self, rows: slice | Indices) -> "Ragged":
+        """A run of rows, or rows by number."""
         if not self.width:
             return self
         if not isinstance(rows, slice):
@@ -100,10 +101,10 @@ class Ragged:
 def _pick(values: Array, weights: Floats, offsets: Indices, cells: Indices) -> tuple[Array, Floats, Indices]:
     picked = np.zeros(len(cells) + 1, np.int64)
     for index, cell in enumerate(cells):
-        picked[index + 1] = picked[index] + offsets[cell + 1] - offsets[cell]
+        picked[index + 1] = picked[index] + (offsets[cell + 1] - offsets[cell] if cell >= 0 else 0)
     new_values, new_weights = np.empty(picked[-1], values.dtype), np.empty(picked[-1], np.float32)
     for index, cell in enumerate(cells):
-        for step in range(offsets[cell + 1] - offsets[cell]):
+        for step in range(picked[index + 1] - picked[index]):
             new_values[picked[index] + step] = values[offsets[cell] + step]
             new_weights[picked[index] + step] = weights[offsets[cell] + step]
     return new_values, new_weights, picked

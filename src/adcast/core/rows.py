@@ -1,17 +1,19 @@
 """Rows, which readers make and features extend, and Batch, which models read."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from adcast.core.arrays import Doubles, Floats, Ids, Indices, Keys
+from adcast.core.arrays import Array, Doubles, Floats, Ids, Indices, Keys
 from adcast.core.ragged import Ragged
 from adcast.core.saved import saved
 
 CHUNK_ROWS = 65_536
+UNLABELLED: Any = None  # typed loosely, since only training reads labels, and there they are present
 
 
 @saved("layout")
@@ -24,16 +26,19 @@ class Layout:
     lists: tuple[str, ...] = ()
 
     def __add__(self, other: "Layout") -> "Layout":
-        return Layout(
-            self.categories + other.categories, self.numbers + other.numbers, self.lists + other.lists
-        )
+        return Layout(self.categories + other.categories, self.numbers + other.numbers, self.lists + other.lists)
+
+    def __and__(self, other: "Layout") -> "Layout":
+        pairs = (self.categories, other.categories), (self.numbers, other.numbers), (self.lists, other.lists)
+        return Layout(*(tuple(name for name in ours if name in theirs) for ours, theirs in pairs))
 
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys(self.categories + self.numbers + self.lists))
 
 
-def places(names: Sequence[str], among: Sequence[str]) -> Indices:
+@functools.lru_cache(maxsize=4096)
+def places(names: tuple[str, ...], among: tuple[str, ...]) -> Indices:
     place = {name: index for index, name in enumerate(among)}
     return np.array([place[name] for name in names], np.int64)
 
@@ -68,12 +73,19 @@ class Rows(Block):
     keys: Keys  # (rows, categories); MISSING for an empty cell
     numbers: Doubles  # (rows, numbers); NaN for an empty cell; times are Unix seconds
     lists: Ragged  # of keys
-    label: Floats | None = None
-    weight: Floats | None = None
-    position: Indices | None = None  # in the source, so that folds do not depend on chunks
+    label: Floats = UNLABELLED
+    weight: Floats = UNLABELLED
+    index: Indices = UNLABELLED  # among all labelled rows, so that folds do not depend on chunks
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    @classmethod
+    def missing(cls, layout: Layout, count: int) -> "Rows":
+        keys = np.zeros((count, len(layout.categories)), np.uint64)
+        lengths = np.zeros((count, len(layout.lists)), np.int64)
+        lists = Ragged.of(np.empty(0, np.uint64), np.empty(0, np.float32), lengths)
+        return cls(layout, keys, np.full((count, len(layout.numbers)), np.nan), lists)
 
     def key_column(self, name: str) -> Keys:
         return np.ascontiguousarray(self.keys[:, self.layout.categories.index(name)])
@@ -95,16 +107,33 @@ class Rows(Block):
 
 @dataclass(slots=True)
 class Batch(Block):
-    """Encoded rows. A field is a column of `ids` or of `bags`; all fields share one range of ids."""
+    """Encoded rows: fields of ids, a matrix, or both, as the model's options ask.
+
+    A field is a column of `ids` or of `bags`, and all fields share one range of ids.
+    """
 
     ids: Ids  # (rows, fields that hold one id)
     bags: Ragged  # of ids: lists, and numbers spread over one or more ids. A field is their weighted sum
     values: Floats  # (rows, dense columns); NaN for an empty cell
-    label: Floats | None = None
-    weight: Floats | None = None
+    tokens: Ragged  # the sparse columns that follow the dense ones, by number from zero
+    label: Floats = UNLABELLED
+    weight: Floats = UNLABELLED
 
     def __len__(self) -> int:
         return len(self.ids)
+
+
+@dataclass(slots=True)
+class Scored(Block):
+    """Scores as the user gets them, beside their rows' labels."""
+
+    scores: Array
+    labels: Array
+    weights: Array
+    groups: Keys | None = None
+
+    def __len__(self) -> int:
+        return len(self.scores)
 
 
 @saved("space")
@@ -112,12 +141,13 @@ class Batch(Block):
 class Space:
     """What a model needs to know of the batches that it will get."""
 
-    size: int  # every id is below this
+    size: int = 0  # every id is below this
     id_fields: tuple[str, ...] = ()
     bag_fields: tuple[str, ...] = ()
     list_count: int = 0  # the first bags are lists, and the rest are numbers
     value_names: tuple[str, ...] = ()
     category_count: int = 0  # the first values are small category codes, and the rest are amounts
+    token_count: int = 0
 
     @property
     def fields(self) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from adcast.core.arrays import Array
+from adcast.core.errors import AdcastError
 
 C = TypeVar("C", bound=type)
 
@@ -29,39 +30,41 @@ def saved(tag: str) -> Callable[[C], C]:
     return register
 
 
-def flatten(value: Any, arrays: dict[str, Array], path: str = "model") -> Any:
-    """`value` as JSON data, with its arrays moved into `arrays`."""
+def flatten(value: Any, arrays: list[Array]) -> Any:
+    """`value` as JSON data, with its arrays moved into `arrays`. What is held twice is written twice."""
     match value:
         case np.ndarray():
-            arrays[path] = np.require(value, requirements="C")
-            return {"array": path}
+            arrays.append(np.require(value, requirements="C"))
+            return {"array": len(arrays) - 1}
         case np.generic():
             return value.item()
         case list():
-            return [flatten(item, arrays, f"{path}.{index}") for index, item in enumerate(value)]
+            return [flatten(item, arrays) for item in value]
         case tuple():
-            return {"tuple": flatten(list(value), arrays, path)}
+            return {"tuple": flatten(list(value), arrays)}
         case dict():
-            return {"dict": {key: flatten(item, arrays, f"{path}.{key}") for key, item in value.items()}}
+            return {"dict": [[key, flatten(item, arrays)] for key, item in value.items()]}
         case None | bool() | int() | float() | str():
             return value
         case BaseModel():
             fields = dict(value)
         case _:
             fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return {"class": _tags[type(value)], "fields": flatten(fields, arrays, path)["dict"]}
+    return {"class": _tags[type(value)], "fields": {name: flatten(fields[name], arrays) for name in fields}}
 
 
-def rebuild(data: Any, arrays: dict[str, Array]) -> Any:
+def rebuild(data: Any, arrays: list[Array]) -> Any:
     match data:
         case list():
             return [rebuild(item, arrays) for item in data]
-        case {"array": path}:
-            return arrays[path]
+        case {"array": index}:
+            return arrays[index]
         case {"tuple": items}:
             return tuple(rebuild(items, arrays))
         case {"dict": items}:
-            return {key: rebuild(item, arrays) for key, item in items.items()}
+            return {key: rebuild(item, arrays) for key, item in items}
         case {"class": tag, "fields": fields}:
-            return _classes[tag](**rebuild({"dict": fields}, arrays))
+            if tag not in _classes:
+                raise AdcastError(f"the model holds a part named {tag!r}; import the code that defines it, then load")
+            return _classes[tag](**{name: rebuild(item, arrays) for name, item in fields.items()})
     return data

@@ -30,10 +30,11 @@ class Column:
 @saved("target")
 @dataclass(frozen=True)
 class Target:
-    column: str
+    column: str = ""  # none when data is only inspected
     objective: Objective = "binary"
     positive: str | None = None  # None accepts the usual spellings of yes and no
     above_zero: bool = False  # any number above zero is positive, as in libffm files
+    quantile: float = 0.5
 
 
 @saved("conventions")
@@ -50,15 +51,23 @@ class Conventions:
 @dataclass(frozen=True)
 class Schema:
     columns: tuple[Column, ...]  # all but the label, the weight and lists' weights
-    target: Target | None = None
+    target: Target = Target()
     weight: str | None = None
     time: str | None = None  # orders the rows
     group: str | None = None  # AUC is also averaged within its values
     join_keys: tuple[str, ...] = ()
-    conventions: Conventions = Conventions()  # noqa: RUF009
+    conventions: Conventions = Conventions()
+
+    @property
+    def labelled(self) -> bool:
+        return bool(self.target.column)
 
     def __getitem__(self, name: str) -> Column:
-        return next(column for column in self.columns if column.name == name)
+        return self._by_name[name]
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
 
     @cached_property
     def inputs(self) -> Layout:

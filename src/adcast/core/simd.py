@@ -96,3 +96,9 @@ def _define(symbol: Callable[..., Any], instruction: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def keep_alive(context: Any, array: Any) -> Any:
+    """Numba frees an array after its last use by name. One that is used by address needs this at the end."""
+    return types.void(array), lambda *_: None

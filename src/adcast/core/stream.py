@@ -32,7 +32,10 @@ class Stream(Generic[B]):
         return Stream(lambda: map(function, self))
 
     def where(self, wanted: Callable[[B], Array]) -> "Stream[B]":
-        return self.map(lambda chunk: chunk.take(np.flatnonzero(wanted(chunk))))
+        return self.map(lambda chunk: chunk if (kept := wanted(chunk)).all() else chunk.take(np.flatnonzero(kept)))
+
+    def head(self, chunks: int) -> "Stream[B]":
+        return Stream(lambda: itertools.islice(self, chunks))
 
     def __add__(self, other: "Stream[B]") -> "Stream[B]":
         return Stream(lambda: itertools.chain(self, other))
@@ -52,8 +55,8 @@ class Stream(Generic[B]):
             for name, part in first.parts().items()
         }
         for chunk in chunks:
-            for name, spool in spools.items():
-                spool.append(getattr(chunk, name))
+            for spool, part in zip(spools.values(), chunk.parts().values(), strict=True):
+                spool.append(part)
         whole: dict[str, Any] = {name: spool.finish() for name, spool in spools.items()}
         return dataclasses.replace(first, **whole)
 

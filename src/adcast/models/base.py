@@ -1,20 +1,27 @@
 """What a model is, and what it is given to learn from."""
 
+import functools
 import math
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from adcast.core.arrays import Floats
+import numpy as np
+
+from adcast.core.arrays import Floats, Indices
 from adcast.core.options import Options
-from adcast.core.rows import Batch, Space
+from adcast.core.rows import CHUNK_ROWS, Batch, Space
 from adcast.core.schema import Objective
+from adcast.metrics.scores import mean_loss
+
+_RUN_ROWS = 128
 
 
 @dataclass
 class Task:
-    """Labels are 0 or 1, or standardised. Weights average one."""
+    """Labels are 0 or 1, or standardised. Weights averaged one in the first fit."""
 
     train: Batch
     valid: Batch | None  # with it, a model stops early and keeps its best epoch
@@ -24,6 +31,26 @@ class Task:
     seed: int = 0
     deadline: float = math.inf  # on the clock of time.monotonic
 
+    def shuffled(self, epoch: int) -> list[Callable[[], Indices]]:
+        """An epoch's training rows, as a function for each chunk that gives its row numbers.
+
+        A chunk is made of runs of neighbouring rows from all over the data, so that it mixes a
+        sorted log well and still reads the cache in large pieces.
+        """
+        rows = len(self.train)
+        run = _RUN_ROWS if rows > CHUNK_ROWS else 1
+        starts = np.random.default_rng([self.seed, epoch]).permutation(np.arange(0, rows, run))
+
+        def chunk(first: int) -> Indices:
+            numbers = (starts[first : first + CHUNK_ROWS // run, None] + np.arange(run)).ravel()
+            return np.random.default_rng([self.seed, epoch, first]).permutation(numbers[numbers < rows])
+
+        return [functools.partial(chunk, first) for first in range(0, len(starts), CHUNK_ROWS // run)]
+
+    def loss(self, scores: Floats, batch: Batch) -> float:
+        """The objective's weighted mean, on raw scores."""
+        return mean_loss(self.objective, scores, batch.label, batch.weight, self.quantile)
+
     @property
     def out_of_time(self) -> bool:
         return time.monotonic() > self.deadline
@@ -31,10 +58,9 @@ class Task:
 
 @dataclass
 class Model(ABC):
-    """A saved dataclass. Its options extend `encoding`, which picks the view of the rows that it reads."""
+    """A saved dataclass. Its options extend IdEncoding, DenseEncoding or both: the views that it reads."""
 
     options_type: ClassVar[type[Options]]
-    encoding: ClassVar[type[Options]]
     objectives: ClassVar[tuple[Objective, ...]] = ("binary", "regression")
 
     options: Any

@@ -1,0 +1,3 @@
+from adcast.cli.main import main
+
+main()

@@ -1,0 +1,46 @@
+"""The commands that need no data of the user's."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import adcast
+from adcast.cli import click, flags
+
+app = typer.Typer(help="Write a made-up log whose truth is known.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.command("click")
+def simulate_click(
+    output: flags.Output,
+    rows: Annotated[int, typer.Option(help="Training rows. A quarter as many follow, to test on.")] = 100_000,
+    layout: Annotated[str, typer.Option(help="log (named columns, in time order) or criteo.")] = "log",
+    click_rate: Annotated[float, typer.Option(help="The share of rows that are clicked.")] = 0.1,
+    drift: Annotated[list[str] | None, typer.Option(help="What changes with time: ads, numbers or rate.")] = None,
+    seed: int = 0,
+) -> None:
+    """Write impressions with planted effects, and the test rows' true click probabilities."""
+    kinds = [kind for given in drift or () for kind in given.split(",")]
+    paths = adcast.simulate_click(output, rows, layout=layout, click_rate=click_rate, drift=kinds, seed=seed)
+    print("saved", *paths.values())
+
+
+def demo(output: flags.Output = Path("adcast-demo")) -> None:
+    """Simulate a click log, then train, evaluate and score."""
+    train, test, model, scores = (output / name for name in ("train.csv", "test.csv", "click.model", "scores.csv"))
+
+    def announce(*words: object) -> None:
+        print("\n$ adcast", shlex.join(map(str, words)))
+        sys.stdout.flush()
+
+    announce("simulate", "click", "--rows", 40_000, "-o", output)
+    simulate_click(output, 40_000)
+    announce("train", train, "--label", "click", "--model", "ffm", "-o", model)
+    click.train([str(train)], model, label="click", model="ffm")
+    announce("evaluate", model, test)
+    click.evaluate(model, [str(test)])
+    announce("predict", model, test, "--keep", "ad_id", "-o", scores)
+    click.predict(model, [str(test)], scores, keep=["ad_id"])

@@ -1,0 +1,1 @@
+"""Click prediction: the calls that users make."""

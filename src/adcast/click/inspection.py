@@ -1,0 +1,63 @@
+"""`adcast.inspect`"""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from adcast.core.keys import MISSING
+from adcast.core.rows import Rows
+from adcast.core.schema import Column, Schema
+from adcast.data.dataset import Dataset
+from adcast.data.join import joins_of
+from adcast.data.source import Data, Source
+from adcast.features.views.view import sample_of
+from adcast.metrics.scores import mean
+from adcast.pipeline.checks import warn_of_giveaways
+from adcast.pipeline.pipeline import Pipeline, load
+from adcast.pipeline.settings import Settings, merged
+from adcast.pipeline.storage import is_model
+
+
+def inspect(
+    data: Data, label: str | None = None, *, config: str | os.PathLike[str] | None = None, **options: Any
+) -> dict[str, Any]:
+    """How data would be read, given the options of `train`; or what a model holds."""
+    if isinstance(data, str | os.PathLike) and is_model(Path(data)):
+        data = load(data)
+    if isinstance(data, Pipeline):
+        columns = [_described(column) for column in data.schema.columns]
+        return _roles(data.schema) | {"columns": columns} | vars(data.record)
+    stored = {name: value for name, value in merged(config, {}).items() if name in Settings.model_fields}
+    settings = Settings.parse(stored | merged(None, {"label": label, **options}), "inspect")
+    dataset = Dataset.infer(Source.of(data, settings.format), joins_of(settings.join), settings)
+    schema, sample = dataset.schema, sample_of(dataset.rows, len(dataset))
+    found = {"rows": len(dataset), "sampled": len(sample)} | _roles(schema)
+    if schema.labelled:
+        found["mean_label"] = mean(dataset.labels, dataset.weights)
+        warn_of_giveaways(dataset)
+    return found | {"columns": [_described(column) | _measured(column, sample) for column in schema.columns]}
+
+
+def _roles(schema: Schema) -> dict[str, Any]:
+    label = schema.target.column or None
+    return {"label": label, "time": schema.time, "weight": schema.weight, "group": schema.group}
+
+
+def _described(column: Column) -> dict[str, Any]:
+    return {"name": column.name, "type": column.kind, "dropped": column.dropped, "table": column.side}
+
+
+def _measured(column: Column, sample: Rows) -> dict[str, Any]:
+    if column.dropped:
+        return {}
+    if column.kind == "list":
+        lists = sample.lists.select(np.array([sample.layout.lists.index(column.name)]))
+        return {"missing": mean(lists.lengths == 0), "distinct": len(np.unique(lists.values))}
+    values = (sample.key_column if column.kind == "category" else sample.number_column)(column.name)
+    empty = values == MISSING if column.kind == "category" else np.isnan(values)
+    measured = {"missing": mean(empty), "distinct": len(np.unique(values[~empty]))}
+    if column.kind == "category" or empty.all():
+        return measured
+    return measured | {"min": float(np.nanmin(values)), "max": float(np.nanmax(values))}

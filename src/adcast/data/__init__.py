@@ -1,0 +1,1 @@
+"""Raw files, frames and dicts to Rows."""

@@ -1,0 +1,146 @@
+"""Times to Unix seconds."""
+
+import functools
+import math
+import re
+from datetime import UTC, date, datetime, time
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from adcast.core.arrays import Doubles
+from adcast.core.errors import quoted
+from adcast.core.keys import canonical
+from adcast.data.cells.categories import canonical_texts
+from adcast.data.cells.leftovers import BadCell, mend
+from adcast.data.cells.numbers import MISSING_WORDS
+
+# A time written as a number has a unit: a packed date, one of these, or one of the two below.
+_PER_SECOND = {"seconds": 1.0, "milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
+_SPREADSHEET_DAYS = "spreadsheet days"
+STEPS = "steps"  # any other numbers: they order the rows, but have no hour or weekday
+_PACKED = {"%Y%m%d": 8, "%y%m%d%H": 8, "%Y%m%d%H": 10, "%Y%m%d%H%M": 12, "%Y%m%d%H%M%S": 14}
+_PLAUSIBLE_SECONDS = (631_152_000, 2_524_608_000)  # 1990 to 2050
+
+_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
+_DAY_AND_MONTH = r"^\s*(\d{1,2})[/-](\d{1,2})[/-]\d{2}"
+_CLEAR_DATES: tuple[str, ...] = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%d %b %Y", "%d %B %Y")
+_CLEAR_DATES += ("%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y")
+_DAY_FIRST_DATES = ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y")
+_MONTH_FIRST_DATES = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y")
+_CLOCKS = ("", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%z")
+_ISO_SHORTCUTS: tuple[str, ...] = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%d")
+_ISO_SHORTCUTS += ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f%#z")
+
+
+def instant_of(value: Any, unit: str | None, day_first: bool | None, zone: str) -> float:
+    """NaN if missing. A time with no offset of its own is in `zone`."""
+    if isinstance(value, date) and value == value:
+        moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+    elif (text := canonical(value)).lower() in MISSING_WORDS:
+        return math.nan
+    elif unit == STEPS and not _NUMBER.fullmatch(text):
+        raise BadCell(f"{quoted(value)} is not a number, as this time column's values were in training")
+    elif not _NUMBER.fullmatch(text):
+        moment = _written_moment(text, day_first)
+    elif unit in _PER_SECOND or unit == STEPS:
+        return float(text.replace(",", ".")) / _PER_SECOND.get(unit, 1.0)
+    else:
+        moment = _numbered_moment(text, unit)
+    return (moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone))).timestamp()
+
+
+def instants_of(cells: pl.Series, unit: str | None, day_first: bool | None, zone: str) -> Doubles:
+    if cells.dtype in (pl.Date, pl.Datetime):
+        read = _seconds(cells if cells.dtype == pl.Datetime else cells.cast(pl.Datetime), zone)
+    else:
+        cells = canonical_texts(cells)
+        read = _shortcut(cells, unit, day_first, zone)
+    unread = read.is_null() & cells.is_not_null()
+    return mend(read, cells, unread, lambda cell: instant_of(cell, unit, day_first, zone)).to_numpy()
+
+
+def day_first_shown(cells: pl.Series) -> bool | None:
+    """Whether 01/02/2024 is in February, if some date in the column shows it."""
+    if cells.dtype != pl.String:
+        return None
+    first, second = ((cells.str.extract(_DAY_AND_MONTH, part).cast(pl.Int8) > 12).any() for part in (1, 2))
+    return True if first else False if second else None
+
+
+def unit_of(cells: pl.Series) -> str | None:
+    """The unit that makes these numbers plausible times. None if they are not numbers."""
+    texts = canonical_texts(cells).drop_nulls().unique()
+    texts = texts.filter(~texts.str.to_lowercase().is_in(MISSING_WORDS))
+    if not len(texts) or not texts.str.contains(f"^{_NUMBER.pattern}$").all():
+        return None
+    ordered = texts.gather(texts.str.replace(",", ".").cast(pl.Float64).arg_sort())
+    probes = ordered.gather_every(max(1, len(ordered) // 50)).append(ordered.tail(1)).to_list()
+    low, high = _PLAUSIBLE_SECONDS
+    for unit in (*_PACKED, *_PER_SECOND, _SPREADSHEET_DAYS):
+        try:
+            if all(low < instant_of(text, unit, None, "UTC") < high for text in probes):
+                return unit
+        except BadCell:
+            continue
+    return STEPS
+
+
+def _numbered_moment(text: str, unit: str | None) -> datetime:
+    try:
+        if unit == _SPREADSHEET_DAYS:
+            seconds = round((float(text.replace(",", ".")) - 25_569) * 86_400)
+            return datetime.fromtimestamp(seconds, UTC).replace(tzinfo=None)
+        if unit and len(text) == _PACKED[unit]:
+            return datetime.strptime(text, unit)
+    except (ValueError, OverflowError, OSError):
+        pass
+    raise BadCell(f"{quoted(text)} is not a time like those in training ({unit or 'written dates'})")
+
+
+def _written_moment(text: str, day_first: bool | None) -> datetime:
+    try:
+        return datetime.fromisoformat(text.replace(" UTC", "Z"))
+    except ValueError:
+        return datetime.strptime(text, _pattern_of(text, day_first))
+
+
+def _pattern_of(text: str, day_first: bool | None) -> str:
+    if day_first is None and (parts := re.match(_DAY_AND_MONTH, text)):
+        first, second = int(parts[1]), int(parts[2])
+        if first != second and max(first, second) <= 12:
+            raise BadCell(f"{quoted(text)} could be day-first or month-first; set day_first to true or false")
+        day_first = first > 12
+    patterns = _patterns(bool(day_first))
+    for pattern in tuple(patterns):
+        try:
+            datetime.strptime(text, pattern)
+        except ValueError:
+            continue
+        # A column keeps to one pattern, so the next value should try this one first.
+        patterns[:] = dict.fromkeys([pattern, *patterns])
+        return pattern
+    raise BadCell(f"{quoted(text)} is not a date or a time")
+
+
+@functools.cache
+def _patterns(day_first: bool) -> list[str]:
+    dates = _CLEAR_DATES + (_DAY_FIRST_DATES if day_first else _MONTH_FIRST_DATES)
+    return [day + clock for day in dates for clock in _CLOCKS]
+
+
+def _shortcut(texts: pl.Series, unit: str | None, day_first: bool | None, zone: str) -> pl.Series:
+    if unit in _PER_SECOND or unit == STEPS:
+        return texts.cast(pl.Float64, strict=False).fill_nan(None) / _PER_SECOND.get(unit, 1.0)
+    first = texts.drop_nulls().head(1)
+    for pattern in _ISO_SHORTCUTS:
+        if first.str.contains(r"^\d{4}-").any() and first.str.to_datetime(pattern, strict=False).count():
+            return _seconds(texts.str.to_datetime(pattern, strict=False), zone)
+    return pl.repeat(None, len(texts), dtype=pl.Float64, eager=True)
+
+
+def _seconds(moments: pl.Series, zone: str) -> pl.Series:
+    if getattr(moments.dtype, "time_zone", None) is None:
+        moments = moments.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+    return moments.dt.epoch("us") / 1e6

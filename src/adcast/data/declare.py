@@ -1,0 +1,186 @@
+"""A schema from a sample of the data and from what the user declares."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
+from zoneinfo import available_timezones
+
+import polars as pl
+from pydantic import BeforeValidator, Field, field_validator
+
+from adcast.core.errors import AdcastError, listing, quoted, suggestion, warn
+from adcast.core.keys import canonical
+from adcast.core.options import Names, Options
+from adcast.core.schema import Column, Conventions, Objective, Schema, Target, find_name, plain_name
+from adcast.data.cells.categories import canonical_texts
+from adcast.data.cells.leftovers import BadCell
+from adcast.data.cells.times import instants_of
+from adcast.data.chunk import Chunk
+from adcast.data.formats import format_named
+from adcast.data.infer import infer_column
+from adcast.data.join import Join
+
+_EVENT_TIMES = {"time", "timestamp", "ts", "date", "datetime", "dt", "ds", "day", "hour", "timestamputc"}
+_EVENT_TIMES |= {a + b for a in ("event", "impression", "log", "request") for b in ("time", "date", "timestamp", "ts")}
+
+
+class Declarations(Options):
+    label: str | None = None
+    """The column to predict."""
+    positive: Annotated[str | None, BeforeValidator(lambda value: canonical(value) or None)] = None
+    """The label that counts as a click, when labels are not a usual pair. All others are negative."""
+    objective: Objective = "binary"
+    """What to learn: a probability, a mean or a quantile."""
+    quantile: float = Field(0.5, gt=0, lt=1)
+    """Which one, for the quantile objective."""
+    time: str | None = None
+    """The column that orders the rows. By default, a time column that is sorted or named like one."""
+    weight: str | None = None
+    """The column of row weights."""
+    group: str | None = None
+    """A column within whose values AUC is also averaged."""
+    ignore: Names = ()
+    """Columns that models must not see."""
+    type: dict[str, str] = Field(default_factory=dict)
+    """Kinds for columns: category, number, both, list, time, or weights:COL for the weights of a list."""
+    format: str | None = None
+    """A named file format: criteo, libffm or libsvm."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, for files in which every number could be read both ways."""
+    day_first: bool | None = None
+    """Whether 01/02/2026 is in February, for files in which no date shows it."""
+    timezone: str = "UTC"
+    """The zone of hours, weekdays, and times written without an offset."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str) -> str:
+        if zone != "UTC" and zone not in available_timezones():
+            raise ValueError("it is not a time zone such as Europe/Paris")
+        return zone
+
+
+@dataclass
+class _Sampled:
+    cells: pl.Series
+    side: str | None = None
+    optional: bool = False
+
+
+def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declarations) -> Schema:
+    """Join keys are spelled as in the schema afterwards."""
+    format_ = format_named(declared.format)
+    sampled = _sampled_columns(sample)
+
+    def spelled(name: Any, purpose: str) -> Any:
+        found = None if name is None else find_name(name, sampled)
+        if found is None and name is not None:
+            raise AdcastError(f"{sample[0].origin.name} has no {purpose} {quoted(name)}; {suggestion(name, sampled)}")
+        return found
+
+    label = spelled(declared.label or format_.label, "label column")
+    weight = spelled(declared.weight, "weight column")
+    for join in joins:
+        join.keys = tuple(spelled(key, "key column") for key in join.keys)
+        _add_side_columns(sampled, join, declared.ignore)
+    time, group = spelled(declared.time, "time column"), spelled(declared.group, "group column")
+    if label and label in (time, group, weight):
+        raise AdcastError(f"column {quoted(label)} cannot be the label and also the time, group or weight")
+    ignored = {spelled(name, "column to ignore,") for name in declared.ignore}
+    kinds = {find_name(name, sampled): kind for name, kind in format_.types.items()}
+    kinds |= {spelled(name, "column"): kind for name, kind in declared.type.items()} | {time: "time"}
+    weights_of = {spelled(kind[8:], "list column"): name for name, kind in kinds.items() if kind.startswith("weights:")}
+    kinds |= dict.fromkeys(weights_of, "list")
+
+    columns = {}
+    for name, source in sampled.items():
+        if name in ignored and name != time:
+            columns[name] = Column(name, "category")
+        elif name not in (label, weight, *weights_of.values()):
+            columns[name] = infer_column(name, source.cells, kinds.get(name))
+    weights_of = _named_weights(columns.values(), kinds) | weights_of
+    final = tuple(
+        replace(
+            column,
+            dropped="ignored" if name in ignored else column.dropped,
+            side=sampled[name].side,
+            optional=sampled[name].optional,
+            weights=weights_of.get(name),
+        )
+        for name, column in columns.items()
+        if name not in weights_of.values()
+    )
+    conventions = Conventions(declared.decimal, declared.day_first, declared.timezone)
+    return Schema(
+        final,
+        _target(label, sampled[label].cells, declared, format_.sparse) if label else Target(),
+        weight,
+        time or _event_time(final, sampled),
+        group,
+        tuple(dict.fromkeys(key for join in joins for key in join.keys)),
+        conventions,
+    )
+
+
+def _sampled_columns(sample: list[Chunk]) -> dict[str, _Sampled]:
+    names = list(sample[0].frame.columns)
+    for chunk in sample[1:]:
+        names += [name for name in chunk.frame.columns if find_name(name, names) is None]
+    sampled = {}
+    for name in names:
+        parts = [cells.to_frame("cells") for chunk in sample if (cells := chunk.find(name)) is not None]
+        try:
+            cells = pl.concat(parts, how="vertical_relaxed").to_series()
+        except pl.exceptions.PolarsError:  # one file has typed lists, and another has text
+            cells = parts[0].to_series()
+        origin = sample[0].origin
+        sampled[name] = _Sampled(cells, optional=origin.sparse or (origin.omits_empty and cells.has_nulls()))
+    return sampled
+
+
+def _add_side_columns(sampled: dict[str, _Sampled], join: Join, ignored: Iterable[str]) -> None:
+    for name, column in _sampled_columns(join.source.sample()).items():
+        if find_name(name, join.side_keys):
+            continue
+        if (clash := find_name(name, sampled)) is None:
+            sampled[name] = replace(column, side=join.name)
+        elif not find_name(name, ignored) and column.cells.count():
+            holder = f"side table {sampled[clash].side}" if sampled[clash].side else "the log"
+            warn(f"column {quoted(name)} is in {holder} and in {join.source.name}; the first is used")
+
+
+def _named_weights(columns: Iterable[Column], declared: dict[Any, str]) -> dict[str, str]:
+    """The list `tags` takes its weights from a list called `tags_weights`."""
+    lists = {plain_name(column.name): column.name for column in columns if column.kind == "list"}
+    pairs = ((name, lists.get(plain + "weights") or lists.get(plain + "weight")) for plain, name in lists.items())
+    return {name: weights for name, weights in pairs if weights and weights not in declared}
+
+
+def _event_time(columns: Iterable[Column], sampled: dict[str, _Sampled]) -> str | None:
+    """A birth date is a time too, so the order of the rows needs more evidence than the kind."""
+    times = [column for column in columns if column.kind == "time" and not column.side and not column.dropped]
+    for column in times:
+        if plain_name(column.name) in _EVENT_TIMES:
+            return column.name
+    for column in times:
+        try:
+            instants = instants_of(sampled[column.name].cells.head(2000), column.unit, None, "UTC")
+        except BadCell:
+            continue
+        if len(instants) >= 20 and (instants[1:] >= instants[:-1]).all():
+            return column.name
+    return None
+
+
+def _target(label: str, cells: pl.Series, declared: Declarations, above_zero: bool) -> Target:
+    if cells.dtype.is_nested():
+        raise AdcastError(f"the label column {quoted(label)} holds lists or records")
+    seen = set(canonical_texts(cells).drop_nulls().str.to_lowercase().unique())
+    if declared.objective == "binary" and declared.positive is not None and len(seen) > 2:
+        others = sorted(seen - {declared.positive.lower()})
+        warn(f"column {quoted(label)} has {len(seen)} values, and all of {listing(others)} count as negative")
+    if declared.objective == "binary" and declared.positive is None and not above_zero and {"-1", "0"} <= seen:
+        raise AdcastError(f"column {quoted(label)} has both -1 and 0; pass --positive 1 if both are negative")
+    return Target(
+        label, declared.objective, declared.positive, above_zero and declared.positive is None, declared.quantile
+    )

@@ -1,0 +1,157 @@
+"""Side tables: parsed once, saved with the model, and gathered into each row by key."""
+
+import dataclasses
+import functools
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from adcast.core.arrays import Array, Indices, Keys
+from adcast.core.errors import AdcastError, listing, quoted, suggestion
+from adcast.core.key_table import ABSENT, KeyTable
+from adcast.core.keys import MISSING, combine
+from adcast.core.ragged import Ragged
+from adcast.core.rows import Rows, places
+from adcast.core.saved import saved
+from adcast.core.schema import Schema, find_name
+from adcast.core.stream import Stream
+from adcast.data.chunk import Chunk
+from adcast.data.parse_chunk import parse_chunk
+from adcast.data.source import Source
+
+
+@dataclass
+class Join:
+    """A side table as the user names it."""
+
+    name: str
+    source: Source
+    keys: tuple[str, ...]  # in the log
+    side_keys: tuple[str, ...]
+
+
+def joins_of(given: Any) -> list[Join]:
+    """From "FILE:KEY", (data, "KEY"), a list of these, or {"KEY": data}. KEY is `a`, `a,b` or `log=side`."""
+    if isinstance(given, Mapping):
+        given = [(data, key) for key, data in given.items()]
+    elif isinstance(given, str) or (isinstance(given, tuple) and len(given) == 2 and ":" not in str(given[1])):
+        given = [given]
+    joins: list[Join] = []
+    for item in given or ():
+        data, key = item.rpartition(":")[::2] if isinstance(item, str) else item
+        if not key or (isinstance(data, str) and not data):
+            raise AdcastError(f"a join is written FILE:KEY, not {quoted(item)}")
+        pairs = [part.split("=") for part in (re.split("[,+]", key) if isinstance(key, str) else key)]
+        keys, side_keys = (tuple(pair[end].strip() for pair in pairs) for end in (0, -1))
+        name = Path(data).name.split(".")[0] if isinstance(data, str | os.PathLike) else "+".join(keys)
+        while not name or any(name == join.name for join in joins):
+            name += "+"
+        joins.append(Join(name, Source.of(data), keys, side_keys))
+    return joins
+
+
+@saved("side_table")
+@dataclass
+class SideTable:
+    name: str
+    keys: tuple[str, ...]
+    table: KeyTable
+    rows: Rows  # with a row of missing values at the end, where ABSENT points
+
+    @classmethod
+    def read(cls, join: Join, name: str, keys: tuple[str, ...], schema: Schema) -> "SideTable":
+        own = tuple(dataclasses.replace(column, side=None) for column in schema.columns if column.side == name)
+        names = {column.name for column in own}
+        relayed = tuple(key for key in (*schema.join_keys, schema.group) if key in names)
+        time = schema.time if schema.time in names else None
+        wanted = Schema(own, time=time, join_keys=relayed, conventions=schema.conventions)
+        table = KeyTable()
+
+        def parse(chunk: Chunk) -> Rows:
+            own_keys = _key_columns(chunk, join.side_keys)
+            usable = np.flatnonzero((own_keys != MISSING).all(axis=1))
+            known, added = table.size, table.add(_mixed(own_keys[usable], np.arange(len(keys))))
+            if table.size - known < len(usable):
+                raise _repeat_error(chunk, join, int(usable[(added != known + np.arange(len(added))).argmax()]))
+            return parse_chunk(chunk, wanted).take(usable)
+
+        def chunks() -> Any:
+            yield from map(parse, join.source)
+            yield Rows.missing(wanted.layout, 1)
+
+        return cls(name, keys, table, Stream(chunks).spool())
+
+    def find(self, rows: Rows) -> Indices:
+        return self.table.find(_mixed(rows.keys, places(self.keys, rows.layout.categories)))
+
+    def fill(self, rows: Rows) -> Rows:
+        """Give empty cells their stored values. A cell that the row itself fills is kept."""
+        side, found = self.rows, self.find(rows)
+        keys = _filled(rows.keys, side.keys[found], places(side.layout.categories, rows.layout.categories))
+        numbers = _filled(rows.numbers, side.numbers[found], places(side.layout.numbers, rows.layout.numbers))
+        lists = rows.lists
+        if side.lists.width:
+            columns, cells = places(side.layout.lists, rows.layout.lists), lists.grid()
+            stored = cells.size + np.arange(len(rows) * len(columns)).reshape(len(rows), len(columns))
+            cells[:, columns] = np.where(lists.lengths[:, columns] > 0, cells[:, columns], stored)
+            lists = Ragged.chain([lists, side.lists.take(found)]).pick(cells)
+        return Rows(rows.layout, keys, numbers, lists, rows.label, rows.weight, rows.index)
+
+    def narrowed(self, schema: Schema) -> "SideTable":
+        """Without the columns that the schema no longer parses."""
+        return dataclasses.replace(self, rows=self.rows.select(self.rows.layout & schema.layout))
+
+    def matched(self, rows: Rows) -> int:
+        return int((self.find(rows) != ABSENT).sum())
+
+
+def joined(rows: Rows, tables: list[SideTable]) -> Rows:
+    return functools.reduce(lambda filled, table: table.fill(filled), tables, rows)
+
+
+def refreshed(tables: list[SideTable], joins: list[Join], schema: Schema) -> list[SideTable]:
+    """`tables`, with those that `joins` name read anew."""
+    tables = list(tables)
+    for join in joins:
+        keys = tuple(find_name(key, schema.join_keys) for key in join.keys)
+        alike = [place for place, table in enumerate(tables) if table.keys == keys]
+        chosen = alike if len(alike) == 1 else [place for place in alike if tables[place].name == join.name]
+        if not chosen:
+            known = listing(f"{table.name}:{','.join(table.keys)}" for table in tables) or "none"
+            raise AdcastError(f"the model has no side table like {join.name}:{','.join(join.keys)}; it has {known}")
+        old = tables[chosen[0]]
+        tables[chosen[0]] = SideTable.read(join, old.name, old.keys, schema)
+    return tables
+
+
+def _filled(own: Array, stored: Array, columns: Indices) -> Array:
+    if not len(columns):
+        return own
+    given, result = own[:, columns], own.copy()
+    result[:, columns] = np.where(np.isnan(given) if own.dtype.kind == "f" else given == MISSING, stored, given)
+    return result
+
+
+def _mixed(keys: Keys, columns: Indices) -> Keys:
+    return combine(keys, columns[None, :], np.zeros(1, np.uint64))[:, 0]
+
+
+def _key_columns(chunk: Chunk, names: tuple[str, ...]) -> Keys:
+    for name in names:
+        if chunk.find(name) is None:
+            hint = suggestion(name, chunk.frame.columns)
+            raise AdcastError(f"{chunk.origin.name} has no key column {quoted(name)}; {hint}")
+    return parse_chunk(chunk, Schema((), join_keys=names)).keys
+
+
+def _repeat_error(chunk: Chunk, join: Join, row: int) -> AdcastError:
+    shown = ", ".join(f"{name} = {quoted(chunk.find(name)[row])}" for name in join.side_keys)  # type: ignore[index]
+    return AdcastError(
+        f"{chunk.origin.name}, row {chunk.row_numbers[row]}: the key {shown} is repeated; "
+        "a side table needs one row for each key"
+    )

@@ -1,0 +1,98 @@
+"""CSV and TSV files, with every cell as text."""
+
+import csv
+import glob
+import io
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import duckdb
+import polars as pl
+import pyarrow as pa
+import pyarrow.csv
+
+from adcast.core.errors import AdcastError, quoted
+from adcast.data.chunk import Origin
+
+_BLOCK_BYTES = 8 << 20  # also the limit on a row
+_HEAD_BYTES = 1 << 20
+_HEAD_ROWS = 200
+
+
+def open_bytes(path: Path) -> pa.NativeFile:
+    return pa.input_stream(path, compression="gzip" if path.suffix.lower() == ".gz" else None)
+
+
+def head_lines(path: Path) -> list[str]:
+    with io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig", newline="") as file:
+        return list(itertools.islice(iter(lambda: file.readline(_HEAD_BYTES), ""), _HEAD_ROWS))
+
+
+def read_delimited(path: Path, origin: Origin) -> Iterator[pl.DataFrame]:
+    lines = head_lines(path)
+    if not "".join(lines).strip():
+        raise AdcastError(f"{path} is empty")
+    origin.separator = _sniff_separator(path)
+    names, skipped = _find_header(lines, origin.separator)
+    if repeated := [name for name, count in Counter(names).items() if count > 1 and name]:
+        raise AdcastError(f"{path} has two columns named {quoted(repeated[0])}; is its header row missing?")
+    unique_names = [name or f"column {index + 1}" for index, name in enumerate(names)]
+    yield from read_rows(path, origin.separator, unique_names, skipped)
+
+
+def read_rows(path: Path, separator: str, names: list[str], skipped: int) -> Iterator[pl.DataFrame]:
+    misfits = []
+
+    def on_misfit(row: pyarrow.csv.InvalidRow) -> str:
+        if not row.text.replace(separator, "").strip():
+            return "skip"
+        misfits.append(row)
+        return "error"
+
+    try:
+        yield pl.DataFrame(schema=dict.fromkeys(names, pl.String))
+        for batch in pyarrow.csv.open_csv(
+            open_bytes(path),
+            pyarrow.csv.ReadOptions(column_names=names, skip_rows=skipped, block_size=_BLOCK_BYTES, use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=on_misfit),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+            ),
+        ):
+            yield pl.DataFrame(batch)
+    except pa.ArrowInvalid as error:
+        if misfits:
+            row = misfits[0]
+            raise AdcastError(
+                f"{path}, line {row.number}: {row.actual_columns} cells where there should be "
+                f"{row.expected_columns}: {quoted(row.text)}"
+            ) from None
+        if "Empty CSV file" not in str(error):
+            raise
+
+
+def _sniff_separator(path: Path) -> str:
+    query = "SELECT Delimiter FROM sniff_csv(?, compression = ?, ignore_errors = true, strict_mode = false)"
+    compression = "gzip" if path.suffix.lower() == ".gz" else "none"
+    with duckdb.connect() as connection:
+        return str(connection.execute(query, [glob.escape(str(path.absolute())), compression]).fetchall()[0][0])
+
+
+def _find_header(lines: list[str], separator: str) -> tuple[list[str], int]:
+    """The names, and the lines up to and including them. Titles are narrower or emptier than the table."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows = [([cell.strip() for cell in row], reader.line_num) for row in reader if "".join(row).strip()]
+    if not rows:
+        return [], len(lines)
+    widths = Counter(len(cells) for cells, _ in reversed(rows))
+    width = widths.most_common(1)[0][0]
+    used = sum(any(column) for column in zip(*(cells for cells, _ in rows if len(cells) == width), strict=True))
+
+    def could_be_header(cells: list[str]) -> bool:
+        named = sum(map(bool, cells))
+        # A saved index has no name, so the first cell may be empty.
+        return named >= used - (not cells[0]) or (named > 2 and named > 0.75 * used)
+
+    return next((row for row in rows if could_be_header(row[0]) and row[0][0].lower() != "sep="), rows[0])

@@ -1,0 +1,146 @@
+"""A source is a file, a folder, a glob, a frame or a list of these. It is read in chunks of raw cells."""
+
+import csv
+import glob
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from adcast.core.errors import AdcastError
+from adcast.core.keys import canonical
+from adcast.core.rows import CHUNK_ROWS
+from adcast.data.chunk import Chunk, Origin
+from adcast.data.formats import TABLE_EXTENSIONS, extension, reader_for
+
+Data = Any  # a path, a glob, a Polars or pandas frame, or a list of paths or of dicts
+
+MAX_COLUMNS = 10_000
+_READ_ERRORS = (OSError, csv.Error, duckdb.Error, pa.ArrowException, pl.exceptions.PolarsError)
+
+
+@dataclass
+class Source:
+    name: str
+    parts: list[Path] | list[pl.DataFrame]
+    format: str | None = None
+    empty_rows_skipped: int = 0  # in the last pass, between rows that have values
+
+    @classmethod
+    def of(cls, data: Data, format: str | None = None) -> "Source":
+        if isinstance(data, str | os.PathLike):
+            return cls(os.fspath(data), _files(os.fspath(data)), format)
+        if isinstance(data, list | tuple) and data and isinstance(data[0], str | os.PathLike):
+            files = [file for path in data for file in _files(os.fspath(path))]
+            return cls(", ".join(map(os.fspath, data)), files, format)
+        return cls("the data", [_frame(data)], format)
+
+    def __iter__(self) -> Iterator[Chunk]:
+        """At least one chunk for each part, though it may have no rows."""
+        self.empty_rows_skipped = 0
+        for part in self.parts:
+            yield from self._chunks(part)
+
+    def sample(self, rows: int = CHUNK_ROWS) -> list[Chunk]:
+        """The first rows of a few files spread over the source, or rows spread over a frame."""
+        chosen = self.parts[:: -(-len(self.parts) // 8)]
+        share, chunks = rows // len(chosen), []
+        for part in chosen:
+            if isinstance(part, pl.DataFrame):
+                places = np.linspace(0, len(part), min(share, len(part)), endpoint=False).astype(np.int64)
+                return [Chunk(part[places], Origin(self.name), places + 1)]
+            first = next(self._chunks(part))
+            chunks.append(Chunk(first.frame.head(share), first.origin, first.row_numbers[:share]))
+        return chunks
+
+    def _chunks(self, part: Path | pl.DataFrame) -> Iterator[Chunk]:
+        origin = Origin(self.name if isinstance(part, pl.DataFrame) else str(part))
+        start, last_kept, skipped = 1, 0, 0
+        for frame in _even_frames(iter([part]) if isinstance(part, pl.DataFrame) else self._read(part, origin)):
+            if frame.width > MAX_COLUMNS:
+                raise AdcastError(f"{origin.name} has {frame.width:,} columns, and the limit is {MAX_COLUMNS:,}")
+            numbers = np.arange(start, start + len(frame))
+            start += len(frame)
+            if origin.separator and frame.width > 1:
+                filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+                frame, numbers = frame.filter(filled), numbers[filled.to_numpy()]
+            if len(numbers):
+                skipped, last_kept = skipped + numbers[-1] - last_kept - len(numbers), numbers[-1]
+            if isinstance(part, Path):
+                frame = frame.with_columns(**_partition_columns(part, frame.columns))
+            yield Chunk(frame, origin, numbers)
+        self.empty_rows_skipped += int(skipped)
+
+    def _read(self, path: Path, origin: Origin) -> Iterator[pl.DataFrame]:
+        try:
+            yield from reader_for(path, self.format)(path, origin)
+        except UnicodeDecodeError:
+            raise AdcastError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+        except _READ_ERRORS as error:
+            raise AdcastError(f"cannot read {path}: {str(error).strip().splitlines()[0]}") from error
+
+
+def _even_frames(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Frames of CHUNK_ROWS rows, whatever sizes a reader delivers."""
+    pending, started = pl.DataFrame(), False
+    for frame in frames:
+        pending = pl.concat([pending, frame], how="diagonal", rechunk=False) if pending.width else frame
+        while len(pending) >= CHUNK_ROWS:
+            yield pending.head(CHUNK_ROWS)
+            pending, started = pending.slice(CHUNK_ROWS), True
+    if len(pending) or not started:
+        yield pending
+
+
+def _partition_columns(path: Path, present: list[str]) -> dict[str, pl.Expr]:
+    """A folder named `day=2026-01-31` gives its files that column."""
+    pairs = (folder.partition("=") for folder in path.parts[:-1])
+    return {name: pl.lit(value) for name, mark, value in pairs if mark and name and name not in present}
+
+
+def _files(pattern: str) -> list[Path]:
+    if "://" in pattern:
+        raise AdcastError(f"cannot read {pattern}: only local files are read")
+    path = Path(pattern).expanduser()
+    if path.is_file():
+        return [path]
+    if path.is_dir():
+        inside = [file.relative_to(path) for file in path.rglob("*") if file.is_file()]
+        files = sorted(path / file for file in inside if not any(part[0] in "._" for part in file.parts))
+        tables = [file for file in files if extension(file) in TABLE_EXTENSIONS - {".txt"}]
+        found = tables or files
+    else:
+        matches = glob.glob(str(path), recursive=True)  # noqa: PTH207
+        found = [file for match in sorted(matches) if Path(match).exists() for file in _files(match)]
+    if not found:
+        raise AdcastError(f"no file found at {pattern}")
+    return list(dict.fromkeys(found))
+
+
+def _frame(data: Data) -> pl.DataFrame:
+    try:
+        if isinstance(data, pl.LazyFrame):
+            return data.collect()
+        if isinstance(data, pl.DataFrame):
+            return data
+        if isinstance(data, list) and data and isinstance(data[0], dict):
+            names = dict.fromkeys(name for record in data for name in record)
+            return pl.DataFrame([_series(name, [record.get(name) for record in data]) for name in names])
+        if type(data).__module__.partition(".")[0] == "pandas" and data.ndim == 2:
+            return pl.DataFrame([_series(name, column) for name, column in data.items()])
+    except _READ_ERRORS as error:
+        raise AdcastError(f"cannot read the data: {str(error).strip().splitlines()[0]}") from error
+    raise AdcastError(f"data must be a path, a glob, a Polars or pandas frame, or dicts, not {type(data).__name__}")
+
+
+def _series(name: object, values: Any) -> pl.Series:
+    try:
+        return pl.Series(str(name), pa.array(values, from_pandas=True))
+    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):  # mixed types
+        return pl.Series(str(name), [canonical(value) or None for value in values], pl.String)

@@ -1,0 +1,1 @@
+"""Features add columns to Rows; views turn Rows into a Batch."""

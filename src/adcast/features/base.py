@@ -1,0 +1,83 @@
+"""What a feature is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from adcast.core.arrays import Array
+from adcast.core.ragged import Ragged
+from adcast.core.rows import Layout, Rows
+from adcast.core.saved import saved
+from adcast.core.stream import Stream
+
+
+@dataclass(slots=True)
+class Added:
+    """A feature's columns for a chunk, in the order of its `adds`."""
+
+    keys: Array | None = None
+    numbers: Array | None = None
+    lists: Ragged | None = None
+
+
+class Feature(ABC):
+    """A saved dataclass that adds columns. It may read those that earlier features added."""
+
+    @property
+    def pools_labels(self) -> bool:
+        """Whether a row's columns can depend on labels of any other row, so that it is fitted anew for each fold."""
+        return False
+
+    @property
+    @abstractmethod
+    def adds(self) -> Layout: ...
+
+    @abstractmethod
+    def transform(self, rows: Rows) -> Added:
+        """The columns for rows that it has not learned from. It only reads."""
+
+    def fit(self, rows: Stream[Rows]) -> Stream[Rows]:
+        """Learn from the rows, and return them extended in a way that does not leak their labels."""
+        return rows.map(self.extend)
+
+    def extend(self, rows: Rows, added: Added | None = None) -> Rows:
+        added = added or self.transform(rows)
+        return Rows(
+            self._layout_after(rows.layout),
+            rows.keys if added.keys is None else np.concatenate((rows.keys, added.keys), axis=1),
+            rows.numbers if added.numbers is None else np.concatenate((rows.numbers, added.numbers), axis=1),
+            rows.lists if added.lists is None else Ragged.beside([rows.lists, added.lists]),
+            rows.label,
+            rows.weight,
+            rows.index,
+        )
+
+    def _layout_after(self, before: Layout) -> Layout:
+        if self.__dict__.get("_before") is not before:
+            self.__dict__.update(_after=before + self.adds, _before=before)
+        return self.__dict__["_after"]
+
+
+@saved("features")
+@dataclass
+class Features:
+    """Features applied one after another."""
+
+    steps: Sequence[Feature] = ()
+
+    @cached_property
+    def adds(self) -> Layout:
+        return sum((step.adds for step in self.steps), Layout())
+
+    def fit(self, rows: Stream[Rows]) -> Stream[Rows]:
+        for step in self.steps:
+            rows = step.fit(rows)
+        return rows
+
+    def extend(self, rows: Rows) -> Rows:
+        for step in self.steps:
+            rows = step.extend(rows)
+        return rows

@@ -1,0 +1,1 @@
+"""Rows to a Batch. Views never look at labels."""

@@ -1,0 +1,64 @@
+"""Training the slots for missing and unseen values, in data that has none.
+
+A few training cells are emptied, or given a key that no value has. A model then meets a new ad with
+what it learned from rows where it could not tell the ad, rather than with untrained weights.
+"""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from adcast.core.arrays import Array, Doubles
+from adcast.core.keys import MISSING, draws
+from adcast.core.ragged import Ragged
+from adcast.core.rows import Layout, Rows, places
+from adcast.features.views.vocabulary import Vocabulary
+
+_NO_VALUE = np.uint64(1)
+_MOST_CELLS, _LARGEST_SHARE = 100, 0.004
+
+
+@dataclass
+class Blanking:
+    columns: Layout
+    missing: dict[str, float]  # the share of each column's cells to empty
+    unseen: dict[str, float]
+
+    @classmethod
+    def fit(cls, sample: Rows, count: int, columns: Layout, vocabulary: Vocabulary) -> "Blanking":
+        wanted, part = min(_MOST_CELLS / count, _LARGEST_SHARE), sample.select(columns)
+        empty = [*(part.keys == MISSING).T, *np.isnan(part.numbers).T]
+        empty += list((part.lists.lengths == 0).T) if columns.lists else []
+        names = columns.categories + columns.numbers + columns.lists
+        rare = dict(zip(vocabulary.categories + vocabulary.lists, vocabulary.rare_counts / count, strict=True))
+        return cls(
+            columns,
+            {name: max(wanted - cells.mean(), 0) for name, cells in zip(names, empty, strict=True)},
+            {name: 0 if vocabulary.hash_bits else max(wanted - rare.get(name, wanted), 0) for name in names},
+        )
+
+    def __call__(self, rows: Rows) -> Rows:
+        keys, numbers, lists, layout = rows.keys.copy(), rows.numbers.copy(), rows.lists, rows.layout
+        emptied_lists, hidden_lists = np.zeros((2, len(rows), lists.width), bool)
+        for salt, name in enumerate(self.columns.names):
+            if not (self.missing[name] or self.unseen[name]):
+                continue
+            drawn: Doubles = draws(rows.index, salt)
+            emptied, hidden = np.flatnonzero(drawn < self.missing[name]), drawn > 1 - self.unseen[name]
+            if name in self.columns.categories:
+                column = keys[:, layout.categories.index(name)]
+                column[emptied], column[hidden] = MISSING, _NO_VALUE
+            if name in self.columns.numbers:
+                numbers[emptied, layout.numbers.index(name)] = np.nan
+            if name in self.columns.lists:
+                place = places((name,), layout.lists)[0]
+                emptied_lists[emptied, place], hidden_lists[:, place] = True, hidden
+        if emptied_lists.any() or hidden_lists.any():
+            lists = _blanked(lists, emptied_lists.ravel(), hidden_lists.ravel())
+        return dataclasses.replace(rows, keys=keys, numbers=numbers, lists=lists)
+
+
+def _blanked(lists: Ragged, emptied: Array, hidden: Array) -> Ragged:
+    cells = lists.cells
+    return dataclasses.replace(lists, values=np.where(hidden[cells], _NO_VALUE, lists.values)).keep(~emptied[cells])

@@ -1,0 +1,76 @@
+"""The view of trees: a matrix of codes and numbers, then a sparse column for each frequent token."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from adcast.core.arrays import Floats, Ids, Indices
+from adcast.core.options import DenseEncoding
+from adcast.core.ragged import Ragged
+from adcast.core.rows import Layout, Rows, Space, places
+from adcast.core.saved import saved
+from adcast.core.stream import Stream
+from adcast.features.views.vocabulary import Vocabulary
+
+_NO_TOKENS = Ragged.none(np.int32)
+_FEWEST_TO_CODE = 5
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+@saved("dense_view")
+@dataclass
+class DenseView:
+    options: DenseEncoding
+    vocabulary: Vocabulary
+    numbers: tuple[str, ...]
+    origins: np.ndarray  # taken off each number, so that Unix times keep their seconds in float32
+
+    @classmethod
+    def fit(cls, rows: Stream[Rows], sample: Rows, columns: Layout, options: DenseEncoding) -> "DenseView":
+        vocabulary = Vocabulary.fit(rows, columns.categories, columns.lists, _FEWEST_TO_CODE, 2**30)
+        lowest = np.fmin.reduce(sample.numbers[:, places(columns.numbers, sample.layout.numbers)], initial=np.inf)
+        return cls(options, vocabulary, columns.numbers, np.where((lowest > 2**24) & np.isfinite(lowest), lowest, 0))
+
+    @property
+    def space(self) -> Space:
+        categories = self.vocabulary.categories
+        lengths = tuple(f"length({name})" for name in self.vocabulary.lists)
+        return Space(
+            value_names=categories + self.numbers + lengths,
+            category_count=len(categories),
+            token_count=int(self._token_columns.max(initial=-1)) + 1,
+        )
+
+    def encode(self, rows: Rows) -> tuple[Floats, Ragged]:
+        numbers = rows.numbers.take(places(self.numbers, rows.layout.numbers), axis=1) - self.origins
+        parts = [self._codes[self.vocabulary.category_ids(rows)], np.clip(numbers, -_LARGEST, _LARGEST)]
+        tokens = _NO_TOKENS
+        if self.vocabulary.lists:
+            lists = self.vocabulary.list_ids(rows)
+            parts.append(lists.lengths)
+            columns = self._token_columns[lists.values]
+            tokens = Ragged(columns, lists.weights, lists.offsets[:: lists.width].copy(), 1).keep(columns >= 0)
+        return np.concatenate(parts, axis=1, dtype=np.float32), tokens
+
+    @cached_property
+    def _ranks(self) -> Indices:
+        """Each known value's place in its field, by frequency."""
+        fields = self.vocabulary.fields
+        order, ranks = np.argsort(fields, kind="stable"), np.empty(len(fields), np.int64)
+        ranks[order] = np.arange(len(fields)) - np.searchsorted(fields[order], fields[order])
+        return ranks
+
+    @cached_property
+    def _codes(self) -> Floats:
+        """For each id: NaN if missing, 0 if rare or unseen, and from 1 on by frequency."""
+        known = np.where(self._ranks < self.options.max_categories, self._ranks + 1, 0)
+        return np.concatenate((np.tile([np.nan, 0], self.vocabulary.reserved // 2), known), dtype=np.float32)
+
+    @cached_property
+    def _token_columns(self) -> Ids:
+        """For each id: its sparse column, or -1."""
+        in_list = self.vocabulary.fields >= len(self.vocabulary.categories)
+        kept = in_list & (self._ranks < self.options.max_tokens)
+        known = np.where(kept, np.cumsum(kept) - 1, -1)
+        return np.concatenate((np.full(self.vocabulary.reserved, -1), known), dtype=np.int32)

@@ -1,0 +1,73 @@
+"""The views that one model reads, as one Batch."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from adcast.core.keys import draws
+from adcast.core.options import DenseEncoding, IdEncoding
+from adcast.core.ragged import Ragged
+from adcast.core.rows import Batch, Layout, Rows, Space
+from adcast.core.saved import saved
+from adcast.core.stream import Stream
+from adcast.features.views.blanking import Blanking
+from adcast.features.views.dense import DenseView
+from adcast.features.views.ids import IdView
+from adcast.features.views.vocabulary import Vocabulary
+
+_SAMPLE_ROWS = 100_000
+_NOTHING = Ragged.none(np.int32)
+
+
+def sample_of(rows: Stream[Rows], count: int, size: int = _SAMPLE_ROWS) -> Rows:
+    """About `size` of `count` rows, from all over the stream."""
+    return rows.where(lambda chunk: draws(chunk.index, -1) < size / count).spool()
+
+
+@saved("view")
+@dataclass
+class View:
+    ids: IdView | None
+    dense: DenseView | None
+
+    @classmethod
+    def fit(
+        cls,
+        rows: Stream[Rows],
+        count: int,
+        columns: Layout,
+        raw: Layout,
+        ids: IdEncoding | None,
+        dense: DenseEncoding | None,
+    ) -> tuple["View", Batch]:
+        """A view of `columns`, and the rows encoded for training. Only `raw` columns can be missing later."""
+        sample = sample_of(rows, count)
+        view = cls(
+            IdView.fit(rows, sample, count, columns, ids) if ids else None,
+            DenseView.fit(rows, sample, columns, dense) if dense else None,
+        )
+        blanking = Blanking.fit(sample, count, columns & raw, view.vocabulary)
+        return view, rows.map(blanking).map(view.encode).spool()
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return (self.ids or self.dense).vocabulary  # type: ignore[union-attr]
+
+    @property
+    def space(self) -> Space:
+        space = self.ids.space if self.ids else Space()
+        if not self.dense:
+            return space
+        return replace(
+            self.dense.space,
+            size=space.size,
+            id_fields=space.id_fields,
+            bag_fields=space.bag_fields,
+            list_count=space.list_count,
+        )
+
+    def encode(self, rows: Rows) -> Batch:
+        count = len(rows.keys)
+        ids, bags = self.ids.encode(rows) if self.ids else (np.empty((count, 0), np.int32), _NOTHING)
+        values, tokens = self.dense.encode(rows) if self.dense else (np.empty((count, 0), np.float32), _NOTHING)
+        return Batch(ids, bags, values, tokens, rows.label, rows.weight)

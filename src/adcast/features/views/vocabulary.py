@@ -1,0 +1,143 @@
+"""From the keys of categories and lists to ids."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from adcast.core.arrays import Array, Ids, Indices, Keys
+from adcast.core.kernel import kernel
+from adcast.core.key_table import KeyTable
+from adcast.core.keys import MISSING, combine, mix, salts_for
+from adcast.core.ragged import Ragged
+from adcast.core.rows import Rows, places
+from adcast.core.saved import saved
+from adcast.core.stream import Stream
+
+
+@saved("vocabulary")
+@dataclass
+class Vocabulary:
+    """Field f's missing slot is id 2f, and its rare and unseen values share id 2f + 1.
+
+    Known values follow, most frequent first. With `hash_bits` every value is known.
+    """
+
+    categories: tuple[str, ...]
+    lists: tuple[str, ...]
+    table: KeyTable
+    fields: Ids  # of each known value
+    counts: Indices  # of each known value
+    rare_counts: Indices  # for each field, the training cells that fell in its unseen slot
+    hash_bits: int | None = None
+
+    @classmethod
+    def fit(
+        cls,
+        rows: Stream[Rows],
+        categories: tuple[str, ...],
+        lists: tuple[str, ...],
+        min_count: int,
+        max_ids: int,
+        hash_bits: int | None = None,
+    ) -> "Vocabulary":
+        fields, counts, width = np.zeros(0, np.int32), np.zeros(0, np.int64), len(categories + lists)
+        self = cls(categories, lists, KeyTable(), fields, counts, np.zeros(width, np.int64), hash_bits)
+        if hash_bits:
+            return self
+        seen = KeyTable()
+        for chunk in rows:
+            for raw, salted, field in self._cells(chunk):
+                found = seen.add(salted)
+                fields, counts = seen.padded(fields), seen.padded(counts)
+                _tally(raw.ravel(), found.ravel(), field, fields, counts)
+        frequent = np.flatnonzero(counts >= min_count)
+        kept = frequent[np.argsort(-counts[frequent], kind="stable")][:max_ids]
+        self.table, self.fields, self.counts = KeyTable.of(seen.keys()[kept]), fields[kept], counts[kept]
+        all_cells, known_cells = (np.bincount(fields, counts, width), np.bincount(self.fields, self.counts, width))
+        self.rare_counts = (all_cells - known_cells).astype(np.int64)
+        return self
+
+    @property
+    def reserved(self) -> int:
+        return 2 * (len(self.categories) + len(self.lists))
+
+    @property
+    def size(self) -> int:
+        return self.reserved + (1 << self.hash_bits if self.hash_bits else self.table.size)
+
+    def category_ids(self, rows: Rows) -> Ids:
+        """(rows, categories)"""
+        columns = places(self.categories, rows.layout.categories)
+        found = self._find(combine(rows.keys, columns[:, None], self._salts))
+        return _category_ids(rows.keys, columns, found, self.reserved)
+
+    def list_ids(self, rows: Rows) -> Ragged:
+        """An empty list stays empty."""
+        lists = self._lists(rows)
+        salted, fields = _salt_lists(lists.values, lists.offsets, self._salts, len(self.categories))
+        found = self._find(salted)
+        ids = np.where(found < 0, 2 * fields + 1, found + self.reserved).astype(np.int32)
+        return Ragged(ids, lists.weights, lists.offsets, lists.width)
+
+    def unseen(self, rows: Rows) -> dict[str, int]:
+        """For each field, the rows with a value in its unseen slot."""
+        counts = (self.category_ids(rows) == 2 * np.arange(len(self.categories)) + 1).sum(axis=0).tolist()
+        if self.lists:
+            lists = self.list_ids(rows)
+            counts += (lists.keep(lists.values < self.reserved).lengths > 0).sum(axis=0).tolist()
+        return dict(zip(self.categories + self.lists, counts, strict=True))
+
+    @cached_property
+    def _salts(self) -> Keys:
+        return salts_for([*self.categories, *self.lists])
+
+    def _find(self, salted: Keys) -> Indices:
+        if self.hash_bits:
+            return (salted >> np.uint64(64 - self.hash_bits)).view(np.int64)
+        return self.table.find(salted)
+
+    def _lists(self, rows: Rows) -> Ragged:
+        whole = self.lists == rows.layout.lists
+        return rows.lists if whole else rows.lists.select(places(self.lists, rows.layout.lists))
+
+    def _cells(self, rows: Rows) -> list[tuple[Keys, Keys, Array]]:
+        """Raw keys, salted keys and a repeating pattern of fields, for categories and then for lists."""
+        columns = places(self.categories, rows.layout.categories)
+        salted = combine(rows.keys, columns[:, None], self._salts)
+        lists = self._lists(rows)
+        return [
+            (rows.keys.take(columns, axis=1), salted, np.arange(len(columns), dtype=np.int32)),
+            (lists.values, *_salt_lists(lists.values, lists.offsets, self._salts, len(columns))),
+        ]
+
+
+@kernel
+def _tally(raw: Keys, found: Indices, pattern: Ids, fields: Ids, counts: Indices) -> None:
+    for start in range(0, len(found), max(len(pattern), 1)):
+        for step, field in enumerate(pattern):
+            if raw[start + step] != MISSING:
+                fields[found[start + step]] = field
+                counts[found[start + step]] += 1
+
+
+@kernel
+def _category_ids(keys: Keys, columns: Indices, found: Indices, reserved: int) -> Ids:
+    ids = np.empty(found.shape, np.int32)
+    for row in range(len(keys)):
+        for field, column in enumerate(columns):
+            if keys[row, column] == MISSING:
+                ids[row, field] = 2 * field
+            else:
+                ids[row, field] = 2 * field + 1 if found[row, field] < 0 else reserved + found[row, field]
+    return ids
+
+
+@kernel
+def _salt_lists(keys: Keys, offsets: Indices, salts: Keys, first_field: int) -> tuple[Keys, Ids]:
+    salted, fields = np.empty_like(keys), np.empty(len(keys), np.int32)
+    for cell in range(len(offsets) - 1):
+        field = first_field + cell % (len(salts) - first_field)
+        for place in range(offsets[cell], offsets[cell + 1]):
+            salted[place], fields[place] = mix(salts[field], keys[place]), field
+    return salted, fields

@@ -1,0 +1,1 @@
+"""Linear models and factorisation machines, as lock-free Numba kernels."""

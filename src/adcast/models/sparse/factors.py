@@ -1,0 +1,54 @@
+"""What FM and FFM share beyond the linear part: a block of factors for each id."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass, field
+
+import numpy as np
+from pydantic import Field
+
+from adcast.core import memory
+from adcast.core.arrays import Floats
+from adcast.models.base import Task
+from adcast.models.sparse.base import SparseModel, SparseOptions
+from adcast.models.sparse.terms import Step
+
+
+class FactorOptions(SparseOptions):
+    dim: int = Field(4, ge=1, le=1024)
+    """The width of an embedding."""
+    factor_rate: float = Field(1.0, gt=0)
+    """The factors' learning rate, as a multiple of learning_rate."""
+    init_scale: float = Field(0.1, gt=0)
+    """The length of an embedding at the start."""
+
+
+@dataclass
+class FactorModel(SparseModel):
+    factors: Floats = field(default_factory=lambda: np.empty(0, np.float32))
+
+    @abstractmethod
+    def used_lanes(self, fields: int) -> Floats:
+        """One id's block, with ones where there is a factor. Padding is zero, and stays so."""
+
+    @abstractmethod
+    def embeddings(self) -> Floats:
+        """(ids, dim), for a network to start from."""
+
+    def allocate(self, task: Task) -> None:
+        ids, fields, dim = task.space.size, len(task.space.fields), self.options.dim
+        used = self.used_lanes(fields)
+        copies = 1 if task.valid is None else 2  # the best epoch is kept beside the current one
+        memory.require(
+            copies * ids * (used.nbytes + 8),
+            f"a model of {ids:,} ids, {fields} fields and dim {dim}",
+            "lower dim or max_ids, or raise min_count",
+        )
+        super().allocate(task)
+        self.factors = memory.aligned_zeros(ids, *used.shape)
+        np.random.default_rng(task.seed).random(dtype=np.float32, out=self.factors)
+        self.factors -= 0.5
+        self.factors *= used * (self.options.init_scale * math.sqrt(12 / dim))
+
+    def step(self, task: Task) -> Step:
+        return super().step(task)._replace(factor_rate=self.options.learning_rate * self.options.factor_rate)

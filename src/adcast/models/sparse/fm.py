@@ -1,0 +1,70 @@
+"""The factorisation machine: interactions = (|sum x v|^2 - sum |x v|^2) / 2."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from adcast.core.arrays import Floats, Indices
+from adcast.core.kernel import kernel
+from adcast.core.saved import saved
+from adcast.core.simd import LANES, keep_alive, load, prefetch, splat, store, total
+from adcast.models.sparse.factors import FactorModel, FactorOptions
+from adcast.models.sparse.terms import F, Step, Terms, buffers, gather, linear_step, linear_sum, prefetch_row, slope_of
+
+
+@saved("fm.options")
+class FMOptions(FactorOptions):
+    pass
+
+
+@saved("fm")
+@dataclass
+class FM(FactorModel):
+    options_type = FMOptions
+
+    def used_lanes(self, fields: int) -> Floats:
+        dim = self.options.dim
+        return (np.arange(dim + -dim % LANES) < dim).astype(np.float32)
+
+    def embeddings(self) -> Floats:
+        return self.factors[:, : self.options.dim]
+
+    def run(self, terms: Terms, order: Indices, step: Step) -> Floats:
+        return _run(terms, order, step, self.bias, self.weights, self.squares, self.factors)
+
+
+@kernel
+def _run(
+    terms: Terms, order: Indices, step: Step, bias: float, weights: Floats, squares: Floats, factors: Floats
+) -> Floats:
+    scores, sums = np.empty(len(order), np.float32), np.empty(factors.shape[1], np.float32)
+    ids, xs = buffers(terms, order)
+    rates = np.empty_like(xs)
+    table, size, summed = np.int64(factors.ctypes.data), factors.strides[0], np.int64(sums.ctypes.data)
+    for place, row in enumerate(order):
+        prefetch_row(terms, order, place)
+        for field in range(terms.ids.shape[1]):
+            prefetch(table + size * terms.ids[order[min(place + 1, len(order) - 1)], field])
+        count, scale = gather(terms, row, ids, xs, step.normalize)
+        pairs = splat(F(0))
+        for lanes in range(0, size, 4 * LANES):
+            vectors = own = splat(F(0))
+            for term in range(count):
+                vector = load(table + size * ids[term] + lanes) * splat(scale * xs[term])
+                vectors, own = vectors + vector, own + vector * vector
+            store(summed + lanes, vectors)
+            pairs = pairs + vectors * vectors - own
+        scores[place] = F(bias) + scale * linear_sum(weights, ids, xs, count) + total(pairs) / F(2)
+        if not step.rate:
+            continue
+        slope = scale * slope_of(scores[place], terms, row, step.binary)
+        for term in range(count):
+            rates[term] = F(step.factor_rate) * linear_step(weights, squares, ids[term], slope * xs[term], step)
+        for lanes in range(0, size, 4 * LANES):
+            vectors = load(summed + lanes)
+            for term in range(count):
+                address, pull = table + size * ids[term] + lanes, rates[term] * slope * xs[term]
+                kept = F(1) - rates[term] * F(step.l2) + pull * scale * xs[term]
+                store(address, load(address) * splat(kept) - vectors * splat(pull))
+    keep_alive(sums)
+    return scores

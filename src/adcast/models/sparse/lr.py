@@ -1,0 +1,75 @@
+"""Logistic (or linear) regression, by AdaGrad or FTRL-Proximal."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from adcast.core import memory
+from adcast.core.arrays import Floats, Indices
+from adcast.core.kernel import inlined, kernel
+from adcast.core.saved import saved
+from adcast.models.base import Task
+from adcast.models.sparse.base import SparseModel, SparseOptions
+from adcast.models.sparse.terms import F, Step, Terms, buffers, gather, linear_step, linear_sum, prefetch_row, slope_of
+
+
+@saved("lr.options")
+class LROptions(SparseOptions):
+    optimizer: Literal["adagrad", "ftrl"] = "adagrad"
+    learning_rate: float = Field(0.5, gt=0)
+    """AdaGrad's eta, or FTRL's alpha."""
+    l1: float = Field(0.0, ge=0)
+    """FTRL only: a weight stays zero until its summed gradient passes this."""
+
+
+@saved("lr")
+@dataclass
+class LR(SparseModel):
+    options_type = LROptions
+
+    sums: Floats = field(default_factory=lambda: np.empty(0, np.float32))  # FTRL's z
+
+    def allocate(self, task: Task) -> None:
+        memory.require(24 * task.space.size, f"lr with {task.space.size:,} ids", "lower max_ids or hash_bits")
+        super().allocate(task)
+        if self.options.optimizer == "ftrl":
+            self.squares, self.sums = np.zeros_like(self.weights), np.zeros_like(self.weights)
+
+    def step(self, task: Task) -> Step:
+        return super().step(task)._replace(l1=self.options.l1)
+
+    def run(self, terms: Terms, order: Indices, step: Step) -> Floats:
+        return _run(terms, order, step, self.bias, self.weights, self.squares, self.sums)
+
+
+@inlined
+def _ftrl_step(weights: Floats, squares: Floats, sums: Floats, id: int, gradient: F, step: Step) -> None:
+    before, rate = np.sqrt(squares[id]), F(step.rate)
+    squares[id] += gradient * gradient
+    after = np.sqrt(squares[id])
+    sums[id] += gradient - (after - before) / rate * weights[id]
+    excess = max(abs(sums[id]) - F(step.l1), F(0))
+    weights[id] = -np.copysign(excess, sums[id]) / ((F(1) + after) / rate + F(step.l2))
+
+
+@kernel
+def _run(
+    terms: Terms, order: Indices, step: Step, bias: float, weights: Floats, squares: Floats, sums: Floats
+) -> Floats:
+    scores = np.empty(len(order), np.float32)
+    ids, xs = buffers(terms, order)
+    for place, row in enumerate(order):
+        prefetch_row(terms, order, place)
+        count, scale = gather(terms, row, ids, xs, step.normalize)
+        scores[place] = F(bias) + scale * linear_sum(weights, ids, xs, count)
+        if not step.rate:
+            continue
+        slope = scale * slope_of(scores[place], terms, row, step.binary)
+        for term in range(count):
+            if len(sums):
+                _ftrl_step(weights, squares, sums, ids[term], slope * xs[term], step)
+            else:
+                linear_step(weights, squares, ids[term], slope * xs[term], step)
+    return scores

@@ -1,0 +1,119 @@
+"""What the kernels share: a row as a list of terms, the linear part, and the slope of the loss.
+
+A term is an id and its value x. With r = 1 / sum(x^2), a score is
+
+    bias + sqrt(r) sum(w x) + r (the model's interactions)
+
+Each id has one AdaGrad accumulator, of its squared linear gradient, which paces its factors too.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from adcast.core.arrays import Floats, Ids, Indices
+from adcast.core.kernel import inlined
+from adcast.core.rows import Batch
+from adcast.core.simd import LINE_BYTES, prefetch
+
+F = np.float32
+_STEEPEST = F(5)  # caps the pull of an outlier in regression
+_ROWS_AHEAD = 6
+_UNLABELLED = np.empty(0, np.float32)
+
+
+class Terms(NamedTuple):
+    """A Batch as kernels take it."""
+
+    ids: Ids
+    bag_ids: Ids
+    bag_weights: Floats
+    bag_offsets: Indices
+    bag_count: int
+    label: Floats
+    weight: Floats
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Terms":
+        bags = batch.bags
+        label = _UNLABELLED if batch.label is None else batch.label
+        weight = _UNLABELLED if batch.weight is None else batch.weight
+        return cls(batch.ids, bags.values, bags.weights, bags.offsets, bags.width, label, weight)
+
+
+class Step(NamedTuple):
+    """How to learn. A rate of zero only scores."""
+
+    rate: float = 0.0
+    factor_rate: float = 0.0
+    l2: float = 0.0
+    l1: float = 0.0
+    binary: bool = True
+    normalize: bool = True
+
+
+@inlined
+def bag_span(terms: Terms, row: int) -> tuple[int, int]:
+    return terms.bag_offsets[row * terms.bag_count], terms.bag_offsets[(row + 1) * terms.bag_count]
+
+
+@inlined
+def buffers(terms: Terms, order: Indices) -> tuple[Ids, Floats]:
+    """Room for the ids and values of the longest row."""
+    longest = 0
+    for row in order if terms.bag_count else order[:0]:
+        start, stop = bag_span(terms, row)
+        longest = max(longest, stop - start)
+    room = terms.ids.shape[1] + longest
+    return np.empty(room, np.uint32), np.ones(room, np.float32)
+
+
+@inlined
+def gather(terms: Terms, row: int, ids: Ids, xs: Floats, normalize: bool) -> tuple[int, F]:
+    """Copy a row's terms into the buffers. Return their number, and sqrt(r)."""
+    count = terms.ids.shape[1]
+    for field in range(count):
+        ids[field] = terms.ids[row, field]
+    squares = float(count)
+    start, stop = bag_span(terms, row)
+    for place in range(start, stop):
+        ids[count], xs[count] = terms.bag_ids[place], terms.bag_weights[place]
+        squares += float(xs[count]) ** 2
+        count += 1
+    return count, F(1 / np.sqrt(squares) if normalize and squares else 1)
+
+
+@inlined
+def prefetch_row(terms: Terms, order: Indices, place: int) -> None:
+    """Shuffled rows lie far apart, so ask for a later one now."""
+    if place + _ROWS_AHEAD < len(order):
+        row, size = order[place + _ROWS_AHEAD], 4 * terms.ids.shape[1]
+        for offset in range(0, size + LINE_BYTES, LINE_BYTES):
+            prefetch(terms.ids.ctypes.data + row * size + offset)
+        prefetch(terms.label.ctypes.data + 4 * row)
+        prefetch(terms.weight.ctypes.data + 4 * row)
+
+
+@inlined
+def linear_sum(weights: Floats, ids: Ids, xs: Floats, count: int) -> F:
+    total = F(0)
+    for term in range(count):
+        total += weights[ids[term]] * xs[term]
+    return total
+
+
+@inlined
+def slope_of(score: F, terms: Terms, row: int, binary: bool) -> F:
+    """d loss / d score, times the row's weight."""
+    if binary:
+        return (F(1) / (F(1) + np.exp(-score)) - terms.label[row]) * terms.weight[row]
+    return min(max(score - terms.label[row], -_STEEPEST), _STEEPEST) * terms.weight[row]
+
+
+@inlined
+def linear_step(weights: Floats, squares: Floats, id: int, gradient: F, step: Step) -> F:
+    """One AdaGrad step. Return the id's pace, 1 / sqrt(G)."""
+    squares[id] += gradient * gradient
+    pace = F(1) / np.sqrt(squares[id])
+    weights[id] -= F(step.rate) * pace * (gradient + F(step.l2) * weights[id])
+    return pace

@@ -1,0 +1,39 @@
+"""Early stopping, for every model that learns in epochs."""
+
+import math
+from dataclasses import dataclass
+
+from adcast.core.arrays import Floats
+from adcast.core.errors import AdcastError
+from adcast.metrics.scores import auc
+from adcast.models.base import Task
+
+
+@dataclass
+class Stopping:
+    task: Task
+    history: list[dict[str, float]]
+    best_loss: float = math.inf
+    since_best: int = 0
+
+    def record(self, epoch: float, train_loss: float | None, valid_scores: Floats | None) -> bool:
+        """Add an entry to the history, and say whether it is the best so far."""
+        entry, valid = {"epoch": epoch}, self.task.valid
+        if train_loss is not None:
+            entry["train_loss"] = train_loss
+        if valid is not None and valid_scores is not None:
+            entry["valid_loss"] = self.task.loss(valid_scores, valid)
+            if self.task.objective == "binary":
+                entry["valid_auc"] = auc(valid_scores, valid.label, valid.weight)
+        loss = entry.get("valid_loss", train_loss or 0.0)
+        if not math.isfinite(loss) and (valid is None or not self.history):
+            raise AdcastError("training diverged; lower learning_rate")
+        self.history.append(entry)
+        improved = valid is None or loss < self.best_loss
+        self.best_loss, self.since_best = (loss, 0) if improved else (self.best_loss, self.since_best + 1)
+        return improved
+
+
+def best_entry(history: list[dict[str, float]]) -> dict[str, float]:
+    scored = [entry for entry in history if math.isfinite(entry.get("valid_loss", math.nan))]
+    return min(scored, key=lambda entry: entry["valid_loss"]) if scored else history[-1]

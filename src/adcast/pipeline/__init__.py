@@ -1,0 +1,1 @@
+"""Schema, features and models as one object: how it is fitted, scored and saved."""

@@ -1,0 +1,48 @@
+"""Which rows validate a model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from adcast.core.arrays import Array
+from adcast.core.errors import quoted, warn
+from adcast.data.dataset import Dataset
+from adcast.data.splits import latest, random_folds
+from adcast.pipeline.settings import Settings
+
+_FEWEST_ROWS, _FEWEST_OF_A_CLASS = 20, 2
+_MOST_HELD_OUT = 2_000_000
+
+
+@dataclass
+class Holdout:
+    """Row i validates fold `folds[i]`, or none if that is negative."""
+
+    folds: Array
+    count: int
+    description: str | None
+    outside: Dataset | None = None  # the user's own validation data
+    by_time: bool = False
+
+    @classmethod
+    def of(cls, data: Dataset, valid: Dataset | None, settings: Settings, folds: int = 1) -> "Holdout":
+        nowhere, labels = np.full(len(data), -1, np.int16), data.labels
+        if valid is not None:
+            return cls(nowhere, 1, f"the {len(valid):,} rows of {valid.name}", valid)
+        if not settings.early_stopping or len(data) < _FEWEST_ROWS or not _learnable(labels, data):
+            return cls(nowhere, 0, None)
+        share = min(settings.valid_share, _MOST_HELD_OUT / len(data))
+        if data.schema.time:
+            held = latest(data.times, share)
+            if held is not None and _learnable(labels[~held], data):
+                return cls(held.astype(np.int16) - 1, 1, f"the latest {held.sum():,} rows", by_time=True)
+            warn(f"column {quoted(data.schema.time)} cannot part earlier rows from later, so random rows validate")
+        if (count := settings.folds or folds) > 1:
+            return cls(random_folds(labels, count, settings.seed), count, f"all rows, in {count} folds")
+        held = random_folds(labels, round(1 / share), settings.seed) == 0
+        return cls(held.astype(np.int16) - 1, 1, f"{held.sum():,} random rows")
+
+
+def _learnable(labels: Array, data: Dataset) -> bool:
+    positives = int(np.count_nonzero(labels))
+    return data.schema.target.objective != "binary" or min(positives, len(labels) - positives) >= _FEWEST_OF_A_CLASS

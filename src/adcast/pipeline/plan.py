@@ -1,0 +1,52 @@
+"""What to fit: features, and the models that may become members."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from adcast.core.errors import AdcastError, quoted, suggestion
+from adcast.core.options import Options
+from adcast.core.rows import Layout
+from adcast.core.schema import Objective
+from adcast.features.base import Feature
+from adcast.models.base import Model
+from adcast.models.registry import MODELS
+from adcast.pipeline.settings import Settings
+
+
+@dataclass
+class Candidate:
+    name: str
+    kind: type[Model]
+    options: Options
+    columns: Layout
+
+
+@dataclass
+class Plan:
+    features: list[Feature]  # not fitted yet
+    candidates: list[Candidate]
+    choices: list[str] = field(default_factory=list)
+
+
+def model_named(name: str, objective: Objective) -> type[Model]:
+    if name not in MODELS:
+        raise AdcastError(f"there is no model {quoted(name)}; {suggestion(name, ['blend', *MODELS])}")
+    if objective not in MODELS[name].objectives:
+        able = ", ".join(other for other, kind in MODELS.items() if objective in kind.objectives)
+        raise AdcastError(f"{name} has no {objective} objective; use one of {able}")
+    return MODELS[name]
+
+
+def options_for(names: Sequence[str], given: Mapping[str, Any], objective: Objective) -> dict[str, Options]:
+    """Each model's options. A plain one goes to every model that has it, and `ffm.dim` to ffm alone."""
+    kinds = {name: model_named(name, objective).options_type for name in names}
+    known = {option for kind in kinds.values() for option in kind.model_fields}
+    for option, value in given.items():
+        if option not in known and not (option in kinds and isinstance(value, Mapping)):
+            hint = suggestion(option, [*sorted(known), *Settings.model_fields])
+            raise AdcastError(f"{' and '.join(kinds)} training has no option {quoted(option)}; {hint}")
+    return {
+        name: kind.parse({key: given[key] for key in given if key in kind.model_fields} | given.get(name, {}), name)
+        for name, kind in kinds.items()
+    }

@@ -1,0 +1,19 @@
+"""What a model remembers of its training, for people to read."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from adcast.core.saved import saved
+
+
+@saved("record")
+@dataclass
+class Record:
+    model: str
+    rows: int
+    seconds: float = 0.0
+    held_out: str | None = None  # which rows validated it, in words
+    validation: dict[str, Any] = field(default_factory=dict)
+    members: list[dict[str, Any]] = field(default_factory=list)  # name, weight, held-out metrics, history
+    choices: list[str] = field(default_factory=list)  # what was decided for the user
+    options: dict[str, Any] = field(default_factory=dict)  # as the user gave them

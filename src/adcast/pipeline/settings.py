@@ -1,0 +1,67 @@
+"""The options of training that belong to no one model."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from adcast.core.errors import AdcastError
+from adcast.core.options import Names
+from adcast.data.declare import Declarations
+
+
+class Settings(Declarations):
+    model: str = "lightgbm"
+    """Which model to train."""
+    members: Names = ()
+    """The models of a blend."""
+    join: Any = ()
+    """Side tables, each as FILE:KEY. KEY is `a`, `a,b`, or `in_log=in_table`."""
+    valid: Any = None
+    """Data to validate on, and never to learn from. By default, rows are held out."""
+    valid_share: float = Field(0.15, gt=0, le=0.5)
+    """The share of rows held out: the latest if there is a time column, and otherwise random ones."""
+    folds: int | None = Field(None, ge=1, le=20)
+    """Without a time column: hold out each of this many folds in turn, and average their models."""
+    early_stopping: bool = True
+    """When false, nothing is held out, and a model trains for exactly its epochs or trees."""
+    refit: bool | None = None
+    """Train again on all rows once the held-out ones have served. By default, up to a million rows."""
+    negatives: float | None = Field(None, gt=0, le=1)
+    """The share of negative rows to train on. Scores are corrected for it."""
+    time_limit: float | None = Field(None, gt=0)
+    """Seconds. Training stops early to keep it."""
+    seed: int = Field(0, ge=0, lt=2**31 - 1000)
+    """Seeds every random choice."""
+    threads: int | None = Field(None, ge=1, le=1024)
+    """By default, one for each core."""
+
+
+def split_options(given: Mapping[str, Any]) -> tuple[Settings, dict[str, Any]]:
+    """Settings, and the rest, which are for the models."""
+    own = {name: value for name, value in given.items() if name in Settings.model_fields}
+    return Settings.parse(own, "training"), {name: given[name] for name in given if name not in own}
+
+
+def merged(config: str | os.PathLike[str] | None, options: Mapping[str, Any]) -> dict[str, Any]:
+    """A TOML file's options under the given ones. `a.b = 1` and `a = {b = 1}` are the same."""
+    result = {} if config is None else _read_toml(Path(config))
+    for name, value in options.items():
+        table, dot, key = name.partition(".")
+        value = {key: value} if dot else value
+        if value is not None:
+            both_tables = isinstance(value, dict) and isinstance(result.get(table), dict)
+            result[table] = result[table] | value if both_tables else value
+    return result
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise AdcastError(f"cannot read {path}: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
+        raise AdcastError(f"{path} is not valid TOML: {error}") from error

@@ -1,0 +1,87 @@
+"""The model file: safetensors, with a JSON manifest and a checksum in its metadata."""
+
+import json
+import mmap
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+import xxhash
+
+from adcast.core.arrays import Array
+from adcast.core.errors import AdcastError
+from adcast.core.files import replacing
+from adcast.core.saved import flatten, rebuild
+
+FORMAT_VERSION = 1
+_MARK = b'"adcast_format"'
+_LARGEST_HEADER = 100_000_000  # safetensors' own limit
+_KINDS = {"F": "f", "I": "i", "U": "u"}
+
+
+def write(value: Any, path: Path) -> None:
+    arrays: list[Array] = []
+    manifest = json.dumps(flatten(value, arrays), separators=(",", ":"))
+    metadata = {"adcast_format": str(FORMAT_VERSION), "manifest": manifest, "checksum": _checksum(manifest, arrays)}
+    with replacing(path) as draft:
+        draft.touch()
+        mode = draft.stat().st_mode
+        try:
+            safetensors.numpy.save_file({str(index): array for index, array in enumerate(arrays)}, draft, metadata)
+        except safetensors.SafetensorError as error:
+            raise OSError(str(error)) from error
+        draft.chmod(mode)  # safetensors leaves a file that only its owner can read
+
+
+def read(path: Path) -> tuple[Any, str]:
+    """The saved object, and its checksum. Arrays are mapped from the file, and copied only if written to."""
+    try:
+        with path.open("rb") as file:
+            header = _header(file)
+            if _MARK not in header:
+                raise AdcastError(f"{path} is not an adcast model")
+            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+    except OSError as error:
+        raise AdcastError(f"cannot read the model {path}: {error.strerror}") from error
+    try:
+        entries = json.loads(header)
+        metadata = entries.pop("__metadata__")
+        newer = int(metadata["adcast_format"]) > FORMAT_VERSION
+        arrays = [] if newer else [_array(mapped, 8 + len(header), entries[str(i)]) for i in range(len(entries))]
+        whole = _checksum(metadata["manifest"], arrays) == metadata["checksum"]
+    except (ValueError, KeyError, TypeError, IndexError, OverflowError):
+        newer = whole = False
+    if newer:
+        raise AdcastError(f"{path} was saved by a newer adcast; upgrade to open it")
+    if not whole:
+        raise AdcastError(f"{path} is damaged: it does not match its checksum")
+    return rebuild(json.loads(metadata["manifest"]), arrays), metadata["checksum"]
+
+
+def is_model(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return _MARK in _header(file)
+
+
+def _header(file: Any) -> bytes:
+    length = int.from_bytes(file.read(8), "little")
+    return file.read(length) if length <= _LARGEST_HEADER else b""
+
+
+def _array(mapped: mmap.mmap, start: int, entry: dict[str, Any]) -> Array:
+    name = entry["dtype"]
+    dtype = np.dtype(bool if name == "BOOL" else f"<{_KINDS[name[0]]}{int(name[1:]) // 8}")
+    first, last = entry["data_offsets"]
+    return np.frombuffer(mapped, dtype, (last - first) // dtype.itemsize, start + first).reshape(entry["shape"])
+
+
+def _checksum(manifest: str, arrays: list[Array]) -> str:
+    digest = xxhash.xxh3_64(manifest.encode())
+    for array in arrays:
+        digest.update(f"{array.dtype.name}{array.shape}".encode())
+        digest.update(array.reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Made-up logs whose truth is known."""
