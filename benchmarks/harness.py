@@ -1,0 +1,73 @@
+"""What the benchmarks share: the data, the peers' environment, and tables."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import polars as pl
+
+import adcast
+
+HERE = Path(__file__).parent
+DATA = Path(os.environ.get("ADCAST_DATA", HERE.parent.parent / "shared" / "data"))
+SCRATCH = Path(os.environ.get("ADCAST_SCRATCH", Path(tempfile.gettempdir(), "adcast-benchmarks")))
+PEERS_PYTHON = os.environ.get("ADCAST_PEERS_PYTHON", sys.executable)
+
+CLICK_SETS = {
+    "criteo": {"format": "criteo"},
+    "avazu": {"label": "click", "time": "hour"},
+    "flights": {"label": "dep_delayed_15min"},
+    "amazon": {"label": "ACTION"},
+    "adult": {"label": "over_50k"},
+}
+
+
+def click_files(name: str) -> tuple[Path, Path]:
+    return tuple(next((DATA / "click" / name).glob(f"{part}.*")) for part in ("train", "test"))
+
+
+def simulated(rows: int, **options: object) -> dict[str, Path]:
+    """A simulated log, kept between runs."""
+    folder = SCRATCH / "-".join(str(part).replace(",", "+") for part in (rows, *options.values()))
+    if not (folder / "truth.csv").exists():
+        adcast.simulate_click(folder, rows, **options)
+    return {path.stem: path for path in folder.iterdir() if path.stem in ("train", "test", "truth")}
+
+
+def peer(script: str, **arguments: object) -> dict:
+    """Run `peers/<script>.py` in the peers' environment. Its last line of output is its result."""
+    command = [PEERS_PYTHON, HERE / "peers" / f"{script}.py", json.dumps(arguments, default=str)]
+    done = subprocess.run(command, capture_output=True, text=True, env={"USER": "adcast", **os.environ}, check=False)
+    if done.returncode:
+        raise RuntimeError(f"{script} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def timed(function, *arguments, **options) -> tuple[float, object]:
+    started = time.perf_counter()
+    result = function(*arguments, **options)
+    return time.perf_counter() - started, result
+
+
+def command_seconds(*arguments: object) -> float:
+    command = [Path(sys.executable).with_name("adcast"), *map(str, arguments)]
+    return timed(subprocess.run, command, check=True, capture_output=True)[0]
+
+
+def processor() -> str:
+    info = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
+    fields = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in info.splitlines())}
+    vectors = [name for name in ("avx2", "avx512f", "avx512_bf16") if name in fields.get("flags", "").split()]
+    name = f"{fields.get('model name', platform.processor())} (family {fields.get('cpu family', '?')})"
+    return f"{name}, {os.cpu_count()} cores, {' '.join(vectors)}"
+
+
+def report(title: str, rows: list[dict]) -> None:
+    style = {"tbl_formatting": "MARKDOWN", "tbl_hide_column_data_types": True, "tbl_hide_dataframe_shape": True}
+    with pl.Config(**style, tbl_rows=-1, tbl_cols=-1, tbl_width_chars=300, fmt_str_lengths=80, float_precision=4):
+        print(f"\n{title}\n{processor()}\n\n{pl.DataFrame(rows, infer_schema_length=None)}", flush=True)

@@ -1,0 +1,38 @@
+import os
+from pathlib import Path
+
+# Workers share the cores, and spinning OpenMP threads would starve each other.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from adcast.cli.main import main
+
+settings.register_profile(
+    "quick", max_examples=60, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def shared_data():
+    folder = Path(os.environ.get("ADCAST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the public data sets are absent; point ADCAST_DATA at them")
+    return folder
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Run the command in a scratch folder, and return its stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        with pytest.raises(SystemExit) as stopped:
+            main([word for argument in arguments for word in str(argument).split(" ")])
+        out, err = capsys.readouterr()
+        assert (stopped.value.code or 0) == status, err
+        return out, err
+
+    return run

@@ -1,0 +1,127 @@
+"""One value means one thing, whether it comes in a file, a frame or a dict."""
+
+import math
+from datetime import UTC, date, datetime
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from adcast.core.key_table import ABSENT, KeyTable
+from adcast.core.keys import MISSING, canonical, combine, key_of
+from adcast.data.cells.categories import keys_of
+from adcast.data.cells.leftovers import BadCell
+from adcast.data.cells.lists import items_of, lists_of
+from adcast.data.cells.numbers import number_of, numbers_of
+from adcast.data.cells.times import instant_of, instants_of, unit_of
+
+awkward_text = st.text("0123456789.,-+eE Tta:é\u0301\u00a0", max_size=9) | st.sampled_from(["True", "FALSE", "NA"])
+columns = st.one_of(
+    st.lists(st.none() | values, min_size=1, max_size=8)
+    for values in (
+        awkward_text,
+        st.text(max_size=5),
+        st.integers(-(2**63), 2**63 - 1),
+        st.floats(),
+        st.booleans(),
+        st.dates(),
+    )
+)
+
+
+@given(columns)
+def test_a_column_has_the_keys_of_its_values(values):
+    assert keys_of(pl.Series(values)).tolist() == [key_of(value) for value in values]
+
+
+@given(columns)
+def test_keys_survive_being_written_by_polars_or_python(values):
+    for texts in (
+        pl.Series(values).cast(pl.String),
+        pl.Series([None if v is None else str(v) for v in values], dtype=pl.String),
+    ):
+        for value, key in zip(values, keys_of(texts).tolist(), strict=True):
+            assert key == key_of(value) or (isinstance(value, float) and math.isnan(value))
+
+
+@given(awkward_text)
+def test_canonical_text_is_a_fixed_point(text):
+    assert canonical(canonical(text)) == canonical(text)
+
+
+def test_one_id_in_three_spellings_and_long_ids_apart():
+    assert key_of(576) == key_of("576") == key_of(576.0) == key_of(" 576.0") == key_of(np.int32(576))
+    ids = [16777216, 16777217, 1234567890123456789, 1234567890123456788, None, "007", "7"]
+    assert len(set(map(key_of, ids))) == len(ids)
+    assert key_of("NA") != MISSING
+
+
+def test_keys_and_crosses_never_change():
+    a = key_of("a")
+    assert a == 0xE6C632B61E964E1F  # XXH3 of "a", from its published test vectors
+    pairs = np.array([[a, MISSING], [MISSING, a], [a, a]], np.uint64)
+    assert len(set(combine(pairs, np.array([[0, 1]]), np.zeros(1, np.uint64)).flat)) == 3
+
+
+@given(st.lists(st.lists(st.integers(0, 2**64 - 1) | st.integers(0, 40), max_size=50), max_size=4))
+def test_a_key_table_is_a_dict(batches):
+    table, oracle = KeyTable(), {}
+    for batch in batches:
+        keys = np.array(batch, np.uint64)
+        assert table.find(keys).tolist() == [oracle.get(key, ABSENT) for key in batch]
+        assert table.add(keys).tolist() == [oracle.setdefault(key, len(oracle)) for key in batch]
+    assert table.keys().tolist() == list(oracle)
+
+
+@given(awkward_text, st.sampled_from([".", ",", None]))
+def test_a_column_has_the_numbers_of_its_values(text, decimal):
+    try:
+        expected = number_of(text, decimal)
+    except BadCell:
+        with pytest.raises(BadCell):
+            numbers_of(pl.Series([text]), decimal)
+    else:
+        np.testing.assert_equal(numbers_of(pl.Series([text]), decimal)[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "decimal", "number"),
+    [
+        ("1,5", ".", 1.5),
+        ("1.234,5", None, 1234.5),
+        ("1,234.5", ",", 1234.5),
+        ("1,234", ",", 1.234),
+        ("1,234", ".", 1234),
+        ("N/A", ".", math.nan),
+    ],
+)
+def test_written_numbers(text, decimal, number):
+    np.testing.assert_equal(number_of(text, decimal), number)
+
+
+@given(st.text("ab |,[]'é", max_size=10), st.sampled_from(["|", ",", " ", "|;,", ""]))
+def test_a_column_has_the_lists_of_its_values(text, separators):
+    in_column = lists_of(pl.Series([text]), separators)[0].to_list()
+    assert list(map(canonical, in_column)) == list(map(canonical, items_of(text, separators)))
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        *("2026-03-14 15:00:00", "2026-03-14T15:00:00Z", "2026-03-14T16:00:00+01:00", "14/03/2026 15:00"),
+        *("3/14/2026 3:00 PM", "14.03.2026 15:00", "26031415", 1773500400, 1773500400000, "46095.625"),
+        datetime(2026, 3, 14, 15),
+    ],
+)
+def test_spellings_of_one_instant(written):
+    cells, expected = pl.Series([written]), datetime(2026, 3, 14, 15, tzinfo=UTC).timestamp()
+    unit = unit_of(cells)
+    assert instants_of(cells, unit, None, "UTC")[0] == instant_of(written, unit, None, "UTC") == expected
+
+
+def test_zones_and_ambiguous_dates():
+    assert instant_of(date(2026, 1, 1), None, None, "Asia/Tokyo") == instant_of("2025-12-31T15:00Z", None, None, "UTC")
+    with pytest.raises(BadCell, match="day_first"):
+        instant_of("01/02/2026", None, None, "UTC")

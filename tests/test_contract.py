@@ -1,0 +1,119 @@
+"""What every model must do. A model is covered by being in the registry."""
+
+import functools
+import json
+import random
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import TAGS, click_log, train
+from sklearn.metrics import roc_auc_score
+
+import adcast
+from adcast.models.registry import MODELS
+
+pytestmark = pytest.mark.parametrize("name", [*MODELS, "blend"])
+TEST = click_log(1500, seed=1)
+ROW = {"ad": "a3", "site_id": 571, "price": 1.5, "tags": "cars|pets", "noise": "n1"}
+
+
+def fit(name, data, **options):
+    return train(data, name, **({"members": "fm,lightgbm"} if name == "blend" else {}) | options)
+
+
+@functools.cache
+def fitted(name):
+    return fit(name, click_log())
+
+
+def test_comes_near_the_truth_and_is_calibrated(name):
+    metrics = fitted(name).evaluate(TEST)
+    assert metrics["auc"] > roc_auc_score(TEST["click"], TEST["truth"]) - 0.04
+    assert metrics["calibration"] == pytest.approx(1, abs=0.12)
+
+
+def test_regression_keeps_the_labels_unit(name):
+    model = fit(name, click_log(1000).with_columns(click=5000 + 300 * pl.col("truth")), objective="regression")
+    assert model.evaluate(TEST.with_columns(click=5000 + 300 * pl.col("truth")))["r2"] > 0.8
+
+
+def test_file_frame_and_dicts_agree(name, tmp_path):
+    model, rows = fitted(name), TEST.head(200)
+    rows.write_csv(tmp_path / "rows.csv")
+    as_text = json.loads(rows.cast(pl.String).write_json())
+    scores = model.predict(rows)
+    for same in (tmp_path / "rows.csv", rows.to_pandas(), rows.to_dicts(), as_text):
+        np.testing.assert_allclose(model.predict(same), scores, atol=1e-5)
+    np.testing.assert_allclose([model.predict(row) for row in rows.head(10).to_dicts()], scores[:10], atol=1e-5)
+
+
+def test_columns_bind_by_name(name):
+    model = fitted(name)
+    np.testing.assert_array_equal(model.predict(TEST.select(*TEST.columns[::-1], extra=1)), model.predict(TEST))
+    for lacking in (TEST.drop("price"), TEST.drop("price").row(0, named=True)):
+        with pytest.raises(adcast.AdcastError, match="no column 'price'"):
+            model.predict(lacking)
+
+
+def test_unseen_and_missing_values_score_like_an_average_one(name):
+    model = fitted(name)
+    known = model.predict([ROW | {"ad": f"a{ad}"} for ad in range(12)])
+    for ad in ("never seen", None):
+        assert known.min() < model.predict(ROW | {"ad": ad}) < known.max()
+    half_new = TEST.with_columns(ad=pl.when(pl.int_range(pl.len()) % 2 == 0).then("ad").otherwise(pl.lit("z")))
+    assert model.evaluate(half_new)["unseen"]["ad"] == 0.5
+
+
+def test_lists_of_any_length_do_not_touch_their_neighbours(name):
+    rows = [ROW | {"tags": tags} for tags in ("sport shoes", None, "|".join(TAGS + [f"t{i}" for i in range(34)]))]
+    scores = fitted(name).predict(rows)
+    np.testing.assert_allclose(scores, [fitted(name).predict(row) for row in rows], atol=1e-5)
+    assert scores[0] > scores[1]
+
+
+def test_extreme_numbers_give_finite_scores(name):
+    scores = fitted(name).predict([ROW | {"price": price} for price in (0, -1e300, 1e300, "inf", None)])
+    assert ((scores >= 0) & (scores <= 1)).all()
+
+
+def test_a_saved_model_scores_the_same_and_requests_leave_it_unchanged(name, tmp_path):
+    fitted(name).save(tmp_path / "first")
+    loaded = adcast.load(tmp_path / "first")
+    np.testing.assert_array_equal(loaded.predict(TEST), fitted(name).predict(TEST))
+    loaded.predict([ROW | {"ad": f"new {number}"} for number in range(10_000)])
+    loaded.save(tmp_path / "second")
+    assert (tmp_path / "second").stat().st_size == (tmp_path / "first").stat().st_size
+    np.testing.assert_array_equal(adcast.load(tmp_path / "second").predict(TEST), loaded.predict(TEST))
+
+
+def test_a_seed_repeats_and_global_random_state_is_untouched(name):
+    import torch
+
+    def states():
+        return random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+
+    before, data = states(), click_log(257)
+    first = fit(name, data, seed=3).predict(TEST)
+    assert not np.array_equal(fit(name, data, seed=4).predict(TEST), first)
+    np.testing.assert_array_equal(fit(name, data, seed=3).predict(TEST), first)
+    assert states() == before
+
+
+def test_row_weights_count(name):
+    data = click_log(1000).with_columns(weight=1 + 4 * pl.col("click"))
+    weighted_rate = (data["click"] * data["weight"]).sum() / data["weight"].sum()
+    scores = fit(name, data, weight="weight").predict(data)
+    assert np.average(scores, weights=data["weight"]) == pytest.approx(weighted_rate, abs=0.06)
+
+
+def test_sampled_negatives_leave_scores_calibrated(name):
+    data = click_log(15_000, shift=-5.3)
+    scores = fit(name, data, negatives=0.1).predict(click_log(3000, seed=5))
+    assert data["click"].mean() == pytest.approx(0.02, abs=0.005)
+    assert scores.mean() == pytest.approx(data["click"].mean(), rel=0.25)
+
+
+def test_an_unknown_option_is_an_error(name):
+    with pytest.raises(adcast.AdcastError, match="no option 'learning_rat'; did you mean 'learning_rate'"):
+        fit(name, TEST, learning_rat=0.1)

@@ -1,0 +1,65 @@
+import numpy as np
+import polars as pl
+import pytest
+from helpers import click_log, read, train
+
+import adcast
+
+ROWS = 400
+random = np.random.default_rng(0)
+LOG = click_log(ROWS).drop("truth")
+
+
+def drawn(*values):
+    return [values[index] for index in random.integers(len(values), size=ROWS)]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "kind", "dropped"),
+    [
+        ("country", drawn("NA", "FR", "US"), "category", None),
+        ("city", drawn("New York", "San Jose", "Paris", "Rio de Janeiro"), "category", None),
+        ("bid", drawn("1.5", "NA", "2", "null"), "number", None),
+        ("age", drawn(*range(18, 70)), "both", None),
+        ("campaign_id", drawn(*range(50)), "category", None),
+        ("zip", drawn("01234", "98765"), "category", None),
+        ("keywords", drawn("1 2 3", "2", "3 4", "1 4 5 2"), "list", None),
+        ("topics", drawn('["a", "b"]', "[]", '["c"]'), "list", None),
+        ("born", drawn("1990-01-05", "1985-11-23"), "time", None),
+        ("version", ["v2"] * ROWS, "category", "constant"),
+        ("note", [None] * ROWS, "category", "empty"),
+        ("request", [f"r{row}" for row in range(ROWS)], "category", "row id"),
+        ("n", list(range(ROWS)), "both", "row id"),
+        ("user", [f"u{row % 380}" for row in range(ROWS)], "category", None),
+        ("income", random.permutation(10**6)[:ROWS], "number", None),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_kinds_are_inferred(name, values, kind, dropped):
+    schema = read(LOG.with_columns(pl.Series(name, values)), label="click").schema
+    assert (schema[name].kind, schema[name].dropped, schema.time) == (kind, dropped, None)
+
+
+def test_the_user_overrides_inference():
+    columns = adcast.inspect(LOG, label="click", type={"site_id": "number"}, ignore="noise")["columns"]
+    found = {column["name"]: (column["type"], column["dropped"]) for column in columns}
+    assert found["site_id"] == ("number", None)
+    assert found["noise"][1] == "ignored"
+    assert train(LOG, ignore=["noise"]).predict(LOG.drop("noise")).shape == (ROWS,)
+
+
+@pytest.mark.parametrize("leak", [pl.col("click") * pl.col("price"), pl.when(click=1).then("ad")])
+def test_a_column_that_gives_the_label_away_is_named(leak):
+    with pytest.warns(adcast.AdcastWarning, match="'paid' alone gives the label away"):
+        train(LOG.with_columns(paid=leak))
+
+
+def test_list_weights_affect_scores_and_must_match():
+    weighted = LOG.with_columns(tags=pl.col("tags").str.split("|")).with_columns(
+        tags_weights=pl.col("tags").list.eval(pl.element().str.len_chars() / 10)
+    )
+    model, row = train(weighted), weighted.row(0, named=True) | {"tags": ["sport shoes", "pets"]}
+    assert model.predict(row | {"tags_weights": [2, 0.1]}) > model.predict(row | {"tags_weights": [0.1, 2]})
+    for unequal in (row | {"tags_weights": [1.0]}, pl.DataFrame([row | {"tags_weights": [1.0]}])):
+        with pytest.raises(adcast.AdcastError, match="1 weights for a list of 2"):
+            model.predict(unequal)

@@ -1,0 +1,72 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+import safetensors
+from helpers import click_log, train
+
+import adcast
+from adcast.core.files import replacing
+
+LOG = click_log(500)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    train(LOG, "ffm").save(tmp_path / "m")
+    return tmp_path / "m"
+
+
+def test_the_file_is_plain_safetensors(saved):
+    with safetensors.safe_open(saved, "numpy") as file:
+        assert json.loads(file.metadata()["manifest"])["class"] == "pipeline"
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda data: data[:-100], "is damaged"),
+        (lambda data: data[:-3000] + bytes([data[-3000] ^ 1]) + data[-2999:], "is damaged"),
+        (lambda data: data.replace(b"price", b"prize"), "is damaged"),
+        (lambda data: data.replace(b'"adcast_format":"1"', b'"adcast_format":"9"'), "newer adcast"),
+        (lambda data: b"", "not an adcast model"),
+        (lambda data: b"ad,click\n" * 9, "not an adcast model"),
+    ],
+)
+def test_a_file_that_cannot_be_trusted_is_refused(saved, change, message):
+    saved.write_bytes(change(saved.read_bytes()))
+    with pytest.raises(adcast.AdcastError, match=message):
+        adcast.load(saved)
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(saved):
+    before = saved.read_bytes()
+    with pytest.raises(adcast.AdcastError, match="No space"), replacing(saved) as draft:
+        draft.write_text("half")
+        raise OSError(28, "No space left on device")
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def score_in_a_new_process(saved, **environment):
+    row = LOG.row(0, named=True)
+    code = f"import adcast, sys; print(adcast.load({str(saved)!r}).predict({row!r})); assert 'torch' not in sys.modules"
+    done = subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert float(done.stdout.splitlines()[-1]) == pytest.approx(adcast.load(saved).predict(LOG)[0], abs=1e-6)
+    return done.stdout
+
+
+def test_a_new_process_compiles_nothing_again(saved):
+    score_in_a_new_process(saved)
+    cache_log = score_in_a_new_process(saved, NUMBA_DEBUG_CACHE="1")
+    assert "data loaded" in cache_log
+    assert "data saved" not in cache_log
+
+
+def test_scoring_needs_no_writable_folder(saved):
+    # Root may write anywhere, so Numba is told to consider only a folder that cannot be made.
+    nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": f"{saved}/cache"}
+    assert "[cache]" not in score_in_a_new_process(saved, HOME=f"{saved}/home", NUMBA_DEBUG_CACHE="1", **nowhere)
