@@ -16,7 +16,7 @@ import adcast
 from adcast.core import threads
 from adcast.metrics.scores import log_loss
 from adcast.models.base import Task
-from adcast.models.registry import MODELS
+from adcast.models.registry import model_class
 
 ROWS = int(sys.argv[1]) if len(sys.argv) > 1 else 1_000_000
 EPOCHS = 3
@@ -46,7 +46,11 @@ def peer_loss() -> float:
 
 
 def ours(name: str, count: int) -> tuple[float, float]:
-    task, model = Task(batches["train"], None, view.space), MODELS[name](MODELS[name].options_type(epochs=EPOCHS))
+    options = {"epochs": EPOCHS} | ({} if name == "lr" else {"dim": 4})
+    task, model = (
+        Task(batches["train"], None, view.space),
+        model_class(name)(model_class(name).options_type(**options)),
+    )
     with threads.limit(count):
         model.fit(task)
         loss = task.loss(model.predict(batches["test"]), batches["test"])

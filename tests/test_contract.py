@@ -11,9 +11,9 @@ from helpers import TAGS, click_log, train
 from sklearn.metrics import roc_auc_score
 
 import adcast
-from adcast.models.registry import MODELS
+from adcast.models.registry import MODEL_NAMES
 
-pytestmark = pytest.mark.parametrize("name", [*MODELS, "blend"])
+pytestmark = pytest.mark.parametrize("name", [*MODEL_NAMES, "blend"])
 TEST = click_log(1500, seed=1)
 ROW = {"ad": "a3", "site_id": 571, "price": 1.5, "tags": "cars|pets", "noise": "n1"}
 

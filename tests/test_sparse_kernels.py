@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Batch, Space
 from adcast.models.base import Task
-from adcast.models.registry import MODELS
+from adcast.models.registry import model_class
 from adcast.models.sparse.terms import Terms
 
 IDS_PER_FIELD = 6
@@ -38,7 +38,7 @@ def random_task(seed, singles, bags, objective="binary", rows=4):
 
 
 def started(name, task, **options):
-    model = MODELS[name](MODELS[name].options_type(**options))
+    model = model_class(name)(model_class(name).options_type(**options))
     model.allocate(task)
     model.bias = 0.3
     model.weights[:] = np.random.default_rng(0).normal(0, 0.3, len(model.weights))

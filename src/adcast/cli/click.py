@@ -46,6 +46,7 @@ def train(
     time_limit: flags.TimeLimit = None,
     seed: flags.Seed = None,
     threads: flags.Threads = None,
+    device: flags.Device = None,
 ) -> None:
     """Train a model, and save it as one file."""
     options = flags.options_of(locals(), "data", "output")

@@ -37,6 +37,7 @@ Set = Annotated[list[str] | None, _text("--set", "KEY=VALUE", "Any option, such 
 TimeLimit = Annotated[float | None, _text("--time-limit", "S", "Stop early to finish in this many seconds.")]
 Seed = Annotated[int | None, _text("--seed", "N", "Seeds every random choice.")]
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="By default, one for each core.")]
+Device = Annotated[str | None, _text("--device", "NAME", "Where networks train: cpu (the default) or cuda.")]
 Keep = Annotated[list[str] | None, _text("--keep", "COL", "Copy this column to the output.")]
 
 

@@ -15,7 +15,7 @@ from adcast.data.join import joins_of
 from adcast.data.source import Data, Source
 from adcast.features.base import Feature
 from adcast.features.clock import Clock
-from adcast.models.registry import MODELS
+from adcast.models.registry import model_class
 from adcast.pipeline.checks import check_learnable, warn_of_giveaways
 from adcast.pipeline.fitting import Fitting
 from adcast.pipeline.holdout import Holdout
@@ -44,7 +44,7 @@ def train(
         times = tuple(n for n in schema.inputs.numbers if schema[n].kind == "time" and schema[n].unit != STEPS)
         features: list[Feature] = [Clock(times, settings.timezone)] if times else []
         columns = schema.inputs + sum((step.adds for step in features), Layout())
-        plan = Plan(features, [Candidate(name, MODELS[name], chosen[name], columns) for name in names])
+        plan = Plan(features, [Candidate(name, model_class(name), chosen[name], columns) for name in names])
         deadline = started + (settings.time_limit or math.inf)
         pipeline = Fitting(dataset, Holdout.of(dataset, valid, settings), plan, settings, deadline).run()
     pipeline.record.seconds = time.monotonic() - started

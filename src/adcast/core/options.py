@@ -10,7 +10,9 @@ from adcast.core.saved import saved
 
 
 def _several(value: Any) -> Any:
-    return value.split(",") if isinstance(value, str) else [value] if isinstance(value, int) else value
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return [value] if isinstance(value, int) else value
 
 
 # One value, a list, or text with commas.
@@ -71,7 +73,7 @@ class IdEncoding(Options):
 class DenseEncoding(Options):
     """How rows become a matrix, for trees."""
 
-    max_categories: int = Field(255, ge=0, le=100_000)
+    max_categories: int = Field(64, ge=0, le=100_000)
     """A column's most frequent values get a code each, and the rest share one."""
     max_tokens: int = Field(1000, ge=0)
     """A list's most frequent values get a sparse column each."""

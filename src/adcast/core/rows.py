@@ -148,6 +148,9 @@ class Space:
     value_names: tuple[str, ...] = ()
     category_count: int = 0  # the first values are small category codes, and the rest are amounts
     token_count: int = 0
+    crosses: tuple[str, ...] = ()  # these three name fields
+    user_side: tuple[str, ...] = ()
+    ad_side: tuple[str, ...] = ()
 
     @property
     def fields(self) -> tuple[str, ...]:

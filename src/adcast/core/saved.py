@@ -5,6 +5,7 @@ the file format.
 """
 
 import dataclasses
+import importlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ C = TypeVar("C", bound=type)
 
 _classes: dict[str, type] = {}
 _tags: dict[type, str] = {}
+_homes: dict[str, str] = {}
 
 
 def saved(tag: str) -> Callable[[C], C]:
@@ -28,6 +30,23 @@ def saved(tag: str) -> Callable[[C], C]:
         return cls
 
     return register
+
+
+def saved_in(module: str, *tags: str) -> None:
+    """Say which module defines these tags, so that it is imported only if one is wanted."""
+    _homes.update(dict.fromkeys(tags, module))
+
+
+def is_tag(tag: str) -> bool:
+    return tag in _classes or tag in _homes
+
+
+def class_tagged(tag: str) -> Any:
+    if tag in _homes:
+        importlib.import_module(_homes[tag])
+    if tag not in _classes:
+        raise AdcastError(f"the model holds a part named {tag!r}; import the code that defines it, then load")
+    return _classes[tag]
 
 
 def flatten(value: Any, arrays: list[Array]) -> Any:
@@ -64,7 +83,5 @@ def rebuild(data: Any, arrays: list[Array]) -> Any:
         case {"dict": items}:
             return {key: rebuild(item, arrays) for key, item in items}
         case {"class": tag, "fields": fields}:
-            if tag not in _classes:
-                raise AdcastError(f"the model holds a part named {tag!r}; import the code that defines it, then load")
-            return _classes[tag](**{name: rebuild(item, arrays) for name, item in fields.items()})
+            return class_tagged(tag)(**{name: rebuild(item, arrays) for name, item in fields.items()})
     return data

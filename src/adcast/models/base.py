@@ -14,7 +14,7 @@ from adcast.core.arrays import Floats, Indices
 from adcast.core.options import Options
 from adcast.core.rows import CHUNK_ROWS, Batch, Space
 from adcast.core.schema import Objective
-from adcast.metrics.scores import mean_loss
+from adcast.metrics.scores import logit, mean, mean_loss
 
 _RUN_ROWS = 128
 
@@ -51,6 +51,13 @@ class Task:
         """The objective's weighted mean, on raw scores."""
         return mean_loss(self.objective, scores, batch.label, batch.weight, self.quantile)
 
+    def best_constant(self) -> float:
+        """The raw score that does best with no knowledge of the row."""
+        label, weight = self.train.label, self.train.weight
+        if self.objective == "quantile":
+            return float(np.quantile(label, self.quantile, weights=weight, method="inverted_cdf"))
+        return float(logit(mean(label, weight))) if self.objective == "binary" else mean(label, weight)
+
     @property
     def out_of_time(self) -> bool:
         return time.monotonic() > self.deadline
@@ -65,6 +72,7 @@ class Model(ABC):
 
     options: Any
     history: list[dict[str, float]] = field(default_factory=list)  # an entry for each epoch
+    choices: list[str] = field(default_factory=list)  # what it decided for the user, in words
 
     @abstractmethod
     def fit(self, task: Task) -> None: ...

@@ -1,9 +1,22 @@
-"""Every model, by name. None of these imports loads PyTorch or LightGBM."""
+"""Every model, by name. A module is imported when its model is first wanted, so PyTorch often never is."""
 
+from adcast.core.saved import class_tagged, saved_in
 from adcast.models.base import Model
-from adcast.models.sparse.ffm import FFM
-from adcast.models.sparse.fm import FM
-from adcast.models.sparse.lr import LR
-from adcast.models.trees.lightgbm import LightGBM
 
-MODELS: dict[str, type[Model]] = {"lr": LR, "fm": FM, "ffm": FFM, "lightgbm": LightGBM}
+_NETWORKS = "mlp fnn pnn wide-deep deepfm afm dcn dcnv2 xdeepfm finalmlp finalnet"
+_HOMES = {
+    "lr": "sparse.lr",
+    "fm": "sparse.fm",
+    "ffm": "sparse.ffm",
+    "lightgbm": "trees.lightgbm",
+    **{name: f"neural.networks.{name.replace('-', '_')}" for name in _NETWORKS.split()},
+}
+for _name, _home in _HOMES.items():
+    saved_in(f"adcast.models.{_home}", _name, f"{_name}.options")
+
+MODEL_NAMES = list(_HOMES)  # users' own networks are appended
+
+
+def model_class(name: str) -> type[Model]:
+    """A model's name is also its tag in saved files."""
+    return class_tagged(name)

@@ -63,6 +63,7 @@ class Fitting:
                     scorer.views.append(fit.view)
                 place = [view is fit.view for view in scorer.views].index(True)
                 scorer.members.append(Member(fit.candidate.name, fit.model, place, share / len(folds)))
+        record.choices += dict.fromkeys(choice for member in scorer.members for choice in member.model.choices)
         return Pipeline(self.data.schema, self.settings.format, self.data.sides, scorer, record)
 
     @cached_property

@@ -11,7 +11,7 @@ from typing import Any, overload
 import numpy as np
 import polars as pl
 
-import adcast.models.registry  # noqa: F401  (a file can hold only classes that have been imported)
+import adcast.models.registry  # noqa: F401  (it says where the saved models are defined)
 from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError, note, quoted, suggestion, warn
 from adcast.core.progress import progress

@@ -10,7 +10,7 @@ from adcast.core.rows import Layout
 from adcast.core.schema import Objective
 from adcast.features.base import Feature
 from adcast.models.base import Model
-from adcast.models.registry import MODELS
+from adcast.models.registry import MODEL_NAMES, model_class
 from adcast.pipeline.settings import Settings
 
 
@@ -30,12 +30,11 @@ class Plan:
 
 
 def model_named(name: str, objective: Objective) -> type[Model]:
-    if name not in MODELS:
-        raise AdcastError(f"there is no model {quoted(name)}; {suggestion(name, ['blend', *MODELS])}")
-    if objective not in MODELS[name].objectives:
-        able = ", ".join(other for other, kind in MODELS.items() if objective in kind.objectives)
-        raise AdcastError(f"{name} has no {objective} objective; use one of {able}")
-    return MODELS[name]
+    if name not in MODEL_NAMES:
+        raise AdcastError(f"there is no model {quoted(name)}; {suggestion(name, ['blend', *MODEL_NAMES])}")
+    if objective not in model_class(name).objectives:
+        raise AdcastError(f"{name} has no {objective} objective; lightgbm and the networks do")
+    return model_class(name)
 
 
 def options_for(names: Sequence[str], given: Mapping[str, Any], objective: Objective) -> dict[str, Options]:

@@ -15,6 +15,7 @@ from adcast.core.saved import saved
 from adcast.core.schema import Schema
 from adcast.core.stream import Stream
 from adcast.data.dataset import Dataset
+from adcast.data.sides import user_and_ad_columns
 from adcast.features.views.view import View
 from adcast.metrics.scores import mean
 from adcast.models.base import Model, Task
@@ -76,7 +77,9 @@ class Workbench:
         view, train, valid = self._encoded(candidate)
         watched = self._watched(valid) if valid is not None and self.early_stopping else None
         model = candidate.kind(candidate.options)
-        model.fit(Task(train, watched, view.space, target.objective, target.quantile, seed, deadline))
+        user_side, ad_side = user_and_ad_columns(self.schema)
+        space = replace(view.space, user_side=user_side, ad_side=ad_side)
+        model.fit(Task(train, watched, space, target.objective, target.quantile, seed, deadline))
         scores = np.empty(0, np.float32) if valid is None else np.concatenate([*map(model.predict, valid.chunks())])
         return Fitted(candidate, model, view, scores, time.monotonic() - started)
 

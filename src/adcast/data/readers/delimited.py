@@ -69,7 +69,7 @@ def read_rows(path: Path, separator: str, names: list[str], skipped: int) -> Ite
                 f"{path}, line {row.number}: {row.actual_columns} cells where there should be "
                 f"{row.expected_columns}: {quoted(row.text)}"
             ) from None
-        if "Empty CSV file" not in str(error):
+        if not str(error).startswith(("Empty CSV file", "Could not skip initial")):  # a header and no rows
             raise
 
 

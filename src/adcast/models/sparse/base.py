@@ -12,7 +12,7 @@ from adcast.core.arrays import Floats, Indices
 from adcast.core.options import IdEncoding, Options
 from adcast.core.progress import progress
 from adcast.core.rows import CHUNK_ROWS, Batch
-from adcast.metrics.scores import logit, losses, mean
+from adcast.metrics.scores import losses, mean
 from adcast.models.base import Model, Task
 from adcast.models.sparse.terms import Step, Terms
 from adcast.models.stopping import Stopping, best_entry
@@ -27,7 +27,8 @@ class SparseOptions(IdEncoding):
     """The most passes over the rows: by default 100 with early stopping, and 3 without."""
     patience: int = Field(2, ge=1)
     """Stop after this many epochs with no gain."""
-    learning_rate: float = Field(0.2, gt=0)
+    learning_rate: float = Field(0.15, gt=0)
+    """AdaGrad's eta."""
     l2: float = Field(2e-5, ge=0)
     """The penalty on an id's weights, at each row that has the id."""
     normalize: bool = True
@@ -57,8 +58,7 @@ class SparseModel(Model):
 
     def fit(self, task: Task) -> None:
         self.allocate(task)
-        prior = mean(task.train.label, task.train.weight)
-        self.bias = float(logit(prior)) if task.objective == "binary" else prior
+        self.bias = task.best_constant()
         stopping = Stopping(task, self.history)
         best: dict[str, Floats] = {}
         epochs = self.options.epochs or (_EPOCHS_WITHOUT if task.valid is None else _EPOCHS_WITH_STOPPING)

@@ -17,7 +17,7 @@ from adcast.models.sparse.terms import Step
 class FactorOptions(SparseOptions):
     dim: int = Field(4, ge=1, le=1024)
     """The width of an embedding."""
-    factor_rate: float = Field(1.0, gt=0)
+    factor_rate: float = Field(2.5, gt=0)
     """The factors' learning rate, as a multiple of learning_rate."""
     init_scale: float = Field(0.1, gt=0)
     """The length of an embedding at the start."""

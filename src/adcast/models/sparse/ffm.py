@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 
 from adcast.core.arrays import Floats, Ids, Indices
 from adcast.core.kernel import inlined, kernel
@@ -23,7 +24,7 @@ _FIELD_BYTES, _VECTOR_BYTES = 16, 32
 
 @saved("ffm.options")
 class FFMOptions(FactorOptions):
-    pass
+    factor_rate: float = Field(12.0, gt=0)  # each of its factors meets one other field, where FM's meet all
 
 
 @saved("ffm")

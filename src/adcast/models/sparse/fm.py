@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic import Field
 
 from adcast.core.arrays import Floats, Indices
 from adcast.core.kernel import kernel
@@ -14,7 +15,7 @@ from adcast.models.sparse.terms import F, Step, Terms, buffers, gather, linear_s
 
 @saved("fm.options")
 class FMOptions(FactorOptions):
-    pass
+    dim: int = Field(16, ge=1, le=1024)
 
 
 @saved("fm")

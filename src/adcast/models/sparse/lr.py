@@ -18,7 +18,7 @@ from adcast.models.sparse.terms import F, Step, Terms, buffers, gather, linear_s
 @saved("lr.options")
 class LROptions(SparseOptions):
     optimizer: Literal["adagrad", "ftrl"] = "adagrad"
-    learning_rate: float = Field(0.5, gt=0)
+    learning_rate: float = Field(0.3, gt=0)
     """AdaGrad's eta, or FTRL's alpha."""
     l1: float = Field(0.0, ge=0)
     """FTRL only: a weight stays zero until its summed gradient passes this."""

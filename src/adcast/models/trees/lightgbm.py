@@ -32,10 +32,10 @@ class LightGBMOptions(DenseEncoding):
     patience: int = Field(60, ge=1)
     """Stop after this many trees with no gain."""
     learning_rate: float = Field(0.05, gt=0)
-    leaves: int = Field(31, ge=2, le=131_072)
+    leaves: int = Field(24, ge=2, le=131_072)
     min_leaf: int = Field(20, ge=1)
     """The fewest rows in a leaf."""
-    feature_fraction: float = Field(0.6, gt=0, le=1)
+    feature_fraction: float = Field(0.4, gt=0, le=1)
     row_fraction: float = Field(1.0, gt=0, le=1)
     l2: float = Field(10.0, ge=0)
     category_smoothing: float = Field(50.0, ge=0)

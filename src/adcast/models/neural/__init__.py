@@ -1,0 +1,1 @@
+"""Networks over field embeddings, and their one trainer."""

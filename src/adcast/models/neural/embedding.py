@@ -1,0 +1,68 @@
+"""The one embedding layer: a vector for each field, whether it holds an id, a list or a number."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from adcast.core.ragged import Ragged
+from adcast.core.rows import Batch, Space
+from adcast.models.neural.options import NetworkOptions
+from adcast.models.neural.table import Table
+
+
+class Embedding(nn.Module):
+    """A Batch to (rows, fields, dim), for all fields or for those named."""
+
+    def __init__(
+        self, space: Space, options: NetworkOptions, dim: int | None = None, names: Sequence[str] | None = None
+    ) -> None:
+        super().__init__()
+        self.whole, self.dim = names is None, dim or options.dim
+        self.id_places, self.bag_places = (
+            np.flatnonzero([names is None or name in names for name in fields])
+            for fields in (space.id_fields, space.bag_fields)
+        )
+        self.fields = len(self.id_places) + len(self.bag_places)
+        self.width = self.fields * self.dim
+        self.table = Table(space.size, self.dim)
+        self.list_count = int((self.bag_places < space.list_count).sum())
+        attends = options.pooling == "attention" and self.list_count and self.dim > 1
+        self.attention = (
+            nn.Sequential(nn.Linear(self.dim, 16), nn.Tanh(), nn.Linear(16, self.list_count)) if attends else None
+        )
+
+    def forward(self, batch: Batch) -> Tensor:
+        ids = batch.ids if self.whole else batch.ids[:, self.id_places]
+        bags = batch.bags if self.whole else batch.bags.select(self.bag_places)
+        rows, places = self.table(np.concatenate((ids.ravel(), bags.values)))
+        vectors = rows.index_select(0, places[: ids.size]).view(*ids.shape, self.dim)
+        if not bags.width:
+            return vectors
+        pooled = self._pooled(rows.index_select(0, places[ids.size :]), bags)
+        return torch.cat((vectors, pooled.view(len(ids), bags.width, self.dim)), dim=1)
+
+    def _pooled(self, vectors: Tensor, bags: Ragged) -> Tensor:
+        cells, weights = (torch.from_numpy(part).to(vectors.device) for part in (bags.cells, bags.weights))
+
+        def summed(values: Tensor) -> Tensor:
+            return values.new_zeros(len(bags.offsets) - 1, *values.shape[1:]).index_add(0, cells, values)
+
+        if self.attention:
+            field = cells % bags.width
+            scores = self.attention(vectors).gather(1, field.clamp(max=self.list_count - 1)[:, None])[:, 0]
+            attended = weights * scores.float().clamp(-30, 30).exp()
+            attended = attended / summed(attended.abs())[cells].clamp(min=1e-30)
+            weights = torch.where(field < self.list_count, attended, weights)
+        return summed(vectors * weights[:, None])
+
+
+class Linear(Embedding):
+    """The sum of one weight for each id."""
+
+    def __init__(self, space: Space, options: NetworkOptions) -> None:
+        super().__init__(space, options, dim=1)
+
+    def forward(self, batch: Batch) -> Tensor:
+        return super().forward(batch).sum(dim=(1, 2))

@@ -1,0 +1,41 @@
+"""Devices, precision, and PyTorch's global state."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from adcast.core import threads
+from adcast.core.errors import AdcastError
+from adcast.models.neural.options import NetworkOptions
+
+_GLOBAL_STATE = threading.RLock()
+
+
+def uses_bfloat16(options: NetworkOptions) -> bool:
+    if options.precision != "auto":
+        return options.precision == "bfloat16"
+    if options.device != "cpu":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+@contextmanager
+def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
+    """PyTorch's random state and thread count belong to the process, so they are borrowed and put back."""
+    gpus = [] if device == "cpu" else [torch.device(device).index or 0]
+    if gpus and gpus[0] >= torch.cuda.device_count():
+        raise AdcastError(
+            f"there is no device {device}: PyTorch {torch.__version__} sees {torch.cuda.device_count()} GPUs"
+        )
+    with _GLOBAL_STATE, torch.random.fork_rng(gpus):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu].manual_seed(seed)
+        before = torch.get_num_threads()
+        torch.set_num_threads(threads.count())
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)

@@ -1,0 +1,112 @@
+"""A network as a Model, and how an architecture gets its name."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, TypeVar
+
+import torch
+from torch import nn
+
+from adcast.core import memory
+from adcast.core.arrays import Array, Floats
+from adcast.core.errors import AdcastError
+from adcast.core.options import Options
+from adcast.core.rows import Batch, Space
+from adcast.core.saved import is_tag, saved
+from adcast.models.base import Model, Task
+from adcast.models.neural.embedding import Embedding
+from adcast.models.neural.hardware import seeded
+from adcast.models.neural.options import NetworkOptions
+from adcast.models.neural.table import Table
+from adcast.models.neural.trainer import Trainer, scores_of
+from adcast.models.registry import MODEL_NAMES, model_class
+from adcast.models.stopping import best_entry
+
+Architecture = TypeVar("Architecture", bound=type[nn.Module])
+
+
+@dataclass
+class Network(Model):
+    architecture: ClassVar[Callable[[Space, Any], nn.Module]]
+    objectives = ("binary", "regression", "quantile")
+
+    space: Space = field(default_factory=Space)
+    bias: float = 0.0
+    arrays: dict[str, Array] = field(default_factory=dict)
+
+    def fit(self, task: Task) -> None:
+        self.options = self.options.suited_to(len(task.train))
+        self.space, self.bias = task.space, task.best_constant()
+        with seeded(task.seed, self.options.device):
+            trainer = Trainer(self.started(task), self.options, task, self.bias)
+            trainer.fit(self.history)
+        self.keep(trainer)
+
+    def started(self, task: Task) -> nn.Module:
+        network = type(self).architecture(self.space, self.options)
+        self.choices += getattr(network, "choices", [])
+        tables = [module for module in network.modules() if isinstance(module, Table)]
+        copies = 1 if task.valid is None else 3  # the best epoch, and the next best while it replaces that
+        needed = copies * sum(table.weight.nbytes + 3 * table.moments.nbytes for table in tables)
+        memory.require(needed, f"a network of {self.space.size:,} ids", "lower dim or max_ids, or raise min_count")
+        for table in tables:
+            table.reset(self.options.init_scale)
+        if self.options.start_from:
+            factors = torch.from_numpy(self._factors(task))
+            for module in network.modules():
+                if isinstance(module, Embedding) and module.dim == self.options.dim:
+                    module.table.weight.copy_(factors)
+                    module.table.moments.fill_((self.options.l2 * factors.square().mean().sqrt()) ** 2)
+        return network
+
+    def keep(self, trainer: Trainer) -> None:
+        self.arrays = {name: tensor.cpu().numpy() for name, tensor in trainer.network.state_dict().items()}
+
+    def _factors(self, task: Task) -> Floats:
+        kind: Any = model_class(self.options.start_from)
+        model = kind(kind.options_type(dim=self.options.dim))
+        model.fit(task)
+        return model.embeddings()
+
+    @cached_property
+    def network(self) -> nn.Module:
+        with seeded(0):
+            network = type(self).architecture(self.space, self.options)
+        network.load_state_dict({name: torch.from_numpy(array) for name, array in self.arrays.items()}, assign=True)
+        return network.eval()
+
+    def predict(self, batch: Batch) -> Floats:
+        return scores_of(self.network, batch, self.bias)
+
+    def settled(self) -> Options:
+        best = int(best_entry(self.history)["epoch"])
+        lowered = [
+            a["epoch"] for a, b in itertools.pairwise(self.history[:best]) if b["learning_rate"] < a["learning_rate"]
+        ]
+        # Training went back to its best epoch before it lowered the rate, so the epochs between do not count.
+        kept = [int(best_entry(self.history[: int(epoch)])["epoch"]) for epoch in lowered]
+        return self.options.but(epochs=best - int(sum(lowered)) + sum(kept), decay_after=kept)
+
+
+def network(name: str, options: type[NetworkOptions] = NetworkOptions) -> Callable[[Architecture], Architecture]:
+    """Make a module, built as `Module(space, options)`, into the model called `name`."""
+
+    def register(architecture: Architecture) -> Architecture:
+        ours = architecture.__module__.startswith("adcast.")
+        if not ours and (name in ("auto", "blend") or is_tag(name)) and name not in _users_names:
+            raise AdcastError(f"the name {name!r} is taken")
+        own_options = saved(f"{name}.options")(type(options.__name__, (options,), {"__module__": options.__module__}))
+        saved(name)(
+            type(architecture.__name__, (Network,), {"architecture": architecture, "options_type": own_options})
+        )
+        if name not in MODEL_NAMES:
+            MODEL_NAMES.append(name)
+            _users_names.add(name)
+        return architecture
+
+    return register
+
+
+_users_names: set[str] = set()  # may be defined again, as in a notebook

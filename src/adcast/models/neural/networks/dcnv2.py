@@ -1,0 +1,20 @@
+"""DCN with full matrices: x' = x + x0 * (W x + b) (Wang et al., 2021)."""
+
+from torch import Tensor, nn
+
+from adcast.models.neural.model import network
+from adcast.models.neural.networks.dcn import DCN, DCNOptions
+
+
+class MatrixCross(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.map = nn.Linear(width, width)
+
+    def forward(self, x: Tensor, first: Tensor) -> Tensor:
+        return x + first * self.map(x)
+
+
+@network("dcnv2", DCNOptions)
+class DCNv2(DCN):
+    layer = MatrixCross

@@ -1,0 +1,111 @@
+"""Two MLPs, each behind a gate of its own, joined by bilinear heads (Mao et al., 2023).
+
+logit = b + w1 . o1 + w2 . o2 + sum over heads j of o1j^T Wj o2j, where os = MLPs(gate_s * e).
+"""
+
+from typing import Self
+
+import numpy as np
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor, nn
+
+from adcast.core.errors import AdcastError, quoted, suggestion
+from adcast.core.options import Names, Sizes
+from adcast.core.rows import Batch, Space
+from adcast.core.schema import find_name
+from adcast.models.neural.embedding import Embedding
+from adcast.models.neural.layers import MLP, Logit
+from adcast.models.neural.model import network
+from adcast.models.neural.options import NetworkOptions
+
+
+class FinalMLPOptions(NetworkOptions):
+    hidden2: Sizes = Field((256,), min_length=1, max_length=32)
+    """The second MLP's layers. `hidden` is the first's."""
+    dropout2: float = Field(0.2, ge=0, lt=1)
+    """The second MLP's dropout."""
+    context: Names | None = None
+    """The columns that steer the first gate. By default, those of the user."""
+    context2: Names | None = None
+    """The columns that steer the second gate. By default, those of the ad."""
+    gate_width: int = Field(64, ge=1, le=65_536)
+    """The hidden layer of each gate."""
+    heads: int | None = Field(None, ge=1)
+    """It must divide both MLPs' last widths. By default, the largest number up to 16 that does."""
+
+    @model_validator(mode="after")
+    def _heads_divide(self) -> Self:
+        if self.hidden[-1] % (self.heads or 1) or self.hidden2[-1] % (self.heads or 1):
+            raise ValueError(f"heads ({self.heads}) must divide both {self.hidden[-1]} and {self.hidden2[-1]}")
+        return self
+
+
+class Gate(nn.Module):
+    """2 sigmoid(MLP(context)). With no context, it is one learned vector."""
+
+    def __init__(self, space: Space, options: FinalMLPOptions, names: list[str], width: int) -> None:
+        super().__init__()
+        self.context = Embedding(space, options, names=names) if names else None
+        if self.context:
+            hidden = options.gate_width
+            self.mlp = nn.Sequential(nn.Linear(self.context.width, hidden), nn.ReLU(), nn.Linear(hidden, width))
+        else:
+            self.constant = nn.Parameter(torch.zeros(width))
+
+    def forward(self, batch: Batch) -> Tensor:
+        if not self.context:
+            return 2 * self.constant.sigmoid()
+        if self.context.fields > 1 or len(self.context.bag_places):
+            return 2 * self.mlp(self.context(batch).flatten(1)).sigmoid()
+        # One column has few values in a batch, so the gate is computed once for each.
+        _, firsts, back = np.unique(batch.ids[:, self.context.id_places[0]], return_index=True, return_inverse=True)
+        gates = 2 * self.mlp(self.context(batch.take(firsts)).flatten(1)).float().sigmoid()
+        return gates.index_select(0, torch.from_numpy(back).to(gates.device))
+
+
+class Fusion(nn.Module):
+    def __init__(self, first: int, second: int, heads: int) -> None:
+        super().__init__()
+        self.first, self.second = Logit(first), Logit(second)
+        self.heads = nn.Parameter(torch.randn(heads, first // heads, second // heads) * 0.01)
+
+    def forward(self, first: Tensor, second: Tensor) -> Tensor:
+        bilinear = ((first @ self._blocks()) * second).sum(dim=1, dtype=torch.float32)
+        return self.first(first) + self.second(second) + bilinear
+
+    def _blocks(self) -> Tensor:
+        """The heads on the diagonal of one matrix: a single large product is faster than many small ones."""
+        count, rows, columns = self.heads.shape
+        diagonal = torch.eye(count, device=self.heads.device)[:, None, :, None]
+        return (self.heads[:, :, None, :] * diagonal).view(count * rows, count * columns)
+
+
+@network("finalmlp", FinalMLPOptions)
+class FinalMLP(nn.Module):
+    def __init__(self, space: Space, options: FinalMLPOptions) -> None:
+        super().__init__()
+        self.embedding = Embedding(space, options)
+        width = self.embedding.width
+        contexts = _named(options.context, space, space.user_side), _named(options.context2, space, space.ad_side)
+        self.choices = [
+            "finalmlp's gates read " + " and ".join(f"({', '.join(names) or 'nothing'})" for names in contexts)
+        ]
+        self.gates = nn.ModuleList(Gate(space, options, names, width) for names in contexts)
+        second = options.but(hidden=options.hidden2, dropout=options.dropout2)
+        self.streams = nn.ModuleList((MLP(width, options), MLP(width, second)))
+        widths = options.hidden[-1], options.hidden2[-1]
+        heads = options.heads or max(count for count in range(1, 17) if not np.gcd(*widths) % count)
+        self.fusion = Fusion(*widths, heads)
+
+    def forward(self, batch: Batch) -> Tensor:
+        flat = self.embedding(batch).flatten(1)
+        return self.fusion(*(stream(gate(batch) * flat) for gate, stream in zip(self.gates, self.streams, strict=True)))
+
+
+def _named(given: tuple[str, ...] | None, space: Space, default: tuple[str, ...]) -> list[str]:
+    fields = dict.fromkeys(space.fields)
+    for name in given or ():
+        if find_name(name, fields) is None:
+            raise AdcastError(f"a gate cannot read {quoted(name)}; {suggestion(name, fields)}")
+    return [found for name in (default if given is None else given) if (found := find_name(name, fields))]

@@ -1,0 +1,50 @@
+"""logit = linear + CIN(E) + MLP(e) (Lian et al., 2018)."""
+
+import itertools
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from adcast.core.options import Sizes
+from adcast.core.rows import Batch, Space
+from adcast.models.neural.embedding import Embedding, Linear
+from adcast.models.neural.layers import Deep, Logit
+from adcast.models.neural.model import network
+from adcast.models.neural.options import NetworkOptions
+
+
+class XDeepFMOptions(NetworkOptions):
+    maps: Sizes = Field((16, 16), min_length=1, max_length=32)
+    """The feature maps in each layer of the CIN."""
+
+
+class CIN(nn.Module):
+    """X'[h] = sum over i, j of W[h, i, j] (E[i] * X[j]). It returns every layer's maps, summed over dim."""
+
+    def __init__(self, fields: int, maps: tuple[int, ...]) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(
+            nn.Linear(fields * a, b, bias=False) for a, b in itertools.pairwise((fields, *maps))
+        )
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        x = first = vectors.mT.contiguous()  # (rows, dim, fields)
+        pooled = []
+        for layer in self.layers:
+            x = layer((first[..., None] * x[..., None, :]).flatten(2))
+            pooled.append(x.sum(dim=1))
+        return torch.cat(pooled, dim=1)
+
+
+@network("xdeepfm", XDeepFMOptions)
+class XDeepFM(nn.Module):
+    def __init__(self, space: Space, options: XDeepFMOptions) -> None:
+        super().__init__()
+        self.linear, self.embedding = Linear(space, options), Embedding(space, options)
+        self.cin, self.logit = CIN(self.embedding.fields, options.maps), Logit(sum(options.maps))
+        self.deep = Deep(self.embedding.width, options)
+
+    def forward(self, batch: Batch) -> Tensor:
+        vectors = self.embedding(batch)
+        return self.linear(batch) + self.logit(self.cin(vectors)) + self.deep(vectors)

@@ -1,0 +1,142 @@
+"""The one trainer: Adam for layers, sparse steps for tables, learning-rate decay, and the best epoch kept."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from adcast.core.arrays import Floats
+from adcast.core.progress import progress
+from adcast.core.rows import Batch
+from adcast.models.base import Task
+from adcast.models.neural.hardware import uses_bfloat16
+from adcast.models.neural.options import NetworkOptions
+from adcast.models.neural.table import Pace, Table
+from adcast.models.stopping import Stopping
+
+Loss = Callable[..., Tensor]
+
+_EPOCHS_WITH_STOPPING, _EPOCHS_WITHOUT = 100, 2
+_LONGEST_GRADIENT = 10.0
+_SCORING_ROWS = 2048
+
+
+def scores_of(network: nn.Module, batch: Batch, bias: float) -> Floats:
+    """In float32, from a network in evaluation mode."""
+    if not len(batch):
+        return np.empty(0, np.float32)
+    with torch.inference_mode():
+        parts = [batch] if len(batch) <= _SCORING_ROWS else batch.chunks(_SCORING_ROWS)
+        return np.concatenate([network(part).cpu().numpy() for part in parts]) + np.float32(bias)
+
+
+class Trainer:
+    """A network maps a Batch to raw scores, less `bias`.
+
+    One with a loss of its own defines `loss(batch, task_loss, epoch)`, where `task_loss` takes its scores.
+    """
+
+    def __init__(self, network: nn.Module, options: NetworkOptions, task: Task, bias: float) -> None:
+        self.device = torch.device(options.device)
+        self.network, self.options, self.task, self.bias = network.to(self.device), options, task, bias
+        self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        self.adam = torch.optim.Adam([{"params": self.parameters}], options.learning_rate, fused=True)
+        self.tables = [module for module in network.modules() if isinstance(module, Table)]
+        self.pace = Pace(options.learning_rate, options.l2 or 0.0)
+        self.bfloat16 = uses_bfloat16(options)
+
+    def fit(self, history: list[dict[str, float]]) -> None:
+        options, task, stopping = self.options, self.task, Stopping(self.task, history)
+        best, lowered, waited = None, False, 0
+        for epoch in range(
+            1, (options.epochs or (_EPOCHS_WITHOUT if task.valid is None else _EPOCHS_WITH_STOPPING)) + 1
+        ):
+            with progress(f"epoch {epoch}", len(task.train)) as advance:
+                loss = self.learn(self.batches(epoch, advance), epoch)
+            scores = None if task.valid is None else scores_of(self.network, task.valid, self.bias)
+            if stopping.record(epoch, loss, scores):
+                best, waited = (None if task.valid is None else self._snapshot()), 0
+            else:
+                waited += 1
+            history[-1]["learning_rate"] = self.pace.rate
+            if task.out_of_time or (lowered and waited):
+                break
+            if waited >= options.patience and best is not None:
+                lowered, waited = True, 0
+                self._restore(best)
+                self.pace.rate *= options.decay
+            elif epoch in options.decay_after:
+                self.pace.rate *= options.decay
+        if stopping.since_best and best is not None:
+            self._restore(best)
+
+    def batches(self, epoch: int, advance: Callable[[int], None] = lambda rows: None) -> Iterator[Batch]:
+        for chunk in self.task.shuffled(epoch):
+            rows = chunk()
+            for part in np.array_split(rows, max(1, round(len(rows) / (self.options.batch_size or len(rows))))):
+                yield self.task.train.take(part)
+                advance(len(part))
+                if self.task.out_of_time:
+                    return
+
+    def learn(self, batches: Iterable[Batch], epoch: int = 1) -> float:
+        """Take a step on each batch, and return the mean loss. The network is left ready to score."""
+        self.network.train()
+        self.adam.param_groups[0]["lr"] = self.pace.rate
+        for table in self.tables:
+            table.begin(self.pace)
+        losses = [self._step(batch, epoch) for batch in batches]
+        for table in self.tables:
+            table.settle()
+        self.network.eval()
+        return float(torch.stack(losses).mean())
+
+    def _step(self, batch: Batch, epoch: int) -> Tensor:
+        if len(batch) == 1:  # batch norm has no spread to go by
+            for module in self.network.modules():
+                module.training &= not isinstance(module, nn.BatchNorm1d)
+        network: Any = self.network
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+            task_loss = self._task_loss(batch)
+            loss: Tensor = (
+                network.loss(batch, task_loss, epoch) if hasattr(network, "loss") else task_loss(network(batch))
+            )
+        self.adam.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(self.parameters, _LONGEST_GRADIENT, foreach=True)
+        self.adam.step()
+        self.pace.steps += 1
+        for table in self.tables:
+            table.step()
+        return loss.detach()
+
+    def _task_loss(self, batch: Batch) -> Loss:
+        label, weight = (torch.from_numpy(part).to(self.device) for part in (batch.label, batch.weight))
+        objective, quantile = self.task.objective, self.task.quantile
+
+        def loss(scores: Tensor, teacher: Tensor | None = None) -> Tensor:
+            """Against the labels, or against a teacher's scores."""
+            scores = scores.float() + self.bias
+            if objective == "binary":
+                target = label if teacher is None else (teacher + self.bias).sigmoid()
+                return nn.functional.binary_cross_entropy_with_logits(scores, target, weight)
+            if teacher is not None:
+                return ((teacher + self.bias - scores).square() * weight).mean()
+            error = label - scores
+            each = (
+                error.square() if objective == "regression" else torch.maximum(quantile * error, (quantile - 1) * error)
+            )
+            return (each * weight).mean()
+
+        return loss
+
+    def _snapshot(self) -> Any:
+        return copy.deepcopy((self.network.state_dict(), self.adam.state_dict(), self.pace.steps))
+
+    def _restore(self, snapshot: Any) -> None:
+        self.network.load_state_dict(snapshot[0])
+        self.adam.load_state_dict(copy.deepcopy(snapshot[1]))
+        self.pace.steps = snapshot[2]
