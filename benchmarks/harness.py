@@ -9,9 +9,11 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 import adcast
+from adcast.simulate.world import zipf
 
 HERE = Path(__file__).parent
 DATA = Path(os.environ.get("ADCAST_DATA", HERE.parent.parent / "shared" / "data"))
@@ -71,3 +73,23 @@ def report(title: str, rows: list[dict]) -> None:
     style = {"tbl_formatting": "MARKDOWN", "tbl_hide_column_data_types": True, "tbl_hide_dataframe_shape": True}
     with pl.Config(**style, tbl_rows=-1, tbl_cols=-1, tbl_width_chars=300, fmt_str_lengths=80, float_precision=4):
         print(f"\n{title}\n{processor()}\n\n{pl.DataFrame(rows, infer_schema_length=None)}", flush=True)
+
+
+def frappe_like(rows: int = 288_000, seed: int = 0) -> pl.DataFrame:
+    """App use in context, made as Frappe was: each used (context, app) beside two apps drawn at random."""
+    random = np.random.default_rng(seed)
+    users, apps, used = 950, 4000, rows // 3
+    user = zipf(random, users, used, 0.8)
+    sizes = {"daytime": 7, "weekday": 7, "homework": 3, "weather": 9}
+    context = {name: random.integers(size, size=used) for name, size in sizes.items()}
+    city = zipf(random, 230, users)[user]
+    context |= {"user": user, "weekend": context["weekday"] // 5, "city": city, "country": city % 80}
+    # A user has a few apps, from those popular in one of twenty tastes, and a favourite for each time of day.
+    owned = (zipf(random, apps, 40 * users).reshape(users, 40) * 7 + random.integers(20, size=(users, 1)) * 13) % apps
+    app = owned[user, (zipf(random, 40, used) + context["daytime"] // 3) % 40]
+    shown = np.concatenate(
+        (np.where(random.random(used) < 0.05, zipf(random, apps, used), app), random.integers(apps, size=2 * used))
+    )
+    columns = {name: np.tile(values, 3) for name, values in context.items()} | {"item": shown, "cost": shown % 11 == 0}
+    frame = pl.DataFrame(columns).with_columns(pl.format("v{}", name).alias(name) for name in columns)
+    return frame.with_columns(label=np.arange(3 * used) < used).sample(fraction=1, shuffle=True, seed=seed)

@@ -23,7 +23,9 @@ path = simulated(1_000_000, layout="criteo")["train"]
 pipeline = adcast.train(path, format="criteo", model="lr", epochs=1, early_stopping=False, min_count=10)
 view = pipeline.scorer.views[0]
 task = Task(pipeline.read(path).rows.map(view.encode).spool(), None, view.space)
-columns = {name: np.unique(ids, return_inverse=True)[1] for name, ids in zip(view.space.fields, task.train.ids.T, strict=True)}
+columns = {
+    name: np.unique(ids, return_inverse=True)[1] for name, ids in zip(view.space.fields, task.train.ids.T, strict=True)
+}
 np.savez(SCRATCH / "ids.npz", label=task.train.label, **columns)
 sizes = {name: int(ids.max()) + 1 for name, ids in columns.items()}
 

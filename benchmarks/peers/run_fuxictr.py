@@ -15,7 +15,9 @@ from model_zoo.LongCTR.FinalMLP.FinalMLP import FeatureSelection, InteractionAgg
 
 job = json.loads(sys.argv[1])
 options, features = job["options"], FeatureMap("simulated", "")
-features.features.update({name: {"type": "categorical", "source": "", "vocab_size": size} for name, size in job["sizes"].items()})
+features.features.update(
+    {name: {"type": "categorical", "source": "", "vocab_size": size} for name, size in job["sizes"].items()}
+)
 features.labels, features.num_fields = ["label"], len(job["sizes"])
 features.set_column_index()
 dim, width = options["dim"], options["dim"] * features.num_fields
@@ -28,12 +30,16 @@ def mlp(suffix: str, output: int | None = None) -> MLP_Block:
 
 class Peer(BaseModel):
     def __init__(self) -> None:
-        super().__init__(features, embedding_regularizer=options["l2"], verbose=0, model_root=tempfile.gettempdir(), metrics=[])
+        super().__init__(
+            features, embedding_regularizer=options["l2"], verbose=0, model_root=tempfile.gettempdir(), metrics=[]
+        )
         self.embedding = FeatureEmbedding(features, dim)
         if options["model"] == "deepfm":
             self.fm, self.first = FactorizationMachine(features), mlp("", 1)
         else:
-            self.gates = FeatureSelection(features, width, dim, [options["gate_width"]], options["context"], options["context2"])
+            self.gates = FeatureSelection(
+                features, width, dim, [options["gate_width"]], options["context"], options["context2"]
+            )
             self.first, self.second = mlp(""), mlp("2")
             self.fusion = InteractionAggregation(options["hidden"][-1], options["hidden2"][-1], 1, options["heads"])
         self.compile("adam", "binary_crossentropy", options["learning_rate"])
