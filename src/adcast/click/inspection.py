@@ -9,10 +9,10 @@ import numpy as np
 from adcast.core.keys import MISSING
 from adcast.core.rows import Rows
 from adcast.core.schema import Column, Schema
+from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
 from adcast.data.join import joins_of
 from adcast.data.source import Data, Source
-from adcast.features.views.view import sample_of
 from adcast.metrics.scores import mean
 from adcast.pipeline.checks import warn_of_giveaways
 from adcast.pipeline.pipeline import Pipeline, load

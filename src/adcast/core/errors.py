@@ -1,9 +1,11 @@
 """What adcast tells its user: errors, warnings and notes."""
 
 import difflib
+import importlib
 import logging
 import warnings
 from collections.abc import Iterable
+from typing import Any
 
 
 class AdcastError(ValueError):
@@ -20,6 +22,13 @@ def warn(message: str) -> None:
 
 def note(message: str) -> None:
     logging.getLogger("adcast").info(message)
+
+
+def import_extra(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError:
+        raise AdcastError(f"this needs {module}; install it with: pip install 'adcast[{extra}]'") from None
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

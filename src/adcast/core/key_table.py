@@ -48,11 +48,11 @@ class KeyTable:
         keys[used[:, 1] - np.uint64(1)] = used[:, 0]
         return keys
 
-    def padded(self, values: Array) -> Array:
-        """`values` with at least a row for each key. New rows are zeros."""
-        if len(values) >= self.size:
+    def padded(self, values: Array, spare: int = 0) -> Array:
+        """`values` with at least a row for each key, and `spare` more. New rows are zeros."""
+        if len(values) >= self.size + spare:
             return values
-        longer = np.zeros((max(self.size, len(values) * 3 // 2), *values.shape[1:]), values.dtype)
+        longer = np.zeros((max(self.size + spare, len(values) * 5 // 4), *values.shape[1:]), values.dtype)
         longer[: len(values)] = values
         return longer
 

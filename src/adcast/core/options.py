@@ -1,6 +1,8 @@
 """Typed options. Each has one name in TOML, `--set` and Python, and an unknown one is an error."""
 
+import re
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -15,6 +17,20 @@ def _several(value: Any) -> Any:
     return [value] if isinstance(value, int) else value
 
 
+def _seconds(value: Any) -> Any:
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, str) and (parts := re.fullmatch(r"\s*([\d.]+)\s*([a-z]+)\s*", value.lower())):
+        for unit, seconds in _SECONDS_IN.items():
+            if unit.startswith(parts[2].removesuffix("s") or "s"):
+                return float(parts[1]) * seconds if parts[2] != "ms" else float(parts[1]) / 1000
+        raise ValueError("write it as seconds, or as 30m, 6h, 1d or 2w")
+    return value
+
+
+_SECONDS_IN = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
+
+Duration = Annotated[float, BeforeValidator(_seconds), Field(ge=0)]
 # One value, a list, or text with commas.
 Names = Annotated[tuple[str, ...], BeforeValidator(_several)]
 Sizes = Annotated[tuple[Annotated[int, Field(ge=1, le=65_536)], ...], BeforeValidator(_several)]

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -31,6 +31,10 @@ class Layout:
     def __and__(self, other: "Layout") -> "Layout":
         pairs = (self.categories, other.categories), (self.numbers, other.numbers), (self.lists, other.lists)
         return Layout(*(tuple(name for name in ours if name in theirs) for ours, theirs in pairs))
+
+    def without(self, names: Collection[str]) -> "Layout":
+        parts = self.categories, self.numbers, self.lists
+        return Layout(*(tuple(name for name in part if name not in names) for part in parts))
 
     @property
     def names(self) -> list[str]:

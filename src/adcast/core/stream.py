@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 import mmap
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -12,11 +13,14 @@ import numpy as np
 
 from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError
+from adcast.core.keys import draws
 from adcast.core.ragged import Ragged
-from adcast.core.rows import Block
+from adcast.core.rows import Block, Rows
 
 B = TypeVar("B", bound=Block)
 Other = TypeVar("Other", bound=Block)
+
+_LARGEST_IN_MEMORY = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,22 @@ class Stream(Generic[B]):
                 spool.append(part)
         whole: dict[str, Any] = {name: spool.finish() for name, spool in spools.items()}
         return dataclasses.replace(first, **whole)
+
+
+def sample_of(rows: Stream[Rows], count: int | None = None, size: int = 100_000) -> Rows:
+    """About `size` of `count` rows, from all over the stream."""
+    share = size / max(sum(map(len, rows)) if count is None else count, 1)
+    return rows.where(lambda chunk: draws(chunk.index, -1) < share).spool()
+
+
+def scratch(shape: tuple[int, ...], dtype: Any) -> Array:
+    """An array to fill, which lies in a temporary file if it is large."""
+    if math.prod(shape) * np.dtype(dtype).itemsize <= _LARGEST_IN_MEMORY:
+        return np.empty(shape, dtype)
+    spool = _ArraySpool(np.empty((0, *shape[1:]), dtype))
+    for _ in range(shape[0]):  # written out, since a full disk under a memory map kills the process
+        spool.append(np.zeros((1, *shape[1:]), dtype))
+    return spool.finish()
 
 
 class _ArraySpool:

@@ -27,8 +27,8 @@ class Feature(ABC):
     """A saved dataclass that adds columns. It may read those that earlier features added."""
 
     @property
-    def pools_labels(self) -> bool:
-        """Whether a row's columns can depend on labels of any other row, so that it is fitted anew for each fold."""
+    def fold_bound(self) -> bool:
+        """Whether it must not learn from validation rows, as when it reads labels. It is then fitted for each fold."""
         return False
 
     @property
@@ -41,6 +41,10 @@ class Feature(ABC):
 
     def fit(self, rows: Stream[Rows]) -> Stream[Rows]:
         """Learn from the rows, and return them extended in a way that does not leak their labels."""
+        return self.update(rows)
+
+    def update(self, rows: Stream[Rows]) -> Stream[Rows]:
+        """As `fit`, for further rows. Most features stay as they are."""
         return rows.map(self.extend)
 
     def extend(self, rows: Rows, added: Added | None = None) -> Rows:
@@ -75,6 +79,11 @@ class Features:
     def fit(self, rows: Stream[Rows]) -> Stream[Rows]:
         for step in self.steps:
             rows = step.fit(rows)
+        return rows
+
+    def update(self, rows: Stream[Rows]) -> Stream[Rows]:
+        for step in self.steps:
+            rows = step.update(rows)
         return rows
 
     def extend(self, rows: Rows) -> Rows:

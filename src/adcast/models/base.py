@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from adcast.core.arrays import Floats, Indices
+from adcast.core.arrays import Floats, Ids, Indices
 from adcast.core.options import Options
 from adcast.core.rows import CHUNK_ROWS, Batch, Space
 from adcast.core.schema import Objective
@@ -69,6 +69,7 @@ class Model(ABC):
 
     options_type: ClassVar[type[Options]]
     objectives: ClassVar[tuple[Objective, ...]] = ("binary", "regression")
+    learns_online: ClassVar[bool] = False
 
     options: Any
     history: list[dict[str, float]] = field(default_factory=list)  # an entry for each epoch
@@ -80,6 +81,10 @@ class Model(ABC):
     @abstractmethod
     def predict(self, batch: Batch) -> Floats:
         """Log-odds, or the standardised label. It only reads, so threads may share a model."""
+
+    def update(self, task: Task, origins: Ids) -> None:
+        """One pass over new rows. Each id that is new starts as a copy of its entry in `origins`."""
+        raise NotImplementedError
 
     @abstractmethod
     def settled(self) -> Options:

@@ -9,6 +9,8 @@ _HOMES = {
     "fm": "sparse.fm",
     "ffm": "sparse.ffm",
     "lightgbm": "trees.lightgbm",
+    "xgboost": "trees.xgboost",
+    "deepgbm": "deepgbm.model",
     **{name: f"neural.networks.{name.replace('-', '_')}" for name in _NETWORKS.split()},
 }
 for _name, _home in _HOMES.items():

@@ -5,8 +5,8 @@ import numpy as np
 from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError, quoted, warn
 from adcast.core.rows import CHUNK_ROWS, Rows
+from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
-from adcast.features.views.view import sample_of
 from adcast.metrics.scores import auc
 
 _GIVES_AWAY = 0.99
@@ -57,7 +57,7 @@ def separations(data: Dataset) -> dict[str, float]:
 
 def _sample(data: Dataset) -> Rows:
     rows = data.rows.head(1) if data.labels[:CHUNK_ROWS].std() > 0.1 else data.rows
-    return sample_of(rows, sum(map(len, rows)), _SAMPLE_ROWS)
+    return sample_of(rows, size=_SAMPLE_ROWS)
 
 
 def _auc_of_rates(values: Array, labels: Array) -> float:

@@ -21,9 +21,10 @@ from adcast.pipeline.holdout import Holdout
 from adcast.pipeline.pipeline import Pipeline
 from adcast.pipeline.plan import Plan
 from adcast.pipeline.record import Record
+from adcast.pipeline.scaling import Scaling
 from adcast.pipeline.scorer import Member, Scorer
 from adcast.pipeline.settings import Settings
-from adcast.pipeline.workbench import Fitted, Scaling, Workbench
+from adcast.pipeline.workbench import Fitted, Workbench
 
 _MOST_ROWS_TO_REFIT = 1_000_000
 
@@ -68,12 +69,12 @@ class Fitting:
 
     @cached_property
     def scaling(self) -> Scaling:
-        return Scaling.of(self.data, self.settings.negatives)
+        return Scaling.of(self.data, self.plan.negatives)
 
     @cached_property
     def shared_features(self) -> tuple[Features, Stream[Rows]]:
         """Those that can learn from held-out rows too, without showing their labels to training."""
-        features = Features([step for step in self.plan.features if not step.pools_labels])
+        features = Features([step for step in self.plan.features if not step.fold_bound])
         return features, features.fit(self.data.rows.map(self.scaling.scaled))
 
     @cached_property
@@ -96,7 +97,7 @@ class Fitting:
         return Workbench(self.data.schema, train, valid, self.scaling, self.settings.early_stopping)
 
     def _label_features(self) -> Features:
-        return Features([copy.deepcopy(step) for step in self.plan.features if step.pools_labels])
+        return Features([copy.deepcopy(step) for step in self.plan.features if step.fold_bound])
 
     @property
     def _refits(self) -> bool:

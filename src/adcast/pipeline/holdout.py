@@ -6,6 +6,7 @@ import numpy as np
 
 from adcast.core.arrays import Array
 from adcast.core.errors import quoted, warn
+from adcast.core.rows import Rows
 from adcast.data.dataset import Dataset
 from adcast.data.splits import latest, random_folds
 from adcast.pipeline.settings import Settings
@@ -41,6 +42,21 @@ class Holdout:
             return cls(random_folds(labels, count, settings.seed), count, f"all rows, in {count} folds")
         held = random_folds(labels, round(1 / share), settings.seed) == 0
         return cls(held.astype(np.int16) - 1, 1, f"{held.sum():,} random rows")
+
+    def teaches(self, rows: Rows) -> Array:
+        """The rows on which features may be chosen. With several folds every row is held out once, so all are."""
+        return (self.folds[rows.index] < 0) | (self.count > 1)
+
+    def staleness(self, data: Dataset) -> float:
+        """How old the training rows are, on average, when a validation row is scored."""
+        if self.outside:
+            learned, scored = data.times, self.outside.times
+        elif self.by_time:
+            learned, scored = data.times[self.folds < 0], data.times[self.folds >= 0]
+        else:
+            return 0.0
+        gaps = scored - np.fmax.reduce(learned)
+        return float(gaps[gaps > 0].mean()) if (gaps > 0).any() else 0.0
 
 
 def _learnable(labels: Array, data: Dataset) -> bool:

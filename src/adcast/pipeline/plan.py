@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from adcast.core.errors import AdcastError, quoted, suggestion
-from adcast.core.options import Options
+from adcast.core.options import DenseEncoding, IdEncoding, Options
 from adcast.core.rows import Layout
+from adcast.core.saved import saved
 from adcast.core.schema import Objective
 from adcast.features.base import Feature
 from adcast.models.base import Model
@@ -14,24 +15,33 @@ from adcast.models.registry import MODEL_NAMES, model_class
 from adcast.pipeline.settings import Settings
 
 
+@saved("candidate")
 @dataclass
 class Candidate:
     name: str
-    kind: type[Model]
+    model: str
     options: Options
-    columns: Layout
+    id_columns: Layout  # for each view, if the model reads it
+    dense_columns: Layout
+
+    @property
+    def columns(self) -> set[str]:
+        views = (IdEncoding, self.id_columns), (DenseEncoding, self.dense_columns)
+        return {name for kind, layout in views if isinstance(self.options, kind) for name in layout.names}
 
 
+@saved("plan")
 @dataclass
 class Plan:
     features: list[Feature]  # not fitted yet
     candidates: list[Candidate]
     choices: list[str] = field(default_factory=list)
+    negatives: float | None = None
 
 
 def model_named(name: str, objective: Objective) -> type[Model]:
     if name not in MODEL_NAMES:
-        raise AdcastError(f"there is no model {quoted(name)}; {suggestion(name, ['blend', *MODEL_NAMES])}")
+        raise AdcastError(f"there is no model {quoted(name)}; {suggestion(name, ['auto', 'blend', *MODEL_NAMES])}")
     if objective not in model_class(name).objectives:
         raise AdcastError(f"{name} has no {objective} objective; lightgbm and the networks do")
     return model_class(name)
@@ -39,6 +49,8 @@ def model_named(name: str, objective: Objective) -> type[Model]:
 
 def options_for(names: Sequence[str], given: Mapping[str, Any], objective: Objective) -> dict[str, Options]:
     """Each model's options. A plain one goes to every model that has it, and `ffm.dim` to ffm alone."""
+    if not names:
+        raise AdcastError("a blend needs members, such as --set members=ffm,lightgbm")
     kinds = {name: model_named(name, objective).options_type for name in names}
     known = {option for kind in kinds.values() for option in kind.model_fields}
     for option, value in given.items():

@@ -9,12 +9,13 @@ from typing import Any
 from pydantic import Field
 
 from adcast.core.errors import AdcastError
-from adcast.core.options import Names
+from adcast.core.options import Duration, Names
 from adcast.data.declare import Declarations
+from adcast.pipeline.feature_options import FeatureOptions
 
 
-class Settings(Declarations):
-    model: str = "lightgbm"
+class Settings(FeatureOptions, Declarations):
+    model: str = "auto"
     """Which model to train."""
     members: Names = ()
     """The models of a blend."""
@@ -32,8 +33,10 @@ class Settings(Declarations):
     """Train again on all rows once the held-out ones have served. By default, up to a million rows."""
     negatives: float | None = Field(None, gt=0, le=1)
     """The share of negative rows to train on. Scores are corrected for it."""
-    time_limit: float | None = Field(None, gt=0)
+    time_limit: Duration | None = Field(None, gt=0)
     """Seconds. Training stops early to keep it."""
+    max_latency: Duration | None = Field(None, gt=0)
+    """For auto: the longest that scoring one row may take, such as `1ms`. Members are left out to keep it."""
     seed: int = Field(0, ge=0, lt=2**31 - 1000)
     """Seeds every random choice."""
     threads: int | None = Field(None, ge=1, le=1024)

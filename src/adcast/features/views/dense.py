@@ -35,9 +35,8 @@ class DenseView:
     @property
     def space(self) -> Space:
         categories = self.vocabulary.categories
-        lengths = tuple(f"length({name})" for name in self.vocabulary.lists)
         return Space(
-            value_names=categories + self.numbers + lengths,
+            value_names=categories + self.numbers,
             category_count=len(categories),
             token_count=int(self._token_columns.max(initial=-1)) + 1,
         )
@@ -48,7 +47,6 @@ class DenseView:
         tokens = _NO_TOKENS
         if self.vocabulary.lists:
             lists = self.vocabulary.list_ids(rows)
-            parts.append(lists.lengths)
             columns = self._token_columns[lists.values]
             tokens = Ragged(columns, lists.weights, lists.offsets[:: lists.width].copy(), 1).keep(columns >= 0)
         return np.concatenate(parts, axis=1, dtype=np.float32), tokens

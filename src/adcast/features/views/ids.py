@@ -47,13 +47,17 @@ class IdView:
             encoder = Memory.fit(values, options.bins, options.temperature)
         else:
             encoder = Bins.fit(values, options.bins, options.numbers if numbers else "quantile")
-        return cls(options, vocabulary, numbers, encoder)
+        return cls(options.but(min_count=min_count), vocabulary, numbers, encoder)
 
     @property
     def space(self) -> Space:
         binned, spread = (self.numbers, ()) if isinstance(self.encoder, Bins) else ((), self.numbers)
         categories, lists = self.vocabulary.categories, self.vocabulary.lists
         return Space(self.encoder.size + self.vocabulary.size, categories + binned, lists + spread, len(lists))
+
+    def grow(self, rows: Stream[Rows]) -> Ids:
+        fields = self.vocabulary.learn(rows, self.options.min_count or 2, self.options.max_ids)
+        return self.encoder.size + 2 * fields + 1
 
     def encode(self, rows: Rows) -> tuple[Ids, Ragged]:
         first, columns = self.encoder.size, places(self.numbers, rows.layout.numbers)

@@ -4,24 +4,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from adcast.core.keys import draws
+from adcast.core.arrays import Ids
 from adcast.core.options import DenseEncoding, IdEncoding
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Batch, Layout, Rows, Space
 from adcast.core.saved import saved
-from adcast.core.stream import Stream
+from adcast.core.stream import Stream, sample_of
 from adcast.features.views.blanking import Blanking
 from adcast.features.views.dense import DenseView
 from adcast.features.views.ids import IdView
 from adcast.features.views.vocabulary import Vocabulary
 
-_SAMPLE_ROWS = 100_000
 _NOTHING = Ragged.none(np.int32)
-
-
-def sample_of(rows: Stream[Rows], count: int, size: int = _SAMPLE_ROWS) -> Rows:
-    """About `size` of `count` rows, from all over the stream."""
-    return rows.where(lambda chunk: draws(chunk.index, -1) < size / count).spool()
 
 
 @saved("view")
@@ -35,19 +29,23 @@ class View:
         cls,
         rows: Stream[Rows],
         count: int,
-        columns: Layout,
         raw: Layout,
-        ids: IdEncoding | None,
-        dense: DenseEncoding | None,
+        ids: tuple[Layout, IdEncoding] | None,
+        dense: tuple[Layout, DenseEncoding] | None,
     ) -> tuple["View", Batch]:
-        """A view of `columns`, and the rows encoded for training. Only `raw` columns can be missing later."""
+        """A view of the given columns, and the rows encoded for training. Only `raw` columns can be missing later."""
         sample = sample_of(rows, count)
         view = cls(
-            IdView.fit(rows, sample, count, columns, ids) if ids else None,
-            DenseView.fit(rows, sample, columns, dense) if dense else None,
+            IdView.fit(rows, sample, count, *ids) if ids else None,
+            DenseView.fit(rows, sample, *dense) if dense else None,
         )
-        blanking = Blanking.fit(sample, count, columns & raw, view.vocabulary)
+        read = sum((part[0] for part in (ids, dense) if part), Layout())
+        blanking = Blanking.fit(sample, count, raw & read, view.vocabulary)
         return view, rows.map(blanking).map(view.encode).spool()
+
+    def grow(self, rows: Stream[Rows]) -> Ids:
+        """Give ids to new values. Return, for each, the slot that stood for it until now. Trees' codes stay fixed."""
+        return self.ids.grow(rows) if self.ids else np.empty(0, np.int32)
 
     @property
     def vocabulary(self) -> Vocabulary:

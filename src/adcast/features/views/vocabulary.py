@@ -27,7 +27,6 @@ class Vocabulary:
     lists: tuple[str, ...]
     table: KeyTable
     fields: Ids  # of each known value
-    counts: Indices  # of each known value
     rare_counts: Indices  # for each field, the training cells that fell in its unseen slot
     hash_bits: int | None = None
 
@@ -41,22 +40,26 @@ class Vocabulary:
         max_ids: int,
         hash_bits: int | None = None,
     ) -> "Vocabulary":
-        fields, counts, width = np.zeros(0, np.int32), np.zeros(0, np.int64), len(categories + lists)
-        self = cls(categories, lists, KeyTable(), fields, counts, np.zeros(width, np.int64), hash_bits)
-        if hash_bits:
-            return self
-        seen = KeyTable()
-        for chunk in rows:
+        rare_counts = np.zeros(len(categories + lists), np.int64)
+        self = cls(categories, lists, KeyTable(), np.zeros(0, np.int32), rare_counts, hash_bits)
+        self.learn(rows, min_count, max_ids)
+        return self
+
+    def learn(self, rows: Stream[Rows], min_count: int, max_ids: int) -> Ids:
+        """Add the new values that these rows hold often enough, as far as there is room. Return their fields."""
+        seen, fields, counts = KeyTable(), np.zeros(0, np.int32), np.zeros(0, np.int64)
+        for chunk in () if self.hash_bits else rows:
             for raw, salted, field in self._cells(chunk):
                 found = seen.add(salted)
                 fields, counts = seen.padded(fields), seen.padded(counts)
                 _tally(raw.ravel(), found.ravel(), field, fields, counts)
+        counts[np.flatnonzero(self.table.find(seen.keys()) >= 0)] = 0
         frequent = np.flatnonzero(counts >= min_count)
-        kept = frequent[np.argsort(-counts[frequent], kind="stable")][:max_ids]
-        self.table, self.fields, self.counts = KeyTable.of(seen.keys()[kept]), fields[kept], counts[kept]
-        all_cells, known_cells = (np.bincount(fields, counts, width), np.bincount(self.fields, self.counts, width))
-        self.rare_counts = (all_cells - known_cells).astype(np.int64)
-        return self
+        kept = frequent[np.argsort(-counts[frequent], kind="stable")][: max_ids - self.table.size]
+        self.table.add(seen.keys()[kept])
+        self.fields, counts[kept] = np.concatenate((self.fields, fields[kept])), 0
+        self.rare_counts = self.rare_counts + np.bincount(fields, counts, len(self.rare_counts)).astype(np.int64)
+        return fields[kept]
 
     @property
     def reserved(self) -> int:

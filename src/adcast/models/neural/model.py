@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from adcast.core import memory
-from adcast.core.arrays import Array, Floats
+from adcast.core.arrays import Array, Floats, Ids
 from adcast.core.errors import AdcastError
 from adcast.core.options import Options
 from adcast.core.rows import Batch, Space
@@ -31,10 +31,13 @@ Architecture = TypeVar("Architecture", bound=type[nn.Module])
 class Network(Model):
     architecture: ClassVar[Callable[[Space, Any], nn.Module]]
     objectives = ("binary", "regression", "quantile")
+    learns_online = True
 
     space: Space = field(default_factory=Space)
     bias: float = 0.0
     arrays: dict[str, Array] = field(default_factory=dict)
+    optimiser: dict[str, Array] = field(default_factory=dict)
+    steps: int = 0
 
     def fit(self, task: Task) -> None:
         self.options = self.options.suited_to(len(task.train))
@@ -45,7 +48,7 @@ class Network(Model):
         self.keep(trainer)
 
     def started(self, task: Task) -> nn.Module:
-        network = type(self).architecture(self.space, self.options)
+        network = self.built()
         self.choices += getattr(network, "choices", [])
         tables = [module for module in network.modules() if isinstance(module, Table)]
         copies = 1 if task.valid is None else 3  # the best epoch, and the next best while it replaces that
@@ -63,6 +66,23 @@ class Network(Model):
 
     def keep(self, trainer: Trainer) -> None:
         self.arrays = {name: tensor.cpu().numpy() for name, tensor in trainer.network.state_dict().items()}
+        self.optimiser, self.steps = trainer.state(), trainer.pace.steps
+        vars(self).pop("network", None)
+
+    def built(self) -> nn.Module:
+        return type(self).architecture(self.space, self.options)
+
+    def update(self, task: Task, origins: Ids) -> None:
+        network, self.space = self.network, replace(self.space, size=task.space.size)
+        for module in network.modules():
+            if isinstance(module, Table) and len(origins):
+                module.grow(torch.from_numpy(origins))
+        options = self.options.but(learning_rate=self.options.learning_rate * self.options.update_rate, device="cpu")
+        with seeded(task.seed):
+            trainer = Trainer(network, options, task, self.bias)
+            trainer.resume(self.optimiser, self.steps)
+            trainer.learn(trainer.batches(1))
+        self.keep(trainer)
 
     def _factors(self, task: Task) -> Floats:
         kind: Any = model_class(self.options.start_from)
@@ -73,7 +93,7 @@ class Network(Model):
     @cached_property
     def network(self) -> nn.Module:
         with seeded(0):
-            network = type(self).architecture(self.space, self.options)
+            network = self.built()
         network.load_state_dict({name: torch.from_numpy(array) for name, array in self.arrays.items()}, assign=True)
         return network.eval()
 

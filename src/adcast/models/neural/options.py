@@ -35,6 +35,8 @@ class NetworkOptions(IdEncoding):
     """What the learning rate is multiplied by when it is lowered."""
     decay_after: Sizes = ()
     """Also lower it after these epochs."""
+    update_rate: float = Field(0.5, gt=0)
+    """The learning rate of updates, as a multiple of learning_rate."""
     l2: float | None = Field(None, ge=0)
     """The loss adds l2 / 2 times the squared norm of the whole table. By default it falls as the rows grow."""
     device: str = Field("cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
@@ -44,4 +46,5 @@ class NetworkOptions(IdEncoding):
 
     def suited_to(self, rows: int) -> "NetworkOptions":
         batch_size = self.batch_size or int(np.clip(2 ** round(np.log2(2 * rows**0.5)), 128, 4096))
-        return self.but(batch_size=batch_size, l2=min(0.05, 300 / rows) if self.l2 is None else self.l2)
+        l2 = 0.25 * min(1, 50_000 / rows) ** 1.4  # near the published values at 0.2 and at 33 million rows
+        return self.but(batch_size=batch_size, l2=l2 if self.l2 is None else self.l2)

@@ -39,9 +39,14 @@ class Table(nn.Module):
         self.register_buffer("moments", torch.empty(size))
         self._read: list[tuple[Tensor, Tensor, Tensor]] = []
 
-    def reset(self, spread: float, start: int = 0) -> None:
-        self.weight[start:].normal_(std=spread)
-        self.moments[start:] = 0
+    def reset(self, spread: float) -> None:
+        self.weight.normal_(std=spread)
+        self.moments.zero_()
+
+    def grow(self, origins: Tensor) -> None:
+        """Add a copy of each of these rows, with the moment of a typical row so that its first steps are mild."""
+        self.weight = torch.cat((self.weight, self.weight[origins]))
+        self.moments = torch.cat((self.moments, self.moments.median().expand(len(origins))))
 
     def begin(self, pace: Pace) -> None:
         self._pace, self._marks = pace, np.full(len(self.weight), -1, np.int32)

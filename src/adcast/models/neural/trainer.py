@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from adcast.core.arrays import Floats
+from adcast.core.arrays import Array, Floats
 from adcast.core.progress import progress
 from adcast.core.rows import Batch
 from adcast.models.base import Task
@@ -22,6 +22,7 @@ Loss = Callable[..., Tensor]
 _EPOCHS_WITH_STOPPING, _EPOCHS_WITHOUT = 100, 2
 _LONGEST_GRADIENT = 10.0
 _SCORING_ROWS = 2048
+_FEWEST_FOR_BATCH_NORM = 8
 
 
 def scores_of(network: nn.Module, batch: Batch, bias: float) -> Floats:
@@ -95,7 +96,7 @@ class Trainer:
         return float(torch.stack(losses).mean())
 
     def _step(self, batch: Batch, epoch: int) -> Tensor:
-        if len(batch) == 1:  # batch norm has no spread to go by
+        if len(batch) < _FEWEST_FOR_BATCH_NORM:
             for module in self.network.modules():
                 module.training &= not isinstance(module, nn.BatchNorm1d)
         network: Any = self.network
@@ -132,6 +133,19 @@ class Trainer:
             return (each * weight).mean()
 
         return loss
+
+    def state(self) -> dict[str, Array]:
+        """Adam's moments. The tables hold their own."""
+        states = self.adam.state_dict()["state"].items()
+        return {f"{place}.{name}": value.cpu().numpy() for place, state in states for name, value in state.items()}
+
+    def resume(self, state: dict[str, Array], steps: int) -> None:
+        states: dict[int, dict[str, Tensor]] = {}
+        for key, array in state.items():
+            place, name = key.split(".")
+            states.setdefault(int(place), {})[name] = torch.tensor(array)
+        self.adam.load_state_dict(self.adam.state_dict() | {"state": states})
+        self.pace.steps = steps
 
     def _snapshot(self) -> Any:
         return copy.deepcopy((self.network.state_dict(), self.adam.state_dict(), self.pace.steps))

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from adcast.core import threads
-from adcast.core.arrays import Floats, Indices
+from adcast.core.arrays import Floats, Ids, Indices
 from adcast.core.options import IdEncoding, Options
 from adcast.core.progress import progress
 from adcast.core.rows import CHUNK_ROWS, Batch
@@ -41,6 +41,8 @@ def _no_floats() -> Floats:
 
 @dataclass
 class SparseModel(Model):
+    learns_online = True
+
     bias: float = 0.0
     weights: Floats = field(default_factory=_no_floats)
     squares: Floats = field(default_factory=_no_floats)  # AdaGrad's sums, which scoring never reads
@@ -72,6 +74,15 @@ class SparseModel(Model):
                 best.update({name: array.copy() for name, array in vars(self).items() if hasattr(array, "dtype")})
         if stopping.since_best:
             vars(self).update(best)
+
+    def update(self, task: Task, origins: Ids) -> None:
+        if len(origins):
+            self.grow(origins)
+        self.train_epoch(task, 1)
+
+    def grow(self, origins: Ids) -> None:
+        self.weights = np.concatenate((self.weights, self.weights[origins]))
+        self.squares = np.concatenate((self.squares, np.ones(len(origins), np.float32)))
 
     def train_epoch(self, task: Task, epoch: int) -> float:
         terms, step, chunks = Terms.of(task.train), self.step(task), task.shuffled(epoch)

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from adcast.core import memory
-from adcast.core.arrays import Floats
+from adcast.core.arrays import Floats, Ids
 from adcast.models.base import Task
 from adcast.models.sparse.base import SparseModel, SparseOptions
 from adcast.models.sparse.terms import Step
@@ -49,6 +49,11 @@ class FactorModel(SparseModel):
         np.random.default_rng(task.seed).random(dtype=np.float32, out=self.factors)
         self.factors -= 0.5
         self.factors *= used * (self.options.init_scale * math.sqrt(12 / dim))
+
+    def grow(self, origins: Ids) -> None:
+        super().grow(origins)
+        old, self.factors = self.factors, memory.aligned_zeros(len(self.weights), *self.factors.shape[1:])
+        np.concatenate((old, old[origins]), out=self.factors)
 
     def step(self, task: Task) -> Step:
         return super().step(task)._replace(factor_rate=self.options.learning_rate * self.options.factor_rate)

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from adcast.core import memory
-from adcast.core.arrays import Floats, Indices
+from adcast.core.arrays import Floats, Ids, Indices
 from adcast.core.kernel import inlined, kernel
 from adcast.core.saved import saved
 from adcast.models.base import Task
@@ -36,6 +36,11 @@ class LR(SparseModel):
         super().allocate(task)
         if self.options.optimizer == "ftrl":
             self.squares, self.sums = np.zeros_like(self.weights), np.zeros_like(self.weights)
+
+    def grow(self, origins: Ids) -> None:
+        super().grow(origins)
+        if len(self.sums):  # FTRL derives each weight from its sum, which at G = 1 is this
+            self.sums = np.concatenate((self.sums, -2 / self.options.learning_rate * self.weights[origins]))
 
     def step(self, task: Task) -> Step:
         return super().step(task)._replace(l1=self.options.l1)

@@ -1,7 +1,7 @@
 """LightGBM: plain boosting, GOSS or DART."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
@@ -10,48 +10,30 @@ from pydantic import Field
 
 from adcast.core import threads
 from adcast.core.arrays import Array, Floats
-from adcast.core.options import DenseEncoding, Options
-from adcast.core.progress import progress
 from adcast.core.rows import Batch
 from adcast.core.saved import saved
 from adcast.metrics.scores import logit
-from adcast.models.base import Model, Task
-from adcast.models.stopping import Stopping, best_entry
+from adcast.models.base import Task
+from adcast.models.trees.base import TreeOptions, Trees, threads_for
 from adcast.models.trees.matrix import matrix_of
-
-_TREES_WITH_STOPPING, _TREES_WITHOUT = 5000, 300
-_TREES_PER_CHECK = 10
-_ROWS_FOR_THREADS = 1000
 
 
 @saved("lightgbm.options")
-class LightGBMOptions(DenseEncoding):
+class LightGBMOptions(TreeOptions):
     boosting: Literal["gbdt", "goss", "dart"] = "gbdt"
-    trees: int | None = Field(None, ge=1)
-    """The most trees: by default 5,000 with early stopping, and 300 without."""
-    patience: int = Field(60, ge=1)
-    """Stop after this many trees with no gain."""
-    learning_rate: float = Field(0.05, gt=0)
-    leaves: int = Field(24, ge=2, le=131_072)
+    """Plain boosting, gradient-based sampling of rows, or dropout of trees."""
     min_leaf: int = Field(20, ge=1)
     """The fewest rows in a leaf."""
-    feature_fraction: float = Field(0.4, gt=0, le=1)
-    row_fraction: float = Field(1.0, gt=0, le=1)
-    l2: float = Field(10.0, ge=0)
     category_smoothing: float = Field(50.0, ge=0)
+    """Draws the order of a column's categories toward their mean."""
     extra_trees: bool = False
     """Try one random threshold for each column, which is smoother and faster on noisy labels."""
-    max_bin: int = Field(255, ge=2, le=65_535)
 
 
 @saved("lightgbm")
 @dataclass
-class LightGBM(Model):
+class LightGBM(Trees):
     options_type = LightGBMOptions
-    objectives = ("binary", "regression", "quantile")
-
-    text: Array = field(default_factory=lambda: np.empty(0, np.uint8))  # the trees, in LightGBM's own format
-    token_count: int = 0
 
     def fit(self, task: Task) -> None:
         import lightgbm
@@ -69,25 +51,12 @@ class LightGBM(Model):
         booster = lightgbm.Booster(parameters, train)
         if task.valid is not None:
             booster.add_valid(dataset(task.valid, train), "valid")
-        self.text = np.frombuffer(self._boost(booster, task).encode(), np.uint8)
-
-    def _boost(self, booster: Any, task: Task) -> str:
-        stopping, best, dart = Stopping(task, self.history), "", self.options.boosting == "dart"
-        trees = self.options.trees or (_TREES_WITHOUT if task.valid is None else _TREES_WITH_STOPPING)
+        best, dart = "", self.options.boosting == "dart"
         patience = self.options.patience * (3 if dart else 1)  # DART's loss wanders
-        with progress("boosting", unit="trees") as advance:
-            for count in range(1, trees + 1):
-                last = booster.update() or count == trees or task.out_of_time
-                advance(1)
-                if count % _TREES_PER_CHECK and not last:
-                    continue
-                scores = None if task.valid is None else _validation_scores(booster, task)
-                # DART rescales earlier trees, so its best model cannot be cut out of a later one.
-                if stopping.record(count, None, scores) and dart and (scores is not None or last):
-                    best = booster.model_to_string()
-                if last or stopping.since_best * _TREES_PER_CHECK >= patience:
-                    break
-        return best or str(booster.model_to_string(num_iteration=int(best_entry(self.history)["epoch"])))
+        for _ in self.boost(task, booster.update, lambda: _validation_scores(booster, task), patience):
+            # DART rescales earlier trees, so its best model cannot be cut out of a later one.
+            best = booster.model_to_string() if dart else ""
+        self.dump = np.frombuffer((best or booster.model_to_string(self.best_count)).encode(), np.uint8)
 
     def _parameters(self, task: Task) -> dict[str, Any]:
         options, goss = self.options, self.options.boosting == "goss"
@@ -119,17 +88,19 @@ class LightGBM(Model):
     def booster(self) -> Any:
         import lightgbm
 
-        return lightgbm.Booster(model_str=self.text.tobytes().decode())
+        return lightgbm.Booster(model_str=self.dump.tobytes().decode())
 
     def predict(self, batch: Batch) -> Floats:
         if not len(batch):
             return np.empty(0, np.float32)
-        count = threads.count() if len(batch) >= _ROWS_FOR_THREADS else 1
-        scores = self.booster.predict(matrix_of(batch, self.token_count), raw_score=True, num_threads=count)
+        scores = self.booster.predict(
+            matrix_of(batch, self.token_count), raw_score=True, num_threads=threads_for(batch)
+        )
         return np.asarray(scores, np.float32)
 
-    def settled(self) -> Options:
-        return self.options.but(trees=int(best_entry(self.history)["epoch"]))
+    def gains(self) -> Array:
+        """Each column's summed split gain."""
+        return self.booster.feature_importance("gain")
 
 
 def _validation_scores(booster: Any, task: Task) -> Floats:

@@ -71,14 +71,17 @@ class Fusion(nn.Module):
         self.heads = nn.Parameter(torch.randn(heads, first // heads, second // heads) * 0.01)
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
-        bilinear = ((first @ self._blocks()) * second).sum(dim=1, dtype=torch.float32)
+        blocks = self._blocks()
+        firsts, seconds = (side.view(len(side), len(blocks), -1).transpose(0, 1) for side in (first, second))
+        bilinear = ((seconds @ blocks.mT) * firsts).sum(dim=(0, 2), dtype=torch.float32)
         return self.first(first) + self.second(second) + bilinear
 
     def _blocks(self) -> Tensor:
-        """The heads on the diagonal of one matrix: a single large product is faster than many small ones."""
+        """The heads on the diagonals of a few matrices: large products are faster than many small ones."""
         count, rows, columns = self.heads.shape
-        diagonal = torch.eye(count, device=self.heads.device)[:, None, :, None]
-        return (self.heads[:, :, None, :] * diagonal).view(count * rows, count * columns)
+        together = min(size for size in range(1, count + 1) if not count % size and size >= min(count, 48 / rows))
+        diagonal = torch.eye(together, device=self.heads.device)[:, None, :, None]
+        return (self.heads.view(-1, together, rows, 1, columns) * diagonal).flatten(3).flatten(1, 2)
 
 
 @network("finalmlp", FinalMLPOptions)

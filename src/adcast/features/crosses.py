@@ -1,0 +1,83 @@
+"""Crosses of categories, and the bins that let numbers take part in them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from adcast.core.arrays import Indices, Keys
+from adcast.core.keys import combine, key_of, salts_for
+from adcast.core.rows import Layout, Rows, places
+from adcast.core.saved import saved
+from adcast.core.stream import Stream, sample_of
+from adcast.features.base import Added, Feature
+from adcast.features.views.numbers import Bins
+
+Group = tuple[str, ...]  # one category column, or the columns of a cross
+
+
+def name_of(group: Group) -> str:
+    return "*".join(group)
+
+
+@dataclass
+class Grouped(Feature):
+    groups: tuple[Group, ...]
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for group in self.groups for name in group))
+
+    def keys(self, rows: Rows, which: slice = slice(None)) -> Keys:
+        """(rows, groups). Keys of different groups never coincide."""
+        columns = np.append(places(self.columns, rows.layout.categories), -1)
+        return combine(rows.keys, columns[self._members[which]], self._salts[which])
+
+    @cached_property
+    def _members(self) -> Indices:
+        members = np.full((len(self.groups), max(map(len, self.groups))), -1)
+        for padded, group in zip(members, self.groups, strict=True):
+            padded[: len(group)] = places(group, self.columns)
+        return members
+
+    @cached_property
+    def _salts(self) -> Keys:
+        return salts_for([name_of(group) for group in self.groups])
+
+
+@saved("crosses")
+@dataclass
+class Crosses(Grouped):
+    @property
+    def adds(self) -> Layout:
+        return Layout(categories=tuple(map(name_of, self.groups)))
+
+    def transform(self, rows: Rows) -> Added:
+        return Added(self.keys(rows))
+
+
+@saved("binned")
+@dataclass
+class Binned(Feature):
+    """Each number's quantile bin, as a category."""
+
+    columns: tuple[str, ...]
+    count: int = 12
+    bins: Bins = field(default_factory=lambda: Bins(np.empty((0, 0))))
+
+    @property
+    def adds(self) -> Layout:
+        return Layout(categories=tuple(f"bin({name})" for name in self.columns))
+
+    def fit(self, rows: Stream[Rows]) -> Stream[Rows]:
+        self.bins = Bins.fit(
+            sample_of(rows.map(lambda chunk: chunk.select(Layout((), self.columns)))).numbers, self.count
+        )
+        return self.update(rows)
+
+    def transform(self, rows: Rows) -> Added:
+        return Added(self._keys[self.bins.ids(rows.numbers, places(self.columns, rows.layout.numbers))])
+
+    @cached_property
+    def _keys(self) -> Keys:
+        return np.array([key_of(slot) for size in np.diff(self.bins.starts) for slot in range(size)], np.uint64)

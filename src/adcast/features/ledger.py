@@ -1,0 +1,99 @@
+"""Which training rows may count toward a row's statistics: earlier ones, or those of other folds."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from adcast.core.arrays import Doubles, Indices
+from adcast.core.kernel import inlined, kernel
+from adcast.core.keys import draws
+from adcast.core.rows import Rows
+from adcast.core.saved import saved
+
+FOLDS = 10
+
+
+@saved("timing")
+@dataclass(frozen=True)
+class Timing:
+    column: str
+    delay: float = 0.0  # a row sees rows that are strictly earlier, and at least this much so
+    rolling: bool = False  # statistics are refreshed while the model is in use, so validation rows feed them too
+
+
+@dataclass
+class Ledger:
+    """Each method adds the rows' `amounts` to `totals`, by id, and returns the totals that each row may see."""
+
+    rows: Rows
+    timing: Timing | None
+
+    @cached_property
+    def times(self) -> Doubles:
+        return self.rows.number_column(self.timing.column) if self.timing else np.zeros(len(self.rows))
+
+    @cached_property
+    def order(self) -> Indices:
+        """By time, with unknown times last."""
+        return np.argsort(self.times, kind="stable")
+
+    def earlier(self, ids: Indices, amounts: Doubles, totals: Doubles, keep_latest: bool = False) -> Doubles:
+        delay = self.timing.delay if self.timing else 0.0
+        return _earlier(ids, amounts, totals, self.order, self.times, delay, keep_latest)
+
+    def other_folds(self, ids: Indices, amounts: Doubles, totals: Doubles) -> Doubles:
+        """Leaving out only the row itself would let a tree read its label from what is missing."""
+        return _other_folds(ids, amounts, totals, *self._folds)
+
+    def other_rows(self, ids: Indices, amounts: Doubles, totals: Doubles) -> Doubles:
+        for column in range(amounts.shape[1]):
+            totals[:, column] += np.bincount(ids, amounts[:, column], len(totals))
+        return totals[ids] - amounts
+
+    @cached_property
+    def _folds(self) -> tuple[Indices, Indices]:
+        folds = (draws(self.rows.index, -3) * FOLDS).astype(np.int8)
+        order = np.argsort(folds, kind="stable")
+        return order, np.searchsorted(folds[order], np.arange(FOLDS + 1))
+
+
+@inlined
+def _enter(totals: Doubles, id: int, amounts: Doubles, row: int, keep_latest: bool) -> None:
+    for column in range(amounts.shape[1]):
+        if not (keep_latest and column):
+            totals[id, column] += amounts[row, column]
+        elif amounts[row, column] > totals[id, column] or totals[id, 0] == amounts[row, 0]:
+            totals[id, column] = amounts[row, column]
+
+
+@kernel
+def _earlier(
+    ids: Indices, amounts: Doubles, totals: Doubles, order: Indices, times: Doubles, delay: float, keep_latest: bool
+) -> Doubles:
+    seen, entered = np.empty(amounts.shape), 0
+    for row in order:
+        while times[order[entered]] < times[row] and times[order[entered]] <= times[row] - delay:
+            _enter(totals, ids[order[entered]], amounts, order[entered], keep_latest)
+            entered += 1
+        for column in range(amounts.shape[1]):
+            seen[row, column] = 0 if np.isnan(times[row]) else totals[ids[row], column]
+    for row in order[entered:]:
+        _enter(totals, ids[row], amounts, row, keep_latest)
+    return seen
+
+
+@kernel
+def _other_folds(ids: Indices, amounts: Doubles, totals: Doubles, order: Indices, starts: Indices) -> Doubles:
+    seen, own = np.empty(amounts.shape), np.zeros(totals.shape)
+    for row in range(len(ids)):
+        _enter(totals, ids[row], amounts, row, False)
+    for fold in range(len(starts) - 1):
+        rows = order[starts[fold] : starts[fold + 1]]
+        for row in rows:
+            _enter(own, ids[row], amounts, row, False)
+        for row in rows:
+            for column in range(amounts.shape[1]):
+                seen[row, column] = totals[ids[row], column] - own[ids[row], column]
+        own[:] = 0
+    return seen

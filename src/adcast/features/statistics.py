@@ -1,0 +1,145 @@
+"""Counts, conversion rates, recency and distinct counts of a value or a cross."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from adcast.core.arrays import Array, Doubles, Indices
+from adcast.core.key_table import ABSENT, KeyTable
+from adcast.core.keys import combine, salts_for
+from adcast.core.rows import Layout, Rows, places
+from adcast.core.saved import saved
+from adcast.features.crosses import name_of
+from adcast.features.ledger import Ledger
+from adcast.features.tally import Tally
+
+
+def _named(kind: str, tally: Tally) -> tuple[str, ...]:
+    return tuple(f"{kind}({name_of(group)})" for group in tally.groups)
+
+
+@saved("counts")
+@dataclass
+class Counts(Tally):
+    """How many other rows have the value. A training row leaves itself out, as a new row is left out."""
+
+    width = 1
+
+    @property
+    def adds(self) -> Layout:
+        return Layout(numbers=_named("count", self))
+
+    def seen(self, ledger: Ledger, group: int, ids: Indices, totals: Doubles) -> Doubles:
+        return (ledger.earlier if self.timing else ledger.other_rows)(ids, np.ones((len(ids), 1)), totals)
+
+    def finish(self, seen: Doubles, rows: Rows) -> Array:
+        return seen[..., 0]
+
+
+@saved("rates")
+@dataclass
+class Rates(Tally):
+    """(labels + smoothing x prior) / (rows + smoothing). The prior is the mean of all rows that may be seen."""
+
+    width = 3  # rows, their weights, and their weighted labels
+
+    smoothing: float | None = None  # by default the rows that hold about one click and one non-click
+    binary: bool = True
+    with_counts: bool = False  # also give the counts that it keeps anyway
+    overall: Doubles = field(default_factory=lambda: np.zeros((1, 3)))
+
+    @property
+    def fold_bound(self) -> bool:
+        return not (self.timing and self.timing.rolling)
+
+    @property
+    def adds(self) -> Layout:
+        return Layout(numbers=_named("rate", self) + _named("count", self) * self.with_counts)
+
+    def open(self, ledger: Ledger) -> Ledger:
+        rows = ledger.rows
+        amounts = np.column_stack((np.ones(len(rows)), rows.weight, rows.weight * rows.label))
+        entered = _Entered(rows, ledger.timing, amounts, np.empty(0))
+        entered.overall = self.seen(entered, 0, np.zeros(len(rows), np.int64), self.overall)
+        return entered
+
+    def seen(self, ledger: Ledger, group: int, ids: Indices, totals: Doubles) -> Doubles:
+        assert isinstance(ledger, _Entered)
+        return (ledger.earlier if self.timing else ledger.other_folds)(ids, ledger.amounts, totals)
+
+    def finish(self, seen: Doubles, rows: Rows) -> Array:
+        return self._smoothed(seen, self.overall)
+
+    def finish_training(self, seen: Doubles, ledger: Ledger) -> Array:
+        assert isinstance(ledger, _Entered)
+        return self._smoothed(seen, ledger.overall)
+
+    def _smoothed(self, seen: Doubles, overall: Doubles) -> Array:
+        prior = (overall[:, 2:] + self.binary / 2) / (overall[:, 1:2] + 1)
+        smoothing = self.smoothing or (1 / (prior * (1 - prior)) if self.binary else 4.0)
+        rates = (seen[..., 2] + smoothing * prior) / (seen[..., 1] + smoothing)
+        return np.concatenate((rates, seen[..., 0]), axis=1) if self.with_counts else rates
+
+
+@dataclass
+class _Entered(Ledger):
+    amounts: Doubles
+    overall: Doubles
+
+
+@saved("recency")
+@dataclass
+class Recency(Tally):
+    """Seconds since the value was last seen, or missing if it never was. It needs a time column."""
+
+    width = 2  # rows, and their latest time
+
+    @property
+    def adds(self) -> Layout:
+        return Layout(numbers=_named("recency", self))
+
+    def seen(self, ledger: Ledger, group: int, ids: Indices, totals: Doubles) -> Doubles:
+        amounts = np.column_stack((~np.isnan(ledger.times), np.nan_to_num(ledger.times, nan=-np.inf)))
+        return ledger.earlier(ids, amounts, totals, keep_latest=True)
+
+    def finish(self, seen: Doubles, rows: Rows) -> Array:
+        assert self.timing
+        return np.where(seen[..., 0] > 0, rows.number_column(self.timing.column)[:, None] - seen[..., 1], np.nan)
+
+
+@saved("distinct")
+@dataclass
+class Distinct(Tally):
+    """How many different values of another column the other rows with this value have."""
+
+    width = 1
+
+    counted: tuple[str, ...] = ()  # the other column of each group
+    pairs: list[KeyTable] = field(default_factory=list)
+
+    @property
+    def adds(self) -> Layout:
+        named = zip(self.counted, self.groups, strict=True)
+        return Layout(numbers=tuple(f"distinct({other} per {name_of(group)})" for other, group in named))
+
+    @property
+    def read_columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.columns + self.counted))
+
+    def open(self, ledger: Ledger) -> Ledger:
+        self.pairs = self.pairs or [KeyTable() for _ in self.groups]
+        return ledger
+
+    def seen(self, ledger: Ledger, group: int, ids: Indices, totals: Doubles) -> Doubles:
+        columns = places((*self.groups[group], self.counted[group]), ledger.rows.layout.categories)
+        keys = combine(ledger.rows.keys, columns[None], salts_for([""]))[ledger.order, 0]
+        new = self.pairs[group].find(keys) == ABSENT
+        _, firsts, repeats = np.unique(self.pairs[group].add(keys), return_index=True, return_counts=True)
+        brings, alone = np.zeros((2, len(ids), 1))
+        brings[ledger.order[firsts], 0], alone[ledger.order[firsts], 0] = new[firsts], new[firsts] & (repeats == 1)
+        if self.timing:
+            return ledger.earlier(ids, brings, totals)
+        return ledger.other_rows(ids, brings, totals) + brings - alone
+
+    def finish(self, seen: Doubles, rows: Rows) -> Array:
+        return seen[..., 0]

@@ -1,0 +1,153 @@
+"""DeepGBM as a Model: fit trees, embed their leaves, and train the joint network."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from adcast.core.arrays import Floats, Ids, Indices
+from adcast.core.errors import AdcastError, quoted, warn
+from adcast.core.options import Options
+from adcast.core.ragged import Ragged
+from adcast.core.rows import Batch, Space
+from adcast.core.saved import saved
+from adcast.core.stream import Stream
+from adcast.metrics.scores import mean
+from adcast.models.base import Task
+from adcast.models.deepgbm.leaves import Forest, LeafEmbedding
+from adcast.models.deepgbm.network import KNOTS, DeepGBMNetwork
+from adcast.models.deepgbm.options import DeepGBMOptions
+from adcast.models.neural.hardware import seeded
+from adcast.models.neural.model import Network
+from adcast.models.neural.options import NetworkOptions
+from adcast.models.neural.trainer import Trainer
+from adcast.models.registry import MODEL_NAMES, model_class
+from adcast.models.trees.lightgbm import LightGBM, LightGBMOptions
+
+_SAMPLE_ROWS = 50_000
+_LEAST_GAIN_KEPT = 0.5
+
+
+@saved("deepgbm")
+@dataclass
+class DeepGBM(Network):
+    options_type = DeepGBMOptions
+    objectives = ("binary", "regression")
+
+    digits: Indices = field(default_factory=lambda: np.empty((0, 2), np.int64))  # the column and bit of each
+    trees: Any = None  # kept by d1 alone
+    tree_count: int = 0
+
+    def fit(self, task: Task) -> None:
+        self.options = self.options.suited_to(len(task.train))
+        self.space, self.bias = task.space, task.best_constant()
+        largest = np.fmax.reduce(task.train.values[:, : task.space.category_count], initial=1).astype(int).tolist()
+        bits = [(column, bit) for column, code in enumerate(largest) for bit in range(code.bit_length())]
+        self.digits = np.array(bits, np.int64).reshape(-1, 2)
+        numeric = _mapped(task, self._numeric)
+        trees = self._fit_trees(numeric)
+        with seeded(task.seed, self.options.device):
+            network = self.started(task)
+            assert isinstance(network, DeepGBMNetwork)
+            self.trees = trees if self.options.variant == "d1" else None
+            offline = _mapped(task, self._prepared) if self.trees else self._distil(network, trees, numeric)
+            trainer = Trainer(network, self.options, offline, self.bias)
+            trainer.fit(self.history)
+        self.keep(trainer)
+        if not self.trees:
+            self._compare_with(trees, numeric)
+
+    def built(self) -> nn.Module:
+        name, categorical = self.options.network, None
+        kind: Any = model_class(name) if name in MODEL_NAMES else None
+        if not hasattr(kind, "architecture"):
+            raise AdcastError(f"deepgbm's network must be one such as deepfm or finalmlp, not {quoted(name)}")
+        if self.options.variant != "d2":
+            categorical = kind.architecture(self.space, kind.options_type(**dict(self.options.only(NetworkOptions))))
+        columns = len(self.space.value_names) - self.space.category_count + len(self.digits)
+        return DeepGBMNetwork(columns, categorical, self.options)
+
+    def predict(self, batch: Batch) -> Floats:
+        return super().predict(self._prepared(batch))
+
+    def update(self, task: Task, origins: Ids) -> None:
+        super().update(_mapped(task, self._prepared), origins)
+
+    def settled(self) -> Options:
+        return super().settled().but(trees=self.tree_count)
+
+    def _numeric(self, batch: Batch) -> Batch:
+        """Numbers, then the binary digits of each category's code."""
+        codes = np.nan_to_num(batch.values[:, self.digits[:, 0]]).astype(np.int64)
+        parts = batch.values[:, self.space.category_count :], codes >> self.digits[:, 1] & 1
+        return replace(batch, values=np.concatenate(parts, axis=1, dtype=np.float32), tokens=Ragged.none(np.int32))
+
+    def _prepared(self, batch: Batch) -> Batch:
+        numeric = self._numeric(batch)
+        return _with_values(numeric, self.trees.predict(numeric) - self.bias) if self.trees else numeric
+
+    def _fit_trees(self, numeric: Task) -> LightGBM:
+        options = self.options
+        sizes = {"trees": options.trees, "leaves": options.leaves, "learning_rate": options.tree_rate}
+        trees = LightGBM(LightGBMOptions(**sizes, min_leaf=40, patience=30, max_bin=127))
+        trees.fit(replace(numeric, space=Space()))
+        self.tree_count = trees.best_count
+        return trees
+
+    def _distil(self, network: DeepGBMNetwork, trees: LightGBM, numeric: Task) -> Task:
+        """Set the network's frozen parts, and return the task with the leaf embeddings as targets."""
+        student, options = network.distilled, self.options
+        assert student is not None
+        forest = Forest.grouped(trees.booster, options, numeric.seed)
+        embedding, sample = LeafEmbedding.fitted(forest, numeric, options), _sample(numeric.train)
+        knots = np.nanquantile(
+            np.vstack((sample.values, np.nan_to_num(sample.values[0]))), (np.arange(KNOTS) + 0.5) / KNOTS, axis=0
+        )
+        student.knots.copy_(torch.from_numpy(knots.T))
+        student.chosen.copy_(torch.from_numpy(forest.top_features(options.top_features)))
+        student.heads.copy_(embedding.heads.detach())
+        network.offset.fill_(mean(trees.predict(sample)) - self.bias)
+
+        @torch.no_grad()
+        def with_targets(batch: Batch) -> Batch:
+            targets = embedding(torch.from_numpy(forest.leaves(batch.values, options.leaves)))
+            return _with_values(batch, targets.flatten(1).numpy())
+
+        return replace(numeric, train=Stream(lambda: numeric.train.chunks(8192)).map(with_targets).spool())
+
+    def _compare_with(self, trees: LightGBM, numeric: Task) -> None:
+        network: Any = self.network
+        sample, part = (
+            (_sample(numeric.train), "training") if numeric.valid is None else (_sample(numeric.valid), "validation")
+        )
+        with torch.inference_mode():
+            distilled = network.distilled.score(network.distilled(torch.from_numpy(sample.values))).numpy()
+        theirs, ours = trees.predict(sample), super().predict(sample)
+        constant, tree_loss, own_loss = (numeric.loss(s, sample) for s in (np.full_like(ours, self.bias), theirs, ours))
+        following = np.corrcoef(distilled, theirs)[0, 1] if theirs.std() and distilled.std() else 0.0
+        losses = f"{part} loss {own_loss:.4f} against the trees' {tree_loss:.4f}"
+        self.choices.append(f"deepgbm follows its {self.tree_count} trees with correlation {following:.3f}; {losses}")
+        if (
+            numeric.valid is not None
+            and constant - own_loss < _LEAST_GAIN_KEPT * (constant - tree_loss)
+            and tree_loss < 0.99 * constant
+        ):
+            warn(f"deepgbm's network is far worse than its trees: {losses}; try more epochs, or variant=d1")
+
+
+def _mapped(task: Task, function: Any) -> Task:
+    train, valid = (
+        None if part is None else Stream(part.chunks).map(function).spool() for part in (task.train, task.valid)
+    )
+    assert train is not None
+    return replace(task, train=train, valid=valid)
+
+
+def _with_values(batch: Batch, more: Floats) -> Batch:
+    return replace(batch, values=np.column_stack((batch.values, more)))
+
+
+def _sample(batch: Batch) -> Batch:
+    return batch.take(np.arange(0, len(batch), -(-len(batch) // _SAMPLE_ROWS)))

@@ -1,0 +1,79 @@
+"""XGBoost, grown leaf by leaf on histograms. It is an extra."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from adcast.core import threads
+from adcast.core.arrays import Floats
+from adcast.core.errors import import_extra
+from adcast.core.rows import Batch
+from adcast.core.saved import saved
+from adcast.models.base import Task
+from adcast.models.trees.base import TreeOptions, Trees
+from adcast.models.trees.matrix import matrix_of
+
+xgboost = import_extra("xgboost", "xgboost")
+_OBJECTIVES = {"binary": "binary:logistic", "regression": "reg:squarederror", "quantile": "reg:quantileerror"}
+
+
+@saved("xgboost.options")
+class XGBoostOptions(TreeOptions):
+    pass
+
+
+@saved("xgboost")
+@dataclass
+class XGBoost(Trees):
+    options_type = XGBoostOptions
+
+    def fit(self, task: Task) -> None:
+        space, self.token_count = task.space, task.space.token_count
+        kinds = ["c"] * space.category_count + ["q"] * (
+            len(space.value_names) - space.category_count + self.token_count
+        )
+
+        def matrix(batch: Batch) -> Any:
+            values = matrix_of(batch, self.token_count)
+            return xgboost.DMatrix(
+                values, batch.label, weight=batch.weight, feature_types=kinds, enable_categorical=True
+            )
+
+        matrices = [matrix(batch) for batch in (task.train, task.valid) if batch is not None]
+        booster = xgboost.Booster(self._parameters(task), matrices)
+
+        def grow() -> bool:
+            booster.update(matrices[0], booster.num_boosted_rounds())
+            return False
+
+        list(self.boost(task, grow, lambda: booster.predict(matrices[1], output_margin=True), self.options.patience))
+        self.dump = np.frombuffer(booster[: self.best_count].save_raw("ubj"), np.uint8)
+
+    def _parameters(self, task: Task) -> dict[str, Any]:
+        options = self.options
+        return {
+            "objective": _OBJECTIVES[task.objective],
+            **({"quantile_alpha": task.quantile} if task.objective == "quantile" else {}),
+            "grow_policy": "lossguide",
+            "max_depth": 0,
+            "max_leaves": options.leaves,
+            "learning_rate": options.learning_rate,
+            "colsample_bytree": options.feature_fraction,
+            "subsample": options.row_fraction,
+            "reg_lambda": options.l2,
+            "max_bin": options.max_bin,
+            "seed": task.seed,
+            "seed_per_iteration": True,
+            "nthread": threads.count(),
+        }
+
+    @cached_property
+    def booster(self) -> Any:
+        return xgboost.Booster({"nthread": 1}, model_file=bytearray(self.dump))
+
+    def predict(self, batch: Batch) -> Floats:
+        if not len(batch):
+            return np.empty(0, np.float32)
+        return self.booster.inplace_predict(matrix_of(batch, self.token_count), predict_type="margin")
