@@ -20,7 +20,7 @@ Output = Annotated[Path, Option("--output", "-o", metavar="PATH", help="Where to
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 Label = Annotated[str | None, _text("--label", "COL", "The column to predict.")]
-ModelName = Annotated[str | None, _text("--model", "NAME", "lightgbm (the default), lr, fm, ffm or blend.")]
+ModelName = Annotated[str | None, _text("--model", "NAME", "auto (the default), ffm, lightgbm, finalmlp...")]
 Valid = Annotated[str | None, _text("--valid", "DATA", "Validate on this, not on held-out rows.")]
 Time = Annotated[str | None, _text("--time", "COL", "The column that orders the rows.")]
 Weight = Annotated[str | None, _text("--weight", "COL", "The column of row weights.")]

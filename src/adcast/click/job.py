@@ -11,6 +11,7 @@ from adcast.core.errors import AdcastError
 from adcast.data.dataset import Dataset
 from adcast.data.formats import format_named
 from adcast.data.join import joins_of
+from adcast.data.labelling import Reading
 from adcast.data.source import Data, Source
 from adcast.pipeline import auto
 from adcast.pipeline.checks import check_learnable, warn_of_giveaways
@@ -27,7 +28,7 @@ Config = str | os.PathLike[str] | None
 def settings_of(config: Config, options: Mapping[str, Any]) -> tuple[Settings, dict[str, Any]]:
     """Settings, and the models' options."""
     settings, rest = split_options(merged(config, options))
-    if not (settings.label or format_named(settings.format).label):
+    if not (settings.label or settings.clicks or format_named(settings.format).label):
         raise AdcastError("name the column to predict with --label")
     return settings, rest
 
@@ -53,8 +54,8 @@ class Job:
     valid: Dataset | None = None
 
     @classmethod
-    def read(cls, data: Data, settings: Settings, options: dict[str, Any]) -> "Job":
-        dataset = Dataset.infer(Source.of(data, settings.format), joins_of(settings.join), settings)
+    def read(cls, data: Data, settings: Settings, options: dict[str, Any], extras: tuple[str, ...] = ()) -> "Job":
+        dataset = Dataset.infer(Source.of(data, settings.format), joins_of(settings.join), settings, extras)
         check_learnable(dataset)
         warn_of_giveaways(dataset)
         return cls(settings, options, dataset).with_valid()
@@ -63,7 +64,9 @@ class Job:
         if self.settings.valid is None:
             return self
         source = Source.of(self.settings.valid, self.settings.format)
-        return replace(self, valid=Dataset.read(source, self.data.schema, self.data.sides))
+        return replace(
+            self, valid=Dataset.read(source, self.data.schema, self.data.sides, Reading(self.settings.clicks))
+        )
 
     def but(self, **changes: Any) -> "Job":
         return replace(self, settings=self.settings.but(**changes))

@@ -4,7 +4,9 @@ Saved models hold keys, so neither `canonical`, `key_of` nor `mix` may ever chan
 """
 
 import re
+import string
 import unicodedata
+from collections.abc import Sequence
 from decimal import Decimal
 
 import numpy as np
@@ -20,6 +22,8 @@ _EXPONENT = re.compile(r"-?\d(\.\d+)?[eE][-+]\d{1,3}", re.ASCII)
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.0+|,0)", re.ASCII)
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d.*)", re.ASCII)
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+_PLAIN, _IN_BOOLEANS = f"{string.ascii_letters}{string.digits}_\n".encode(), [text.encode() for text in _BOOLEANS]
+_HASH_OF_NOTHING = np.uint64(xxh3_64_intdigest(b""))
 
 # All text that `canonical` would change matches this, so readers skip the call for the rest.
 MAY_CHANGE = (
@@ -53,6 +57,18 @@ def key_of(value: object) -> int:
     return xxh3_64_intdigest(text.encode(errors="replace")) if text else MISSING
 
 
+def keys_of_values(values: Sequence[object]) -> Keys:
+    """`key_of` each. Texts of letters and digits alone are canonical already, and are checked all at once."""
+    texts = [value if type(value) is str else canonical(value) for value in values]
+    joined = "\n".join(texts).encode(errors="replace")
+    cells = joined.split(b"\n")
+    if len(cells) != len(values) or joined.translate(None, _PLAIN) or any(part in joined for part in _IN_BOOLEANS):
+        return np.fromiter(map(key_of, values), np.uint64, len(values))
+    keys = np.fromiter(map(xxh3_64_intdigest, cells), np.uint64, len(cells))
+    keys[keys == _HASH_OF_NOTHING] = MISSING
+    return keys
+
+
 def salts_for(names: list[str]) -> Keys:
     """One key for each column, which keeps equal values of different columns apart in one table."""
     return np.array([xxh3_64_intdigest(name.encode()) for name in names], np.uint64)
@@ -79,6 +95,12 @@ def combine(keys: Keys, groups: Indices, salts: Keys) -> Keys:
                     key = mix(key, keys[row, column])
             combined[row, group] = key
     return combined
+
+
+def composite(keys: Keys, columns: Indices | None = None) -> Keys:
+    """One key for each row, from the given columns or from all."""
+    members = np.arange(keys.shape[1]) if columns is None else columns
+    return combine(keys, members[None, :], np.zeros(1, np.uint64))[:, 0]
 
 
 @kernel

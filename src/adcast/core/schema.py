@@ -35,6 +35,9 @@ class Target:
     positive: str | None = None  # None accepts the usual spellings of yes and no
     above_zero: bool = False  # any number above zero is positive, as in libffm files
     quantile: float = 0.5
+    trials: str | None = None  # the column of impressions, when the label is a count of clicks
+    click_keys: tuple[tuple[str, ...], tuple[str, ...]] | None = None  # in this log and in a separate log of clicks
+    window: float | None = None  # seconds after an impression in which its click counts
 
 
 @saved("conventions")
@@ -57,6 +60,7 @@ class Schema:
     group: str | None = None  # AUC is also averaged within its values
     join_keys: tuple[str, ...] = ()
     conventions: Conventions = Conventions()
+    position: str | None = None  # learned with, and then held fixed
 
     @property
     def labelled(self) -> bool:

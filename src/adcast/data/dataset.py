@@ -1,14 +1,18 @@
 """Labelled rows, parsed once into a cache that every later pass reads."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import polars as pl
+import xxhash
 
 from adcast.core.arrays import Array, Doubles, Floats, Keys
-from adcast.core.errors import AdcastError, note, quoted, warn
-from adcast.core.progress import progress
+from adcast.core.errors import AdcastError, note, warn
 from adcast.core.rows import Rows, Scored
 from adcast.core.schema import Schema, find_name
 from adcast.core.stream import Stream
@@ -16,9 +20,12 @@ from adcast.data.chunk import Chunk
 from adcast.data.declare import Declarations, declare_schema
 from adcast.data.formats import format_named
 from adcast.data.join import Join, SideTable, joined
-from adcast.data.parse_chunk import parse_chunk
+from adcast.data.labelling import Labelling, Reading
+from adcast.data.period import Period
 from adcast.data.prune import pruned
 from adcast.data.source import Source
+
+_FEWEST_TO_RECOGNISE = 10  # fewer rows may well come twice
 
 
 @dataclass
@@ -27,6 +34,8 @@ class Dataset:
     schema: Schema
     sides: list[SideTable]
     cache: Rows  # before joins, so that a user's tags are not stored once for each impression
+    extras: pl.DataFrame = field(default_factory=pl.DataFrame)  # columns as they were written
+    parts: list[tuple[str, int]] = field(default_factory=list)  # runs of rows, and the files that they came from
 
     def __len__(self) -> int:
         return len(self.cache)
@@ -53,15 +62,37 @@ class Dataset:
     def beside(self, scores: Array) -> Scored:
         return Scored(scores, self.labels, self.weights, self.keys(self.schema.group) if self.schema.group else None)
 
+    def subset(self, wanted: Array) -> "Dataset":
+        cache = Stream(self.cache.chunks).where(lambda rows: wanted[rows.index]).spool()
+        extras = self.extras.filter(wanted) if self.extras.width else self.extras
+        return Dataset(self.name, self.schema, self.sides, replace(cache, index=np.arange(len(cache))), extras)
+
+    def fingerprints(self) -> dict[str, str]:
+        """From a digest of each file's parsed rows to its name. Another name or compression does not hide a file."""
+        digests: dict[str, Any] = defaultdict(xxhash.xxh3_64)
+        counts: Counter[str] = Counter()
+        for name, count in self.parts:
+            start = counts.total()
+            rows = self.cache.take(slice(start, start + count)).select(self.schema.layout)
+            for array in (rows.keys, np.nan_to_num(rows.numbers, nan=-0.1), rows.lists.values, rows.label):
+                digests[name].update(np.ascontiguousarray(array).ravel())
+            counts[name] += count
+        return {digests[name].hexdigest(): name for name, count in counts.items() if count >= _FEWEST_TO_RECOGNISE}
+
     @classmethod
-    def infer(cls, source: Source, joins: list[Join], declared: Declarations) -> "Dataset":
+    def infer(
+        cls, source: Source, joins: list[Join], declared: Declarations, extras: tuple[str, ...] = ()
+    ) -> "Dataset":
         """Read data whose schema is not known yet."""
-        sample = source.sample()
+        with suppress(AdcastError):  # a time written as a number has to wait for its column's unit
+            period = Period.of(declared.since, declared.until, None, declared.day_first, declared.timezone)
+            source = source.within(period, declared.timezone)
+        sample, reading = source.sample(), Reading(declared.clicks, declared.since, declared.until, extras)
         while True:
             schema = declare_schema(sample, joins, declared)
             sides = [SideTable.read(join, join.name, join.keys, schema) for join in joins]
             try:
-                whole = cls.read(source, schema, sides, sample)
+                whole = cls.read(source, schema, sides, reading, sample)
                 break
             except _SampleFellShort as surprise:
                 sample.append(surprise.chunk)
@@ -72,31 +103,31 @@ class Dataset:
 
     @classmethod
     def read(
-        cls, source: Source, schema: Schema, sides: list[SideTable], sample: list[Chunk] | None = None
+        cls,
+        source: Source,
+        schema: Schema,
+        sides: list[SideTable],
+        reading: Reading = Reading(),  # noqa: B008
+        sample: list[Chunk] | None = None,
     ) -> "Dataset":
         """Read data under a known schema. Rows with no label are left out."""
-        unlabelled = 0
+        labelling = Labelling(source, schema, reading)
         sampled = {name for chunk in sample or () for name in _filled_columns(chunk)}
 
         def chunks() -> Iterator[Rows]:
-            nonlocal unlabelled
-            with progress(f"reading {source.name}") as advance:
-                for chunk in source:
-                    if sample and any(not find_name(name, sampled) for name in _filled_columns(chunk)):
-                        raise _SampleFellShort(chunk)
-                    rows = parse_chunk(chunk, schema, schema.labelled)
-                    if schema.labelled and np.isnan(rows.label).any():
-                        rows = rows.take(np.flatnonzero(~np.isnan(rows.label)))
-                    unlabelled += len(chunk) - len(rows)
-                    advance(len(chunk))
-                    yield rows
+            for chunk, rows in labelling:
+                if sample and any(not find_name(name, sampled) for name in _filled_columns(chunk)):
+                    raise _SampleFellShort(chunk)
+                yield rows
 
         cache = Stream(chunks).spool()
         if not len(cache):
-            raise AdcastError(f"{source.name} has no rows" + (" with a label" if unlabelled else ""))
-        if unlabelled:
-            warn(f"{source.name}: left out {unlabelled:,} rows with no label in {quoted(schema.target.column)}")
-        dataset = cls(source.name, schema, sides, replace(cache, index=np.arange(len(cache))))
+            narrowed = " with a label" if labelling.unlabelled or labelling.clicks else ""
+            raise AdcastError(
+                f"{source.name} has no rows{narrowed}" + " between since and until" * bool(labelling.period)
+            )
+        extras = pl.concat(labelling.extras, how="vertical_relaxed")
+        dataset = cls(source.name, schema, sides, replace(cache, index=np.arange(len(cache))), extras, labelling.parts)
         for side in sides:
             report_matches(side, sum(side.matched(rows) for rows in dataset.rows), len(dataset))
         return dataset

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
 
 import polars as pl
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from adcast.core.errors import AdcastError, listing, quoted, suggestion, warn
 from adcast.core.keys import canonical
-from adcast.core.options import Names, Options
+from adcast.core.options import Duration, Names, Options
 from adcast.core.schema import Column, Conventions, Objective, Schema, Target, find_name, plain_name
 from adcast.data.cells.categories import canonical_texts
 from adcast.data.cells.leftovers import BadCell
@@ -18,7 +18,7 @@ from adcast.data.cells.times import instants_of
 from adcast.data.chunk import Chunk
 from adcast.data.formats import format_named
 from adcast.data.infer import infer_column
-from adcast.data.join import Join
+from adcast.data.join import Join, joins_of
 
 _EVENT_TIMES = {"time", "timestamp", "ts", "date", "datetime", "dt", "ds", "day", "hour", "timestamputc"}
 _EVENT_TIMES |= {a + b for a in ("event", "impression", "log", "request") for b in ("time", "date", "timestamp", "ts")}
@@ -39,6 +39,18 @@ class Declarations(Options):
     """The column of row weights."""
     group: str | None = None
     """A column within whose values AUC is also averaged."""
+    position: str | None = None
+    """The column of the slot's position. Scores are as if every ad were shown in the most common one."""
+    trials: str | None = None
+    """For aggregated rows: the column of impressions. The label is then the number of clicks."""
+    clicks: Any = None
+    """A separate log of clicks or conversions, as FILE:KEY, from which the label is made."""
+    window: Duration | None = Field(None, gt=0)
+    """How long after an impression its click counts. By default 1h, if both logs have times."""
+    since: Any = None
+    """Use only rows from this date or time on."""
+    until: Any = None
+    """Use only rows before this date or time."""
     ignore: Names = ()
     """Columns that models must not see."""
     type: dict[str, str] = Field(default_factory=dict)
@@ -51,6 +63,16 @@ class Declarations(Options):
     """Whether 01/02/2026 is in February, for files in which no date shows it."""
     timezone: str = "UTC"
     """The zone of hours, weekdays, and times written without an offset."""
+
+    @model_validator(mode="after")
+    def _labels_have_one_source(self) -> Self:
+        if (self.trials or self.clicks) and (
+            self.objective != "binary" or self.positive or (self.trials and self.clicks)
+        ):
+            raise ValueError("trials and clicks each make a binary label, so they go with no other kind of label")
+        if self.window and not self.clicks:
+            raise ValueError("window needs a log of clicks; name it with --clicks FILE:KEY")
+        return self
 
     @field_validator("timezone")
     @classmethod
@@ -78,17 +100,19 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
             raise AdcastError(f"{sample[0].origin.name} has no {purpose} {quoted(name)}; {suggestion(name, sampled)}")
         return found
 
-    label = spelled(declared.label or format_.label, "label column")
+    label = None if declared.clicks else spelled(declared.label or format_.label, "label column")
+    trials, position = spelled(declared.trials, "trials column"), spelled(declared.position, "position column")
     weight = spelled(declared.weight, "weight column")
     for join in joins:
         join.keys = tuple(spelled(key, "key column") for key in join.keys)
         _add_side_columns(sampled, join, declared.ignore)
     time, group = spelled(declared.time, "time column"), spelled(declared.group, "group column")
-    if label and label in (time, group, weight):
-        raise AdcastError(f"column {quoted(label)} cannot be the label and also the time, group or weight")
+    if label and label in (time, group, weight, trials, position):
+        raise AdcastError(f"column {quoted(label)} cannot be the label and also have another role")
     ignored = {spelled(name, "column to ignore,") for name in declared.ignore}
     kinds = {find_name(name, sampled): kind for name, kind in format_.types.items()}
     kinds |= {spelled(name, "column"): kind for name, kind in declared.type.items()} | {time: "time"}
+    kinds[position] = "category"
     weights_of = {spelled(kind[8:], "list column"): name for name, kind in kinds.items() if kind.startswith("weights:")}
     kinds |= dict.fromkeys(weights_of, "list")
 
@@ -96,7 +120,7 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
     for name, source in sampled.items():
         if name in ignored and name != time:
             columns[name] = Column(name, "category")
-        elif name not in (label, weight, *weights_of.values()):
+        elif name not in (label, weight, trials, *weights_of.values()):
             columns[name] = infer_column(name, source.cells, kinds.get(name))
     weights_of = _named_weights(columns.values(), kinds) | weights_of
     final = tuple(
@@ -104,21 +128,28 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
             column,
             dropped="ignored" if name in ignored else column.dropped,
             side=sampled[name].side,
-            optional=sampled[name].optional,
+            optional=sampled[name].optional or name == position,
             weights=weights_of.get(name),
         )
         for name, column in columns.items()
         if name not in weights_of.values()
     )
     conventions = Conventions(declared.decimal, declared.day_first, declared.timezone)
+    target = _target(label, sampled[label].cells, declared, format_.sparse) if label else Target()
+    if declared.clicks:
+        clicks = joins_of([declared.clicks])[0]
+        keys = tuple(spelled(key, "key column") for key in clicks.keys), clicks.side_keys
+        target = Target(declared.label or "click", click_keys=keys, window=declared.window)
+        final = tuple(replace(c, dropped="label") if find_name(target.column, [c.name]) else c for c in final)
     return Schema(
         final,
-        _target(label, sampled[label].cells, declared, format_.sparse) if label else Target(),
+        replace(target, trials=trials),
         weight,
         time or _event_time(final, sampled),
         group,
         tuple(dict.fromkeys(key for join in joins for key in join.keys)),
         conventions,
+        position,
     )
 
 
@@ -175,6 +206,8 @@ def _event_time(columns: Iterable[Column], sampled: dict[str, _Sampled]) -> str 
 def _target(label: str, cells: pl.Series, declared: Declarations, above_zero: bool) -> Target:
     if cells.dtype.is_nested():
         raise AdcastError(f"the label column {quoted(label)} holds lists or records")
+    if declared.trials:
+        return Target(label)
     seen = set(canonical_texts(cells).drop_nulls().str.to_lowercase().unique())
     if declared.objective == "binary" and declared.positive is not None and len(seen) > 2:
         others = sorted(seen - {declared.positive.lower()})

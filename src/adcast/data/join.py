@@ -11,17 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from adcast.core.arrays import Array, Indices, Keys
-from adcast.core.errors import AdcastError, listing, quoted, suggestion
+from adcast.core.arrays import Array, Indices
+from adcast.core.errors import AdcastError, listing, quoted
 from adcast.core.key_table import ABSENT, KeyTable
-from adcast.core.keys import MISSING, combine
+from adcast.core.keys import MISSING, composite
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows, places
 from adcast.core.saved import saved
 from adcast.core.schema import Schema, find_name
 from adcast.core.stream import Stream
 from adcast.data.chunk import Chunk
-from adcast.data.parse_chunk import parse_chunk
+from adcast.data.parse_chunk import key_columns, parse_chunk
 from adcast.data.source import Source
 
 
@@ -73,9 +73,9 @@ class SideTable:
         table = KeyTable()
 
         def parse(chunk: Chunk) -> Rows:
-            own_keys = _key_columns(chunk, join.side_keys)
+            own_keys = key_columns(chunk, join.side_keys)
             usable = np.flatnonzero((own_keys != MISSING).all(axis=1))
-            known, added = table.size, table.add(_mixed(own_keys[usable], np.arange(len(keys))))
+            known, added = table.size, table.add(composite(own_keys[usable]))
             if table.size - known < len(usable):
                 raise _repeat_error(chunk, join, int(usable[(added != known + np.arange(len(added))).argmax()]))
             return parse_chunk(chunk, wanted).take(usable)
@@ -87,7 +87,7 @@ class SideTable:
         return cls(name, keys, table, Stream(chunks).spool())
 
     def find(self, rows: Rows) -> Indices:
-        return self.table.find(_mixed(rows.keys, places(self.keys, rows.layout.categories)))
+        return self.table.find(composite(rows.keys, places(self.keys, rows.layout.categories)))
 
     def fill(self, rows: Rows) -> Rows:
         """Give empty cells their stored values. A cell that the row itself fills is kept."""
@@ -135,18 +135,6 @@ def _filled(own: Array, stored: Array, columns: Indices) -> Array:
     given, result = own[:, columns], own.copy()
     result[:, columns] = np.where(np.isnan(given) if own.dtype.kind == "f" else given == MISSING, stored, given)
     return result
-
-
-def _mixed(keys: Keys, columns: Indices) -> Keys:
-    return combine(keys, columns[None, :], np.zeros(1, np.uint64))[:, 0]
-
-
-def _key_columns(chunk: Chunk, names: tuple[str, ...]) -> Keys:
-    for name in names:
-        if chunk.find(name) is None:
-            hint = suggestion(name, chunk.frame.columns)
-            raise AdcastError(f"{chunk.origin.name} has no key column {quoted(name)}; {hint}")
-    return parse_chunk(chunk, Schema((), join_keys=names)).keys
 
 
 def _repeat_error(chunk: Chunk, join: Join, row: int) -> AdcastError:

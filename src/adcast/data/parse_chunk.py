@@ -1,18 +1,19 @@
 """A chunk of raw cells to Rows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from adcast.core import threads
-from adcast.core.arrays import Array, Doubles, Floats
+from adcast.core.arrays import Array, Doubles, Floats, Keys
 from adcast.core.errors import AdcastError, quoted, suggestion, warn
 from adcast.core.keys import MISSING
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows
-from adcast.core.schema import Schema
+from adcast.core.schema import Column, Conventions, Schema
 from adcast.data.cells.categories import keys_of
 from adcast.data.cells.labels import labels_of
 from adcast.data.cells.leftovers import BadCell
@@ -26,6 +27,18 @@ T = TypeVar("T")
 
 def parse_chunk(chunk: Chunk, schema: Schema, labelled: bool = False) -> Rows:
     return _Parser(chunk, schema).rows(labelled)
+
+
+def key_columns(chunk: Chunk, names: tuple[str, ...]) -> Keys:
+    for name in names:
+        if chunk.find(name) is None:
+            hint = suggestion(name, chunk.frame.columns)
+            raise AdcastError(f"{chunk.origin.name} has no key column {quoted(name)}; {hint}")
+    return parse_chunk(chunk, Schema((), join_keys=names)).keys
+
+
+def number_column(chunk: Chunk, column: Column, conventions: Conventions) -> Doubles:
+    return parse_chunk(chunk, Schema((replace(column, dropped=None),), conventions=conventions)).numbers[:, 0]
 
 
 class _Parser:
@@ -46,7 +59,10 @@ class _Parser:
             self.matrix(threads.each(self.number_column, layout.numbers), np.float64),
             Ragged.beside(lists) if lists else Ragged.none(np.uint64),
         )
-        if target:
+        if target and target.click_keys:
+            rows.label = np.zeros(len(rows), np.float32)
+            rows.weight = self.weights(rows.label == 0)
+        elif target:
             labels = self.read(target.column, lambda cells: labels_of(cells, target, self.decimal(target.column)))
             self.refuse(target.column, np.abs(labels) > np.finfo(np.float32).max, "the label is infinite")
             rows.label, rows.weight = labels.astype(np.float32), self.weights(~np.isnan(labels))

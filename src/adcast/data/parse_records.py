@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from adcast.core.arrays import Keys
 from adcast.core.errors import AdcastError, quoted, suggestion
-from adcast.core.keys import key_of
+from adcast.core.keys import key_of, keys_of_values
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows
 from adcast.core.schema import Column, Schema, find_name
@@ -20,6 +21,7 @@ from adcast.data.cells.times import instant_of
 Record = Mapping[str, Any]
 _NO_LISTS = Ragged.none(np.uint64)
 _NESTED = frozenset({list, tuple, dict, set, np.ndarray})
+_TYPED_NUMBERS = frozenset({float, int, type(None)})
 
 
 class RecordParser:
@@ -27,29 +29,61 @@ class RecordParser:
         self.schema, self.layout = schema, schema.layout
         self.lists = [schema[name] for name in self.layout.lists]
         self.number_readers = [(name, self._number_reader(schema[name])) for name in self.layout.numbers]
-        self.names = frozenset(self.layout.names + [column.weights for column in self.lists if column.weights])
+        self.list_names = frozenset([*self.layout.lists, *(column.weights for column in self.lists if column.weights)])
+        self.names = frozenset(self.layout.names) | self.list_names
         self.needed = [name for name in self.layout.names if not (schema[name].optional or schema[name].side)]
 
     def __call__(self, records: Sequence[Record]) -> Rows:
         if not all(record.keys() >= self.names for record in records):
             records = self._completed(records)
-        categories, readers = self.layout.categories, self.number_readers
         try:
-            cells = [record[name] for record in records for name in categories]
-            if not _NESTED.isdisjoint(map(type, cells)):
-                raise BadCell("")
-            numbers = [read(record[name]) for record in records for name, read in readers]
-            lists = self._lists(records) if self.lists else _NO_LISTS
+            if len(records) == 1:
+                return self._one(records[0])
+            rows = Rows.missing(self.layout, len(records))
+            self._fill(rows, {name: [record[name] for record in records] for name in self.names})
         except BadCell:
             raise self._located(records) from None
+        return rows
+
+    def merged(self, context: Record, candidates: Sequence[Record]) -> Rows:
+        """As for each candidate laid over the context. Columns that no candidate has are read once."""
+        varying = set().union(*candidates)
+        try:
+            if all(name in self.names or not find_name(str(name), self.names) for name in (*varying, *context)):
+                rows = self([{**dict.fromkeys(varying), **context, **candidates[0]}]).take(
+                    np.zeros(len(candidates), int)
+                )
+                varying |= self.list_names if varying & self.list_names else set()
+                shared = {name: context.get(name) for name in varying & self.names}
+                self._fill(rows, {name: [row.get(name, value) for row in candidates] for name, value in shared.items()})
+                return rows
+        except BadCell:
+            pass  # the plain way says where
+        return self([{**context, **candidate} for candidate in candidates])
+
+    def _one(self, record: Record) -> Rows:
+        numbers = [read(record[name]) for name, read in self.number_readers]
         if math.inf in numbers or -math.inf in numbers:
             numbers = [math.nan if math.isinf(number) else number for number in numbers]
-        return Rows(
-            self.layout,
-            np.fromiter(map(key_of, cells), np.uint64, len(cells)).reshape(len(records), len(categories)),
-            np.array(numbers, np.float64).reshape(len(records), len(readers)),
-            lists,
-        )
+        keys = _keys([record[name] for name in self.layout.categories])
+        return Rows(self.layout, keys[None], np.array([numbers]), self._lists([record]) if self.lists else _NO_LISTS)
+
+    def _fill(self, rows: Rows, columns: dict[str, list[Any]]) -> None:
+        for place, name in enumerate(self.layout.categories):
+            if name in columns:
+                rows.keys[:, place] = _keys(columns[name])
+        for place, (name, read) in enumerate(self.number_readers):
+            if name in columns:
+                typed = self.schema[name].kind != "time" and _TYPED_NUMBERS.issuperset(map(type, columns[name]))
+                try:
+                    rows.numbers[:, place] = columns[name] if typed else list(map(read, columns[name]))
+                except OverflowError:
+                    rows.numbers[:, place] = list(map(read, columns[name]))
+        rows.numbers[np.isinf(rows.numbers)] = np.nan
+        if self.lists and self.list_names <= columns.keys():
+            names = list(self.list_names)
+            cells = zip(*(columns[name] for name in names), strict=True)
+            rows.lists = self._lists([dict(zip(names, row, strict=True)) for row in cells])
 
     def _number_reader(self, column: Column) -> Callable[[Any], float]:
         conventions = self.schema.conventions
@@ -88,6 +122,12 @@ class RecordParser:
             except BadCell as error:
                 return AdcastError(f"row {row}, column {quoted(name)}: {error}")
         raise AssertionError("no cell was bad on the second reading")
+
+
+def _keys(cells: list[Any]) -> Keys:
+    if not _NESTED.isdisjoint(map(type, cells)):
+        raise BadCell("")
+    return keys_of_values(cells)
 
 
 @functools.lru_cache(maxsize=64)

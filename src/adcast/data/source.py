@@ -4,7 +4,7 @@ import csv
 import glob
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from adcast.core.keys import canonical
 from adcast.core.rows import CHUNK_ROWS
 from adcast.data.chunk import Chunk, Origin
 from adcast.data.formats import TABLE_EXTENSIONS, extension, reader_for
+from adcast.data.period import Period
 
 Data = Any  # a path, a glob, a Polars or pandas frame, or a list of paths or of dicts
 
@@ -40,6 +41,20 @@ class Source:
             files = [file for path in data for file in _files(os.fspath(path))]
             return cls(", ".join(map(os.fspath, data)), files, format)
         return cls("the data", [_frame(data)], format)
+
+    def within(self, period: Period, zone: str) -> "Source":
+        """Without the files in date-partitioned folders that are out of range."""
+        files = [part.absolute() for part in self.parts if isinstance(part, Path)]
+        if not period or len(files) < 2:
+            return self
+        # A folder that all files share says when they were exported, unless it is part of a partition's name.
+        root = Path(os.path.commonpath(files))
+        while (root.name.isdecimal() and len(root.name) <= 4) or root.name.startswith(("year=", "month=")):
+            root = root.parent
+        kept = [part for part, file in zip(self.parts, files, strict=True) if period.may_reach(file, root, zone)]
+        if not kept:
+            raise AdcastError(f"every folder of {self.name} is for a day outside since and until")
+        return replace(self, parts=kept)  # type: ignore[arg-type]
 
     def __iter__(self) -> Iterator[Chunk]:
         """At least one chunk for each part, though it may have no rows."""

@@ -1,1 +1,11 @@
 """Features add columns to Rows; views turn Rows into a Batch."""
+
+from adcast.core.saved import saved_in
+
+for _module, _tags in {
+    "clock": "clock",
+    "crosses": "crosses binned",
+    "lists": "lengths tfidf",
+    "statistics": "counts rates recency distinct",
+}.items():
+    saved_in(f"adcast.features.{_module}", *_tags.split())

@@ -6,7 +6,7 @@ import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Indices
 from adcast.core.key_table import ABSENT, KeyTable
-from adcast.core.keys import combine, salts_for
+from adcast.core.keys import composite
 from adcast.core.rows import Layout, Rows, places
 from adcast.core.saved import saved
 from adcast.features.crosses import name_of
@@ -132,7 +132,7 @@ class Distinct(Tally):
 
     def seen(self, ledger: Ledger, group: int, ids: Indices, totals: Doubles) -> Doubles:
         columns = places((*self.groups[group], self.counted[group]), ledger.rows.layout.categories)
-        keys = combine(ledger.rows.keys, columns[None], salts_for([""]))[ledger.order, 0]
+        keys = composite(ledger.rows.keys, columns)[ledger.order]
         new = self.pairs[group].find(keys) == ABSENT
         _, firsts, repeats = np.unique(self.pairs[group].add(keys), return_index=True, return_counts=True)
         brings, alone = np.zeros((2, len(ids), 1))

@@ -19,6 +19,11 @@ for _name, _home in _HOMES.items():
 MODEL_NAMES = list(_HOMES)  # users' own networks are appended
 
 
+def is_network(name: str) -> bool:
+    """Without importing it."""
+    return not _HOMES.get(name, "").startswith(("sparse.", "trees."))
+
+
 def model_class(name: str) -> type[Model]:
     """A model's name is also its tag in saved files."""
     return class_tagged(name)

@@ -26,14 +26,14 @@ class Calibration:
         line = np.multiply(raw, self.slope, dtype=np.float64) + self.shift
         return sigmoid(line) if self.objective == "binary" else line
 
-    def fitted(self, raw: Array, labels: Array, weights: Array) -> "Calibration":
+    def fitted(self, raw: Array, labels: Array, weights: Array, shift_spread: float = _SHIFT_SPREAD) -> "Calibration":
         """Platt scaling on held-out rows, drawn toward the present values. Amounts stay as they are."""
         if self.objective != "binary":
             return self
         logits = self.slope * raw.astype(np.float64) + self.shift
         pivot = mean(logits, weights * self(raw) * (1 - self(raw)))
         inputs = np.stack((logits - pivot, np.ones(len(raw))), axis=1)
-        stiffness, change = np.diag([_SLOPE_SPREAD**-2, _SHIFT_SPREAD**-2]), np.zeros(2)
+        stiffness, change = np.diag([_SLOPE_SPREAD**-2, shift_spread**-2]), np.zeros(2)
         for _ in range(25):
             scores = sigmoid(logits + inputs @ change)
             gradient = inputs.T @ (weights * (scores - labels)) + stiffness @ change

@@ -1,6 +1,5 @@
 """From a plan to a pipeline: validate each candidate, weigh them, calibrate, and use all rows."""
 
-import copy
 import math
 import time
 from dataclasses import dataclass, replace
@@ -10,23 +9,26 @@ from typing import Any
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles
-from adcast.core.progress import progress
-from adcast.core.rows import Rows, Scored
-from adcast.core.stream import Stream
+from adcast.core.rows import Scored
+from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
-from adcast.features.base import Features
+from adcast.metrics.scores import mean_loss
 from adcast.metrics.summary import summarise
 from adcast.pipeline.blending import blend_weights
 from adcast.pipeline.holdout import Holdout
+from adcast.pipeline.latency import affordable
 from adcast.pipeline.pipeline import Pipeline
 from adcast.pipeline.plan import Plan
 from adcast.pipeline.record import Record
-from adcast.pipeline.scaling import Scaling
-from adcast.pipeline.scorer import Member, Scorer
+from adcast.pipeline.reference import Reference
+from adcast.pipeline.scorer import Scorer
 from adcast.pipeline.settings import Settings
-from adcast.pipeline.workbench import Fitted, Workbench
+from adcast.pipeline.updating import learn
+from adcast.pipeline.validation import Validation
+from adcast.pipeline.workbench import Fitted
 
-_MOST_ROWS_TO_REFIT = 1_000_000
+_MOST_ROWS_TO_REFIT = 500_000
+_REFIT_COST = 1.25  # against the first fit
 
 
 @dataclass
@@ -36,116 +38,102 @@ class Fitting:
     plan: Plan
     settings: Settings
     deadline: float = math.inf
+    held_out: Scored | None = None  # afterwards: the held-out rows' scores, from models that did not learn them
 
     def run(self) -> Pipeline:
-        record = Record(self.settings.model, len(self.data), held_out=self.holdout.description)
-        record.choices, calibration = list(self.plan.choices), self.scaling.undone(self.data.schema)
-        if self.holdout.count:
-            fits = self._validate()
-            raw, truth = self._held_out(fits)
-            labels = (truth.labels - self.scaling.centre) / self.scaling.spread
-            weights = truth.weights / self.scaling.mean_weight
-            shares = blend_weights(raw, labels, weights, self.data.schema.target)
-            record.members = [self._account(*part, truth) for part in zip(fits, shares, raw.T, strict=True)]
-            calibration = calibration.fitted(raw @ shares, truth.labels, weights)
-            self.validation = replace(truth, scores=calibration(raw @ shares))
-            record.validation = summarise(self.validation, self.data.schema.target)
-            fits = self._refitted(fits, shares)
-        else:
-            fits = [
-                [self.whole.fit(candidate, self.settings.seed, self.deadline)] for candidate in self.plan.candidates
-            ]
-            shares = np.full(len(fits), 1 / len(fits))
-            record.members = [self._account(*part) for part in zip(fits, shares, strict=True)]
-        scorer = Scorer(self.final_features[0], [], [], calibration)
-        for folds, share in zip(fits, shares.tolist(), strict=True):
-            for fit in folds if share else ():
-                if not any(view is fit.view for view in scorer.views):
-                    scorer.views.append(fit.view)
-                place = [view is fit.view for view in scorer.views].index(True)
-                scorer.members.append(Member(fit.candidate.name, fit.model, place, share / len(folds)))
-        record.choices += dict.fromkeys(choice for member in scorer.members for choice in member.model.choices)
-        return Pipeline(self.data.schema, self.settings.format, self.data.sides, scorer, record)
+        data, validation, settings = self.data, self.validation, self.settings
+        record = Record(settings.model, len(data), held_out=self.holdout.description, options=settings.lasting())
+        fits = validation.run(settings.seed, self._validation_deadline(), skippable=settings.model == "auto")
+        scorer = Scorer(validation.final_features[0], [], [], validation.scaling.undone(data.schema), self._fixed())
+        shares = self._weigh(fits, scorer, record)
+        chosen = [(own, share) for own, share in zip(fits, shares.tolist(), strict=True) if share]
+        record.choices = list(dict.fromkeys(self.plan.choices + [c for own, _ in chosen for c in own[0].model.choices]))
+        self._add_members(chosen, scorer)
+        record.fingerprints = list(data.fingerprints())
+        scores = self.held_out.scores if self.held_out else scorer(sample_of(data.rows, len(data), 3000))
+        reference = Reference.of(data, scores, settings.seed)
+        plan = replace(self.plan, candidates=[own[0].candidate for own, _ in chosen])
+        return Pipeline(data.schema, settings.format, data.sides, scorer, record, validation.scaling, plan, reference)
 
     @cached_property
-    def scaling(self) -> Scaling:
-        return Scaling.of(self.data, self.plan.negatives)
-
-    @cached_property
-    def shared_features(self) -> tuple[Features, Stream[Rows]]:
-        """Those that can learn from held-out rows too, without showing their labels to training."""
-        features = Features([step for step in self.plan.features if not step.fold_bound])
-        return features, features.fit(self.data.rows.map(self.scaling.scaled))
-
-    @cached_property
-    def final_features(self) -> tuple[Features, Stream[Rows]]:
-        (shared, rows), rest = self.shared_features, self._label_features()
-        return Features([*shared.steps, *rest.steps]), rest.fit(rows)
-
-    @cached_property
-    def whole(self) -> Workbench:
-        return Workbench(self.data.schema, self.final_features[1], None, self.scaling)
-
-    def workbench(self, fold: int) -> Workbench:
-        if outside := self.holdout.outside:
-            features, train = self.final_features
-            valid = outside.rows.map(self.scaling.scaled).map(features.extend)
-        else:
-            rows, features, folds = self.shared_features[1], self._label_features(), self.holdout.folds
-            train = features.fit(rows.where(lambda chunk: folds[chunk.index] != fold))
-            valid = rows.where(lambda chunk: folds[chunk.index] == fold).map(features.extend)
-        return Workbench(self.data.schema, train, valid, self.scaling, self.settings.early_stopping)
-
-    def _label_features(self) -> Features:
-        return Features([copy.deepcopy(step) for step in self.plan.features if step.fold_bound])
+    def validation(self) -> Validation:
+        return Validation(self.data, self.holdout, self.plan, self.settings.early_stopping)
 
     @property
     def _refits(self) -> bool:
         wanted = self.settings.refit
         if wanted is None:
-            wanted = self.holdout.count == 1 and len(self.data) <= _MOST_ROWS_TO_REFIT
-        return wanted and not self.holdout.outside
+            wanted = len(self.data) <= _MOST_ROWS_TO_REFIT and (
+                self.holdout.count == 1 or bool(self.settings.max_latency)
+            )
+        return wanted and bool(self.holdout.count) and not self.holdout.outside
 
-    def _validate(self) -> list[list[Fitted]]:
-        """For each candidate, its fit on each fold."""
-        candidates, count = self.plan.candidates, self.holdout.count
-        fits: list[list[Fitted]] = [[] for _ in candidates]
-        left = len(candidates) * (count + 1.25 * self._refits)
-        with progress("training", len(candidates) * count, "models") as advance:
-            for fold in range(count):
-                workbench = self.workbench(fold)
-                for candidate, own in zip(candidates, fits, strict=True):
-                    now = time.monotonic()
-                    own.append(workbench.fit(candidate, self.settings.seed + fold, now + (self.deadline - now) / left))
-                    left -= 1
-                    advance(1)
-        return fits
+    def _validation_deadline(self) -> float:
+        now, folds = time.monotonic(), max(self.holdout.count, 1)
+        return now + 0.85 * (self.deadline - now) * folds / (folds + _REFIT_COST * self._refits)
 
-    def _held_out(self, fits: list[list[Fitted]]) -> tuple[Array, Scored]:
-        """(held-out rows, candidates) raw scores, and those rows' labels."""
-        raw = np.column_stack([np.concatenate([fit.scores for fit in own]) for own in fits])
-        if outside := self.holdout.outside:
-            return raw, outside.beside(raw[:, 0])
-        rows = np.concatenate([np.flatnonzero(self.holdout.folds == fold) for fold in range(self.holdout.count)])
-        return raw, self.data.beside(self.data.labels).take(rows)
+    def _fixed(self) -> dict[str, int]:
+        position = self.data.schema.position
+        if position not in self.data.schema.inputs.categories or position is None:
+            return {}
+        keys, counts = np.unique(self.data.keys(position), return_counts=True)
+        return {position: int(keys[counts.argmax()])}
 
-    def _refitted(self, fits: list[list[Fitted]], shares: Doubles) -> list[list[Fitted]]:
-        if not self._refits:
-            return fits
-        final = []
-        for own, share in zip(fits, shares, strict=True):
+    def _weigh(self, fits: list[list[Fitted]], scorer: Scorer, record: Record) -> Doubles:
+        """Each candidate's weight. It also sets the calibration and the validation scores."""
+        if not self.holdout.count:
+            record.members = [_account(own, 1 / len(fits)) for own in fits]
+            return np.full(len(fits), 1 / len(fits))
+        (raw, truth), scaling, target = self.validation.held_out(fits), self.validation.scaling, self.data.schema.target
+        labels, weights = (truth.labels - scaling.centre) / scaling.spread, truth.weights / scaling.mean_weight
+
+        def blend(chosen: list[int]) -> tuple[Doubles, float]:
+            shares = np.zeros(len(fits))
+            shares[chosen] = blend_weights(raw[:, chosen], labels, weights, target)
+            scores: Array = raw @ shares + math.log(scaling.negatives)
+            return shares, mean_loss(target.objective, scores, labels, weights, target.quantile)
+
+        if limit := self.settings.max_latency:
+            row, limit = next(iter(self.data.rows)).take(slice(1)), limit / (1 if self._refits else self.holdout.count)
+            shares = affordable([own[0] for own in fits], scorer.features, row, limit, blend)
+        else:
+            shares = blend(list(range(len(fits))))[0]
+        for own, share, scores in zip(fits, shares, raw.T, strict=True):
+            alone = summarise(replace(truth, scores=scorer.calibration(scores)), target)
+            record.members.append(_account(own, share) | alone)
+        scorer.calibration = scorer.calibration.fitted(raw @ shares, truth.labels, weights)
+        self.held_out = replace(truth, scores=scorer.calibration(raw @ shares))
+        record.validation = summarise(self.held_out, target)
+        return shares
+
+    def _add_members(self, chosen: list[tuple[list[Fitted], float]], scorer: Scorer) -> None:
+        """So that held-out rows are not wasted, members are fitted again, or kept for all folds, or updated."""
+        behind = replace(scorer, views=[], members=[])
+        for own, share in chosen:
             first = own[0]
-            if share and time.monotonic() + 1.25 * first.seconds < self.deadline:
-                own = [self.whole.fit(replace(first.candidate, options=first.model.settled()), self.settings.seed)]
-            final.append(own)
-        return final
+            if self._refits and time.monotonic() + _REFIT_COST * first.seconds < self.deadline:
+                settled = replace(first.candidate, options=first.model.settled())
+                own = [self.validation.whole.fit(settled, self.settings.seed, self.deadline)]
+            elif self.holdout.count == 1:
+                behind.add(first.candidate.name, first.model, first.view, share)
+            for fit in own:
+                scorer.add(fit.candidate.name, fit.model, fit.view, share / len(own))
+        if (
+            behind.members
+            and not self.holdout.outside
+            and self.settings.refit is not False
+            and time.monotonic() < self.deadline
+        ):
+            bench = self.validation.folds[0]
+            assert bench.valid
+            learn(behind, bench.valid, bench.scaling, self.data.schema.target, self.settings.seed)
 
-    def _account(
-        self, folds: list[Fitted], share: float, raw: Array | None = None, truth: Scored | None = None
-    ) -> dict[str, Any]:
-        seconds = sum(fit.seconds for fit in folds)
-        account = {"name": folds[0].candidate.name, "weight": float(share), "seconds": seconds}
-        if raw is not None and truth is not None:
-            scores = self.scaling.undone(self.data.schema)(raw)
-            account |= summarise(replace(truth, scores=scores), self.data.schema.target)
-        return account | {"history": folds[0].model.history}
+
+def _account(folds: list[Fitted], share: float) -> dict[str, Any]:
+    first, seconds = folds[0], sum(fit.seconds for fit in folds)
+    return {
+        "name": first.candidate.name,
+        "weight": float(share),
+        "seconds": seconds,
+        "history": list(first.model.history),
+    }

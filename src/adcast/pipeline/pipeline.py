@@ -1,5 +1,6 @@
 """The one object that is trained, saved and served."""
 
+import itertools
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,9 +12,8 @@ from typing import Any, overload
 import numpy as np
 import polars as pl
 
-import adcast.models.registry  # noqa: F401  (it says where the saved models are defined)
 from adcast.core.arrays import Doubles
-from adcast.core.errors import AdcastError, note, quoted, suggestion, warn
+from adcast.core.errors import AdcastError, listing, note, quoted, warn
 from adcast.core.progress import progress
 from adcast.core.rows import Rows, Scored
 from adcast.core.saved import saved
@@ -21,14 +21,20 @@ from adcast.core.schema import Schema
 from adcast.data.chunk import Chunk
 from adcast.data.dataset import Dataset, report_matches
 from adcast.data.join import SideTable, joined, joins_of, refreshed
+from adcast.data.labelling import Reading, kept_column
 from adcast.data.parse_chunk import parse_chunk
 from adcast.data.parse_records import RecordParser
 from adcast.data.source import Data, Source
 from adcast.data.write import write_table
 from adcast.metrics.summary import summarise
-from adcast.pipeline import storage
+from adcast.pipeline import storage, updating
+from adcast.pipeline.explaining import Explainer
+from adcast.pipeline.plan import Plan
 from adcast.pipeline.record import Record
+from adcast.pipeline.reference import Reference
+from adcast.pipeline.scaling import Scaling
 from adcast.pipeline.scorer import Scorer
+from adcast.pipeline.segments import segments
 
 
 @saved("pipeline")
@@ -41,6 +47,9 @@ class Pipeline:
     sides: list[SideTable]
     scorer: Scorer
     record: Record
+    scaling: Scaling
+    plan: Plan
+    reference: Reference
 
     def __repr__(self) -> str:
         return f"<adcast {self.record.model} model, trained on {self.record.rows:,} rows>"
@@ -55,29 +64,72 @@ class Pipeline:
             return self._score_records((data,)).item()
         if isinstance(data, list | tuple) and all(isinstance(item, dict | Mapping) for item in data):
             return self._score_records(data) if data else np.empty(0)
-        return np.concatenate([scores for _, scores in self._score_source(self.source(data))])
+        return np.concatenate([self.scorer(rows) for _, rows in self.rows_of(data)])
 
-    def write_scores(self, data: Data, output: str | os.PathLike[str], keep: Sequence[str] = ()) -> None:
-        """Write the columns in `keep` and then `score`, for data of any size."""
+    def rank(self, context: Mapping[str, Any], candidates: Sequence[Mapping[str, Any]]) -> Doubles:
+        """A score for each candidate, in order, as if each were merged with `context`, which is read once."""
+        if not len(candidates):
+            return np.empty(0)
+        return self.scorer(joined(self._parse.merged(context, candidates), self.sides))
+
+    def explain(self, data: Data) -> pl.DataFrame:
+        """For each row and each input column, how much the column's value raises the score; for clicks, in log-odds."""
+        parts = [self.explainer.effects(rows) for _, rows in self.rows_of([data] if isinstance(data, dict) else data)]
+        return pl.DataFrame(np.concatenate(parts), self.explainer.names, orient="row")
+
+    def write_scores(
+        self, data: Data, output: str | os.PathLike[str], keep: Sequence[str] = (), explain: bool = False
+    ) -> None:
+        """Write the columns in `keep`, `score`, and perhaps the three strongest reasons, for data of any size."""
         names = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
-        if "score" in names:
-            raise AdcastError("cannot keep a column named 'score', since the output has its own")
-        frames = (
-            pl.DataFrame([*(_kept(chunk, name) for name in names), pl.Series("score", scores)])
-            for chunk, scores in self._score_source(self.source(data))
-        )
-        write_table(frames, Path(output))
 
-    def evaluate(self, data: Data) -> dict[str, Any]:
-        """Metrics on labelled rows. One that the rows leave undefined is None."""
-        dataset = self.read(data)
-        metrics = self.summarise(self.scored(dataset))
+        def frame(chunk: Chunk, rows: Rows) -> pl.DataFrame:
+            own = {"score": self.scorer(rows)} | (self.explainer.reasons(rows, 3) if explain else {})
+            if clash := own.keys() & names:
+                raise AdcastError(f"cannot keep a column named {quoted(clash.pop())}, since the output has its own")
+            return pl.DataFrame({name: kept_column(chunk, name) for name in names} | own)
+
+        write_table(itertools.starmap(frame, self.rows_of(data)), Path(output))
+
+    def evaluate(
+        self, data: Data, *, by: str | None = None, clicks: Any = None, since: Any = None, until: Any = None
+    ) -> dict[str, Any]:
+        """Metrics on labelled rows, and with `by`, within each value of that column. An undefined one is None."""
+        dataset = self.read(data, Reading(clicks, since, until, (by,) if by else ()))
+        return self.measure(dataset, self.scored(dataset))
+
+    def update(
+        self, data: Data, *, force: bool = False, clicks: Any = None, since: Any = None, until: Any = None
+    ) -> "Pipeline":
+        """Learn from new rows, in place, and return this model. `record.updates[-1]` has their scores beforehand."""
+        dataset = self.read(data, Reading(clicks, since, until))
+        fingerprints = dataset.fingerprints()
+        if not force and (known := fingerprints.keys() & self.record.fingerprints):
+            names = listing(sorted(fingerprints[digest] for digest in known))
+            raise AdcastError(f"the model has already learned from the rows of {names}; --force learns them again")
+        self.learn(dataset, self.scored(dataset))
+        self.record.fingerprints += fingerprints
+        return self
+
+    def learn(self, dataset: Dataset, before: Scored) -> None:
+        members, record = self.scorer.members, self.record
+        frozen = list(dict.fromkeys(member.name for member in members if not member.model.learns_online))
+        updating.update(self.scorer, dataset, self.scaling, record.options.get("seed", 0) + 2 * len(record.updates))
+        record.updates.append({"before": self.summarise(before), "frozen": frozen})
+        record.rows += len(dataset)
+        vars(self).pop("explainer", None)
+
+    def measure(self, dataset: Dataset, scored: Scored) -> dict[str, Any]:
+        metrics = self.summarise(scored)
         if metrics.get("auc", 0) is None:
             warn(f"{dataset.name} has one class only, so AUC is undefined")
         unseen: Counter[str] = Counter()
         for rows in dataset.rows:
             unseen.update(self.scorer.unseen(rows))
-        return metrics | {"unseen": {name: count / len(dataset) for name, count in unseen.most_common()}}
+        metrics["unseen"] = {name: count / len(dataset) for name, count in unseen.most_common()}
+        for cells in dataset.extras:
+            metrics["by"] = {value: self.summarise(scored.take(rows)) for value, rows in segments(cells)}
+        return metrics
 
     def join(self, tables: Any) -> "Pipeline":
         """This model with side tables read anew. `tables` is as `join` is in training."""
@@ -89,14 +141,18 @@ class Pipeline:
     def source(self, data: Data) -> Source:
         return Source.of(data, self.format)
 
-    def read(self, data: Data) -> Dataset:
-        return Dataset.read(self.source(data), self.schema, self.sides)
+    def read(self, data: Data, reading: Reading | None = None) -> Dataset:
+        return Dataset.read(self.source(data), self.schema, self.sides, reading or Reading())
 
     def scored(self, dataset: Dataset) -> Scored:
         return dataset.beside(dataset.rows.column(self.scorer))
 
     def summarise(self, scored: Scored) -> dict[str, Any]:
         return summarise(scored, self.schema.target)
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        return Explainer(self.scorer, self.schema, self.reference.rows)
 
     @cached_property
     def _parse(self) -> RecordParser:
@@ -106,7 +162,9 @@ class Pipeline:
         rows = self._parse(records)
         return self.scorer(joined(rows, self.sides) if self.sides else rows)
 
-    def _score_source(self, source: Source) -> Iterator[tuple[Chunk, Doubles]]:
+    def rows_of(self, data: Data) -> Iterator[tuple[Chunk, Rows]]:
+        """Unlabelled rows, parsed and joined, beside their raw cells."""
+        source = self.source(data)
         count, matched, first = 0, np.zeros(len(self.sides), np.int64), None
         with progress(f"scoring {source.name}") as advance:
             for chunk in source:
@@ -114,7 +172,7 @@ class Pipeline:
                 matched += np.array([side.matched(rows) for side in self.sides], np.int64)
                 count, first = count + len(rows), first or rows
                 advance(len(rows))
-                yield chunk, self.scorer(rows)
+                yield chunk, rows
         if source.empty_rows_skipped:
             warn(f"{source.name}: {source.empty_rows_skipped:,} empty rows got no score; line rows up with --keep")
         if first:
@@ -130,11 +188,7 @@ class Pipeline:
 
 def load(path: str | os.PathLike[str]) -> Pipeline:
     """Open a saved model."""
-    pipeline: Pipeline = storage.read(Path(path))[0]
+    pipeline = storage.read(Path(path))[0]
+    if not isinstance(pipeline, Pipeline):
+        raise AdcastError(f"{path} is an exposure model; use `adcast exposure forecast` or adcast.exposure.load")
     return pipeline
-
-
-def _kept(chunk: Chunk, name: str) -> pl.Series:
-    if (cells := chunk.find(name)) is None:
-        raise AdcastError(f"{chunk.origin.name} has no column {quoted(name)}; {suggestion(name, chunk.frame.columns)}")
-    return cells.alias(name)

@@ -23,6 +23,7 @@ class Candidate:
     options: Options
     id_columns: Layout  # for each view, if the model reads it
     dense_columns: Layout
+    cost: float = 1.0  # its claim on a time limit, against the other candidates'
 
     @property
     def columns(self) -> set[str]:

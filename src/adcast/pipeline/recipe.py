@@ -104,7 +104,7 @@ class Recipe:
         schema = self.data.schema
         times = tuple(n for n in schema.inputs.numbers if schema[n].kind == "time" and schema[n].unit != STEPS)
         if not all(isinstance(step, Feature) and not step.fold_bound for step in self.settings.features):
-            raise AdcastError("features takes instances of adcast.features.Feature that do not read labels")
+            raise AdcastError("features takes instances of adcast.extend.Feature that do not read labels")
         return [*([Clock(times, self.settings.timezone)] if times else []), *copy.deepcopy(self.settings.features)]
 
     def _tallies(self) -> list[Tally]:

@@ -16,4 +16,6 @@ class Record:
     validation: dict[str, Any] = field(default_factory=dict)
     members: list[dict[str, Any]] = field(default_factory=list)  # name, weight, held-out metrics, history
     choices: list[str] = field(default_factory=list)  # what was decided for the user
-    options: dict[str, Any] = field(default_factory=dict)  # as the user gave them
+    options: dict[str, Any] = field(default_factory=dict)  # the settings that `train --like` repeats
+    updates: list[dict[str, Any]] = field(default_factory=list)  # rows, metrics before learning, frozen members
+    fingerprints: list[str] = field(default_factory=list)  # of the files that it has learned from

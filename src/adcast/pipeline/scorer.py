@@ -1,7 +1,7 @@
 """From Rows to scores: features, views, members and calibration."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -30,9 +30,21 @@ class Scorer:
     views: list[View]
     members: list[Member]
     calibration: Calibration
+    fixed: dict[str, int] = field(default_factory=dict)  # columns that are scored with one key, as a position is
 
     def __call__(self, rows: Rows) -> Doubles:
-        return self.calibration(self.raw(self.features.extend(rows)))
+        return self.calibration(self.raw(self.extended(rows)))
+
+    def extended(self, rows: Rows) -> Rows:
+        for name, key in self.fixed.items():
+            rows = replace(rows, keys=rows.keys.copy())
+            rows.keys[:, rows.layout.categories.index(name)] = key
+        return self.features.extend(rows)
+
+    def add(self, name: str, model: Model, view: View, weight: float) -> None:
+        if not any(known is view for known in self.views):
+            self.views.append(view)
+        self.members.append(Member(name, model, [known is view for known in self.views].index(True), weight))
 
     def raw(self, extended: Rows) -> Array:
         if len(self.members) == 1:
@@ -43,8 +55,10 @@ class Scorer:
 
     def unseen(self, rows: Rows) -> dict[str, int]:
         """For each column of categories or lists, the rows with a value that training did not make known."""
-        extended = self.features.extend(rows)
+        extended = self.extended(rows)
         counts: dict[str, int] = {}
-        for view in reversed(self.views):
+        for view in {
+            view.vocabulary.categories: view for view in sorted(self.views, key=lambda v: bool(v.ids))
+        }.values():
             counts |= view.vocabulary.unseen(extended)
         return {name: counts[name] for name in rows.layout.names if name in counts}

@@ -30,7 +30,7 @@ class Settings(FeatureOptions, Declarations):
     early_stopping: bool = True
     """When false, nothing is held out, and a model trains for exactly its epochs or trees."""
     refit: bool | None = None
-    """Train again on all rows once the held-out ones have served. By default, up to a million rows."""
+    """Train again with the held-out rows. By default up to 500,000 rows; past that, members are updated with them."""
     negatives: float | None = Field(None, gt=0, le=1)
     """The share of negative rows to train on. Scores are corrected for it."""
     time_limit: Duration | None = Field(None, gt=0)
@@ -41,6 +41,11 @@ class Settings(FeatureOptions, Declarations):
     """Seeds every random choice."""
     threads: int | None = Field(None, ge=1, le=1024)
     """By default, one for each core."""
+
+    def lasting(self) -> dict[str, Any]:
+        """The settings that were given and that say how to train, rather than on what or how fast."""
+        passing = {"join", "valid", "clicks", "since", "until", "threads", "features"}
+        return self.model_dump(include=set(Settings.model_fields) - passing, exclude_defaults=True)
 
 
 def split_options(given: Mapping[str, Any]) -> tuple[Settings, dict[str, Any]]:

@@ -33,7 +33,7 @@ def label_of(value: Any, positive: str | None) -> float:
 
 
 def labels_of(cells: pl.Series, target: Target, decimal: str | None) -> Doubles:
-    if target.objective != "binary":
+    if target.objective != "binary" or target.trials:
         return numbers_of(cells, decimal)
     if target.above_zero:
         numbers = numbers_of(cells, decimal)

@@ -1,0 +1,118 @@
+"""From a source to labelled rows: in the period, marked by their clicks, and one for each impression."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from adcast.core.arrays import Array, Indices
+from adcast.core.errors import AdcastError, quoted, suggestion, warn
+from adcast.core.progress import progress
+from adcast.core.rows import CHUNK_ROWS, Rows
+from adcast.core.schema import Column, Schema
+from adcast.data.chunk import Chunk
+from adcast.data.clicks import ClickLog
+from adcast.data.parse_chunk import number_column, parse_chunk
+from adcast.data.period import Period
+from adcast.data.source import Source
+
+MOST_EXPANDED = 5_000_000  # past this many impressions, each row stands for several, by its weight
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a command may ask of labelled data, beyond its schema."""
+
+    clicks: Any = None
+    since: Any = None
+    until: Any = None
+    extras: tuple[str, ...] = ()  # columns to keep as they were written
+
+
+@dataclass
+class Labelling:
+    """Iterate once; then `parts` and `extras` describe the rows that came."""
+
+    source: Source
+    schema: Schema
+    reading: Reading
+    parts: list[tuple[str, int]] = field(default_factory=list)  # each chunk's file and rows
+    extras: list[pl.DataFrame] = field(default_factory=list)
+    unlabelled: int = 0
+
+    def __post_init__(self) -> None:
+        schema, target = self.schema, self.schema.target
+        if self.reading.clicks is not None and not target.click_keys:
+            raise AdcastError(f"this model's label is the column {quoted(target.column)}, not a log of clicks")
+        self.period = Period.under(schema, self.reading.since, self.reading.until)
+        self.source = self.source.within(self.period, schema.conventions.timezone)
+        self.clicks = ClickLog.read(self.reading.clicks, schema) if target.click_keys else None
+        self.last_labelled = math.inf
+        if self.clicks and self.clicks.window:
+            latest = max(np.fmax.reduce(self._times(chunk), initial=-math.inf) for chunk in self.source)
+            self.last_labelled = self.clicks.last_labelled(latest)
+        total = sum(np.nansum(self._trials(chunk)) for chunk in self.source) if target.trials else 0
+        self.impressions_per_row = max(1.0, total / MOST_EXPANDED)
+
+    def __iter__(self) -> Iterator[tuple[Chunk, Rows]]:
+        too_recent = 0
+        with progress(f"reading {self.source.name}") as advance:
+            for chunk in self.source:
+                rows = parse_chunk(chunk, self.schema, self.schema.labelled)
+                wanted = ~np.isnan(rows.label) if self.schema.labelled else np.ones(len(rows), bool)
+                self.unlabelled += int((~wanted).sum())
+                if self.period:
+                    wanted &= self.period.holds(self._times(chunk))
+                if self.clicks:
+                    rows.label = self.clicks.labels(chunk, times := self._times(chunk))
+                    too_recent += int((wanted & (times > self.last_labelled)).sum())
+                    wanted &= ~(times > self.last_labelled)
+                for places, part in self._parts(chunk, rows, wanted):
+                    self.parts.append((chunk.origin.name, len(part)))
+                    self.extras.append(
+                        pl.DataFrame([kept_column(chunk, n).gather(places) for n in self.reading.extras])
+                    )
+                    yield chunk, part
+                advance(len(chunk))
+        if self.clicks:
+            self.clicks.report(too_recent, not self.period)
+        if self.unlabelled and any(count for _, count in self.parts):
+            label = quoted(self.schema.target.column)
+            warn(f"{self.source.name}: left out {self.unlabelled:,} rows with no label in {label}")
+
+    def _parts(self, chunk: Chunk, rows: Rows, wanted: Array) -> Iterator[tuple[Indices, Rows]]:
+        places = np.flatnonzero(wanted)
+        if not self.schema.target.trials:
+            yield places, rows if wanted.all() else rows.take(places)
+            return
+        clicks, trials = (
+            number_column(chunk, Column(self.schema.target.column, "number"), self.schema.conventions),
+            self._trials(chunk),
+        )
+        if (wrong := wanted & ~((clicks >= 0) & (clicks <= trials))).any():
+            row = int(wrong.argmax())
+            raise chunk.error(self.schema.target.column, row, f"{clicks[row]:g} clicks in {trials[row]:g} impressions")
+        counts = np.column_stack((clicks, trials - clicks))[places].ravel()
+        copies = np.ceil(counts / self.impressions_per_row).astype(np.int64)
+        outcomes = np.repeat(np.arange(len(counts)), copies)
+        for some in np.split(outcomes, range(CHUNK_ROWS, len(outcomes), CHUNK_ROWS)):
+            part = rows.take(places[some // 2])
+            weight = (part.weight * counts[some] / copies[some]).astype(np.float32)
+            yield places[some // 2], replace(part, label=(1 - some % 2).astype(np.float32), weight=weight)
+
+    def _times(self, chunk: Chunk) -> Array:
+        if not self.schema.time:
+            return np.full(len(chunk), np.nan)
+        return number_column(chunk, self.schema[self.schema.time], self.schema.conventions)
+
+    def _trials(self, chunk: Chunk) -> Array:
+        return number_column(chunk, Column(str(self.schema.target.trials), "number"), self.schema.conventions)
+
+
+def kept_column(chunk: Chunk, name: str) -> pl.Series:
+    if (cells := chunk.find(name)) is None:
+        raise AdcastError(f"{chunk.origin.name} has no column {quoted(name)}; {suggestion(name, chunk.frame.columns)}")
+    return cells.alias(name)
