@@ -6,17 +6,34 @@ from typing import TYPE_CHECKING, Any
 from adcast.core.errors import AdcastError, AdcastWarning
 
 if TYPE_CHECKING:
+    from adcast.click.comparison import compare
     from adcast.click.inspection import inspect
+    from adcast.click.replaying import replay
     from adcast.click.training import train
+    from adcast.click.tuning import tune
     from adcast.pipeline.pipeline import Pipeline, load
     from adcast.simulate.click import simulate_click
 
 __version__ = "0.1.0"
-__all__ = ["AdcastError", "AdcastWarning", "Pipeline", "inspect", "load", "simulate_click", "train"]
+__all__ = [
+    "AdcastError",
+    "AdcastWarning",
+    "Pipeline",
+    "compare",
+    "inspect",
+    "load",
+    "replay",
+    "simulate_click",
+    "train",
+    "tune",
+]
 
 # Imported on first use, so that `adcast --help` loads no numerical library.
 _HOMES = {
     "Pipeline": "pipeline.pipeline",
+    "compare": "click.comparison",
+    "replay": "click.replaying",
+    "tune": "click.tuning",
     "inspect": "click.inspection",
     "load": "pipeline.pipeline",
     "simulate_click": "simulate.click",

@@ -1,57 +1,40 @@
-"""The commands of click prediction."""
+"""The commands that train a click model, and use it."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
 
 import adcast
 from adcast.cli import flags, show
 
+_ROW_FLAGS = {"clicks": flags.Clicks, "since": flags.Since, "until": flags.Until}
 
+
+@flags.taking(flags.DATA_FLAGS)
 def inspect(
     data: flags.Data,
-    label: flags.Label = None,
-    time: flags.Time = None,
-    weight: flags.Weight = None,
-    group: flags.Group = None,
-    join: flags.Join = None,
-    ignore: flags.Ignore = None,
-    type: flags.Type = None,
-    positive: flags.Positive = None,
-    objective: flags.Objective = None,
-    format: flags.Format = None,
-    config: flags.Config = None,
-    set: flags.Set = None,
+    against: Annotated[Path | None, flags.text("--against", "MODEL", "Show drift from its training data.")] = None,
     json: flags.Json = False,
+    **options: Any,
 ) -> None:
-    """Show how data would be read, or what a model holds."""
-    options = flags.options_of(locals(), "data", "json")
-    found = adcast.inspect(data[0] if len(data) == 1 else data, **options)
+    """Show how data would be read, how it has drifted, or what a model holds."""
+    found = adcast.inspect(data[0] if len(data) == 1 else data, against=against, **options)
     (show.as_json if json else show.inspection)(found)
 
 
+@flags.taking(flags.TRAINING_FLAGS)
 def train(
     data: flags.Data,
     output: flags.Output,
-    label: flags.Label = None,
     model: flags.ModelName = None,
-    valid: flags.Valid = None,
-    time: flags.Time = None,
-    weight: flags.Weight = None,
-    group: flags.Group = None,
-    join: flags.Join = None,
-    ignore: flags.Ignore = None,
-    type: flags.Type = None,
-    positive: flags.Positive = None,
-    objective: flags.Objective = None,
-    format: flags.Format = None,
-    config: flags.Config = None,
-    set: flags.Set = None,
-    time_limit: flags.TimeLimit = None,
-    seed: flags.Seed = None,
-    threads: flags.Threads = None,
-    device: flags.Device = None,
+    like: Annotated[Path | None, flags.text("--like", "MODEL", "Repeat its schema, features and settings.")] = None,
+    max_latency: Annotated[str | None, flags.text("--max-latency", "SPAN", "For one row, such as 1ms.")] = None,
+    **options: Any,
 ) -> None:
     """Train a model, and save it as one file."""
-    options = flags.options_of(locals(), "data", "output")
-    flags.check_output(output, [*data, *filter(None, [valid])])
-    pipeline = adcast.train(data, **options)
+    flags.check_output(output, [*data, *filter(None, [options.get("valid")])])
+    pipeline = adcast.train(data, model=model, like=like, max_latency=max_latency, **options)
     pipeline.save(output)
     show.training(adcast.inspect(pipeline))
     print(f"saved {output}")
@@ -62,6 +45,7 @@ def predict(
     data: flags.Data,
     output: flags.Output,
     keep: flags.Keep = None,
+    explain: flags.Explain = False,
     join: flags.Refresh = None,
     threads: flags.Threads = None,
 ) -> None:
@@ -70,20 +54,58 @@ def predict(
 
     flags.check_output(output, [*data, str(model)])
     with limit(threads):
-        adcast.load(model).join(join).write_scores(data, output, keep or ())
+        adcast.load(model).join(join).write_scores(data, output, keep or (), explain)
     print(f"saved {output}")
 
 
+@flags.taking(_ROW_FLAGS)
 def evaluate(
     model: flags.Model,
     data: flags.Data,
     json: flags.Json = False,
+    by: flags.By = None,
+    report: flags.Report = None,
     join: flags.Refresh = None,
     threads: flags.Threads = None,
+    **options: Any,
 ) -> None:
     """Measure a model on labelled rows."""
     from adcast.core.threads import limit
 
+    flags.check_output(report, [*data, str(model)])
     with limit(threads):
-        metrics = adcast.load(model).join(join).evaluate(data)
+        metrics = adcast.load(model).join(join).evaluate(data, by=by, report=report, **options)
     (show.as_json if json else show.metrics)(metrics)
+
+
+@flags.taking(_ROW_FLAGS)
+def update(
+    model: flags.Model,
+    data: flags.Data,
+    output: Annotated[Path | None, Option("--output", "-o", metavar="PATH", help="By default, MODEL.")] = None,
+    force: Annotated[bool, Option("--force", help="Learn even from a file that it has learned from.")] = False,
+    join: flags.Refresh = None,
+    threads: flags.Threads = None,
+    **options: Any,
+) -> None:
+    """Score new rows, and then learn from them."""
+    from adcast.core.threads import limit
+
+    flags.check_output(output := output or model, data)
+    with limit(threads):
+        pipeline = adcast.load(model).join(join).update(data, force=force, **options)
+    latest = pipeline.record.updates[-1]
+    print(f"before learning from {latest['before']['rows']:,} new rows: {show.in_line(latest['before'])}")
+    if latest["frozen"]:
+        print(f"trees stay frozen ({', '.join(latest['frozen'])}); their counts, rates and calibration follow")
+    pipeline.save(output)
+    print(f"saved {output}")
+
+
+def encode(
+    model: flags.Model, data: flags.Data, output: flags.Output, keep: flags.Keep = None, join: flags.Refresh = None
+) -> None:
+    """Write a model's features for any rows, as a table (.parquet, .csv) or as libffm text (.ffm)."""
+    flags.check_output(output, [*data, str(model)])
+    adcast.load(model).join(join).encode(data, output, keep or ())
+    print(f"saved {output}")

@@ -1,7 +1,10 @@
 """Arguments and flags that several commands share."""
 
+import functools
 import os
 import tomllib
+from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,51 +12,91 @@ from typer import Argument, Option
 
 from adcast.core.errors import AdcastError, quoted
 
+Command = Callable[..., None]
 
-def _text(flag: str, metavar: str, text: str) -> Any:
-    return Option(flag, metavar=metavar, help=text, show_default=False)
+
+def text(flag: str, metavar: str, help: str) -> Any:
+    return Option(flag, metavar=metavar, help=help, show_default=False)
 
 
 Data = Annotated[list[str], Argument(metavar="DATA", help="Files, folders or globs.", show_default=False)]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A saved model.", show_default=False)]
 Output = Annotated[Path, Option("--output", "-o", metavar="PATH", help="Where to write.", show_default=False)]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Explain = Annotated[bool, Option("--explain", help="Add each row's three strongest reasons.")]
 
-Label = Annotated[str | None, _text("--label", "COL", "The column to predict.")]
-ModelName = Annotated[str | None, _text("--model", "NAME", "auto (the default), ffm, lightgbm, finalmlp...")]
-Valid = Annotated[str | None, _text("--valid", "DATA", "Validate on this, not on held-out rows.")]
-Time = Annotated[str | None, _text("--time", "COL", "The column that orders the rows.")]
-Weight = Annotated[str | None, _text("--weight", "COL", "The column of row weights.")]
-Group = Annotated[str | None, _text("--group", "COL", "Also report the mean AUC within its values.")]
-Join = Annotated[list[str] | None, _text("--join", "FILE:KEY", "A side table. KEY is a, a,b or log=side.")]
-Refresh = Annotated[list[str] | None, _text("--join", "FILE:KEY", "A newer copy of one of the model's side tables.")]
-Ignore = Annotated[list[str] | None, _text("--ignore", "COL", "A column that models must not see.")]
-Type = Annotated[list[str] | None, _text("--type", "COL=KIND", "category, number, both, list or time.")]
-Positive = Annotated[str | None, _text("--positive", "VALUE", "The label that counts as a click.")]
-Objective = Annotated[str | None, _text("--objective", "NAME", "binary (the default), regression or quantile.")]
-Format = Annotated[str | None, _text("--format", "NAME", "criteo, libffm or libsvm.")]
-Config = Annotated[Path | None, _text("--config", "FILE.toml", "Options, which flags and --set override.")]
-Set = Annotated[list[str] | None, _text("--set", "KEY=VALUE", "Any option, such as dim=8.")]
-TimeLimit = Annotated[float | None, _text("--time-limit", "S", "Stop early to finish in this many seconds.")]
-Seed = Annotated[int | None, _text("--seed", "N", "Seeds every random choice.")]
+Label = Annotated[str | None, text("--label", "COL", "The column to predict.")]
+ModelName = Annotated[str | None, text("--model", "NAME", "auto (the default), ffm, lightgbm, finalmlp...")]
+Valid = Annotated[str | None, text("--valid", "DATA", "Validate on this, not on held-out rows.")]
+Time = Annotated[str | None, text("--time", "COL", "The column that orders the rows.")]
+Weight = Annotated[str | None, text("--weight", "COL", "The column of row weights.")]
+Group = Annotated[str | None, text("--group", "COL", "Also report the mean AUC within its values.")]
+Join = Annotated[list[str] | None, text("--join", "FILE:KEY", "A side table. KEY is a, a,b or log=side.")]
+Refresh = Annotated[list[str] | None, text("--join", "FILE:KEY", "A newer copy of one of the model's side tables.")]
+Ignore = Annotated[list[str] | None, text("--ignore", "COL", "A column that models must not see.")]
+Type = Annotated[list[str] | None, text("--type", "COL=KIND", "category, number, both, list or time.")]
+Positive = Annotated[str | None, text("--positive", "VALUE", "The label that counts as a click.")]
+Objective = Annotated[str | None, text("--objective", "NAME", "binary (the default), regression or quantile.")]
+Format = Annotated[str | None, text("--format", "NAME", "criteo, libffm or libsvm.")]
+Config = Annotated[Path | None, text("--config", "FILE.toml", "Options, which flags and --set override.")]
+Set = Annotated[list[str] | None, text("--set", "KEY=VALUE", "Any option, such as dim=8.")]
+TimeLimit = Annotated[float | None, text("--time-limit", "S", "Stop early to finish in this many seconds.")]
+Seed = Annotated[int | None, text("--seed", "N", "Seeds every random choice.")]
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="By default, one for each core.")]
-Device = Annotated[str | None, _text("--device", "NAME", "Where networks train: cpu (the default) or cuda.")]
-Keep = Annotated[list[str] | None, _text("--keep", "COL", "Copy this column to the output.")]
+Device = Annotated[str | None, text("--device", "NAME", "Where networks train: cpu (the default) or cuda.")]
+Clicks = Annotated[str | None, text("--clicks", "FILE:KEY", "A separate log of clicks, to make the label from.")]
+Window = Annotated[str | None, text("--window", "SPAN", "How long after an impression its click counts: 1h.")]
+Trials = Annotated[str | None, text("--trials", "COL", "Impressions of an aggregated row, whose label is its clicks.")]
+Position = Annotated[str | None, text("--position", "COL", "Learn with the slot's position, and score without it.")]
+Since = Annotated[str | None, text("--since", "TIME", "Use rows from this date or time on.")]
+Until = Annotated[str | None, text("--until", "TIME", "Use rows before this date or time.")]
+By = Annotated[str | None, text("--by", "COL", "Also measure within each value of this column.")]
+Report = Annotated[Path | None, text("--report", "FILE.html", "Also write a page with charts.")]
+Keep = Annotated[list[str] | None, text("--keep", "COL", "Copy this column to the output.")]
 
 
-def options_of(parameters: dict[str, Any], *own: str) -> dict[str, Any]:
-    """A command's flags as options, with `--set` laid over them. Those in `own` are the command's alone."""
-    options = {name: value for name, value in parameters.items() if name not in own and value not in (None, [], ())}
+DATA_FLAGS: dict[str, Any] = {"label": Label, "time": Time, "weight": Weight, "group": Group, "join": Join}
+DATA_FLAGS |= {"ignore": Ignore, "type": Type, "positive": Positive, "objective": Objective, "format": Format}
+DATA_FLAGS |= {"clicks": Clicks, "window": Window, "trials": Trials, "position": Position, "since": Since}
+DATA_FLAGS |= {"until": Until, "config": Config, "set": Set}
+RUN_FLAGS: dict[str, Any] = {"time_limit": TimeLimit, "seed": Seed, "threads": Threads, "device": Device}
+TRAINING_FLAGS = DATA_FLAGS | {"valid": Valid} | RUN_FLAGS
+
+
+def taking(shared: dict[str, Any]) -> Callable[[Command], Command]:
+    """Give a command these flags too. It gets those that were used as options, in its `**options`."""
+
+    def extend(command: Command) -> Command:
+        @functools.wraps(command)
+        def extended(**given: Any) -> None:
+            options = _options_of({name: given.pop(name, None) for name in shared})
+            command(**given | options)
+
+        own = [part for part in signature(command).parameters.values() if part.kind != Parameter.VAR_KEYWORD]
+        added = [
+            Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=flag) for name, flag in shared.items()
+        ]
+        extended.__signature__ = Signature(own + added)  # type: ignore[attr-defined]
+        extended.__annotations__ = {part.name: part.annotation for part in own + added}
+        return extended
+
+    return extend
+
+
+def _options_of(flags: dict[str, Any]) -> dict[str, Any]:
+    options = {name: value for name, value in flags.items() if value not in (None, [], ())}
     if "type" in options:
-        options["type"] = dict(_pair(text, "--type", "COL=KIND") for text in options["type"])
-    for key, text in (_pair(text, "--set", "KEY=VALUE") for text in options.pop("set", ())):
-        options[key.replace("-", "_") if "." not in key else key] = _value(text)
+        options["type"] = dict(_pair(item, "--type", "COL=KIND") for item in options["type"])
+    for key, value in (_pair(item, "--set", "KEY=VALUE") for item in options.pop("set", ())):
+        options[key.replace("-", "_") if "." not in key else key] = _value(value)
     return options
 
 
-def check_output(output: Path, inputs: list[str]) -> None:
+def check_output(output: Path | None, inputs: list[str]) -> None:
     from adcast.core.files import check_writable
 
+    if output is None:
+        return
     check_writable(output)
     if output.exists() and any(Path(path).exists() and output.samefile(path) for path in map(os.fspath, inputs)):
         raise AdcastError(f"cannot write {output}: it is also an input")

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import adcast
-from adcast.cli import click, simulate
+from adcast.cli import click, experiments, simulate
 
 app = typer.Typer(
     help=adcast.__doc__,
@@ -19,7 +19,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (simulate.demo, click.inspect, click.train, click.predict, click.evaluate):
+for command in (
+    *(simulate.demo, click.inspect, click.train, click.predict, click.evaluate, click.update, click.encode),
+    *(experiments.compare, experiments.tune, experiments.replay),
+):
     app.command()(command)
 app.add_typer(simulate.app, name="simulate")
 

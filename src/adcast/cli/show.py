@@ -2,11 +2,9 @@
 
 import json
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import Any
 
-_HEADLINES = ("auc", "group_auc", "log_loss", "calibration", "rmse", "r2", "pinball_loss", "coverage")
-_PLAUSIBLE_TIMES = (1e8, 1e10)
+from adcast.core.text import headlines, moment, shown
 
 
 def as_json(result: Any) -> None:
@@ -15,7 +13,7 @@ def as_json(result: Any) -> None:
 
 def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     """Text to the left, and numbers to the right."""
-    lines = [[_cell(value) for value in row] for row in ([header] if header else []) + list(rows)]
+    lines = [[shown(value) for value in row] for row in ([header] if header else []) + list(rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     numeric = [any(isinstance(value, int | float) for value in column) for column in zip(*rows, strict=True)]
     for line in lines:
@@ -23,27 +21,88 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         print("  ".join(text.rjust(width) if right else text.ljust(width) for text, width, right in cells).rstrip())
 
 
+def records(rows: Sequence[dict[str, Any]]) -> None:
+    table(list(rows[0]), [[row.get(name) for name in rows[0]] for row in rows])
+
+
 def metrics(values: dict[str, Any]) -> None:
-    table((), [(name, "undefined" if value is None else value) for name, value in values.items() if name != "unseen"])
-    if unseen := [f"{_cell(name)} {share:.1%}" for name, share in values.get("unseen", {}).items() if share]:
+    table(
+        (),
+        [
+            (name, "undefined" if value is None else value)
+            for name, value in values.items()
+            if name not in ("unseen", "by")
+        ],
+    )
+    if unseen := [f"{shown(name)} {share:.1%}" for name, share in values.get("unseen", {}).items() if share]:
         print("rare or unseen values:", ", ".join(unseen[:5]))
+    if "by" in values:
+        print()
+        records([{"value": value, "rows": part["rows"]} | headlines(part) for value, part in values["by"].items()])
 
 
 def training(found: dict[str, Any]) -> None:
     print(f"trained {found['model']} on {found['rows']:,} rows in {found['seconds']:.1f} s")
-    dropped = [f"{_cell(column['name'])} ({column['dropped']})" for column in found["columns"] if column["dropped"]]
+    dropped = [f"{shown(column['name'])} ({column['dropped']})" for column in found["columns"] if column["dropped"]]
     for line in [f"left out: {', '.join(dropped)}"] * bool(dropped) + found["choices"]:
         print(line)
-    shown = [name for name in _HEADLINES if found["validation"].get(name) is not None]
     if len(found["members"]) > 1:
-        names = ["name", "weight", *(name for name in shown if name != "calibration")]
-        table(["member", *names[1:]], [[member.get(name) for name in names] for member in found["members"]])
+        records(
+            [{"member": member["name"], "weight": member["weight"]} | headlines(member) for member in found["members"]]
+        )
     if found["held_out"]:
-        scores = ", ".join(f"{name} {_cell(found['validation'][name])}" for name in shown)
-        print(f"validation on {found['held_out']}: {scores}")
+        print(f"validation on {found['held_out']}: {in_line(found['validation'])}")
+    if found["updates"]:
+        print(f"updated {len(found['updates']):,} times; before the last: {in_line(found['updates'][-1]['before'])}")
+
+
+def in_line(values: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{name} {'undefined' if value is None else shown(value)}" for name, value in headlines(values).items()
+    )
+
+
+def comparison(found: dict[str, Any]) -> None:
+    print(f"tested on {found['tested_on']}; gaps to {shown(found['models'][0]['against'])} are 95% paired intervals")
+    rows = []
+    for model in found["models"]:
+        gaps = {name: f"{gap[0]:+.4f} to {gap[1]:+.4f}" for name, gap in model.items() if name.endswith("_gap") and gap}
+        seconds = None if model["seconds"] is None else f"{model['seconds']:7.1f}"
+        rows.append({"model": model["model"]} | headlines(model) | {"seconds": seconds} | gaps)
+    records(rows)
+    if "by" in found:
+        print()
+        parts = ((value, name, part) for value, models in found["by"].items() for name, part in models.items())
+        records(
+            [{"value": value, "model": name, "rows": part["rows"]} | headlines(part) for value, name, part in parts]
+        )
+    if "passed" in found:
+        worst = ", ".join(
+            f"{name.replace('_', ' ')} {found[name]:+.4f}"
+            for name in ("auc_lost", "loss_added")
+            if found[name] is not None
+        )
+        print(f"gate {'passed' if found['passed'] else 'failed'}: at worst, {worst}; the margin is {found['margin']:g}")
+
+
+def drift(found: dict[str, Any]) -> None:
+    scores = found["scores"]
+    means = f"{shown(scores['mean'])}, from {shown(scores['mean_before'])}"
+    print(f"{found['rows']:,} rows; mean score {means} (drift {scores['drift']:.2f})\n")
+    records(
+        [
+            {"column": column["name"], "drift": f"{column['drift']:5.2f}"}
+            | {name: f"{column[name]:6.1%} from {column[name + '_before']:.1%}" for name in ("missing", "unseen")}
+            | {"note": "drifted" * column["drifted"]}
+            for column in found["columns"]
+        ]
+    )
 
 
 def inspection(found: dict[str, Any]) -> None:
+    if "drifted" in found:
+        drift(found)
+        return
     if "model" in found:
         training(found)
     else:
@@ -52,7 +111,7 @@ def inspection(found: dict[str, Any]) -> None:
     for role in ("label", "time", "weight", "group"):
         mean = f" (mean {found['mean_label']:.4g})" if role == "label" and "mean_label" in found else ""
         if found[role]:
-            print(f"{role}: {_cell(found[role])}{mean}")
+            print(f"{role}: {shown(found[role])}{mean}")
     header = ["column", "type"] + ["missing", "distinct", "range"] * ("model" not in found) + ["note"]
     described = [_column(column) for column in found["columns"]]
     print()
@@ -61,24 +120,11 @@ def inspection(found: dict[str, Any]) -> None:
 
 def _column(column: dict[str, Any]) -> dict[str, Any]:
     notes = [column["dropped"] and f"left out: {column['dropped']}", column["table"] and f"from {column['table']}"]
-    shown = column | {"column": column["name"], "note": "; ".join(filter(None, notes))}
+    described = column | {"column": column["name"], "note": "; ".join(filter(None, notes))}
     if "missing" in column:
-        shown["missing"] = f"{column['missing']:6.1%}"
+        described["missing"] = f"{column['missing']:6.1%}"
     if "min" in column:
-        shown["range"] = " to ".join(_bound(column[end], column["type"]) for end in ("min", "max"))
-    return shown
-
-
-def _bound(value: float, kind: str) -> str:
-    if kind == "time" and _PLAUSIBLE_TIMES[0] < value < _PLAUSIBLE_TIMES[1]:
-        return f"{datetime.fromtimestamp(value, UTC):%Y-%m-%d %H:%M}"
-    return f"{value:.7g}"
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.4f}" if not 0 < abs(value) < 0.01 else f"{value:.3g}"
-    if isinstance(value, int):
-        return f"{value:,}"
-    text = "" if value is None else str(value)
-    return text if text.isprintable() else repr(text)
+        described["range"] = " to ".join(
+            moment(column[end]) if column["type"] == "time" else f"{column[end]:.7g}" for end in ("min", "max")
+        )
+    return described

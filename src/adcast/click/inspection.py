@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from adcast.click.drift import drift
+from adcast.click.job import Config
+from adcast.core.errors import AdcastError
 from adcast.core.keys import MISSING
 from adcast.core.rows import Rows
 from adcast.core.schema import Column, Schema
@@ -15,20 +18,29 @@ from adcast.data.join import joins_of
 from adcast.data.source import Data, Source
 from adcast.metrics.scores import mean
 from adcast.pipeline.checks import warn_of_giveaways
-from adcast.pipeline.pipeline import Pipeline, load
+from adcast.pipeline.pipeline import Pipeline, load, opened
 from adcast.pipeline.settings import Settings, merged
 from adcast.pipeline.storage import is_model
 
 
 def inspect(
-    data: Data, label: str | None = None, *, config: str | os.PathLike[str] | None = None, **options: Any
+    data: Data, label: str | None = None, *, against: Any = None, config: Config = None, **options: Any
 ) -> dict[str, Any]:
-    """How data would be read, given the options of `train`; or what a model holds."""
+    """How data would be read, given the options of `train`; how it differs from a model's; or what a model holds."""
+    if against is not None:
+        model, tables = opened(against), options.pop("join", None)
+        if label or config or options:
+            raise AdcastError("with against, data is read as the model reads it, so join is the only option")
+        return drift(model.join(tables), data)
     if isinstance(data, str | os.PathLike) and is_model(Path(data)):
         data = load(data)
     if isinstance(data, Pipeline):
         columns = [_described(column) for column in data.schema.columns]
-        return _roles(data.schema) | {"columns": columns} | vars(data.record)
+        return (
+            _roles(data.schema)
+            | {"columns": columns}
+            | {name: value for name, value in vars(data.record).items() if name != "fingerprints"}
+        )
     stored = {name: value for name, value in merged(config, {}).items() if name in Settings.model_fields}
     settings = Settings.parse(stored | merged(None, {"label": label, **options}), "inspect")
     dataset = Dataset.infer(Source.of(data, settings.format), joins_of(settings.join), settings)

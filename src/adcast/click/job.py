@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,11 +13,12 @@ from adcast.data.formats import format_named
 from adcast.data.join import joins_of
 from adcast.data.labelling import Reading
 from adcast.data.source import Data, Source
+from adcast.models.registry import model_class
 from adcast.pipeline import auto
 from adcast.pipeline.checks import check_learnable, warn_of_giveaways
 from adcast.pipeline.fitting import Fitting
 from adcast.pipeline.holdout import Holdout
-from adcast.pipeline.plan import options_for
+from adcast.pipeline.plan import Plan, options_for
 from adcast.pipeline.planning import plan_for
 from adcast.pipeline.recipe import Recipe
 from adcast.pipeline.settings import Settings, merged, split_options
@@ -46,6 +47,18 @@ def check_options(settings: Settings, options: Mapping[str, Any]) -> None:
     options_for(models_of(settings), options, settings.objective)
 
 
+def options_by_model(settings: Settings, names: Sequence[str], options: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """For models that are trained side by side, the options that each has. One that none has is an error."""
+    parts = {name: models_of(settings.but(model=name, members=settings.members * (name == "blend"))) for name in names}
+    if names or options:
+        options_for([model for models in parts.values() for model in models], options, settings.objective)
+    known = {
+        name: {*models, *(key for m in models for key in model_class(m).options_type.model_fields)}
+        for name, models in parts.items()
+    }
+    return {name: {key: value for key, value in options.items() if key in known[name]} for name in names}
+
+
 @dataclass
 class Job:
     settings: Settings
@@ -71,10 +84,11 @@ class Job:
     def but(self, **changes: Any) -> "Job":
         return replace(self, settings=self.settings.but(**changes))
 
-    def fitting(self, started: float | None = None) -> Fitting:
+    def fitting(self, started: float | None = None, plan: Plan | None = None) -> Fitting:
         settings, is_auto = self.settings, self.settings.model == "auto"
         deadline = (started or time.monotonic()) + (settings.time_limit or math.inf)
         holdout = Holdout.of(self.data, self.valid, settings, auto.folds_for(self.data) if is_auto else 1)
-        recipe = Recipe(self.data, holdout, settings)
-        plan = auto.plan(recipe, self.options) if is_auto else plan_for(recipe, models_of(settings), self.options)
+        if plan is None:
+            recipe = Recipe(self.data, holdout, settings)
+            plan = auto.plan(recipe, self.options) if is_auto else plan_for(recipe, models_of(settings), self.options)
         return Fitting(self.data, holdout, plan, settings, deadline)

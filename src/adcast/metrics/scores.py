@@ -44,14 +44,17 @@ def log_loss(probabilities: Array, labels: Array, weights: Array | None = None) 
     return mean_loss("binary", logit(probabilities), labels, weights)
 
 
-def auc(scores: Array, labels: Any, weights: Array | None = None) -> float:
-    """NaN when there is one class."""
-    return group_auc(scores, labels, np.zeros(len(scores), np.uint64), weights)
+def auc(scores: Array, labels: Any, weights: Array | None = None, order: Indices | None = None) -> float:
+    """NaN when there is one class. `order` is the scores' argsort, if it is at hand."""
+    return group_auc(scores, labels, np.zeros(len(scores), np.uint64), weights, order)
 
 
-def group_auc(scores: Array, labels: Any, groups: Keys, weights: Array | None = None) -> float:
+def group_auc(
+    scores: Array, labels: Any, groups: Keys, weights: Array | None = None, order: Indices | None = None
+) -> float:
     """The plain mean of the AUCs within groups that have both classes."""
-    order = np.lexsort((scores, groups)) if groups.any() else np.argsort(scores)
+    if order is None:
+        order = np.lexsort((scores, groups)) if groups.any() else np.argsort(scores)
     weights = np.ones(len(scores)) if weights is None else weights.astype(np.float64)
     return _mean_auc(order, scores.astype(np.float64), labels > 0, weights, groups)
 

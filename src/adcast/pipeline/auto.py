@@ -58,7 +58,8 @@ def plan(recipe: Recipe, given: Mapping[str, Any]) -> Plan:
     chosen.candidates.append(candidate("lightgbm", "lightgbm", dense, 3, **trees))
     chosen.candidates.append(candidate("extra-trees", "lightgbm", dense, 3, extra_trees=True, **trees))
     if rows >= _FEWEST_ROWS_FOR_A_NETWORK:
-        chosen.candidates.append(candidate("finalmlp", "finalmlp", ids, 4, numbers="memory", patience=1))
+        network = candidate("finalmlp", "finalmlp", ids, 4, numbers="memory", patience=1)
+        chosen.candidates.append(replace(network, on_trial=True))
     return trimmed(chosen)
 
 

@@ -47,12 +47,16 @@ class Fitting:
         scorer = Scorer(validation.final_features[0], [], [], validation.scaling.undone(data.schema), self._fixed())
         shares = self._weigh(fits, scorer, record)
         chosen = [(own, share) for own, share in zip(fits, shares.tolist(), strict=True) if share]
-        record.choices = list(dict.fromkeys(self.plan.choices + [c for own, _ in chosen for c in own[0].model.choices]))
+        record.choices = list(
+            dict.fromkeys(
+                self.plan.choices + validation.remarks + [c for own, _ in chosen for c in own[0].model.choices]
+            )
+        )
         self._add_members(chosen, scorer)
         record.fingerprints = list(data.fingerprints())
         scores = self.held_out.scores if self.held_out else scorer(sample_of(data.rows, len(data), 3000))
         reference = Reference.of(data, scores, settings.seed)
-        plan = replace(self.plan, candidates=[own[0].candidate for own, _ in chosen])
+        plan = replace(self.plan, candidates=[replace(own[0].candidate, on_trial=False) for own, _ in chosen])
         return Pipeline(data.schema, settings.format, data.sides, scorer, record, validation.scaling, plan, reference)
 
     @cached_property

@@ -28,6 +28,7 @@ from adcast.data.source import Data, Source
 from adcast.data.write import write_table
 from adcast.metrics.summary import summarise
 from adcast.pipeline import storage, updating
+from adcast.pipeline.encoding import write_encoded
 from adcast.pipeline.explaining import Explainer
 from adcast.pipeline.plan import Plan
 from adcast.pipeline.record import Record
@@ -91,12 +92,31 @@ class Pipeline:
 
         write_table(itertools.starmap(frame, self.rows_of(data)), Path(output))
 
+    def encode(self, data: Data, output: str | os.PathLike[str], keep: Sequence[str] = ()) -> None:
+        """Write the features that the members read: a table, or libffm text if `output` ends in .ffm or .libffm."""
+        write_encoded(self.scorer, self.schema, self.rows_of(data), Path(output), keep)
+
     def evaluate(
-        self, data: Data, *, by: str | None = None, clicks: Any = None, since: Any = None, until: Any = None
+        self,
+        data: Data,
+        *,
+        by: str | None = None,
+        report: str | os.PathLike[str] | None = None,
+        clicks: Any = None,
+        since: Any = None,
+        until: Any = None,
     ) -> dict[str, Any]:
-        """Metrics on labelled rows, and with `by`, within each value of that column. An undefined one is None."""
+        """Metrics on labelled rows, and with `by`, within each value of that column. An undefined one is None.
+
+        `report` is an HTML file to write as well.
+        """
         dataset = self.read(data, Reading(clicks, since, until, (by,) if by else ()))
-        return self.measure(dataset, self.scored(dataset))
+        metrics = self.measure(dataset, scored := self.scored(dataset))
+        if report is not None:
+            from adcast.report.evaluation import write_evaluation
+
+            write_evaluation(self.record, self.explainer, dataset, scored, metrics, Path(report))
+        return metrics
 
     def update(
         self, data: Data, *, force: bool = False, clicks: Any = None, since: Any = None, until: Any = None
@@ -192,3 +212,7 @@ def load(path: str | os.PathLike[str]) -> Pipeline:
     if not isinstance(pipeline, Pipeline):
         raise AdcastError(f"{path} is an exposure model; use `adcast exposure forecast` or adcast.exposure.load")
     return pipeline
+
+
+def opened(model: "Pipeline | str | os.PathLike[str]") -> Pipeline:
+    return model if isinstance(model, Pipeline) else load(model)

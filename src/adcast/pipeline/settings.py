@@ -44,7 +44,7 @@ class Settings(FeatureOptions, Declarations):
 
     def lasting(self) -> dict[str, Any]:
         """The settings that were given and that say how to train, rather than on what or how fast."""
-        passing = {"join", "valid", "clicks", "since", "until", "threads", "features"}
+        passing = {"join", "valid", "clicks", "since", "until", "window", "threads", "features"}
         return self.model_dump(include=set(Settings.model_fields) - passing, exclude_defaults=True)
 
 

@@ -3,7 +3,7 @@
 import copy
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -16,12 +16,14 @@ from adcast.core.stream import Stream
 from adcast.data.dataset import Dataset
 from adcast.features.base import Features
 from adcast.models.registry import is_network
+from adcast.pipeline.blending import blend_weights
 from adcast.pipeline.holdout import Holdout
 from adcast.pipeline.plan import Candidate, Plan
 from adcast.pipeline.scaling import Scaling
 from adcast.pipeline.workbench import Fitted, Workbench
 
 _SECONDS_TO_START_A_NETWORK = 4.0
+_WEIGHT_TO_STAY = 0.3
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Validation:
     holdout: Holdout
     plan: Plan
     early_stopping: bool
+    remarks: list[str] = field(default_factory=list)
 
     @cached_property
     def scaling(self) -> Scaling:
@@ -50,19 +53,47 @@ class Validation:
         return [self._fold(fold) for fold in range(self.holdout.count)]
 
     def run(self, seed: int, deadline: float, skippable: bool) -> list[list[Fitted]]:
-        """For each candidate that there was time for, its fit on each fold."""
-        candidates, fits, overrun = self.plan.candidates, [], 0.0
-        benches = self.folds or [self.whole]
+        """For each candidate that was not left out, its fit on each fold."""
+        candidates, overrun = self.plan.candidates, 0.0
+        fits: list[list[Fitted]] = []
         with progress("training", len(candidates), "models") as advance:
             for place, candidate in enumerate(candidates):
                 started = time.monotonic()
                 allowed = (deadline - started) * candidate.cost / sum(other.cost for other in candidates[place:])
-                needed = 2 * overrun + _SECONDS_TO_START_A_NETWORK * is_network(candidate.model)
-                if not (fits and skippable and allowed < needed):
-                    fits.append(_fit_each(benches, candidate, seed, started + allowed))
-                    overrun = max(overrun, time.monotonic() - started - allowed)
+                if (
+                    fits
+                    and skippable
+                    and allowed < 2 * overrun + _SECONDS_TO_START_A_NETWORK * is_network(candidate.model)
+                ):
+                    self.remarks.append(f"{candidate.name} was left out for lack of time")
+                elif own := self._fit_folds(candidate, fits, seed, started + allowed):
+                    fits.append(own)
+                overrun = max(overrun, time.monotonic() - started - allowed)
                 advance(1)
         return fits
+
+    def _fit_folds(self, candidate: Candidate, others: list[list[Fitted]], seed: int, deadline: float) -> list[Fitted]:
+        """Folds run side by side, which uses cores better than one fit does. PyTorch's threads are the process's."""
+        benches = self.folds or [self.whole]
+        abreast = 1 if is_network(candidate.model) else min(threads.count(), len(benches))
+
+        def fit(fold: int) -> Fitted:
+            now, rounds_left = time.monotonic(), math.ceil(len(benches) / abreast) - fold // abreast
+            return benches[fold].fit(candidate, seed + fold, now + (deadline - now) / rounds_left)
+
+        own = []
+        if candidate.on_trial and others and len(benches) > 1:
+            own.append(fit(0))
+            if (weight := self._first_fold_weight([*others, own])) < _WEIGHT_TO_STAY:
+                self.remarks.append(f"{candidate.name} was left out: it earned a weight of {weight:.2f} on one fold")
+                return []
+        rest = range(len(own), len(benches))
+        return own + (threads.each(fit, rest) if abreast > 1 else list(map(fit, rest)))
+
+    def _first_fold_weight(self, fits: list[list[Fitted]]) -> float:
+        rows = self.scaling.scaled(self.data.cache.take(np.flatnonzero(self.holdout.folds == 0)))
+        raw = np.column_stack([own[0].scores for own in fits])
+        return float(blend_weights(raw, rows.label, rows.weight, self.data.schema.target)[-1])
 
     def held_out(self, fits: list[list[Fitted]]) -> tuple[Array, Scored]:
         """(held-out rows, candidates) raw scores, and those rows' labels. Rows keep their order."""
@@ -90,14 +121,3 @@ class Validation:
             train = features.fit(rows.where(lambda chunk: folds[chunk.index] != fold))
             valid = rows.where(lambda chunk: folds[chunk.index] == fold).map(features.extend)
         return Workbench(self.data.schema, train, valid, self.scaling, self.early_stopping)
-
-
-def _fit_each(benches: list[Workbench], candidate: Candidate, seed: int, deadline: float) -> list[Fitted]:
-    """Folds run side by side, which uses cores better than one fit does. PyTorch's threads are the process's."""
-    abreast = 1 if is_network(candidate.model) else min(threads.count(), len(benches))
-
-    def fit(fold: int) -> Fitted:
-        now, rounds_left = time.monotonic(), math.ceil(len(benches) / abreast) - fold // abreast
-        return benches[fold].fit(candidate, seed + fold, now + (deadline - now) / rounds_left)
-
-    return threads.each(fit, range(len(benches))) if abreast > 1 else [fit(fold) for fold in range(len(benches))]

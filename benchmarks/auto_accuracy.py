@@ -1,0 +1,40 @@
+"""The default model against CatBoost in the same run: on the five public sets, or on two simulated logs.
+
+python benchmarks/auto_accuracy.py [public|drift|rare]
+"""
+
+import sys
+
+import numpy as np
+from catboost_peer import catboost
+from harness import CLICK_SETS, click_files, report, simulated, timed
+
+import adcast
+from adcast.core.schema import Target
+from adcast.metrics.bootstrap import resampled
+from adcast.metrics.scores import auc, log_loss
+
+LOGS = {"drift": {"drift": "ads,numbers,rate"}, "rare": {"click_rate": 0.002, "drift": "ads,numbers,rate"}}
+which = sys.argv[1] if len(sys.argv) > 1 else "public"
+if which == "public":
+    jobs = {name: (*click_files(name), options) for name, options in CLICK_SETS.items()}
+else:
+    files = simulated(2_000_000, **LOGS[which])
+    jobs = {which: (files["train"], files["test"], {"label": "click"})}
+
+table = []
+for name, (train, test, options) in jobs.items():
+    seconds, model = timed(adcast.train, train, **options)
+    print(
+        name,
+        [(member["name"], round(member["weight"], 2), round(member["seconds"])) for member in model.record.members],
+    )
+    ours = model.scored(dataset := model.read(test))
+    print(f"{seconds:.0f} s, validation AUC {model.record.validation['auc']:.4f}", flush=True)
+    scores, result = catboost(model, train, test, ids=name in ("amazon", "avazu"))
+    draws = resampled([ours, dataset.beside(scores)], Target(), 0)
+    row = {"set": name}
+    for side, own, took in (("auto", ours.scores, seconds), ("CatBoost", scores, result["seconds"])):
+        row |= {side: f"{auc(own, ours.labels):.4f} / {log_loss(own, ours.labels):.4f}", f"{side} s": round(took)}
+    table.append(row | {"paired standard error": float(np.std(draws[:, 0, 0] - draws[:, 1, 0]))})
+report("Test AUC / log loss, and seconds of training", table)

@@ -1,0 +1,27 @@
+"""Values as people read them, in the terminal and in reports."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+HEADLINES = ("auc", "group_auc", "log_loss", "calibration", "rmse", "r2", "pinball_loss", "coverage")
+_PLAUSIBLE_TIMES = (1e8, 1e10)
+
+
+def shown(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:,.1f}" if abs(value) >= 1000 else f"{value:.3g}" if 0 < abs(value) < 0.01 else f"{value:.4f}"
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}"
+    text = "" if value is None else str(value)
+    return text if text.isprintable() else repr(text)
+
+
+def moment(seconds: float) -> str:
+    """A time in UTC, or the bare number if it only orders rows."""
+    if _PLAUSIBLE_TIMES[0] < seconds < _PLAUSIBLE_TIMES[1]:
+        return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M}"
+    return f"{seconds:.7g}"
+
+
+def headlines(metrics: dict[str, Any]) -> dict[str, Any]:
+    return {name: metrics[name] for name in HEADLINES if name in metrics}

@@ -1,0 +1,100 @@
+"""The pages of `evaluate` and `replay`."""
+
+from pathlib import Path
+from typing import Any
+
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from adcast.core.rows import Scored
+from adcast.core.stream import sample_of
+from adcast.core.text import headlines, moment
+from adcast.data.dataset import Dataset
+from adcast.metrics.curves import gains
+from adcast.metrics.summary import reliability
+from adcast.pipeline.explaining import Explainer
+from adcast.pipeline.record import Record
+from adcast.report.page import COLOURS, GUIDE, Page
+
+_IMPORTANCE_ROWS, _MOST_BARS = 1000, 12
+
+
+def write_evaluation(
+    record: Record, explainer: Explainer, data: Dataset, scored: Scored, metrics: dict[str, Any], path: Path
+) -> None:
+    subtitle = f"{record.model}, trained on {record.rows:,} rows, predicting {data.schema.target.column}"
+    page = Page(f"Evaluation on {Path(data.name).name}", subtitle, {"rows": metrics["rows"]} | headlines(metrics))
+    if metrics.get("auc") is not None:
+        _ranking(page, scored)
+    with page.chart("Calibration", "mean score in each tenth", "mean label") as axes:
+        scores, labels, _ = reliability(scored)
+        axes.plot(scores[[0, -1]], scores[[0, -1]], **GUIDE)
+        axes.plot(scores, labels, marker="o", markersize=4)
+    _learning(page, record.members)
+    importance = explainer.importance(sample_of(data.rows, len(data), _IMPORTANCE_ROWS))
+    page.bars(
+        "Importance",
+        dict(list(importance.items())[:_MOST_BARS]),
+        "The mean size of each column's effect on a raw score.",
+    )
+    members = [
+        {"member": m["name"], "weight": m["weight"]} | dict(list(headlines(m).items())[:2]) for m in record.members
+    ]
+    page.table("Members, on validation rows", members, wide=False)
+    for name in data.extras.columns:
+        page.table(
+            f"By {name}",
+            [{"value": value, "rows": part["rows"]} | headlines(part) for value, part in metrics["by"].items()],
+        )
+    page.write(path)
+
+
+def _ranking(page: Page, scored: Scored) -> None:
+    rows, negatives, positives = gains(scored)
+    with page.chart("ROC", "false positive rate", "true positive rate") as axes:
+        axes.plot([0, 1], [0, 1], **GUIDE)
+        axes.plot(negatives, positives)
+    with page.chart("Lift", "top share of rows", "click rate over the average") as axes:
+        steady = rows >= 0.01
+        axes.axhline(1, **GUIDE)
+        axes.plot(rows[steady], positives[steady] / rows[steady])
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _learning(page: Page, members: list[dict[str, Any]]) -> None:
+    histories = {member["name"]: member["history"] for member in members}
+    first = next(iter(histories.values()))[0]
+    measure = next((name for name in ("valid_auc", "valid_loss", "train_loss") if name in first), None)
+    if measure is None:
+        return
+    with page.chart("Learning", "epoch (for trees, each 50 of them)", measure.replace("valid_", "validation ")) as axes:
+        for name, history in histories.items():
+            entries = [entry for entry in history if measure in entry]
+            step = 1 if "train_loss" in history[0] else 50
+            axes.plot(
+                [entry["epoch"] / step for entry in entries], [entry[measure] for entry in entries], ".-", label=name
+            )
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+
+def write_replay(results: list[dict[str, Any]], path: Path) -> None:
+    measure = next(iter(headlines(results[0]["frozen"])))
+    models = list(dict.fromkeys(entry["model"] for entry in results))
+    starts = sorted({entry["start"] for entry in results})
+    figures = {"periods": len(starts), "from": moment(starts[0]), "to": moment(starts[-1])}
+    page = Page("Replay", "Each period is scored before the updated model learns from it.", figures)
+    with page.chart(f"{measure} over time", "start of the period", measure, wide=True) as axes:
+        for number, model in enumerate(models):
+            for kind, style in (("updated", ".-"), ("frozen", "--")):
+                values = [entry[kind][measure] for entry in results if entry["model"] == model]
+                axes.plot(starts, values, style, color=COLOURS[number % len(COLOURS)], label=f"{model}, {kind}")
+        axes.set_xticks(ticks := starts[:: -(-len(starts) // 6)], [moment(start) for start in ticks])
+    page.table("Periods", replay_table(results))
+    page.write(path)
+
+
+def replay_table(results: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    measure, rows = next(iter(headlines(results[0]["frozen"]))), {}
+    for entry in results:
+        row = rows.setdefault(entry["start"], {f"{measure} from": moment(entry["start"]), "rows": entry["rows"]})
+        row |= {f"{entry['model']} {kind}": entry[kind][measure] for kind in ("frozen", "updated")}
+    return list(rows.values())
