@@ -1,4 +1,4 @@
-"""Click prediction from raw advertising logs, with no configuration."""
+"""Clicks, lookalike audiences and exposure forecasts from raw advertising logs, with no configuration."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from adcast.core.errors import AdcastError, AdcastWarning
 
 if TYPE_CHECKING:
+    from adcast import exposure
+    from adcast.audience.lookalike import lookalike
     from adcast.click.comparison import compare
     from adcast.click.inspection import inspect
     from adcast.click.replaying import replay
@@ -13,6 +15,8 @@ if TYPE_CHECKING:
     from adcast.click.tuning import tune
     from adcast.pipeline.pipeline import Pipeline, load
     from adcast.simulate.click import simulate_click
+    from adcast.simulate.exposure import simulate_exposure
+    from adcast.simulate.lookalike import simulate_lookalike
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,10 +24,14 @@ __all__ = [
     "AdcastWarning",
     "Pipeline",
     "compare",
+    "exposure",
     "inspect",
     "load",
+    "lookalike",
     "replay",
     "simulate_click",
+    "simulate_exposure",
+    "simulate_lookalike",
     "train",
     "tune",
 ]
@@ -32,16 +40,21 @@ __all__ = [
 _HOMES = {
     "Pipeline": "pipeline.pipeline",
     "compare": "click.comparison",
-    "replay": "click.replaying",
-    "tune": "click.tuning",
     "inspect": "click.inspection",
     "load": "pipeline.pipeline",
+    "lookalike": "audience.lookalike",
+    "replay": "click.replaying",
     "simulate_click": "simulate.click",
+    "simulate_exposure": "simulate.exposure",
+    "simulate_lookalike": "simulate.lookalike",
     "train": "click.training",
+    "tune": "click.tuning",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "exposure":
+        return importlib.import_module("adcast.exposure")
     if name not in _HOMES:
         raise AttributeError(f"module 'adcast' has no attribute {name!r}")
     return getattr(importlib.import_module(f"adcast.{_HOMES[name]}"), name)

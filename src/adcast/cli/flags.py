@@ -37,7 +37,7 @@ Ignore = Annotated[list[str] | None, text("--ignore", "COL", "A column that mode
 Type = Annotated[list[str] | None, text("--type", "COL=KIND", "category, number, both, list or time.")]
 Positive = Annotated[str | None, text("--positive", "VALUE", "The label that counts as a click.")]
 Objective = Annotated[str | None, text("--objective", "NAME", "binary (the default), regression or quantile.")]
-Format = Annotated[str | None, text("--format", "NAME", "criteo, libffm or libsvm.")]
+Format = Annotated[str | None, text("--format", "NAME", "criteo, libffm, libsvm or tencent2018.")]
 Config = Annotated[Path | None, text("--config", "FILE.toml", "Options, which flags and --set override.")]
 Set = Annotated[list[str] | None, text("--set", "KEY=VALUE", "Any option, such as dim=8.")]
 TimeLimit = Annotated[float | None, text("--time-limit", "S", "Stop early to finish in this many seconds.")]

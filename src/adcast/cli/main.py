@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import adcast
-from adcast.cli import click, experiments, simulate
+from adcast.cli import click, experiments, lookalike, simulate
 
 app = typer.Typer(
     help=adcast.__doc__,
@@ -21,7 +21,7 @@ app = typer.Typer(
 )
 for command in (
     *(simulate.demo, click.inspect, click.train, click.predict, click.evaluate, click.update, click.encode),
-    *(experiments.compare, experiments.tune, experiments.replay),
+    *(experiments.compare, experiments.tune, experiments.replay, lookalike.lookalike),
 ):
     app.command()(command)
 app.add_typer(simulate.app, name="simulate")

@@ -28,6 +28,12 @@ def simulate_click(
     print("saved", *paths.values())
 
 
+@app.command("lookalike")
+def simulate_lookalike(output: flags.Output, users: int = 50_000, campaigns: int = 20, seed: int = 0) -> None:
+    """Write users, ads and seeds in the layout of Tencent's 2018 contest."""
+    print("saved", *adcast.simulate_lookalike(output, users, campaigns=campaigns, seed=seed).values())
+
+
 def demo(output: flags.Output = Path("adcast-demo")) -> None:
     """Simulate a click log, then train, evaluate and score."""
     train, test, model, scores = (output / name for name in ("train.csv", "test.csv", "click.model", "scores.csv"))

@@ -56,6 +56,10 @@ class Options(BaseModel):
     def but(self, **changes: Any) -> Self:
         return type(self)(**dict(self) | changes)
 
+    def with_defaults(self, defaults: Mapping[str, Any]) -> Self:
+        """With these in place of the usual defaults. What the user gave stays."""
+        return self.but(**{name: value for name, value in defaults.items() if name not in self.model_fields_set})
+
     def only(self, kind: type["Options"]) -> Any:
         """The part of these options that `kind` declares, or None if they do not extend it."""
         if not isinstance(self, kind):

@@ -19,7 +19,7 @@ from adcast.core.stream import Stream
 from adcast.data.chunk import Chunk
 from adcast.data.declare import Declarations, declare_schema
 from adcast.data.formats import format_named
-from adcast.data.join import Join, SideTable, joined
+from adcast.data.join import Join, SideTable, joined, joins_of
 from adcast.data.labelling import Labelling, Reading
 from adcast.data.period import Period
 from adcast.data.prune import pruned
@@ -84,6 +84,9 @@ class Dataset:
         cls, source: Source, joins: list[Join], declared: Declarations, extras: tuple[str, ...] = ()
     ) -> "Dataset":
         """Read data whose schema is not known yet."""
+        if source.folder:
+            files = format_named(declared.format).side_files
+            joins = joins_of({key: source.folder / name for key, name in files.items()}) + joins
         with suppress(AdcastError):  # a time written as a number has to wait for its column's unit
             period = Period.of(declared.since, declared.until, None, declared.day_first, declared.timezone)
             source = source.within(period, declared.timezone)

@@ -56,7 +56,7 @@ class Declarations(Options):
     type: dict[str, str] = Field(default_factory=dict)
     """Kinds for columns: category, number, both, list, time, or weights:COL for the weights of a list."""
     format: str | None = None
-    """A named file format: criteo, libffm or libsvm."""
+    """A named file format: criteo, libffm, libsvm or tencent2018."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, for files in which every number could be read both ways."""
     day_first: bool | None = None
@@ -106,7 +106,7 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
     for join in joins:
         join.keys = tuple(spelled(key, "key column") for key in join.keys)
         _add_side_columns(sampled, join, declared.ignore)
-    time, group = spelled(declared.time, "time column"), spelled(declared.group, "group column")
+    time, group = spelled(declared.time, "time column"), spelled(declared.group or format_.group, "group column")
     if label and label in (time, group, weight, trials, position):
         raise AdcastError(f"column {quoted(label)} cannot be the label and also have another role")
     ignored = {spelled(name, "column to ignore,") for name in declared.ignore}

@@ -17,7 +17,7 @@ from adcast.core.errors import AdcastError
 from adcast.core.keys import canonical
 from adcast.core.rows import CHUNK_ROWS
 from adcast.data.chunk import Chunk, Origin
-from adcast.data.formats import TABLE_EXTENSIONS, extension, reader_for
+from adcast.data.formats import TABLE_EXTENSIONS, extension, format_named, reader_for
 from adcast.data.period import Period
 
 Data = Any  # a path, a glob, a Polars or pandas frame, or a list of paths or of dicts
@@ -32,9 +32,17 @@ class Source:
     parts: list[Path] | list[pl.DataFrame]
     format: str | None = None
     empty_rows_skipped: int = 0  # in the last pass, between rows that have values
+    folder: Path | None = None  # when the format names the files in it
 
     @classmethod
     def of(cls, data: Data, format: str | None = None) -> "Source":
+        data = (
+            data[0]
+            if isinstance(data, list | tuple) and len(data) == 1 and isinstance(data[0], str | os.PathLike)
+            else data
+        )
+        if isinstance(data, str | os.PathLike) and (main := format_named(format).main_file) and Path(data).is_dir():
+            return replace(cls.of(Path(data, main), format), folder=Path(data))
         if isinstance(data, str | os.PathLike):
             return cls(os.fspath(data), _files(os.fspath(data)), format)
         if isinstance(data, list | tuple) and data and isinstance(data[0], str | os.PathLike):

@@ -49,9 +49,8 @@ def plan(recipe: Recipe, given: Mapping[str, Any]) -> Plan:
     )
 
     def candidate(name: str, model: str, columns: Layout, cost: float, **defaults: Any) -> Candidate:
-        own = options_for(models_for(asked.objective), given, asked.objective)[model]
-        options = own.but(**{key: value for key, value in defaults.items() if key not in own.model_fields_set})
-        return Candidate(name, model, options, columns, columns, cost)
+        options = options_for(models_for(asked.objective), given, asked.objective)[model]
+        return Candidate(name, model, options.with_defaults(defaults), columns, columns, cost)
 
     if "ffm" in models_for(asked.objective):
         chosen.candidates.append(candidate("ffm", "ffm", ids, 2))

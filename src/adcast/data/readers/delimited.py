@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from adcast.core.errors import AdcastError, quoted
+from adcast.core.rows import CHUNK_ROWS
 from adcast.data.chunk import Origin
 
 _BLOCK_BYTES = 8 << 20  # also the limit on a row
@@ -28,6 +29,15 @@ def open_bytes(path: Path) -> pa.NativeFile:
 def head_lines(path: Path) -> list[str]:
     with io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig", newline="") as file:
         return list(itertools.islice(iter(lambda: file.readline(_HEAD_BYTES), ""), _HEAD_ROWS))
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, pl.Series]]:
+    """Chunks of lines, each with the number of its first."""
+    with io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig") as file:
+        for start in itertools.count(1, CHUNK_ROWS):
+            if not (lines := list(itertools.islice(file, CHUNK_ROWS))):
+                return
+            yield start, pl.Series("line", lines, pl.String)
 
 
 def read_delimited(path: Path, origin: Origin) -> Iterator[pl.DataFrame]:

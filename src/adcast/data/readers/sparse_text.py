@@ -4,17 +4,14 @@ Each field becomes a list of ids, `field_3`, and a list of their values, `field_
 libsvm has the one field `field_0`.
 """
 
-import io
-import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
 import polars as pl
 
 from adcast.core.errors import AdcastError, quoted
-from adcast.core.rows import CHUNK_ROWS
 from adcast.data.chunk import Origin
-from adcast.data.readers.delimited import open_bytes
+from adcast.data.readers.delimited import read_lines
 
 MAX_FIELDS = 2000
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -32,18 +29,14 @@ def _read(path: Path, origin: Origin, shape: str) -> Iterator[pl.DataFrame]:
     origin.sparse = True
     term = r"\d{1,9}:" * (shape.count(":") - 1) + rf"[^\s:]+:{_NUMBER}"
     well_formed = rf"^(?:(?:{_NUMBER}|{term})(?:\s+{term})*)?$"
-    with io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig") as file:
-        for start in itertools.count(1, CHUNK_ROWS):
-            lines = pl.Series("line", list(itertools.islice(file, CHUNK_ROWS)), pl.String)
-            if lines.is_empty():
-                return
-            lines = lines.str.replace("#.*", "").str.strip_chars()
-            if shape == "id:value":
-                lines = lines.str.replace(r"\sqid:\S+", "")
-            if len(malformed := (~lines.str.contains(well_formed)).arg_true()):
-                line = lines[malformed[0]]
-                raise AdcastError(f"{path}, line {start + malformed[0]}: {quoted(line)} is not `label {shape} ...`")
-            yield _fields(lines.filter(lines != ""), path)
+    for start, lines in read_lines(path):
+        lines = lines.str.replace("#.*", "").str.strip_chars()
+        if shape == "id:value":
+            lines = lines.str.replace(r"\sqid:\S+", "")
+        if len(malformed := (~lines.str.contains(well_formed)).arg_true()):
+            line = lines[malformed[0]]
+            raise AdcastError(f"{path}, line {start + malformed[0]}: {quoted(line)} is not `label {shape} ...`")
+        yield _fields(lines.filter(lines != ""), path)
 
 
 def _fields(lines: pl.Series, path: Path) -> pl.DataFrame:

@@ -1,0 +1,1 @@
+"""Lookalike audiences: a recipe over the click features and models."""

@@ -1,0 +1,67 @@
+"""Columns that mark someone as a customer already, such as a purchase date. With them a model finds nobody new."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from adcast.core.arrays import Array
+from adcast.core.keys import MISSING
+from adcast.core.rows import Rows, places
+from adcast.core.schema import Column, Schema
+
+_COVERS = 0.3  # the share of seeds that a telling mark must have
+_RARE = 3
+
+
+def giveaways(schema: Schema, rows: Rows) -> list[str]:
+    """`rows` are all seeds, labelled 1, and other users weighted to stand for all."""
+    seeds = rows.label > 0
+    base_rate = seeds.sum() / rows.weight.sum()
+    # A mark tells if most who have it are seeds, and far more than chance would make so.
+    needed = min(0.9, max(0.5, 10 * base_rate)) if base_rate < 0.5 else np.inf
+
+    def tells(column: Column) -> bool:
+        for holders, marks in _marks(column, rows):
+            hits, totals = np.bincount(marks, seeds[holders]), np.bincount(marks, rows.weight[holders])
+            telling = (hits >= 5) & (hits >= needed * totals)
+            if len(np.unique(holders[telling[marks] & seeds[holders]])) >= _COVERS * seeds.sum():
+                return True
+        return _is_customer_record(column, rows, seeds)
+
+    return [name for name in schema.inputs.names if tells(schema[name])]
+
+
+def _marks(column: Column, rows: Rows) -> Iterator[tuple[Array, Array]]:
+    """Ways to mark users: the rows that hold a mark, and which mark each holds."""
+    everyone = np.arange(len(rows))
+    yield everyone, _filled(column, rows).astype(np.int64)
+    if column.kind == "list":
+        lists = rows.lists.select(places((column.name,), rows.layout.lists))
+        yield lists.cells, np.unique(lists.values, return_inverse=True)[1]
+    if column.name in rows.layout.categories:
+        _, marks, counts = np.unique(rows.key_column(column.name), return_inverse=True, return_counts=True)
+        yield everyone, np.where(counts[marks] <= _RARE, len(counts), marks)
+    if column.name in rows.layout.numbers:
+        values = rows.number_column(column.name)
+        if len(own := values[(rows.label > 0) & ~np.isnan(values)]):
+            low, high = np.quantile(own, [0.35, 0.65], method="nearest")
+            yield everyone, (values <= low).astype(np.int64)
+            yield everyone, (values >= high).astype(np.int64)
+
+
+def _filled(column: Column, rows: Rows) -> Array:
+    if column.kind == "list":
+        return rows.lists.lengths[:, rows.layout.lists.index(column.name)] > 0
+    return (
+        rows.key_column(column.name) != MISSING
+        if column.kind == "category"
+        else ~np.isnan(rows.number_column(column.name))
+    )
+
+
+def _is_customer_record(column: Column, rows: Rows, seeds: Array) -> bool:
+    """Seeds may be only some of the customers. Then a date or a number that all have, and few others, still tells."""
+    filled = _filled(column, rows)
+    if filled[seeds].mean() < 0.98 or filled[~seeds].mean() > 0.5 or column.kind in ("list", "number"):
+        return False
+    return column.kind == "time" or len(np.unique(rows.key_column(column.name)[filled])) > 0.9 * filled.sum()

@@ -1,0 +1,102 @@
+"""Finding a list's people in the user table, however the list spells them."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from adcast.core.arrays import Indices
+from adcast.core.errors import AdcastError, note, quoted, suggestion
+from adcast.core.key_table import ABSENT, KeyTable
+from adcast.core.keys import MISSING
+from adcast.core.schema import find_name
+from adcast.data.cells.categories import canonical_texts, keys_of
+from adcast.data.source import Source
+
+_SHA256 = "^[0-9a-fA-F]{64}$"
+
+
+@dataclass
+class Listed:
+    """A list of people: its rows, and the user that each is, or ABSENT."""
+
+    name: str
+    frame: pl.DataFrame
+    ids: pl.Series
+    users: Indices
+
+
+@dataclass
+class Directory:
+    """The users' ids."""
+
+    ids: pl.Series
+
+    def firsts(self) -> Indices:
+        """For each row, the first row with its id, or ABSENT if it has none."""
+        return self.find(self.ids)
+
+    def find(self, wanted: pl.Series) -> Indices:
+        """E-mail addresses match in any letter case, and any id matches its SHA-256."""
+        ours, theirs = _plain(self.ids), _plain(wanted)
+        if (
+            len(
+                {*ours.str.contains(_SHA256).drop_nulls().unique(), *theirs.str.contains(_SHA256).drop_nulls().unique()}
+            )
+            > 1
+        ):
+            ours, theirs = _hashed(ours), _hashed(theirs)
+        table, keys = KeyTable(), keys_of(theirs)
+        firsts = np.unique(table.add(keys_of(ours)), return_index=True)[1]
+        return np.where(keys == MISSING, ABSENT, np.append(firsts, ABSENT)[table.find(keys)])
+
+    def read(self, data: Any, column: str | None = None) -> Listed:
+        """From a table or a bare list, which may have no header."""
+        if _is_bare(data):
+            data = pl.DataFrame({self.ids.name: pl.Series(list(data), strict=False)})
+        source = Source.of(data)
+        frame = pl.concat([chunk.frame for chunk in source], how="diagonal_relaxed")
+        spelled = find_name(column or self.ids.name, frame.columns)
+        if spelled is None and column:
+            raise AdcastError(f"{source.name} has no column {quoted(column)}; {suggestion(column, frame.columns)}")
+        if spelled is None:
+            matches = {
+                c.name: (self.find(c.head(10_000)) != ABSENT).mean() if len(c) else 0
+                for c in frame
+                if not c.dtype.is_nested()
+            }
+            telling = [name for name, share in matches.items() if share > max(matches.values()) / 2]
+            if len(telling) > 1:
+                raise AdcastError(f"{source.name} has no column {quoted(self.ids.name)}; name its ids with --seed-id")
+            spelled = (telling or frame.columns)[0]
+            if self.find(pl.Series([spelled]))[0] != ABSENT:  # what was taken for a header is the first person
+                frame = pl.concat(
+                    [pl.DataFrame([frame.columns], frame.columns, orient="row"), frame], how="vertical_relaxed"
+                )
+            else:
+                note(f"{source.name}: ids are read from column {quoted(spelled)}")
+        frame = frame.filter(canonical_texts(frame[spelled]).is_not_null())
+        return Listed(source.name, frame, _plain(frame[spelled]), self.find(frame[spelled]))
+
+
+def _is_bare(data: Any) -> bool:
+    if isinstance(data, list | tuple | set):
+        first = next(iter(data), None)
+        return not isinstance(first, dict | os.PathLike) and not (
+            isinstance(first, str) and Path(first[:250]).is_file()
+        )
+    return getattr(data, "ndim", 0) == 1 or isinstance(data, pl.Series)
+
+
+def _plain(ids: pl.Series) -> pl.Series:
+    texts = canonical_texts(ids)
+    return texts.str.to_lowercase().zip_with(texts.str.contains(f"@|{_SHA256}").fill_null(False), texts)
+
+
+def _hashed(texts: pl.Series) -> pl.Series:
+    digests = pl.Series([text and hashlib.sha256(text.encode()).hexdigest() for text in texts], dtype=pl.String)
+    return texts.zip_with(texts.str.contains(_SHA256).fill_null(False), digests)

@@ -1,0 +1,50 @@
+"""The models of a lookalike run. They are held back hard, since seeds are few."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from adcast.core.errors import AdcastError
+from adcast.features.crosses import Crosses
+from adcast.pipeline.plan import Candidate, Plan, options_for
+from adcast.pipeline.planning import added_by, plan_for, trimmed, with_features
+from adcast.pipeline.recipe import Recipe
+
+_SEEDS_TO_STOP_EARLY = 500  # with fewer, a fold's loss is too noisy to stop on
+
+
+def plan_members(recipe: Recipe, given: Mapping[str, Any], campaign: str | None) -> Plan:
+    asked = recipe.settings
+    if asked.rates or asked.model == "deepgbm" or asked.negatives:
+        raise AdcastError("rates and negatives do not go with seeds: users would be scored by their own labels")
+    if asked.model != "auto":
+        return plan_for(recipe, asked.members or (asked.model,), given)
+    seeds = int(np.count_nonzero(recipe.data.labels))
+    few = seeds < _SEEDS_TO_STOP_EARLY
+    by_campaign = (
+        tuple(f"{campaign}*{name}" for name in recipe.base.without([campaign, *recipe.base.lists]).names)
+        if campaign
+        else ()
+    )
+    recipe.settings = asked.but(crosses=asked.crosses + by_campaign, early_stopping=not few)
+    plan, crossed, dense = with_features(recipe)
+    ids, dense = (columns.without(added_by(Crosses, plan.features)) for columns in (crossed, dense))
+    options = options_for(("lr", "ffm", "lightgbm"), given, "binary")
+    trees = {
+        "leaves": int(np.clip(seeds**0.5 / 4, 4, 24)),
+        "max_tokens": 100,
+        "max_bin": 63,
+        "patience": 30,
+        "learning_rate": 0.08,
+    }
+    trees |= {"trees": 150, "learning_rate": 0.04, "l2": 5} if few else {}
+    linear = {"bins": 6 if few else 16, "min_count": 5, "numbers": "memory"} | ({"epochs": 5} if few else {})
+    members: list[tuple[str, str, Any, dict[str, Any]]] = [
+        ("lr", "lr", crossed, linear),
+        ("extra-trees", "lightgbm", dense, trees | {"extra_trees": True}),
+        ("ffm", "ffm", ids, linear) if campaign else ("lightgbm", "lightgbm", dense, trees),
+    ]
+    for name, model, columns, defaults in members:
+        plan.candidates.append(Candidate(name, model, options[model].with_defaults(defaults), columns, columns))
+    return trimmed(plan)

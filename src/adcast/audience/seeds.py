@@ -1,0 +1,75 @@
+"""Seeds, by campaign."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from adcast.audience.matching import Listed
+from adcast.core.arrays import Doubles, Indices
+from adcast.core.errors import AdcastError, listing, note, quoted, suggestion, warn
+from adcast.core.schema import find_name
+from adcast.data.cells.categories import canonical_texts
+from adcast.data.cells.leftovers import BadCell
+from adcast.data.cells.numbers import decimal_shown, numbers_of
+
+FEWEST_SEEDS = 10
+_MOST_CAMPAIGNS = 1000
+
+
+@dataclass
+class Campaign:
+    name: str | None
+    users: Indices
+    weights: Doubles  # they average one
+
+
+def campaigns_of(listed: Listed, campaign: str | None, value: str | None) -> tuple[list[Campaign], float]:
+    """The campaigns, and the share of distinct seeds that are users. A repeated seed has its largest value."""
+    campaign = _column(listed, campaign, "campaign", ("campaign", "campaign_id", "campaign_name"))
+    value = _column(listed, value, "value", ("value", "weight"))
+    distinct, matched = listed.ids.n_unique(), len(np.unique(listed.users[listed.users >= 0]))
+    summary = f"{listed.name}: {matched:,} of {distinct:,} distinct seeds are users ({matched / max(distinct, 1):.1%})"
+    if matched < FEWEST_SEEDS:
+        example = f"; one that is not is {quoted(listed.ids[int(listed.users.argmin())])}" if matched < distinct else ""
+        raise AdcastError(f"{summary}, and at least {FEWEST_SEEDS} must match{example}")
+    (warn if matched < distinct / 2 else note)(summary)
+    names = canonical_texts(listed.frame[campaign]) if campaign else pl.repeat("", len(listed.users), eager=True)
+    if names.has_nulls() or names.n_unique() > _MOST_CAMPAIGNS:
+        raise AdcastError(
+            f"{listed.name}: each seed needs a {quoted(campaign)}, and the limit is {_MOST_CAMPAIGNS:,} of them"
+        )
+    seeds = pl.DataFrame({"name": names, "user": listed.users, "value": _values(listed, value)})
+    seeds = seeds.filter(pl.col("user") >= 0).group_by("name", "user").max().sort("name", "user")
+    campaigns = []
+    for (name,), own in seeds.partition_by("name", as_dict=True).items():
+        weights = own["value"].to_numpy() if own["value"].sum() else np.ones(len(own))
+        campaigns.append(Campaign(name if campaign else None, own["user"].to_numpy(), weights / weights.mean()))
+    if unmatched := sorted(set(names) - set(seeds["name"])):
+        warn(f"no seed is a user in {listing(unmatched)}, so there is no audience for them")
+    return campaigns, matched / distinct
+
+
+def _column(listed: Listed, given: str | None, role: str, usual: tuple[str, ...]) -> str | None:
+    columns = listed.frame.columns
+    found = next(filter(None, (find_name(name, columns) for name in ((given,) if given else usual))), None)
+    if given and not found:
+        raise AdcastError(f"{listed.name} has no {role} column {quoted(given)}; {suggestion(given, columns)}")
+    if found and not given:
+        note(f"{listed.name}: column {quoted(found)} is each seed's {role}")
+    return found
+
+
+def _values(listed: Listed, column: str | None) -> Doubles:
+    if column is None:
+        return np.ones(len(listed.users))
+    try:
+        values = numbers_of(listed.frame[column], decimal_shown(listed.frame[column]))
+        if (wrong := (values < 0) | np.isinf(values)).any():
+            raise BadCell("a value must be zero or more", int(wrong.argmax()))
+    except BadCell as error:
+        raise AdcastError(
+            f"{listed.name}, seed {quoted(listed.ids[error.index])}, column {quoted(column)}: {error}"
+        ) from None
+    known = values[~np.isnan(values)]
+    return np.nan_to_num(values, nan=np.median(known) if len(known) else 1.0)

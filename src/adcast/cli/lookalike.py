@@ -1,0 +1,53 @@
+"""The lookalike command."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument
+
+import adcast
+from adcast.cli import flags, show
+from adcast.cli.flags import text
+
+_FLAGS: dict[str, Any] = {
+    "id": Annotated[str | None, text("--id", "COL", "The column of user ids.")],
+    "size": Annotated[str | None, text("--size", "N|P%", "Users in the audience.")],
+    "seed_id": Annotated[str | None, text("--seed-id", "COL", "The seeds' id column, if named otherwise.")],
+    "campaign": Annotated[str | None, text("--campaign", "COL", "The seeds' campaign: an audience for each.")],
+    "value": Annotated[str | None, text("--value", "COL", "The seeds' value, which weights them.")],
+    "exclude": Annotated[list[Path] | None, text("--exclude", "FILE", "Users to leave out of the audience.")],
+    "holdout": Annotated[str | None, text("--holdout", "P%", "Mark this share as a random control group.")],
+    "pairs": Annotated[str | None, text("--pairs", "FILE", "For tencent2018: the pairs to score.")],
+    "keep": flags.Keep,
+    "model": flags.ModelName,
+} | {name: flags.DATA_FLAGS[name] for name in ("join", "ignore", "type", "format", "config", "set")}
+
+
+@flags.taking(_FLAGS | flags.RUN_FLAGS)
+def lookalike(
+    users: Annotated[str, Argument(metavar="USERS", help="A table with a row for each user.", show_default=False)],
+    output: flags.Output,
+    seeds: Annotated[str | None, text("--seeds", "FILE", "Customers: a list of ids, or a table.")] = None,
+    save: Annotated[Path | None, text("--save", "MODEL", "Keep the model, to score new users later.")] = None,
+    report: flags.Report = None,
+    explain: flags.Explain = False,
+    **options: Any,
+) -> None:
+    """Rank the users who most resemble a list of customers."""
+    for path in (output, save, report):
+        flags.check_output(path, [users, *filter(None, [seeds]), *options.get("exclude", ())])
+    audience = adcast.lookalike(users, seeds, output=output, report=report, explain=explain or None, **options)
+    if save:
+        audience.model.save(save)
+    if len(audience.quality) == 1:
+        print(f"on held-out seeds: AUC {audience.quality[0]['auc']:.4f}")
+        show.records(audience.quality[0]["sizes"])
+    elif audience.quality:
+        print("on held-out seeds:")
+        own_sizes = (
+            (found, min(found["sizes"], key=lambda s: abs(s["size"] - found["size"]))) for found in audience.quality
+        )
+        show.records([{name: found[name] for name in ("campaign", "seeds", "auc")} | size for found, size in own_sizes])
+    else:
+        show.training(adcast.inspect(audience.model))
+    print(f"saved {len(audience.table):,} rows to {output}")

@@ -1,0 +1,83 @@
+"""`adcast.simulate_lookalike`: users, ads and seeds in the layout of Tencent's 2018 contest."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from adcast.core.arrays import Doubles
+from adcast.core.errors import AdcastError
+from adcast.core.files import replacing
+from adcast.simulate.world import RANK, Field, zipf
+
+_SINGLES = {"age": 6, "gender": 3, "education": 8, "consumptionAbility": 3, "LBS": 850, "carrier": 4}
+_LISTS = {
+    "marriageStatus": (13, 2),
+    "interest1": (120, 12),
+    "interest2": (80, 6),
+    "kw1": (50_000, 5),
+    "topic1": (9000, 5),
+}
+_CHUNK_USERS, _OTHERS_PER_SEED = 100_000, 19
+
+
+def simulate_lookalike(
+    output: str | os.PathLike[str], users: int = 50_000, *, campaigns: int = 20, seed: int = 0
+) -> dict[str, Path]:
+    """Write the contest's files, the test pairs' labels as `truth.csv`, and the training positives as `seeds.csv`."""
+    if users < 1000 or not 1 <= campaigns <= 1000 or seed < 0:
+        raise AdcastError("users must be 1,000 or more, campaigns from 1 to 1,000, and seed positive")
+    random, folder = np.random.default_rng(seed), Path(output)
+    tastes = _write_users(random, users, folder / "userFeature.data")
+    category = random.integers(5, size=campaigns)
+    # Ads share much of their appeal, with all ads and within a category, which is what small campaigns can borrow.
+    appeal = random.normal(size=(7 + campaigns, tastes.shape[1])) / np.sqrt(tastes.shape[1])
+    appeal = 0.9 * appeal[5] + 0.9 * appeal[category] + 0.5 * appeal[7:]
+    pairs = []
+    for ad, count in enumerate(np.geomspace(max(users // 25, 40), 30, campaigns).astype(int)):
+        chosen = np.argsort(-(tastes @ appeal[ad] + random.gumbel(size=users)))[:count]
+        others = np.setdiff1d(random.permutation(users)[: _OTHERS_PER_SEED * count], chosen)
+        labels = np.repeat([1, -1], [count, len(others)])
+        pairs.append(pl.DataFrame({"aid": ad + 1, "uid": np.concatenate((chosen, others)) + 1, "label": labels}))
+    shuffled = pl.concat(pairs).sample(fraction=1, shuffle=True, seed=seed)
+    train, test = shuffled.head(len(shuffled) * 2 // 3), shuffled.slice(len(shuffled) * 2 // 3)
+    ads = {"aid": np.arange(campaigns) + 1, "advertiserId": random.integers(100, 110, campaigns)}
+    ads |= {"campaignId": np.arange(campaigns) + 5000, "creativeId": np.arange(campaigns) + 9000}
+    ads |= {"creativeSize": random.choice([22, 35, 59], campaigns), "adCategoryId": category + 1}
+    ads |= {"productId": random.integers(4, size=campaigns), "productType": random.choice([4, 6, 9, 11], campaigns)}
+    tables = {"train": train, "test1": test.drop("label"), "truth": test, "adFeature": pl.DataFrame(ads)}
+    tables["seeds"] = train.filter(label=1).select("uid", campaign="aid")
+    for name, table in tables.items():
+        with replacing(folder / f"{name}.csv") as draft:
+            table.write_csv(draft)
+    return {"userFeature": folder / "userFeature.data"} | {name: folder / f"{name}.csv" for name in tables}
+
+
+def _write_users(random: np.random.Generator, users: int, path: Path) -> Doubles:
+    """Return each user's hidden tastes, which follow from what the file says of them."""
+    fields = {
+        name: Field.draw(random, size) for name, size in (_SINGLES | {n: s for n, (s, _) in _LISTS.items()}).items()
+    }
+    tastes = np.zeros((users, 2 * RANK + 1))
+    with replacing(path) as draft, draft.open("wb") as file:
+        for start in range(0, users, _CHUNK_USERS):
+            own = tastes[start : start + _CHUNK_USERS]
+            groups = {"uid": pl.Series(np.arange(len(own)) + start + 1).cast(pl.String)}
+            for name, size in _SINGLES.items():
+                ids = zipf(random, size, len(own), 0.7)
+                own[:, :RANK] += fields[name].trait(ids) / np.sqrt(len(_SINGLES))
+                groups[name] = pl.Series(ids).cast(pl.String)
+            for name, (size, longest) in _LISTS.items():
+                ids, lengths = (
+                    zipf(random, size, len(own) * longest, 0.9).reshape(-1, longest),
+                    random.integers(longest + 1, size=len(own)),
+                )
+                held = (np.arange(longest) < lengths[:, None])[..., None]
+                own[:, RANK:-1] += (fields[name].trait(ids) * held).sum(axis=1) / np.sqrt(longest * len(_LISTS) / 2)
+                lists = pl.Series(ids + 1).arr.to_list().list.head(pl.lit(lengths)).list.unique(maintain_order=True)
+                groups[name] = lists.cast(pl.List(pl.String)).list.join(" ").replace("", None)
+            own[:, -1] = own[:, 0] * own[:, RANK]
+            line = pl.concat_str([f"{name} " + pl.col(name) for name in groups], separator="|", ignore_nulls=True)
+            pl.DataFrame(groups).select(line).write_csv(file, include_header=False)
+    return tastes
