@@ -61,6 +61,16 @@ def command_seconds(*arguments: object) -> float:
     return timed(subprocess.run, command, check=True, capture_output=True)[0]
 
 
+def measured(*arguments: object) -> dict:
+    """The seconds and peak memory of an adcast command."""
+    process = subprocess.Popen(
+        [Path(sys.executable).with_name("adcast"), *map(str, arguments)], stdout=subprocess.DEVNULL
+    )
+    seconds, (_, status, usage) = timed(os.wait4, process.pid, 0)
+    assert not status
+    return {"seconds": round(seconds), "peak GB": usage.ru_maxrss / 2**20}
+
+
 def processor() -> str:
     info = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
     fields = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in info.splitlines())}

@@ -18,7 +18,7 @@ from adcast.core.rows import Rows
 from adcast.features.crosses import Group
 
 _MOST_COLUMNS, _MOST_TO_EXTEND = 40, 12
-_SMALLEST_GAIN = 4.0  # noise passes this once in 400 tries
+_SMALLEST_GAIN = 2.5  # noise passes this once in 80 tries
 _SHRINKAGE = 3.0  # in units of curvature: about three clicks' worth of rows
 
 Members = tuple[int, ...]

@@ -54,7 +54,7 @@ def plan(recipe: Recipe, given: Mapping[str, Any]) -> Plan:
 
     if "ffm" in models_for(asked.objective):
         chosen.candidates.append(candidate("ffm", "ffm", ids, 2))
-    chosen.candidates.append(candidate("lightgbm", "lightgbm", dense, 3, **trees))
+    chosen.candidates.append(candidate("lightgbm", "lightgbm", dense, 3, **{"leaves": 16} | trees))
     chosen.candidates.append(candidate("extra-trees", "lightgbm", dense, 3, extra_trees=True, **trees))
     if rows >= _FEWEST_ROWS_FOR_A_NETWORK:
         network = candidate("finalmlp", "finalmlp", ids, 4, numbers="memory", patience=1)

@@ -11,9 +11,10 @@ from adcast.core import threads
 from adcast.core.arrays import Floats, Ids, Indices
 from adcast.core.options import IdEncoding, Options
 from adcast.core.progress import progress
-from adcast.core.rows import CHUNK_ROWS, Batch
+from adcast.core.rows import Batch
 from adcast.metrics.scores import losses, mean
 from adcast.models.base import Model, Task
+from adcast.models.sparse.replicas import Replicas
 from adcast.models.sparse.terms import Step, Terms
 from adcast.models.stopping import Stopping, best_entry
 
@@ -29,8 +30,8 @@ class SparseOptions(IdEncoding):
     """Stop after this many epochs with no gain."""
     learning_rate: float = Field(0.15, gt=0)
     """AdaGrad's eta."""
-    l2: float = Field(2e-5, ge=0)
-    """The penalty on an id's weights, at each row that has the id."""
+    l2: float | None = Field(None, ge=0)
+    """The penalty on an id's weights, at each row that has the id. By default 2e-4 to 2e-5, as the rows grow."""
     normalize: bool = True
     """Scale each row to unit length."""
 
@@ -59,6 +60,8 @@ class SparseModel(Model):
         return Step(options.learning_rate, 0.0, options.l2, 0.0, task.objective == "binary", options.normalize)
 
     def fit(self, task: Task) -> None:
+        if self.options.l2 is None:
+            self.options = self.options.but(l2=float(np.clip(5 / len(task.train), 2e-5, 2e-4)))
         self.allocate(task)
         self.bias = task.best_constant()
         stopping = Stopping(task, self.history)
@@ -71,14 +74,16 @@ class SparseModel(Model):
                 break
             if improved and task.valid is not None:
                 best.clear()
-                best.update({name: array.copy() for name, array in vars(self).items() if hasattr(array, "dtype")})
+                best.update({name: array.copy() for name, array in self._arrays().items()})
         if stopping.since_best:
             vars(self).update(best)
+        vars(self).update(self._arrays(task.space.size))
 
     def update(self, task: Task, origins: Ids) -> None:
         if len(origins):
             self.grow(origins)
         self.train_epoch(task, 1)
+        vars(self).update(self._arrays(task.space.size))
 
     def grow(self, origins: Ids) -> None:
         self.weights = np.concatenate((self.weights, self.weights[origins]))
@@ -86,20 +91,35 @@ class SparseModel(Model):
 
     def train_epoch(self, task: Task, epoch: int) -> float:
         terms, step, chunks = Terms.of(task.train), self.step(task), task.shuffled(epoch)
+        # Threads are not repeatable, and learn less from each row: small data is spared them.
+        count = max(1, min(threads.count(), len(chunks) // 2 - 1))
+        replicas = Replicas.plan(task.train, task.space.size, count) if count > 1 else Replicas(task.space.size, 0, 1)
+        if replicas.hot:
+            vars(self).update({name: replicas.with_room(array) for name, array in self._arrays().items()})
 
-        def learn(chunk: Callable[[], Indices]) -> float | None:
-            if task.out_of_time and chunk is not chunks[0]:
-                return None
-            order = chunk()
-            scores, rows = self.run(terms, order, step)[-_LOSS_ROWS:], order[-_LOSS_ROWS:]
-            advance(len(order))
-            return mean(losses(task.objective, scores, terms.label[rows]) * terms.weight[rows])
+        def learn(work: tuple[int, Callable[[], Indices]]) -> tuple[int, float]:
+            order = work[1]()
+            scores, rows = self.run(terms, order, replicas.step(step, work[0]))[-_LOSS_ROWS:], order[-_LOSS_ROWS:]
+            return len(order), mean(losses(task.objective, scores, terms.label[rows]) * terms.weight[rows])
 
-        # Threads share weights without locks, which is not repeatable: small data is spared that.
-        small = len(task.train) < 4 * CHUNK_ROWS
+        done: list[tuple[int, float]] = []
         with progress(f"epoch {epoch}", len(task.train)) as advance:
-            chunk_losses = list(map(learn, chunks)) if small else threads.each(learn, chunks)
-        return mean([loss for loss in chunk_losses if loss is not None])
+            for first in range(0, len(chunks), count):
+                for array in self._arrays().values():
+                    replicas.spread(array)
+                done += (latest := threads.each(learn, enumerate(chunks[first : first + count])))
+                for name, array in self._arrays().items():
+                    # Averaging shortens steps, so AdaGrad's sums grow more slowly to make up for it.
+                    replicas.gather(array, [rows for rows, _ in latest], 0.5 if name == "squares" else 1.0)
+                advance(sum(rows for rows, _ in latest))
+                if task.out_of_time:
+                    break
+        return mean([loss for _, loss in done])
+
+    def _arrays(self, size: int | None = None) -> dict[str, Floats]:
+        return {
+            name: array[:size] for name, array in vars(self).items() if isinstance(array, np.ndarray) and len(array)
+        }
 
     def predict(self, batch: Batch) -> Floats:
         terms, count = Terms.of(batch), len(batch.ids)

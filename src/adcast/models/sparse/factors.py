@@ -38,9 +38,8 @@ class FactorModel(SparseModel):
     def allocate(self, task: Task) -> None:
         ids, fields, dim = task.space.size, len(task.space.fields), self.options.dim
         used = self.used_lanes(fields)
-        copies = 1 if task.valid is None else 2  # the best epoch is kept beside the current one
         memory.require(
-            copies * ids * (used.nbytes + 8),
+            2 * ids * (used.nbytes + 8),  # the best epoch is kept beside the current one
             f"a model of {ids:,} ids, {fields} fields and dim {dim}",
             "lower dim or max_ids, or raise min_count",
         )

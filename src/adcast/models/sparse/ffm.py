@@ -17,13 +17,25 @@ from adcast.core.kernel import inlined, kernel
 from adcast.core.saved import saved
 from adcast.core.simd import LINE_BYTES, high_halves, keep_alive, load, low_halves, prefetch, splat, store, total
 from adcast.models.sparse.factors import FactorModel, FactorOptions
-from adcast.models.sparse.terms import F, Step, Terms, buffers, gather, linear_step, linear_sum, prefetch_row, slope_of
+from adcast.models.sparse.terms import (
+    F,
+    Step,
+    Terms,
+    buffers,
+    gather,
+    linear_step,
+    linear_sum,
+    prefetch_row,
+    row_of,
+    slope_of,
+)
 
 _FIELD_BYTES, _VECTOR_BYTES = 16, 32
 
 
 @saved("ffm.options")
 class FFMOptions(FactorOptions):
+    learning_rate: float = Field(0.2, gt=0)
     factor_rate: float = Field(12.0, gt=0)  # each of its factors meets one other field, where FM's meet all
 
 
@@ -142,11 +154,11 @@ def _run(
 
     for place, row in enumerate(order):
         prefetch_row(terms, order, place)
-        count, scale = gather(terms, row, ids, xs, step.normalize)
+        count, scale = gather(terms, row, ids, xs, step)
         score = F(bias) + scale * linear_sum(weights, ids, xs, count)
         for field in range(singles):
             blocks[field] = table + size * ids[field]
-            upcoming[field] = table + size * terms.ids[order[min(place + 1, len(order) - 1)], field]
+            upcoming[field] = table + size * row_of(terms.ids[order[min(place + 1, len(order) - 1)], field], step)
         for field in range(singles, len(starts) - 1):
             cell, first = row * terms.bag_count + field - singles, starts[field]
             starts[field + 1] = first + terms.bag_offsets[cell + 1] - terms.bag_offsets[cell]

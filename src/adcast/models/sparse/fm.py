@@ -10,12 +10,25 @@ from adcast.core.kernel import kernel
 from adcast.core.saved import saved
 from adcast.core.simd import LANES, keep_alive, load, prefetch, splat, store, total
 from adcast.models.sparse.factors import FactorModel, FactorOptions
-from adcast.models.sparse.terms import F, Step, Terms, buffers, gather, linear_step, linear_sum, prefetch_row, slope_of
+from adcast.models.sparse.terms import (
+    F,
+    Step,
+    Terms,
+    buffers,
+    gather,
+    linear_step,
+    linear_sum,
+    prefetch_row,
+    row_of,
+    slope_of,
+)
 
 
 @saved("fm.options")
 class FMOptions(FactorOptions):
     dim: int = Field(16, ge=1, le=1024)
+    learning_rate: float = Field(0.25, gt=0)
+    factor_rate: float = Field(0.8, gt=0)
 
 
 @saved("fm")
@@ -45,8 +58,8 @@ def _run(
     for place, row in enumerate(order):
         prefetch_row(terms, order, place)
         for field in range(terms.ids.shape[1]):
-            prefetch(table + size * terms.ids[order[min(place + 1, len(order) - 1)], field])
-        count, scale = gather(terms, row, ids, xs, step.normalize)
+            prefetch(table + size * row_of(terms.ids[order[min(place + 1, len(order) - 1)], field], step))
+        count, scale = gather(terms, row, ids, xs, step)
         pairs = splat(F(0))
         for lanes in range(0, size, 4 * LANES):
             vectors = own = splat(F(0))

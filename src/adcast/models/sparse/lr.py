@@ -67,7 +67,7 @@ def _run(
     ids, xs = buffers(terms, order)
     for place, row in enumerate(order):
         prefetch_row(terms, order, place)
-        count, scale = gather(terms, row, ids, xs, step.normalize)
+        count, scale = gather(terms, row, ids, xs, step)
         scores[place] = F(bias) + scale * linear_sum(weights, ids, xs, count)
         if not step.rate:
             continue

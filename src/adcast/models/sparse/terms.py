@@ -50,6 +50,13 @@ class Step(NamedTuple):
     l1: float = 0.0
     binary: bool = True
     normalize: bool = True
+    hot: int = 0  # ids below this are read from the thread's own copy,
+    shift: int = 0  # which lies this much further on
+
+
+@inlined
+def row_of(id: int, step: Step) -> int:
+    return id + step.shift * (id < step.hot)
 
 
 @inlined
@@ -69,7 +76,7 @@ def buffers(terms: Terms, order: Indices) -> tuple[Ids, Floats]:
 
 
 @inlined
-def gather(terms: Terms, row: int, ids: Ids, xs: Floats, normalize: bool) -> tuple[int, F]:
+def gather(terms: Terms, row: int, ids: Ids, xs: Floats, step: Step) -> tuple[int, F]:
     """Copy a row's terms into the buffers. Return their number, and sqrt(r)."""
     count = terms.ids.shape[1]
     for field in range(count):
@@ -80,7 +87,9 @@ def gather(terms: Terms, row: int, ids: Ids, xs: Floats, normalize: bool) -> tup
         ids[count], xs[count] = terms.bag_ids[place], terms.bag_weights[place]
         squares += float(xs[count]) ** 2
         count += 1
-    return count, F(1 / np.sqrt(squares) if normalize and squares else 1)
+    for term in range(count if step.hot else 0):
+        ids[term] = row_of(ids[term], step)
+    return count, F(1 / np.sqrt(squares) if step.normalize and squares else 1)
 
 
 @inlined

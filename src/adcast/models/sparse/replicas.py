@@ -1,0 +1,54 @@
+"""A copy of the most frequent ids' weights for each thread.
+
+Threads that write the same weights pass their cache lines back and forth, and two can be slower than
+one. So each learns the hot ids in rows of its own, past the table's end, and the copies are averaged
+after every chunk. All other ids are shared without locks.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from adcast.core import memory
+from adcast.core.arrays import Floats
+from adcast.core.rows import Batch
+from adcast.models.sparse.terms import Step
+
+_HOT_SHARE, _MOST_HOT, _SAMPLE_ROWS = 1 / 500, 8192, 20_000
+_ALIGNMENT = 16  # floats in a cache line
+
+
+@dataclass
+class Replicas:
+    size: int
+    hot: int
+    count: int
+
+    @classmethod
+    def plan(cls, batch: Batch, size: int, count: int) -> "Replicas":
+        """Ids are numbered by frequency, so the hot ones come first."""
+        sample = batch.take(np.arange(0, len(batch), -(-len(batch) // _SAMPLE_ROWS)))
+        counts = np.bincount(np.concatenate((sample.ids.ravel(), sample.bags.values)))[:_MOST_HOT]
+        return cls(size, int(np.flatnonzero(counts >= _HOT_SHARE * len(sample)).max(initial=-1)) + 1, count)
+
+    def with_room(self, array: Floats) -> Floats:
+        if len(array) >= self._start(self.count):
+            return array
+        longer = memory.aligned_zeros(self._start(self.count), *array.shape[1:])
+        longer[: self.size] = array[: self.size]
+        return longer
+
+    def step(self, step: Step, replica: int) -> Step:
+        return step._replace(hot=self.hot, shift=self._start(replica))
+
+    def spread(self, array: Floats) -> None:
+        for replica in range(self.count):
+            array[self._start(replica) :][: self.hot] = array[: self.hot]
+
+    def gather(self, array: Floats, rows: list[int], share: float = 1.0) -> None:
+        """Move toward the copies' average, in which each counts by the rows that it has just learned."""
+        average = sum(count / sum(rows) * array[self._start(n) :][: self.hot] for n, count in enumerate(rows))
+        array[: self.hot] += share * (average - array[: self.hot])
+
+    def _start(self, replica: int) -> int:
+        return self.size + _ALIGNMENT + replica * (self.hot + _ALIGNMENT)
