@@ -12,6 +12,7 @@ from adcast.pipeline.planning import added_by, plan_for, trimmed, with_features
 from adcast.pipeline.recipe import Recipe
 
 _SEEDS_TO_STOP_EARLY = 500  # with fewer, a fold's loss is too noisy to stop on
+_SEEDS_FOR_PLAIN_TREES = 80
 
 
 def plan_members(recipe: Recipe, given: Mapping[str, Any], campaign: str | None) -> Plan:
@@ -39,12 +40,16 @@ def plan_members(recipe: Recipe, given: Mapping[str, Any], campaign: str | None)
         "learning_rate": 0.08,
     }
     trees |= {"trees": 150, "learning_rate": 0.04, "l2": 5} if few else {}
-    linear = {"bins": 6 if few else 16, "min_count": 5, "numbers": "memory"} | ({"epochs": 5} if few else {})
+    smooth = {"leaves": 8, "feature_fraction": 0.2, "l2": 30, "min_leaf": 100} if few else {}
+    linear = {"bins": 6 if few else 16, "min_count": 5, "numbers": "memory"} | ({"epochs": 3} if few else {})
     members: list[tuple[str, str, Any, dict[str, Any]]] = [
         ("lr", "lr", crossed, linear),
-        ("extra-trees", "lightgbm", dense, trees | {"extra_trees": True}),
-        ("ffm", "ffm", ids, linear) if campaign else ("lightgbm", "lightgbm", dense, trees),
+        ("extra-trees", "lightgbm", dense, trees | smooth | {"extra_trees": True}),
     ]
+    if campaign:
+        members.append(("ffm", "ffm", ids, linear))
+    elif seeds >= _SEEDS_FOR_PLAIN_TREES:
+        members.append(("lightgbm", "lightgbm", dense, trees))
     for name, model, columns, defaults in members:
         plan.candidates.append(Candidate(name, model, options[model].with_defaults(defaults), columns, columns))
     return trimmed(plan)

@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
+from zoneinfo import available_timezones
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from adcast.core.errors import AdcastError, quoted, suggestion
 from adcast.core.saved import saved
 
 
-def _several(value: Any) -> Any:
+def several(value: Any) -> Any:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
     return [value] if isinstance(value, int) else value
@@ -30,10 +31,18 @@ def _seconds(value: Any) -> Any:
 
 _SECONDS_IN = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
 
+
+def _known_zone(zone: str) -> str:
+    if zone != "UTC" and zone not in available_timezones():
+        raise ValueError("it is not a time zone such as Europe/Paris")
+    return zone
+
+
+TimeZone = Annotated[str, AfterValidator(_known_zone)]
 Duration = Annotated[float, BeforeValidator(_seconds), Field(ge=0)]
 # One value, a list, or text with commas.
-Names = Annotated[tuple[str, ...], BeforeValidator(_several)]
-Sizes = Annotated[tuple[Annotated[int, Field(ge=1, le=65_536)], ...], BeforeValidator(_several)]
+Names = Annotated[tuple[str, ...], BeforeValidator(several)]
+Sizes = Annotated[tuple[Annotated[int, Field(ge=1, le=65_536)], ...], BeforeValidator(several)]
 
 
 class Options(BaseModel):

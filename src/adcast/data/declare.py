@@ -3,14 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Self
-from zoneinfo import available_timezones
 
 import polars as pl
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from adcast.core.errors import AdcastError, listing, quoted, suggestion, warn
 from adcast.core.keys import canonical
-from adcast.core.options import Duration, Names, Options
+from adcast.core.options import Duration, Names, Options, TimeZone
 from adcast.core.schema import Column, Conventions, Objective, Schema, Target, find_name, plain_name
 from adcast.data.cells.categories import canonical_texts
 from adcast.data.cells.leftovers import BadCell
@@ -61,7 +60,7 @@ class Declarations(Options):
     """The decimal mark, for files in which every number could be read both ways."""
     day_first: bool | None = None
     """Whether 01/02/2026 is in February, for files in which no date shows it."""
-    timezone: str = "UTC"
+    timezone: TimeZone = "UTC"
     """The zone of hours, weekdays, and times written without an offset."""
 
     @model_validator(mode="after")
@@ -73,13 +72,6 @@ class Declarations(Options):
         if self.window and not self.clicks:
             raise ValueError("window needs a log of clicks; name it with --clicks FILE:KEY")
         return self
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, zone: str) -> str:
-        if zone != "UTC" and zone not in available_timezones():
-            raise ValueError("it is not a time zone such as Europe/Paris")
-        return zone
 
 
 @dataclass

@@ -17,8 +17,9 @@ from adcast.core.errors import AdcastError
 from adcast.core.keys import canonical
 from adcast.core.rows import CHUNK_ROWS
 from adcast.data.chunk import Chunk, Origin
-from adcast.data.formats import TABLE_EXTENSIONS, extension, format_named, reader_for
+from adcast.data.formats import TABLE_EXTENSIONS, Reader, extension, format_named, reader_for
 from adcast.data.period import Period
+from adcast.data.readers.delimited import read_rows
 
 Data = Any  # a path, a glob, a Polars or pandas frame, or a list of paths or of dicts
 
@@ -33,6 +34,7 @@ class Source:
     format: str | None = None
     empty_rows_skipped: int = 0  # in the last pass, between rows that have values
     folder: Path | None = None  # when the format names the files in it
+    reader: Reader | None = None
 
     @classmethod
     def of(cls, data: Data, format: str | None = None) -> "Source":
@@ -49,6 +51,11 @@ class Source:
             files = [file for path in data for file in _files(os.fspath(path))]
             return cls(", ".join(map(os.fspath, data)), files, format)
         return cls("the data", [_frame(data)], format)
+
+    @classmethod
+    def headerless(cls, paths: list[Path], names: list[str]) -> "Source":
+        """Tab-separated files with these columns."""
+        return cls(", ".join(map(str, paths)), paths, reader=lambda path, _: read_rows(path, "\t", names, skipped=0))
 
     def within(self, period: Period, zone: str) -> "Source":
         """Without the files in date-partitioned folders that are out of range."""
@@ -102,7 +109,7 @@ class Source:
 
     def _read(self, path: Path, origin: Origin) -> Iterator[pl.DataFrame]:
         try:
-            yield from reader_for(path, self.format)(path, origin)
+            yield from (self.reader or reader_for(path, self.format))(path, origin)
         except UnicodeDecodeError:
             raise AdcastError(f"{path} is not UTF-8 text; save it as UTF-8") from None
         except _READ_ERRORS as error:

@@ -1,0 +1,111 @@
+"""The one form that every source is brought to: a matrix of ads by days for each measure."""
+
+import io
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from adcast.core.arrays import Array, Floats, Indices
+from adcast.core.errors import AdcastError
+from adcast.core.saved import saved
+from adcast.exposure.market import Market
+
+MOST_DAYS, MOST_CELLS, MOST_ATTRIBUTES = 400, 200_000_000, 12
+SETTINGS = ("bid", "budget", "targeting", "periods", "live")
+RESERVED = {"ad_id", "ad", "day", "date", "origin", "hidden", "requests", "row", "actual", "status", *SETTINGS}
+
+
+@saved("table")
+@dataclass
+class Table:
+    """A frame that can be saved."""
+
+    arrow: Array
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame) -> "Table":
+        return cls(np.frombuffer(frame.write_ipc(None, compression="zstd").getvalue(), np.uint8))
+
+    @cached_property
+    def frame(self) -> pl.DataFrame:
+        return pl.read_ipc(io.BytesIO(self.arrow.tobytes()))
+
+
+@saved("exposure.history")
+@dataclass
+class History:
+    """Days count from `first_day`. In `daily`, exposure is NaN where an ad was not live, and any other may be absent:
+
+    bid, budget, clicks, spend: as their names say
+    cover: the share of the day for which it was live;  clean: whether one version ran all day
+    version: its row in `versions`;  cell: its row in the market's `reach`
+    price, quality: the means of its eCPM and of that part which no bid buys;  requests: the auctions that it entered
+    """
+
+    first_day: int  # since 1970
+    ads: Table  # ad_id, attributes, and the settings as they stand
+    attributes: tuple[str, ...]
+    daily: dict[str, Array]
+    cleaning: dict[str, int]
+    versions: Table | None = None  # targeting and periods
+    market: Market | None = None
+    sample: Any = None  # of impressions, for the winner's lists and vectors; not saved
+
+    @property
+    def days(self) -> int:
+        return self.daily["exposure"].shape[1]
+
+    @property
+    def has_bids(self) -> bool:
+        return "bid" in self.daily
+
+    def weekday(self, day: Any) -> Any:
+        return (self.first_day + day + 3) % 7
+
+    def labelled(self, day: Any, ads: Any = slice(None)) -> Array:
+        live = ~np.isnan(self.daily["exposure"][ads, day])
+        return live & self.daily["clean"][ads, day] if "clean" in self.daily else live
+
+    def window(self, name: str, ads: Indices, origin: int, length: int) -> Floats:
+        """The days before `origin`, latest first. An unknown ad is -1."""
+        window, days = np.full((len(ads), length), np.nan, np.float32), min(length, origin)
+        if name in self.daily:
+            window[:, :days] = self.daily[name][ads, origin - days : origin][:, ::-1]
+            window[ads < 0] = np.nan
+        return window
+
+    def plans(self, ads: Indices, days: Indices) -> pl.DataFrame:
+        """Past days, with the settings that the ads then had."""
+        columns = {name: self.daily[name][ads, days] for name in ("bid", "budget", "requests") if name in self.daily}
+        plans = pl.DataFrame({"ad": ads, "day": days} | dict.fromkeys(("bid", "budget", "requests"), np.nan) | columns)
+        plans = plans.with_columns(
+            pl.col("bid", "budget", "requests").cast(pl.Float64),
+            *(self.ads.frame[name][ads] for name in self.attributes),
+        )
+        return plans.with_columns(self.versions.frame[self.daily["version"][ads, days]]) if self.versions else plans
+
+    def span(self, start: int, stop: int) -> "History":
+        daily = {name: matrix[:, start:stop] for name, matrix in self.daily.items()}
+        market = self.market and self.market.span(start, stop)
+        return replace(self, first_day=self.first_day + start, daily=daily, market=market)
+
+    def for_forecasts(self, days: int) -> "History":
+        """With only what forecasts read."""
+        kept = replace(self.span(max(self.days - days, 0), self.days), sample=None)
+        if kept.market:
+            kept.market, kept.daily["cell"] = kept.market.compacted(kept.daily["cell"])
+        return kept
+
+
+def matrix(ads: int, days: int, fill: float = np.nan, dtype: Any = np.float32) -> Array:
+    if ads * days > MOST_CELLS:
+        raise AdcastError(f"{ads:,} ads over {days:,} days pass the limit of {MOST_CELLS:,} ad-days; give fewer days")
+    return np.full((ads, days), fill, dtype)
+
+
+def carried_forward(values: Array) -> Array:
+    latest = np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(values.shape[1], dtype=np.int16)), axis=1)
+    return np.take_along_axis(values, latest, axis=1)

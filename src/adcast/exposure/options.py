@@ -1,0 +1,42 @@
+"""The options of exposure forecasting."""
+
+from typing import Annotated, Literal, get_args
+
+from pydantic import BeforeValidator, Field
+
+from adcast.core.options import Options, TimeZone, several
+from adcast.core.saved import saved
+
+Part = Literal["response", "replay", "trees", "network", "vectors", "rule"]
+
+
+@saved("exposure.options")
+class ExposureOptions(Options):
+    date: str | None = None
+    """A daily report's date column, if its name is not a usual one. The next six are likewise."""
+    ad_id: str | None = None
+    impressions: str | None = None
+    bid: str | None = None
+    budget: str | None = None
+    clicks: str | None = None
+    spend: str | None = None
+    timezone: TimeZone | None = None
+    """Where days begin. Tencent's files are in Asia/Shanghai, and a log of your own must say."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, for files in which every number could be read both ways."""
+    day_first: bool | None = None
+    """Whether 01/02/2026 is in February, for files in which no date shows it."""
+    parts: Annotated[tuple[Part, ...], BeforeValidator(several)] = get_args(Part)
+    """What to try. Leave some out to see what they add."""
+    blend: Literal["validated", "winner"] = "validated"
+    """Weigh trees, network and rule on validation days, or 3:3:4 with new ads by trees alone."""
+    vector_dim: int = Field(16, ge=2, le=256)
+    """The width of Word2Vec and DeepWalk vectors. The winner's was 64."""
+    maps: int = Field(16, ge=2, le=512, multiple_of=2)
+    """The CIN's maps in each layer. The winner's were 128."""
+    hidden: int = Field(128, ge=2, le=4096)
+    """The first layer of the network's MLP; the second is half. The winner's was 1,024."""
+    seed: int = Field(0, ge=0, lt=2**31 - 1000)
+    """Seeds every random choice."""
+    threads: int | None = Field(None, ge=1, le=1024)
+    """By default, one for each core."""

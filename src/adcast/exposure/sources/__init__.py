@@ -1,0 +1,28 @@
+"""A daily report, a contest's folder or a mapped log, to a History."""
+
+import os
+from pathlib import Path
+
+from adcast.core.errors import AdcastError
+from adcast.data.source import Data
+from adcast.exposure.history import History
+from adcast.exposure.options import ExposureOptions
+from adcast.exposure.sources import mapped, tencent2019
+from adcast.exposure.sources.daily_report import read_report
+from adcast.exposure.sources.log_history import history_of
+
+FEWEST_DAYS = 4
+
+
+def read_history(source: Data, options: ExposureOptions) -> History:
+    source = source[0] if isinstance(source, list) and len(source) == 1 and not isinstance(source[0], dict) else source
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    if path and path.suffix.lower() == ".toml":
+        history = history_of(mapped.read_log(path, options), options.seed)
+    elif path and path.is_dir() and tencent2019.recognises(path):
+        history = history_of(tencent2019.read_log(path, options), options.seed)
+    else:
+        history = read_report(source, options)
+    if history.days < FEWEST_DAYS:
+        raise AdcastError(f"the history has {history.days} days, and at least {FEWEST_DAYS} are needed")
+    return history

@@ -1,0 +1,112 @@
+"""A daily report, as ad platforms export it."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from adcast.core.errors import AdcastError, note, quoted, warn
+from adcast.core.schema import Conventions, plain_name
+from adcast.data.chunk import Chunk
+from adcast.data.source import Data, Source
+from adcast.exposure.history import MOST_ATTRIBUTES, MOST_DAYS, RESERVED, History, Table, carried_forward, matrix
+from adcast.exposure.options import ExposureOptions
+from adcast.exposure.sources.columns import Columns, as_texts
+
+_MEASURES, _SETTINGS = ("impressions", "clicks", "spend"), ("bid", "budget")
+_TOTAL = r"(?i)^(grand )?(total|summe|gesamt)s?\s*(:.*|-.*)?$"
+_LONGEST_USUAL_GAP = 28
+
+
+def read_report(data: Data, options: ExposureOptions) -> History:
+    source, cleaning = Source.of(data), Counter[str]()
+    conventions = Conventions(options.decimal, options.day_first, options.timezone or "UTC")
+    first = source.sample(10)[0]
+    columns = Columns.find(
+        first, "date ad_id impressions", "bid budget clicks spend", dict(options), conventions, "--{flag}"
+    )
+    note(f"{source.name}: " + ", ".join(f"{role} is {quoted(name)}" for role, name in columns.names.items()))
+    others = columns.others(first)
+    rows = pl.concat([_parsed(chunk, columns, others, cleaning) for chunk in source])
+    if rows.is_empty():
+        raise AdcastError(f"{source.name} has no rows")
+    distinct = rows.unique(maintain_order=True)
+    recent = distinct.filter(pl.col("day") > pl.col("day").max() - MOST_DAYS).sort("day", maintain_order=True)
+    cleaning["repeated rows dropped"], cleaning[f"rows over {MOST_DAYS} days old dropped"] = (
+        len(rows) - len(distinct),
+        len(distinct) - len(recent),
+    )
+    if (gap := np.diff(distinct["day"].unique().sort()).max(initial=0)) > _LONGEST_USUAL_GAP:
+        warn(f"{source.name} has no row for {gap - 1:,} days in a run, which count as zeros; check its dates")
+    return _history(recent, others, cleaning)
+
+
+def _parsed(chunk: Chunk, columns: Columns, others: list[str], cleaning: Counter[str]) -> pl.DataFrame:
+    ids, dates = columns.texts(chunk, "ad_id"), columns.texts(chunk, "date")
+    totals = (dates.str.contains(_TOTAL) | ids.str.contains(_TOTAL)).fill_null(False) | ids.is_null() | (ids == "--")
+    if (undated := dates.is_null() & ~totals).any():
+        raise chunk.error(columns.names["date"], undated.arg_true()[0], "the row has no date")
+    cleaning["totals and rows with no ad dropped"] += int(totals.sum())
+    chunk = Chunk(chunk.frame.filter(~totals), chunk.origin, chunk.row_numbers[~totals.to_numpy()])
+    moments = pl.Series(columns.times(chunk, "date") * 1000, nan_to_null=True).cast(pl.Datetime("ms", "UTC"))
+    if moments.has_nulls():
+        raise chunk.error(columns.names["date"], moments.is_null().arg_true()[0], "the row has no date")
+    local = moments.dt.convert_time_zone(columns.conventions.timezone)
+    parsed: dict[str, Any] = {"ad_id": ids.filter(~totals), "day": local.dt.date().cast(pl.Int64), "moment": moments}
+    parsed |= {
+        role: pl.Series(columns.numbers(chunk, role), nan_to_null=True)
+        for role in _MEASURES + _SETTINGS
+        if role in columns
+    }
+    for place, name in enumerate(others):
+        cells = chunk.find(name)
+        parsed[str(place)] = (
+            pl.repeat(None, len(chunk), dtype=pl.String, eager=True) if cells is None else as_texts(cells)
+        )
+    return pl.DataFrame(parsed)
+
+
+def _history(rows: pl.DataFrame, others: list[str], cleaning: Counter[str]) -> History:
+    """An ad is live from its first row on."""
+    measures = [name for name in _MEASURES if name in rows.columns]
+    settings = [name for name in _SETTINGS if name in rows.columns and (rows[name] > 0).any()]
+    # A column that changes from day to day is a result, such as a click rate, and is not known in advance.
+    steadiness = rows.group_by("ad_id").agg(
+        pl.len(), *(pl.col(str(p)).drop_nulls().n_unique() <= 1 for p in range(len(others)))
+    )
+    steadiness = steadiness.filter(pl.col("len") >= min(3, steadiness["len"].max() or 0))  # type: ignore[type-var]
+    attributes = {
+        name: str(place)
+        for place, name in enumerate(others)
+        if steadiness[str(place)].sum() >= 0.9 * len(steadiness)
+        and plain_name(name) not in RESERVED
+        and rows[str(place)].n_unique() > 1
+    }
+    attributes = dict(sorted(attributes.items(), key=lambda item: plain_name(item[0]))[:MOST_ATTRIBUTES])
+    ads = (
+        rows.group_by("ad_id")
+        .agg(**{name: pl.col(place).drop_nulls().first() for name, place in attributes.items()})
+        .sort("ad_id")
+    )
+    days = rows.group_by("ad_id", "day").agg(
+        *(pl.col(name).sum() for name in measures), *(pl.col(name).filter(pl.col(name) > 0).max() for name in settings)
+    )
+    first_day, count = rows["day"][0], rows["day"][-1] - rows["day"][0] + 1
+    places = ads["ad_id"].search_sorted(days["ad_id"]).to_numpy(), days["day"].to_numpy() - first_day
+    daily = {name: matrix(len(ads), count) for name in measures + settings}
+    for name, values in daily.items():
+        values[places] = days[name].to_numpy()
+    live = np.maximum.accumulate(~np.isnan(daily["impressions"]), axis=1)
+    daily |= {name: np.where(live, np.nan_to_num(daily[name]), np.float32(np.nan)) for name in measures}
+    daily |= {name: carried_forward(daily[name]) for name in settings}
+    daily["exposure"] = daily.pop("impressions")
+    cleaning["rows of one ad and day added together"] = len(rows) - len(days)
+    cleaning["days with no row counted as zeros"] = int(live.sum()) - len(days)
+    standing = {
+        name: pl.Series(daily[name][:, -1].astype(np.float64)) if name in daily else pl.lit(np.nan)
+        for name in _SETTINGS
+    }
+    return History(
+        first_day, Table.of(ads.with_columns(**standing, live=True)), tuple(attributes), daily, dict(+cleaning)
+    )

@@ -1,0 +1,153 @@
+"""From a log to a History."""
+
+from collections import Counter
+from datetime import UTC, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+
+from adcast.core.arrays import Array, Doubles
+from adcast.core.errors import AdcastError
+from adcast.core.keys import draws
+from adcast.core.schema import plain_name
+from adcast.exposure.history import MOST_ATTRIBUTES, MOST_DAYS, RESERVED, SETTINGS, History, Table, carried_forward
+from adcast.exposure.sources.columns import as_texts
+from adcast.exposure.sources.log import Impressions, Log
+from adcast.exposure.sources.log_market import market_of
+from adcast.exposure.sources.versions import days_of, versions_of
+
+_SAMPLED_IMPRESSIONS = 400_000
+_PART_OF_A_DAY = 0.7
+
+
+def history_of(log: Log, seed: int) -> History:
+    rows, cleaning = log.impressions, log.cleaning
+    first_day, midnights = _cut_into_days(log)
+    ads, attributes = _ads(log, midnights)
+    versions = versions_of(ads, log.edits.with_columns(as_texts(log.edits["ad_id"])), cleaning)
+    daily = days_of(versions, len(ads), midnights)
+    _add_measures(daily, rows, cleaning)
+    standing = versions.unique("ad", keep="last", maintain_order=True).select(SETTINGS)
+    if "bid" in daily:
+        standing = standing.with_columns(pl.col("bid").fill_nan(pl.Series(carried_forward(daily["bid"])[:, -1])))
+    table = Table.of(ads.select("ad_id", *attributes).hstack(standing))
+    history = History(
+        first_day, table, attributes, daily, dict(+cleaning), Table.of(versions.select("targeting", "periods"))
+    )
+    rows.columns["half_hour"] = np.minimum((rows["time"] - midnights[rows["day"]]) // 1800, 47).astype(np.int8)
+    history.market, daily["cell"] = market_of(log, history, seed)
+    history.sample = _sample(rows) if "user" in rows else None
+    return history
+
+
+def _cut_into_days(log: Log) -> tuple[int, Doubles]:
+    """Give each impression its day. Days at either end that the log holds only a part of are dropped."""
+    rows, zone = log.impressions, ZoneInfo(log.timezone)
+    middle = np.median(rows["time"][:: -(-len(rows["time"]) // 100_000)])
+    if not 0 < middle < 2**34:
+        raise AdcastError(f"the times in {log.name} are not dates")
+    dates = [datetime.fromtimestamp(middle, UTC).date() + timedelta(days) for days in range(-2000, 2000)]
+    midnights = np.array([datetime.combine(date, time(), zone).timestamp() for date in dates])
+    day = np.searchsorted(midnights, rows["time"], side="right").astype(np.int16) - 1
+    counts = np.bincount(day[(day >= 0) & (day < len(dates) - 1)])
+    usual = np.median(
+        np.sort(counts)[::-1][: np.searchsorted(np.cumsum(np.sort(counts)[::-1]), 0.98 * counts.sum()) + 1]
+    )
+    first, last = np.flatnonzero(counts > 0.02 * usual)[[0, -1]].tolist()
+    starts_late = rows["time"][day == first].min() > midnights[first] + 4 * 3600
+    ends_early = rows["time"][day == last].max() < midnights[last + 1] - 3 * 3600
+    first += int(starts_late and counts[first] < _PART_OF_A_DAY * usual)
+    last -= int(ends_early and counts[last] < _PART_OF_A_DAY * usual)
+    first = max(first, last - MOST_DAYS + 1)
+    rows.columns["day"], wanted = day - np.int16(first), (day >= first) & (day <= last)
+    log.cleaning["log rows on partial, stray or very old days dropped"] += int((~wanted).sum())
+    rows.keep(wanted)
+    return (dates[first] - datetime.fromtimestamp(0, UTC).date()).days, midnights[first : last + 2]
+
+
+def _ads(log: Log, midnights: Doubles) -> tuple[pl.DataFrame, tuple[str, ...]]:
+    """Ads in the log keep their numbers. One starts when it was created, or else at its first edit or impression."""
+    rows, cleaning = log.impressions, log.cleaning
+    shown = np.full(len(rows.ad_ids), len(midnights) - 1, np.int16)
+    np.minimum.at(shown, rows["ad"], rows["day"])
+    ads = pl.DataFrame({"ad_id": rows.ad_ids, "shown": np.append(midnights[:-1], np.inf)[shown]})
+    edited = log.edits.group_by(as_texts(log.edits["ad_id"])).agg(
+        edited=pl.col("time").min(), born=pl.col("time").is_null().any()
+    )
+    listed = pl.DataFrame(schema={"ad_id": pl.String, "created": pl.Float64}) if log.ads is None else log.ads
+    listed = listed.with_columns(as_texts(cells) for cells in listed.drop("created")).drop_nulls("ad_id")
+    static = listed.unique("ad_id", keep="last", maintain_order=True)
+    cleaning["repeated ads dropped"] += len(listed) - len(static)
+    unshown = (
+        (edited if len(edited) else static).select("ad_id").drop_nulls().join(ads, on="ad_id", how="anti").sort("ad_id")
+    )
+    attributes = [
+        name
+        for name in static.columns
+        if name != "created" and plain_name(name) not in {*RESERVED, "adid", "shown", "edited", "born", "start"}
+    ]
+    ads = pl.concat([ads, unshown], how="diagonal").join(edited, on="ad_id", how="left", maintain_order="left")
+    if log.ads is not None:
+        cleaning["ads missing from the table of ads"] += len(ads.join(static, on="ad_id", how="anti"))
+    if len(edited):
+        cleaning["ads with no settings at creation"] += len(ads) - int(ads["born"].sum())
+    ads = ads.join(static.select("ad_id", "created", *attributes), on="ad_id", how="left", maintain_order="left")
+    evidence = pl.min_horizontal("shown", "edited").fill_null(float(midnights[0]))
+    known = pl.col("born").fill_null(False) | pl.lit(not len(edited))
+    start = (
+        pl.when(known & pl.col("created").is_not_null())
+        .then("created")
+        .otherwise(pl.max_horizontal(evidence, "created"))
+    )
+    return ads.with_row_index("ad").with_columns(start=start), tuple(attributes[:MOST_ATTRIBUTES])
+
+
+def _add_measures(daily: dict[str, Array], rows: Impressions, cleaning: Counter[str]) -> None:
+    shape = daily["cover"].shape
+    cells = rows["ad"].astype(np.int64) * shape[1] + rows["day"]
+
+    def summed(values: Array | None) -> Array:
+        return (
+            np.bincount(cells, values if values is None else np.nan_to_num(values), shape[0] * shape[1])
+            .reshape(shape)
+            .astype(np.float32)
+        )
+
+    def averaged(values: Array) -> Array:
+        with np.errstate(invalid="ignore"):
+            return summed(values) / summed(~np.isnan(values))
+
+    entered, logged = summed(None), np.bincount(rows["day"], minlength=shape[1]) > 0
+    exposure, live = summed(rows["won"]) if "won" in rows else entered, (daily["cover"] > 0) & logged
+    cleaning["days with no log left out"] += int((~logged).sum())
+    cleaning["impressions of ads that were switched off left out"] += int(exposure[~live].sum())
+    cleaning["live ad-days with no impressions counted as zeros"] += int((live & (exposure == 0)).sum())
+    cleaning["ad-days with a mid-day edit kept as history, but not as labels"] += int((live & ~daily["clean"]).sum())
+    sums = {"exposure": exposure} | {name: summed(rows[name]) for name in ("clicks", "spend") if name in rows}
+    daily |= {
+        name: np.where(live, values, np.float32(np.nan))
+        for name, values in (sums | ({"requests": entered} if "won" in rows else {})).items()
+    }
+    if "bid" in rows:
+        daily["bid"] = np.where(
+            np.isnan(daily["bid"]),
+            carried_forward(averaged(np.where(rows["bid"] > 0, rows["bid"], np.nan))),
+            daily["bid"],
+        )
+    if "price" not in rows:
+        bids = rows["bid"] if "bid" in rows else daily["bid"].ravel()[cells]
+        rows.columns["price"] = bids * rows.columns.get("pctr", 1) + rows.columns.get("quality", 0)
+    daily |= {name: averaged(rows[name]) for name in ("price", "quality") if name in rows}
+    for name in ("bid", "budget"):
+        if np.isnan(daily[name]).all():
+            del daily[name]
+
+
+def _sample(rows: Impressions) -> pl.DataFrame:
+    """Every impression of some users, in order of time."""
+    shown = (rows["won"] > 0 if "won" in rows else True) & (rows["user"] >= 0)
+    chosen = draws(np.arange(rows.users.size + 1), 0) < _SAMPLED_IMPRESSIONS / max(shown.sum(), 1)
+    wanted = np.flatnonzero(shown & chosen[rows["user"]])
+    names = [name for name in ("day", "user", "ad", "position", "half_hour", "time") if name in rows]
+    return pl.DataFrame({name: rows[name][wanted] for name in names}).sort("time", maintain_order=True)
