@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import adcast
-from adcast.cli import click, experiments, lookalike, simulate
+from adcast.cli import click, experiments, exposure, lookalike, simulate
 
 app = typer.Typer(
     help=adcast.__doc__,
@@ -24,6 +24,7 @@ for command in (
     *(experiments.compare, experiments.tune, experiments.replay, lookalike.lookalike),
 ):
     app.command()(command)
+app.add_typer(exposure.app, name="exposure")
 app.add_typer(simulate.app, name="simulate")
 
 

@@ -34,6 +34,20 @@ def simulate_lookalike(output: flags.Output, users: int = 50_000, campaigns: int
     print("saved", *adcast.simulate_lookalike(output, users, campaigns=campaigns, seed=seed).values())
 
 
+@app.command("exposure")
+def simulate_exposure(
+    output: flags.Output,
+    rows: Annotated[int, typer.Option(help="Requests in all.")] = 300_000,
+    ads: int = 600,
+    days: int = 21,
+    layout: Annotated[str, typer.Option(help="preliminary or final.")] = "preliminary",
+    seed: int = 0,
+) -> None:
+    """Write an auction's logs in a layout of Tencent's 2019 contest, and the true exposure at other bids."""
+    adcast.simulate_exposure(output, rows, ads=ads, days=days, layout=layout, seed=seed)
+    print("saved", output)
+
+
 def demo(output: flags.Output = Path("adcast-demo")) -> None:
     """Simulate a click log, then train, evaluate and score."""
     train, test, model, scores = (output / name for name in ("train.csv", "test.csv", "click.model", "scores.csv"))

@@ -17,10 +17,10 @@ from adcast.data.dataset import Dataset
 from adcast.data.join import joins_of
 from adcast.data.source import Data, Source
 from adcast.metrics.scores import mean
+from adcast.pipeline import storage
 from adcast.pipeline.checks import warn_of_giveaways
-from adcast.pipeline.pipeline import Pipeline, load, opened
+from adcast.pipeline.pipeline import Pipeline, opened
 from adcast.pipeline.settings import Settings, merged
-from adcast.pipeline.storage import is_model
 
 
 def inspect(
@@ -32,8 +32,10 @@ def inspect(
         if label or config or options:
             raise AdcastError("with against, data is read as the model reads it, so join is the only option")
         return drift(model.join(tables), data)
-    if isinstance(data, str | os.PathLike) and is_model(Path(data)):
-        data = load(data)
+    if isinstance(data, str | os.PathLike) and storage.is_model(Path(data)):
+        data = storage.read(Path(data))[0]
+        if not isinstance(data, Pipeline):
+            return dict(data.record)
     if isinstance(data, Pipeline):
         columns = [_described(column) for column in data.schema.columns]
         return (

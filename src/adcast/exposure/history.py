@@ -1,7 +1,7 @@
 """The one form that every source is brought to: a matrix of ads by days for each measure."""
 
 import io
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -52,6 +52,7 @@ class History:
     cleaning: dict[str, int]
     versions: Table | None = None  # targeting and periods
     market: Market | None = None
+    names: dict[str, str] = field(default_factory=dict)  # the source's own names of columns, by role
     sample: Any = None  # of impressions, for the winner's lists and vectors; not saved
 
     @property

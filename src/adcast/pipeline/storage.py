@@ -13,12 +13,15 @@ import xxhash
 from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError
 from adcast.core.files import replacing
-from adcast.core.saved import flatten, rebuild
+from adcast.core.saved import flatten, rebuild, saved_in
 
 FORMAT_VERSION = 1
 _MARK = b'"adcast_format"'
 _LARGEST_HEADER = 100_000_000  # safetensors' own limit
 _KINDS = {"F": "f", "I": "i", "U": "u"}
+
+saved_in("adcast.pipeline.pipeline", "pipeline")
+saved_in("adcast.exposure", "exposure.forecaster")
 
 
 def write(value: Any, path: Path) -> None:

@@ -1,6 +1,7 @@
 """A daily report, as ad platforms export it."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ def read_report(data: Data, options: ExposureOptions) -> History:
     )
     if (gap := np.diff(distinct["day"].unique().sort()).max(initial=0)) > _LONGEST_USUAL_GAP:
         warn(f"{source.name} has no row for {gap - 1:,} days in a run, which count as zeros; check its dates")
-    return _history(recent, others, cleaning)
+    return replace(_history(recent, others, cleaning), names=columns.names)
 
 
 def _parsed(chunk: Chunk, columns: Columns, others: list[str], cleaning: Counter[str]) -> pl.DataFrame:

@@ -1,7 +1,5 @@
 """logit = linear + CIN(E) + MLP(e) (Lian et al., 2018)."""
 
-import itertools
-
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -20,20 +18,27 @@ class XDeepFMOptions(NetworkOptions):
 
 
 class CIN(nn.Module):
-    """X'[h] = sum over i, j of W[h, i, j] (E[i] * X[j]). It returns every layer's maps, summed over dim."""
+    """X'[h] = sum over i, j of W[h, i, j] (E[i] * X[j]). It returns every layer's maps, summed over dim.
 
-    def __init__(self, fields: int, maps: tuple[int, ...]) -> None:
+    When `halved`, maps go through ReLU, and a layer passes half of them on and puts out the rest.
+    """
+
+    def __init__(self, fields: int, maps: tuple[int, ...], halved: bool = False) -> None:
         super().__init__()
+        passed = [count // 2 if halved else count for count in maps[:-1]]
+        self.halved, self.width = halved, sum(maps) - sum(passed) * halved
         self.layers = nn.ModuleList(
-            nn.Linear(fields * a, b, bias=False) for a, b in itertools.pairwise((fields, *maps))
+            nn.Linear(fields * a, b, bias=False) for a, b in zip((fields, *passed), maps, strict=True)
         )
 
     def forward(self, vectors: Tensor) -> Tensor:
         x = first = vectors.mT.contiguous()  # (rows, dim, fields)
         pooled = []
         for layer in self.layers:
-            x = layer((first[..., None] * x[..., None, :]).flatten(2))
-            pooled.append(x.sum(dim=1))
+            x = out = layer((first[..., None] * x[..., None, :]).flatten(2))
+            if self.halved:
+                x, out = x.relu().chunk(2, dim=2) if layer is not self.layers[-1] else (x, x.relu())
+            pooled.append(out.sum(dim=1))
         return torch.cat(pooled, dim=1)
 
 

@@ -1,0 +1,134 @@
+"""`adcast.exposure.backtest`"""
+
+import os
+import warnings
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from adcast.core import threads
+from adcast.core.arrays import Array
+from adcast.core.errors import AdcastError
+from adcast.core.options import Options
+from adcast.data.source import Data
+from adcast.exposure.calibrating import SIZEABLE
+from adcast.exposure.fitting import Fitting
+from adcast.exposure.forecaster import Forecaster
+from adcast.exposure.history import History
+from adcast.exposure.options import ExposureOptions
+from adcast.exposure.scoring import contest_score, monotonicity, smape
+from adcast.exposure.sources import FEWEST_DAYS, read_history
+from adcast.pipeline.settings import merged
+
+_OTHER_BIDS = np.geomspace(0.4, 2.5, 10)
+_NAIVE = ("last day", "same weekday", "7-day median")
+_MOST_FOR_MONOTONICITY, _CURVES = 3000, 6
+
+
+class _Protocol(Options):
+    days: int = Field(ge=1, le=366)
+    cutoffs: int = Field(ge=1, le=100)
+
+
+def backtest(
+    source: Data,
+    days: int = 1,
+    cutoffs: int = 4,
+    *,
+    report: str | os.PathLike[str] | None = None,
+    config: Any = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """At each of the last `cutoffs` spans of `days`, fit on the days before it, and forecast the ads that ran in it."""
+    asked, protocol = (
+        ExposureOptions.parse(merged(config, options), "exposure"),
+        _Protocol.parse({"days": days, "cutoffs": cutoffs}, "backtest"),
+    )
+    with threads.limit(asked.threads):
+        history, parts = read_history(source, asked), []
+        cuts = [
+            cut
+            for back in range(protocol.cutoffs, 0, -1)
+            if (cut := history.days - back * protocol.days) >= FEWEST_DAYS
+        ]
+        for cut in cuts:
+            ads, ahead = np.nonzero(history.labelled(slice(cut, cut + protocol.days)))
+            if len(ads):
+                forecaster = Fitting(history.span(0, cut), asked).run()
+                parts.append(_forecasts(forecaster, history, ads, cut, ahead))
+    if not parts:
+        raise AdcastError(
+            f"the history's {history.days} days are too few to forecast {protocol.days} and fit on {FEWEST_DAYS}"
+        )
+    rows = pl.concat(frame for frame, _ in parts)
+    groups = {"all": rows, "old": rows.filter(~pl.col("new")), "new": rows.filter("new")}
+    result = {
+        "days": protocol.days,
+        "cleaning": history.cleaning,
+        "ads": {name: _measured(part) for name, part in groups.items() if len(part)},
+        "cutoffs": {
+            str(date(1970, 1, 1) + timedelta(history.first_day + cut)): _measured(part)
+            for (cut,), part in rows.partition_by("cut", as_dict=True).items()
+        },
+    }
+    if report is not None:
+        from adcast.report.exposure import write_backtest
+
+        write_backtest(result, rows, parts[-1][1], Path(report))
+    return result
+
+
+def _forecasts(
+    forecaster: Forecaster, history: History, ads: Array, cut: int, ahead: Array
+) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+    """Forecasts beside the truth and the naive rules, and a few ads' bid curves."""
+    plans = history.plans(ads, cut + ahead).with_columns(day=forecaster.history.days + ahead, live=True)
+    past = history.window("exposure", ads, cut, max(cut, 7))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # new ads have no past
+        naive = past[:, 0], past[np.arange(len(ads)), 6 - ahead % 7], np.nanmedian(past[:, :7], axis=1)
+    typical = (
+        float(np.median(np.nan_to_num(history.daily["exposure"][history.labelled(cut - 1), cut - 1])))
+        if history.labelled(cut - 1).any()
+        else 0.0
+    )
+    columns = {name: np.nan_to_num(values, nan=typical) for name, values in zip(_NAIVE, naive, strict=True)}
+    found = forecaster.answers(plans).with_columns(
+        **columns, actual=history.daily["exposure"][ads, cut + ahead], cut=cut, new=np.isnan(past).all(axis=1)
+    )
+    if not history.has_bids:
+        return found, None
+    some = np.arange(0, len(ads), -(-len(ads) // _MOST_FOR_MONOTONICITY))
+    bids = found["bid"].to_numpy()[some, None] * _OTHER_BIDS
+    others = forecaster.answers(plans[np.repeat(some, len(_OTHER_BIDS))].with_columns(bid=bids.ravel()))
+    rising, monotone = others["rising"].to_numpy().reshape(bids.shape), np.full(len(ads), np.nan)
+    own = found["rising"].to_numpy(), found["bid"].to_numpy()
+    monotone[some] = [
+        monotonicity(own[0][[row]], own[1][[row]], rising[[place]], bids[[place]]) for place, row in enumerate(some)
+    ]
+    others = others.with_columns(
+        ad_id=history.ads.frame["ad_id"][np.repeat(ads[some], len(_OTHER_BIDS))], plan=np.repeat(some, len(_OTHER_BIDS))
+    )
+    drawn = some[
+        np.argsort(found["expected"].to_numpy()[some])[np.linspace(len(some) // 2, len(some) - 1, _CURVES).astype(int)]
+    ]
+    return found.with_columns(monotone=pl.Series(monotone, nan_to_null=True)), others.filter(
+        pl.col("plan").is_in(drawn.tolist())
+    )
+
+
+def _measured(rows: pl.DataFrame) -> dict[str, Any]:
+    actual, covered = rows["actual"].to_numpy().astype(np.float64), pl.col("actual").is_between("low", "high")
+    measured: dict[str, Any] = {"rows": len(rows), "smape": smape(rows["exposure"].to_numpy(), actual)}
+    if "monotone" in rows.columns and rows["monotone"].count():
+        measured["monotonicity"] = rows["monotone"].mean()
+        measured["contest_score"] = contest_score(smape(rows["rising"].to_numpy(), actual), measured["monotonicity"])
+    measured["bias"] = float(rows["expected"].to_numpy().sum() / actual.sum() - 1) if actual.any() else None
+    measured |= rows.select(
+        coverage=covered.mean(), coverage_from_10=covered.filter(pl.col("expected") >= SIZEABLE).mean()
+    ).row(0, named=True)
+    return measured | {"naive_smape": {name: smape(rows[name].to_numpy(), actual) for name in _NAIVE}}

@@ -1,0 +1,131 @@
+"""The saved exposure model."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import polars as pl
+from pydantic import BeforeValidator, Field
+
+from adcast.core.arrays import Array, Doubles
+from adcast.core.errors import AdcastError, note, warn
+from adcast.core.files import replacing
+from adcast.core.options import Options, several
+from adcast.core.saved import saved
+from adcast.data.source import Data
+from adcast.exposure.calibrating import COVERAGE
+from adcast.exposure.examples import at_usual_bids
+from adcast.exposure.history import History
+from adcast.exposure.learners import Learners, is_new
+from adcast.exposure.plans import read_plans, refuse_bids
+from adcast.exposure.response import Response
+from adcast.exposure.situation import Situation
+from adcast.exposure.targeting import periods_of
+from adcast.pipeline import storage
+
+MOST_FORECASTS, _AT_ONCE = 20_000_000, 20_000
+_PRICE_ELASTICITY = 0.5  # between paying one's bid and paying a price that the bid does not move
+
+
+class _Question(Options):
+    days: int = Field(ge=1, le=366)
+    bids: Annotated[tuple[Annotated[float, Field(gt=0)], ...], BeforeValidator(several)] = Field(max_length=1000)
+
+
+@saved("exposure.forecaster")
+@dataclass(repr=False)
+class Forecaster:
+    history: History
+    response: Response
+    learners: Learners
+    replays: bool
+    record: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return f"<adcast exposure model of {self.record['ads']:,} ads and {self.record['days']:,} days>"
+
+    def forecast(self, plans: Data, days: int = 1, bids: str | Sequence[float] = ()) -> pl.DataFrame:
+        """A row for each plan, each of `bids`, and each day from the one after the history ends, in that order.
+
+        `exposure` minimises SMAPE, `expected` is the mean, and `low` and `high` bound an 80% interval.
+        """
+        asked, read = (
+            _Question.parse({"days": days, "bids": bids if isinstance(bids, str) else list(bids)}, "forecast"),
+            read_plans(plans, self.history),
+        )
+        if (count := len(read) * asked.days * max(len(asked.bids), 1)) > MOST_FORECASTS:
+            raise AdcastError(f"that asks for {count:,} forecasts, and the limit is {MOST_FORECASTS:,}")
+        if new := int((read["ad"] < 0).sum()):
+            note(f"{new:,} of {len(read):,} plans are for ads that the history does not have")
+        if asked.bids:
+            refuse_bids(self.history)
+            read = (
+                read.drop("bid")
+                .with_columns(live=True)
+                .join(pl.DataFrame({"bid": asked.bids}), how="cross", maintain_order="left_right")
+            )
+        if off := len(read) - int(read["live"].sum()):
+            warn(f"{off:,} plans are for ads that are switched off, and get nothing; a bid or a status turns one on")
+        read = read.join(
+            pl.DataFrame({"day": self.history.days + np.arange(asked.days)}), how="cross", maintain_order="left_right"
+        )
+        found = self.answers(read).drop("rising")
+        keys = read.select("ad_id", date=(pl.col("day") + self.history.first_day).cast(pl.Date))
+        return keys.hstack(found if self.history.has_bids else found.drop("bid"))
+
+    def write_submission(self, plans: Data, output: str | os.PathLike[str]) -> None:
+        """The contest's file: `sample_id,exposure`, with no header, from a forecast that rises strictly with the bid."""
+        read = read_plans(plans, self.history).with_columns(day=self.history.days)
+        ids = read["sample_id"] if "sample_id" in read.columns else pl.int_range(1, len(read) + 1, eager=True)
+        with replacing(Path(output)) as draft:
+            pl.DataFrame([ids, self.answers(read)["rising"]]).write_csv(draft, include_header=False, float_precision=4)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        storage.write(self, Path(path))
+
+    def answers(self, plans: pl.DataFrame) -> pl.DataFrame:
+        return pl.concat(pl.DataFrame(self._answers(part)) for part in plans.iter_slices(_AT_ONCE))
+
+    def _answers(self, plans: pl.DataFrame) -> dict[str, Array]:
+        history, learners = self.history, self.learners
+        situation = Situation(history, history.days, plans, self.replays)
+        rows, shift = at_usual_bids(situation, self.response)
+        levels = learners.levels(rows, plans, history, {name: None for weights in learners.weights for name in weights})
+        found, new = learners.distribution(rows, levels, shift), is_new(rows)
+        low, high = (found.quantile(0.5 + side * COVERAGE / 2, np.array(learners.widths)[new]) for side in (-1, 1))
+        point = found.point(learners.threshold)
+        counts = {"exposure": point, "expected": found.mean * np.array(learners.mean_scales)[new]}
+        counts |= {"low": np.minimum(low, point), "high": np.maximum(high, point), "rising": found.rising}
+        cost = situation.ratio("spend", "exposure", 20)
+        budget = np.where(plans["budget"].to_numpy() > 0, plans["budget"].to_numpy(), np.inf)
+        cap = self._cap(plans, budget, cost)
+        answers = {name: np.minimum(values, cap) for name, values in counts.items()}
+        answers |= {name: answers[name].astype(np.int64) for name in ("exposure", "low", "high")}
+        if "clicks" in history.daily:
+            answers["clicks"] = answers["expected"] * situation.ratio("clicks", "exposure", 200)
+        if "spend" in history.daily:
+            answers["spend"] = np.minimum(
+                answers["expected"] * cost * (situation.bids / situation.usual_bids) ** _PRICE_ELASTICITY, budget
+            )
+        return answers | {"bid": situation.bids}
+
+    def _cap(self, plans: pl.DataFrame, budget: Doubles, cost: Doubles) -> Doubles:
+        """A budget buys impressions at their recent cost whatever the bid, so a higher bid never lowers the cap."""
+        cap = np.divide(budget, cost, out=np.full(len(plans), np.inf), where=cost > 0)
+        if self.history.versions:
+            weekdays = self.history.weekday(plans["day"])
+            cap[
+                [not periods_of(periods)[weekday] for periods, weekday in zip(plans["periods"], weekdays, strict=True)]
+            ] = 0
+        return np.where(plans["live"].to_numpy(), cap, 0)
+
+
+def load(path: str | os.PathLike[str]) -> Forecaster:
+    """Open a saved exposure model."""
+    forecaster = storage.read(Path(path))[0]
+    if not isinstance(forecaster, Forecaster):
+        raise AdcastError(f"{path} is a click model, not an exposure model")
+    return forecaster

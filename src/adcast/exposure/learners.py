@@ -1,0 +1,97 @@
+"""What turns described plans into a distribution: trees, the winner's network and rule, and their calibration."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from adcast.core.arrays import Array, Doubles
+from adcast.core.ragged import Ragged
+from adcast.core.rows import Layout, Rows
+from adcast.core.saved import saved, saved_in
+from adcast.core.schema import Objective, Schema, Target
+from adcast.core.stream import Stream
+from adcast.exposure.distribution import Distribution
+from adcast.exposure.history import History
+from adcast.exposure.profiles import Profile
+from adcast.features.views.view import View
+from adcast.metrics.scores import sigmoid
+from adcast.models.base import Model
+from adcast.pipeline.plan import Candidate
+from adcast.pipeline.scaling import Scaling
+from adcast.pipeline.workbench import Workbench
+
+saved_in("adcast.exposure.network", "exposure.network", "exposure.network.options")
+LEVELS = ("trees", "network", "rule")
+_ERROR_TO_SPREAD = 1.3  # from a logistic variable's mean absolute value to its standard deviation
+
+
+@saved("exposure.learner")
+@dataclass
+class Learner:
+    model: Model
+    view: View
+
+    @classmethod
+    def fit(cls, candidate: Candidate, objective: Objective, train: Rows, valid: Rows | None, seed: int) -> "Learner":
+        watched = Stream(valid.chunks) if valid is not None and len(valid) else None
+        fitted = Workbench(
+            Schema((), Target("exposure", objective)), Stream(train.chunks), watched, Scaling(0, 1, 1, 1)
+        ).fit(candidate, seed)
+        return cls(fitted.model, fitted.view)
+
+    def __call__(self, rows: Rows) -> Doubles:
+        return np.concatenate(
+            [self.model.predict(self.view.encode(chunk)) for chunk in rows.chunks()], dtype=np.float64
+        )
+
+
+@saved("exposure.learners")
+@dataclass
+class Learners:
+    """Pairs are for old ads and then for new ones."""
+
+    fitted: dict[str, Learner] = field(default_factory=dict)  # zero, spread, and those of the level
+    weights: tuple[dict[str, float], ...] = ({"trees": 1.0}, {"trees": 1.0})
+    profiles: dict[str, Profile] = field(default_factory=dict)
+    response_scales: tuple[float, ...] = (1.0, 1.0)
+    mean_scales: tuple[float, ...] = (1.0, 1.0)
+    widths: tuple[float, ...] = (1.0, 1.0)
+    threshold: float = 0.58  # the least chance of an impression at which the point is above zero
+
+    def levels(self, rows: Rows, plans: pl.DataFrame, history: History, names: Any) -> dict[str, Doubles]:
+        """Logs of the median exposure, if there is any."""
+        levels = {name: rule_level(rows) for name in names}
+        if "trees" in levels:
+            levels["trees"] += self.fitted["trees"](rows)
+        if "network" in levels:
+            from adcast.exposure.network import enriched
+
+            levels["network"] += self.fitted["network"](enriched(rows, plans, history, self.profiles))
+        return levels
+
+    def distribution(self, rows: Rows, levels: dict[str, Doubles], shift: Doubles) -> Distribution:
+        new = is_new(rows)
+        level = sum(
+            np.array([weights.get(name, 0) for weights in self.weights])[new] * own for name, own in levels.items()
+        )
+        zero = sigmoid(self.fitted["zero"](rows)) if "zero" in self.fitted else np.full(len(rows), 0.5)
+        spread = _ERROR_TO_SPREAD * np.maximum(self.fitted["spread"](rows), 0.04)
+        return Distribution(
+            zero.clip(1e-4, 1 - 1e-4), np.exp(np.maximum(level, 0)), spread, shift * np.array(self.response_scales)[new]
+        )
+
+
+def rows_of(columns: dict[str, Array]) -> Rows:
+    numbers = np.column_stack(list(columns.values())).astype(np.float64)
+    numbers[np.isinf(numbers)] = np.nan
+    return Rows(Layout(numbers=tuple(columns)), np.empty((len(numbers), 0), np.uint64), numbers, Ragged.none(np.uint64))
+
+
+def rule_level(rows: Rows) -> Doubles:
+    return np.log(np.maximum(rows.number_column("rule"), 1))
+
+
+def is_new(rows: Rows) -> Array:
+    return (rows.number_column("live days") == 0).astype(np.int64)

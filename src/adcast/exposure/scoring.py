@@ -1,0 +1,20 @@
+"""The contest's measures."""
+
+import numpy as np
+
+from adcast.core.arrays import Array
+
+
+def smape(forecast: Array, actual: Array) -> float:
+    """From 0 to 2. Zero for zero is no error."""
+    total = forecast + actual
+    return float(np.mean(2 * np.abs(forecast - actual) / np.where(total > 0, total, 1)))
+
+
+def monotonicity(forecast: Array, bid: Array, other_forecasts: Array, other_bids: Array) -> float:
+    """From -1 to 1, for (ads, other bids) beside each ad's real one. A tie counts as -1."""
+    return float(np.where((forecast[:, None] - other_forecasts) * (bid[:, None] - other_bids) > 0, 1, -1).mean())
+
+
+def contest_score(error: float, rising: float) -> float:
+    return 100 * (0.4 * (1 - error / 2) + 0.6 * (rising + 1) / 2)
