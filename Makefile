@@ -23,7 +23,7 @@ lint: .venv/installed-dev
 	$(BIN)/pip install -q --no-deps '$(TORCH)+cpu' 2>/dev/null \
 		|| $(BIN)/pip install -q --no-deps --retries 1 --index-url $(CPU_INDEX) '$(TORCH)' \
 		|| $(BIN)/pip install -q --no-deps '$(TORCH)'
-	$(BIN)/pip install -q -c constraints.txt -e .
+	$(BIN)/pip install -q -c constraints.txt -e '.[serve]'
 	touch $@
 
 .venv/installed-dev: .venv/installed

@@ -31,8 +31,8 @@ from adcast.pipeline.recipe import Recipe
 from adcast.pipeline.scorer import Scorer
 from adcast.pipeline.settings import Settings
 
-_OTHERS_PER_SEED, _FEWEST_OTHERS, _MOST_OTHERS = 15, 4000, 150_000
-_SEEDS_FOR_FIVE_FOLDS = 500
+_OTHERS_PER_SEED, _FEWEST_OTHERS, _MOST_OTHERS = 40, 4000, 150_000
+_SEEDS_FOR_FIVE_FOLDS = 2000
 
 
 @dataclass

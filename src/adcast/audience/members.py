@@ -1,6 +1,7 @@
 """The models of a lookalike run. They are held back hard, since seeds are few."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,15 +32,18 @@ def plan_members(recipe: Recipe, given: Mapping[str, Any], campaign: str | None)
     recipe.settings = asked.but(crosses=asked.crosses + by_campaign, early_stopping=not few)
     plan, crossed, dense = with_features(recipe)
     ids, dense = (columns.without(added_by(Crosses, plan.features)) for columns in (crossed, dense))
+    # Whole numbers are codes to the linear model, and only amounts to trees, which would otherwise memorise them.
+    dense = replace(dense, categories=tuple(name for name in dense.categories if name not in dense.numbers))
     options = options_for(("lr", "ffm", "lightgbm"), given, "binary")
     trees = {
         "leaves": int(np.clip(seeds**0.5 / 4, 4, 24)),
         "max_tokens": 100,
-        "max_bin": 63,
+        "max_categories": 24,
+        "l2": 30,
         "patience": 30,
         "learning_rate": 0.08,
     }
-    trees |= {"trees": 150, "learning_rate": 0.04, "l2": 5} if few else {}
+    trees |= {"trees": 150, "learning_rate": 0.04, "l2": 5, "max_bin": 63} if few else {"min_leaf": 50}
     smooth = {"leaves": 8, "feature_fraction": 0.2, "l2": 30, "min_leaf": 100} if few else {}
     linear = {"bins": 6 if few else 16, "min_count": 5, "numbers": "memory"} | ({"epochs": 3} if few else {})
     members: list[tuple[str, str, Any, dict[str, Any]]] = [

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import adcast
-from adcast.cli import click, experiments, exposure, lookalike, simulate
+from adcast.cli import click, experiments, exposure, lookalike, serve, simulate
 
 app = typer.Typer(
     help=adcast.__doc__,
@@ -21,7 +21,7 @@ app = typer.Typer(
 )
 for command in (
     *(simulate.demo, click.inspect, click.train, click.predict, click.evaluate, click.update, click.encode),
-    *(experiments.compare, experiments.tune, experiments.replay, lookalike.lookalike),
+    *(experiments.compare, experiments.tune, experiments.replay, lookalike.lookalike, serve.serve),
 ):
     app.command()(command)
 app.add_typer(exposure.app, name="exposure")

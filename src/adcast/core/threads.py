@@ -35,10 +35,15 @@ def limit(threads: int | None) -> Iterator[None]:
         _limit.reset(token)
 
 
+def keep_to_one() -> None:
+    """For the calling thread, from now on."""
+    _limit.set(1)
+
+
 def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Map in parallel, with one thread for each call. No pool outlives it, so forking stays safe."""
     work = list(items)
     if min(len(work), count()) <= 1:
         return [function(item) for item in work]
-    with ThreadPoolExecutor(count(), initializer=_limit.set, initargs=(1,)) as pool:
+    with ThreadPoolExecutor(count(), initializer=keep_to_one) as pool:
         return list(pool.map(function, work))

@@ -68,7 +68,7 @@ class Forecaster:
                 .join(pl.DataFrame({"bid": asked.bids}), how="cross", maintain_order="left_right")
             )
         if off := len(read) - int(read["live"].sum()):
-            warn(f"{off:,} plans are for ads that are switched off, and get nothing; a bid or a status turns one on")
+            warn(f"{off:,} plans are for ads that are off, and get nothing; a bid or a status turns one on")
         read = read.join(
             pl.DataFrame({"day": self.history.days + np.arange(asked.days)}), how="cross", maintain_order="left_right"
         )

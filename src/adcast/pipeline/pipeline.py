@@ -18,6 +18,7 @@ from adcast.core.progress import progress
 from adcast.core.rows import Rows, Scored
 from adcast.core.saved import saved
 from adcast.core.schema import Schema
+from adcast.core.stream import sample_of
 from adcast.data.chunk import Chunk
 from adcast.data.dataset import Dataset, report_matches
 from adcast.data.join import SideTable, joined, joins_of, refreshed
@@ -36,6 +37,8 @@ from adcast.pipeline.reference import Reference
 from adcast.pipeline.scaling import Scaling
 from adcast.pipeline.scorer import Scorer
 from adcast.pipeline.segments import segments
+
+_IMPORTANCE_ROWS = 1000
 
 
 @saved("pipeline")
@@ -62,16 +65,14 @@ class Pipeline:
     def predict(self, data: Data) -> Any:
         """A score for each row, in order. One dict gives one number."""
         if isinstance(data, dict | Mapping):
-            return self._score_records((data,)).item()
+            return self.scorer(self.parse((data,))).item()
         if isinstance(data, list | tuple) and all(isinstance(item, dict | Mapping) for item in data):
-            return self._score_records(data) if data else np.empty(0)
+            return self.scorer(self.parse(data)) if data else np.empty(0)
         return np.concatenate([self.scorer(rows) for _, rows in self.rows_of(data)])
 
     def rank(self, context: Mapping[str, Any], candidates: Sequence[Mapping[str, Any]]) -> Doubles:
         """A score for each candidate, in order, as if each were merged with `context`, which is read once."""
-        if not len(candidates):
-            return np.empty(0)
-        return self.scorer(joined(self._parse.merged(context, candidates), self.sides))
+        return self.scorer(self.parse(candidates, context)) if len(candidates) else np.empty(0)
 
     def explain(self, data: Data) -> pl.DataFrame:
         """For each row and each input column, how much the column's value raises the score; for clicks, in log-odds."""
@@ -115,7 +116,8 @@ class Pipeline:
         if report is not None:
             from adcast.report.evaluation import write_evaluation
 
-            write_evaluation(self.record, self.explainer, dataset, scored, metrics, Path(report))
+            importance = self.explainer.importance(sample_of(dataset.rows, len(dataset), _IMPORTANCE_ROWS))
+            write_evaluation(vars(self.record), importance, dataset, scored, metrics, Path(report))
         return metrics
 
     def update(
@@ -178,9 +180,9 @@ class Pipeline:
     def _parse(self) -> RecordParser:
         return RecordParser(self.schema)
 
-    def _score_records(self, records: Sequence[Mapping[str, Any]]) -> Doubles:
-        rows = self._parse(records)
-        return self.scorer(joined(rows, self.sides) if self.sides else rows)
+    def parse(self, records: Sequence[Mapping[str, Any]], context: Mapping[str, Any] | None = None) -> Rows:
+        rows = self._parse(records) if context is None else self._parse.merged(context, records)
+        return joined(rows, self.sides) if self.sides else rows
 
     def rows_of(self, data: Data) -> Iterator[tuple[Chunk, Rows]]:
         """Unlabelled rows, parsed and joined, beside their raw cells."""

@@ -6,22 +6,24 @@ from typing import Any
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from adcast.core.rows import Scored
-from adcast.core.stream import sample_of
 from adcast.core.text import headlines, moment
 from adcast.data.dataset import Dataset
 from adcast.metrics.curves import gains
 from adcast.metrics.summary import reliability
-from adcast.pipeline.explaining import Explainer
-from adcast.pipeline.record import Record
 from adcast.report.page import COLOURS, GUIDE, Page
 
-_IMPORTANCE_ROWS, _MOST_BARS = 1000, 12
+_MOST_BARS = 12
 
 
 def write_evaluation(
-    record: Record, explainer: Explainer, data: Dataset, scored: Scored, metrics: dict[str, Any], path: Path
+    record: dict[str, Any],
+    importance: dict[str, float],
+    data: Dataset,
+    scored: Scored,
+    metrics: dict[str, Any],
+    path: Path,
 ) -> None:
-    subtitle = f"{record.model}, trained on {record.rows:,} rows, predicting {data.schema.target.column}"
+    subtitle = f"{record['model']}, trained on {record['rows']:,} rows, predicting {data.schema.target.column}"
     page = Page(f"Evaluation on {Path(data.name).name}", subtitle, {"rows": metrics["rows"]} | headlines(metrics))
     if metrics.get("auc") is not None:
         _ranking(page, scored)
@@ -29,15 +31,14 @@ def write_evaluation(
         scores, labels, _ = reliability(scored)
         axes.plot(scores[[0, -1]], scores[[0, -1]], **GUIDE)
         axes.plot(scores, labels, marker="o", markersize=4)
-    _learning(page, record.members)
-    importance = explainer.importance(sample_of(data.rows, len(data), _IMPORTANCE_ROWS))
+    _learning(page, record["members"])
     page.bars(
         "Importance",
         dict(list(importance.items())[:_MOST_BARS]),
         "The mean size of each column's effect on a raw score.",
     )
     members = [
-        {"member": m["name"], "weight": m["weight"]} | dict(list(headlines(m).items())[:2]) for m in record.members
+        {"member": m["name"], "weight": m["weight"]} | dict(list(headlines(m).items())[:2]) for m in record["members"]
     ]
     page.table("Members, on validation rows", members, wide=False)
     for name in data.extras.columns:

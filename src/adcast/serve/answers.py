@@ -1,0 +1,90 @@
+"""What each route takes, and how it is answered."""
+
+import time
+import warnings
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from adcast.core.errors import AdcastError, AdcastWarning
+from adcast.core.rows import Rows
+from adcast.serve import metrics
+from adcast.serve.shelf import Served
+
+MOST_ROWS = 10_000
+_SECONDS_BETWEEN_CHECKS, _CHECKED_ROWS, _LISTED_ADS = 0.1, 500, 200
+Row = dict[str, Any]
+
+
+class Question(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    kind: ClassVar[str] = "click"
+
+    def answer(self, served: Served) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+class Predict(Question):
+    rows: list[Row] = Field(max_length=MOST_ROWS, description="Raw values, by column name.")
+
+    def answer(self, served: Served) -> dict[str, Any]:
+        return {"scores": _scores(served, served.model.parse(self.rows)) if self.rows else []}
+
+
+class Rank(Question):
+    context: Row = Field(description="The values that all candidates share.")
+    candidates: list[Row] = Field(max_length=MOST_ROWS)
+
+    def answer(self, served: Served) -> dict[str, Any]:
+        scores = _scores(served, served.model.parse(self.candidates, self.context)) if self.candidates else []
+        return {"scores": scores, "order": np.argsort(np.negative(scores), kind="stable").tolist()}
+
+
+class Forecast(Question):
+    kind = "exposure"
+
+    plans: list[Row] = Field(min_length=1, max_length=MOST_ROWS, description="An ad_id, and any settings to change.")
+    days: int = Field(1, ge=1)
+    bids: list[float] = Field([], description="Forecast each plan at each of these.")
+
+    def answer(self, served: Served) -> dict[str, Any]:
+        if len(self.plans) * self.days * max(len(self.bids), 1) > MOST_ROWS:
+            raise AdcastError(f"plans x days x bids passes the limit of {MOST_ROWS:,} forecasts")
+        with warnings.catch_warnings(record=True) as caught:  # forecasts all run on one thread
+            warnings.simplefilter("always", AdcastWarning)
+            forecasts = served.model.forecast(self.plans, self.days, self.bids).to_dicts()
+        return {"forecasts": forecasts, "warnings": [str(w.message) for w in caught if w.category is AdcastWarning]}
+
+
+def described(served: Served) -> dict[str, Any]:
+    """The model's schema."""
+    about, model = {"model": served.name, "checksum": served.checksum, "kind": served.kind}, served.model
+    if served.kind == "click":
+        columns = [model.schema[name] for name in model.schema.layout.names]
+        return about | {
+            "label": model.schema.target.column,
+            "columns": [
+                {"name": c.name, "type": c.kind, "required": not (c.optional or c.side), "weights": c.weights}
+                for c in columns
+            ],
+        }
+    history = model.history
+    settings = (
+        ["budget"] * ("spend" in history.daily)
+        + ["targeting", "periods"] * bool(history.versions)
+        + list(history.attributes)
+    )
+    largest = np.argsort(-np.nansum(history.daily["exposure"][:, -7:], axis=1), kind="stable")[:_LISTED_ADS]
+    return about | {
+        "bids": history.has_bids,
+        "settings": settings,
+        "ads": history.ads.frame["ad_id"][largest].to_list(),
+    }
+
+
+def _scores(served: Served, rows: Rows) -> list[float]:
+    if (now := time.monotonic()) > served.checked_at + _SECONDS_BETWEEN_CHECKS or len(rows) >= _CHECKED_ROWS * 2:
+        served.checked_at, sample = now, rows.take(slice(_CHECKED_ROWS))
+        metrics.record_unseen(served.name, served.model.scorer.unseen(sample), len(sample))
+    return served.model.scorer(rows).tolist()

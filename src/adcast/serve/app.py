@@ -1,0 +1,185 @@
+"""The routes, with their token, limits and load shedding."""
+
+import asyncio
+import hmac
+import json
+import os
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from pydantic import ValidationError
+from pydantic_core import to_json
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+import adcast
+from adcast.core import threads
+from adcast.core.errors import AdcastError, quoted, suggestion
+from adcast.serve import metrics
+from adcast.serve.answers import Forecast, Predict, Question, Rank, described
+from adcast.serve.launch import CONFIGURATION, TOKEN
+from adcast.serve.shelf import Served, Shelf
+
+MOST_BYTES, MOST_WAITING, MOST_WAITING_BYTES, SECONDS_TO_SEND = 16 << 20, 128, 32 << 20, 20
+_SMALL_BYTES, _QUICK_SECONDS, _SECONDS_BETWEEN_LOOKS = 4096, 1e-3, 0.5
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; connect-src 'self'; img-src data:"
+_NAME = {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}
+
+
+class Desk:
+    """Quick requests are answered at once. The rest queue for one thread, so that health checks always get through."""
+
+    def __init__(self, shelf: Shelf, token: str | None) -> None:
+        self.shelf, self.token = shelf, token and f"bearer {token}".encode()
+        self.scorer = ThreadPoolExecutor(1, initializer=threads.keep_to_one)
+        self.waiting = self.waiting_bytes = 0
+
+    def admit(self, request: Request) -> None:
+        if self.token:
+            scheme, _, token = request.headers.get("authorization", "").partition(" ")
+            if not hmac.compare_digest(f"{scheme.lower()} {token}".encode("latin-1"), self.token):
+                raise HTTPException(
+                    401, "send the token as `Authorization: Bearer TOKEN`", {"WWW-Authenticate": "Bearer"}
+                )
+
+    def find(self, request: Request) -> Served:
+        self.admit(request)
+        name = request.path_params["name"]
+        if name not in self.shelf.models:
+            raise HTTPException(404, f"there is no model {quoted(name)}; {suggestion(name[:100], self.shelf.models)}")
+        return self.shelf.models[name]
+
+    async def ask(self, question: type[Question], request: Request) -> Response:
+        started, served = time.perf_counter(), self.find(request)
+        if served.kind != question.kind:
+            raise HTTPException(
+                400, f"{quoted(served.name)} is a model of {served.kind}, and this route is for {question.kind}"
+            )
+        size = int(request.headers.get("content-length", _SMALL_BYTES + 1))
+        if size > MOST_BYTES:
+            raise HTTPException(413, f"the limit on a body is {MOST_BYTES:,} bytes")
+        if self.waiting >= MOST_WAITING or self.waiting_bytes + size > MOST_WAITING_BYTES:
+            raise HTTPException(503, "too many requests are waiting; try again", {"Retry-After": "1"})
+        self.waiting, self.waiting_bytes = self.waiting + 1, self.waiting_bytes + size
+        try:
+            body = await _body(request)
+            if size <= _SMALL_BYTES and served.seconds < _QUICK_SECONDS and question is not Forecast:
+                answer = _answer(question, served, body)
+            else:
+                answer = await asyncio.wrap_future(self.scorer.submit(_answer, question, served, body))
+        finally:
+            self.waiting, self.waiting_bytes = self.waiting - 1, self.waiting_bytes - size
+        metrics.SECONDS.labels(served.name).observe(time.perf_counter() - started)
+        return Response(answer, media_type="application/json")
+
+
+def create(paths: list[Path], folder: Path, token: str | None = None) -> FastAPI:
+    desk = Desk(Shelf(paths, folder), token)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        watching = asyncio.create_task(_watch(desk.shelf))
+        yield
+        watching.cancel()
+
+    app = FastAPI(title="adcast", version=adcast.__version__, lifespan=lifespan, redoc_url=None)
+    app.add_exception_handler(HTTPException, _refuse)
+
+    def asking(question: type[Question]) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        async def route(request: Request) -> Response:
+            return await desk.ask(question, request)
+
+        return route
+
+    @app.get("/healthz")
+    async def health() -> Response:
+        return _json({"status": "ready"})
+
+    for question in (Predict, Rank, Forecast):
+        body = {"required": True, "content": {"application/json": {"schema": question.model_json_schema()}}}
+        path, extra = f"/v1/models/{{name}}/{question.__name__.lower()}", {"requestBody": body, "parameters": [_NAME]}
+        app.post(path, name=question.__name__, openapi_extra=extra)(asking(question))
+
+    @app.get("/v1/models")
+    async def models(request: Request) -> Response:
+        desk.admit(request)
+        return _json({"models": [described(served) for served in desk.shelf.models.values()]})
+
+    @app.get("/v1/models/{name}")
+    @app.get("/v1/models/{name}/schema")
+    async def schema(name: str, request: Request) -> Response:
+        return _json(described(desk.find(request)))
+
+    @app.get("/metrics")
+    async def prometheus(request: Request) -> Response:
+        desk.admit(request)
+        return Response(metrics.exposition(), media_type="text/plain; version=0.0.4")
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> Response:
+        return Response(
+            files("adcast.serve").joinpath("page.html").read_bytes(),
+            200,
+            {"Content-Security-Policy": _POLICY},
+            "text/html",
+        )
+
+    return app
+
+
+def from_environment() -> FastAPI:
+    configuration = json.loads(os.environ[CONFIGURATION])
+    return create([Path(path) for path in configuration["paths"]], Path(configuration["folder"]), os.environ.get(TOKEN))
+
+
+async def _watch(shelf: Shelf) -> None:
+    with ThreadPoolExecutor(1, initializer=threads.keep_to_one) as loader:
+        while True:
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            await asyncio.wrap_future(loader.submit(shelf.refresh))
+
+
+async def _body(request: Request) -> bytearray:
+    body = bytearray()
+    try:
+        async with asyncio.timeout(SECONDS_TO_SEND):
+            async for part in request.stream():
+                body += part
+                if len(body) > MOST_BYTES:
+                    raise HTTPException(413, f"the limit on a body is {MOST_BYTES:,} bytes")
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(408, f"the body must arrive whole within {SECONDS_TO_SEND} seconds") from None
+    return body
+
+
+def _answer(question: type[Question], served: Served, body: bytearray) -> bytes:
+    started = time.thread_time()
+    try:
+        answer = question.model_validate_json(body).answer(served)
+    except ValidationError as error:
+        problem = error.errors(include_input=False)[0]
+        where = ", ".join(f"row {part + 1}" if isinstance(part, int) else quoted(part) for part in problem["loc"])
+        raise HTTPException(
+            413 if problem["type"] == "too_long" else 422, f"{where or 'the body'}: {problem['msg']}"
+        ) from None
+    except AdcastError as error:
+        raise HTTPException(422, str(error)) from None
+    if len(body) <= _SMALL_BYTES:
+        served.seconds += 0.2 * (time.thread_time() - started - served.seconds)
+    return to_json(answer | {"model": served.name, "checksum": served.checksum}, inf_nan_mode="null")
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    metrics.REFUSED.labels(error.status_code).inc()
+    return Response(to_json({"error": error.detail}), error.status_code, error.headers, "application/json")
+
+
+def _json(content: Any) -> Response:
+    return Response(to_json(content), media_type="application/json")
