@@ -1,3 +1,11 @@
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import httpx
 import numpy as np
 import polars as pl
 
@@ -45,3 +53,47 @@ def assert_same_rows(first, second):
         np.testing.assert_array_equal(getattr(first, name), getattr(second, name))
     np.testing.assert_array_equal(first.lists.values, second.lists.values)
     np.testing.assert_array_equal(first.lists.offsets, second.lists.offsets)
+
+
+def daily_report(ads=40, days=60):
+    """Impressions rise with the bid to the power 0.6, and each costs a cent."""
+    random = np.random.default_rng(0)
+    bids = np.exp(
+        np.cumsum(random.normal(0, 0.4, (ads, days)) * (random.random((ads, days)) < 0.1), axis=1) / 1.5
+    ).round(2)
+    weekly = np.where(np.arange(days) % 7 < 5, 1.1, 0.75)
+    shown = random.poisson(
+        np.geomspace(2, 2000, ads)[:, None] * bids**0.6 * weekly * random.lognormal(0, 0.15, bids.shape)
+    ).ravel()
+    ad, day = np.divmod(np.arange(ads * days), days)
+    columns = {
+        "date": np.datetime64("2026-01-01") + day,
+        "ad_id": [f"ad{n}" for n in ad],
+        "brand": [f"b{n // 10}" for n in ad],
+    }
+    measures = {"bid": bids.ravel(), "impressions": shown, "clicks": random.binomial(shown, 0.05), "spend": shown / 100}
+    return pl.DataFrame(columns | measures).filter(pl.col("impressions") > 0)
+
+
+@contextlib.contextmanager
+def server(*arguments, **environment):
+    """A client of `adcast serve`, on a free port of the loopback."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [sys.executable, "-m", "adcast", "serve", *map(str, arguments), "--port", str(port)]
+    with subprocess.Popen(command, env=os.environ | environment) as process:
+        try:
+            with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client:
+                wait_until(lambda: process.poll() is not None or client.get("/healthz").is_success)
+                yield client
+        finally:
+            process.terminate()
+
+
+def wait_until(condition):
+    for _ in range(1200):
+        with contextlib.suppress(httpx.ConnectError):
+            if condition():
+                return
+        time.sleep(0.1)
+    raise TimeoutError

@@ -7,19 +7,30 @@ import random
 import numpy as np
 import polars as pl
 import pytest
+from fastapi.testclient import TestClient
 from helpers import TAGS, click_log, train
 from sklearn.metrics import roc_auc_score
 
 import adcast
-from adcast.models.registry import MODEL_NAMES
+from adcast.models.registry import MODEL_NAMES, is_network
+from adcast.serve.app import create
 
-pytestmark = pytest.mark.parametrize("name", [*MODEL_NAMES, "blend"])
+pytestmark = pytest.mark.parametrize("name", [*MODEL_NAMES, "blend", "auto"])
 TEST = click_log(1500, seed=1)
 ROW = {"ad": "a3", "site_id": 571, "price": 1.5, "tags": "cars|pets", "noise": "n1"}
 
 
+SMALL = {"hidden": (32,), "refit": False}
+
+
+def is_small(name):
+    return name in MODEL_NAMES and is_network(name)
+
+
 def fit(name, data, **options):
-    return train(data, name, **({"members": "fm,lightgbm"} if name == "blend" else {}) | options)
+    return train(
+        data, name, **({"members": "fm,lightgbm"} if name == "blend" else SMALL if is_small(name) else {}) | options
+    )
 
 
 @functools.cache
@@ -117,3 +128,33 @@ def test_sampled_negatives_leave_scores_calibrated(name):
 def test_an_unknown_option_is_an_error(name):
     with pytest.raises(adcast.AdcastError, match="no option 'learning_rat'; did you mean 'learning_rate'"):
         fit(name, TEST, learning_rat=0.1)
+
+
+def test_http_gives_the_same_scores(name, tmp_path):
+    fitted(name).save(tmp_path / "m.model")
+    with TestClient(create([tmp_path / "m.model"], tmp_path)) as client:
+        answer = client.post("/v1/models/m/predict", json={"rows": TEST.head(20).to_dicts()}).json()
+    np.testing.assert_allclose(answer["scores"], fitted(name).predict(TEST.head(20)), atol=1e-5)
+
+
+def test_ranking_equals_scoring_merged_rows(name):
+    candidates = [{"ad": "a1", "tags": ["food"]}, {"ad": "new", "price": "9"}, {}]
+    expected = fitted(name).predict([ROW | candidate for candidate in candidates])
+    np.testing.assert_allclose(fitted(name).rank(ROW, candidates), expected, atol=1e-6)
+
+
+def test_importance_ranks_signal_over_noise_under_raw_names(name):
+    sizes = fitted(name).explain(TEST.head(200)).select(pl.all().abs().mean()).row(0, named=True)
+    assert sizes.keys() == ROW.keys()
+    assert sizes["ad"] > 2 * sizes["noise"]
+
+
+def test_an_update_is_the_same_after_a_reload_and_takes_one_row(name, tmp_path):
+    kept, new = fit(name, click_log(300)), click_log(300, seed=2).with_columns(pl.col("ad").replace("a1", "fresh"))
+    kept.save(tmp_path / "m")
+    before, scores = kept.predict(TEST), []
+    for model in (kept, adcast.load(tmp_path / "m")):
+        scores.append(model.update(new).update(new.head(1)).predict(TEST))
+    np.testing.assert_allclose(*scores, atol=1e-6)
+    assert not np.allclose(before, scores[0])
+    np.testing.assert_array_equal(adcast.load(tmp_path / "m").predict(TEST), before)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -24,7 +23,7 @@ from adcast.data.readers.delimited import read_rows
 Data = Any  # a path, a glob, a Polars or pandas frame, or a list of paths or of dicts
 
 MAX_COLUMNS = 10_000
-_READ_ERRORS = (OSError, csv.Error, duckdb.Error, pa.ArrowException, pl.exceptions.PolarsError)
+_READ_ERRORS = (OSError, csv.Error, pa.ArrowException, pl.exceptions.PolarsError)
 
 
 @dataclass

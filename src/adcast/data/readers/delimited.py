@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-import duckdb
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
@@ -84,10 +83,15 @@ def read_rows(path: Path, separator: str, names: list[str], skipped: int) -> Ite
 
 
 def _sniff_separator(path: Path) -> str:
+    import duckdb
+
     query = "SELECT Delimiter FROM sniff_csv(?, compression = ?, ignore_errors = true, strict_mode = false)"
     compression = "gzip" if path.suffix.lower() == ".gz" else "none"
-    with duckdb.connect() as connection:
-        return str(connection.execute(query, [glob.escape(str(path.absolute())), compression]).fetchall()[0][0])
+    try:
+        with duckdb.connect() as connection:
+            return str(connection.execute(query, [glob.escape(str(path.absolute())), compression]).fetchall()[0][0])
+    except duckdb.Error as error:
+        raise csv.Error(error) from error
 
 
 def _find_header(lines: list[str], separator: str) -> tuple[list[str], int]:

@@ -1,0 +1,119 @@
+import json
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import daily_report
+from hypothesis import given
+from hypothesis import strategies as st
+
+import adcast
+from adcast.exposure.distribution import Distribution
+from adcast.exposure.examples import at_usual_bids
+from adcast.exposure.options import ExposureOptions
+from adcast.exposure.response import Response
+from adcast.exposure.scoring import contest_score, monotonicity, smape
+from adcast.exposure.situation import Situation
+from adcast.exposure.sources import read_history
+
+REPORT = daily_report()
+
+
+@pytest.fixture(scope="module")
+def model():
+    return adcast.exposure.fit(REPORT, threads=1)
+
+
+def test_forecasts_keep_the_plans_order_and_start_after_the_history(model, tmp_path):
+    model.save(tmp_path / "m")
+    plans = [{"ad_id": "ad7"}, {"ad_id": "unheard of", "brand": "b1"}, {"ad_id": "ad2", "bid": 3}]
+    found = adcast.exposure.load(tmp_path / "m").forecast(plans, days=2)
+    assert found.equals(model.forecast(plans, days=2))
+    assert found.columns[:6] == ["ad_id", "date", "exposure", "expected", "low", "high"]
+    assert found["ad_id"].to_list() == ["ad7", "ad7", "unheard of", "unheard of", "ad2", "ad2"]
+    assert found["date"].head(2).to_list() == [REPORT["date"].max() + timedelta(days) for days in (1, 2)]
+    assert found.select(pl.col("exposure").is_between("low", "high").all()).item()
+    assert found["clicks"][0] == pytest.approx(0.05 * found["expected"][0], rel=0.3)
+    assert found[4:].equals(model.forecast(plans[2], days=2))
+
+
+def test_the_bid_response_is_learned_and_monotone(model):
+    found = model.forecast([{"ad_id": name} for name in ("ad1", "ad20", "new")], bids=np.geomspace(0.01, 100, 50))
+    for curve in found.partition_by("ad_id"):
+        assert (curve["expected"].diff().drop_nulls() > 0).all()
+        assert all(curve[name].is_sorted() for name in ("exposure", "low", "high"))
+    low, high = model.forecast({"ad_id": "ad20"}, bids=[1, 2])["expected"]
+    assert high / low == pytest.approx(2**0.6, rel=0.1)
+
+
+def test_a_budget_caps_the_forecast(model):
+    free, capped = model.forecast([{"ad_id": "ad39"}, {"ad_id": "ad39", "budget": 1}]).iter_rows(named=True)
+    assert capped["spend"] == pytest.approx(1, rel=0.2)
+    assert capped["high"] <= 125 < free["low"]
+
+
+def test_with_no_bids_a_question_about_them_is_refused():
+    model = adcast.exposure.fit(REPORT.select("date", "ad_id", "impressions").filter(pl.col("date") < date(2026, 1, 6)))
+    assert model.forecast({"ad_id": "ad30"})["exposure"][0] > 0
+    for question in ({"plans": {"ad_id": "ad1", "bid": 2}}, {"plans": {"ad_id": "ad1"}, "bids": "1,2"}):
+        with pytest.raises(adcast.AdcastError, match="history has no bids"):
+            model.forecast(**question)
+
+
+@given(st.floats(1e-4, 1 - 1e-4), st.floats(1, 1e6), st.floats(0.05, 3), st.floats(0.4, 3))
+def test_any_distribution_moves_up_with_the_bid(zero, level, spread, width):
+    found = Distribution(np.array(zero), np.array(level), np.array(spread), np.linspace(-8, 8, 200))
+    assert all((np.diff(values) > 0).all() for values in (found.mean, found.rising))
+    assert all(
+        (np.diff(values) >= 0).all()
+        for values in (found.point(0.58), found.quantile(0.1, width), found.quantile(0.9, width))
+    )
+
+
+def test_the_contests_measures():
+    assert smape(np.array([0, 0.1, 30]), np.array([0, 0, 10])) == pytest.approx(1)
+    assert monotonicity(np.array([5]), np.array([2]), np.array([[4, 5, 6, 1]]), np.array([[1, 3, 4, 5]])) == 0
+    assert contest_score(0.6, 1) == pytest.approx(88)
+
+
+def test_a_backtest_beats_naive_rules_and_covers(run):
+    REPORT.write_csv("report.csv")
+    found = json.loads(run("exposure backtest report.csv --days 5 --cutoffs 2 --json --report r.html")[0])["ads"]["all"]
+    assert found["smape"] < min(found["naive_smape"].values())
+    assert found["monotonicity"] == 1
+    assert found["coverage"] == pytest.approx(0.8, abs=0.1)
+    assert abs(found["bias"]) < 0.1
+    assert "Bid curves" in Path("r.html").read_text()
+
+
+def test_features_know_nothing_of_their_own_day_or_later(tmp_path):
+    adcast.simulate_exposure(tmp_path, 20_000, ads=100, days=10)
+    history = read_history(tmp_path, ExposureOptions())
+    plans = history.plans(ads := np.flatnonzero(history.labelled(7)), np.full(len(ads), 7))
+    whole, cut = (
+        at_usual_bids(Situation(own, 7, plans), Response(np.full(5, 0.3))) for own in (history, history.span(0, 7))
+    )
+    np.testing.assert_array_equal(whole[0].numbers, cut[0].numbers)
+    np.testing.assert_array_equal(whole[1], cut[1])
+
+
+@pytest.mark.parametrize(
+    ("layout", "plans", "options"),
+    [
+        ("preliminary", "test_sample.dat", "blend=winner --set maps=4 --set vector_dim=4"),
+        ("final", "Btest_sample_bid.out", "parts=response,replay,trees"),
+    ],
+)
+def test_the_contests_files_become_a_rising_submission(run, layout, plans, options):
+    run("simulate exposure --rows 60000 --ads 300 --days 14 -o sim --layout", layout)
+    out, _ = run("exposure fit sim -o m --set", options)
+    assert "repeated log rows dropped" in out
+    assert ("network 0.3" in out) == (layout == "preliminary")
+    run(f"exposure forecast m sim/{plans} -o out.csv --submission submission.csv")
+    truth, submission = pl.read_csv("sim/truth.csv"), pl.read_csv("submission.csv", has_header=False)
+    assert smape(pl.read_csv("out.csv")["exposure"].to_numpy(), truth["exposure"].to_numpy()) < 0.7
+    assert submission[:, 0].to_list() == truth["sample_id"].to_list()
+    rising, bids = submission[:, 1].to_numpy().reshape(-1, 7), truth["bid"].to_numpy().reshape(-1, 7)
+    assert monotonicity(rising[:, 0], bids[:, 0], rising[:, 1:], bids[:, 1:]) > 0.99

@@ -1,0 +1,121 @@
+import hashlib
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import click_log
+
+import adcast
+from adcast.audience.matching import Directory
+from adcast.metrics.scores import group_auc
+
+USERS = click_log(3000, shift=-2).with_columns(email=pl.format("User{}@Example.com", pl.int_range(pl.len())))
+SEEDS = USERS.filter(click=1)["email"].head(120).to_list()
+TABLE = USERS.drop("click", "truth")
+QUICK = {"id": "email", "size": 200, "model": "lr", "folds": 3}
+
+
+def test_an_audience_finds_hidden_customers_and_keeps_its_promises(run):
+    TABLE.write_csv("users.csv")
+    Path("seeds.txt").write_text("\n".join(SEEDS))
+    USERS.sort("truth").tail(20).select("email").write_csv("out.csv")
+    flags = "--id email --size 10% --exclude out.csv --keep ad --holdout 10% --explain --save m --report r.html"
+    out, err = run("lookalike users.csv --seeds seeds.txt -o audience.csv", flags)
+    audience = pl.read_csv("audience.csv")
+    assert audience.columns[:3] == ["email", "score", "rank"]
+    assert audience["rank"].to_list() == list(range(1, 301))
+    assert audience["score"].is_sorted(descending=True)
+    assert audience["holdout"].sum() == 30
+    assert not set(audience["email"]) & {*SEEDS, *pl.read_csv("out.csv")["email"]}
+    assert audience.join(USERS, on="email")["click"].mean() > 2 * USERS["click"].mean()
+    assert audience["reason_1"].mode()[0] in ("ad", "price")
+    assert "120 of 120" in err
+    assert "recall" in out
+    assert "price: up to" in Path("r.html").read_text()
+    assert adcast.load("m").predict(TABLE.drop("email")).mean() == pytest.approx(120 / 3000, rel=0.3)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\n".join(SEEDS),
+        "\ufeffE-mail address\r\n"
+        + "\r\n".join(f" {seed.upper()} " for seed in SEEDS * 2)
+        + "\r\nnobody@example.com\r\n\r\n",
+        "sha\n" + "\n".join(hashlib.sha256(seed.lower().encode()).hexdigest().upper() for seed in SEEDS),
+        "name;contact\n" + "\n".join(f"x;{seed}" for seed in SEEDS),
+    ],
+    ids=["bare", "untidy", "hashed", "table"],
+)
+def test_seeds_match_as_marketers_bring_them(text, tmp_path):
+    (tmp_path / "seeds.csv").write_text(text)
+    users = Directory(USERS["email"]).read(tmp_path / "seeds.csv").users
+    assert set(USERS["email"][users[users >= 0]]) == set(SEEDS)
+
+
+def test_too_few_matches_is_an_error():
+    with pytest.raises(adcast.AdcastError, match=r"3 of 4 distinct seeds are users.*'stranger'"):
+        adcast.lookalike(TABLE, [*SEEDS[:3], "stranger"], **QUICK)
+
+
+def test_columns_that_give_the_seeds_away_are_left_out():
+    seed, number = pl.col("email").is_in(SEEDS), pl.int_range(pl.len())
+    marks = {
+        "customer_no": pl.when(seed).then(number + 1000).otherwise(0),
+        "tier": pl.when(seed).then(pl.lit("gold")).otherwise(pl.lit("none")),
+        "bought_on": pl.when(USERS["click"] == 1).then(pl.date(2026, 1, 1) + pl.duration(days=number % 90)),
+    }
+    with pytest.warns(adcast.AdcastWarning, match="give the seeds away"):
+        audience = adcast.lookalike(TABLE.with_columns(**marks), SEEDS, **QUICK)
+    assert set(audience.left_out) == set(marks)
+    assert audience.table.equals(adcast.lookalike(TABLE, SEEDS, **QUICK).table)
+
+
+def test_random_seeds_are_not_memorised_and_get_a_warning():
+    users = TABLE.with_columns(household=pl.format("h{}", pl.int_range(pl.len()) // 2))
+    with pytest.warns(adcast.AdcastWarning, match="no different from everyone else"):
+        audience = adcast.lookalike(users, USERS["email"].sample(200, seed=0), **QUICK, min_count=1)
+    assert audience.quality[0]["auc"] == pytest.approx(0.5, abs=0.06)
+
+
+def test_values_weigh_the_seeds():
+    seeds = pl.concat(USERS.filter(ad=ad).head(40) for ad in ("a1", "a2")).select(
+        "email", value=1 + 20 * (pl.col("ad") == "a2")
+    )
+    assert set(adcast.lookalike(TABLE, seeds, **QUICK | {"size": 100}, keep="ad").table["ad"]) == {"a2"}
+
+
+def test_each_campaign_gets_its_own_audience():
+    seeds = pl.concat(USERS.filter(ad=ad).head(count) for ad, count in (("a1", 60), ("a2", 15))).select(
+        "email", campaign="ad"
+    )
+    table = adcast.lookalike(TABLE, seeds, id="email", size=50, keep="ad", folds=3).table
+    assert len(table) == 100
+    assert (table["campaign"] == table["ad"]).mean() > 0.9
+
+
+def test_the_contests_folder_becomes_a_submission(run):
+    run("simulate lookalike --users 6000 --campaigns 3 -o sim")
+    recipe = Path(__file__).parents[1] / "examples" / "tencent2018.toml"
+    out, _ = run("lookalike sim --format tencent2018 --set trees=30 -o submission.csv --config", recipe)
+    scores, truth = pl.read_csv("submission.csv"), pl.read_csv("sim/truth.csv")
+    assert scores.columns == ["aid", "uid", "score"]
+    assert scores[:, :2].equals(truth[:, :2])
+    assert "group_auc" in out
+    assert (
+        group_auc(scores["score"].to_numpy(), truth["label"].to_numpy(), truth["aid"].to_numpy().astype(np.uint64))
+        > 0.6
+    )
+
+
+def test_a_malformed_user_line_is_named(tmp_path):
+    (tmp_path / "userFeature.data").write_text("uid 1|age 4|kw1 3 5\nuid 2|age four\n")
+    with pytest.raises(adcast.AdcastError, match="line 2"):
+        adcast.inspect(tmp_path / "userFeature.data")
+
+
+def test_the_contests_real_joined_rows_are_read(shared_data):
+    found = adcast.inspect(shared_data / "formats" / "tencent2018" / "joined.csv", format="tencent2018")
+    kinds = {column["name"]: column["type"] for column in found["columns"]}
+    assert (kinds["LBS"], kinds["kw1"], found["group"]) == ("category", "list", "aid")

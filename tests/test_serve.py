@@ -1,0 +1,133 @@
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from fastapi.testclient import TestClient
+from helpers import click_log, daily_report, server, train, wait_until
+from playwright.sync_api import expect, sync_playwright
+
+import adcast
+from adcast.serve import app
+
+ROW = {"ad": "a3", "site_id": 571, "price": 1.5, "tags": "cars|pets", "<b>noise": "n1"}
+LOG = click_log(500).rename({"noise": "<b>noise"})
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    train(LOG, "ffm").save(folder / "click.model")
+    adcast.exposure.fit(daily_report(days=30)).save(folder / "reach.model")
+    return folder
+
+
+@pytest.fixture
+def client(folder, tmp_path):
+    with TestClient(
+        app.create(sorted(folder.iterdir()), tmp_path, "secret"), headers={"Authorization": "Bearer secret"}
+    ) as client:
+        yield client
+
+
+def test_routes_answer_and_name_the_checksum(client, folder):
+    schema = client.get("/v1/models/click").json()
+    ranked = client.post(
+        "/v1/models/click/rank", json={"context": ROW, "candidates": [{"ad": "a0"}, {"ad": "zz"}, {"ad": "a3"}]}
+    ).json()
+    assert (ranked["order"], ranked["checksum"]) == ([2, 1, 0], schema["checksum"])
+    assert {column["name"] for column in schema["columns"]} == ROW.keys()
+    forecasts = client.post("/v1/models/reach/forecast", json={"plans": [{"ad_id": "ad9"}], "bids": [1, 2]}).json()[
+        "forecasts"
+    ]
+    expected = adcast.exposure.load(folder / "reach.model").forecast({"ad_id": "ad9"}, bids=[1, 2])["expected"]
+    assert [forecast["expected"] for forecast in forecasts] == pytest.approx(expected.to_list())
+    assert 'adcast_unseen_rate{column="ad",model="click"} 0.' in client.get("/metrics").text
+    assert "rows" in str(client.get("/openapi.json").json()["paths"]["/v1/models/{name}/predict"])
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "status", "message"),
+    [
+        ("click/predict", {"rows": [ROW, ROW | {"price": "dear"}]}, 422, "row 2, column 'price'"),
+        ("click/predict", {"rows": [ROW | {"ad": {"a": 1}}]}, 422, "row 1, column 'ad'"),
+        ("click/predict", {"rows": [{"ad": "a1"}]}, 422, "no column"),
+        ("click/predict", {"rows": [ROW, 5]}, 422, "row 2"),
+        ("click/predict", {"rows": "log.csv"}, 422, "'rows'"),
+        ("click/predict", {"rows": [{}] * 10_001}, 413, "10000"),
+        ("click/predict", b"[" * 100_000, 422, "the body"),
+        ("click/predict", b" " * (app.MOST_BYTES + 1), 413, "limit"),
+        ("click/rank", {"context": ROW, "candidates": [{}, {"price": [1]}]}, 422, "row 2, column 'price'"),
+        ("clik/predict", {}, 404, "did you mean 'click'"),
+        ("reach/predict", {}, 400, "exposure"),
+        ("reach/forecast", {"plans": [{"ad_id": "ad1", "bid": -1}]}, 422, "row 1, column 'bid'"),
+        ("reach/forecast", {"plans": [{"ad_id": "ad1"}], "days": 10**6}, 422, "limit"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_request_is_a_4xx_that_says_why(client, route, body, status, message):
+    response = client.post(f"/v1/models/{route}", **{"content" if isinstance(body, bytes) else "json": body})
+    assert response.status_code == status
+    assert message in response.json()["error"]
+
+
+def test_the_token_guards_all_but_the_health_check_and_the_page(client):
+    wrong = {"Authorization": "Bearer guess"}
+    assert [client.get(path, headers=wrong).status_code for path in ("/v1/models", "/metrics", "/healthz", "/")] == [
+        401,
+        401,
+        200,
+        200,
+    ]
+    assert client.post("/v1/models/click/predict", json={"rows": [ROW]}, headers=wrong).status_code == 401
+
+
+def test_overload_is_shed_while_health_checks_answer(client, monkeypatch):
+    started, release = threading.Event(), threading.Event()
+    monkeypatch.setattr(app, "MOST_WAITING", 1)
+    monkeypatch.setattr(app, "_answer", lambda *_: started.set() or (release.wait(60) and b"{}"))
+    with ThreadPoolExecutor(1) as pool:
+        slow = pool.submit(client.post, "/v1/models/click/predict", json={"rows": [ROW] * 100})
+        started.wait(60)
+        statuses = (
+            client.post("/v1/models/click/predict", json={"rows": [ROW]}).status_code,
+            client.get("/healthz").status_code,
+        )
+        release.set()
+    assert (*statuses, slow.result().status_code) == (503, 200, 200)
+
+
+def test_workers_reload_with_no_failed_request_and_outlive_a_damaged_file(folder, tmp_path):
+    live, newer = shutil.copy(folder / "click.model", tmp_path), train(LOG, "lr")
+    with server(live, "--workers", 2) as client:
+
+        def score():
+            return client.post("/v1/models/click/predict", json={"rows": [ROW]}).raise_for_status().json()["scores"][0]
+
+        first = score()
+        (tmp_path / "click.model").write_bytes(b"written over, in place")
+        wait_until(lambda: score() == first and 'outcome="refused"' in client.get("/metrics").text)
+        assert score() == first
+        newer.save(live)
+        wait_until(lambda: score() == pytest.approx(newer.predict(ROW)))
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_the_page_in_a_browser(folder):
+    with server(*sorted(folder.iterdir())) as client, sync_playwright() as playwright:
+        page, asked = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(), []
+        page.on("request", lambda request: asked.append(request.url))
+        page.goto(str(client.base_url))
+        for name, value in ROW.items():
+            page.get_by_label(name, exact=True).fill(str(value))
+        page.keyboard.press("Tab")
+        expect(page.locator("#answer")).to_have_text(
+            f"{adcast.load(folder / 'click.model').predict(ROW):#.4g}", timeout=30_000
+        )
+        page.select_option("#model", "reach")
+        expect(page.locator("#answer")).to_contain_text("impressions", timeout=30_000)
+        before = page.inner_text("#answer")
+        page.locator("#slider").fill("35")
+        assert float(page.inner_text("#answer").split()[0].replace(",", "")) > float(before.split()[0].replace(",", ""))
+        assert page.locator("#chart polygon").count() == 1
+        assert all(url.startswith(str(client.base_url)) for url in asked)
