@@ -8,6 +8,7 @@ import time
 import httpx
 import numpy as np
 import polars as pl
+from sklearn.metrics import roc_auc_score
 
 import adcast
 from adcast.data.dataset import Dataset
@@ -40,6 +41,11 @@ def train(data, model="lr", **options):
     if isinstance(data, pl.DataFrame):
         data = data.drop("truth", strict=False)
     return adcast.train(data, **{"label": "click", "model": model, "threads": 1} | options)
+
+
+def assert_near_the_truth(model):
+    test = click_log(seed=1)
+    assert model.evaluate(test)["auc"] > roc_auc_score(test["click"], test["truth"]) - 0.04
 
 
 def read(data, **declared):
@@ -75,11 +81,15 @@ def daily_report(ads=40, days=60):
     return pl.DataFrame(columns | measures).filter(pl.col("impressions") > 0)
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
 @contextlib.contextmanager
 def server(*arguments, **environment):
     """A client of `adcast serve`, on a free port of the loopback."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     command = [sys.executable, "-m", "adcast", "serve", *map(str, arguments), "--port", str(port)]
     with subprocess.Popen(command, env=os.environ | environment) as process:
         try:

@@ -24,8 +24,10 @@ def history_of(source, **options):
     "text",
     [
         "date,ad_id,impressions,spend\n2026-03-13,a,1200,1.5\n2026-03-14,a,7,2\n2026-03-14,b,5,1\n2026-03-17,b,9,3",
-        "Ad report\n\nDay;Ad ID;Impr.;Cost (EUR)\n17.03.2026;b;9;3\n13.03.2026;a;1.200;1,5\n14.03.2026;a;7;2\n;;;\n14.03.2026;b;5;1\nTotal;;1.221;7,5",
-        'Date,Ad,Impressions,Spend\n3/13/2026,a,"1,200",$1.50\n3/14/2026,a,3,$1\n3/14/2026,a,4,$1\n3/14/2026,b,5,$1\n3/17/2026,b,9,$3\n3/17/2026,b,9,$3',
+        "Ad report\n\nDay;Ad ID;Impr.;Cost (EUR)\n17.03.2026;b;9;3\n"
+        "13.03.2026;a;1.200;1,5\n14.03.2026;a;7;2\n;;;\n14.03.2026;b;5;1\nTotal;;1.221;7,5",
+        'Date,Ad,Impressions,Spend\n3/13/2026,a,"1,200",$1.50\n3/14/2026,a,3,$1\n3/14/2026,a,4,$1\n'
+        "3/14/2026,b,5,$1\n3/17/2026,b,9,$3\n3/17/2026,b,9,$3",
     ],
     ids=["clean", "german", "split"],
 )
@@ -62,6 +64,7 @@ def mapped(tmp_path):
     pl.concat([log, log.head(2)]).write_csv(tmp_path / "log.csv")
     (tmp_path / "ads.csv").write_text("ad_id,bid,targeting,brand\na,10,all,x\nb,5,age:young,y\n")
     edits = ["b,2026-01-04,status,off", "a,2026-01-02 18:00,bid,20", "a,2026-01-04,bid,30", "a,2026-01-05,colour,red"]
+    edits.append("b,2026-01-01,bid,5")
     (tmp_path / "edits.csv").write_text("\n".join(["ad_id,time,field,value", *edits]))
     (tmp_path / "users.csv").write_text("uid,age\nu1,Young\nu2,old\n")
     tables = "".join(f'[{name}]\nfile = "{name}.csv"\n' for name in ("ads", "edits", "users"))

@@ -46,7 +46,7 @@ def sql(frame, select, visible):
     log = frame.with_columns(n=pl.int_range(pl.len()), fold=(draws(np.arange(len(frame)), -3) * FOLDS).astype(int))
     query = f"SELECT {select} FROM log a LEFT JOIN log b ON {visible} GROUP BY a.n, a.t ORDER BY a.n"
     with duckdb.connect() as connection:
-        return connection.register("log", log).execute(query).pl().cast(pl.Float64).to_numpy()
+        return np.array(connection.register("log", log).execute(query).fetchall(), np.float64)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,8 @@ def test_the_search_finds_a_planted_cross_and_little_else():
 def test_every_feature_comes_from_toml_and_scores_dicts_as_it_does_files(model, tmp_path):
     (tmp_path / "c.toml").write_text(
         'crosses = [["ad", "site_id"], "ad*price*noise"]\ncounts = "all"\nrates = ["ad", "found"]\nrecency = ["ad"]\n'
-        'distinct = ["ad per site_id"]\nlengths = ["tags"]\ntfidf = ["tags"]\nsvd = ["tags"]\ncomponents = 2\ndelay = "1h"'
+        'distinct = ["ad per site_id"]\nlengths = ["tags"]\ntfidf = ["tags"]\nsvd = ["tags"]\n'
+        'components = 2\ndelay = "1h"'
     )
     log = click_log().with_columns(time=1_760_000_000 + 600 * pl.int_range(pl.len()))
     train(log.head(1500), model, config=tmp_path / "c.toml").save(tmp_path / "m")

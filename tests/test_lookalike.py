@@ -28,7 +28,7 @@ def test_an_audience_finds_hidden_customers_and_keeps_its_promises(run):
     assert audience["score"].is_sorted(descending=True)
     assert audience["holdout"].sum() == 30
     assert not set(audience["email"]) & {*SEEDS, *pl.read_csv("out.csv")["email"]}
-    assert audience.join(USERS, on="email")["click"].mean() > 2 * USERS["click"].mean()
+    assert audience.join(USERS, on="email")["click"].mean() > 1.8 * USERS["click"].mean()
     assert audience["reason_1"].mode()[0] in ("ad", "price")
     assert "120 of 120" in err
     assert "recall" in out

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
-from helpers import click_log, train
+from helpers import assert_near_the_truth, click_log, train
 from torch import nn
 
 import adcast
@@ -189,7 +189,7 @@ class Product(nn.Module):
 def test_ones_own_module_trains_saves_and_loads(tmp_path):
     model = train(click_log(), "tests-product")
     model.save(tmp_path / "m")
-    assert adcast.load(tmp_path / "m").evaluate(click_log(seed=1))["auc"] > 0.75
+    assert_near_the_truth(adcast.load(tmp_path / "m"))
 
 
 @pytest.mark.parametrize(
@@ -202,7 +202,7 @@ def test_ones_own_module_trains_saves_and_loads(tmp_path):
     ],
 )
 def test_embedding_options_learn(options):
-    assert train(click_log(), "deepfm", refit=False, **options).evaluate(click_log(seed=1))["auc"] > 0.75
+    assert_near_the_truth(train(click_log(), "deepfm", refit=False, **options))
 
 
 def test_rare_clicks_and_a_last_batch_of_one_row():
@@ -233,14 +233,14 @@ def test_a_missing_gpu_is_a_clear_error():
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 @pytest.mark.parametrize("name", ["finalmlp", "deepgbm"])
 def test_training_on_a_gpu(name):
-    assert train(click_log(), name, device="cuda").evaluate(click_log(seed=1))["auc"] > 0.75
+    assert_near_the_truth(train(click_log(), name, device="cuda"))
 
 
 @pytest.mark.parametrize(
     "options", [{"variant": "d1"}, {"variant": "d2"}, {"network": "finalmlp", "grouping": "sequential"}]
 )
 def test_deepgbm_variants_learn(options):
-    assert train(click_log(), "deepgbm", refit=False, **options).evaluate(click_log(seed=1))["auc"] > 0.75
+    assert_near_the_truth(train(click_log(), "deepgbm", refit=False, **options))
 
 
 def test_deepgbm_warns_when_it_falls_far_behind_its_trees():

@@ -26,7 +26,7 @@ def test_clicks_label_impressions_within_the_window(caplog):
 
 
 def test_late_clicks_do_not_bias_the_scores():
-    random, count = np.random.default_rng(0), 60_000
+    random, count = np.random.default_rng(0), 400_000
     log = click_log(count).with_columns(
         id=np.arange(count), time=1_767_225_600 + np.linspace(0, 6 * 3600, count).astype(int)
     )

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from adcast.click.training import train
     from adcast.click.tuning import tune
     from adcast.pipeline.pipeline import Pipeline, load
+    from adcast.pipeline.resources import resources
     from adcast.simulate.click import simulate_click
     from adcast.simulate.exposure import simulate_exposure
     from adcast.simulate.lookalike import simulate_lookalike
@@ -29,6 +30,7 @@ __all__ = [
     "load",
     "lookalike",
     "replay",
+    "resources",
     "simulate_click",
     "simulate_exposure",
     "simulate_lookalike",
@@ -44,6 +46,7 @@ _HOMES = {
     "load": "pipeline.pipeline",
     "lookalike": "audience.lookalike",
     "replay": "click.replaying",
+    "resources": "pipeline.resources",
     "simulate_click": "simulate.click",
     "simulate_exposure": "simulate.exposure",
     "simulate_lookalike": "simulate.lookalike",

@@ -17,10 +17,10 @@ from adcast.audience.quality import quality
 from adcast.audience.seeds import FEWEST_SEEDS, Campaign, campaigns_of
 from adcast.audience.traits import traits
 from adcast.click.job import Config
-from adcast.core import threads
 from adcast.core.arrays import Array, Indices
 from adcast.core.errors import AdcastError, listing, note, quoted, warn
 from adcast.core.keys import draws
+from adcast.core.locations import Location, located
 from adcast.core.options import Names, Options
 from adcast.data.dataset import Dataset
 from adcast.data.formats import format_named
@@ -71,15 +71,15 @@ def lookalike(
     users: Data,
     seeds: Any = None,
     *,
-    output: str | os.PathLike[str] | None = None,
-    report: str | os.PathLike[str] | None = None,
+    output: Location | None = None,
+    report: Location | None = None,
     config: Config = None,
     **options: Any,
 ) -> Audience:
     """The users who most resemble the seeds. Options are as in docs/lookalike.md, and those of `train`."""
     given = merged(config, options)
     if output is not None:
-        check_output(Path(output))
+        check_output(located(output))
     if seeds is None and given.get("format") == "tencent2018" and report is None:
         pairs = given.pop("pairs", None)
         model, table = contest.submission(Path(users), pairs, given)
@@ -91,10 +91,10 @@ def lookalike(
             {name: given.pop(name) for name in AudienceOptions.model_fields if name in given}, "lookalike"
         )
         settings, rest = split_options(given)
-        with threads.limit(settings.threads):
+        with settings.applied():
             audience = _Search(Source.of(users, settings.format), asked, settings, rest).run(seeds, report)
     if output is not None:
-        write_table([audience.table], Path(output))
+        write_table([audience.table], located(output))
     return audience
 
 
@@ -105,7 +105,7 @@ class _Search:
     settings: Settings
     options: dict[str, Any]
 
-    def run(self, seeds: Any, report: str | os.PathLike[str] | None) -> Audience:
+    def run(self, seeds: Any, report: Location | None) -> Audience:
         asked, self.held_share = self.asked, _held_share(self.asked.holdout)
         _size(asked.size, 1)
         users = self._read_users()
@@ -135,7 +135,7 @@ class _Search:
         if report is not None:
             from adcast.report.audience import write_audience
 
-            write_audience(qualities, match_rate, left_out, Path(report))
+            write_audience(qualities, match_rate, left_out, located(report))
         return Audience(pl.concat(tables), learning.model, qualities, match_rate, left_out)
 
     def _read_users(self) -> Dataset:

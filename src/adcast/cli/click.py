@@ -7,6 +7,7 @@ from typer import Option
 
 import adcast
 from adcast.cli import flags, show
+from adcast.core.locations import is_remote, located
 
 _ROW_FLAGS = {"clicks": flags.Clicks, "since": flags.Since, "until": flags.Until}
 
@@ -14,7 +15,7 @@ _ROW_FLAGS = {"clicks": flags.Clicks, "since": flags.Since, "until": flags.Until
 @flags.taking(flags.DATA_FLAGS)
 def inspect(
     data: flags.Data,
-    against: Annotated[Path | None, flags.text("--against", "MODEL", "Show drift from its training data.")] = None,
+    against: Annotated[Path | None, flags.path("--against", "MODEL", "Show drift from its training data.")] = None,
     json: flags.Json = False,
     **options: Any,
 ) -> None:
@@ -28,18 +29,25 @@ def train(
     data: flags.Data,
     output: flags.Output,
     model: flags.ModelName = None,
-    like: Annotated[Path | None, flags.text("--like", "MODEL", "Repeat its schema, features and settings.")] = None,
+    like: Annotated[Path | None, flags.path("--like", "MODEL", "Repeat its schema, features and settings.")] = None,
     max_latency: Annotated[str | None, flags.text("--max-latency", "SPAN", "For one row, such as 1ms.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from the checkpoints of a run that was stopped.")] = False,
     **options: Any,
 ) -> None:
     """Train a model, and save it as one file."""
+    from adcast.pipeline.checkpoints import remove_checkpoints
+
     flags.check_output(output, [*data, *filter(None, [options.get("valid")])])
-    pipeline = adcast.train(data, model=model, like=like, max_latency=max_latency, **options)
+    folder = options.setdefault("checkpoints", f"{output.name if is_remote(output) else output}.checkpoints")
+    pipeline = adcast.train(data, model=model, like=like, max_latency=max_latency, resume=resume or None, **options)
     pipeline.save(output)
+    remove_checkpoints(Path(folder))
     show.training(adcast.inspect(pipeline))
     print(f"saved {output}")
 
 
+@flags.taking(flags.RESOURCE_FLAGS)
+@flags.limited
 def predict(
     model: flags.Model,
     data: flags.Data,
@@ -47,18 +55,15 @@ def predict(
     keep: flags.Keep = None,
     explain: flags.Explain = False,
     join: flags.Refresh = None,
-    threads: flags.Threads = None,
 ) -> None:
     """Write a score for each row, in the rows' order."""
-    from adcast.core.threads import limit
-
     flags.check_output(output, [*data, str(model)])
-    with limit(threads):
-        adcast.load(model).join(join).write_scores(data, output, keep or (), explain)
+    adcast.load(model).join(join).write_scores(data, output, keep or (), explain)
     print(f"saved {output}")
 
 
-@flags.taking(_ROW_FLAGS)
+@flags.taking(_ROW_FLAGS | flags.RESOURCE_FLAGS)
+@flags.limited
 def evaluate(
     model: flags.Model,
     data: flags.Data,
@@ -66,34 +71,29 @@ def evaluate(
     by: flags.By = None,
     report: flags.Report = None,
     join: flags.Refresh = None,
-    threads: flags.Threads = None,
     **options: Any,
 ) -> None:
     """Measure a model on labelled rows."""
-    from adcast.core.threads import limit
-
     flags.check_output(report, [*data, str(model)])
-    with limit(threads):
-        metrics = adcast.load(model).join(join).evaluate(data, by=by, report=report, **options)
+    metrics = adcast.load(model).join(join).evaluate(data, by=by, report=report, **options)
     (show.as_json if json else show.metrics)(metrics)
 
 
-@flags.taking(_ROW_FLAGS)
+@flags.taking(_ROW_FLAGS | flags.RESOURCE_FLAGS)
+@flags.limited
 def update(
     model: flags.Model,
     data: flags.Data,
-    output: Annotated[Path | None, Option("--output", "-o", metavar="PATH", help="By default, MODEL.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="PATH", parser=located, help="By default, MODEL.")
+    ] = None,
     force: Annotated[bool, Option("--force", help="Learn even from a file that it has learned from.")] = False,
     join: flags.Refresh = None,
-    threads: flags.Threads = None,
     **options: Any,
 ) -> None:
     """Score new rows, and then learn from them."""
-    from adcast.core.threads import limit
-
     flags.check_output(output := output or model, data)
-    with limit(threads):
-        pipeline = adcast.load(model).join(join).update(data, force=force, **options)
+    pipeline = adcast.load(model).join(join).update(data, force=force, **options)
     latest = pipeline.record.updates[-1]
     print(f"before learning from {latest['before']['rows']:,} new rows: {show.in_line(latest['before'])}")
     if latest["frozen"]:

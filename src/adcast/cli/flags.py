@@ -1,7 +1,6 @@
 """Arguments and flags that several commands share."""
 
 import functools
-import os
 import tomllib
 from collections.abc import Callable
 from inspect import Parameter, Signature, signature
@@ -10,9 +9,15 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import adcast
 from adcast.core.errors import AdcastError, quoted
+from adcast.core.locations import is_remote, located
 
 Command = Callable[..., None]
+
+
+def path(flag: str, metavar: str, help: str) -> Any:
+    return Option(flag, metavar=metavar, parser=located, help=help, show_default=False)
 
 
 def text(flag: str, metavar: str, help: str) -> Any:
@@ -20,8 +25,10 @@ def text(flag: str, metavar: str, help: str) -> Any:
 
 
 Data = Annotated[list[str], Argument(metavar="DATA", help="Files, folders or globs.", show_default=False)]
-Model = Annotated[Path, Argument(metavar="MODEL", help="A saved model.", show_default=False)]
-Output = Annotated[Path, Option("--output", "-o", metavar="PATH", help="Where to write.", show_default=False)]
+Model = Annotated[Path, Argument(metavar="MODEL", parser=located, help="A saved model.", show_default=False)]
+Output = Annotated[
+    Path, Option("--output", "-o", metavar="PATH", parser=located, help="Where to write.", show_default=False)
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Explain = Annotated[bool, Option("--explain", help="Add each row's three strongest reasons.")]
 
@@ -43,6 +50,8 @@ Set = Annotated[list[str] | None, text("--set", "KEY=VALUE", "Any option, such a
 TimeLimit = Annotated[float | None, text("--time-limit", "S", "Stop early to finish in this many seconds.")]
 Seed = Annotated[int | None, text("--seed", "N", "Seeds every random choice.")]
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="By default, one for each core.")]
+Memory = Annotated[str | None, text("--memory", "SIZE", "The memory budget, such as 8GB.")]
+Cluster = Annotated[str | None, text("--cluster", "ADDRESS", "A Ray cluster to work on.")]
 Device = Annotated[str | None, text("--device", "NAME", "Where networks train: cpu (the default) or cuda.")]
 Clicks = Annotated[str | None, text("--clicks", "FILE:KEY", "A separate log of clicks, to make the label from.")]
 Window = Annotated[str | None, text("--window", "SPAN", "How long after an impression its click counts: 1h.")]
@@ -51,7 +60,7 @@ Position = Annotated[str | None, text("--position", "COL", "Learn with the slot'
 Since = Annotated[str | None, text("--since", "TIME", "Use rows from this date or time on.")]
 Until = Annotated[str | None, text("--until", "TIME", "Use rows before this date or time.")]
 By = Annotated[str | None, text("--by", "COL", "Also measure within each value of this column.")]
-Report = Annotated[Path | None, text("--report", "FILE.html", "Also write a page with charts.")]
+Report = Annotated[Path | None, path("--report", "FILE.html", "Also write a page with charts.")]
 Keep = Annotated[list[str] | None, text("--keep", "COL", "Copy this column to the output.")]
 
 
@@ -59,7 +68,8 @@ DATA_FLAGS: dict[str, Any] = {"label": Label, "time": Time, "weight": Weight, "g
 DATA_FLAGS |= {"ignore": Ignore, "type": Type, "positive": Positive, "objective": Objective, "format": Format}
 DATA_FLAGS |= {"clicks": Clicks, "window": Window, "trials": Trials, "position": Position, "since": Since}
 DATA_FLAGS |= {"until": Until, "config": Config, "set": Set}
-RUN_FLAGS: dict[str, Any] = {"time_limit": TimeLimit, "seed": Seed, "threads": Threads, "device": Device}
+RESOURCE_FLAGS: dict[str, Any] = {"threads": Threads, "memory": Memory, "cluster": Cluster}
+RUN_FLAGS = {"time_limit": TimeLimit, "seed": Seed, "device": Device} | RESOURCE_FLAGS
 TRAINING_FLAGS = DATA_FLAGS | {"valid": Valid} | RUN_FLAGS
 
 
@@ -83,6 +93,17 @@ def taking(shared: dict[str, Any]) -> Callable[[Command], Command]:
     return extend
 
 
+def limited(command: Command) -> Command:
+    """Run a command within the resource flags. It has to be `taking` them."""
+
+    @functools.wraps(command)
+    def within_limits(**given: Any) -> None:
+        with adcast.resources(**{name: given.pop(name, None) for name in RESOURCE_FLAGS}):
+            command(**given)
+
+    return within_limits
+
+
 def _options_of(flags: dict[str, Any]) -> dict[str, Any]:
     options = {name: value for name, value in flags.items() if value not in (None, [], ())}
     if "type" in options:
@@ -98,7 +119,8 @@ def check_output(output: Path | None, inputs: list[str]) -> None:
     if output is None:
         return
     check_writable(output)
-    if output.exists() and any(Path(path).exists() and output.samefile(path) for path in map(os.fspath, inputs)):
+    local = not is_remote(output) and output.exists()
+    if str(output) in inputs or (local and any(Path(given).exists() and output.samefile(given) for given in inputs)):
         raise AdcastError(f"cannot write {output}: it is also an input")
 
 

@@ -63,4 +63,4 @@ def demo(output: flags.Output = Path("adcast-demo")) -> None:
     announce("evaluate", model, test)
     click.evaluate(model=model, data=[str(test)])
     announce("predict", model, test, "--keep", "ad_id", "-o", scores)
-    click.predict(model, [str(test)], scores, keep=["ad_id"])
+    click.predict(model=model, data=[str(test)], output=scores, keep=["ad_id"])

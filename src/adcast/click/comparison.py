@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from adcast.click.job import Config, Job, options_by_model, settings_of
-from adcast.core import threads
 from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError, quoted
 from adcast.core.rows import Scored
@@ -55,7 +54,7 @@ def compare(
             "name the models, such as lr,ffm; a gate takes two, the champion first, and a margin of 0 or more"
         )
     given = merged(config, {"label": label, **options})
-    with threads.limit(split_options(given)[0].threads):
+    with split_options(given)[0].applied():
         trial = _Trial(data, entries, given, by)
         scored, seconds = zip(*map(trial.score, entries), strict=True)
         target, seed = trial.test.schema.target, trial.settings.seed
@@ -186,5 +185,5 @@ def _verdict(draws: Array, margin: float) -> dict[str, Any]:
     """With 95% confidence, the challenger loses no more than `margin` of AUC, nor adds that share to the loss."""
     auc_lost = interval(draws[:, 0, 0] - draws[:, 1, 0], 0.9)
     loss_added = interval(draws[:, 1, 1] / np.maximum(draws[:, 0, 1], 1e-300) - 1, 0.9)
-    worst = {"auc_lost": auc_lost and auc_lost[1], "loss_added": loss_added and loss_added[1]}
+    worst = {"auc_lost": auc_lost[1] if auc_lost else None, "loss_added": loss_added[1] if loss_added else None}
     return {"passed": all(value <= margin for value in worst.values() if value is not None), "margin": margin} | worst

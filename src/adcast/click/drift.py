@@ -29,7 +29,7 @@ def drift(model: Pipeline, data: Data) -> dict[str, Any]:
         whole.take(np.flatnonzero(draws(np.arange(len(whole)), 0) < _SAMPLE_ROWS / len(whole))),
     )
     unseen = [Counter(model.scorer.unseen(rows)) for rows in (before, after)]
-    columns = []
+    columns: list[dict[str, Any]] = []
     for name in model.explainer.names:
         column = model.schema[name]
         (old, old_missing), (new, new_missing) = _values(before, column), _values(after, column)

@@ -1,7 +1,6 @@
 """`adcast.inspect`"""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from adcast.click.drift import drift
 from adcast.click.job import Config
 from adcast.core.errors import AdcastError
 from adcast.core.keys import MISSING
+from adcast.core.locations import located
 from adcast.core.rows import Rows
 from adcast.core.schema import Column, Schema
 from adcast.core.stream import sample_of
@@ -32,8 +32,8 @@ def inspect(
         if label or config or options:
             raise AdcastError("with against, data is read as the model reads it, so join is the only option")
         return drift(model.join(tables), data)
-    if isinstance(data, str | os.PathLike) and storage.is_model(Path(data)):
-        data = storage.read(Path(data))[0]
+    if isinstance(data, str | os.PathLike) and storage.is_model(located(data)):
+        data = storage.read(located(data))[0]
         if not isinstance(data, Pipeline):
             return dict(data.record)
     if isinstance(data, Pipeline):

@@ -18,7 +18,7 @@ from adcast.pipeline import auto
 from adcast.pipeline.checks import check_learnable, warn_of_giveaways
 from adcast.pipeline.fitting import Fitting
 from adcast.pipeline.holdout import Holdout
-from adcast.pipeline.plan import Plan, options_for
+from adcast.pipeline.plan import Plan, options_for, within_memory
 from adcast.pipeline.planning import plan_for
 from adcast.pipeline.recipe import Recipe
 from adcast.pipeline.settings import Settings, merged, split_options
@@ -91,4 +91,4 @@ class Job:
         if plan is None:
             recipe = Recipe(self.data, holdout, settings)
             plan = auto.plan(recipe, self.options) if is_auto else plan_for(recipe, models_of(settings), self.options)
-        return Fitting(self.data, holdout, plan, settings, deadline)
+        return Fitting(self.data, holdout, within_memory(plan, max(holdout.count, 1)), settings, deadline)

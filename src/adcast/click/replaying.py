@@ -9,7 +9,6 @@ import numpy as np
 from pydantic import Field
 
 from adcast.click.job import Config, Job, options_by_model, settings_of
-from adcast.core import threads
 from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError
 from adcast.core.options import Duration, Names, Options
@@ -44,7 +43,7 @@ def replay(
     asked = _Replay.parse({"models": models, "start": start, "period": period}, "replay")
     settings, rest = settings_of(config, {"label": label, **options})
     own_options, results = options_by_model(settings, asked.models, rest), []
-    with threads.limit(settings.threads):
+    with settings.applied():
         job = Job.read(data, settings, {})
         if not job.data.schema.time:
             raise AdcastError("replay needs the column that orders the rows; name it with --time")

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from adcast.click.job import Config, Job, check_options, settings_of
-from adcast.core import threads
 from adcast.core.errors import AdcastError, listing
 from adcast.data.labelling import Reading
 from adcast.data.source import Data
@@ -14,7 +13,8 @@ from adcast.pipeline.pipeline import Pipeline, opened
 from adcast.pipeline.settings import Settings, merged
 
 # What may differ from the model that another is trained like.
-_FREE = {"join", "valid", "clicks", "since", "until", "valid_share", "time_limit", "seed", "threads"}
+_FREE = {"join", "valid", "clicks", "since", "until", "valid_share", "time_limit", "seed"}
+_FREE |= {"threads", "memory", "cluster", "checkpoints", "checkpoint_every", "resume"}
 
 
 def train(data: Data, label: str | None = None, *, like: Any = None, config: Config = None, **options: Any) -> Pipeline:
@@ -28,7 +28,7 @@ def train(data: Data, label: str | None = None, *, like: Any = None, config: Con
     else:
         settings, rest = settings_of(None, given)
         check_options(settings, rest)
-        with threads.limit(settings.threads):
+        with settings.applied():
             pipeline = Job.read(data, settings, rest).fitting(started).run()
     pipeline.record.seconds = time.monotonic() - started
     return pipeline
@@ -39,7 +39,7 @@ def _train_like(model: Pipeline, data: Data, given: dict[str, Any], started: flo
     if fixed := [name for name, value in given.items() if name not in _FREE and stored.get(name) != value]:
         raise AdcastError(f"like repeats the model's own settings, so it cannot take {listing(fixed)}")
     settings = Settings.parse(stored | given, "training")
-    with threads.limit(settings.threads):
+    with settings.applied():
         dataset = model.join(settings.join).read(data, Reading(settings.clicks, settings.since, settings.until))
         check_learnable(dataset)
         plan = replace(model.plan, choices=["schema, features and members are those of the earlier model"])

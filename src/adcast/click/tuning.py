@@ -1,10 +1,8 @@
 """`adcast.tune`"""
 
 import math
-import os
 import time
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,10 +10,10 @@ import optuna
 import tomli_w
 
 from adcast.click.job import Config, Job, check_options, settings_of
-from adcast.core import threads
 from adcast.core.errors import AdcastError
 from adcast.core.files import replacing
 from adcast.core.keys import draws
+from adcast.core.locations import Location, located
 from adcast.core.progress import progress
 from adcast.data.source import Data
 from adcast.models.registry import is_network, model_class
@@ -33,7 +31,7 @@ def tune(
     data: Data,
     label: str | None = None,
     *,
-    output: str | os.PathLike[str] | None = None,
+    output: Location | None = None,
     tries: int = 30,
     config: Config = None,
     **options: Any,
@@ -47,8 +45,9 @@ def tune(
     if settings.model in ("auto", "blend") or tries < 1 or not settings.early_stopping:
         raise AdcastError("tune takes one model, such as --model ffm, at least one try, and early stopping")
     check_options(settings, fixed)
-    deadline, results = started + (settings.time_limit or math.inf), []
-    with threads.limit(settings.threads), progress("tuning", tries, "tries") as advance:
+    deadline = started + (settings.time_limit or math.inf)
+    results: list[Any] = []
+    with settings.applied(), progress("tuning", tries, "tries") as advance:
         job = Job.read(data, settings.but(refit=False, time_limit=None), fixed)
         share = max(_SAMPLE_SHARE, _FEWEST_ROWS / len(job.data))
         job.data = job.data.subset(draws(np.arange(len(job.data)), settings.seed) < share)
@@ -70,7 +69,7 @@ def tune(
     _, best, metrics = min(results, key=lambda result: result[0])
     chosen = {key: value for key, value in settings.lasting().items() if key != "time_limit"} | fixed | best
     if output is not None:
-        with replacing(Path(output)) as draft:
+        with replacing(located(output)) as draft:
             draft.write_text(tomli_w.dumps(chosen), "utf-8")
     return {"options": chosen, "rows": len(job.data), "tries": len(results), "default": results[0][2], "tuned": metrics}
 

@@ -2,26 +2,42 @@
 
 import os
 import secrets
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from adcast.core.errors import AdcastError
+from adcast.core.locations import failing_to, is_remote
 
 
 def check_writable(target: Path) -> None:
     """Fail before long work, rather than after it."""
-    if target.is_dir():
-        raise AdcastError(f"cannot write {target}: it is a folder")
-    folder = next(parent for parent in target.absolute().parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise AdcastError(f"cannot write {target}: {folder} is not a writable folder")
+    with failing_to(f"write {target}"):
+        if target.is_dir():
+            raise AdcastError(f"cannot write {target}: it is a folder")
+        if is_remote(target):
+            if not target.parents[-1].exists():
+                raise AdcastError(f"cannot write {target}: there is no such bucket")
+            return
+        if target.parts[0] == "s3:":
+            raise AdcastError(f"cannot write {target}: this output has to be a local file")
+        folder = next(parent for parent in target.absolute().parents if parent.exists())
+        if not folder.is_dir() or not os.access(folder, os.W_OK):
+            raise AdcastError(f"cannot write {target}: {folder} is not a writable folder")
 
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """Yield a path to write. It becomes `target` once it is whole and on disk, or else is removed."""
+    """Yield a local path to write. It becomes `target` once it is whole and stored, or else is removed."""
     check_writable(target)
+    with failing_to(f"write {target}"), (_uploaded if is_remote(target) else _renamed)(target) as draft:
+        yield draft
+
+
+@contextmanager
+def _renamed(target: Path) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
     try:
@@ -29,7 +45,13 @@ def replacing(target: Path) -> Iterator[Path]:
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         draft.replace(target)
-    except OSError as error:
-        raise AdcastError(f"cannot write {target}: {error.strerror or error}") from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _uploaded(target: Any) -> Iterator[Path]:
+    """A store shows an object only once all of it has arrived."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder, "draft")
+        target.fs.put_file(str(Path(folder, "draft")), target.path)

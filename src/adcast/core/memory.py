@@ -1,7 +1,10 @@
-"""Refusing what cannot fit, before it is allocated."""
+"""The memory budget, and refusing what cannot fit before it is allocated."""
 
+import functools
 import math
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 import numpy as np
@@ -11,20 +14,41 @@ from adcast.core.arrays import Floats
 from adcast.core.errors import AdcastError
 
 _CACHE_LINE = 64
+_DEFAULT_SHARE = 0.75
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+_budget: ContextVar[int | None] = ContextVar("memory", default=None)
 
 
-def available_bytes() -> int:
-    available: int = psutil.virtual_memory().available
-    with suppress(OSError, ValueError):  # outside a container there is no file, or it says "max"
-        return min(available, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return available
+def budget() -> int:
+    """In bytes. Mapped files do not count, since the system takes their pages back when it needs them."""
+    return _budget.get() or int(_DEFAULT_SHARE * _allowed())
+
+
+@contextmanager
+def limit(size: int | None) -> Iterator[None]:
+    token = _budget.set(size or _budget.get())
+    try:
+        yield
+    finally:
+        _budget.reset(token)
 
 
 def require(needed: int, what: str, remedy: str) -> None:
-    if needed > (available := available_bytes()):
+    if needed > (most := min(budget(), _allowed())):
         raise AdcastError(
-            f"{what} needs {needed:,} bytes ({needed / 1e9:.1f} GB), and {available / 1e9:.1f} GB are free; {remedy}"
+            f"{what} needs {needed:,} bytes ({needed / 1e9:.2f} GB), and the memory budget is {most / 1e9:.2f} GB; "
+            f"{remedy}"
         )
+
+
+@functools.cache
+def _allowed() -> int:
+    limits = [psutil.virtual_memory().total]
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # outside a container there is no file, or it says "max"
+            limits.append(int(Path(path).read_text()))
+    return min(limits)
 
 
 def aligned_zeros(*shape: int) -> Floats:

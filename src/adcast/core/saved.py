@@ -85,3 +85,9 @@ def rebuild(data: Any, arrays: list[Array]) -> Any:
         case {"class": tag, "fields": fields}:
             return class_tagged(tag)(**{name: rebuild(item, arrays) for name, item in fields.items()})
     return data
+
+
+def reduced(value: Any) -> tuple[Any, ...]:
+    """A `__reduce__`, so that other libraries can pass a saved object between processes."""
+    arrays: list[Array] = []
+    return rebuild, (flatten(value, arrays), arrays)

@@ -2,25 +2,21 @@
 
 import dataclasses
 import itertools
-import math
-import mmap
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from adcast.core import workers
 from adcast.core.arrays import Array
-from adcast.core.errors import AdcastError
+from adcast.core.disk import ArraySpool
 from adcast.core.keys import draws
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Block, Rows
 
 B = TypeVar("B", bound=Block)
 Other = TypeVar("Other", bound=Block)
-
-_LARGEST_IN_MEMORY = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -34,6 +30,10 @@ class Stream(Generic[B]):
 
     def map(self, function: Callable[[B], Other]) -> "Stream[Other]":
         return Stream(lambda: map(function, self))
+
+    def spread(self, function: Callable[[B], Other]) -> "Stream[Other]":
+        """As `map`, on a cluster if there is one."""
+        return Stream(lambda: workers.current().stream(function, self))
 
     def where(self, wanted: Callable[[B], Array]) -> "Stream[B]":
         return self.map(lambda chunk: chunk if (kept := wanted(chunk)).all() else chunk.take(np.flatnonzero(kept)))
@@ -55,7 +55,7 @@ class Stream(Generic[B]):
         chunks = iter(self)
         first = next(chunks)
         spools = {
-            name: _RaggedSpool(part) if isinstance(part, Ragged) else _ArraySpool(part)
+            name: _RaggedSpool(part) if isinstance(part, Ragged) else ArraySpool(part)
             for name, part in first.parts().items()
         }
         for chunk in chunks:
@@ -71,48 +71,10 @@ def sample_of(rows: Stream[Rows], count: int | None = None, size: int = 100_000)
     return rows.where(lambda chunk: draws(chunk.index, -1) < share).spool()
 
 
-def scratch(shape: tuple[int, ...], dtype: Any) -> Array:
-    """An array to fill, which lies in a temporary file if it is large."""
-    if math.prod(shape) * np.dtype(dtype).itemsize <= _LARGEST_IN_MEMORY:
-        return np.empty(shape, dtype)
-    spool = _ArraySpool(np.empty((0, *shape[1:]), dtype))
-    for _ in range(shape[0]):  # written out, since a full disk under a memory map kills the process
-        spool.append(np.zeros((1, *shape[1:]), dtype))
-    return spool.finish()
-
-
-class _ArraySpool:
-    def __init__(self, first: Array) -> None:
-        self.first, self.length = first, len(first)
-        self.file: Any = None  # opened for the second chunk, so that small data stays in memory
-
-    def append(self, array: Array) -> None:
-        try:
-            if self.file is None:
-                self.file = tempfile.TemporaryFile()  # noqa: SIM115
-                self.file.write(np.ascontiguousarray(self.first))
-            self.file.write(np.ascontiguousarray(array, self.first.dtype))
-            self.file.flush()
-        except OSError as error:
-            raise AdcastError(
-                f"cannot cache rows in {tempfile.gettempdir()}: {error.strerror}; point TMPDIR at a larger disk"
-            ) from error
-        self.length += len(array)
-
-    def finish(self) -> Array:
-        if self.file is None:
-            return self.first
-        with self.file:
-            shape = (self.length, *self.first.shape[1:])
-            if not self.file.tell():
-                return np.empty(shape, self.first.dtype)
-            return np.frombuffer(mmap.mmap(self.file.fileno(), 0), self.first.dtype).reshape(shape)
-
-
 class _RaggedSpool:
     def __init__(self, first: Ragged) -> None:
-        self.values, self.weights = _ArraySpool(first.values), _ArraySpool(first.weights)
-        self.offsets, self.width = _ArraySpool(first.offsets), first.width
+        self.values, self.weights = ArraySpool(first.values), ArraySpool(first.weights)
+        self.offsets, self.width = ArraySpool(first.offsets), first.width
 
     def append(self, part: Ragged) -> None:
         self.offsets.append(part.offsets[1:] + self.values.length)

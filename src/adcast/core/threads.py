@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -45,5 +45,7 @@ def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     work = list(items)
     if min(len(work), count()) <= 1:
         return [function(item) for item in work]
-    with ThreadPoolExecutor(count(), initializer=keep_to_one) as pool:
-        return list(pool.map(function, work))
+    context = copy_context()
+    context.run(keep_to_one)
+    with ThreadPoolExecutor(count()) as pool:
+        return list(pool.map(lambda item: context.copy().run(function, item), work))

@@ -40,7 +40,7 @@ class ClickLog:
         if given is None:
             raise AdcastError("this model's labels come from a log of clicks; name it with --clicks FILE")
         keys, own_keys = schema.target.click_keys
-        keyed = isinstance(given, tuple) or (isinstance(given, str) and ":" in given[2:])
+        keyed = isinstance(given, tuple) or (isinstance(given, str) and ":" in given.removeprefix("s3://")[2:])
         join = joins_of([given if keyed else (given, own_keys)])[0]
         clock = _time_column(join.source, join.side_keys, schema)
         parts = [_keys_and_times(chunk, join.side_keys, clock, schema) for chunk in join.source]

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 import xxhash
 
+from adcast.core import memory
 from adcast.core.arrays import Array, Doubles, Floats, Keys
 from adcast.core.errors import AdcastError, note, warn
 from adcast.core.rows import Rows, Scored
@@ -25,6 +26,7 @@ from adcast.data.period import Period
 from adcast.data.prune import pruned
 from adcast.data.source import Source
 
+_ROW_BYTES = 48  # what stays in memory for each row: its score, its fold, and its place in a sort
 _FEWEST_TO_RECOGNISE = 10  # fewer rows may well come twice
 
 
@@ -67,6 +69,7 @@ class Dataset:
         extras = self.extras.filter(wanted) if self.extras.width else self.extras
         return Dataset(self.name, self.schema, self.sides, replace(cache, index=np.arange(len(cache))), extras)
 
+    @cached_property
     def fingerprints(self) -> dict[str, str]:
         """From a digest of each file's parsed rows to its name. Another name or compression does not hide a file."""
         digests: dict[str, Any] = defaultdict(xxhash.xxh3_64)
@@ -118,10 +121,12 @@ class Dataset:
         sampled = {name for chunk in sample or () for name in _filled_columns(chunk)}
 
         def chunks() -> Iterator[Rows]:
+            count = 0
             for chunk, rows in labelling:
                 if sample and any(not find_name(name, sampled) for name in _filled_columns(chunk)):
                     raise _SampleFellShort(chunk)
-                yield rows
+                yield replace(rows, index=np.arange(count, count := count + len(rows)))
+                memory.require(count * _ROW_BYTES, f"learning from {count:,} rows or more", "raise --memory")
 
         cache = Stream(chunks).spool()
         if not len(cache):
@@ -130,7 +135,7 @@ class Dataset:
                 f"{source.name} has no rows{narrowed}" + " between since and until" * bool(labelling.period)
             )
         extras = pl.concat(labelling.extras, how="vertical_relaxed")
-        dataset = cls(source.name, schema, sides, replace(cache, index=np.arange(len(cache))), extras, labelling.parts)
+        dataset = cls(source.name, schema, sides, cache, extras, labelling.parts)
         for side in sides:
             report_matches(side, sum(side.matched(rows) for rows in dataset.rows), len(dataset))
         return dataset

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from adcast.core.errors import AdcastError
 from adcast.core.keys import canonical
+from adcast.core.locations import failing_to, is_remote, located
 from adcast.core.rows import CHUNK_ROWS
 from adcast.data.chunk import Chunk, Origin
 from adcast.data.formats import TABLE_EXTENSIONS, Reader, extension, format_named, reader_for
@@ -49,7 +50,7 @@ class Source:
         if isinstance(data, list | tuple) and data and isinstance(data[0], str | os.PathLike):
             files = [file for path in data for file in _files(os.fspath(path))]
             return cls(", ".join(map(os.fspath, data)), files, format)
-        return cls("the data", [_frame(data)], format)
+        return cls("the data", [frame_of(data)], format)
 
     @classmethod
     def headerless(cls, paths: list[Path], names: list[str]) -> "Source":
@@ -58,7 +59,7 @@ class Source:
 
     def within(self, period: Period, zone: str) -> "Source":
         """Without the files in date-partitioned folders that are out of range."""
-        files = [part.absolute() for part in self.parts if isinstance(part, Path)]
+        files = [Path(str(part)).absolute() for part in self.parts if not isinstance(part, pl.DataFrame)]
         if not period or len(files) < 2:
             return self
         # A folder that all files share says when they were exported, unless it is part of a partition's name.
@@ -101,14 +102,15 @@ class Source:
                 frame, numbers = frame.filter(filled), numbers[filled.to_numpy()]
             if len(numbers):
                 skipped, last_kept = skipped + numbers[-1] - last_kept - len(numbers), numbers[-1]
-            if isinstance(part, Path):
+            if not isinstance(part, pl.DataFrame):
                 frame = frame.with_columns(**_partition_columns(part, frame.columns))
             yield Chunk(frame, origin, numbers)
         self.empty_rows_skipped += int(skipped)
 
     def _read(self, path: Path, origin: Origin) -> Iterator[pl.DataFrame]:
         try:
-            yield from (self.reader or reader_for(path, self.format))(path, origin)
+            with failing_to(f"read {path}"):
+                yield from (self.reader or reader_for(path, self.format))(path, origin)
         except UnicodeDecodeError:
             raise AdcastError(f"{path} is not UTF-8 text; save it as UTF-8") from None
         except _READ_ERRORS as error:
@@ -134,25 +136,29 @@ def _partition_columns(path: Path, present: list[str]) -> dict[str, pl.Expr]:
 
 
 def _files(pattern: str) -> list[Path]:
-    if "://" in pattern:
-        raise AdcastError(f"cannot read {pattern}: only local files are read")
-    path = Path(pattern).expanduser()
-    if path.is_file():
-        return [path]
-    if path.is_dir():
-        inside = [file.relative_to(path) for file in path.rglob("*") if file.is_file()]
-        files = sorted(path / file for file in inside if not any(part[0] in "._" for part in file.parts))
-        tables = [file for file in files if extension(file) in TABLE_EXTENSIONS - {".txt"}]
-        found = tables or files
-    else:
-        matches = glob.glob(str(path), recursive=True)  # noqa: PTH207
-        found = [file for match in sorted(matches) if Path(match).exists() for file in _files(match)]
+    with failing_to(f"read {pattern}"):
+        found = _found_at(located(os.path.expanduser(pattern)))  # noqa: PTH111
     if not found:
         raise AdcastError(f"no file found at {pattern}")
     return list(dict.fromkeys(found))
 
 
-def _frame(data: Data) -> pl.DataFrame:
+def _found_at(path: Any) -> list[Path]:
+    if path.is_file():
+        return [path]
+    if path.is_dir():
+        inside = [Path(*file.parts[len(path.parts) :]) for file in path.rglob("*") if file.is_file()]
+        files = sorted(path / file for file in inside if not any(part[0] in "._" for part in file.parts))
+        tables = [file for file in files if extension(file) in TABLE_EXTENSIONS - {".txt"}]
+        return tables or files
+    if is_remote(path):
+        matches = [located(f"s3://{match}") for match in path.fs.glob(path.path)]
+    else:
+        matches = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+    return [file for match in sorted(matches, key=str) if match != path for file in _found_at(match)]
+
+
+def frame_of(data: Data) -> pl.DataFrame:
     try:
         if isinstance(data, pl.LazyFrame):
             return data.collect()

@@ -4,9 +4,13 @@ import numpy as np
 
 from adcast.core.arrays import Array, Doubles
 
+_MOST_TO_STRATIFY = 4_000_000  # past this, chance shares them out as well
+
 
 def random_folds(labels: Array, count: int, seed: int) -> Array:
     """A fold for each row. Folds get equal shares of each label, so that rare positives reach all."""
+    if len(labels) > _MOST_TO_STRATIFY:
+        return np.random.default_rng(seed).integers(count, size=len(labels), dtype=np.int16)
     shuffled = np.random.default_rng(seed).permutation(len(labels))
     folds = np.empty(len(labels), np.int16)
     folds[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(len(labels)) % count

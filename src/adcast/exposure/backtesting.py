@@ -1,9 +1,7 @@
 """`adcast.exposure.backtest`"""
 
-import os
 import warnings
 from datetime import date, timedelta
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ from pydantic import Field
 from adcast.core import threads
 from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError
+from adcast.core.locations import Location, located
 from adcast.core.options import Options
 from adcast.data.source import Data
 from adcast.exposure.calibrating import SIZEABLE
@@ -39,7 +38,7 @@ def backtest(
     days: int = 1,
     cutoffs: int = 4,
     *,
-    report: str | os.PathLike[str] | None = None,
+    report: Location | None = None,
     config: Any = None,
     **options: Any,
 ) -> dict[str, Any]:
@@ -78,7 +77,7 @@ def backtest(
     if report is not None:
         from adcast.report.exposure import write_backtest
 
-        write_backtest(result, rows, parts[-1][1], Path(report))
+        write_backtest(result, rows, parts[-1][1], located(report))
     return result
 
 
@@ -98,7 +97,10 @@ def _forecasts(
     )
     columns = {name: np.nan_to_num(values, nan=typical) for name, values in zip(_NAIVE, naive, strict=True)}
     found = forecaster.answers(plans).with_columns(
-        **columns, actual=history.daily["exposure"][ads, cut + ahead], cut=cut, new=np.isnan(past).all(axis=1)
+        **columns,
+        actual=history.daily["exposure"][ads, cut + ahead],
+        cut=cut,
+        new=np.isfinite(past).sum(axis=1) == 0,
     )
     if not history.has_bids:
         return found, None

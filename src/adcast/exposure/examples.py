@@ -54,9 +54,8 @@ class Examples:
 
         with progress("describing", history.days - 1, "days") as advance:
             parts = list(filter(None, threads.each(at, range(1, history.days))))
-        rows, usual = (
-            Stream(lambda name=name: (getattr(part, name) for part in parts)).spool() for name in ("rows", "usual")
-        )  # type: ignore[misc]
+        rows = Stream(lambda: (part.rows for part in parts)).spool()
+        usual = Stream(lambda: (part.usual for part in parts)).spool()
         return cls(pl.concat(part.plans for part in parts), rows, usual, np.concatenate([part.shift for part in parts]))
 
 

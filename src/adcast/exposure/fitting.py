@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -34,6 +35,7 @@ from adcast.pipeline.settings import merged
 _TREES = LightGBMOptions(
     learning_rate=0.08, leaves=31, min_leaf=40, feature_fraction=0.5, max_bin=63, trees=600, patience=30
 )
+_NETWORK = {"dim": 8, "numbers": "memory", "bins": 21, "pooling": "mean", "epochs": 12, "patience": 1, "l2": 0.01}
 _FEWEST_FOR_A_NETWORK, _MOST_FOR_A_NETWORK, _SNAPSHOTS = 2000, 60_000, 4
 _GAIN_TO_STAY = 0.003
 
@@ -61,50 +63,44 @@ class Fitting:
         response = response if "response" in options.parts else Response(0 * response.weights)
         examples = Examples.of(history, response, replays, options.seed)
         cut = history.days - int(np.clip(history.days // 5, 1, 42))
-        early, late = examples.where(examples.plans["day"] < cut), examples.where(examples.plans["origin"] >= cut)
+        days, origins = (examples.plans[name].to_numpy() for name in ("day", "origin"))
+        early, late = examples.where(days < cut), examples.where(origins >= cut)
         if not (early.actual.any() and late.actual.any()):  # too little to hold any out
             early = late = examples
-        names = [
-            name
-            for name in ("trees", "network", "rule")
-            if name in options.parts and (name != "network" or self._wants_network(early))
-        ]
-        self._fit_all(names or ["rule"], early, late, {})
-        levels = self._levels(late, names or ["rule"])
-        self._weigh(levels, late)
+        names = self._members(early)
+        self._fit_all(names, early, late, {})
+        self._weigh(levels := self._levels(late, names), late)
         record = {
             "ads": len(history.ads.frame),
             "days": history.days,
             "cleaning": history.cleaning,
             "bid_edits": response.edits,
-        }
-        record |= {
             "validation_days": history.days - cut,
             "validation": calibrate(self.learners, levels, late),
             "weights": self.learners.weights[0],
         }
         kept = [name for name in levels if any(name in weights for weights in self.learners.weights)]
-        self._fit_all(
-            kept, examples, None, {name: learner.model.settled() for name, learner in self.learners.fitted.items()}
-        )
+        settled = {name: learner.model.settled() for name, learner in self.learners.fitted.items()}
+        self._fit_all(kept, examples, None, settled)
         self.learners.profiles = self._snapshots[history.days] if "network" in kept else {}
         return Forecaster(history.for_forecasts(LONG_DAYS), response, self.learners, replays, record)
 
-    def _fit_all(self, names: list[str], train: Examples, valid: Examples | None, settled: dict[str, Options]) -> None:
-        numbers, fitted = train.rows.layout, {}
+    def _members(self, train: Examples) -> list[str]:
+        rich = self.history.versions is not None and np.count_nonzero(train.actual) >= _FEWEST_FOR_A_NETWORK
+        possible = ["trees", "network", "rule"] if rich else ["trees", "rule"]
+        return [name for name in possible if name in self.options.parts] or ["rule"]
 
-        def learner(name: str, objective: Objective, rows: Any) -> Learner:
+    def _fit_all(self, names: list[str], train: Examples, valid: Examples | None, settled: dict[str, Options]) -> None:
+        numbers, fitted = train.rows.layout, dict[str, Learner]()
+
+        def learner(name: str, objective: Objective, rows: Callable[[Examples], Rows]) -> Learner:
             candidate = Candidate(name, "lightgbm", settled.get(name, _TREES), numbers, numbers)
-            return Learner.fit(candidate, objective, rows(train), valid and rows(valid), self.options.seed)
+            return Learner.fit(candidate, objective, rows(train), rows(valid) if valid else None, self.options.seed)
 
         def errors(examples: Examples) -> Rows:
             rows = _residuals(examples)
-            return replace(
-                rows,
-                label=np.abs(rows.label - (fitted["trees"](rows) if "trees" in fitted else 0))
-                .clip(0, 2)
-                .astype(np.float32),
-            )
+            missed = rows.label - (fitted["trees"](rows) if "trees" in fitted else 0)
+            return replace(rows, label=np.abs(missed).clip(0, 2).astype(np.float32))
 
         fitted["zero"] = learner("zero", "binary", lambda examples: examples.labelled(examples.actual == 0))
         if "trees" in names:
@@ -114,44 +110,30 @@ class Fitting:
             fitted["network"] = self._network(train, valid, settled.get("network"))
         self.learners.fitted = fitted
 
-    def _wants_network(self, train: Examples) -> bool:
-        return self.history.versions is not None and np.count_nonzero(train.actual) >= _FEWEST_FOR_A_NETWORK
-
     def _network(self, train: Examples, valid: Examples | None, settled: Options | None) -> Learner:
         from adcast.exposure.network import ExposureNetworkOptions
 
         def rows(examples: Examples) -> Rows:
-            shown = examples.where(
-                (examples.actual > 0) & (np.cumsum(examples.actual[::-1] > 0)[::-1] <= _MOST_FOR_A_NETWORK)
-            )
-            return self._enriched(shown, _residuals(shown))
+            seen = examples.actual > 0
+            latest = examples.where(seen & (np.cumsum(seen[::-1])[::-1] <= _MOST_FOR_A_NETWORK))
+            return self._enriched(latest, _residuals(latest))
 
-        sizes = {
-            "maps": self.options.maps,
-            "vector_dim": self.options.vector_dim,
-            "hidden": (self.options.hidden, self.options.hidden // 2),
-        }
-        options = ExposureNetworkOptions(
-            **sizes, dim=8, numbers="memory", bins=21, pooling="mean", epochs=12, patience=1, l2=0.01
-        )
-        learned, numbers = rows(train), train.rows.layout.numbers
-        vectors = Layout(numbers=learned.layout.numbers[len(numbers) :])
-        candidate = Candidate(
-            "network", "exposure.network", settled or options, learned.layout.without(vectors.numbers), vectors
-        )
-        return Learner.fit(candidate, "quantile", learned, valid and rows(valid), self.options.seed)
+        asked, learned = self.options, rows(train)
+        sizes = {"maps": asked.maps, "vector_dim": asked.vector_dim, "hidden": (asked.hidden, asked.hidden // 2)}
+        options = settled or ExposureNetworkOptions(**sizes, **_NETWORK)
+        vectors = Layout(numbers=learned.layout.numbers[len(train.rows.layout.numbers) :])
+        candidate = Candidate("network", "exposure.network", options, learned.layout.without(vectors.numbers), vectors)
+        return Learner.fit(candidate, "quantile", learned, rows(valid) if valid else None, asked.seed)
 
     def _enriched(self, examples: Examples, rows: Rows) -> Rows:
         """Each example gets the latest profiles from before its origin. Examples are in order of origin."""
         from adcast.exposure.network import enriched
 
         starts = np.searchsorted(examples.plans["origin"], [*self._snapshots, np.inf])
-        spans = zip(
-            itertools.starmap(slice, itertools.pairwise(starts.tolist())), self._snapshots.values(), strict=True
-        )
+        spans = itertools.starmap(slice, itertools.pairwise(starts.tolist()))
         parts = [
-            enriched(rows.take(span), examples.plans[span], self.history, own)
-            for span, own in spans
+            enriched(rows.take(span), examples.plans[span], self.history, profiles)
+            for span, profiles in zip(spans, self._snapshots.values(), strict=True)
             if span.start < span.stop
         ]
         return Stream(lambda: parts).spool()
@@ -165,13 +147,11 @@ class Fitting:
         return {day: profiler.until(day) for day in days}
 
     def _levels(self, examples: Examples, names: list[str]) -> dict[str, Doubles]:
-        levels = self.learners.levels(
-            examples.usual, examples.plans, self.history, [name for name in names if name != "network"]
-        )
+        plain = [name for name in names if name != "network"]
+        levels = self.learners.levels(examples.usual, examples.plans, self.history, plain)
         if "network" in names:
-            levels["network"] = rule_level(examples.usual) + self.learners.fitted["network"](
-                self._enriched(examples, examples.usual)
-            )
+            correction = self.learners.fitted["network"](self._enriched(examples, examples.usual))
+            levels["network"] = rule_level(examples.usual) + correction
         return levels
 
     def _weigh(self, levels: dict[str, Doubles], valid: Examples) -> None:
@@ -188,9 +168,8 @@ class Fitting:
             return error * (1 + _GAIN_TO_STAY * np.count_nonzero(tenths))
 
         best = min((np.array(c) for c in itertools.product(range(11), repeat=len(levels)) if sum(c) == 10), key=cost)
-        self.learners.weights = (
-            {name: tenths / 10 for name, tenths in zip(levels, best.tolist(), strict=True) if tenths},
-        ) * 2
+        weights = {name: tenths / 10 for name, tenths in zip(levels, best.tolist(), strict=True) if tenths}
+        self.learners.weights = weights, weights
 
 
 def _residuals(examples: Examples) -> Rows:

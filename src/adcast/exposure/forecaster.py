@@ -1,9 +1,7 @@
 """The saved exposure model."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -13,6 +11,7 @@ from pydantic import BeforeValidator, Field
 from adcast.core.arrays import Array, Doubles
 from adcast.core.errors import AdcastError, note, warn
 from adcast.core.files import replacing
+from adcast.core.locations import Location, located
 from adcast.core.options import Options, several
 from adcast.core.saved import saved
 from adcast.data.source import Data
@@ -76,15 +75,15 @@ class Forecaster:
         keys = read.select("ad_id", date=(pl.col("day") + self.history.first_day).cast(pl.Date))
         return keys.hstack(found if self.history.has_bids else found.drop("bid"))
 
-    def write_submission(self, plans: Data, output: str | os.PathLike[str]) -> None:
-        """The contest's file: `sample_id,exposure`, with no header, from a forecast that rises strictly with the bid."""
+    def write_submission(self, plans: Data, output: Location) -> None:
+        """The contest's file: `sample_id,exposure`, with no header. Its forecast rises strictly with the bid."""
         read = read_plans(plans, self.history).with_columns(day=self.history.days)
         ids = read["sample_id"] if "sample_id" in read.columns else pl.int_range(1, len(read) + 1, eager=True)
-        with replacing(Path(output)) as draft:
+        with replacing(located(output)) as draft:
             pl.DataFrame([ids, self.answers(read)["rising"]]).write_csv(draft, include_header=False, float_precision=4)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        storage.write(self, Path(path))
+    def save(self, path: Location) -> None:
+        storage.write(self, located(path))
 
     def answers(self, plans: pl.DataFrame) -> pl.DataFrame:
         return pl.concat(pl.DataFrame(self._answers(part)) for part in plans.iter_slices(_AT_ONCE))
@@ -123,9 +122,9 @@ class Forecaster:
         return np.where(plans["live"].to_numpy(), cap, 0)
 
 
-def load(path: str | os.PathLike[str]) -> Forecaster:
+def load(path: Location) -> Forecaster:
     """Open a saved exposure model."""
-    forecaster = storage.read(Path(path))[0]
+    forecaster = storage.read(located(path))[0]
     if not isinstance(forecaster, Forecaster):
         raise AdcastError(f"{path} is a click model, not an exposure model")
     return forecaster

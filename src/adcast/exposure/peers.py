@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from adcast.core.arrays import Doubles, Indices
+from adcast.core.arrays import Array, Doubles, Indices
 
 _PRIOR_ADS = 3.0
 
@@ -20,7 +20,7 @@ class Peers:
 
     @classmethod
     def of(cls, ads: pl.DataFrame, plans: pl.DataFrame, attributes: tuple[str, ...]) -> "Peers":
-        known, planned = [], []
+        known, planned = list[Array](), list[Array]()
         for name in sorted(attributes, key=lambda name: ads[name].n_unique()):
             values = pl.Enum(ads[name].drop_nulls().unique().sort())
             for groups, frame in ((known, ads), (planned, plans)):
@@ -43,7 +43,7 @@ class Peers:
 
     def statistics(self, values: Doubles) -> dict[str, Doubles]:
         """The winner's aggregates of `values` over each plan's groups."""
-        found, value = {}, pl.col("value")
+        found, value = dict[str, Array](), pl.col("value")
         kinds = {
             "mean": value.mean(),
             "median": value.median(),

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from adcast.core.arrays import Doubles, Indices
+from adcast.core.disk import computed, scratch
 from adcast.core.kernel import inlined, kernel
 from adcast.core.keys import draws
 from adcast.core.rows import Rows
@@ -38,22 +39,27 @@ class Ledger:
         """By time, with unknown times last."""
         return np.argsort(self.times, kind="stable")
 
+    @cached_property
+    def ones(self) -> Doubles:
+        (ones := scratch((len(self.rows), 1))).fill(1)
+        return ones
+
     def earlier(self, ids: Indices, amounts: Doubles, totals: Doubles, keep_latest: bool = False) -> Doubles:
         delay = self.timing.delay if self.timing else 0.0
-        return _earlier(ids, amounts, totals, self.order, self.times, delay, keep_latest)
+        return _earlier(ids, amounts, totals, scratch(amounts.shape), self.order, self.times, delay, keep_latest)
 
     def other_folds(self, ids: Indices, amounts: Doubles, totals: Doubles) -> Doubles:
         """Leaving out only the row itself would let a tree read its label from what is missing."""
-        return _other_folds(ids, amounts, totals, *self._folds)
+        return _other_folds(ids, amounts, totals, scratch(amounts.shape), *self._folds)
 
     def other_rows(self, ids: Indices, amounts: Doubles, totals: Doubles) -> Doubles:
         for column in range(amounts.shape[1]):
             totals[:, column] += np.bincount(ids, amounts[:, column], len(totals))
-        return totals[ids] - amounts
+        return computed(len(ids), lambda span: totals[ids[span]] - amounts[span])
 
     @cached_property
     def _folds(self) -> tuple[Indices, Indices]:
-        folds = (draws(self.rows.index, -3) * FOLDS).astype(np.int8)
+        folds = computed(len(self.rows), lambda span: (draws(self.rows.index[span], -3) * FOLDS).astype(np.int8))
         order = np.argsort(folds, kind="stable")
         return order, np.searchsorted(folds[order], np.arange(FOLDS + 1))
 
@@ -69,9 +75,16 @@ def _enter(totals: Doubles, id: int, amounts: Doubles, row: int, keep_latest: bo
 
 @kernel
 def _earlier(
-    ids: Indices, amounts: Doubles, totals: Doubles, order: Indices, times: Doubles, delay: float, keep_latest: bool
+    ids: Indices,
+    amounts: Doubles,
+    totals: Doubles,
+    seen: Doubles,
+    order: Indices,
+    times: Doubles,
+    delay: float,
+    keep_latest: bool,
 ) -> Doubles:
-    seen, entered = np.empty(amounts.shape), 0
+    entered = 0
     for row in order:
         while times[order[entered]] < times[row] and times[order[entered]] <= times[row] - delay:
             _enter(totals, ids[order[entered]], amounts, order[entered], keep_latest)
@@ -84,8 +97,10 @@ def _earlier(
 
 
 @kernel
-def _other_folds(ids: Indices, amounts: Doubles, totals: Doubles, order: Indices, starts: Indices) -> Doubles:
-    seen, own = np.empty(amounts.shape), np.zeros(totals.shape)
+def _other_folds(
+    ids: Indices, amounts: Doubles, totals: Doubles, seen: Doubles, order: Indices, starts: Indices
+) -> Doubles:
+    own = np.zeros(totals.shape)
     for row in range(len(ids)):
         _enter(totals, ids[row], amounts, row, False)
     for fold in range(len(starts) - 1):

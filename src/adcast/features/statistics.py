@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from adcast.core import memory
 from adcast.core.arrays import Array, Doubles, Indices
+from adcast.core.disk import scratch
 from adcast.core.key_table import ABSENT, KeyTable
 from adcast.core.keys import composite
 from adcast.core.rows import Layout, Rows, places
@@ -12,6 +14,8 @@ from adcast.core.saved import saved
 from adcast.features.crosses import name_of
 from adcast.features.ledger import Ledger
 from adcast.features.tally import Tally
+
+_DISTINCT_ROW_BYTES = 160
 
 
 def _named(kind: str, tally: Tally) -> tuple[str, ...]:
@@ -30,7 +34,7 @@ class Counts(Tally):
         return Layout(numbers=_named("count", self))
 
     def seen(self, ledger: Ledger, group: int, ids: Indices, totals: Doubles) -> Doubles:
-        return (ledger.earlier if self.timing else ledger.other_rows)(ids, np.ones((len(ids), 1)), totals)
+        return (ledger.earlier if self.timing else ledger.other_rows)(ids, ledger.ones, totals)
 
     def finish(self, seen: Doubles, rows: Rows) -> Array:
         return seen[..., 0]
@@ -58,7 +62,8 @@ class Rates(Tally):
 
     def open(self, ledger: Ledger) -> Ledger:
         rows = ledger.rows
-        amounts = np.column_stack((np.ones(len(rows)), rows.weight, rows.weight * rows.label))
+        amounts = scratch((len(rows), 3))
+        amounts[:, 0], amounts[:, 1], amounts[:, 2] = 1, rows.weight, rows.weight * rows.label
         entered = _Entered(rows, ledger.timing, amounts, np.empty(0))
         entered.overall = self.seen(entered, 0, np.zeros(len(rows), np.int64), self.overall)
         return entered
@@ -70,9 +75,9 @@ class Rates(Tally):
     def finish(self, seen: Doubles, rows: Rows) -> Array:
         return self._smoothed(seen, self.overall)
 
-    def finish_training(self, seen: Doubles, ledger: Ledger) -> Array:
+    def finish_training(self, seen: Doubles, ledger: Ledger, span: slice) -> Array:
         assert isinstance(ledger, _Entered)
-        return self._smoothed(seen, ledger.overall)
+        return self._smoothed(seen, ledger.overall[span])
 
     def _smoothed(self, seen: Doubles, overall: Doubles) -> Array:
         prior = (overall[:, 2:] + self.binary / 2) / (overall[:, 1:2] + 1)
@@ -99,7 +104,8 @@ class Recency(Tally):
         return Layout(numbers=_named("recency", self))
 
     def seen(self, ledger: Ledger, group: int, ids: Indices, totals: Doubles) -> Doubles:
-        amounts = np.column_stack((~np.isnan(ledger.times), np.nan_to_num(ledger.times, nan=-np.inf)))
+        amounts = scratch((len(ids), 2))
+        amounts[:, 0], amounts[:, 1] = ~np.isnan(ledger.times), np.nan_to_num(ledger.times, nan=-np.inf)
         return ledger.earlier(ids, amounts, totals, keep_latest=True)
 
     def finish(self, seen: Doubles, rows: Rows) -> Array:
@@ -131,6 +137,7 @@ class Distinct(Tally):
         return ledger
 
     def seen(self, ledger: Ledger, group: int, ids: Indices, totals: Doubles) -> Doubles:
+        memory.require(_DISTINCT_ROW_BYTES * len(ids), f"a distinct count over {len(ids):,} rows", "raise --memory")
         columns = places((*self.groups[group], self.counted[group]), ledger.rows.layout.categories)
         keys = composite(ledger.rows.keys, columns)[ledger.order]
         new = self.pairs[group].find(keys) == ABSENT

@@ -6,14 +6,18 @@ from typing import ClassVar
 
 import numpy as np
 
-from adcast.core import threads
+from adcast.core import memory, threads
 from adcast.core.arrays import Array, Doubles, Indices, Keys
+from adcast.core.disk import computed, scratch, spans
+from adcast.core.errors import note
 from adcast.core.key_table import KeyTable
 from adcast.core.rows import Layout, Rows
-from adcast.core.stream import Stream, scratch
+from adcast.core.stream import Stream
 from adcast.features.base import Added
 from adcast.features.crosses import Grouped
 from adcast.features.ledger import Ledger, Timing
+
+_KEY_BYTES, _SHARE_OF_BUDGET = 48, 1 / 4
 
 
 @dataclass
@@ -35,8 +39,8 @@ class Tally(Grouped):
     def finish(self, seen: Doubles, rows: Rows) -> Array:
         """(rows, groups, width) totals to (rows, kinds x groups) columns."""
 
-    def finish_training(self, seen: Doubles, ledger: Ledger) -> Array:
-        return self.finish(seen, ledger.rows)
+    def finish_training(self, seen: Doubles, ledger: Ledger, span: slice) -> Array:
+        return self.finish(seen, ledger.rows.take(span))
 
     @property
     def fold_bound(self) -> bool:
@@ -55,22 +59,31 @@ class Tally(Grouped):
         columns = scratch((len(self.adds.numbers), len(ledger.rows)), np.float32)
 
         def tally(group: int) -> tuple[Keys, Doubles]:
-            values = KeyTable()
-            ids = values.add(self.keys(ledger.rows, slice(group, group + 1))[:, 0])
+            values, own = KeyTable(), slice(group, group + 1)
+            ids = computed(len(ledger.rows), lambda span: values.add(self.keys(ledger.rows.take(span), own)[:, 0]))
             totals = self.totals[self.table.find(values.keys())]
             seen = self.seen(ledger, group, ids, totals)
-            if self.min_count > 1:
-                seen *= seen[:, :1] >= self.min_count
-            columns[group :: len(self.groups)] = self.finish_training(seen[:, None], ledger).T
-            kept = totals[:, 0] >= self.min_count
+            fewest = self._fewest_kept(totals[:, 0], group)
+            for span in spans(len(ids)):
+                part = seen[span] * (seen[span, :1] >= fewest) if fewest > 1 else seen[span]
+                columns[group :: len(self.groups), span] = self.finish_training(part[:, None], ledger, span).T
+            kept = totals[:, 0] >= fewest
             return values.keys()[kept], totals[kept]
 
         for keys, totals in threads.each(tally, range(len(self.groups))):
             places = self.table.add(keys)
             self.totals = self.table.padded(self.totals, spare=1)
             self.totals[places] = totals
-        index = np.array(ledger.rows.index)
+        index = ledger.rows.index
         return rows.map(lambda chunk: self.extend(chunk, Added(numbers=_span(columns, index, chunk))))
+
+    def _fewest_kept(self, counts: Doubles, group: int) -> int:
+        most = int(_SHARE_OF_BUDGET * memory.budget() / len(self.groups) / (_KEY_BYTES + 8 * self.width))
+        if np.count_nonzero(counts >= self.min_count) <= most:
+            return self.min_count
+        fewest = int(-np.partition(-counts, most)[most]) + 1
+        note(f"to keep the memory budget, {self.adds.numbers[group]} pools values with fewer than {fewest} rows")
+        return fewest
 
     @property
     def read_columns(self) -> tuple[str, ...]:

@@ -19,6 +19,20 @@ from adcast.metrics.scores import logit, mean, mean_loss
 _RUN_ROWS = 128
 
 
+class Checkpoints:
+    """Where a long fit leaves its state, under the name of a stage. These keep nothing."""
+
+    def within(self, *identity: Any) -> "Checkpoints":
+        """Those of one fit."""
+        return self
+
+    def load(self, stage: str) -> Any:
+        return None
+
+    def offer(self, stage: str, state: Callable[[], Any], final: bool = False) -> None:
+        """`state` is called only if it is time to keep one."""
+
+
 @dataclass
 class Task:
     """Labels are 0 or 1, or standardised. Weights averaged one in the first fit."""
@@ -30,6 +44,14 @@ class Task:
     quantile: float = 0.5
     seed: int = 0
     deadline: float = math.inf  # on the clock of time.monotonic
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another machine has its own clock, and not our disk."""
+        return vars(self) | {"deadline": self.deadline - time.monotonic(), "checkpoints": Checkpoints()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, deadline=state["deadline"] + time.monotonic())
 
     def shuffled(self, epoch: int) -> list[Callable[[], Indices]]:
         """An epoch's training rows, as a function for each chunk that gives its row numbers.
@@ -85,6 +107,10 @@ class Model(ABC):
     def update(self, task: Task, origins: Ids) -> None:
         """One pass over new rows. Each id that is new starts as a copy of its entry in `origins`."""
         raise NotImplementedError
+
+    def bytes_per_id(self, fields: int) -> int:
+        """About what training needs, with the best epoch kept beside the current one."""
+        return 0
 
     @abstractmethod
     def settled(self) -> Options:

@@ -13,8 +13,10 @@ from adcast.models.base import Task
 class Stopping:
     task: Task
     history: list[dict[str, float]]
-    best_loss: float = math.inf
-    since_best: int = 0
+
+    @property
+    def since_best(self) -> int:
+        return self.history[::-1].index(best_entry(self.history)) if self.history else 0
 
     def record(self, epoch: float, train_loss: float | None, valid_scores: Floats | None) -> bool:
         """Add an entry to the history, and say whether it is the best so far."""
@@ -29,9 +31,7 @@ class Stopping:
         if not math.isfinite(loss) and (valid is None or not self.history):
             raise AdcastError("training diverged; lower learning_rate")
         self.history.append(entry)
-        improved = valid is None or loss < self.best_loss
-        self.best_loss, self.since_best = (loss, 0) if improved else (self.best_loss, self.since_best + 1)
-        return improved
+        return not self.since_best
 
 
 def best_entry(history: list[dict[str, float]]) -> dict[str, float]:

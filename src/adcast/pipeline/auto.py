@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from adcast.core import memory
 from adcast.core.rows import Layout
 from adcast.core.schema import Objective
 from adcast.data.dataset import Dataset
@@ -18,6 +19,7 @@ from adcast.pipeline.recipe import Recipe
 _MOST_ROWS_FOR_FOLDS = 200_000
 _MOST_VALUES_FOR_CODES = 32  # trees can tell this many values apart by themselves
 _MOST_TALLIED_COLUMNS = 40
+_TALLY_CELL_BYTES = 48  # for each cell of a category: its count and rate, and those of crosses, in each view
 _ROWS_FOR_LARGER_TREES = 300_000
 _FEWEST_ROWS_FOR_A_NETWORK = 2000
 _NEGATIVES_PER_POSITIVE, _FEWEST_ROWS_KEPT = 20, 150_000
@@ -33,10 +35,13 @@ def folds_for(data: Dataset) -> int:
 
 def plan(recipe: Recipe, given: Mapping[str, Any]) -> Plan:
     asked, data = recipe.settings, recipe.data
-    tallied = _tallied(recipe)
+    large = len(data) * len(data.schema.inputs.categories) * _TALLY_CELL_BYTES > memory.budget()
+    tallied = () if large else _tallied(recipe)
     recipe.settings = asked.but(counts=tallied + asked.counts, rates=tallied + asked.rates)
     chosen, id_columns, dense = with_features(recipe)
     chosen.negatives = asked.negatives or _negatives(data)
+    if large:
+        chosen.choices.append("counts and rates were left out, to keep the memory budget")
     if chosen.negatives:
         chosen.choices.append(f"trained on {chosen.negatives:.1%} of the negative rows; scores are corrected for it")
     rows = len(data) * (chosen.negatives or 1)
@@ -55,9 +60,11 @@ def plan(recipe: Recipe, given: Mapping[str, Any]) -> Plan:
     if "ffm" in models_for(asked.objective):
         chosen.candidates.append(candidate("ffm", "ffm", ids, 2))
     chosen.candidates.append(candidate("lightgbm", "lightgbm", dense, 3, **{"leaves": 16} | trees))
-    chosen.candidates.append(candidate("extra-trees", "lightgbm", dense, 3, extra_trees=True, **trees))
+    if not large:
+        chosen.candidates.append(candidate("extra-trees", "lightgbm", dense, 3, extra_trees=True, **trees))
     if rows >= _FEWEST_ROWS_FOR_A_NETWORK:
-        network = candidate("finalmlp", "finalmlp", ids, 4, numbers="memory", patience=1)
+        # With bins it shares ffm's encoded rows.
+        network = candidate("finalmlp", "finalmlp", ids, 4, numbers="quantile" if large else "memory", patience=1)
         chosen.candidates.append(replace(network, on_trial=True))
     return trimmed(chosen)
 

@@ -14,7 +14,9 @@ from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
 from adcast.metrics.scores import mean_loss
 from adcast.metrics.summary import summarise
+from adcast.models.base import Checkpoints
 from adcast.pipeline.blending import blend_weights
+from adcast.pipeline.checkpoints import CheckpointFolder
 from adcast.pipeline.holdout import Holdout
 from adcast.pipeline.latency import affordable
 from adcast.pipeline.pipeline import Pipeline
@@ -53,7 +55,7 @@ class Fitting:
             )
         )
         self._add_members(chosen, scorer)
-        record.fingerprints = list(data.fingerprints())
+        record.fingerprints = list(data.fingerprints)
         scores = self.held_out.scores if self.held_out else scorer(sample_of(data.rows, len(data), 3000))
         reference = Reference.of(data, scores, settings.seed)
         plan = replace(self.plan, candidates=[replace(own[0].candidate, on_trial=False) for own, _ in chosen])
@@ -61,7 +63,17 @@ class Fitting:
 
     @cached_property
     def validation(self) -> Validation:
-        return Validation(self.data, self.holdout, self.plan, self.settings.early_stopping)
+        return Validation(self.data, self.holdout, self.plan, self.settings.early_stopping, self._checkpoints())
+
+    def _checkpoints(self) -> Checkpoints:
+        if not self.settings.checkpoints:
+            return Checkpoints()
+        sides = [
+            part for side in self.data.sides for part in (side.rows.keys, side.rows.numbers, side.rows.lists.values)
+        ]
+        outside = list(self.holdout.outside.fingerprints) if self.holdout.outside else []
+        asked = self.settings.but(time_limit=None).lasting()
+        return CheckpointFolder.of(self.settings, list(self.data.fingerprints), outside, sides, repr(asked))
 
     @property
     def _refits(self) -> bool:
@@ -80,7 +92,7 @@ class Fitting:
         position = self.data.schema.position
         if position not in self.data.schema.inputs.categories or position is None:
             return {}
-        keys, counts = np.unique(self.data.keys(position), return_counts=True)
+        keys, counts = np.unique(sample_of(self.data.rows, len(self.data)).key_column(position), return_counts=True)
         return {position: int(keys[counts.argmax()])}
 
     def _weigh(self, fits: list[list[Fitted]], scorer: Scorer, record: Record) -> Doubles:

@@ -1,22 +1,21 @@
 """The one object that is trained, saved and served."""
 
-import itertools
-import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
 import polars as pl
 
+from adcast.core import workers
 from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError, listing, note, quoted, warn
+from adcast.core.locations import Location, located
 from adcast.core.progress import progress
 from adcast.core.rows import Rows, Scored
-from adcast.core.saved import saved
+from adcast.core.saved import reduced, saved
 from adcast.core.schema import Schema
 from adcast.core.stream import sample_of
 from adcast.data.chunk import Chunk
@@ -55,6 +54,8 @@ class Pipeline:
     plan: Plan
     reference: Reference
 
+    __reduce__ = reduced
+
     def __repr__(self) -> str:
         return f"<adcast {self.record.model} model, trained on {self.record.rows:,} rows>"
 
@@ -68,7 +69,7 @@ class Pipeline:
             return self.scorer(self.parse((data,))).item()
         if isinstance(data, list | tuple) and all(isinstance(item, dict | Mapping) for item in data):
             return self.scorer(self.parse(data)) if data else np.empty(0)
-        return np.concatenate([self.scorer(rows) for _, rows in self.rows_of(data)])
+        return np.concatenate([*workers.current().stream(self.scorer, (rows for _, rows in self.rows_of(data)))])
 
     def rank(self, context: Mapping[str, Any], candidates: Sequence[Mapping[str, Any]]) -> Doubles:
         """A score for each candidate, in order, as if each were merged with `context`, which is read once."""
@@ -79,30 +80,30 @@ class Pipeline:
         parts = [self.explainer.effects(rows) for _, rows in self.rows_of([data] if isinstance(data, dict) else data)]
         return pl.DataFrame(np.concatenate(parts), self.explainer.names, orient="row")
 
-    def write_scores(
-        self, data: Data, output: str | os.PathLike[str], keep: Sequence[str] = (), explain: bool = False
-    ) -> None:
+    def write_scores(self, data: Data, output: Location, keep: Sequence[str] = (), explain: bool = False) -> None:
         """Write the columns in `keep`, `score`, and perhaps the three strongest reasons, for data of any size."""
         names = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
 
-        def frame(chunk: Chunk, rows: Rows) -> pl.DataFrame:
+        def frame(part: tuple[dict[str, pl.Series], Rows]) -> pl.DataFrame:
+            kept, rows = part
             own = {"score": self.scorer(rows)} | (self.explainer.reasons(rows, 3) if explain else {})
             if clash := own.keys() & names:
                 raise AdcastError(f"cannot keep a column named {quoted(clash.pop())}, since the output has its own")
-            return pl.DataFrame({name: kept_column(chunk, name) for name in names} | own)
+            return pl.DataFrame(kept | own)
 
-        write_table(itertools.starmap(frame, self.rows_of(data)), Path(output))
+        parts = (({name: kept_column(chunk, name) for name in names}, rows) for chunk, rows in self.rows_of(data))
+        write_table(workers.current().stream(frame, parts), located(output))
 
-    def encode(self, data: Data, output: str | os.PathLike[str], keep: Sequence[str] = ()) -> None:
+    def encode(self, data: Data, output: Location, keep: Sequence[str] = ()) -> None:
         """Write the features that the members read: a table, or libffm text if `output` ends in .ffm or .libffm."""
-        write_encoded(self.scorer, self.schema, self.rows_of(data), Path(output), keep)
+        write_encoded(self.scorer, self.schema, self.rows_of(data), located(output), keep)
 
     def evaluate(
         self,
         data: Data,
         *,
         by: str | None = None,
-        report: str | os.PathLike[str] | None = None,
+        report: Location | None = None,
         clicks: Any = None,
         since: Any = None,
         until: Any = None,
@@ -117,7 +118,7 @@ class Pipeline:
             from adcast.report.evaluation import write_evaluation
 
             importance = self.explainer.importance(sample_of(dataset.rows, len(dataset), _IMPORTANCE_ROWS))
-            write_evaluation(vars(self.record), importance, dataset, scored, metrics, Path(report))
+            write_evaluation(vars(self.record), importance, dataset, scored, metrics, located(report))
         return metrics
 
     def update(
@@ -125,7 +126,7 @@ class Pipeline:
     ) -> "Pipeline":
         """Learn from new rows, in place, and return this model. `record.updates[-1]` has their scores beforehand."""
         dataset = self.read(data, Reading(clicks, since, until))
-        fingerprints = dataset.fingerprints()
+        fingerprints = dataset.fingerprints
         if not force and (known := fingerprints.keys() & self.record.fingerprints):
             names = listing(sorted(fingerprints[digest] for digest in known))
             raise AdcastError(f"the model has already learned from the rows of {names}; --force learns them again")
@@ -157,8 +158,8 @@ class Pipeline:
         """This model with side tables read anew. `tables` is as `join` is in training."""
         return replace(self, sides=refreshed(self.sides, joins_of(tables), self.schema)) if tables else self
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        storage.write(self, Path(path))
+    def save(self, path: Location) -> None:
+        storage.write(self, located(path))
 
     def source(self, data: Data) -> Source:
         return Source.of(data, self.format)
@@ -167,7 +168,7 @@ class Pipeline:
         return Dataset.read(self.source(data), self.schema, self.sides, reading or Reading())
 
     def scored(self, dataset: Dataset) -> Scored:
-        return dataset.beside(dataset.rows.column(self.scorer))
+        return dataset.beside(np.concatenate([*workers.current().stream(self.scorer, dataset.rows)]))
 
     def summarise(self, scored: Scored) -> dict[str, Any]:
         return summarise(scored, self.schema.target)
@@ -208,13 +209,13 @@ class Pipeline:
             note("rare or unseen values: " + ", ".join(f"{name} {count / len(rows):.1%}" for name, count in worst))
 
 
-def load(path: str | os.PathLike[str]) -> Pipeline:
+def load(path: Location) -> Pipeline:
     """Open a saved model."""
-    pipeline = storage.read(Path(path))[0]
+    pipeline = storage.read(located(path))[0]
     if not isinstance(pipeline, Pipeline):
         raise AdcastError(f"{path} is an exposure model; use `adcast exposure forecast` or adcast.exposure.load")
     return pipeline
 
 
-def opened(model: "Pipeline | str | os.PathLike[str]") -> Pipeline:
+def opened(model: "Pipeline | Location") -> Pipeline:
     return model if isinstance(model, Pipeline) else load(model)

@@ -1,9 +1,10 @@
 """What to fit: features, and the models that may become members."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from adcast.core import memory
 from adcast.core.errors import AdcastError, quoted, suggestion
 from adcast.core.options import DenseEncoding, IdEncoding, Options
 from adcast.core.rows import Layout
@@ -13,6 +14,9 @@ from adcast.features.base import Feature
 from adcast.models.base import Model
 from adcast.models.registry import MODEL_NAMES, model_class
 from adcast.pipeline.settings import Settings
+
+_UNASKED = IdEncoding().model_dump(include={"min_count", "max_ids", "hash_bits"}).items()
+_FEWEST_IDS = 1000
 
 
 @saved("candidate")
@@ -63,3 +67,16 @@ def options_for(names: Sequence[str], given: Mapping[str, Any], objective: Objec
         name: kind.parse({key: given[key] for key in given if key in kind.model_fields} | given.get(name, {}), name)
         for name, kind in kinds.items()
     }
+
+
+def within_memory(plan: Plan, copies: int) -> Plan:
+    """With no more ids than fit in half the budget, unless the user has said how many to keep."""
+
+    def is_free(options: Options) -> bool:
+        return isinstance(options, IdEncoding) and all(getattr(options, name) == value for name, value in _UNASKED)
+
+    free = [one for one in plan.candidates if is_free(one.options)]
+    size = sum(model_class(one.model)(one.options).bytes_per_id(len(one.id_columns.names)) for one in free)
+    most = min(max(memory.budget() // max(2 * copies * size, 1), _FEWEST_IDS), IdEncoding().max_ids)
+    capped = [replace(one, options=one.options.but(max_ids=most)) if one in free else one for one in plan.candidates]
+    return replace(plan, candidates=capped)

@@ -12,9 +12,10 @@ from adcast.core.errors import AdcastError
 from adcast.core.options import Duration, Names
 from adcast.data.declare import Declarations
 from adcast.pipeline.feature_options import FeatureOptions
+from adcast.pipeline.resources import Resources
 
 
-class Settings(FeatureOptions, Declarations):
+class Settings(Resources, FeatureOptions, Declarations):
     model: str = "auto"
     """Which model to train."""
     members: Names = ()
@@ -39,12 +40,17 @@ class Settings(FeatureOptions, Declarations):
     """For auto: the longest that scoring one row may take, such as `1ms`. Members are left out to keep it."""
     seed: int = Field(0, ge=0, lt=2**31 - 1000)
     """Seeds every random choice."""
-    threads: int | None = Field(None, ge=1, le=1024)
-    """By default, one for each core."""
+    checkpoints: Path | None = None
+    """A folder for checkpoints. The command uses MODEL.checkpoints, and empties it once the model is saved."""
+    checkpoint_every: Duration = 120.0
+    """The least time between checkpoints."""
+    resume: bool = False
+    """Go on from the checkpoints of an earlier run on the same rows."""
 
     def lasting(self) -> dict[str, Any]:
         """The settings that were given and that say how to train, rather than on what or how fast."""
-        passing = {"join", "valid", "clicks", "since", "until", "window", "threads", "features"}
+        passing = {"join", "valid", "clicks", "since", "until", "window", "features"}
+        passing |= {"checkpoints", "checkpoint_every", "resume", *Resources.model_fields}
         return self.model_dump(include=set(Settings.model_fields) - passing, exclude_defaults=True)
 
 

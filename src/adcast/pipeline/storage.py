@@ -13,6 +13,7 @@ import xxhash
 from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError
 from adcast.core.files import replacing
+from adcast.core.locations import failing_to, local_copy
 from adcast.core.saved import flatten, rebuild, saved_in
 
 FORMAT_VERSION = 1
@@ -27,7 +28,7 @@ saved_in("adcast.exposure", "exposure.forecaster")
 def write(value: Any, path: Path) -> None:
     arrays: list[Array] = []
     manifest = json.dumps(flatten(value, arrays), separators=(",", ":"))
-    metadata = {"adcast_format": str(FORMAT_VERSION), "manifest": manifest, "checksum": _checksum(manifest, arrays)}
+    metadata = {"adcast_format": str(FORMAT_VERSION), "manifest": manifest, "checksum": checksum(manifest, arrays)}
     with replacing(path) as draft:
         draft.touch()
         mode = draft.stat().st_mode
@@ -40,20 +41,17 @@ def write(value: Any, path: Path) -> None:
 
 def read(path: Path) -> tuple[Any, str]:
     """The saved object, and its checksum. Arrays are mapped from the file, and copied only if written to."""
-    try:
-        with path.open("rb") as file:
-            header = _header(file)
-            if _MARK not in header:
-                raise AdcastError(f"{path} is not an adcast model")
-            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-    except OSError as error:
-        raise AdcastError(f"cannot read the model {path}: {error.strerror}") from error
+    with failing_to(f"read the model {path}"), local_copy(path) as local, local.open("rb") as file:
+        header = _header(file)
+        if _MARK not in header:
+            raise AdcastError(f"{path} is not an adcast model")
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
     try:
         entries = json.loads(header)
         metadata = entries.pop("__metadata__")
         newer = int(metadata["adcast_format"]) > FORMAT_VERSION
         arrays = [] if newer else [_array(mapped, 8 + len(header), entries[str(i)]) for i in range(len(entries))]
-        whole = _checksum(metadata["manifest"], arrays) == metadata["checksum"]
+        whole = checksum(metadata["manifest"], arrays) == metadata["checksum"]
     except (ValueError, KeyError, TypeError, IndexError, OverflowError):
         newer = whole = False
     if newer:
@@ -64,10 +62,11 @@ def read(path: Path) -> tuple[Any, str]:
 
 
 def is_model(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return _MARK in _header(file)
+    with failing_to(f"read {path}"):
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return _MARK in _header(file)
 
 
 def _header(file: Any) -> bytes:
@@ -82,7 +81,7 @@ def _array(mapped: mmap.mmap, start: int, entry: dict[str, Any]) -> Array:
     return np.frombuffer(mapped, dtype, (last - first) // dtype.itemsize, start + first).reshape(entry["shape"])
 
 
-def _checksum(manifest: str, arrays: list[Array]) -> str:
+def checksum(manifest: str, arrays: list[Array]) -> str:
     digest = xxhash.xxh3_64(manifest.encode())
     for array in arrays:
         digest.update(f"{array.dtype.name}{array.shape}".encode())

@@ -15,6 +15,7 @@ from adcast.core.rows import Rows, Scored
 from adcast.core.stream import Stream
 from adcast.data.dataset import Dataset
 from adcast.features.base import Features
+from adcast.models.base import Checkpoints
 from adcast.models.registry import is_network
 from adcast.pipeline.blending import blend_weights
 from adcast.pipeline.holdout import Holdout
@@ -32,6 +33,7 @@ class Validation:
     holdout: Holdout
     plan: Plan
     early_stopping: bool
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
     remarks: list[str] = field(default_factory=list)
 
     @cached_property
@@ -46,7 +48,7 @@ class Validation:
 
     @cached_property
     def whole(self) -> Workbench:
-        return Workbench(self.data.schema, self.final_features[1], None, self.scaling)
+        return Workbench(self.data.schema, self.final_features[1], None, self.scaling, checkpoints=self.checkpoints)
 
     @cached_property
     def folds(self) -> list[Workbench]:
@@ -120,4 +122,4 @@ class Validation:
             rows, features, folds = self._shared_features[1], self._fold_features(), self.holdout.folds
             train = features.fit(rows.where(lambda chunk: folds[chunk.index] != fold))
             valid = rows.where(lambda chunk: folds[chunk.index] == fold).map(features.extend)
-        return Workbench(self.data.schema, train, valid, self.scaling, self.early_stopping)
+        return Workbench(self.data.schema, train, valid, self.scaling, self.early_stopping, self.checkpoints)

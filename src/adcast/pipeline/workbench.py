@@ -14,7 +14,7 @@ from adcast.core.schema import Schema
 from adcast.core.stream import Stream
 from adcast.data.sides import user_and_ad_columns
 from adcast.features.views.view import View
-from adcast.models.base import Model, Task
+from adcast.models.base import Checkpoints, Model, Task
 from adcast.models.registry import model_class
 from adcast.pipeline.plan import Candidate
 from adcast.pipeline.scaling import Scaling
@@ -38,14 +38,22 @@ class Workbench:
     valid: Stream[Rows] | None
     scaling: Scaling
     early_stopping: bool = True
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
     _views: dict[object, tuple[View, Batch, Batch | None]] = field(default_factory=dict)
 
     def fit(self, candidate: Candidate, seed: int, deadline: float = math.inf) -> Fitted:
         started, target = time.monotonic(), self.schema.target
         view, train, valid = self._encoded(candidate)
         watched = self._watched(valid) if valid is not None and self.early_stopping else None
-        model = model_class(candidate.model)(candidate.options)
-        model.fit(Task(train, watched, self._space(view), target.objective, target.quantile, seed, deadline))
+        checkpoints = self.checkpoints.within(candidate, view.space, len(train), seed)
+        if (model := checkpoints.load("finished")) is None:
+            model, space = model_class(candidate.model)(candidate.options), self._space(view)
+            model.fit(Task(train, watched, space, target.objective, target.quantile, seed, deadline, checkpoints))
+            if view.ids and view.vocabulary.table.size == view.ids.options.max_ids:
+                model.choices.append(
+                    f"the {view.ids.options.max_ids:,} most frequent values got ids; the rest are pooled"
+                )
+            checkpoints.offer("finished", lambda: model, final=True)
         scores = np.empty(0, np.float32) if valid is None else np.concatenate([*map(model.predict, valid.chunks())])
         return Fitted(candidate, model, view, scores, time.monotonic() - started)
 
@@ -71,5 +79,5 @@ class Workbench:
         key = ids and (candidate.id_columns, ids), dense and (candidate.dense_columns, dense)
         if key not in self._views:
             view, train = View.fit(*self._kept, self.schema.inputs, *key)
-            self._views[key] = view, train, self.valid.map(view.encode).spool() if self.valid else None
+            self._views[key] = view, train, self.valid.spread(view.encode).spool() if self.valid else None
         return self._views[key]

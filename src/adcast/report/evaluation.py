@@ -94,7 +94,8 @@ def write_replay(results: list[dict[str, Any]], path: Path) -> None:
 
 
 def replay_table(results: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    measure, rows = next(iter(headlines(results[0]["frozen"]))), {}
+    measure = next(iter(headlines(results[0]["frozen"])))
+    rows: dict[float, dict[str, Any]] = {}
     for entry in results:
         row = rows.setdefault(entry["start"], {f"{measure} from": moment(entry["start"]), "rows": entry["rows"]})
         row |= {f"{entry['model']} {kind}": entry[kind][measure] for kind in ("frozen", "updated")}

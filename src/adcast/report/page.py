@@ -9,6 +9,7 @@ from typing import Any
 
 import jinja2
 import matplotlib
+import matplotlib.rcsetup
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure

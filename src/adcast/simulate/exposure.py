@@ -186,7 +186,7 @@ class _Writer:
             self._write(f"Btest_select_request_{date:%Y%m%d}.out", requests)
             return
         settings = {
-            "periods": [self._periods(ad) for ad in ads],
+            "periods": [self._periods(ad) for ad in ads.tolist()],
             "targeting": [targeting_text(market.wanted[ad]) for ad in ads],
         }
         static = self._static()[ads].select("ad", "created", "size", "industry", "type", "product", "account")

@@ -1,9 +1,9 @@
 """CSV and TSV files, with every cell as text."""
 
 import csv
-import glob
 import io
 import itertools
+import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from adcast.core.errors import AdcastError, quoted
+from adcast.core.locations import is_remote
 from adcast.core.rows import CHUNK_ROWS
 from adcast.data.chunk import Origin
 
@@ -22,7 +23,9 @@ _HEAD_ROWS = 200
 
 
 def open_bytes(path: Path) -> pa.NativeFile:
-    return pa.input_stream(path, compression="gzip" if path.suffix.lower() == ".gz" else None)
+    return pa.input_stream(
+        path.open("rb") if is_remote(path) else path, compression="gzip" if path.suffix.lower() == ".gz" else None
+    )
 
 
 def head_lines(path: Path) -> list[str]:
@@ -43,7 +46,7 @@ def read_delimited(path: Path, origin: Origin) -> Iterator[pl.DataFrame]:
     lines = head_lines(path)
     if not "".join(lines).strip():
         raise AdcastError(f"{path} is empty")
-    origin.separator = _sniff_separator(path)
+    origin.separator = _sniff_separator(lines)
     names, skipped = _find_header(lines, origin.separator)
     if repeated := [name for name, count in Counter(names).items() if count > 1 and name]:
         raise AdcastError(f"{path} has two columns named {quoted(repeated[0])}; is its header row missing?")
@@ -82,14 +85,18 @@ def read_rows(path: Path, separator: str, names: list[str], skipped: int) -> Ite
             raise
 
 
-def _sniff_separator(path: Path) -> str:
+def _sniff_separator(lines: list[str]) -> str:
     import duckdb
 
-    query = "SELECT Delimiter FROM sniff_csv(?, compression = ?, ignore_errors = true, strict_mode = false)"
-    compression = "gzip" if path.suffix.lower() == ".gz" else "none"
+    filled = list(filter(str.strip, lines))
+    table = list(itertools.dropwhile(lambda line: not set(line) & set(",;\t"), filled))
+    if len(table) > 1 and all(set(line) & set(",;\t") for line in table):
+        lines = table  # a bare title above it would pass for a table of one column
+    query = "SELECT Delimiter FROM sniff_csv(?, ignore_errors = true, strict_mode = false)"
     try:
-        with duckdb.connect() as connection:
-            return str(connection.execute(query, [glob.escape(str(path.absolute())), compression]).fetchall()[0][0])
+        with duckdb.connect() as connection, tempfile.TemporaryDirectory() as folder:
+            (head := Path(folder, "head")).write_bytes("".join(lines).encode())
+            return str(connection.execute(query, [str(head)]).fetchall()[0][0])
     except duckdb.Error as error:
         raise csv.Error(error) from error
 

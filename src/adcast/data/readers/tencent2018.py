@@ -11,7 +11,7 @@ from adcast.data.readers.delimited import read_lines
 
 SINGLES = ("uid", "age", "gender", "education", "consumptionAbility", "LBS", "carrier", "house")
 LISTS = ("marriageStatus", "ct", "os", "appIdInstall", "appIdAction", *(f"interest{n}" for n in range(1, 6)))
-LISTS += tuple(f"{name}{n}" for name in ("kw", "topic") for n in (1, 2, 3))  # type: ignore[assignment]
+LISTS += tuple(f"{name}{n}" for name in ("kw", "topic") for n in (1, 2, 3))
 AD_COLUMNS = (
     "aid",
     "advertiserId",

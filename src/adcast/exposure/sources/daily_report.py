@@ -76,7 +76,7 @@ def _history(rows: pl.DataFrame, others: list[str], cleaning: Counter[str]) -> H
     steadiness = rows.group_by("ad_id").agg(
         pl.len(), *(pl.col(str(p)).drop_nulls().n_unique() <= 1 for p in range(len(others)))
     )
-    steadiness = steadiness.filter(pl.col("len") >= min(3, steadiness["len"].max() or 0))  # type: ignore[type-var]
+    steadiness = steadiness.filter(pl.col("len") >= min(3, steadiness["len"].max() or 0))
     attributes = {
         name: str(place)
         for place, name in enumerate(others)

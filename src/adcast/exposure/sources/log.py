@@ -52,7 +52,7 @@ class Impressions:
                     for role in ("ad_id", "user_id", "position", "request_id")
                     if role in columns
                 }
-                piece = {"time": columns.times(chunk, "time"), "ad": _numbered(ads, keys["ad_id"])}
+                piece: dict[str, Array] = {"time": columns.times(chunk, "time"), "ad": _numbered(ads, keys["ad_id"])}
                 new, firsts = np.unique(piece["ad"], return_index=True)
                 ad_ids += as_texts(columns.cells(chunk, "ad_id")[firsts[new >= len(ad_ids)]]).to_list()
                 piece |= {

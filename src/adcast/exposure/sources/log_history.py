@@ -30,7 +30,7 @@ def history_of(log: Log, seed: int) -> History:
     _add_measures(daily, rows, cleaning)
     standing = versions.unique("ad", keep="last", maintain_order=True).select(SETTINGS)
     if "bid" in daily:
-        standing = standing.with_columns(pl.col("bid").fill_nan(pl.Series(carried_forward(daily["bid"])[:, -1])))
+        standing = standing.with_columns(pl.col("bid").fill_nan(pl.lit(carried_forward(daily["bid"])[:, -1])))
     table = Table.of(ads.select("ad_id", *attributes).hstack(standing))
     history = History(
         first_day, table, attributes, daily, dict(+cleaning), Table.of(versions.select("targeting", "periods"))

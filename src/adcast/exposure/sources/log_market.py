@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from adcast.core.arrays import Array, Ids, Indices, Keys
+from adcast.core.arrays import Array, Ids, Keys
 from adcast.core.keys import draws
 from adcast.data.cells.categories import canonical_texts, keys_of
 from adcast.exposure.history import History
@@ -82,7 +82,7 @@ def _add_pools(market: Market, log: Log, history: History, prices: Array, seed: 
         market.placements = dict(fits.sort("size").iter_rows())
 
 
-def _traits(log: Log, present: Indices) -> dict[str, tuple[Keys, Ids]]:
+def _traits(log: Log, present: Array) -> dict[str, tuple[Keys, Ids]]:
     parts: dict[str, list[tuple[Keys, Ids]]] = {}
     for frame in log.users:
         numbers = log.impressions.users.find(keys_of(frame["user_id"]))

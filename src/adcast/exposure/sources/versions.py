@@ -45,14 +45,10 @@ def versions_of(ads: pl.DataFrame, edits: pl.DataFrame, cleaning: Counter[str]) 
 
 def days_of(versions: pl.DataFrame, ads: int, midnights: Doubles) -> dict[str, Array]:
     """A day takes the version that was live for longest in it. It is clean if that was nearly all day."""
-    version, cover, longest = (
-        matrix(ads, len(midnights) - 1, 0, np.int32),
-        matrix(ads, len(midnights) - 1, 0),
-        matrix(ads, len(midnights) - 1, 0),
-    )
-    _spread(
-        *(versions[name].to_numpy(writable=True) for name in ("ad", "time", "live")), midnights, version, cover, longest
-    )
+    days = len(midnights) - 1
+    version, cover, longest = matrix(ads, days, 0, np.int32), matrix(ads, days, 0), matrix(ads, days, 0)
+    owners, times, live = (versions[name].to_numpy(writable=True) for name in ("ad", "time", "live"))
+    _spread(owners, times, live, midnights, version, cover, longest)
     settings = {
         name: np.where(cover > 0, versions[name].to_numpy().astype(np.float32)[version], np.float32(np.nan))
         for name in ("bid", "budget")
@@ -78,9 +74,8 @@ def _spread(
     for row, ad in enumerate(ads):
         end = times[row + 1] if row + 1 < len(ads) and ads[row + 1] == ad else np.inf
         for day in range(max(np.searchsorted(midnights, times[row], side="right") - 1, 0), len(midnights) - 1):
-            share = (min(end, midnights[day + 1]) - max(times[row], midnights[day])) / (
-                midnights[day + 1] - midnights[day]
-            )
+            dawn, dusk = midnights[day], midnights[day + 1]
+            share = (min(end, dusk) - max(times[row], dawn)) / (dusk - dawn)
             if share <= 0 or not live[row]:
                 break
             cover[ad, day] += share

@@ -41,7 +41,7 @@ class View:
         )
         read = sum((part[0] for part in (ids, dense) if part), Layout())
         blanking = Blanking.fit(sample, count, raw & read, view.vocabulary)
-        return view, rows.map(blanking).map(view.encode).spool()
+        return view, rows.spread(lambda chunk: view.encode(blanking(chunk))).spool()
 
     def grow(self, rows: Stream[Rows]) -> Ids:
         """Give ids to new values. Return, for each, the slot that stood for it until now. Trees' codes stay fixed."""

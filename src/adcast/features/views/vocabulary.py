@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from adcast.core.arrays import Array, Ids, Indices, Keys
+from adcast.core import workers
+from adcast.core.arrays import Ids, Indices, Keys
 from adcast.core.kernel import kernel
 from adcast.core.key_table import KeyTable
 from adcast.core.keys import MISSING, combine, mix, salts_for
@@ -13,6 +14,7 @@ from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows, places
 from adcast.core.saved import saved
 from adcast.core.stream import Stream
+from adcast.features.views.census import Census, Counted, merged
 
 
 @saved("vocabulary")
@@ -47,18 +49,14 @@ class Vocabulary:
 
     def learn(self, rows: Stream[Rows], min_count: int, max_ids: int) -> Ids:
         """Add the new values that these rows hold often enough, as far as there is room. Return their fields."""
-        seen, fields, counts = KeyTable(), np.zeros(0, np.int32), np.zeros(0, np.int64)
-        for chunk in () if self.hash_bits else rows:
-            for raw, salted, field in self._cells(chunk):
-                found = seen.add(salted)
-                fields, counts = seen.padded(fields), seen.padded(counts)
-                _tally(raw.ravel(), found.ravel(), field, fields, counts)
-        counts[np.flatnonzero(self.table.find(seen.keys()) >= 0)] = 0
+        parts = () if self.hash_bits else workers.current().stream(self._counted, rows)
+        (keys, fields, counts), forgotten = merged(parts, len(self.rare_counts))
+        counts[self.table.find(keys) >= 0] = 0
         frequent = np.flatnonzero(counts >= min_count)
         kept = frequent[np.argsort(-counts[frequent], kind="stable")][: max_ids - self.table.size]
-        self.table.add(seen.keys()[kept])
+        self.table.add(keys[kept])
         self.fields, counts[kept] = np.concatenate((self.fields, fields[kept])), 0
-        self.rare_counts = self.rare_counts + np.bincount(fields, counts, len(self.rare_counts)).astype(np.int64)
+        self.rare_counts = self.rare_counts + forgotten + np.bincount(fields, counts, len(forgotten)).astype(np.int64)
         return fields[kept]
 
     @property
@@ -104,24 +102,12 @@ class Vocabulary:
         whole = self.lists == rows.layout.lists
         return rows.lists if whole else rows.lists.select(places(self.lists, rows.layout.lists))
 
-    def _cells(self, rows: Rows) -> list[tuple[Keys, Keys, Array]]:
-        """Raw keys, salted keys and a repeating pattern of fields, for categories and then for lists."""
-        columns = places(self.categories, rows.layout.categories)
+    def _counted(self, rows: Rows) -> Counted:
+        census, lists, columns = Census(), self._lists(rows), places(self.categories, rows.layout.categories)
         salted = combine(rows.keys, columns[:, None], self._salts)
-        lists = self._lists(rows)
-        return [
-            (rows.keys.take(columns, axis=1), salted, np.arange(len(columns), dtype=np.int32)),
-            (lists.values, *_salt_lists(lists.values, lists.offsets, self._salts, len(columns))),
-        ]
-
-
-@kernel
-def _tally(raw: Keys, found: Indices, pattern: Ids, fields: Ids, counts: Indices) -> None:
-    for start in range(0, len(found), max(len(pattern), 1)):
-        for step, field in enumerate(pattern):
-            if raw[start + step] != MISSING:
-                fields[found[start + step]] = field
-                counts[found[start + step]] += 1
+        census.count(rows.keys.take(columns, axis=1), salted, np.arange(len(columns), dtype=np.int32))
+        census.count(lists.values, *_salt_lists(lists.values, lists.offsets, self._salts, len(columns)))
+        return census.counted()
 
 
 @kernel

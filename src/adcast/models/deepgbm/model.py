@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from adcast.core import workers
 from adcast.core.arrays import Floats, Ids, Indices
 from adcast.core.errors import AdcastError, quoted, warn
 from adcast.core.options import Options
@@ -25,6 +26,7 @@ from adcast.models.neural.options import NetworkOptions
 from adcast.models.neural.trainer import Trainer
 from adcast.models.registry import MODEL_NAMES, model_class
 from adcast.models.trees.lightgbm import LightGBM, LightGBMOptions
+from adcast.models.trees.slices import sliced, slices_needed
 
 _SAMPLE_ROWS = 50_000
 _LEAST_GAIN_KEPT = 0.5
@@ -54,7 +56,7 @@ class DeepGBM(Network):
             self.trees = trees if self.options.variant == "d1" else None
             offline = _mapped(task, self._prepared) if self.trees else self._distil(network, trees, numeric)
             trainer = Trainer(network, self.options, offline, self.bias)
-            trainer.fit(self.history)
+            workers.current().train(trainer, self.history)
         self.keep(trainer)
         if not self.trees:
             self._compare_with(trees, numeric)
@@ -91,8 +93,9 @@ class DeepGBM(Network):
     def _fit_trees(self, numeric: Task) -> LightGBM:
         options = self.options
         sizes = {"trees": options.trees, "leaves": options.leaves, "learning_rate": options.tree_rate}
-        trees = LightGBM(LightGBMOptions(**sizes, min_leaf=40, patience=30, max_bin=127))
-        trees.fit(replace(numeric, space=Space()))
+        trees = LightGBM(LightGBMOptions(**sizes, min_leaf=40, patience=30, max_bin=127, slices=1))
+        numeric = replace(numeric, space=Space())
+        trees.fit(next(sliced(numeric, slices_needed(numeric, trees.cell_bytes), 0)))  # one forest is distilled
         self.tree_count = trees.best_count
         return trees
 
@@ -100,7 +103,7 @@ class DeepGBM(Network):
         """Set the network's frozen parts, and return the task with the leaf embeddings as targets."""
         student, options = network.distilled, self.options
         assert student is not None
-        forest = Forest.grouped(trees.booster, options, numeric.seed)
+        forest = Forest.grouped(trees.boosters[0], options, numeric.seed)
         embedding, sample = LeafEmbedding.fitted(forest, numeric, options), _sample(numeric.train)
         knots = np.nanquantile(
             np.vstack((sample.values, np.nan_to_num(sample.values[0]))), (np.arange(KNOTS) + 0.5) / KNOTS, axis=0

@@ -46,7 +46,7 @@ class Residual(nn.Sequential):
         super().__init__(Layer(width, width, options), nn.Linear(width, width))
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + super().forward(x)
+        return x + self[1](self[0](x))
 
 
 class MLP(nn.Sequential):

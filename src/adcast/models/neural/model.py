@@ -9,12 +9,13 @@ from typing import Any, ClassVar, TypeVar
 import torch
 from torch import nn
 
-from adcast.core import memory
+from adcast.core import memory, workers
 from adcast.core.arrays import Array, Floats, Ids
 from adcast.core.errors import AdcastError
 from adcast.core.options import Options
 from adcast.core.rows import Batch, Space
-from adcast.core.saved import is_tag, saved
+from adcast.core.saved import is_tag, reduced, saved
+from adcast.core.schema import Objective
 from adcast.models.base import Model, Task
 from adcast.models.neural.embedding import Embedding
 from adcast.models.neural.hardware import seeded
@@ -29,8 +30,8 @@ Architecture = TypeVar("Architecture", bound=type[nn.Module])
 
 @dataclass
 class Network(Model):
-    architecture: ClassVar[Callable[[Space, Any], nn.Module]]
-    objectives = ("binary", "regression", "quantile")
+    architecture: ClassVar[type[nn.Module]]
+    objectives: ClassVar[tuple[Objective, ...]] = ("binary", "regression", "quantile")
     learns_online = True
 
     space: Space = field(default_factory=Space)
@@ -39,12 +40,14 @@ class Network(Model):
     optimiser: dict[str, Array] = field(default_factory=dict)
     steps: int = 0
 
+    __reduce__ = reduced
+
     def fit(self, task: Task) -> None:
         self.options = self.options.suited_to(len(task.train))
         self.space, self.bias = task.space, task.best_constant()
         with seeded(task.seed, self.options.device):
             trainer = Trainer(self.started(task), self.options, task, self.bias)
-            trainer.fit(self.history)
+            workers.current().train(trainer, self.history)
         self.keep(trainer)
 
     def started(self, task: Task) -> nn.Module:
@@ -68,6 +71,9 @@ class Network(Model):
         self.arrays = {name: tensor.cpu().numpy() for name, tensor in trainer.network.state_dict().items()}
         self.optimiser, self.steps = trainer.state(), trainer.pace.steps
         vars(self).pop("network", None)
+
+    def bytes_per_id(self, fields: int) -> int:
+        return 12 * (self.options.dim + 7)
 
     def built(self) -> nn.Module:
         return type(self).architecture(self.space, self.options)
@@ -117,7 +123,9 @@ def network(name: str, options: type[NetworkOptions] = NetworkOptions) -> Callab
         ours = architecture.__module__.startswith("adcast.")
         if not ours and (name in ("auto", "blend") or is_tag(name)) and name not in _users_names:
             raise AdcastError(f"the name {name!r} is taken")
-        own_options = saved(f"{name}.options")(type(options.__name__, (options,), {"__module__": options.__module__}))
+        own_options = saved(f"{name}.options")(
+            type(options.__name__, (options,), {"__module__": options.__module__, "__reduce__": reduced})
+        )
         saved(name)(
             type(architecture.__name__, (Network,), {"architecture": architecture, "options_type": own_options})
         )

@@ -74,6 +74,16 @@ class Table(nn.Module):
             self._write(rows, vectors.addcmul_(gradient, self._rates(moments)[:, None], value=-1), moments)
         self._read.clear()
 
+    def gradients(self) -> list[tuple[Tensor, Tensor]]:
+        """The rows that this step has read, and their gradients."""
+        return [(rows, vectors.grad) for rows, vectors, _ in self._read if vectors.grad is not None]
+
+    def adopt(self, rows: Tensor, gradient: Tensor) -> None:
+        """Make this step's gradient that of these distinct rows."""
+        vectors, moments = self._caught_up(rows)
+        vectors.grad = gradient
+        self._read = [(rows, vectors, moments)]
+
     @torch.no_grad()
     def settle(self) -> None:
         """Bring every row up to date."""

@@ -1,8 +1,9 @@
 """The one trainer: Adam for layers, sparse steps for tables, learning-rate decay, and the best epoch kept."""
 
 import copy
+import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from adcast.models.neural.options import NetworkOptions
 from adcast.models.neural.table import Pace, Table
 from adcast.models.stopping import Stopping
 
+T = TypeVar("T")
 Loss = Callable[..., Tensor]
 
 _EPOCHS_WITH_STOPPING, _EPOCHS_WITHOUT = 100, 2
@@ -34,6 +36,17 @@ def scores_of(network: nn.Module, batch: Batch, bias: float) -> Floats:
         return np.concatenate([network(part).cpu().numpy() for part in parts]) + np.float32(bias)
 
 
+class Team:
+    """The trainers that take each step together, on their own rows. This one is alone."""
+
+    def agreed(self, decide: Callable[[], T]) -> T:
+        """The first trainer's result, for all."""
+        return decide()
+
+    def pool(self, parameters: list[nn.Parameter], tables: list[Table]) -> None:
+        """Replace gradients by their mean over the team."""
+
+
 class Trainer:
     """A network maps a Batch to raw scores, less `bias`.
 
@@ -47,32 +60,45 @@ class Trainer:
         self.adam = torch.optim.Adam([{"params": self.parameters}], options.learning_rate, fused=True)
         self.tables = [module for module in network.modules() if isinstance(module, Table)]
         self.pace = Pace(options.learning_rate, options.l2 or 0.0)
-        self.bfloat16 = uses_bfloat16(options)
+        self.bfloat16, self.team = uses_bfloat16(options), Team()
 
     def fit(self, history: list[dict[str, float]]) -> None:
-        options, task, stopping = self.options, self.task, Stopping(self.task, history)
-        best, lowered, waited = None, False, 0
-        for epoch in range(
-            1, (options.epochs or (_EPOCHS_WITHOUT if task.valid is None else _EPOCHS_WITH_STOPPING)) + 1
-        ):
+        options, task, stage = self.options, self.task, type(self.network).__name__
+        best, lowered, waited, stopping = None, False, 0, Stopping(task, history)
+        if earlier := task.checkpoints.load(stage):
+            current, best, lowered, waited, self.pace.rate, history[:], random_state = earlier
+            self.restore(current)
+            torch.set_rng_state(torch.tensor(random_state))
+
+        def checkpoint() -> tuple[Any, ...]:
+            return self.snapshot(), best, lowered, waited, self.pace.rate, history, torch.get_rng_state().numpy()
+
+        epochs = options.epochs or (_EPOCHS_WITHOUT if task.valid is None else _EPOCHS_WITH_STOPPING)
+        for epoch in range(len(history) + 1, epochs + 1):
             with progress(f"epoch {epoch}", len(task.train)) as advance:
                 loss = self.learn(self.batches(epoch, advance), epoch)
-            scores = None if task.valid is None else scores_of(self.network, task.valid, self.bias)
-            if stopping.record(epoch, loss, scores):
-                best, waited = (None if task.valid is None else self._snapshot()), 0
+            if stopping.record(epoch, loss, self.team.agreed(self._validation_scores)):
+                best, waited = (None if task.valid is None else self.snapshot()), 0
             else:
                 waited += 1
             history[-1]["learning_rate"] = self.pace.rate
-            if task.out_of_time or (lowered and waited):
+            if self._out_of_time() or (lowered and waited):
                 break
             if waited >= options.patience and best is not None:
                 lowered, waited = True, 0
-                self._restore(best)
+                self.restore(best)
                 self.pace.rate *= options.decay
             elif epoch in options.decay_after:
                 self.pace.rate *= options.decay
+            task.checkpoints.offer(stage, checkpoint)
         if stopping.since_best and best is not None:
-            self._restore(best)
+            self.restore(best)
+
+    def _validation_scores(self) -> Floats | None:
+        return None if self.task.valid is None else scores_of(self.network, self.task.valid, self.bias)
+
+    def _out_of_time(self) -> bool:
+        return math.isfinite(self.task.deadline) and self.team.agreed(lambda: self.task.out_of_time)
 
     def batches(self, epoch: int, advance: Callable[[int], None] = lambda rows: None) -> Iterator[Batch]:
         for chunk in self.task.shuffled(epoch):
@@ -80,7 +106,7 @@ class Trainer:
             for part in np.array_split(rows, max(1, round(len(rows) / (self.options.batch_size or len(rows))))):
                 yield self.task.train.take(part)
                 advance(len(part))
-                if self.task.out_of_time:
+                if self._out_of_time():
                     return
 
     def learn(self, batches: Iterable[Batch], epoch: int = 1) -> float:
@@ -107,6 +133,7 @@ class Trainer:
             )
         self.adam.zero_grad()
         loss.backward()
+        self.team.pool(self.parameters, self.tables)
         nn.utils.clip_grad_norm_(self.parameters, _LONGEST_GRADIENT, foreach=True)
         self.adam.step()
         self.pace.steps += 1
@@ -147,10 +174,10 @@ class Trainer:
         self.adam.load_state_dict(self.adam.state_dict() | {"state": states})
         self.pace.steps = steps
 
-    def _snapshot(self) -> Any:
-        return copy.deepcopy((self.network.state_dict(), self.adam.state_dict(), self.pace.steps))
+    def snapshot(self) -> Any:
+        weights = {name: tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
+        return copy.deepcopy((weights, self.state(), self.pace.steps))
 
-    def _restore(self, snapshot: Any) -> None:
-        self.network.load_state_dict(snapshot[0])
-        self.adam.load_state_dict(copy.deepcopy(snapshot[1]))
-        self.pace.steps = snapshot[2]
+    def restore(self, snapshot: Any) -> None:
+        self.network.load_state_dict({name: torch.from_numpy(array) for name, array in snapshot[0].items()})
+        self.resume(*snapshot[1:])

@@ -52,6 +52,9 @@ class SparseModel(Model):
     def run(self, terms: Terms, order: Indices, step: Step) -> Floats:
         """Score the rows in `order`, and learn from each after scoring it."""
 
+    def bytes_per_id(self, fields: int) -> int:
+        return 24
+
     def allocate(self, task: Task) -> None:
         self.weights, self.squares = (np.zeros(task.space.size, np.float32), np.ones(task.space.size, np.float32))
 
@@ -62,12 +65,16 @@ class SparseModel(Model):
     def fit(self, task: Task) -> None:
         if self.options.l2 is None:
             self.options = self.options.but(l2=float(np.clip(5 / len(task.train), 2e-5, 2e-4)))
-        self.allocate(task)
-        self.bias = task.best_constant()
-        stopping = Stopping(task, self.history)
         best: dict[str, Floats] = {}
+        if earlier := task.checkpoints.load("sparse"):
+            vars(self).update(vars(earlier[0]))
+            best = earlier[1]
+        else:
+            self.allocate(task)
+            self.bias = task.best_constant()
+        stopping = Stopping(task, self.history)
         epochs = self.options.epochs or (_EPOCHS_WITHOUT if task.valid is None else _EPOCHS_WITH_STOPPING)
-        for epoch in range(1, epochs + 1):
+        for epoch in range(len(self.history) + 1, epochs + 1):
             train_loss = self.train_epoch(task, epoch)
             improved = stopping.record(epoch, train_loss, None if task.valid is None else self.predict(task.valid))
             if epoch == epochs or task.out_of_time or stopping.since_best >= self.options.patience:
@@ -75,6 +82,7 @@ class SparseModel(Model):
             if improved and task.valid is not None:
                 best.clear()
                 best.update({name: array.copy() for name, array in self._arrays().items()})
+            task.checkpoints.offer("sparse", lambda: (self, best))
         if stopping.since_best:
             vars(self).update(best)
         vars(self).update(self._arrays(task.space.size))
@@ -91,8 +99,7 @@ class SparseModel(Model):
 
     def train_epoch(self, task: Task, epoch: int) -> float:
         terms, step, chunks = Terms.of(task.train), self.step(task), task.shuffled(epoch)
-        # Threads are not repeatable, and learn less from each row: small data is spared them.
-        count = max(1, min(threads.count(), len(chunks) // 2 - 1))
+        count = Replicas.count_for(task.train)
         replicas = Replicas.plan(task.train, task.space.size, count) if count > 1 else Replicas(task.space.size, 0, 1)
         if replicas.hot:
             vars(self).update({name: replicas.with_room(array) for name, array in self._arrays().items()})

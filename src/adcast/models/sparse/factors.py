@@ -11,6 +11,7 @@ from adcast.core import memory
 from adcast.core.arrays import Floats, Ids
 from adcast.models.base import Task
 from adcast.models.sparse.base import SparseModel, SparseOptions
+from adcast.models.sparse.replicas import Replicas
 from adcast.models.sparse.terms import Step
 
 
@@ -35,16 +36,19 @@ class FactorModel(SparseModel):
     def embeddings(self) -> Floats:
         """(ids, dim), for a network to start from."""
 
+    def bytes_per_id(self, fields: int) -> int:
+        return 2 * (self.used_lanes(fields).nbytes + 8)
+
     def allocate(self, task: Task) -> None:
         ids, fields, dim = task.space.size, len(task.space.fields), self.options.dim
         used = self.used_lanes(fields)
         memory.require(
-            2 * ids * (used.nbytes + 8),  # the best epoch is kept beside the current one
+            ids * self.bytes_per_id(fields),
             f"a model of {ids:,} ids, {fields} fields and dim {dim}",
             "lower dim or max_ids, or raise min_count",
         )
         super().allocate(task)
-        self.factors = memory.aligned_zeros(ids, *used.shape)
+        self.factors = memory.aligned_zeros(ids + Replicas.most_room(task.train), *used.shape)
         np.random.default_rng(task.seed).random(dtype=np.float32, out=self.factors)
         self.factors -= 0.5
         self.factors *= used * (self.options.init_scale * math.sqrt(12 / dim))

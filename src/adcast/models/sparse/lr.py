@@ -32,7 +32,9 @@ class LR(SparseModel):
     sums: Floats = field(default_factory=lambda: np.empty(0, np.float32))  # FTRL's z
 
     def allocate(self, task: Task) -> None:
-        memory.require(24 * task.space.size, f"lr with {task.space.size:,} ids", "lower max_ids or hash_bits")
+        memory.require(
+            self.bytes_per_id(0) * task.space.size, f"lr with {task.space.size:,} ids", "lower max_ids or hash_bits"
+        )
         super().allocate(task)
         if self.options.optimizer == "ftrl":
             self.squares, self.sums = np.zeros_like(self.weights), np.zeros_like(self.weights)

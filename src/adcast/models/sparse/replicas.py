@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adcast.core import memory
+from adcast.core import memory, threads
 from adcast.core.arrays import Floats
-from adcast.core.rows import Batch
+from adcast.core.rows import CHUNK_ROWS, Batch
 from adcast.models.sparse.terms import Step
 
 _HOT_SHARE, _MOST_HOT, _SAMPLE_ROWS = 1 / 500, 8192, 20_000
@@ -23,6 +23,17 @@ class Replicas:
     size: int
     hot: int
     count: int
+
+    @staticmethod
+    def count_for(batch: Batch) -> int:
+        """Threads are not repeatable, and learn less from each row: small data is spared them."""
+        return max(1, min(threads.count(), -(-len(batch) // CHUNK_ROWS) // 2 - 1))
+
+    @classmethod
+    def most_room(cls, batch: Batch) -> int:
+        """The rows to allocate past a table's end, so that it need not be copied."""
+        count = cls.count_for(batch)
+        return cls(0, _MOST_HOT, count)._start(count) if count > 1 else 0
 
     @classmethod
     def plan(cls, batch: Batch, size: int, count: int) -> "Replicas":

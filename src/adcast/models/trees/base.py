@@ -1,22 +1,26 @@
-"""What the tree libraries share: options, and the boosting loop with its early stopping."""
+"""What the tree libraries share: options, slices, and the boosting loop with its early stopping."""
 
+import functools
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from adcast.core import threads
+from adcast.core import workers
 from adcast.core.arrays import Array, Floats
 from adcast.core.options import DenseEncoding, Options
 from adcast.core.progress import progress
 from adcast.core.rows import Batch
 from adcast.models.base import Model, Task
 from adcast.models.stopping import Stopping, best_entry
+from adcast.models.trees.matrix import matrix_of
+from adcast.models.trees.slices import sliced, slices_needed
 
 _TREES_WITH_STOPPING, _TREES_WITHOUT = 5000, 300
 _TREES_PER_CHECK = 10
-_ROWS_FOR_THREADS = 1000
 
 
 class TreeOptions(DenseEncoding):
@@ -36,14 +40,51 @@ class TreeOptions(DenseEncoding):
     """The penalty on leaf values."""
     max_bin: int = Field(255, ge=2, le=65_535)
     """The most thresholds of a column."""
+    slices: int | None = Field(None, ge=1, le=10_000)
+    """Train on this many random slices of the rows, and average. By default, as few as fit in memory."""
 
 
 @dataclass
 class Trees(Model):
     objectives = ("binary", "regression", "quantile")
 
-    dump: Array = field(default_factory=lambda: np.empty(0, np.uint8))  # in the library's own format
+    cell_bytes: ClassVar[int]  # what the library holds in training, for each cell of a dense matrix
+
+    dumps: list[Array] = field(default_factory=list)  # for each slice, in the library's own format
     token_count: int = 0
+
+    @abstractmethod
+    def grown(self, task: Task) -> Array:
+        """The dump of trees fitted on all of the task's rows."""
+
+    @abstractmethod
+    def opened(self, dump: Array) -> Any: ...
+
+    @abstractmethod
+    def scores(self, booster: Any, matrix: Any) -> Array: ...
+
+    def fit(self, task: Task) -> None:
+        self.token_count = task.space.token_count
+        count = min(self.options.slices or slices_needed(task, self.cell_bytes), -(-len(task.train) // 20))
+        done = task.checkpoints.load("slices") or []
+        grow = functools.partial(_grown, replace(self))
+        for part in workers.current().tasks(grow, sliced(task, count, len(done))):
+            done.append(part)
+            task.checkpoints.offer("slices", lambda: done)
+        self.dumps, self.history = [dump for dump, _ in done], done[0][1]
+        if count > 1:
+            some = f"{len(done)} of " * (len(done) < count)
+            self.choices.append(f"trees learned from {some}{count} slices of the rows, and their scores are averaged")
+
+    @functools.cached_property
+    def boosters(self) -> list[Any]:
+        return list(map(self.opened, self.dumps))
+
+    def predict(self, batch: Batch) -> Floats:
+        if not len(batch):
+            return np.empty(0, np.float32)
+        matrix = matrix_of(batch, self.token_count)
+        return np.asarray(sum(self.scores(booster, matrix) for booster in self.boosters) / len(self.dumps), np.float32)
 
     def boost(
         self, task: Task, grow: Callable[[], bool], valid_scores: Callable[[], Floats], patience: int
@@ -69,5 +110,6 @@ class Trees(Model):
         return self.options.but(trees=self.best_count)
 
 
-def threads_for(batch: Batch) -> int:
-    return threads.count() if len(batch) >= _ROWS_FOR_THREADS else 1
+def _grown(blank: Trees, task: Task) -> tuple[Array, list[dict[str, float]]]:
+    model = replace(blank, history=[])
+    return model.grown(task), model.history

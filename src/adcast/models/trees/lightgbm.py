@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -14,8 +13,10 @@ from adcast.core.rows import Batch
 from adcast.core.saved import saved
 from adcast.metrics.scores import logit
 from adcast.models.base import Task
-from adcast.models.trees.base import TreeOptions, Trees, threads_for
+from adcast.models.trees.base import TreeOptions, Trees
 from adcast.models.trees.matrix import matrix_of
+
+_ROWS_FOR_THREADS = 1000
 
 
 @saved("lightgbm.options")
@@ -34,11 +35,12 @@ class LightGBMOptions(TreeOptions):
 @dataclass
 class LightGBM(Trees):
     options_type = LightGBMOptions
+    cell_bytes = 2
 
-    def fit(self, task: Task) -> None:
+    def grown(self, task: Task) -> Array:
         import lightgbm
 
-        self.token_count, parameters = task.space.token_count, self._parameters(task)
+        parameters = self._parameters(task)
         codes = list(range(task.space.category_count))
 
         def dataset(batch: Batch, reference: Any = None) -> Any:
@@ -56,7 +58,7 @@ class LightGBM(Trees):
         for _ in self.boost(task, booster.update, lambda: _validation_scores(booster, task), patience):
             # DART rescales earlier trees, so its best model cannot be cut out of a later one.
             best = booster.model_to_string() if dart else ""
-        self.dump = np.frombuffer((best or booster.model_to_string(self.best_count)).encode(), np.uint8)
+        return np.frombuffer((best or booster.model_to_string(self.best_count)).encode(), np.uint8)
 
     def _parameters(self, task: Task) -> dict[str, Any]:
         options, goss = self.options, self.options.boosting == "goss"
@@ -84,23 +86,18 @@ class LightGBM(Trees):
             "verbosity": -1,
         }
 
-    @cached_property
-    def booster(self) -> Any:
+    def opened(self, dump: Array) -> Any:
         import lightgbm
 
-        return lightgbm.Booster(model_str=self.dump.tobytes().decode())
+        return lightgbm.Booster(model_str=dump.tobytes().decode())
 
-    def predict(self, batch: Batch) -> Floats:
-        if not len(batch):
-            return np.empty(0, np.float32)
-        scores = self.booster.predict(
-            matrix_of(batch, self.token_count), raw_score=True, num_threads=threads_for(batch)
-        )
-        return np.asarray(scores, np.float32)
+    def scores(self, booster: Any, matrix: Any) -> Array:
+        count = threads.count() if matrix.shape[0] >= _ROWS_FOR_THREADS else 1
+        return booster.predict(matrix, raw_score=True, num_threads=count)
 
     def gains(self) -> Array:
         """Each column's summed split gain."""
-        return self.booster.feature_importance("gain")
+        return np.sum([booster.feature_importance("gain") for booster in self.boosters], axis=0)
 
 
 def _validation_scores(booster: Any, task: Task) -> Floats:

@@ -1,13 +1,12 @@
 """XGBoost, grown leaf by leaf on histograms. It is an extra."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from adcast.core import threads
-from adcast.core.arrays import Floats
+from adcast.core.arrays import Array
 from adcast.core.errors import import_extra
 from adcast.core.rows import Batch
 from adcast.core.saved import saved
@@ -28,12 +27,12 @@ class XGBoostOptions(TreeOptions):
 @dataclass
 class XGBoost(Trees):
     options_type = XGBoostOptions
+    cell_bytes = 12
 
-    def fit(self, task: Task) -> None:
-        space, self.token_count = task.space, task.space.token_count
-        kinds = ["c"] * space.category_count + ["q"] * (
-            len(space.value_names) - space.category_count + self.token_count
-        )
+    def grown(self, task: Task) -> Array:
+        space = task.space
+        amounts = len(space.value_names) - space.category_count + self.token_count
+        kinds = ["c"] * space.category_count + ["q"] * amounts
 
         def matrix(batch: Batch) -> Any:
             values = matrix_of(batch, self.token_count)
@@ -49,7 +48,7 @@ class XGBoost(Trees):
             return False
 
         list(self.boost(task, grow, lambda: booster.predict(matrices[1], output_margin=True), self.options.patience))
-        self.dump = np.frombuffer(booster[: self.best_count].save_raw("ubj"), np.uint8)
+        return np.frombuffer(booster[: self.best_count].save_raw("ubj"), np.uint8)
 
     def _parameters(self, task: Task) -> dict[str, Any]:
         options = self.options
@@ -69,11 +68,8 @@ class XGBoost(Trees):
             "nthread": threads.count(),
         }
 
-    @cached_property
-    def booster(self) -> Any:
-        return xgboost.Booster({"nthread": 1}, model_file=bytearray(self.dump))
+    def opened(self, dump: Array) -> Any:
+        return xgboost.Booster({"nthread": 1}, model_file=bytearray(dump))
 
-    def predict(self, batch: Batch) -> Floats:
-        if not len(batch):
-            return np.empty(0, np.float32)
-        return self.booster.inplace_predict(matrix_of(batch, self.token_count), predict_type="margin")
+    def scores(self, booster: Any, matrix: Any) -> Array:
+        return booster.inplace_predict(matrix, predict_type="margin")

@@ -14,6 +14,12 @@ class AFMOptions(NetworkOptions):
     attention: int = Field(16, ge=1, le=1024)
     """The width of the attention layer."""
     init_scale: float = Field(0.05, gt=0)
+    learning_rate: float = Field(0.005, gt=0)
+
+    def suited_to(self, rows: int) -> NetworkOptions:
+        """No batch norm undoes the penalty's shrinking here, so it has to be lighter."""
+        suited = super().suited_to(rows)
+        return suited if self.l2 is not None else suited.but(l2=(suited.l2 or 0) / 30)
 
 
 @network("afm", AFMOptions)

@@ -1,0 +1,72 @@
+"""Arrays in temporary files, which vanish with them even on a kill."""
+
+import math
+import mmap
+import tempfile
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from adcast.core import memory
+from adcast.core.arrays import Array
+from adcast.core.errors import AdcastError
+
+_LARGEST_IN_MEMORY, _SHARE_IN_MEMORY = 256 << 20, 1 / 64
+_SPAN = 1 << 18
+
+
+class ArraySpool:
+    """Joins arrays end to end. One array alone stays in memory."""
+
+    def __init__(self, first: Array) -> None:
+        self.first, self.length = first, len(first)
+        self.file: Any = None
+
+    def append(self, array: Array) -> None:
+        try:
+            if self.file is None:
+                self.file = tempfile.TemporaryFile()  # noqa: SIM115
+                self.file.write(np.ascontiguousarray(self.first))
+            self.file.write(np.ascontiguousarray(array, self.first.dtype))
+            self.file.flush()
+        except OSError as error:
+            raise AdcastError(
+                f"cannot cache rows in {tempfile.gettempdir()}: {error.strerror}; point TMPDIR at a larger disk"
+            ) from error
+        self.length += len(array)
+
+    def finish(self) -> Array:
+        if self.file is None:
+            return self.first
+        with self.file:
+            shape = (self.length, *self.first.shape[1:])
+            if not self.file.tell():
+                return np.empty(shape, self.first.dtype)
+            return np.frombuffer(mmap.mmap(self.file.fileno(), 0), self.first.dtype).reshape(shape)
+
+
+def scratch(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
+    """An array to fill, which lies on disk if it is large."""
+    size = math.prod(shape)
+    if size * np.dtype(dtype).itemsize <= min(_LARGEST_IN_MEMORY, _SHARE_IN_MEMORY * memory.budget()):
+        return np.empty(shape, dtype)
+    spool = ArraySpool(np.empty(0, dtype))
+    for span in spans(size):  # written out, since a full disk under a memory map kills the process
+        spool.append(np.zeros(span.stop - span.start, dtype))
+    return spool.finish().reshape(shape)
+
+
+def computed(length: int, part: Callable[[slice], Array]) -> Array:
+    """A scratch array, filled a span of rows at a time."""
+    whole: Any = None
+    for span in spans(length):
+        values = part(span)
+        whole = scratch((length, *values.shape[1:]), values.dtype) if whole is None else whole
+        whole[span] = values
+    return whole
+
+
+def spans(length: int) -> Iterator[slice]:
+    """At least one."""
+    return (slice(start, min(start + _SPAN, length)) for start in range(0, max(length, 1), _SPAN))

@@ -1,0 +1,38 @@
+"""Who does the work that can be spread: this process, unless a cluster stands in for it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Workers:
+    def stream(self, function: Callable[[T], R], chunks: Iterable[T]) -> Iterator[R]:
+        """Map over many small items, in order."""
+        return map(function, chunks)
+
+    def tasks(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """Map over a few items that each take a whole machine, in order."""
+        return map(function, items)
+
+    def train(self, trainer: Any, history: list[dict[str, float]]) -> None:
+        trainer.fit(history)
+
+
+_current: ContextVar[Workers] = ContextVar("workers")
+
+
+def current() -> Workers:
+    return _current.get(Workers())
+
+
+@contextmanager
+def employing(workers: Workers) -> Iterator[None]:
+    token = _current.set(workers)
+    try:
+        yield
+    finally:
+        _current.reset(token)

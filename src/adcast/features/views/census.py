@@ -1,0 +1,68 @@
+"""How often each value occurs. Chunks are counted apart, perhaps on other machines, and merged."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from adcast.core import memory
+from adcast.core.arrays import Ids, Indices, Keys
+from adcast.core.errors import note
+from adcast.core.kernel import kernel
+from adcast.core.key_table import KeyTable
+from adcast.core.keys import MISSING
+
+Counted = tuple[Keys, Ids, Indices]  # values, their fields and their counts
+
+_BYTES_PER_VALUE, _SHARE_OF_BUDGET = 64, 1 / 12
+
+
+@dataclass
+class Census:
+    table: KeyTable = field(default_factory=KeyTable)
+    fields: Ids = field(default_factory=lambda: np.zeros(0, np.int32))
+    counts: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    def count(self, raw: Keys, salted: Keys, pattern: Ids) -> None:
+        """`pattern` gives the cells' fields, and repeats."""
+        _tally(raw.ravel(), self._places(salted).ravel(), pattern, self.fields, self.counts)
+
+    def add(self, keys: Keys, fields: Ids, counts: Indices) -> None:
+        places = self._places(keys)
+        self.fields[places] = fields
+        self.counts[places] += counts
+
+    def counted(self) -> Counted:
+        """In order of arrival."""
+        return self.table.keys(), self.fields[: self.table.size], self.counts[: self.table.size]
+
+    def _places(self, keys: Keys) -> Indices:
+        places = self.table.add(keys)
+        self.fields, self.counts = self.table.padded(self.fields), self.table.padded(self.counts)
+        return places
+
+
+def merged(parts: Iterable[Counted], field_count: int) -> tuple[Counted, Indices]:
+    """All counts, and each field's cells that were forgotten: past the budget, the rarest half of the values go."""
+    census, forgotten = Census(), np.zeros(field_count, np.int64)
+    most = int(_SHARE_OF_BUDGET * memory.budget() / _BYTES_PER_VALUE)
+    for part in parts:
+        if census.table.size > most:
+            keys, fields, counts = census.counted()
+            kept = counts > -np.partition(-counts, most // 2)[most // 2]
+            forgotten += np.bincount(fields[~kept], counts[~kept], field_count).astype(np.int64)
+            census = Census()
+            census.add(keys[kept], fields[kept], counts[kept])
+        census.add(*part)
+    if forgotten.any():
+        note(f"more than {most:,} distinct values: to keep the memory budget, the rarest were pooled as they came")
+    return census.counted(), forgotten
+
+
+@kernel
+def _tally(raw: Keys, found: Indices, pattern: Ids, fields: Ids, counts: Indices) -> None:
+    for start in range(0, len(found), max(len(pattern), 1)):
+        for step, own_field in enumerate(pattern):
+            if raw[start + step] != MISSING:
+                fields[found[start + step]] = own_field
+                counts[found[start + step]] += 1

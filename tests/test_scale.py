@@ -1,0 +1,116 @@
+"""The memory budget, slices and checkpoints."""
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import assert_near_the_truth, click_log, train
+
+import adcast
+from adcast.core import disk, memory
+from adcast.core.keys import draws
+from adcast.features.views.census import Census, merged
+from adcast.pipeline.checkpoints import CheckpointFolder
+
+LOG, TEST = click_log(6000), click_log(500, seed=1)
+
+
+def with_users(rows=30_000):
+    users = np.random.default_rng(0).zipf(1.1, rows) % 20_000
+    return click_log(rows).with_columns(user=pl.format("u{}", pl.lit(users)))
+
+
+def test_a_census_past_its_budget_keeps_frequent_values_and_accounts_for_every_cell():
+    values = np.random.default_rng(0).zipf(1.2, 200_000)
+    keys = (draws(values, 0) * 2**53).astype(np.uint64) + 1
+
+    def counted(part):
+        (census := Census()).count(part, part, np.zeros(1, np.int32))
+        return census.counted()
+
+    with memory.limit(10**6):
+        (kept, _, counts), forgotten = merged(map(counted, np.array_split(keys, 100)), 1)
+    distinct, truth = np.unique(keys, return_counts=True)
+    assert len(kept) < 2500 < len(distinct) / 10
+    assert counts.sum() + forgotten.sum() == len(keys)
+    found = dict(zip(kept, counts, strict=True))
+    assert all(found[key] == count for key, count in zip(distinct, truth, strict=True) if count > 1000)
+
+
+def test_ids_past_the_budget_are_pooled_and_the_record_says_so():
+    model = train(with_users(), "ffm", dim=64, memory="5MB")
+    assert model.record.choices == ["the 1,000 most frequent values got ids; the rest are pooled"]
+    assert model.record.validation["auc"] > 0.7
+
+
+def test_what_cannot_fit_is_refused():
+    with pytest.raises(adcast.AdcastError, match=r"30,000 rows or more needs .* raise --memory"):
+        train(with_users(), memory="1MB")
+    with pytest.raises(adcast.AdcastError, match="lower dim or max_ids"):
+        train(with_users(), "ffm", dim=64, min_count=1, memory="5MB")
+    with pytest.raises(adcast.AdcastError, match="option memory = 'lots'"):
+        train(LOG, memory="lots")
+
+
+def test_counts_and_rates_on_disk_equal_those_in_memory(monkeypatch):
+    options = {"counts": "all", "rates": "ad,ad*noise", "trees": 10}
+    expected = train(LOG, "lightgbm", **options).predict(TEST)
+    monkeypatch.setattr(disk, "_LARGEST_IN_MEMORY", 0)
+    monkeypatch.setattr(disk, "_SPAN", 1000)
+    np.testing.assert_array_equal(train(LOG, "lightgbm", **options).predict(TEST), expected)
+
+
+def test_rates_past_the_budget_pool_their_rarest_values(caplog):
+    caplog.set_level("INFO", "adcast")
+    model = train(with_users(), "lightgbm", rates="user", trees=5, memory="2MB")
+    assert "rate(user) pools values with fewer than 2 rows" in caplog.text
+    assert model.scorer.features.steps[-1].table.size < 7000
+
+
+@pytest.mark.parametrize("name", ["lightgbm", "xgboost"])
+def test_trees_past_the_budget_are_sliced(name, tmp_path):
+    train(LOG, name, memory="3MB").save(tmp_path / "m")
+    model = adcast.load(tmp_path / "m")
+    assert "slices of the rows, and their scores are averaged" in model.record.choices[0]
+    assert len(model.scorer.members[0].model.dumps) > 1
+    assert_near_the_truth(model)
+
+
+class Killed(Exception):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("ffm", {}), ("deepfm", {"epochs": 5}), ("lightgbm", {"slices": 4}), ("deepgbm", {"epochs": 3, "trees": 10})],
+)
+@pytest.mark.parametrize("survived", [2, 5])
+def test_a_resumed_run_equals_an_unbroken_one(name, options, survived, tmp_path, monkeypatch, caplog):
+    caplog.set_level("INFO", "adcast")
+    log, offer, offers = LOG.head(2000), CheckpointFolder.offer, []
+    expected = train(log, name, **options).predict(TEST)
+    options = options | {"checkpoints": tmp_path, "checkpoint_every": 0}
+
+    def offer_and_die(*arguments, **named):
+        offers.append(offer(*arguments, **named))
+        if len(offers) == survived:
+            raise Killed
+
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(CheckpointFolder, "offer", offer_and_die)
+        train(log, name, **options)
+    np.testing.assert_allclose(train(log, name, resume=True, **options).predict(TEST), expected, atol=1e-6)
+    assert "resuming from" in caplog.text
+
+
+def test_checkpoints_of_other_rows_are_not_used(tmp_path):
+    train(LOG, checkpoints=tmp_path, checkpoint_every=0)
+    other = LOG.with_columns(click=1 - pl.col("click"))
+    with pytest.warns(adcast.AdcastWarning, match="no checkpoint for these rows"):
+        resumed = train(other, checkpoints=tmp_path, resume=True)
+    np.testing.assert_array_equal(resumed.predict(TEST), train(other).predict(TEST))
+
+
+def test_the_command_removes_its_checkpoints(run, tmp_path):
+    LOG.write_csv("log.csv")
+    run("train log.csv --label click --model lr --memory 1GB --set checkpoint_every=0 -o m")
+    assert {path.name for path in tmp_path.iterdir()} == {"log.csv", "m"}
