@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import psutil
 
 import adcast
 from adcast.simulate.world import zipf
@@ -62,13 +64,16 @@ def command_seconds(*arguments: object) -> float:
 
 
 def measured(*arguments: object) -> dict:
-    """The seconds and peak memory of an adcast command."""
-    process = subprocess.Popen(
-        [Path(sys.executable).with_name("adcast"), *map(str, arguments)], stdout=subprocess.DEVNULL
-    )
-    seconds, (_, status, usage) = timed(os.wait4, process.pid, 0)
-    assert not status
-    return {"seconds": round(seconds), "peak GB": usage.ru_maxrss / 2**20}
+    """An adcast command's seconds, its peak of private memory (not mapped files), and its peak of temporary disk."""
+    started, free, private, disk = time.perf_counter(), shutil.disk_usage(tempfile.gettempdir()).free, 0, 0
+    process = psutil.Popen([sys.executable, "-m", "adcast", *map(str, arguments)])
+    while process.poll() is None:
+        memory = process.memory_info()
+        private = max(private, memory.rss - memory.shared)
+        disk = max(disk, free - shutil.disk_usage(tempfile.gettempdir()).free)
+        time.sleep(0.05)
+    assert not process.returncode
+    return {"seconds": round(time.perf_counter() - started), "private GB": private / 1e9, "disk GB": disk / 1e9}
 
 
 def processor() -> str:

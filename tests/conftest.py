@@ -3,6 +3,8 @@ from pathlib import Path
 
 # Workers share the cores, and spinning OpenMP threads would starve each other.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+# Ray reads these when it is imported. They keep it to the loopback.
+os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", GLOO_SOCKET_IFNAME="lo")
 
 import pytest
 from hypothesis import HealthCheck, settings

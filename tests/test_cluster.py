@@ -18,20 +18,14 @@ LOG, TEST = click_log(70_000), click_log(140_000, seed=1).with_row_index()
 
 @pytest.fixture(scope="module")
 def address():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps Ray to the loopback
-        patch.setenv("GLOO_SOCKET_IFNAME", "lo")
-        import ray
-        from ray.cluster_utils import Cluster
+    from ray.cluster_utils import Cluster
 
-        node = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 300 << 20, "node_ip_address": "127.0.0.1"}
-        cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
-        cluster.add_node(**node)
-        ray.init(cluster.address, log_to_driver=False, _node_ip_address="127.0.0.1")
-        yield cluster.address
-        ray.shutdown()
-        cluster.shutdown()
+    node = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 300 << 20}
+    cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+    cluster.add_node(**node)
+    assert cluster.address.startswith("127.0.0.1:")
+    yield cluster.address
+    cluster.shutdown()
 
 
 def dying_once(mark):

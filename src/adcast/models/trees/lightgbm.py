@@ -82,7 +82,7 @@ class LightGBM(Trees):
             "seed": task.seed,
             "deterministic": True,
             "force_col_wise": True,
-            "num_threads": threads.count(),
+            "num_threads": _threads_for(len(task.train)),
             "verbosity": -1,
         }
 
@@ -92,12 +92,15 @@ class LightGBM(Trees):
         return lightgbm.Booster(model_str=dump.tobytes().decode())
 
     def scores(self, booster: Any, matrix: Any) -> Array:
-        count = threads.count() if matrix.shape[0] >= _ROWS_FOR_THREADS else 1
-        return booster.predict(matrix, raw_score=True, num_threads=count)
+        return booster.predict(matrix, raw_score=True, num_threads=_threads_for(matrix.shape[0]))
 
     def gains(self) -> Array:
         """Each column's summed split gain."""
         return np.sum([booster.feature_importance("gain") for booster in self.boosters], axis=0)
+
+
+def _threads_for(rows: int) -> int:
+    return threads.count() if rows >= _ROWS_FOR_THREADS else 1
 
 
 def _validation_scores(booster: Any, task: Task) -> Floats:

@@ -1,0 +1,16 @@
+"""The DeepGBM paper's table, with every model at its defaults."""
+
+from harness import CLICK_SETS, click_files, report
+
+import adcast
+
+MODELS = {name: {"model": name} for name in ("lr", "fm", "deepfm", "lightgbm")}
+MODELS |= {f"deepgbm {variant}": {"model": "deepgbm", "variant": variant} for variant in ("d1", "d2", "full")}
+
+table = []
+for title, options in MODELS.items():
+    table.append({"model": title})
+    for name in ("flights", "criteo"):
+        train, test = click_files(name)
+        table[-1][name] = adcast.train(train, **CLICK_SETS[name], **options).evaluate(test)["auc"]
+report("Test AUC", table)
