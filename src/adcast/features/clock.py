@@ -39,6 +39,12 @@ class Clock(Feature):
         return Added(_KEYS[np.where(np.isnan(both), -1, both).astype(np.int64)], hours)
 
 
+def lacks_values(name: str, rows: Rows) -> bool:
+    """Whether `name` is an hour or a weekday, of which the rows do not hold all."""
+    cycle = {"hour": 24, "weekday": 7}.get(name.partition("(")[0]) if name.endswith(")") else None
+    return cycle is not None and not np.isin(_KEYS[:cycle], rows.key_column(name)).all()
+
+
 @functools.lru_cache(maxsize=100_000)
 def _offset(zone: str, quarter: float) -> float:
     seconds = min(max(quarter * _QUARTER_HOUR, 0), 2**35)

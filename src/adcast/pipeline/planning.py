@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from adcast.core.rows import Layout
@@ -45,7 +46,14 @@ def with_features(recipe: Recipe) -> tuple[Plan, Layout, Layout]:
         plan.choices.append(f"selection kept {len(added) - len(useless)} of {len(added)} added numbers")
         columns = columns.without(useless)
     unasked = set(added_by(Lengths, features)) - {f"length({name})" for name in recipe.lists(settings.lengths)}
-    return plan, columns.without(unasked), columns
+    return plan, _timeless(columns.without(unasked), recipe.data.schema.time), columns
+
+
+def _timeless(columns: Layout, time: str | None) -> Layout:
+    """All later rows would fall in the last bin of the time, whose noise would then shift every score."""
+    if time is None or len(columns.names) == 1:
+        return columns
+    return replace(columns, numbers=tuple(name for name in columns.numbers if name not in (time, f"hour({time})")))
 
 
 def trimmed(plan: Plan) -> Plan:

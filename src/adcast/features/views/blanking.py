@@ -13,10 +13,12 @@ from adcast.core.arrays import Array, Doubles
 from adcast.core.keys import MISSING, draws
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Layout, Rows, places
+from adcast.features.clock import lacks_values
 from adcast.features.views.vocabulary import Vocabulary
 
 _NO_VALUE = np.uint64(1)
 _MOST_CELLS, _LARGEST_SHARE = 100, 0.004
+_SHARE_FOR_NEW_HOURS = 0.15  # after a short log, all rows have a new hour or weekday, so its slot must be exact
 
 
 @dataclass
@@ -27,16 +29,17 @@ class Blanking:
 
     @classmethod
     def fit(cls, sample: Rows, count: int, columns: Layout, vocabulary: Vocabulary) -> "Blanking":
-        wanted, part = min(_MOST_CELLS / count, _LARGEST_SHARE), sample.select(columns)
+        cycles = tuple(name for name in vocabulary.categories if lacks_values(name, sample))
+        wanted = min(_MOST_CELLS / count, _LARGEST_SHARE)
+        part = sample.select(columns := columns.without(cycles) + Layout(cycles))
         empty = [*(part.keys == MISSING).T, *np.isnan(part.numbers).T]
         empty += list((part.lists.lengths == 0).T) if columns.lists else []
         names = columns.categories + columns.numbers + columns.lists
         rare = dict(zip(vocabulary.categories + vocabulary.lists, vocabulary.rare_counts / count, strict=True))
-        return cls(
-            columns,
-            {name: max(wanted - cells.mean(), 0) for name, cells in zip(names, empty, strict=True)},
-            {name: 0 if vocabulary.hash_bits else max(wanted - rare.get(name, wanted), 0) for name in names},
-        )
+        missing = {name: max(wanted - cells.mean(), 0) for name, cells in zip(names, empty, strict=True)}
+        unseen = {name: max(wanted - rare.get(name, wanted), 0) for name in names}
+        unseen |= dict.fromkeys(cycles, _SHARE_FOR_NEW_HOURS)
+        return cls(columns, missing, dict.fromkeys(names, 0.0) if vocabulary.hash_bits else unseen)
 
     def __call__(self, rows: Rows) -> Rows:
         keys, numbers, lists, layout = rows.keys.copy(), rows.numbers.copy(), rows.lists, rows.layout
