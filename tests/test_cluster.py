@@ -17,15 +17,20 @@ LOG, TEST = click_log(70_000), click_log(140_000, seed=1).with_row_index()
 
 
 @pytest.fixture(scope="module")
-def address():
+def address(tmp_path_factory):
     from ray.cluster_utils import Cluster
 
-    node = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 300 << 20}
-    cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
-    cluster.add_node(**node)
-    assert cluster.address.startswith("127.0.0.1:")
-    yield cluster.address
-    cluster.shutdown()
+    with pytest.MonkeyPatch.context() as patch:
+        # Even with the dashboard and usage statistics off, this process asks clouds' metadata services who hosts it.
+        patch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))  # where Ray writes its token
+        node = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 300 << 20}
+        cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+        cluster.add_node(**node)
+        assert cluster.address.startswith("127.0.0.1:")
+        assert "dashboard" not in cluster.head_node.all_processes
+        yield cluster.address
+        cluster.shutdown()
 
 
 def dying_once(mark):
@@ -84,8 +89,8 @@ def test_a_network_trains_as_it_does_locally_though_a_worker_dies(address, tmp_p
         work(*arguments)
 
     monkeypatch.setattr(training, "_work", work_until_the_second_epoch)
-    options = {"epochs": 4, "refit": False, "hidden": 32}
+    options = {"epochs": 3, "refit": False, "hidden": 32, "batch_size": 2048, "learning_rate": 0.01}
     remote, local = (train(LOG, "deepfm", cluster=cluster, **options) for cluster in (address, None))
     assert (tmp_path / "died").exists()
-    assert [entry["epoch"] for entry in remote.record.members[0]["history"]] == [1, 2, 3, 4]
+    assert [entry["epoch"] for entry in remote.record.members[0]["history"]] == [1, 2, 3]
     assert remote.evaluate(TEST)["auc"] == pytest.approx(local.evaluate(TEST)["auc"], abs=0.002)

@@ -7,6 +7,7 @@ from typer import Option
 
 import adcast
 from adcast.cli import flags, show
+from adcast.core.files import exclusive
 from adcast.core.locations import is_remote, located
 
 _ROW_FLAGS = {"clicks": flags.Clicks, "since": flags.Since, "until": flags.Until}
@@ -40,7 +41,8 @@ def train(
     flags.check_output(output, [*data, *filter(None, [options.get("valid")])])
     folder = options.setdefault("checkpoints", f"{output.name if is_remote(output) else output}.checkpoints")
     pipeline = adcast.train(data, model=model, like=like, max_latency=max_latency, resume=resume or None, **options)
-    pipeline.save(output)
+    with exclusive(output):
+        pipeline.save(output)
     remove_checkpoints(Path(folder))
     show.training(adcast.inspect(pipeline))
     print(f"saved {output}")
@@ -93,12 +95,13 @@ def update(
 ) -> None:
     """Score new rows, and then learn from them."""
     flags.check_output(output := output or model, data)
-    pipeline = adcast.load(model).join(join).update(data, force=force, **options)
+    with exclusive(output):
+        pipeline = adcast.load(model).join(join).update(data, force=force, **options)
+        pipeline.save(output)
     latest = pipeline.record.updates[-1]
     print(f"before learning from {latest['before']['rows']:,} new rows: {show.in_line(latest['before'])}")
     if latest["frozen"]:
         print(f"trees stay frozen ({', '.join(latest['frozen'])}); their counts, rates and calibration follow")
-    pipeline.save(output)
     print(f"saved {output}")
 
 

@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 import adcast
 from adcast.core.errors import AdcastError, quoted
+from adcast.core.files import check_writable
 from adcast.core.locations import is_remote, located
 
 Command = Callable[..., None]
@@ -114,8 +115,6 @@ def _options_of(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def check_output(output: Path | None, inputs: list[str]) -> None:
-    from adcast.core.files import check_writable
-
     if output is None:
         return
     check_writable(output)
@@ -135,5 +134,5 @@ def _value(text: str) -> Any:
     """Lists and tables are TOML. The rest stays text, which each option reads by its own type."""
     try:
         return tomllib.loads(f"value = {text}")["value"] if text.startswith(("[", "{")) else text
-    except tomllib.TOMLDecodeError:
+    except (tomllib.TOMLDecodeError, RecursionError):
         return text.strip("[]")

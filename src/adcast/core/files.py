@@ -2,9 +2,10 @@
 
 import os
 import secrets
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,21 @@ def replacing(target: Path) -> Iterator[Path]:
     check_writable(target)
     with failing_to(f"write {target}"), (_uploaded if is_remote(target) else _renamed)(target) as draft:
         yield draft
+
+
+@contextmanager
+def exclusive(target: Path) -> Iterator[None]:
+    """Wait for other processes that are changing this local file. The lock dies with its holder."""
+    while sys.platform != "win32" and not is_remote(target) and os.access(target, os.R_OK) and target.is_file():
+        import fcntl
+
+        with target.open("rb") as file:
+            with suppress(OSError):  # some network file systems have no locks
+                fcntl.flock(file, fcntl.LOCK_EX)
+            if os.path.samestat(os.fstat(file.fileno()), target.stat()):  # else it was replaced meanwhile
+                yield
+                return
+    yield
 
 
 @contextmanager

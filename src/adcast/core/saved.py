@@ -90,9 +90,9 @@ def rebuild(data: Any, arrays: list[Array]) -> Any:
 def reduced(value: Any) -> tuple[Any, ...]:
     """A `__reduce__`, so that other libraries can pass a saved object between processes."""
     arrays: list[Array] = []
-    return _rebuild_writable, (flatten(value, arrays), arrays)
+    return _rebuild_writable, (type(value), flatten(value, arrays), arrays)
 
 
-def _rebuild_writable(data: Any, arrays: list[Array]) -> Any:
-    """joblib hands over read-only arrays, which kernels refuse."""
+def _rebuild_writable(_: type, data: Any, arrays: list[Array]) -> Any:
+    """Passing the class imports its module. joblib hands over read-only arrays, which kernels refuse."""
     return rebuild(data, [np.require(np.asarray(array), requirements="W") for array in arrays])

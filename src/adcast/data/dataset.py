@@ -102,6 +102,10 @@ class Dataset:
                 break
             except _SampleFellShort as surprise:
                 sample.append(surprise.chunk)
+            except AdcastError as error:
+                if not str(error).endswith("is not a number") or declared.format:
+                    raise
+                raise AdcastError(f"{error}; if the column holds ids, say --type COL=category") from None
         names = [column.name for column in schema.columns]
         kept = {find_name(name, names) or name for name in (*declared.type, *format_named(declared.format).types)}
         schema = pruned(schema, whole.rows, len(whole), kept)

@@ -39,6 +39,8 @@ def read_lines(path: Path) -> Iterator[tuple[int, pl.Series]]:
         for start in itertools.count(1, CHUNK_ROWS):
             if not (lines := list(itertools.islice(file, CHUNK_ROWS))):
                 return
+            if max(map(len, lines)) > _BLOCK_BYTES:
+                raise _too_long(path)
             yield start, pl.Series("line", lines, pl.String)
 
 
@@ -81,8 +83,14 @@ def read_rows(path: Path, separator: str, names: list[str], skipped: int) -> Ite
                 f"{path}, line {row.number}: {row.actual_columns} cells where there should be "
                 f"{row.expected_columns}: {quoted(row.text)}"
             ) from None
+        if "straddl" in str(error):
+            raise _too_long(path) from None
         if not str(error).startswith(("Empty CSV file", "Could not skip initial")):  # a header and no rows
             raise
+
+
+def _too_long(path: Path) -> AdcastError:
+    return AdcastError(f"{path} passes the limit on a row, {_BLOCK_BYTES >> 20} MB; is a quote left open?")
 
 
 def _sniff_separator(lines: list[str]) -> str:
