@@ -8,7 +8,9 @@ import tempfile
 from adcast.cli.main import main
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["processes", "adcast.click.training", "adcast.exposure", "duckdb"])
+_CONTEXT.set_forkserver_preload(
+    ["processes", "adcast.click.training", "adcast.exposure", "adcast.models.sparse.ffm", "duckdb"]
+)
 
 
 class Command:

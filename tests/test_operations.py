@@ -26,16 +26,16 @@ def test_clicks_label_impressions_within_the_window(caplog):
 
 
 def test_late_clicks_do_not_bias_the_scores():
-    random, count = np.random.default_rng(0), 400_000
+    random, count = np.random.default_rng(0), 300_000
     log = click_log(count).with_columns(
-        id=np.arange(count), time=1_767_225_600 + np.linspace(0, 6 * 3600, count).astype(int)
+        id=np.arange(count), time=1_767_225_600 + np.linspace(0, 16 * 86_400, count).astype(int)
     )
     arrived = log.filter(click=1).select(
-        "id", time=pl.col("time") + random.uniform(0, 3 * 3600, log["click"].sum()).astype(int)
+        "id", time=pl.col("time") + random.uniform(0, 8 * 86_400, log["click"].sum()).astype(int)
     )
     clicks, shown = arrived.filter(pl.col("time") <= log["time"].max()), log.drop("click", "truth")
     later = click_log(20_000, seed=1).with_columns(time=log["time"].max())
-    careful = adcast.train(shown, clicks=(clicks, "id"), window="3h", model="lr")
+    careful = adcast.train(shown, clicks=(clicks, "id"), window="8d", model="lr")
     naive = train(shown.with_columns(click=pl.col("id").is_in(clicks["id"].implode())))
     true_rate = (1 / (1 + np.exp(-later["truth"]))).mean()
     assert careful.predict(later).mean() == pytest.approx(true_rate, rel=0.03)

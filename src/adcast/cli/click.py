@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Exit, Option
 
 import adcast
 from adcast.cli import flags, show
@@ -17,12 +17,17 @@ _ROW_FLAGS = {"clicks": flags.Clicks, "since": flags.Since, "until": flags.Until
 def inspect(
     data: flags.Data,
     against: Annotated[Path | None, flags.path("--against", "MODEL", "Show drift from its training data.")] = None,
+    gate: Annotated[bool, Option("--gate", help="With --against, exit with 1 if a column has drifted.")] = False,
     json: flags.Json = False,
     **options: Any,
 ) -> None:
     """Show how data would be read, how it has drifted, or what a model holds."""
+    if gate and against is None:
+        raise adcast.AdcastError("--gate needs a model to compare with; name it with --against")
     found = adcast.inspect(data[0] if len(data) == 1 else data, against=against, **options)
     (show.as_json if json else show.inspection)(found)
+    if gate and found["drifted"]:
+        raise Exit(1)
 
 
 @flags.taking(flags.TRAINING_FLAGS)

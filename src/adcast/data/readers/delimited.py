@@ -111,6 +111,7 @@ def _sniff_separator(lines: list[str]) -> str:
 
 def _find_header(lines: list[str], separator: str) -> tuple[list[str], int]:
     """The names, and the lines up to and including them. Titles are narrower or emptier than the table."""
+    csv.field_size_limit(max(csv.field_size_limit(), _BLOCK_BYTES))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows = [([cell.strip() for cell in row], reader.line_num) for row in reader if "".join(row).strip()]
     if not rows:

@@ -1,0 +1,39 @@
+"""Programs keep working, and saved models keep opening. `released/record.py` adds to what is pinned."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import click_log
+from released import record
+
+import adcast
+from adcast.models.registry import MODEL_NAMES
+
+RELEASED = Path(__file__).parent / "released"
+SAVED = sorted(RELEASED.glob("format-*/*.model"))
+OUR_MODELS = [name for name in MODEL_NAMES if not name.startswith("tests-")]
+
+
+def test_every_released_name_is_still_there_and_every_new_one_is_pinned():
+    pinned, present = set((RELEASED / "interface.txt").read_text().splitlines()), set(record.interface())
+    assert pinned - present == set(), "these were promised"
+    assert present - pinned == set(), "run tests/released/record.py"
+    assert set(OUR_MODELS) <= {path.stem for path in SAVED}
+
+
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_released_model_gives_its_recorded_scores(path):
+    recorded = json.loads(path.with_suffix(".json").read_text())
+    np.testing.assert_allclose(record.scores(path, recorded["rows"]), recorded["scores"], rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["ffm", "finalmlp", "deepgbm", "features"])
+def test_a_released_model_still_learns_and_explains(name):
+    model = adcast.load(RELEASED / "format-1" / f"{name}.model")
+    log = click_log(300, seed=3).with_columns(time=1_770_000_000 + pl.int_range(300))
+    before = model.predict(log)
+    assert not np.allclose(model.update(log).predict(log), before)
+    assert model.explain(log[:2])["price"].is_finite().all()
