@@ -5,6 +5,7 @@ from harness import CLICK_SETS, click_files, report
 import adcast
 
 MODELS = {name: {"model": name} for name in ("lr", "fm", "deepfm", "lightgbm")}
+MODELS["lightgbm, with deepgbm's features"] = {"model": "lightgbm", "counts": "all,found", "rates": "all,found"}
 MODELS |= {f"deepgbm {variant}": {"model": "deepgbm", "variant": variant} for variant in ("d1", "d2", "full")}
 
 table = []

@@ -12,17 +12,15 @@ import polars as pl
 from harness import SCRATCH, report
 
 import adcast
-from adcast.exposure.fitting import Fitting
+from adcast.exposure.fitting import ExposureFitting
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.plans import read_plans
 from adcast.exposure.scoring import contest_score, monotonicity, smape
 from adcast.exposure.sources import read_history
 
 ALL = ExposureOptions().parts
-VARIANTS = {"adcast": {}} | {
-    f"no {part}": {"parts": [p for p in ALL if p != part]} for part in ALL if part != "response"
-}
-VARIANTS["winner's method"] = {"parts": ["trees", "network", "vectors", "rule"], "blend": "winner"}
+VARIANTS = {"adcast": {}, "winner's method": {"parts": ["trees", "network", "vectors", "rule"], "blend": "winner"}}
+ABLATIONS = {f"no {part}": {"parts": [other for other in ALL if other != part]} for part in ALL}
 warnings.simplefilter("ignore")
 
 
@@ -69,13 +67,13 @@ def measured(truth: pl.DataFrame, point: np.ndarray, found: pl.DataFrame | None)
     return row
 
 
-def run(seed: int, variants: dict = VARIANTS, **sizes: object) -> list[dict]:
-    files = adcast.simulate_exposure(SCRATCH / f"auction{seed}", seed=seed, **sizes)
+def run(seed: int, variants: dict) -> list[dict]:
+    files = adcast.simulate_exposure(SCRATCH / f"auction{seed}", 600_000, ads=1000, seed=seed)
     history, truth = read_history(files["truth"].parent, ExposureOptions()), pl.read_csv(files["truth"])
     plans = read_plans(files.get("test_sample") or files["Btest_sample_bid"], history)
     rows = [{"method": "LightGBM on history"} | measured(truth, history_alone(history, plans), None)]
     for name, options in variants.items():
-        model = Fitting(history, ExposureOptions(**options)).run()
+        model = ExposureFitting(history, ExposureOptions(**options)).run()
         found = model.answers(plans.with_columns(day=model.history.days))
         rows.append({"method": name} | measured(truth, found["exposure"].to_numpy(), found))
         print(seed, name, model.record["weights"], model.response.weights.round(2), flush=True)
@@ -83,10 +81,7 @@ def run(seed: int, variants: dict = VARIANTS, **sizes: object) -> list[dict]:
 
 
 if __name__ == "__main__":
-    results = pl.DataFrame(
-        [row for seed in map(int, sys.argv[1:] or "123") for row in run(seed, rows=600_000, ads=1000)]
-    )
-    report(
-        "Simulated auctions, at seven bids for each ad",
-        results.group_by("method", maintain_order=True).mean().to_dicts(),
-    )
+    first, *others = map(int, sys.argv[1:] or "123")
+    report(f"Ablation, on seed {first}", rows := run(first, VARIANTS | ABLATIONS))
+    rows = [row for row in rows if row["method"] not in ABLATIONS] + [row for s in others for row in run(s, VARIANTS)]
+    report("Mean over seeds", pl.DataFrame(rows).group_by("method", maintain_order=True).mean().to_dicts())

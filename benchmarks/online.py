@@ -11,7 +11,7 @@ from adcast.metrics.scores import auc
 
 log = pl.read_csv(simulated(500_000, drift="ads,numbers,rate")["train"])
 first, periods = log.head(250_000), list(log.slice(250_000).iter_slices(25_000))
-TREES = {"model": "lightgbm", "counts": "all", "rates": "all"}  # the columns that deepgbm's trees get
+TREES = {"model": "lightgbm", "counts": "all,found", "rates": "all,found"}  # the columns that deepgbm's trees get
 
 
 def score(model, period: pl.DataFrame) -> float:

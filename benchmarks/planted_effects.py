@@ -12,13 +12,16 @@ import adcast
 from adcast.metrics.scores import auc, log_loss
 from adcast.models.registry import MODEL_NAMES, is_network
 
+EPOCHS = 2  # the most for a network
 device, names = (sys.argv[1:] or ["cpu"])[0], sys.argv[2:] or MODEL_NAMES
 files = simulated(2_000_000)
 train, test = pl.read_csv(files["train"]), pl.read_csv(files["test"])
 truth, labels = pl.read_csv(files["truth"])["probability"].to_numpy(), test["click"].to_numpy()
 table = [{"model": "true probabilities", "AUC": auc(truth, labels), "log loss": log_loss(truth, labels)}]
 for name in names:
-    model = adcast.train(train, "click", model=name, device=device if is_network(name) else None)
+    model = adcast.train(
+        train, "click", model=name, **({"device": device, "epochs": EPOCHS} if is_network(name) else {})
+    )
     metrics = model.evaluate(test)
     table.append(
         {

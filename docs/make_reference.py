@@ -11,9 +11,10 @@ import adcast
 import adcast.extend
 import adcast.nn
 import adcast.sklearn
-from adcast.audience.lookalike import AudienceOptions
+from adcast.audience.options import AudienceOptions
 from adcast.cli.main import app
 from adcast.core.options import DenseEncoding, IdEncoding
+from adcast.core.saved import USERS, is_tag
 from adcast.data.declare import Declarations
 from adcast.exposure.options import ExposureOptions
 from adcast.models.neural.options import NetworkOptions
@@ -68,7 +69,7 @@ def commands(command=None, name: str = "adcast") -> Iterator[tuple[str, object]]
 
 
 def option_classes() -> dict[str, type]:
-    names = [name for name in MODEL_NAMES if model_class(name).options_type.__module__.startswith("adcast")]
+    names = [name for name in MODEL_NAMES if not is_tag(USERS + name)]
     return SHARED | {name: model_class(name).options_type for name in names}
 
 

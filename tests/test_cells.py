@@ -95,6 +95,9 @@ def test_a_column_has_the_numbers_of_its_values(text, decimal):
         ("1,234", ",", 1.234),
         ("1,234", ".", 1234),
         ("N/A", ".", math.nan),
+        ("-$1,200.50", ".", -1200.5),
+        ("3,5 €", ".", 3.5),
+        ("12.5%", ".", 0.125),
     ],
 )
 def test_written_numbers(text, decimal, number):

@@ -4,6 +4,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 import pytest
+from helpers import daily_report
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -132,3 +133,17 @@ def test_targeting_and_periods_parse_or_say_why_not(text):
             assert is_sound(parse(text))
         except BadCell as error:
             assert "is not" in str(error)
+
+
+def test_a_weekly_report_is_refused():
+    with pytest.raises(adcast.AdcastError, match="7 days apart"):
+        adcast.exposure.fit(daily_report().filter(pl.col("date").dt.weekday() == 1))
+
+
+def test_a_paused_ad_gets_nothing_until_its_plan_turns_it_on():
+    status = pl.when(ad_id="ad30").then(pl.lit("Paused")).otherwise(pl.lit("Enabled")).alias("Ad status")
+    model = adcast.exposure.fit(daily_report(days=20).with_columns(status), parts="response,rule")
+    with pytest.warns(adcast.AdcastWarning, match="are off"):
+        standing = model.forecast([{"ad_id": "ad30"}, {"ad_id": "ad31"}])
+        at_a_bid = model.forecast([{"ad_id": "ad30"}, {"ad_id": "ad31", "status": "off"}], bids=1.5)
+    assert [*(standing["expected"] > 0), *(at_a_bid["expected"] > 0)] == [False, True, True, False]

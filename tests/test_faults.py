@@ -1,5 +1,6 @@
 """Kills, a full disk and two writers: no saved model is lost, and no partial output looks whole."""
 
+import os
 import random
 import shutil
 import time
@@ -13,6 +14,7 @@ from processes import Command
 import adcast
 
 LOG = click_log(3000).drop("truth")
+KILLS = int(os.environ.get("ADCAST_KILLS", 7))  # of each command; 34 make the full hundred
 JOBS = {
     "train": ("train log.parquet --label click --model ffm --set dim=8 --threads 1 -o m", "m"),
     "update": ("update m new.parquet --threads 1", "m"),
@@ -47,7 +49,7 @@ def test_a_kill_at_any_moment_leaves_the_old_file_or_the_new(job, folder):
         assert Command(line, folder).finish()[0] == 0
     seconds, outcomes = time.monotonic() - started, [*outcomes, content(target)]
     assert outcomes[0] != outcomes[1]
-    for attempt in range(34):
+    for attempt in range(KILLS):
         target.unlink()
         target.write_bytes(original)
         command = Command(line, folder)

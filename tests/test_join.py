@@ -41,8 +41,8 @@ def test_side_tables_are_stored_once():
 
 def test_a_request_or_a_newer_table_overrides_what_is_stored():
     model, row = train(LOG, join={"ad": ADS}), LOG.row(0, named=True) | {"ad": "a0"}
-    newer = model.join({"ad": ADS.with_columns(size=pl.lit(3.5))})
-    assert newer.predict(row) == model.predict(row | {"size": 3.5}) > model.predict(row)
+    stored, overridden = model.predict([row, row | {"size": 3.5}])
+    assert model.join({"ad": ADS.with_columns(size=pl.lit(3.5))}).predict(row) == overridden > stored
 
 
 def test_a_repeated_key_is_shown():

@@ -248,4 +248,4 @@ def test_deepgbm_warns_when_it_falls_far_behind_its_trees():
         adcast.AdcastWarning, match=r"far worse than its trees: validation loss 0\.\d+ against the trees' 0\.\d+"
     ):
         model = train(click_log(), "deepgbm", epochs=1, learning_rate=1e-6, refit=False)
-    assert "correlation" in model.record.choices[0]
+    assert "correlation" in model.record.choices[-1]

@@ -122,3 +122,24 @@ def test_position_is_learned_and_then_left_out(name):
     fair, biased = train(log, name, position="slot", folds=1), train(log.drop("slot"), "lr")
     assert spearmanr(fair.predict(ads), quality)[0] > 0.9 > 0.75 > spearmanr(biased.predict(ads), quality)[0]
     np.testing.assert_array_equal(fair.predict(ads.with_columns(slot=3)), fair.predict(ads))
+
+
+def test_a_reports_totals_are_left_out_and_its_results_are_named():
+    report = {"ad": ["a", "Total", "b", "Total: Account"], "shown": [50, 20, 30, 100], "click": [5, 1, 6, 12]}
+    report = pl.DataFrame(report).with_columns(CTR=pl.col("click") / pl.col("shown"))
+    with pytest.warns(adcast.AdcastWarning, match="'CTR' may follow from the clicks"):
+        assert adcast.inspect(report, "click", trials="shown")["rows"] == 100
+
+
+def test_rows_that_were_learned_cannot_pass_a_gate_and_are_noticed_in_an_update():
+    log = click_log(600).drop("truth").with_columns(time=1_767_225_600 + 600 * pl.int_range(600))
+    model = train(log[:400])
+    with pytest.raises(adcast.AdcastError, match="learned from these rows"):
+        adcast.compare(log[:400], models=[model, model], gate=True)
+    with pytest.warns(adcast.AdcastWarning, match="399 rows are older"):
+        model.update(log)
+
+
+def test_like_takes_the_models_own_settings_again():
+    model = train(log := click_log(400).drop("truth"), "auto", ignore="noise", trees=5)
+    assert adcast.train(log, like=model, model="auto", ignore="noise", device="cpu").record.rows == 400

@@ -63,3 +63,11 @@ def test_list_weights_affect_scores_and_must_match():
     for unequal in (row | {"tags_weights": [1.0]}, pl.DataFrame([row | {"tags_weights": [1.0]}])):
         with pytest.raises(adcast.AdcastError, match="1 weights for a list of 2"):
             model.predict(unequal)
+
+
+def test_money_and_shares_are_numbers_but_price_levels_are_not():
+    amounts = range(500, 90_000, 700)
+    columns = {"price": [f"${n:,}" for n in amounts], "off": [f"{n % 90}%" for n in amounts]}
+    data = read(pl.DataFrame(columns | {"level": ["$" * (1 + n % 3) for n in amounts]}))
+    assert [column.kind for column in data.schema.columns] == ["number", "number", "category"]
+    assert data.rows.spool().number_column("price").tolist() == list(amounts)

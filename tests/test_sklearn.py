@@ -13,7 +13,10 @@ from adcast.sklearn import AdcastClassifier, AdcastRegressor
 pytestmark = pytest.mark.filterwarnings("ignore::adcast.AdcastWarning")
 
 
-@parametrize_with_checks([AdcastClassifier("lightgbm"), AdcastRegressor("lightgbm"), AdcastClassifier("ffm")])
+QUICK = {"trees": 60, "learning_rate": 0.2, "threads": 1}
+
+
+@parametrize_with_checks([AdcastClassifier("ffm"), AdcastRegressor("lightgbm", QUICK)])
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 

@@ -9,6 +9,7 @@ from helpers import click_log, train
 
 import adcast
 from adcast.core.files import replacing
+from adcast.core.saved import rebuild
 
 LOG = click_log(500)
 
@@ -70,3 +71,32 @@ def test_scoring_needs_no_writable_folder(saved):
     # Root may write anywhere, so Numba is told to consider only a folder that cannot be made.
     nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": f"{saved}/cache"}
     assert "[cache]" not in score_in_a_new_process(saved, HOME=f"{saved}/home", NUMBA_DEBUG_CACHE="1", **nowhere)
+
+
+def test_a_field_from_a_later_release_says_to_upgrade():
+    with pytest.raises(adcast.AdcastError, match="newer adcast"):
+        rebuild({"class": "calibration", "fields": {"objective": "binary", "bend": 1}}, [])
+
+
+def test_commands_import_the_users_own_code(tmp_path):
+    code = """
+from dataclasses import dataclass
+from adcast.extend import Added, Feature, Layout, saved
+
+@saved("rates")  # also the name of one of adcast's
+@dataclass
+class Twice(Feature):
+    adds = Layout(numbers=("twice",))
+
+    def transform(self, rows):
+        return Added(numbers=2 * rows.number_column("price")[:, None])
+"""
+    (tmp_path / "own.py").write_text(code)
+    LOG.drop("truth").write_csv(tmp_path / "log.csv")
+    script = (
+        "import adcast, own; adcast.train('log.csv', 'click', model='lr', rates='ad', features=[own.Twice()]).save('m')"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    command = [sys.executable, "-m", "adcast", "predict", "m", "log.csv", "-o", "scores.csv"]
+    assert "ADCAST_IMPORT" in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+    subprocess.run(command, cwd=tmp_path, env=os.environ | {"ADCAST_IMPORT": "own"}, check=True)

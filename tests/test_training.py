@@ -77,3 +77,8 @@ def test_calibration_mends_overconfidence():
     labels = random.random(len(logits)) < 1 / (1 + np.exp(-logits))
     fitted = Calibration("binary").fitted(2 * logits + 1, labels, np.ones(len(logits)))
     assert (fitted.slope, fitted.shift) == pytest.approx((0.5, -0.5), abs=0.03)
+
+
+@pytest.mark.parametrize("share", [0.15, 0.4])
+def test_the_share_asked_for_is_held_out(share):
+    assert train(click_log(), valid_share=share).record.validation["rows"] == pytest.approx(2000 * share, abs=2)

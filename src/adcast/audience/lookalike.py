@@ -1,7 +1,5 @@
 """`adcast.lookalike`"""
 
-import os
-import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +10,8 @@ import polars as pl
 from adcast.audience import contest
 from adcast.audience.giveaways import giveaways
 from adcast.audience.learning import Learning
-from adcast.audience.matching import Directory
+from adcast.audience.matching import Directory, is_bare
+from adcast.audience.options import AudienceOptions
 from adcast.audience.quality import quality
 from adcast.audience.seeds import FEWEST_SEEDS, Campaign, campaigns_of
 from adcast.audience.traits import traits
@@ -21,38 +20,16 @@ from adcast.core.arrays import Array, Indices
 from adcast.core.errors import AdcastError, listing, note, quoted, warn
 from adcast.core.keys import draws
 from adcast.core.locations import Location, located
-from adcast.core.options import Names, Options
 from adcast.data.dataset import Dataset
 from adcast.data.formats import format_named
 from adcast.data.join import joins_of
 from adcast.data.labelling import kept_column
 from adcast.data.source import Data, Source
-from adcast.data.write import check_output, write_table
+from adcast.data.write import check_table_name, write_table
 from adcast.pipeline.pipeline import Pipeline
 from adcast.pipeline.settings import Settings, merged, split_options
 
 _OTHERS_TO_CHECK, _SHORTLIST = 100_000, 2
-
-
-class AudienceOptions(Options):
-    id: str
-    """The column of user ids."""
-    size: str | int | float
-    """Users in each audience: a number, or a share of all users such as `5%`."""
-    seed_id: str | None = None
-    """The seeds' column of ids, if it has another name."""
-    campaign: str | None = None
-    """The seeds' column of campaigns. By default, one named `campaign`."""
-    value: str | None = None
-    """The seeds' column of weights. By default, one named `value` or `weight`."""
-    exclude: Any = None
-    """Users who must not be in an audience, listed as seeds are."""
-    keep: Names = ()
-    """Columns of the user table to copy to the output."""
-    holdout: str | float | None = None
-    """The share of each audience, such as `10%`, to mark at random as a control group."""
-    explain: bool = False
-    """Add each user's three strongest reasons."""
 
 
 @dataclass(repr=False)
@@ -76,10 +53,14 @@ def lookalike(
     config: Config = None,
     **options: Any,
 ) -> Audience:
-    """The users who most resemble the seeds. Options are as in docs/lookalike.md, and those of `train`."""
+    """The users who most resemble the seeds. Options are as in docs/options.md.
+
+    The result has the audience as a `table`, the `model`, each campaign's `quality`, the seeds' `match_rate`,
+    and the columns that were `left_out`.
+    """
     given = merged(config, options)
     if output is not None:
-        check_output(located(output))
+        check_table_name(located(output))
     if seeds is None and given.get("format") == "tencent2018" and report is None:
         pairs = given.pop("pairs", None)
         model, table = contest.submission(Path(users), pairs, given)
@@ -106,8 +87,7 @@ class _Search:
     options: dict[str, Any]
 
     def run(self, seeds: Any, report: Location | None) -> Audience:
-        asked, self.held_share = self.asked, _held_share(self.asked.holdout)
-        _size(asked.size, 1)
+        asked = self.asked
         users = self._read_users()
         directory = Directory(users.extras[asked.id])
         eligible = directory.firsts() == np.arange(len(users))
@@ -116,7 +96,7 @@ class _Search:
         campaigns, match_rate = campaigns_of(directory.read(seeds, asked.seed_id), asked.campaign, asked.value)
         if eligible.sum() - max(len(campaign.users) for campaign in campaigns) < FEWEST_SEEDS:
             raise AdcastError(f"nearly every user in {users.name} is a seed, so there is nobody to find")
-        allowed, size = eligible & ~self._excluded(directory), _size(asked.size, int(eligible.sum()))
+        allowed, size = eligible & ~self._excluded(directory), asked.users_of(int(eligible.sum()))
         users, left_out = _without_giveaways(users, campaigns, eligible)
         learning = Learning(users, campaigns, eligible, self.settings, self.options)
         tables, qualities = [], []
@@ -142,6 +122,8 @@ class _Search:
         asked, settings = self.asked, self.settings
         if settings.label or settings.clicks or settings.since or settings.until or settings.objective != "binary":
             raise AdcastError("lookalike makes its label from the seeds, and reads every user")
+        if settings.valid is not None or settings.folds == 1:
+            raise AdcastError("lookalike validates on held-out seeds, in two folds or more")
         if clash := {"score", "rank", "holdout"} & {asked.id, *asked.keep}:
             raise AdcastError(f"cannot keep a column named {quoted(clash.pop())}, since the output has its own")
         extras = tuple(dict.fromkeys((asked.id, *asked.keep)))
@@ -156,7 +138,7 @@ class _Search:
 
     def _excluded(self, directory: Directory) -> Array:
         excluded, given = np.zeros(len(directory.ids), bool), self.asked.exclude
-        several = isinstance(given, list | tuple) and all(isinstance(part, os.PathLike) for part in given)
+        several = isinstance(given, list | tuple) and not is_bare(given) and not isinstance(given[0], dict)
         for part in () if given is None else given if several else [given]:
             listed = directory.read(part)
             excluded[listed.users[listed.users >= 0]] = True
@@ -178,10 +160,9 @@ class _Search:
         columns: dict[str, Any] = {"score": refined[best], "rank": np.arange(1, len(best) + 1)}
         if name is not None:
             columns[learning.campaign_column or "campaign"] = pl.repeat(name, len(best), eager=True)
-        if self.held_share:  # drawn by user, so that campaigns mostly agree on who is held out
-            columns["holdout"] = draws(chosen, self.settings.seed + 1).argsort().argsort() < round(
-                self.held_share * len(best)
-            )
+        if self.asked.held_share:  # drawn by user, so that campaigns mostly agree on who is held out
+            turns = draws(chosen, self.settings.seed + 1).argsort().argsort()
+            columns["holdout"] = turns < round(self.asked.held_share * len(best))
         if self.asked.explain:
             columns |= learning.model.explainer.reasons(learning.rows(chosen, number), 3)
         extras = learning.users.extras[chosen]
@@ -203,19 +184,3 @@ def _without_giveaways(users: Dataset, campaigns: list[Campaign], eligible: Arra
     if not schema.inputs.names:
         raise AdcastError(f"{users.name} has no column to compare users by")
     return replace(users, schema=schema, sides=[side.narrowed(schema) for side in users.sides]), found
-
-
-def _size(given: str | float, users: int) -> int:
-    text = re.sub(r"[\s_]|,(?=\d{3}\b)", "", str(given))
-    if re.fullmatch(r"\d*[.,]?\d+%", text) and 0 < (share := float(text[:-1].replace(",", ".")) / 100) <= 1:
-        return max(1, round(share * users))
-    if re.fullmatch(r"[1-9]\d*(\.0)?", text):
-        return int(float(text))
-    raise AdcastError(f"size is a number of users, such as 50000, or a share, such as 5%; not {quoted(given)}")
-
-
-def _held_share(given: str | float | None) -> float:
-    text = str(given or 0).strip()
-    if re.fullmatch(r"\d*\.?\d+ ?%?", text) and (share := float(text.rstrip("%")) / (100 if "%" in text else 1)) < 1:
-        return share
-    raise AdcastError(f"holdout is a share below 100%, such as 10%; not {quoted(given)}")

@@ -43,12 +43,7 @@ class Directory:
     def find(self, wanted: pl.Series) -> Indices:
         """E-mail addresses match in any letter case, and any id matches its SHA-256."""
         ours, theirs = _plain(self.ids), _plain(wanted)
-        if (
-            len(
-                {*ours.str.contains(_SHA256).drop_nulls().unique(), *theirs.str.contains(_SHA256).drop_nulls().unique()}
-            )
-            > 1
-        ):
+        if pl.concat([ours, theirs]).str.contains(_SHA256).drop_nulls().n_unique() > 1:
             ours, theirs = _hashed(ours), _hashed(theirs)
         table, keys = KeyTable(), keys_of(theirs)
         firsts = np.unique(table.add(keys_of(ours)), return_index=True)[1]
@@ -56,7 +51,7 @@ class Directory:
 
     def read(self, data: Any, column: str | None = None) -> Listed:
         """From a table or a bare list, which may have no header."""
-        if _is_bare(data):
+        if is_bare(data):
             data = pl.DataFrame({self.ids.name: pl.Series(list(data), strict=False)})
         source = Source.of(data)
         frame = pl.concat([chunk.frame for chunk in source], how="diagonal_relaxed")
@@ -64,31 +59,29 @@ class Directory:
         if spelled is None and column:
             raise AdcastError(f"{source.name} has no column {quoted(column)}; {suggestion(column, frame.columns)}")
         if spelled is None:
-            matches = {
-                c.name: (self.find(c.head(10_000)) != ABSENT).mean() if len(c) else 0
-                for c in frame
-                if not c.dtype.is_nested()
-            }
-            telling = [name for name, share in matches.items() if share > max(matches.values()) / 2]
-            if len(telling) > 1:
-                raise AdcastError(f"{source.name} has no column {quoted(self.ids.name)}; name its ids with --seed-id")
-            spelled = (telling or frame.columns)[0]
+            spelled = self._column_of_ids(frame, source.name)
             if self.find(pl.Series([spelled]))[0] != ABSENT:  # what was taken for a header is the first person
-                frame = pl.concat(
-                    [pl.DataFrame([frame.columns], frame.columns, orient="row"), frame], how="vertical_relaxed"
-                )
+                first = pl.DataFrame([frame.columns], frame.columns, orient="row")
+                frame = pl.concat([first, frame], how="vertical_relaxed")
             else:
                 note(f"{source.name}: ids are read from column {quoted(spelled)}")
         frame = frame.filter(canonical_texts(frame[spelled]).is_not_null())
         return Listed(source.name, frame, _plain(frame[spelled]), self.find(frame[spelled]))
 
+    def _column_of_ids(self, frame: pl.DataFrame, name: str) -> str:
+        flat = (cells for cells in frame.head(10_000) if not cells.dtype.is_nested())
+        matches = {cells.name: (self.find(cells) != ABSENT).sum() for cells in flat}
+        telling = [column for column, count in matches.items() if count > max(matches.values()) / 2]
+        if len(telling) > 1:
+            raise AdcastError(f"{name} has no column {quoted(self.ids.name)}; name its ids with --seed-id")
+        return (telling or frame.columns)[0]
 
-def _is_bare(data: Any) -> bool:
+
+def is_bare(data: Any) -> bool:
     if isinstance(data, list | tuple | set):
         first = next(iter(data), None)
-        return not isinstance(first, dict | os.PathLike) and not (
-            isinstance(first, str) and Path(first[:250]).is_file()
-        )
+        names_a_file = isinstance(first, str) and Path(first[:250]).is_file()
+        return not (names_a_file or isinstance(first, dict | os.PathLike))
     return getattr(data, "ndim", 0) == 1 or isinstance(data, pl.Series)
 
 

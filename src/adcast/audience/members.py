@@ -14,38 +14,32 @@ from adcast.pipeline.recipe import Recipe
 
 _SEEDS_TO_STOP_EARLY = 500  # with fewer, a fold's loss is too noisy to stop on
 _SEEDS_FOR_PLAIN_TREES = 80
+_TREES = {"max_tokens": 100, "max_categories": 24, "l2": 30, "patience": 30, "learning_rate": 0.08}
+_TREES_FOR_FEW = {"trees": 150, "learning_rate": 0.04, "l2": 5, "max_bin": 63}
+_EXTRA_TREES_FOR_FEW = {"leaves": 8, "feature_fraction": 0.2, "l2": 30, "min_leaf": 100}
+_LINEAR, _LINEAR_FOR_FEW = {"bins": 16, "min_count": 5, "numbers": "memory"}, {"bins": 6, "epochs": 3}
 
 
 def plan_members(recipe: Recipe, given: Mapping[str, Any], campaign: str | None) -> Plan:
     asked = recipe.settings
-    if asked.rates or asked.model == "deepgbm" or asked.negatives:
-        raise AdcastError("rates and negatives do not go with seeds: users would be scored by their own labels")
+    if asked.rates or "deepgbm" in (asked.model, *asked.members) or asked.negatives:
+        raise AdcastError(
+            "rates, negatives and deepgbm do not go with seeds: users would be scored by their own labels"
+        )
     if asked.model != "auto":
         return plan_for(recipe, asked.members or (asked.model,), given)
     seeds = int(np.count_nonzero(recipe.data.labels))
     few = seeds < _SEEDS_TO_STOP_EARLY
-    by_campaign = (
-        tuple(f"{campaign}*{name}" for name in recipe.base.without([campaign, *recipe.base.lists]).names)
-        if campaign
-        else ()
-    )
-    recipe.settings = asked.but(crosses=asked.crosses + by_campaign, early_stopping=not few)
+    partners = recipe.base.without([campaign, *recipe.base.lists]).names if campaign else ()
+    by_campaign = tuple(f"{campaign}*{name}" for name in partners)
+    recipe.settings = asked.but(crosses=asked.crosses + by_campaign, early_stopping=asked.early_stopping and not few)
     plan, crossed, dense = with_features(recipe)
     ids, dense = (columns.without(added_by(Crosses, plan.features)) for columns in (crossed, dense))
     # Whole numbers are codes to the linear model, and only amounts to trees, which would otherwise memorise them.
     dense = replace(dense, categories=tuple(name for name in dense.categories if name not in dense.numbers))
     options = options_for(("lr", "ffm", "lightgbm"), given, "binary")
-    trees = {
-        "leaves": int(np.clip(seeds**0.5 / 4, 4, 24)),
-        "max_tokens": 100,
-        "max_categories": 24,
-        "l2": 30,
-        "patience": 30,
-        "learning_rate": 0.08,
-    }
-    trees |= {"trees": 150, "learning_rate": 0.04, "l2": 5, "max_bin": 63} if few else {"min_leaf": 50}
-    smooth = {"leaves": 8, "feature_fraction": 0.2, "l2": 30, "min_leaf": 100} if few else {}
-    linear = {"bins": 6 if few else 16, "min_count": 5, "numbers": "memory"} | ({"epochs": 3} if few else {})
+    trees = _TREES | {"leaves": int(np.clip(seeds**0.5 / 4, 4, 24))} | (_TREES_FOR_FEW if few else {"min_leaf": 50})
+    smooth, linear = (_EXTRA_TREES_FOR_FEW, _LINEAR | _LINEAR_FOR_FEW) if few else ({}, _LINEAR)
     members: list[tuple[str, str, Any, dict[str, Any]]] = [
         ("lr", "lr", crossed, linear),
         ("extra-trees", "lightgbm", dense, trees | smooth | {"extra_trees": True}),

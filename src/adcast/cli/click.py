@@ -42,13 +42,16 @@ def train(
 ) -> None:
     """Train a model, and save it as one file."""
     from adcast.pipeline.checkpoints import remove_checkpoints
+    from adcast.pipeline.settings import merged
 
     flags.check_output(output, [*data, *filter(None, [options.get("valid")])])
-    folder = options.setdefault("checkpoints", f"{output.name if is_remote(output) else output}.checkpoints")
-    pipeline = adcast.train(data, model=model, like=like, max_latency=max_latency, resume=resume or None, **options)
+    own_folder = Path(f"{output.name if is_remote(output) else output}.checkpoints")
+    options = {"model": model, "max_latency": max_latency, "resume": resume or None} | options
+    options = {"checkpoints": own_folder} | merged(options.pop("config", None), options)
+    pipeline = adcast.train(data, like=like, **options)
     with exclusive(output):
         pipeline.save(output)
-    remove_checkpoints(Path(folder))
+    remove_checkpoints(own_folder)
     show.training(adcast.inspect(pipeline))
     print(f"saved {output}")
 

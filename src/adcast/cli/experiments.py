@@ -54,13 +54,11 @@ def replay(
     **options: Any,
 ) -> None:
     """Train on the start of a log, then predict and learn period by period."""
-    from adcast.report.evaluation import replay_table, write_replay
+    from adcast.report.evaluation import replay_table
 
     flags.check_output(report, data)
-    results = adcast.replay(data, models=models, start=start, period=period, **options)
+    results = adcast.replay(data, models=models, start=start, period=period, report=report, **options)
     if json:
         show.as_json(results)
     else:
         show.records(replay_table(results))
-    if report:
-        write_replay(results, report)

@@ -43,12 +43,12 @@ def forecast(
     output: flags.Output,
     days: Days = 1,
     bids: Annotated[str, text("--bids", "A,B,...", "Forecast each plan at each of these bids.")] = "",
-    submission: Annotated[Path | None, text("--submission", "FILE", "Also write the contest's submission.")] = None,
+    submission: Annotated[Path | None, flags.path("--submission", "FILE", "Also write the contest's file.")] = None,
 ) -> None:
     """Write each plan's impressions: a point, the mean, and an 80% interval."""
-    from adcast.data.write import check_output, write_table
+    from adcast.data.write import check_table_name, write_table
 
-    check_output(output)
+    check_table_name(output)
     for path in (output, submission):
         flags.check_output(path, [str(model), plans])
     forecaster = adcast.exposure.load(model)

@@ -48,7 +48,7 @@ Objective = Annotated[str | None, text("--objective", "NAME", "binary (the defau
 Format = Annotated[str | None, text("--format", "NAME", "criteo, libffm, libsvm or tencent2018.")]
 Config = Annotated[Path | None, text("--config", "FILE.toml", "Options, which flags and --set override.")]
 Set = Annotated[list[str] | None, text("--set", "KEY=VALUE", "Any option, such as dim=8.")]
-TimeLimit = Annotated[float | None, text("--time-limit", "S", "Stop early to finish in this many seconds.")]
+TimeLimit = Annotated[str | None, text("--time-limit", "SPAN", "Stop early to finish in time: seconds, or 30m.")]
 Seed = Annotated[int | None, text("--seed", "N", "Seeds every random choice.")]
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="By default, one for each core.")]
 Memory = Annotated[str | None, text("--memory", "SIZE", "The memory budget, such as 8GB.")]

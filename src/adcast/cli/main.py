@@ -1,6 +1,7 @@
 """The entry point: commands, and how their errors, warnings and notes reach the terminal."""
 
 import logging
+import os
 import signal
 import sys
 import warnings
@@ -38,7 +39,10 @@ def _show_version(wanted: bool) -> None:
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    pass
+    if "ADCAST_IMPORT" in os.environ:
+        from adcast.core.saved import import_users_modules
+
+        import_users_modules()
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

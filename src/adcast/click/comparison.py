@@ -11,7 +11,7 @@ import numpy as np
 
 from adcast.click.job import Config, Job, options_by_model, settings_of
 from adcast.core.arrays import Array
-from adcast.core.errors import AdcastError, quoted
+from adcast.core.errors import AdcastError, listing, quoted, warn
 from adcast.core.rows import Scored
 from adcast.core.schema import Target
 from adcast.data.cells.leftovers import BadCell
@@ -57,6 +57,10 @@ def compare(
     with split_options(given)[0].applied():
         trial = _Trial(data, entries, given, by)
         scored, seconds = zip(*map(trial.score, entries), strict=True)
+        if trial.learned and gate:
+            raise AdcastError(f"{listing(trial.learned)} learned from these rows; a gate needs later ones")
+        if trial.learned:
+            warn(f"{listing(trial.learned)} learned from these rows, which flatters it; compare on later ones")
         target, seed = trial.test.schema.target, trial.settings.seed
         names = [
             f"{entry.record.model} ({place})" if isinstance(entry, Pipeline) else str(entry)
@@ -87,16 +91,13 @@ class _Trial:
         self.source, self.reading = data, Reading(settings.clicks, settings.since, settings.until)
         self.wanted: Array | None = None
         self.description = "all rows"
+        self.learned: list[Any] = []  # saved models that were trained on the test rows
         if trained:
-            self.job = Job.read(
-                data,
-                settings.but(ignore=(*settings.ignore, *logged), valid=None),
-                {},
-                extras * (settings.valid is None),
-            )
+            blind = settings.but(ignore=(*settings.ignore, *logged), valid=None)
+            self.job = Job.read(data, blind, {}, extras if settings.valid is None else ())
             self.test = self._set_aside(self.job.data, extras)
         elif first:
-            self.test = first.join(settings.join).read(data, replace(self.reading, extras=extras))
+            self.test = first.with_tables(settings.join).read(data, replace(self.reading, extras=extras))
         else:
             self.test = Dataset.infer(Source.of(data, settings.format), joins_of(settings.join), settings, extras)
 
@@ -124,7 +125,9 @@ class _Trial:
             seconds = time.monotonic() - started
             return model.scored(self.test), seconds
         model = self.saved[id(entry)]
-        own = model.join(self.settings.join if model.sides else None).read(self.source, self.reading)
+        own = model.with_tables(self.settings.join if model.sides else None).read(self.source, self.reading)
+        if own.fingerprints.keys() & model.record.fingerprints:
+            self.learned.append(entry)
         own = own.subset(self.wanted) if self.wanted is not None and len(own) == len(self.wanted) else own
         if not np.array_equal(own.labels, self.test.labels):
             raise AdcastError(f"{entry} reads other labels from the data than the other models do")
@@ -162,11 +165,8 @@ def _leaderboard(
     seed: int,
     first_leads: bool,
 ) -> tuple[list[dict[str, Any]], Array]:
-    metrics, draws, loss = (
-        [summarise(part, target) for part in scored],
-        resampled(scored, target, seed),
-        _LOSSES[target.objective],
-    )
+    metrics = [summarise(part, target) for part in scored]
+    draws, loss = resampled(scored, target, seed), _LOSSES[target.objective]
     if target.objective == "regression":
         draws[..., 1] **= 0.5
     order = sorted(range(len(names)), key=lambda place: (-(metrics[place].get("auc") or 0), metrics[place][loss]))

@@ -31,7 +31,7 @@ def inspect(
         model, tables = opened(against), options.pop("join", None)
         if label or config or options:
             raise AdcastError("with against, data is read as the model reads it, so join is the only option")
-        return drift(model.join(tables), data)
+        return drift(model.with_tables(tables), data)
     if isinstance(data, str | os.PathLike) and storage.is_model(located(data)):
         data = storage.read(located(data))[0]
         if not isinstance(data, Pipeline):
@@ -45,7 +45,8 @@ def inspect(
         )
     stored = {name: value for name, value in merged(config, {}).items() if name in Settings.model_fields}
     settings = Settings.parse(stored | merged(None, {"label": label, **options}), "inspect")
-    dataset = Dataset.infer(Source.of(data, settings.format), joins_of(settings.join), settings)
+    with settings.applied():
+        dataset = Dataset.infer(Source.of(data, settings.format), joins_of(settings.join), settings)
     schema, sample = dataset.schema, sample_of(dataset.rows, len(dataset))
     found = {"rows": len(dataset), "sampled": len(sample)} | _roles(schema)
     if schema.labelled:

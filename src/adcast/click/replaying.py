@@ -11,6 +11,7 @@ from pydantic import Field
 from adcast.click.job import Config, Job, options_by_model, settings_of
 from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError
+from adcast.core.locations import Location, located
 from adcast.core.options import Duration, Names, Options
 from adcast.core.progress import progress
 from adcast.data.source import Data
@@ -32,13 +33,14 @@ def replay(
     models: str | Sequence[str],
     start: float = 0.3,
     period: Any = None,
+    report: Location | None = None,
     config: Config = None,
     **options: Any,
 ) -> list[dict[str, Any]]:
     """Train on the first `start` of a log's rows, then score each later period before learning from it.
 
     The result has an entry for each model and period, with the frozen model's metrics beside the updated one's.
-    By default there are ten periods of equal rows.
+    By default there are ten periods of equal rows. `report` is an HTML file to write as well.
     """
     asked = _Replay.parse({"models": models, "start": start, "period": period}, "replay")
     settings, rest = settings_of(config, {"label": label, **options})
@@ -62,6 +64,10 @@ def replay(
                     entry = {"model": name, "start": float(part.times.min()), "rows": len(part), "frozen": unchanged}
                     results.append(entry | {"updated": model.summarise(scored), "seconds": time.monotonic() - started})
                     advance(1)
+    if report is not None:
+        from adcast.report.evaluation import write_replay
+
+        write_replay(results, located(report))
     return results
 
 

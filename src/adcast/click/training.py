@@ -10,11 +10,11 @@ from adcast.data.labelling import Reading
 from adcast.data.source import Data
 from adcast.pipeline.checks import check_learnable
 from adcast.pipeline.pipeline import Pipeline, opened
-from adcast.pipeline.settings import Settings, merged
+from adcast.pipeline.plan import Candidate
+from adcast.pipeline.settings import PASSING, Settings, merged, split_options
 
 # What may differ from the model that another is trained like.
-_FREE = {"join", "valid", "clicks", "since", "until", "valid_share", "time_limit", "seed"}
-_FREE |= {"threads", "memory", "cluster", "checkpoints", "checkpoint_every", "resume"}
+_FREE = PASSING - {"features", "window"} | {"valid_share", "time_limit", "seed"}
 
 
 def train(data: Data, label: str | None = None, *, like: Any = None, config: Config = None, **options: Any) -> Pipeline:
@@ -35,12 +35,21 @@ def train(data: Data, label: str | None = None, *, like: Any = None, config: Con
 
 
 def _train_like(model: Pipeline, data: Data, given: dict[str, Any], started: float) -> Pipeline:
-    stored = model.record.options
-    if fixed := [name for name, value in given.items() if name not in _FREE and stored.get(name) != value]:
+    device, stored = given.pop("device", None), Settings.parse(model.record.options, "training")
+    settings, others = split_options(model.record.options | given)
+    changed = [name for name in given if name in others or getattr(settings, name) != getattr(stored, name)]
+    if fixed := [name for name in changed if name not in _FREE]:
         raise AdcastError(f"like repeats the model's own settings, so it cannot take {listing(fixed)}")
-    settings = Settings.parse(stored | given, "training")
+    candidates = [_on_device(candidate, device) for candidate in model.plan.candidates]
+    plan = replace(model.plan, candidates=candidates, choices=["schema, features and members are the earlier model's"])
     with settings.applied():
-        dataset = model.join(settings.join).read(data, Reading(settings.clicks, settings.since, settings.until))
+        dataset = model.with_tables(settings.join).read(data, Reading(settings.clicks, settings.since, settings.until))
         check_learnable(dataset)
-        plan = replace(model.plan, choices=["schema, features and members are those of the earlier model"])
         return Job(settings, {}, dataset).with_valid().fitting(started, plan).run()
+
+
+def _on_device(candidate: Candidate, device: str | None) -> Candidate:
+    options = candidate.options
+    if device is None or "device" not in type(options).model_fields:
+        return candidate
+    return replace(candidate, options=options.parse(dict(options) | {"device": device}, candidate.name))

@@ -58,7 +58,7 @@ def tune(
         study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=settings.seed, n_startup_trials=8))
         while len(results) < tries and not (results and time.monotonic() > deadline):
             trial = study.ask() if results else None
-            tried = _suggested(trial, settings.model, fixed) if trial else {}
+            tried = _suggested(trial, settings.model, fixed, sampled=share < 1) if trial else {}
             candidate = replace(base.plan.candidates[0], options=base.plan.candidates[0].options.but(**tried))
             fitting = replace(base, plan=replace(base.plan, candidates=[candidate]), deadline=deadline)
             metrics = fitting.run().record.validation
@@ -74,8 +74,10 @@ def tune(
     return {"options": chosen, "rows": len(job.data), "tries": len(results), "default": results[0][2], "tuned": metrics}
 
 
-def _suggested(trial: optuna.Trial, model: str, fixed: dict[str, Any]) -> dict[str, Any]:
+def _suggested(trial: optuna.Trial, model: str, fixed: dict[str, Any], sampled: bool) -> dict[str, Any]:
+    """Defaults that follow the number of rows are not tuned on a sample, where other values suit."""
     fields = model_class(model).options_type.model_fields
+    fields = {name: field for name, field in fields.items() if not (sampled and field.default is None)}
     space: dict[str, Any] = _NETWORKS | _IDS if is_network(model) else _TREES if "leaves" in fields else _SPARSE | _IDS
     suggested: dict[str, Any] = {}
     for name in (name for name in space if name in fields and name not in fixed and name not in fixed.get(model, ())):

@@ -1,7 +1,7 @@
 """Typed options. Each has one name in TOML, `--set` and Python, and an unknown one is an error."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
@@ -15,7 +15,7 @@ from adcast.core.saved import saved
 def several(value: Any) -> Any:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
-    return [value] if isinstance(value, int) else value
+    return [value] if isinstance(value, int | float) else value
 
 
 def _seconds(value: Any) -> Any:
@@ -49,14 +49,14 @@ class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
     @classmethod
-    def parse(cls, values: Mapping[str, Any], owner: str, also_known: Iterable[str] = ()) -> Self:
+    def parse(cls, values: Mapping[str, Any], owner: str) -> Self:
         try:
             return cls(**values)
         except ValidationError as error:
             problem = error.errors()[0]
             name = ".".join(str(part) for part in problem["loc"][:1])
             if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
-                hint = suggestion(name, [*cls.model_fields, *also_known])
+                hint = suggestion(name, cls.model_fields)
                 raise AdcastError(f"{owner} has no option {quoted(name)}; {hint}") from None
             reason = problem["msg"].removeprefix("Value error, ")
             where = f"option {name} = {quoted(problem['input'])}: " if name else ""

@@ -6,6 +6,7 @@ the file format.
 
 import dataclasses
 import importlib
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -16,6 +17,8 @@ from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError
 
 C = TypeVar("C", bound=type)
+
+USERS, IMPORTS = "user:", "ADCAST_IMPORT"  # the prefix keeps their tags apart from any that we may add
 
 _classes: dict[str, type] = {}
 _tags: dict[type, str] = {}
@@ -32,6 +35,20 @@ def saved(tag: str) -> Callable[[C], C]:
     return register
 
 
+def saved_by_user(name: str) -> Callable[[C], C]:
+    """Mark a dataclass of your own as savable. The name stands for it in model files, so keep it."""
+    return saved(USERS + name)
+
+
+def import_users_modules() -> None:
+    """Those that define the user's own networks and features. The variable reaches a server's workers too."""
+    for module in filter(None, os.environ.get(IMPORTS, "").split(",")):
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            raise AdcastError(f"cannot import {module}: {error}; is its folder in PYTHONPATH?") from error
+
+
 def saved_in(module: str, *tags: str) -> None:
     """Say which module defines these tags, so that it is imported only if one is wanted."""
     _homes.update(dict.fromkeys(tags, module))
@@ -44,8 +61,10 @@ def is_tag(tag: str) -> bool:
 def class_tagged(tag: str) -> Any:
     if tag in _homes:
         importlib.import_module(_homes[tag])
+    if tag not in _classes and tag.startswith(USERS):
+        raise AdcastError(f"the model holds your own {tag.removeprefix(USERS)!r}; import its module, or set {IMPORTS}")
     if tag not in _classes:
-        raise AdcastError(f"the model holds a part named {tag!r}; import the code that defines it, then load")
+        raise _newer(tag)
     return _classes[tag]
 
 
@@ -62,7 +81,7 @@ def flatten(value: Any, arrays: list[Array]) -> Any:
         case tuple():
             return {"tuple": flatten(list(value), arrays)}
         case dict():
-            return {"dict": [[key, flatten(item, arrays)] for key, item in value.items()]}
+            return {"dict": [[flatten(key, arrays), flatten(item, arrays)] for key, item in value.items()]}
         case None | bool() | int() | float() | str():
             return value
         case BaseModel():
@@ -81,10 +100,18 @@ def rebuild(data: Any, arrays: list[Array]) -> Any:
         case {"tuple": items}:
             return tuple(rebuild(items, arrays))
         case {"dict": items}:
-            return {key: rebuild(item, arrays) for key, item in items}
+            return {rebuild(key, arrays): rebuild(item, arrays) for key, item in items}
         case {"class": tag, "fields": fields}:
-            return class_tagged(tag)(**{name: rebuild(item, arrays) for name, item in fields.items()})
+            kind = class_tagged(tag)
+            known = getattr(kind, "model_fields", None) or kind.__dataclass_fields__
+            if unknown := fields.keys() - known.keys():
+                raise _newer(f"{tag}.{unknown.pop()}")
+            return kind(**{name: rebuild(item, arrays) for name, item in fields.items()})
     return data
+
+
+def _newer(part: str) -> AdcastError:
+    return AdcastError(f"the model holds {part!r}, so it was saved by a newer adcast; upgrade to open it")
 
 
 def reduced(value: Any) -> tuple[Any, ...]:

@@ -11,6 +11,8 @@ from adcast.core.schema import Conventions, find_name
 from adcast.data.cells.numbers import decimal_shown
 from adcast.data.cells.times import day_first_shown
 
+TOTAL = r"(?i)^\s*(grand )?(total|summe|gesamt)s?\s*(:.*|-.*)?$"  # how reports label their sums
+
 
 @dataclass
 class Origin:

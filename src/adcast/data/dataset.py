@@ -72,15 +72,22 @@ class Dataset:
     @cached_property
     def fingerprints(self) -> dict[str, str]:
         """From a digest of each file's parsed rows to its name. Another name or compression does not hide a file."""
-        digests: dict[str, Any] = defaultdict(xxhash.xxh3_64)
+        digests: dict[str, Any] = defaultdict(lambda: [xxhash.xxh3_64() for _ in range(4)])
         counts: Counter[str] = Counter()
         for name, count in self.parts:
             start = counts.total()
             rows = self.cache.take(slice(start, start + count)).select(self.schema.layout)
-            for array in (rows.keys, np.nan_to_num(rows.numbers, nan=-0.1), rows.lists.values, rows.label):
-                digests[name].update(np.ascontiguousarray(array).ravel())
+            arrays = rows.keys, np.nan_to_num(rows.numbers, nan=-0.1), rows.lists.values, rows.label
+            for digest, array in zip(digests[name], arrays, strict=True):  # apart, so that chunks' sizes do not count
+                digest.update(np.ascontiguousarray(array).ravel())
             counts[name] += count
-        return {digests[name].hexdigest(): name for name, count in counts.items() if count >= _FEWEST_TO_RECOGNISE}
+        files = (name for name, count in counts.items() if count >= _FEWEST_TO_RECOGNISE)
+        return {xxhash.xxh3_64_hexdigest(b"".join(part.digest() for part in digests[name])): name for name in files}
+
+    @property
+    def latest_time(self) -> float | None:
+        known = self.times[~np.isnan(self.times)] if self.schema.time else ()
+        return float(np.max(known)) if len(known) else None
 
     @classmethod
     def infer(
@@ -147,7 +154,10 @@ class Dataset:
 
 def report_matches(side: SideTable, matched: int, rows: int) -> None:
     message = f"join with {side.name} on {', '.join(side.keys)}: {matched / max(rows, 1):.1%} of rows matched"
-    (warn if matched < rows / 2 else note)(message)
+    if matched < rows / 2:
+        warn(f"{message}; are the keys spelled alike? Letter case and leading zeros count")
+    else:
+        note(message)
 
 
 class _SampleFellShort(Exception):

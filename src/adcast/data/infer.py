@@ -12,7 +12,7 @@ from adcast.core.schema import Column, Kind
 from adcast.data.cells.categories import LARGEST_EXACT_FLOAT, canonical_texts
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.lists import SEPARATORS, flat, lists_of
-from adcast.data.cells.numbers import MISSING_WORDS, decimal_shown, number_of
+from adcast.data.cells.numbers import MISSING_WORDS, UNITS, decimal_shown, number_of
 from adcast.data.cells.times import STEPS, instant_of, unit_of
 
 _ID_WORDS = {"id", "ids", "uid", "aid", "uuid", "key", "code", "zip", "zipcode", "hash", "sku", "userid", "adid"}
@@ -56,7 +56,7 @@ def _kind(name: str, texts: pl.Series, splits: bool) -> Kind:
     numbers = np.array([_number_or_nan(text, decimal) for text in probes["text"]])
     is_number = ~np.isnan(numbers)
     # 101,205,317 could be either, but thousands marks would also follow one or two digits.
-    marks_thousands = counts["text"].str.contains(r"^-?\d{1,2},").any()
+    marks_thousands = counts["text"].str.contains(rf"^-?\d{{1,2}},|[{UNITS}]").any()
     if is_number.all() and (not splits or decimal == "," or marks_thousands):
         return _kind_of_numbers(name, counts["text"], numbers)
     if probes["text"].head(50).map_elements(_is_time, pl.Boolean).mean() >= _MOSTLY:  # type: ignore[operator]
@@ -72,6 +72,8 @@ def _kind(name: str, texts: pl.Series, splits: bool) -> Kind:
 
 
 def _kind_of_numbers(name: str, texts: pl.Series, numbers: np.ndarray) -> Kind:
+    if texts.str.contains(f"[{UNITS}]").any():
+        return "number"
     finite = numbers[np.isfinite(numbers)]
     if _TIME_WORDS.intersection(words_of(name)) and not _named_as_id(name):
         unit = unit_of(texts)

@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Array, Indices
-from adcast.core.errors import AdcastError, quoted, suggestion, warn
+from adcast.core.errors import AdcastError, note, quoted, suggestion, warn
 from adcast.core.progress import progress
 from adcast.core.rows import CHUNK_ROWS, Rows
 from adcast.core.schema import Column, Schema
-from adcast.data.chunk import Chunk
+from adcast.data.chunk import TOTAL, Chunk
 from adcast.data.clicks import ClickLog
 from adcast.data.parse_chunk import number_column, parse_chunk
 from adcast.data.period import Period
@@ -64,6 +64,8 @@ class Labelling:
                 rows = parse_chunk(chunk, self.schema, self.schema.labelled)
                 wanted = ~np.isnan(rows.label) if self.schema.labelled else np.ones(len(rows), bool)
                 self.unlabelled += int((~wanted).sum())
+                if self.schema.target.trials:
+                    wanted &= ~self._totals(chunk)
                 if self.period:
                     wanted &= self.period.holds(self._times(chunk))
                 if self.clicks:
@@ -102,6 +104,15 @@ class Labelling:
             part = rows.take(places[some // 2])
             weight = (part.weight * counts[some] / copies[some]).astype(np.float32)
             yield places[some // 2], replace(part, label=(1 - some % 2).astype(np.float32), weight=weight)
+
+    def _totals(self, chunk: Chunk) -> Array:
+        """Rows that a report adds to sum up the others: named so, and as large as any."""
+        named = pl.any_horizontal(pl.lit(False), pl.col(pl.String).str.contains(TOTAL)).fill_null(False)
+        totals, trials = chunk.frame.with_columns(total=named)["total"].to_numpy(), self._trials(chunk)
+        totals = totals & (trials >= np.fmax.reduce(trials[~totals], initial=0))
+        if totals.any():
+            note(f"{chunk.origin.name}: left out {totals.sum():,} rows of totals")
+        return totals
 
     def _times(self, chunk: Chunk) -> Array:
         if not self.schema.time:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from adcast.core.arrays import Keys
-from adcast.core.errors import AdcastError, quoted, suggestion
+from adcast.core.errors import AdcastError, listing, quoted, suggestion
 from adcast.core.keys import key_of, keys_of_values
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows
@@ -95,9 +95,8 @@ class RecordParser:
         """Under the schema's own names. As in a file, some record must have each needed column."""
         present = tuple(dict.fromkeys(str(name) for record in records for name in record))
         spelled = _spellings(self.names, present)
-        for name in self.needed:
-            if spelled[name] is None:
-                raise AdcastError(f"the rows have no column {quoted(name)}; {suggestion(name, present)}")
+        if absent := [name for name in self.needed if spelled[name] is None]:
+            raise AdcastError(f"the rows have no column {listing(absent)}; {suggestion(absent[0], present)}")
         return [{name: record.get(spelling or name) for name, spelling in spelled.items()} for record in records]
 
     def _lists(self, records: Sequence[Record]) -> Ragged:

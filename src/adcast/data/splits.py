@@ -5,6 +5,7 @@ import numpy as np
 from adcast.core.arrays import Array, Doubles
 
 _MOST_TO_STRATIFY = 4_000_000  # past this, chance shares them out as well
+_FINE_FOLDS = 1000
 
 
 def random_folds(labels: Array, count: int, seed: int) -> Array:
@@ -15,6 +16,12 @@ def random_folds(labels: Array, count: int, seed: int) -> Array:
     folds = np.empty(len(labels), np.int16)
     folds[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(len(labels)) % count
     return folds
+
+
+def random_share(labels: Array, share: float, seed: int) -> Array:
+    """That share of the rows of each label. Folds are dealt in turn, so evenly spaced ones make it up."""
+    folds = np.arange(_FINE_FOLDS)
+    return (np.ceil((folds + 1) * share) > np.ceil(folds * share))[random_folds(labels, _FINE_FOLDS, seed)]
 
 
 def latest(times: Doubles, share: float) -> Array | None:

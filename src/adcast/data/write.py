@@ -19,14 +19,14 @@ _FORMULA = r"^(\s*(?:=|[-+@].*[-+*/^&(|!]))"
 _EXPONENT = r"^[-+][0-9.]+[eE][-+][0-9]+$"
 
 
-def check_output(path: Path) -> None:
+def check_table_name(path: Path) -> None:
     if extension(path) not in (*_SEPARATORS, ".jsonl", ".parquet"):
         raise AdcastError(f"cannot tell what to write to {path}: end its name with .csv, .tsv, .jsonl or .parquet")
 
 
 def write_table(frames: Iterable[pl.DataFrame], path: Path) -> None:
     """The type follows the extension. There must be at least one frame."""
-    check_output(path)
+    check_table_name(path)
     with replacing(path) as draft, ExitStack() as stack:
         file: Any = stack.enter_context(draft.open("wb"))
         if path.suffix.lower() == ".gz":

@@ -15,7 +15,7 @@ from adcast.core.locations import Location, located
 from adcast.core.options import Options
 from adcast.data.source import Data
 from adcast.exposure.calibrating import SIZEABLE
-from adcast.exposure.fitting import Fitting
+from adcast.exposure.fitting import ExposureFitting
 from adcast.exposure.forecaster import Forecaster
 from adcast.exposure.history import History
 from adcast.exposure.options import ExposureOptions
@@ -43,21 +43,15 @@ def backtest(
     **options: Any,
 ) -> dict[str, Any]:
     """At each of the last `cutoffs` spans of `days`, fit on the days before it, and forecast the ads that ran in it."""
-    asked, protocol = (
-        ExposureOptions.parse(merged(config, options), "exposure"),
-        _Protocol.parse({"days": days, "cutoffs": cutoffs}, "backtest"),
-    )
+    asked = ExposureOptions.parse(merged(config, options), "exposure")
+    protocol = _Protocol.parse({"days": days, "cutoffs": cutoffs}, "backtest")
     with threads.limit(asked.threads):
         history, parts = read_history(source, asked), []
-        cuts = [
-            cut
-            for back in range(protocol.cutoffs, 0, -1)
-            if (cut := history.days - back * protocol.days) >= FEWEST_DAYS
-        ]
-        for cut in cuts:
+        cuts = range(history.days - protocol.cutoffs * protocol.days, history.days, protocol.days)
+        for cut in (cut for cut in cuts if cut >= FEWEST_DAYS):
             ads, ahead = np.nonzero(history.labelled(slice(cut, cut + protocol.days)))
             if len(ads):
-                forecaster = Fitting(history.span(0, cut), asked).run()
+                forecaster = ExposureFitting(history.span(0, cut), asked).run()
                 parts.append(_forecasts(forecaster, history, ads, cut, ahead))
     if not parts:
         raise AdcastError(
@@ -86,41 +80,38 @@ def _forecasts(
 ) -> tuple[pl.DataFrame, pl.DataFrame | None]:
     """Forecasts beside the truth and the naive rules, and a few ads' bid curves."""
     plans = history.plans(ads, cut + ahead).with_columns(day=forecaster.history.days + ahead, live=True)
-    past = history.window("exposure", ads, cut, max(cut, 7))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # new ads have no past
-        naive = past[:, 0], past[np.arange(len(ads)), 6 - ahead % 7], np.nanmedian(past[:, :7], axis=1)
-    typical = (
-        float(np.median(np.nan_to_num(history.daily["exposure"][history.labelled(cut - 1), cut - 1])))
-        if history.labelled(cut - 1).any()
-        else 0.0
-    )
-    columns = {name: np.nan_to_num(values, nan=typical) for name, values in zip(_NAIVE, naive, strict=True)}
-    found = forecaster.answers(plans).with_columns(
-        **columns,
-        actual=history.daily["exposure"][ads, cut + ahead],
-        cut=cut,
-        new=np.isfinite(past).sum(axis=1) == 0,
-    )
+    actual = history.daily["exposure"][ads, cut + ahead]
+    found = forecaster.answers(plans).with_columns(**_naive(history, ads, cut, ahead), actual=actual, cut=cut)
     if not history.has_bids:
         return found, None
     some = np.arange(0, len(ads), -(-len(ads) // _MOST_FOR_MONOTONICITY))
-    bids = found["bid"].to_numpy()[some, None] * _OTHER_BIDS
-    others = forecaster.answers(plans[np.repeat(some, len(_OTHER_BIDS))].with_columns(bid=bids.ravel()))
-    rising, monotone = others["rising"].to_numpy().reshape(bids.shape), np.full(len(ads), np.nan)
-    own = found["rising"].to_numpy(), found["bid"].to_numpy()
-    monotone[some] = [
-        monotonicity(own[0][[row]], own[1][[row]], rising[[place]], bids[[place]]) for place, row in enumerate(some)
-    ]
-    others = others.with_columns(
-        ad_id=history.ads.frame["ad_id"][np.repeat(ads[some], len(_OTHER_BIDS))], plan=np.repeat(some, len(_OTHER_BIDS))
-    )
-    drawn = some[
-        np.argsort(found["expected"].to_numpy()[some])[np.linspace(len(some) // 2, len(some) - 1, _CURVES).astype(int)]
-    ]
-    return found.with_columns(monotone=pl.Series(monotone, nan_to_null=True)), others.filter(
-        pl.col("plan").is_in(drawn.tolist())
-    )
+    places, bids = np.repeat(some, len(_OTHER_BIDS)), found["bid"].to_numpy()[some, None] * _OTHER_BIDS
+    curves = forecaster.answers(plans[places].with_columns(bid=bids.ravel()))
+    curves = curves.with_columns(ad_id=history.ads.frame["ad_id"][ads[places]], plan=places)
+    by_size = some[np.argsort(found["expected"].to_numpy()[some])]
+    drawn = by_size[np.linspace(len(some) // 2, len(some) - 1, _CURVES).astype(int)]
+    return found.with_columns(monotone=_monotone(found, curves)), curves.filter(pl.col("plan").is_in(drawn.tolist()))
+
+
+def _naive(history: History, ads: Array, cut: int, ahead: Array) -> dict[str, Array]:
+    """The naive rules, and which ads are `new`. Those get what a typical ad got on the last day."""
+    past = history.window("exposure", ads, cut, max(cut, 7))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        rules = past[:, 0], past[np.arange(len(ads)), 6 - ahead % 7], np.nanmedian(past[:, :7], axis=1)
+    last_day = np.nan_to_num(history.daily["exposure"][history.labelled(cut - 1), cut - 1])
+    typical = float(np.median(last_day)) if len(last_day) else 0.0
+    columns = {name: np.nan_to_num(values, nan=typical) for name, values in zip(_NAIVE, rules, strict=True)}
+    return columns | {"new": np.isfinite(past).sum(axis=1) == 0}
+
+
+def _monotone(found: pl.DataFrame, curves: pl.DataFrame) -> pl.Series:
+    """The contest's measure for each plan that has a curve."""
+    own, measured = [found[name].to_numpy() for name in ("rising", "bid")], np.full(len(found), np.nan)
+    for (plan,), curve in curves.partition_by("plan", as_dict=True).items():
+        others = (curve[name].to_numpy()[None] for name in ("rising", "bid"))
+        measured[plan] = monotonicity(*(column[[plan]] for column in own), *others)
+    return pl.Series(measured, nan_to_null=True)
 
 
 def _measured(rows: pl.DataFrame) -> dict[str, Any]:

@@ -25,20 +25,22 @@ def describe(situation: Situation, response: Response, bids: Doubles) -> dict[st
     rule = planned * (sums[0] + _PRIOR_IMPRESSIONS) / (sums[1] + _PRIOR_IMPRESSIONS / typical)
     scaled, ahead = exposure * planned[:, None] / chances, plans["day"].to_numpy() - situation.origin
     levels = _levels(scaled, ahead) | {"peers' level": planned * typical}
-    levels |= {f"mean of {days}": _mean(situation.past("exposure", days), axis=1) for days in (56, LONG_DAYS)}
+    for days in (56, LONG_DAYS):
+        past = situation.past("exposure", days)
+        levels |= {f"mean of {days}": _mean(past, axis=1), f"typical of {days}": _geometric_mean(past)}
     columns = {name: np.log1p(level) - np.log1p(rule) for name, level in levels.items()}
     columns |= {"rule": rule, "ahead": ahead, "weekday": history.weekday(plans["day"].to_numpy()), "evidence": sums[0]}
     columns |= {"hidden": situation.ads != plans["ad"].to_numpy(), "change": planned / chances[:, 0]}
-    columns |= (
-        _shape(exposure)
-        | _calendar(situation, others, ahead)
-        | situation.peers.statistics(np.log1p(_mean(others[:, :7], axis=1)))
-    )
+    columns |= _shape(exposure) | _calendar(situation, ahead) | _trends(scaled)
+    columns |= situation.peers.statistics(np.log1p(_mean(others[:, :7], axis=1)))
     columns |= {
         f"latest {name}": situation.latest(name)
         for name in ("bid", "price", "quality", "cover", "clicks")
         if name in history.daily
     }
+    if "clicks" in history.daily:
+        clicks, shown = (_mean(situation.past(name)[:, :7], axis=1) for name in ("clicks", "exposure"))
+        columns |= {"clicks of 7": clicks, "click rate": clicks / (shown + 1)}
     if "budget" in history.daily:
         columns["budget change"] = plans["budget"].to_numpy() / situation.latest("budget")
         columns["budget used"] = _mean((situation.past("spend") / situation.past("budget"))[:, :7], axis=1)
@@ -73,7 +75,13 @@ def _levels(scaled: Doubles, ahead: Array) -> dict[str, Array]:
             f"mean of {days}": _mean(scaled[:, :days], axis=1),
             f"median of {days}": _median(positive[:, :days]),
         }
+    levels |= {f"typical of {days}": _geometric_mean(scaled[:, :days]) for days in (2, 5, 14)}
     return levels | {"least": np.fmin.reduce(scaled[:, :7], axis=1), "most": np.fmax.reduce(scaled[:, :14], axis=1)}
+
+
+def _trends(scaled: Doubles) -> dict[str, Array]:
+    logs = {days: _mean(np.log1p(scaled[:, :days]), axis=1) for days in (1, 3, 7, 14, 28)}
+    return {f"{near} over {far}": logs[near] - logs[far] for near, far in ((1, 7), (3, 14), (7, 28))}
 
 
 def _shape(exposure: Doubles) -> dict[str, Array]:
@@ -92,18 +100,19 @@ def _shape(exposure: Doubles) -> dict[str, Array]:
     }
 
 
-def _calendar(situation: Situation, others: Doubles, ahead: Array) -> dict[str, Array]:
-    """How this weekday usually compares with its week, for the ad and for all ads."""
+def _calendar(situation: Situation, ahead: Array) -> dict[str, Array]:
+    """How this weekday usually compares with its week."""
     days = 6 - ahead[:, None] % 7 + np.arange(0, LONG_DAYS, 7)
     weeks = np.log1p(situation.past("exposure", LONG_DAYS)).reshape(len(ahead), -1, 7)
     lifts = (weeks - _mean(weeks, axis=2, keepdims=True)).reshape(len(ahead), -1)
-    usual = _mean(np.log1p(others) - _mean(np.log1p(others), axis=1, keepdims=True), axis=0)
-    weekly = _mean((usual.reshape(-1, 7) - _mean(usual.reshape(-1, 7), axis=1, keepdims=True)), axis=0)
     return {
         "weekday lift": _mean(np.take_along_axis(lifts, days, axis=1), axis=1),
         "yesterday's weekday lift": _mean(lifts[:, ::7], axis=1),
-        "everyone's weekday lift": (weekly[days[:, 0]] - weekly @ _RULE_WEIGHTS[:7] / _RULE_WEIGHTS[:7].sum()).round(2),
     }
+
+
+def _geometric_mean(values: Array) -> Array:
+    return np.expm1(_mean(np.log1p(values), axis=1))
 
 
 def _median(values: Doubles) -> Doubles:

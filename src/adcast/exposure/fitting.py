@@ -11,7 +11,7 @@ import numpy as np
 
 from adcast.core import threads
 from adcast.core.arrays import Array, Doubles
-from adcast.core.errors import AdcastError
+from adcast.core.errors import AdcastError, warn
 from adcast.core.options import Options
 from adcast.core.rows import Layout, Rows
 from adcast.core.schema import Objective
@@ -33,7 +33,7 @@ from adcast.pipeline.plan import Candidate
 from adcast.pipeline.settings import merged
 
 _TREES = LightGBMOptions(
-    learning_rate=0.08, leaves=31, min_leaf=40, feature_fraction=0.5, max_bin=63, trees=600, patience=30
+    learning_rate=0.06, leaves=31, min_leaf=40, feature_fraction=0.35, max_bin=63, trees=600, patience=30
 )
 _NETWORK = {"dim": 8, "numbers": "memory", "bins": 21, "pooling": "mean", "epochs": 12, "patience": 1, "l2": 0.01}
 _FEWEST_FOR_A_NETWORK, _MOST_FOR_A_NETWORK, _SNAPSHOTS = 2000, 60_000, 4
@@ -44,13 +44,13 @@ def fit(source: Data, *, config: Any = None, **options: Any) -> Forecaster:
     """Learn from a daily report, a folder of Tencent's 2019 files, or a TOML file that maps a log."""
     started, asked = time.monotonic(), ExposureOptions.parse(merged(config, options), "exposure")
     with threads.limit(asked.threads):
-        forecaster = Fitting(read_history(source, asked), asked).run()
+        forecaster = ExposureFitting(read_history(source, asked), asked).run()
     forecaster.record["seconds"] = time.monotonic() - started
     return forecaster
 
 
 @dataclass
-class Fitting:
+class ExposureFitting:
     history: History
     options: ExposureOptions
     learners: Learners = field(default_factory=Learners)
@@ -65,7 +65,8 @@ class Fitting:
         cut = history.days - int(np.clip(history.days // 5, 1, 42))
         days, origins = (examples.plans[name].to_numpy() for name in ("day", "origin"))
         early, late = examples.where(days < cut), examples.where(origins >= cut)
-        if not (early.actual.any() and late.actual.any()):  # too little to hold any out
+        if not (early.actual.any() and late.actual.any()):
+            warn("the history is too short to hold days out, so the validation score and the intervals are optimistic")
             early = late = examples
         names = self._members(early)
         self._fit_all(names, early, late, {})

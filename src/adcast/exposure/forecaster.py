@@ -16,7 +16,7 @@ from adcast.core.options import Options, several
 from adcast.core.saved import saved
 from adcast.data.source import Data
 from adcast.exposure.calibrating import COVERAGE
-from adcast.exposure.examples import at_usual_bids
+from adcast.exposure.examples import LONGEST_HORIZON, at_usual_bids
 from adcast.exposure.history import History
 from adcast.exposure.learners import Learners, is_new
 from adcast.exposure.plans import read_plans, refuse_bids
@@ -37,6 +37,8 @@ class _Question(Options):
 @saved("exposure.forecaster")
 @dataclass(repr=False)
 class Forecaster:
+    """What `fit` and `load` return."""
+
     history: History
     response: Response
     learners: Learners
@@ -51,26 +53,20 @@ class Forecaster:
 
         `exposure` minimises SMAPE, `expected` is the mean, and `low` and `high` bound an 80% interval.
         """
-        asked, read = (
-            _Question.parse({"days": days, "bids": bids if isinstance(bids, str) else list(bids)}, "forecast"),
-            read_plans(plans, self.history),
-        )
+        asked = _Question.parse({"days": days, "bids": bids}, "forecast")
+        read = read_plans(plans, self.history, with_other_bids=bool(asked.bids))
         if (count := len(read) * asked.days * max(len(asked.bids), 1)) > MOST_FORECASTS:
             raise AdcastError(f"that asks for {count:,} forecasts, and the limit is {MOST_FORECASTS:,}")
         if new := int((read["ad"] < 0).sum()):
             note(f"{new:,} of {len(read):,} plans are for ads that the history does not have")
         if asked.bids:
             refuse_bids(self.history)
-            read = (
-                read.drop("bid")
-                .with_columns(live=True)
-                .join(pl.DataFrame({"bid": asked.bids}), how="cross", maintain_order="left_right")
-            )
+            read = _for_each(read.drop("bid"), bid=asked.bids)
+        if asked.days > LONGEST_HORIZON:
+            warn(f"the model learned to look at most {LONGEST_HORIZON} days ahead; later intervals are too narrow")
         if off := len(read) - int(read["live"].sum()):
             warn(f"{off:,} plans are for ads that are off, and get nothing; a bid or a status turns one on")
-        read = read.join(
-            pl.DataFrame({"day": self.history.days + np.arange(asked.days)}), how="cross", maintain_order="left_right"
-        )
+        read = _for_each(read, day=self.history.days + np.arange(asked.days))
         found = self.answers(read).drop("rising")
         keys = read.select("ad_id", date=(pl.col("day") + self.history.first_day).cast(pl.Date))
         return keys.hstack(found if self.history.has_bids else found.drop("bid"))
@@ -83,6 +79,7 @@ class Forecaster:
             pl.DataFrame([ids, self.answers(read)["rising"]]).write_csv(draft, include_header=False, float_precision=4)
 
     def save(self, path: Location) -> None:
+        """As one file, atomically."""
         storage.write(self, located(path))
 
     def answers(self, plans: pl.DataFrame) -> pl.DataFrame:
@@ -106,20 +103,21 @@ class Forecaster:
         if "clicks" in history.daily:
             answers["clicks"] = answers["expected"] * situation.ratio("clicks", "exposure", 200)
         if "spend" in history.daily:
-            answers["spend"] = np.minimum(
-                answers["expected"] * cost * (situation.bids / situation.usual_bids) ** _PRICE_ELASTICITY, budget
-            )
+            price = cost * (situation.bids / situation.usual_bids) ** _PRICE_ELASTICITY
+            answers["spend"] = np.minimum(answers["expected"] * price, budget)
         return answers | {"bid": situation.bids}
 
     def _cap(self, plans: pl.DataFrame, budget: Doubles, cost: Doubles) -> Doubles:
         """A budget buys impressions at their recent cost whatever the bid, so a higher bid never lowers the cap."""
         cap = np.divide(budget, cost, out=np.full(len(plans), np.inf), where=cost > 0)
         if self.history.versions:
-            weekdays = self.history.weekday(plans["day"])
-            cap[
-                [not periods_of(periods)[weekday] for periods, weekday in zip(plans["periods"], weekdays, strict=True)]
-            ] = 0
+            days = zip(plans["periods"], self.history.weekday(plans["day"]), strict=True)
+            cap[[not periods_of(periods)[weekday] for periods, weekday in days]] = 0
         return np.where(plans["live"].to_numpy(), cap, 0)
+
+
+def _for_each(plans: pl.DataFrame, **values: Any) -> pl.DataFrame:
+    return plans.join(pl.DataFrame(values), how="cross", maintain_order="left_right")
 
 
 def load(path: Location) -> Forecaster:

@@ -23,7 +23,6 @@ from adcast.pipeline.scaling import Scaling
 from adcast.pipeline.workbench import Workbench
 
 saved_in("adcast.exposure.network", "exposure.network", "exposure.network.options")
-LEVELS = ("trees", "network", "rule")
 _ERROR_TO_SPREAD = 1.3  # from a logistic variable's mean absolute value to its standard deviation
 
 

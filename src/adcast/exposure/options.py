@@ -5,12 +5,10 @@ from typing import Annotated, Literal, get_args
 from pydantic import BeforeValidator, Field
 
 from adcast.core.options import Options, TimeZone, several
-from adcast.core.saved import saved
 
 Part = Literal["response", "replay", "trees", "network", "vectors", "rule"]
 
 
-@saved("exposure.options")
 class ExposureOptions(Options):
     date: str | None = None
     """A daily report's date column, if its name is not a usual one. The next six are likewise."""

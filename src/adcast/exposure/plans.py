@@ -25,9 +25,10 @@ _CONTEST_COLUMNS = {
     11: "sample_id ad_id created creative_size industry_id product_type product_id account_id periods targeting bid",
     5: "sample_id ad_id objective bid_type bid",
 }
+_CONTEST_EXTRAS = ("created", "objective", "bid_type")
 
 
-def read_plans(data: Data, history: History) -> pl.DataFrame:
+def read_plans(data: Data, history: History, with_other_bids: bool = False) -> pl.DataFrame:
     """A row for each plan, with every setting."""
     source = _contest_source(data) or Source.of([data] if isinstance(data, dict) else data)
     given = pl.concat([_given(chunk, history) for chunk in source], how="diagonal_relaxed")
@@ -39,7 +40,7 @@ def read_plans(data: Data, history: History) -> pl.DataFrame:
     stored = given.select("ad_id").join(known, on="ad_id", how="left", maintain_order="left")
     amounts = [name for name in ("bid", "budget") if name in known.columns]
     stored = stored.with_columns(pl.col(amounts).fill_nan(None))
-    changed = pl.any_horizontal(pl.lit(False), pl.exclude("ad_id", "sample_id", "live").is_not_null())
+    changed = pl.any_horizontal(pl.lit(with_other_bids), pl.exclude("ad_id", "sample_id", "live").is_not_null())
     plans = stored.with_columns(
         *(
             cells.fill_null(stored[cells.name]) if cells.name in stored.columns else cells
@@ -60,48 +61,49 @@ def refuse_bids(history: History) -> None:
 
 def _given(chunk: Chunk, history: History) -> pl.DataFrame:
     """What the plans say themselves. An empty cell changes nothing."""
-    remembered = {
-        role: name
-        for role, name in history.names.items()
-        if role in ("ad_id", "bid", "budget") and chunk.find(name) is not None
-    }
-    optional = (
-        "bid budget status"
-        + " targeting periods" * bool(history.versions)
-        + " requests" * ("requests" in history.daily)
-    )
-    columns = Columns.find(chunk, "ad_id", optional, remembered, Conventions(), "a header that says {role}")
+    columns = _columns(chunk, history)
     given = {"ad_id": columns.texts(chunk, "ad_id"), "live": pl.repeat(None, len(chunk), dtype=pl.Boolean, eager=True)}
-    if given["ad_id"].has_nulls():
-        raise chunk.error(
-            columns.names["ad_id"], given["ad_id"].is_null().arg_true()[0], "a plan needs an id; a new ad's can be any"
-        )
-    given |= {
-        role: pl.Series(columns.numbers(chunk, role), nan_to_null=True)
-        for role in ("bid", "budget", "requests")
-        if role in columns
-    }
+    if len(blanks := given["ad_id"].is_null().arg_true()):
+        raise chunk.error(columns.names["ad_id"], blanks[0], "a plan needs an id; a new ad's can be any")
+    for role in ("bid", "budget", "requests"):
+        if role in columns:
+            given[role] = pl.Series(columns.numbers(chunk, role), nan_to_null=True)
     if "bid" in given and given["bid"].count():
         refuse_bids(history)
-        if (given["bid"] == 0).any():
-            raise chunk.error(columns.names["bid"], (given["bid"] == 0).arg_true()[0], "a bid must be above zero")
-    if "budget" in given and given["budget"].count() and "spend" not in history.daily:
-        warn("the history has no spend, so budgets cannot cap the forecast")
+        if len(zeros := (given["bid"] == 0).arg_true()):
+            raise chunk.error(columns.names["bid"], zeros[0], "a bid must be above zero")
     for role, parse in (("targeting", clauses_of), ("periods", periods_of), ("status", _status)):
         if role in columns:
             given[role] = _checked(chunk, columns.names[role], columns.texts(chunk, role), parse)
     if "status" in given:
         given["live"] = is_live(given.pop("status"))
+    _warn_of_idle_settings(given, history)
+    return pl.DataFrame(given | _attributes(chunk, columns, history))
+
+
+def _columns(chunk: Chunk, history: History) -> Columns:
+    """Plans may name them as the history did."""
+    own = {role: name for role, name in history.names.items() if role in ("ad_id", "bid", "budget")}
+    present = {role: name for role, name in own.items() if chunk.find(name) is not None}
+    optional = "bid budget status" + " targeting periods" * bool(history.versions)
+    optional += " requests" * ("requests" in history.daily)
+    return Columns.find(chunk, "ad_id", optional, present, Conventions(), "a header that says {role}")
+
+
+def _attributes(chunk: Chunk, columns: Columns, history: History) -> dict[str, pl.Series]:
+    others = {name: find_name(name, (*history.attributes, "sample_id")) for name in columns.others(chunk)}
+    if unused := [name for name, known in others.items() if not known and name not in _CONTEST_EXTRAS]:
+        warn(f"{chunk.origin.name}: the history has no setting {listing(unused)}, so that changes nothing")
+    return {known: as_texts(chunk.frame[name]) for name, known in others.items() if known}
+
+
+def _warn_of_idle_settings(given: dict[str, pl.Series], history: History) -> None:
+    if "budget" in given and given["budget"].count() and "spend" not in history.daily:
+        warn("the history has no spend, so budgets cannot cap the forecast")
     if history.market and history.market.traits and "targeting" in given:
         asked = {name for text in given["targeting"].unique() for name, _ in clauses_of(text)}
         if unknown := sorted(asked - history.market.traits.keys()):
             warn(f"users have no attribute {listing(unknown)}, so targeting on it restricts nothing")
-    others = {name: find_name(name, (*history.attributes, "sample_id")) for name in columns.others(chunk)}
-    if unused := [
-        name for name, known in others.items() if not known and name not in ("created", "objective", "bid_type")
-    ]:
-        warn(f"{chunk.origin.name}: the history has no setting {listing(unused)}, so that changes nothing")
-    return pl.DataFrame(given | {known: as_texts(chunk.frame[name]) for name, known in others.items() if known})
 
 
 def _status(text: str) -> None:
@@ -120,10 +122,7 @@ def _checked(chunk: Chunk, name: str, texts: pl.Series, parse: Callable[[str], A
 
 def _contest_source(data: Data) -> Source | None:
     """The contest's test files have tabs and no header."""
-    if not (isinstance(data, str | os.PathLike) and Path(data).is_file()) or Path(data).suffix.lower() in (
-        ".parquet",
-        ".pq",
-    ):
+    if not (isinstance(data, str | os.PathLike) and Path(data).is_file()):
         return None
     try:
         first = next(iter(head_lines(Path(data))), "")

@@ -1,6 +1,6 @@
 """Every model, by name. A module is imported when its model is first wanted, so PyTorch often never is."""
 
-from adcast.core.saved import class_tagged, saved_in
+from adcast.core.saved import USERS, class_tagged, is_tag, saved_in
 from adcast.models.base import Model
 
 _NETWORKS = "mlp fnn pnn wide-deep deepfm afm dcn dcnv2 xdeepfm finalmlp finalnet"
@@ -21,9 +21,9 @@ MODEL_NAMES = list(_HOMES)  # users' own networks are appended
 
 def is_network(name: str) -> bool:
     """Without importing it."""
-    return not _HOMES.get(name, "").startswith(("sparse.", "trees."))
+    return is_tag(USERS + name) or not _HOMES.get(name, "").startswith(("sparse.", "trees."))
 
 
 def model_class(name: str) -> type[Model]:
-    """A model's name is also its tag in saved files."""
-    return class_tagged(name)
+    """A user's own comes first, so that no later one of ours displaces it."""
+    return class_tagged(USERS + name if is_tag(USERS + name) or not is_tag(name) else name)

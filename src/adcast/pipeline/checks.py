@@ -3,15 +3,17 @@
 import numpy as np
 
 from adcast.core.arrays import Array
-from adcast.core.errors import AdcastError, quoted, warn
+from adcast.core.errors import AdcastError, listing, quoted, warn
 from adcast.core.rows import CHUNK_ROWS, Rows
 from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
+from adcast.data.infer import words_of
 from adcast.metrics.scores import auc
 
 _GIVES_AWAY = 0.99
 _FEWEST_OF_A_CLASS = 10
 _SAMPLE_ROWS = 20_000
+_RESULTS = {"ctr", "cpc", "cpa", "cvr", "roas", "cost", "spend", "spent", "conv", "conversions", "revenue"}
 
 
 def check_learnable(data: Dataset) -> None:
@@ -28,6 +30,9 @@ def check_learnable(data: Dataset) -> None:
 
 
 def warn_of_giveaways(data: Dataset) -> None:
+    results = [name for name in data.schema.inputs.numbers if _RESULTS.intersection(words_of(name))]
+    if data.schema.target.trials and results:
+        warn(f"{listing(results)} may follow from the clicks; pass --ignore for what is not known beforehand")
     for name, strength in separations(data).items():
         if strength >= _GIVES_AWAY:
             warn(

@@ -23,7 +23,7 @@ from adcast.pipeline.scorer import Scorer
 def write_encoded(
     scorer: Scorer, schema: Schema, parts: Iterable[tuple[Chunk, Rows]], path: Path, keep: Sequence[str]
 ) -> None:
-    as_text = path.suffix.lower() in (".ffm", ".libffm", ".txt")
+    as_text = path.suffix.lower() in (".ffm", ".libffm")
     if as_text and keep:
         raise AdcastError("libffm text has no place for kept columns; write Parquet")
 
@@ -85,25 +85,19 @@ def _columns(name: str, field: Array | Ragged) -> dict[str, pl.Series]:
 
 
 def _libffm(fields: dict[str, tuple[Array | Ragged, int]], labels: Array) -> pl.DataFrame:
-    cells = [pl.Series(labels).cast(pl.String).str.strip_suffix(".0")]
+    cells = [_texts(labels).str.strip_suffix(".0")]
     for number, (field, start) in enumerate(fields.values()):
         if isinstance(field, Ragged):
-            terms = (
-                f"{number}:"
-                + pl.Series(field.values + start).cast(pl.String)
-                + ":"
-                + pl.Series(field.weights).cast(pl.String)
-            )
-            cells.append(
-                pl.Series(pa.LargeListArray.from_arrays(field.offsets, terms.to_arrow()))
-                .list.join(" ")
-                .replace("", None)
-            )
+            terms = f"{number}:" + _texts(field.values + start) + ":" + _texts(field.weights)
+            lists = pl.Series(pa.LargeListArray.from_arrays(field.offsets, terms.to_arrow()))
+            cells.append(lists.list.join(" ").replace("", None))
         elif field.dtype.kind == "f":
-            cells.append(
-                f"{number}:{start}:" + pl.Series(np.ascontiguousarray(field), nan_to_null=True).cast(pl.String)
-            )
+            cells.append(f"{number}:{start}:" + _texts(field))
         else:
-            cells.append(f"{number}:" + pl.Series(field + start).cast(pl.String) + ":1")
+            cells.append(f"{number}:" + _texts(field + start) + ":1")
     frame = pl.DataFrame({str(place): column for place, column in enumerate(cells)})
     return frame.select(pl.concat_str(pl.all(), separator=" ", ignore_nulls=True))
+
+
+def _texts(values: Array) -> pl.Series:
+    return pl.Series(np.ascontiguousarray(values), nan_to_null=True).cast(pl.String)

@@ -49,13 +49,10 @@ class Fitting:
         scorer = Scorer(validation.final_features[0], [], [], validation.scaling.undone(data.schema), self._fixed())
         shares = self._weigh(fits, scorer, record)
         chosen = [(own, share) for own, share in zip(fits, shares.tolist(), strict=True) if share]
-        record.choices = list(
-            dict.fromkeys(
-                self.plan.choices + validation.remarks + [c for own, _ in chosen for c in own[0].model.choices]
-            )
-        )
+        members_choices = [choice for own, _ in chosen for choice in own[0].model.choices]
+        record.choices = list(dict.fromkeys(self.plan.choices + validation.remarks + members_choices))
         self._add_members(chosen, scorer)
-        record.fingerprints = list(data.fingerprints)
+        record.fingerprints, record.latest_time = list(data.fingerprints), data.latest_time
         scores = self.held_out.scores if self.held_out else scorer(sample_of(data.rows, len(data), 3000))
         reference = Reference.of(data, scores, settings.seed)
         plan = replace(self.plan, candidates=[replace(own[0].candidate, on_trial=False) for own, _ in chosen])
@@ -77,11 +74,9 @@ class Fitting:
 
     @property
     def _refits(self) -> bool:
-        wanted = self.settings.refit
+        wanted, needs_one_copy = self.settings.refit, self.holdout.count == 1 or bool(self.settings.max_latency)
         if wanted is None:
-            wanted = len(self.data) <= _MOST_ROWS_TO_REFIT and (
-                self.holdout.count == 1 or bool(self.settings.max_latency)
-            )
+            wanted = needs_one_copy and len(self.data) <= _MOST_ROWS_TO_REFIT
         return wanted and bool(self.holdout.count) and not self.holdout.outside
 
     def _validation_deadline(self) -> float:
@@ -134,12 +129,8 @@ class Fitting:
                 behind.add(first.candidate.name, first.model, first.view, share)
             for fit in own:
                 scorer.add(fit.candidate.name, fit.model, fit.view, share / len(own))
-        if (
-            behind.members
-            and not self.holdout.outside
-            and self.settings.refit is not False
-            and time.monotonic() < self.deadline
-        ):
+        may_learn = not self.holdout.outside and self.settings.refit is not False
+        if behind.members and may_learn and time.monotonic() < self.deadline:
             bench = self.validation.folds[0]
             assert bench.valid
             learn(behind, bench.valid, bench.scaling, self.data.schema.target, self.settings.seed)

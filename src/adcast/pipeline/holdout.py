@@ -8,7 +8,7 @@ from adcast.core.arrays import Array
 from adcast.core.errors import quoted, warn
 from adcast.core.rows import Rows
 from adcast.data.dataset import Dataset
-from adcast.data.splits import latest, random_folds
+from adcast.data.splits import latest, random_folds, random_share
 from adcast.pipeline.settings import Settings
 
 _FEWEST_ROWS, _FEWEST_OF_A_CLASS = 20, 2
@@ -40,7 +40,7 @@ class Holdout:
             warn(f"column {quoted(data.schema.time)} cannot part earlier rows from later, so random rows validate")
         if (count := settings.folds or folds) > 1:
             return cls(random_folds(labels, count, settings.seed), count, f"all rows, in {count} folds")
-        held = random_folds(labels, round(1 / share), settings.seed) == 0
+        held = random_share(labels, share, settings.seed)
         return cls(held.astype(np.int16) - 1, 1, f"{held.sum():,} random rows")
 
     def teaches(self, rows: Rows) -> Array:

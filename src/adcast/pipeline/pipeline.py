@@ -96,7 +96,10 @@ class Pipeline:
 
     def encode(self, data: Data, output: Location, keep: Sequence[str] = ()) -> None:
         """Write the features that the members read: a table, or libffm text if `output` ends in .ffm or .libffm."""
-        write_encoded(self.scorer, self.schema, self.rows_of(data), located(output), keep)
+        if any(step.fold_bound for step in self.scorer.features.steps):
+            warn("counts and rates include the rows that the model learned from; train other tools on later rows only")
+        names = [keep] if isinstance(keep, str) else keep
+        write_encoded(self.scorer, self.schema, self.rows_of(data), located(output), names)
 
     def evaluate(
         self,
@@ -124,14 +127,18 @@ class Pipeline:
     def update(
         self, data: Data, *, force: bool = False, clicks: Any = None, since: Any = None, until: Any = None
     ) -> "Pipeline":
-        """Learn from new rows, in place, and return this model. `record.updates[-1]` has their scores beforehand."""
+        """Learn from new rows, in place, and return this model. `inspect(model)["updates"]` has earlier scores."""
         dataset = self.read(data, Reading(clicks, since, until))
         fingerprints = dataset.fingerprints
         if not force and (known := fingerprints.keys() & self.record.fingerprints):
             names = listing(sorted(fingerprints[digest] for digest in known))
             raise AdcastError(f"the model has already learned from the rows of {names}; --force learns them again")
+        latest = self.record.latest_time
+        if latest is not None and not force and (older := int((dataset.times < latest).sum())):
+            warn(f"{older:,} rows are older than the latest that the model has learned; if repeated, they count twice")
         self.learn(dataset, self.scored(dataset))
         self.record.fingerprints += fingerprints
+        self.record.latest_time = max(filter(None, (latest, dataset.latest_time)), default=None)
         return self
 
     def learn(self, dataset: Dataset, before: Scored) -> None:
@@ -155,10 +162,15 @@ class Pipeline:
         return metrics
 
     def join(self, tables: Any) -> "Pipeline":
-        """This model with side tables read anew. `tables` is as `join` is in training."""
+        """Read side tables anew, in place, and return this model. `tables` is as `join` is in training."""
+        self.sides = self.with_tables(tables).sides
+        return self
+
+    def with_tables(self, tables: Any) -> "Pipeline":
         return replace(self, sides=refreshed(self.sides, joins_of(tables), self.schema)) if tables else self
 
     def save(self, path: Location) -> None:
+        """As one file, atomically."""
         storage.write(self, located(path))
 
     def source(self, data: Data) -> Source:

@@ -21,7 +21,7 @@ def plan_for(recipe: Recipe, names: tuple[str, ...], given: Mapping[str, Any]) -
     """The named models, each with every feature that was asked for."""
     asked = recipe.settings
     if "deepgbm" in names and not (asked.counts or asked.rates):
-        recipe.settings = asked.but(counts=("all",), rates=("all",))
+        recipe.settings = asked.but(counts=("all", "found"), rates=("all", "found"))
     plan, id_columns, dense_columns = with_features(recipe)
     if recipe.settings is not asked:
         id_columns = id_columns.without(added_by(Tally, plan.features))

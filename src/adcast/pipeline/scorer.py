@@ -57,8 +57,7 @@ class Scorer:
         """For each column of categories or lists, the rows with a value that training did not make known."""
         extended = self.extended(rows)
         counts: dict[str, int] = {}
-        for view in {
-            view.vocabulary.categories: view for view in sorted(self.views, key=lambda v: bool(v.ids))
-        }.values():
+        ids_last = sorted(self.views, key=lambda view: bool(view.ids))  # their vocabularies are the fuller ones
+        for view in {view.vocabulary.categories: view for view in ids_last}.values():
             counts |= view.vocabulary.unseen(extended)
         return {name: counts[name] for name in rows.layout.names if name in counts}

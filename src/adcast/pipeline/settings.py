@@ -4,15 +4,19 @@ import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from adcast.core.errors import AdcastError
 from adcast.core.options import Duration, Names
 from adcast.data.declare import Declarations
 from adcast.pipeline.feature_options import FeatureOptions
 from adcast.pipeline.resources import Resources
+
+# What says on which rows, or how fast, to train. A model does not remember these.
+PASSING = {"join", "valid", "clicks", "since", "until", "window", "features"}
+PASSING |= {"checkpoints", "checkpoint_every", "resume", *Resources.model_fields}
 
 
 class Settings(Resources, FeatureOptions, Declarations):
@@ -41,17 +45,22 @@ class Settings(Resources, FeatureOptions, Declarations):
     seed: int = Field(0, ge=0, lt=2**31 - 1000)
     """Seeds every random choice."""
     checkpoints: Path | None = None
-    """A folder for checkpoints. The command uses MODEL.checkpoints, and empties it once the model is saved."""
+    """A folder for checkpoints. The command's default is MODEL.checkpoints, removed once the model is saved."""
     checkpoint_every: Duration = 120.0
     """The least time between checkpoints."""
     resume: bool = False
     """Go on from the checkpoints of an earlier run on the same rows."""
 
+    @model_validator(mode="after")
+    def _nothing_is_idle(self) -> Self:
+        if self.max_latency and not self.early_stopping:
+            raise ValueError("max_latency chooses members on held-out rows, so it needs early_stopping")
+        if self.refit and self.valid is not None:
+            raise ValueError("valid is never learned from, so there is nothing to refit with")
+        return self
+
     def lasting(self) -> dict[str, Any]:
-        """The settings that were given and that say how to train, rather than on what or how fast."""
-        passing = {"join", "valid", "clicks", "since", "until", "window", "features"}
-        passing |= {"checkpoints", "checkpoint_every", "resume", *Resources.model_fields}
-        return self.model_dump(include=set(Settings.model_fields) - passing, exclude_defaults=True)
+        return self.model_dump(include=set(Settings.model_fields) - PASSING, exclude_defaults=True)
 
 
 def split_options(given: Mapping[str, Any]) -> tuple[Settings, dict[str, Any]]:

@@ -21,6 +21,7 @@ from starlette.requests import ClientDisconnect
 import adcast
 from adcast.core import threads
 from adcast.core.errors import AdcastError, quoted, suggestion
+from adcast.core.saved import import_users_modules
 from adcast.serve import metrics
 from adcast.serve.answers import Forecast, Predict, Question, Rank, described
 from adcast.serve.launch import CONFIGURATION, TOKEN
@@ -61,22 +62,35 @@ class Desk:
             raise HTTPException(
                 400, f"{quoted(served.name)} is a model of {served.kind}, and this route is for {question.kind}"
             )
-        size = int(request.headers.get("content-length", _SMALL_BYTES + 1))
-        if size > MOST_BYTES:
-            raise HTTPException(413, f"the limit on a body is {MOST_BYTES:,} bytes")
-        if self.waiting >= MOST_WAITING or self.waiting_bytes + size > MOST_WAITING_BYTES:
-            raise HTTPException(503, "too many requests are waiting; try again", {"Retry-After": "1"})
-        self.waiting, self.waiting_bytes = self.waiting + 1, self.waiting_bytes + size
+        self.waiting, body = self.waiting + 1, bytearray()
         try:
-            body = await _body(request)
-            if size <= _SMALL_BYTES and served.seconds < _QUICK_SECONDS and question is not Forecast:
+            await self._receive(request, body)
+            if len(body) <= _SMALL_BYTES and served.seconds < _QUICK_SECONDS and question is not Forecast:
                 answer = _answer(question, served, body)
             else:
                 answer = await asyncio.wrap_future(self.scorer.submit(_answer, question, served, body))
         finally:
-            self.waiting, self.waiting_bytes = self.waiting - 1, self.waiting_bytes - size
+            self.waiting, self.waiting_bytes = self.waiting - 1, self.waiting_bytes - len(body)
         metrics.SECONDS.labels(served.name).observe(time.perf_counter() - started)
         return Response(answer, media_type="application/json")
+
+    async def _receive(self, request: Request, body: bytearray) -> None:
+        """Bytes count as they arrive, since a chunked body declares no length."""
+        self._make_room(declared := int(request.headers.get("content-length", 0)), declared)
+        try:
+            async with asyncio.timeout(SECONDS_TO_SEND):
+                async for part in request.stream():
+                    self._make_room(len(part), len(body) + len(part))
+                    body += part
+                    self.waiting_bytes += len(part)
+        except (TimeoutError, ClientDisconnect):
+            raise HTTPException(408, f"the body must arrive whole within {SECONDS_TO_SEND} seconds") from None
+
+    def _make_room(self, more: int, whole: int) -> None:
+        if whole > MOST_BYTES:
+            raise HTTPException(413, f"the limit on a body is {MOST_BYTES:,} bytes")
+        if self.waiting > MOST_WAITING or self.waiting_bytes + more > MOST_WAITING_BYTES:
+            raise HTTPException(503, "too many requests are waiting; try again", {"Retry-After": "1"})
 
 
 def create(paths: list[Path], folder: Path, token: str | None = None) -> FastAPI:
@@ -123,18 +137,15 @@ def create(paths: list[Path], folder: Path, token: str | None = None) -> FastAPI
 
     @app.get("/", include_in_schema=False)
     async def page() -> Response:
-        return Response(
-            files("adcast.serve").joinpath("page.html").read_bytes(),
-            200,
-            {"Content-Security-Policy": _POLICY},
-            "text/html",
-        )
+        html = files("adcast.serve").joinpath("page.html").read_bytes()
+        return Response(html, 200, {"Content-Security-Policy": _POLICY}, "text/html")
 
     return app
 
 
 def from_environment() -> FastAPI:
     configuration = json.loads(os.environ[CONFIGURATION])
+    import_users_modules()
     return create([Path(path) for path in configuration["paths"]], Path(configuration["folder"]), os.environ.get(TOKEN))
 
 
@@ -143,19 +154,6 @@ async def _watch(shelf: Shelf) -> None:
         while True:
             await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
             await asyncio.wrap_future(loader.submit(shelf.refresh))
-
-
-async def _body(request: Request) -> bytearray:
-    body = bytearray()
-    try:
-        async with asyncio.timeout(SECONDS_TO_SEND):
-            async for part in request.stream():
-                body += part
-                if len(body) > MOST_BYTES:
-                    raise HTTPException(413, f"the limit on a body is {MOST_BYTES:,} bytes")
-    except (TimeoutError, ClientDisconnect):
-        raise HTTPException(408, f"the body must arrive whole within {SECONDS_TO_SEND} seconds") from None
-    return body
 
 
 def _answer(question: type[Question], served: Served, body: bytearray) -> bytes:

@@ -19,11 +19,13 @@ MISSING_WORDS = frozenset(
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _POINT_STYLE = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?([eE][-+]?\d+)?")
 _COMMA_STYLE = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][-+]?\d+)?")
+UNITS = "$€£¥₹%"
+_CURRENCY = re.compile(r"^([-+]?)[$€£¥₹]\s*(-?\.?[0-9].*)$|^(.*[0-9])\s*[$€£¥₹]$")
 _PLAIN_MARKS = str.maketrans({"\u2212": "-", "\u00a0": None, "\u202f": None})
 
 
 def number_of(value: Any, decimal: str | None = ".") -> float:
-    """NaN if missing. `decimal` settles 1,234 and 1.234, which are errors without it."""
+    """NaN if missing. `decimal` settles 1,234 and 1.234, which are errors without it. $5 is 5, and 5% is 0.05."""
     if type(value) is not str:
         try:
             return math.nan if value is None else float(value)
@@ -34,20 +36,25 @@ def number_of(value: Any, decimal: str | None = ".") -> float:
     text = unicodedata.normalize("NFKC", value.strip().translate(_PLAIN_MARKS))
     if text.lower() in MISSING_WORDS:
         return math.nan
+    text = _CURRENCY.sub(r"\1\2\3", text)
+    try:
+        return _plain_number(text[:-1].rstrip(), decimal) / 100 if text.endswith("%") else _plain_number(text, decimal)
+    except ValueError as error:
+        raise BadCell(f"{quoted(value)} {error if isinstance(error, BadCell) else 'is not a number'}") from None
+
+
+def _plain_number(text: str, decimal: str | None) -> float:
     if _EITHER_WAY.fullmatch(text):
         if decimal is None:
-            raise BadCell(f"{quoted(value)} could have a decimal mark or a thousands mark; set decimal to . or ,")
+            raise BadCell("could have a decimal mark or a thousands mark; set decimal to . or ,")
         comma_style = decimal == ","
     else:
         comma_style = not _POINT_STYLE.fullmatch(text) and bool(_COMMA_STYLE.fullmatch(text))
     if comma_style:
         return float(text.replace(".", "").replace(",", "."))
-    try:
-        if "_" in text:
-            raise ValueError  # Python alone reads 320_50 as a number
-        return float(text.replace(",", "") if _POINT_STYLE.fullmatch(text) else text)
-    except ValueError:
-        raise BadCell(f"{quoted(value)} is not a number") from None
+    if "_" in text:
+        raise ValueError  # Python alone reads 320_50 as a number
+    return float(text.replace(",", "") if _POINT_STYLE.fullmatch(text) else text)
 
 
 def numbers_of(cells: pl.Series, decimal: str | None = ".") -> Doubles:
@@ -67,7 +74,7 @@ def decimal_shown(cells: pl.Series) -> str | None:
     """The decimal mark, if some cell can be read in only one way."""
     if cells.dtype != pl.String:
         return None
-    marked = cells.filter(cells.str.contains("[.,]")).str.strip_chars().str.replace_all("[\u00a0\u202f]", "")
+    marked = cells.filter(cells.str.contains("[.,]")).str.replace_all(f"[\u00a0\u202f{UNITS}]", "").str.strip_chars()
     plain = marked.filter(~marked.str.contains(f"^{_EITHER_WAY.pattern}$"))
     points = plain.str.contains(f"^{_POINT_STYLE.pattern}$").sum()
     commas = plain.str.contains(f"^{_COMMA_STYLE.pattern}$").sum()

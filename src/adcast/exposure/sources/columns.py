@@ -39,10 +39,10 @@ _USUAL = {
     "value": "value|newvalue",
 }
 _UNIT = r"\s*\([^)]*\)\s*$"
-_CURRENCY = r"[$€£¥₹]|^[A-Z]{3}\s|\s[A-Z]{3}$|^\s*--\s*$"
+_CURRENCY_CODE = r"^[A-Z]{3}\s|\s[A-Z]{3}$|^\s*--\s*$"
 _ON, _OFF = (
     ("1", "true", "on", "live", "active", "enabled", "yes"),
-    ("0", "false", "off", "paused", "disabled", "removed", "no"),
+    ("0", "false", "off", "paused", "disabled", "removed", "inactive", "archived", "no"),
 )
 
 
@@ -100,7 +100,7 @@ class Columns:
     def numbers(self, chunk: Chunk, role: str, signed: bool = False) -> Doubles:
         cells, name = self.cells(chunk, role), self.names[role]
         if cells.dtype == pl.String and role in ("bid", "budget", "spend", "impressions", "clicks"):
-            cells = cells.str.replace_all(_CURRENCY, "")
+            cells = cells.str.replace_all(_CURRENCY_CODE, "")
         own, conventions = replace(chunk, frame=cells.to_frame(name)), self.conventions
         if role in ("impressions", "clicks") and cells.dtype == pl.String:  # 1,234 impressions can only be thousands
             own.frame = own.frame.select(pl.first().str.replace_all(r"^(\s*[1-9]\d{0,2})[.,](\d{3})\s*$", "$1$2"))

@@ -9,14 +9,13 @@ import polars as pl
 
 from adcast.core.errors import AdcastError, note, quoted, warn
 from adcast.core.schema import Conventions, plain_name
-from adcast.data.chunk import Chunk
+from adcast.data.chunk import TOTAL, Chunk
 from adcast.data.source import Data, Source
 from adcast.exposure.history import MOST_ATTRIBUTES, MOST_DAYS, RESERVED, History, Table, carried_forward, matrix
 from adcast.exposure.options import ExposureOptions
-from adcast.exposure.sources.columns import Columns, as_texts
+from adcast.exposure.sources.columns import Columns, as_texts, is_live
 
 _MEASURES, _SETTINGS = ("impressions", "clicks", "spend"), ("bid", "budget")
-_TOTAL = r"(?i)^(grand )?(total|summe|gesamt)s?\s*(:.*|-.*)?$"
 _LONGEST_USUAL_GAP = 28
 
 
@@ -34,18 +33,19 @@ def read_report(data: Data, options: ExposureOptions) -> History:
         raise AdcastError(f"{source.name} has no rows")
     distinct = rows.unique(maintain_order=True)
     recent = distinct.filter(pl.col("day") > pl.col("day").max() - MOST_DAYS).sort("day", maintain_order=True)
-    cleaning["repeated rows dropped"], cleaning[f"rows over {MOST_DAYS} days old dropped"] = (
-        len(rows) - len(distinct),
-        len(distinct) - len(recent),
-    )
-    if (gap := np.diff(distinct["day"].unique().sort()).max(initial=0)) > _LONGEST_USUAL_GAP:
+    cleaning["repeated rows dropped"] = len(rows) - len(distinct)
+    cleaning[f"rows over {MOST_DAYS} days old dropped"] = len(distinct) - len(recent)
+    gaps = np.diff(distinct["day"].unique().sort())
+    if len(gaps) > 1 and (usual := int(np.median(gaps))) >= 7:
+        raise AdcastError(f"the dates of {source.name} are {usual} days apart; export the report by day")
+    if (gap := gaps.max(initial=0)) > _LONGEST_USUAL_GAP:
         warn(f"{source.name} has no row for {gap - 1:,} days in a run, which count as zeros; check its dates")
     return replace(_history(recent, others, cleaning), names=columns.names)
 
 
 def _parsed(chunk: Chunk, columns: Columns, others: list[str], cleaning: Counter[str]) -> pl.DataFrame:
     ids, dates = columns.texts(chunk, "ad_id"), columns.texts(chunk, "date")
-    totals = (dates.str.contains(_TOTAL) | ids.str.contains(_TOTAL)).fill_null(False) | ids.is_null() | (ids == "--")
+    totals = (dates.str.contains(TOTAL) | ids.str.contains(TOTAL)).fill_null(False) | ids.is_null() | (ids == "--")
     if (undated := dates.is_null() & ~totals).any():
         raise chunk.error(columns.names["date"], undated.arg_true()[0], "the row has no date")
     cleaning["totals and rows with no ad dropped"] += int(totals.sum())
@@ -72,24 +72,7 @@ def _history(rows: pl.DataFrame, others: list[str], cleaning: Counter[str]) -> H
     """An ad is live from its first row on."""
     measures = [name for name in _MEASURES if name in rows.columns]
     settings = [name for name in _SETTINGS if name in rows.columns and (rows[name] > 0).any()]
-    # A column that changes from day to day is a result, such as a click rate, and is not known in advance.
-    steadiness = rows.group_by("ad_id").agg(
-        pl.len(), *(pl.col(str(p)).drop_nulls().n_unique() <= 1 for p in range(len(others)))
-    )
-    steadiness = steadiness.filter(pl.col("len") >= min(3, steadiness["len"].max() or 0))
-    attributes = {
-        name: str(place)
-        for place, name in enumerate(others)
-        if steadiness[str(place)].sum() >= 0.9 * len(steadiness)
-        and plain_name(name) not in RESERVED
-        and rows[str(place)].n_unique() > 1
-    }
-    attributes = dict(sorted(attributes.items(), key=lambda item: plain_name(item[0]))[:MOST_ATTRIBUTES])
-    ads = (
-        rows.group_by("ad_id")
-        .agg(**{name: pl.col(place).drop_nulls().first() for name, place in attributes.items()})
-        .sort("ad_id")
-    )
+    ads, attributes = _ads(rows, others)
     days = rows.group_by("ad_id", "day").agg(
         *(pl.col(name).sum() for name in measures), *(pl.col(name).filter(pl.col(name) > 0).max() for name in settings)
     )
@@ -108,6 +91,20 @@ def _history(rows: pl.DataFrame, others: list[str], cleaning: Counter[str]) -> H
         name: pl.Series(daily[name][:, -1].astype(np.float64)) if name in daily else pl.lit(np.nan)
         for name in _SETTINGS
     }
-    return History(
-        first_day, Table.of(ads.with_columns(**standing, live=True)), tuple(attributes), daily, dict(+cleaning)
-    )
+    cleaning["ads whose latest status is off"] = len(ads) - int(ads["live"].sum())
+    return History(first_day, Table.of(ads.with_columns(**standing)), attributes, daily, dict(+cleaning))
+
+
+def _ads(rows: pl.DataFrame, others: list[str]) -> tuple[pl.DataFrame, tuple[str, ...]]:
+    """A row for each ad, with its attributes and whether it is live now; and the attributes' names."""
+    places = {name: str(others.index(name)) for name in sorted(others, key=plain_name)}
+    statuses = [places.pop(name) for name in others if plain_name(name).endswith(("status", "delivery"))]
+    # A column that changes from day to day is a result, such as a click rate, and is not known in advance.
+    steady = rows.group_by("ad_id").agg(pl.len(), pl.col(list(places.values())).drop_nulls().n_unique() <= 1)
+    steady = steady.filter(pl.col("len") >= min(3, steady["len"].max() or 0))
+    telling = [name for name in places if rows[places[name]].n_unique() > 1 and plain_name(name) not in RESERVED]
+    attributes = [name for name in telling if steady[places[name]].sum() >= 0.9 * len(steady)][:MOST_ATTRIBUTES]
+    live = pl.all_horizontal(pl.lit(True), *(is_live(rows[place]).fill_null(True) for place in statuses))
+    by_ad = rows.with_columns(live=live).group_by("ad_id")
+    ads = by_ad.agg(pl.last("live"), **{name: pl.col(places[name]).drop_nulls().first() for name in attributes})
+    return ads.sort("ad_id"), tuple(attributes)

@@ -17,7 +17,7 @@ from adcast.features.clock import lacks_values
 from adcast.features.views.vocabulary import Vocabulary
 
 _NO_VALUE = np.uint64(1)
-_MOST_CELLS, _LARGEST_SHARE = 100, 0.004
+_MOST_CELLS, _LARGEST_SHARE = 100, 0.02
 _SHARE_FOR_NEW_HOURS = 0.15  # after a short log, all rows have a new hour or weekday, so its slot must be exact
 
 

@@ -41,6 +41,7 @@ class DeepGBM(Network):
     digits: Indices = field(default_factory=lambda: np.empty((0, 2), np.int64))  # the column and bit of each
     trees: Any = None  # kept by d1 alone
     tree_count: int = 0
+    categorical_options: Any = None  # saved, since their defaults may change
 
     def fit(self, task: Task) -> None:
         self.options = self.options.suited_to(len(task.train))
@@ -67,7 +68,9 @@ class DeepGBM(Network):
         if not hasattr(kind, "architecture"):
             raise AdcastError(f"deepgbm's network must be one such as deepfm or finalmlp, not {quoted(name)}")
         if self.options.variant != "d2":
-            categorical = kind.architecture(self.space, kind.options_type(**dict(self.options.only(NetworkOptions))))
+            shared = dict(self.options.only(NetworkOptions))
+            self.categorical_options = self.categorical_options or kind.options_type(**shared)
+            categorical = kind.architecture(self.space, self.categorical_options)
         columns = len(self.space.value_names) - self.space.category_count + len(self.digits)
         return DeepGBMNetwork(columns, categorical, self.options)
 
@@ -122,9 +125,8 @@ class DeepGBM(Network):
 
     def _compare_with(self, trees: LightGBM, numeric: Task) -> None:
         network: Any = self.network
-        sample, part = (
-            (_sample(numeric.train), "training") if numeric.valid is None else (_sample(numeric.valid), "validation")
-        )
+        rows, part = (numeric.train, "training") if numeric.valid is None else (numeric.valid, "validation")
+        sample = _sample(rows)
         with torch.inference_mode():
             distilled = network.distilled.score(network.distilled(torch.from_numpy(sample.values))).numpy()
         theirs, ours = trees.predict(sample), super().predict(sample)
@@ -132,11 +134,8 @@ class DeepGBM(Network):
         following = np.corrcoef(distilled, theirs)[0, 1] if theirs.std() and distilled.std() else 0.0
         losses = f"{part} loss {own_loss:.4f} against the trees' {tree_loss:.4f}"
         self.choices.append(f"deepgbm follows its {self.tree_count} trees with correlation {following:.3f}; {losses}")
-        if (
-            numeric.valid is not None
-            and constant - own_loss < _LEAST_GAIN_KEPT * (constant - tree_loss)
-            and tree_loss < 0.99 * constant
-        ):
+        far_behind = constant - own_loss < _LEAST_GAIN_KEPT * (constant - tree_loss)
+        if far_behind and numeric.valid is not None and tree_loss < 0.99 * constant:
             warn(f"deepgbm's network is far worse than its trees: {losses}; try more epochs, or variant=d1")
 
 

@@ -16,6 +16,8 @@ class DeepGBMOptions(NetworkOptions, DenseEncoding):
     network: str = "deepfm"
     """CatNN: any of the networks."""
     hidden: Sizes = Field((64, 64), min_length=1, max_length=32)
+    learning_rate: float = Field(3e-3, gt=0)
+    """Adam's."""
     trees: int = Field(200, ge=1, le=5000)
     """The most trees to distil."""
     leaves: int = Field(32, ge=2, le=4096)

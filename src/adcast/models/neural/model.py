@@ -14,7 +14,7 @@ from adcast.core.arrays import Array, Floats, Ids
 from adcast.core.errors import AdcastError
 from adcast.core.options import Options
 from adcast.core.rows import Batch, Space
-from adcast.core.saved import is_tag, reduced, saved
+from adcast.core.saved import USERS, reduced, saved
 from adcast.core.schema import Objective
 from adcast.models.base import Model, Task
 from adcast.models.neural.embedding import Embedding
@@ -120,21 +120,14 @@ def network(name: str, options: type[NetworkOptions] = NetworkOptions) -> Callab
     """Make a module, built as `Module(space, options)`, into the model called `name`."""
 
     def register(architecture: Architecture) -> Architecture:
-        ours = architecture.__module__.startswith("adcast.")
-        if not ours and (name in ("auto", "blend") or is_tag(name)) and name not in _users_names:
+        if name in ("auto", "blend"):
             raise AdcastError(f"the name {name!r} is taken")
-        own_options = saved(f"{name}.options")(
-            type(options.__name__, (options,), {"__module__": options.__module__, "__reduce__": reduced})
-        )
-        saved(name)(
-            type(architecture.__name__, (Network,), {"architecture": architecture, "options_type": own_options})
-        )
+        tag = name if architecture.__module__.startswith("adcast.") else USERS + name
+        own_options = type(options.__name__, (options,), {"__module__": options.__module__, "__reduce__": reduced})
+        parts = {"architecture": architecture, "options_type": saved(f"{tag}.options")(own_options)}
+        saved(tag)(type(architecture.__name__, (Network,), parts))
         if name not in MODEL_NAMES:
             MODEL_NAMES.append(name)
-            _users_names.add(name)
         return architecture
 
     return register
-
-
-_users_names: set[str] = set()  # may be defined again, as in a notebook

@@ -9,6 +9,8 @@ from adcast.core.options import IdEncoding, Sizes
 
 
 class NetworkOptions(IdEncoding):
+    """The options of every network. A subclass adds pydantic fields."""
+
     dim: int = Field(10, ge=1, le=1024)
     """The width of an embedding."""
     hidden: Sizes = Field((256, 128), min_length=1, max_length=32)

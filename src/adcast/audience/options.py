@@ -1,0 +1,59 @@
+"""The options of a lookalike run."""
+
+import re
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from adcast.core.errors import quoted
+from adcast.core.options import Names, Options
+
+
+class AudienceOptions(Options):
+    id: str
+    """The column of user ids."""
+    size: str | int | float
+    """Users in each audience: a number, or a share of all users such as `5%`."""
+    seed_id: str | None = None
+    """The seeds' column of ids, if it has another name."""
+    campaign: str | None = None
+    """The seeds' column of campaigns. By default, one named `campaign`."""
+    value: str | None = None
+    """The seeds' column of weights. By default, one named `value` or `weight`."""
+    exclude: Any = None
+    """Users who must not be in an audience, listed as seeds are."""
+    keep: Names = ()
+    """Columns of the user table to copy to the output."""
+    holdout: str | float | None = None
+    """The share of each audience, such as `10%`, to mark at random as a control group."""
+    explain: bool = False
+    """Add each user's three strongest reasons."""
+
+    @model_validator(mode="after")
+    def _amounts_can_be_read(self) -> Self:
+        if not self.users_of(1):
+            raise ValueError(
+                f"size is a number of users, such as 50000, or a share, such as 5%; not {quoted(self.size)}"
+            )
+        if not 0 <= self.held_share < 1:
+            raise ValueError(f"holdout is a share below 100%, such as 10%; not {quoted(self.holdout)}")
+        return self
+
+    def users_of(self, everyone: int) -> int:
+        """The audience's size, or 0 if it makes no sense."""
+        amount = _amount(self.size)
+        if "%" in str(self.size):
+            return max(1, round(amount * everyone)) if 0 < amount <= 1 else 0
+        return int(amount) if amount >= 1 and amount.is_integer() else 0
+
+    @property
+    def held_share(self) -> float:
+        return _amount(self.holdout or 0)
+
+
+def _amount(given: str | float) -> float:
+    """Such as 50,000, 0.1 or 2,5%. It is negative for anything else."""
+    text = re.sub(r"[\s_]|,(?=\d{3}\b)", "", str(given)).replace(",", ".")
+    if not re.fullmatch(r"\d*\.?\d{1,2}|\d*\.?\d+%|0?\.\d+", text):  # 50.000 may be fifty thousand
+        return -1.0
+    return float(text.rstrip("%")) / (100 if "%" in text else 1)
