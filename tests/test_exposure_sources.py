@@ -147,3 +147,11 @@ def test_a_paused_ad_gets_nothing_until_its_plan_turns_it_on():
         standing = model.forecast([{"ad_id": "ad30"}, {"ad_id": "ad31"}])
         at_a_bid = model.forecast([{"ad_id": "ad30"}, {"ad_id": "ad31", "status": "off"}], bids=1.5)
     assert [*(standing["expected"] > 0), *(at_a_bid["expected"] > 0)] == [False, True, True, False]
+
+
+def test_days_on_which_no_ad_is_live(tmp_path):
+    log = ["1 1550400000 3 9 5 30 80 1.5 20 140", "2 1550900000 3 8 6 30 90 2.5 20 245"]
+    (tmp_path / "totalExposureLog.out").write_text("\n".join(log).replace(" ", "\t"))
+    (tmp_path / "ad_operation.dat").write_text("5\t20190218000000\t1\t1\t0\n")
+    history = read_history(tmp_path, ExposureOptions())
+    assert np.isnan(history.daily["exposure"][:, 3]).all()

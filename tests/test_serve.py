@@ -1,3 +1,4 @@
+import json
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -5,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from fastapi.testclient import TestClient
 from helpers import click_log, daily_report, server, train, wait_until
+from hypothesis import given
+from hypothesis import strategies as st
 from playwright.sync_api import expect, sync_playwright
 
 import adcast
@@ -131,3 +134,21 @@ def test_the_page_in_a_browser(folder):
         assert float(page.inner_text("#answer").split()[0].replace(",", "")) > float(before.split()[0].replace(",", ""))
         assert page.locator("#chart polygon").count() == 1
         assert all(url.startswith(str(client.base_url)) for url in asked)
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=2), inner, max_size=2),
+    max_leaves=4,
+)
+
+
+@given(st.sampled_from([*ROW, "ad_id", "bid", "budget", "status", "brand"]), VALUES)
+def test_any_value_in_a_known_column_is_scored_or_refused(client, name, value):
+    for route, body in (
+        ("click/predict", {"rows": [ROW | {name: value}]}),
+        ("reach/forecast", {"plans": [{"ad_id": "ad1", name: value}]}),
+    ):
+        response = client.post(f"/v1/models/{route}", content=json.dumps(body))
+        assert response.status_code in (200, 422)
+        assert None not in response.json().get("scores", ())

@@ -4,6 +4,7 @@ pip install atheris; python tests/fuzz/parsers.py libffm|libsvm|tencent2018|tenc
 """
 
 import contextlib
+import inspect
 import sys
 import tempfile
 import warnings
@@ -11,13 +12,17 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(
-    include=["adcast.data.readers", "adcast.data.cells", "adcast.exposure.sources", "adcast.exposure.targeting"]
-):
-    import adcast
-    from adcast.data.cells.leftovers import BadCell
-    from adcast.exposure import sources, targeting
-    from adcast.exposure.options import ExposureOptions
+import adcast
+from adcast.data.cells.leftovers import BadCell
+from adcast.data.readers import sparse_text, tencent2018
+from adcast.exposure import sources, targeting
+from adcast.exposure.options import ExposureOptions
+
+# Not at import, since Numba cannot compile an instrumented kernel.
+for module in (sparse_text, tencent2018, sources.tencent2019, targeting):
+    for function in map(inspect.unwrap, vars(module).values()):
+        if inspect.isfunction(function) and function.__module__ == module.__name__:
+            atheris.instrument_func(function)
 
 FOLDER = Path(tempfile.mkdtemp())
 SAMPLES = {
@@ -27,11 +32,11 @@ SAMPLES = {
     "targeting": "age:1,2|area:7\n281474976710655,1,2,3,4,5,6",
     "tencent2019": "\x00".join(
         [
-            "1\t1550400000\t3\t9\t5\t30\t80\t1.5\t20\t140\n2\t1550500000\t3\t8\t6\t30\t90\t2.5\t20\t245\n",
+            "1\t1550400000\t3\t9\t5\t30\t80\t1.5\t20\t140\n2\t1550900000\t3\t8\t6\t30\t90\t2.5\t20\t245\n",
             "5\t1550000000\t1\t-1\t3\t4,5\t30\n6\t0\t2\t7\t3\t4\t\n",
             "5\t0\t2\t2\t80\n5\t20190230000000\t1\t3\tage:1,2\n6\t20190218100000\t1\t4\t255\n6\t0\t1\t1\t1\n",
             "9\t1\t2\t3,4\t1\t1\t1\t1\t0\t1\t5,6\n",
-            "1\t1550400000\t9\t3\t5,80,0.01,2.5,3.3,0,1;6,70,0.02,1.5,2.9,1,0\n",
+            "1\t1550400000\t9\t3\t5,80,0.01,2.5,3.3,0,1;6,70,0.02,1.5,2.9,1,0\n2\t1550900000\t9\t3\t5,80,0.01,2.5,3.3,0,1\n",
         ]
     ),
 }

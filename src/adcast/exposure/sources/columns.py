@@ -121,6 +121,8 @@ class Columns:
 
 
 def as_texts(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_nested() and getattr(cells.dtype, "inner", cells.dtype).is_nested():
+        raise AdcastError(f"column {quoted(cells.name)} holds records where values are expected")
     return canonical_texts(cells.cast(pl.List(pl.String)).list.join(",") if cells.dtype.is_nested() else cells)
 
 

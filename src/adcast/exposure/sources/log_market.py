@@ -31,7 +31,7 @@ def market_of(log: Log, history: History, seed: int) -> tuple[Market, Ids]:
         np.add.at(market.reach, (own[counted], np.where(priced, steps, 0)[counted]), 1)
         return market, cells
     _add_pools(market, log, history, steps, seed)
-    for day in range(history.days):
+    for day in np.flatnonzero(live.any(axis=0)).tolist():
         plans = history.plans(ads := np.flatnonzero(live[:, day]), np.full(len(ads), day))
         market.reach[cells[ads, day]] = replayed(market, history, plans, [day]) * history.daily["cover"][ads, day, None]
     return market, cells
