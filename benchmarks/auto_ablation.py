@@ -37,4 +37,5 @@ for name, options in CLICK_SETS.items():
     variants |= {title: without(validation, fits, family) for title, family in FAMILIES.items()}
     for title, rest in variants.items():
         changes.setdefault(title, {"part": title})[name] = blended(validation, fits) - blended(validation, rest)
+    print(name, {title: round(row[name], 4) for title, row in changes.items() if name in row}, flush=True)
 report("Validation AUC lost without each part; none where auto left the part out", list(changes.values()))

@@ -14,4 +14,5 @@ for title, options in MODELS.items():
     for name in ("flights", "criteo"):
         train, test = click_files(name)
         table[-1][name] = adcast.train(train, **CLICK_SETS[name], **options).evaluate(test)["auc"]
+    print(table[-1], flush=True)
 report("Test AUC", table)
