@@ -54,7 +54,7 @@ def wrk(route: str, connections: int, seconds: int) -> subprocess.Popen:
 
 
 def parsed(load: subprocess.Popen) -> dict:
-    patterns = {"p50": r"50%\s+(\S+)", "p99": r"99%\s+(\S+)", "requests a second": r"Requests/sec:\s+(\d+)"}
+    patterns = {"p50": r" 50%\s+(\S+)", "p99": r" 99%\s+(\S+)", "requests a second": r"Requests/sec:\s+(\d+)"}
     text = load.communicate()[0]
     return {name: re.search(pattern, text)[1] for name, pattern in patterns.items()} | {
         "errors": "Non-2xx" in text or "errors" in text
