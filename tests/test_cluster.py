@@ -89,7 +89,7 @@ def test_a_network_trains_as_it_does_locally_though_a_worker_dies(address, tmp_p
         work(*arguments)
 
     monkeypatch.setattr(training, "_work", work_until_the_second_epoch)
-    options = {"epochs": 3, "refit": False, "hidden": 32, "batch_size": 2048, "learning_rate": 0.01}
+    options = {"epochs": 3, "refit": False, "hidden": 32, "precision": "float32"}
     remote, local = (train(LOG, "deepfm", cluster=cluster, **options) for cluster in (address, None))
     assert (tmp_path / "died").exists()
     assert [entry["epoch"] for entry in remote.record.members[0]["history"]] == [1, 2, 3]
