@@ -56,7 +56,6 @@ def test_rare_values_share_the_unseen_slot_and_missing_has_its_own():
 )
 def test_each_encoding_learns(options):
     scores = train(LOG, "ffm", **options).predict(TEST)
-    assert np.corrcoef(scores, TEST["truth"])[0, 1] > (
-        0.65 if "max_ids" in options else 0.75
-    )  # half the ads are pooled
+    least = 0.65 if "max_ids" in options else 0.75  # that cap pools half of the ads
+    assert np.corrcoef(scores, TEST["truth"])[0, 1] > least
     assert not np.array_equal(scores, train(LOG, "ffm").predict(TEST))
