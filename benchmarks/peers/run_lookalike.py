@@ -14,6 +14,11 @@ job = json.loads(sys.argv[1])
 users = pd.read_csv(job["users"], keep_default_na=False).set_index("uid")
 numbers = users.select_dtypes("number")
 matrix = np.hstack((scale(numbers), pd.get_dummies(users.drop(columns=numbers.columns))))
+directions = {
+    "cosine": normalize(matrix),
+    "cosine, centred": normalize(scale(matrix, with_std=False)),
+    "cosine, standardised": normalize(scale(matrix)),
+}
 categories = [name for name in users if name not in numbers]
 
 
@@ -28,8 +33,7 @@ def cross_fitted(is_seed: np.ndarray) -> np.ndarray:
 results = []
 for seeds in job["draws"]:
     is_seed = users.index.isin(seeds)
-    scores = {
-        "cosine": normalize(matrix) @ normalize(matrix[is_seed]).mean(axis=0),
+    scores = {name: unit @ unit[is_seed].mean(axis=0) for name, unit in directions.items()} | {
         "logistic": LogisticRegression(max_iter=300).fit(matrix, is_seed).decision_function(matrix),
         "CatBoost": cross_fitted(is_seed.astype(int)),
     }
