@@ -76,6 +76,7 @@ def test_slices_as_tasks_equal_local_slices(address):
     np.testing.assert_allclose(remote.predict(TEST), local.predict(TEST), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_network_trains_as_it_does_locally_though_a_worker_dies(address, tmp_path, monkeypatch):
     from adcast.cluster import training
 
