@@ -35,7 +35,8 @@ for name, options in CLICK_SETS.items():
     fits = validation.run(0, np.inf, False)
     variants = {own[0].candidate.name: [other for other in fits if other is not own] for own in fits}
     variants |= {title: without(validation, fits, family) for title, family in FAMILIES.items()}
+    whole = blended(validation, fits)
     for title, rest in variants.items():
-        changes.setdefault(title, {"part": title})[name] = blended(validation, fits) - blended(validation, rest)
+        changes.setdefault(title, {"part": title})[name] = whole - blended(validation, rest)
     print(name, {title: round(row[name], 4) for title, row in changes.items() if name in row}, flush=True)
 report("Validation AUC lost without each part; none where auto left the part out", list(changes.values()))

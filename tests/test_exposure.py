@@ -117,3 +117,14 @@ def test_the_contests_files_become_a_rising_submission(run, layout, plans, optio
     assert submission[:, 0].to_list() == truth["sample_id"].to_list()
     rising, bids = submission[:, 1].to_numpy().reshape(-1, 7), truth["bid"].to_numpy().reshape(-1, 7)
     assert monotonicity(rising[:, 0], bids[:, 0], rising[:, 1:], bids[:, 1:]) > 0.99
+
+
+def test_a_row_of_totals_is_no_plan(model):
+    plans = pl.DataFrame({"ad_id": ["ad1", "ad2", "Total"], "budget": [5, 7, 12]})
+    assert model.forecast(plans).equals(model.forecast(plans[:2]))
+
+
+def test_a_short_history_warns_of_days_that_it_could_not_teach():
+    model = adcast.exposure.fit(daily_report(8, 20))
+    with pytest.warns(adcast.AdcastWarning, match="as far as day 5"):
+        model.forecast({"ad_id": "ad1"}, days=6)

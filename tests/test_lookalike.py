@@ -90,8 +90,9 @@ def test_each_campaign_gets_its_own_audience():
     seeds = pl.concat(USERS.filter(ad=ad).head(count) for ad, count in (("a1", 60), ("a2", 15))).select(
         "email", campaign="ad"
     )
-    table = adcast.lookalike(TABLE, seeds, id="email", size=50, keep="ad", folds=3).table
+    table = adcast.lookalike(TABLE, seeds, id="email", size=50, keep="ad", folds=3, explain=True).table
     assert len(table) == 100
+    assert "campaign" not in {*table["reason_1"], *table["reason_2"], *table["reason_3"]}
     assert (table["campaign"] == table["ad"]).mean() > 0.9
 
 

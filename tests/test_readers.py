@@ -66,7 +66,7 @@ def test_any_other_pair_needs_positive():
         (b"", "is empty"),
         (HEADER.encode(), "has no rows"),
         (f"{CSV}a1,570,1.5\n".encode(), "line 302: 3 cells where there should be 6"),
-        (f"{CSV}a1,570,cheap,,n1,0\n".encode(), "row 301, column 'price': 'cheap' is not a number"),
+        (f"{CSV}a1,570,cheap,,n1,0\n".encode(), "row 301, column 'price': 'cheap' is not a number; .* --type"),
         (CSV.replace("noise", "ad").encode(), "two columns named 'ad'"),
         (CSV.encode("utf-16"), "not UTF-8"),
         (b"x;click\n1,234;0\n2,345;1\n3,456;1\n", "decimal mark or a thousands mark"),

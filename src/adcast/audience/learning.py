@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from adcast.audience.members import plan_members
+from adcast.audience.members import MANY_SEEDS, plan_members
 from adcast.audience.seeds import Campaign
 from adcast.core import threads
 from adcast.core.arrays import Array, Doubles, Indices
@@ -32,7 +32,6 @@ from adcast.pipeline.scorer import Scorer
 from adcast.pipeline.settings import Settings
 
 _OTHERS_PER_SEED, _FEWEST_OTHERS, _MOST_OTHERS = 40, 4000, 150_000
-_SEEDS_FOR_FIVE_FOLDS = 2000
 
 
 @dataclass
@@ -51,7 +50,7 @@ class Learning:
 
     @cached_property
     def fold_count(self) -> int:
-        return self.settings.folds or (5 if self._seed_count >= _SEEDS_FOR_FIVE_FOLDS else 10)
+        return self.settings.folds or (5 if self._seed_count >= MANY_SEEDS else 10)
 
     @cached_property
     def folds(self) -> Array:

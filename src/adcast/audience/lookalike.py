@@ -164,7 +164,8 @@ class _Search:
             turns = draws(chosen, self.settings.seed + 1).argsort().argsort()
             columns["holdout"] = turns < round(self.asked.held_share * len(best))
         if self.asked.explain:
-            columns |= learning.model.explainer.reasons(learning.rows(chosen, number), 3)
+            explainer = replace(learning.model.explainer, given=learning.campaign_column)
+            columns |= explainer.reasons(learning.rows(chosen, number), 3)
         extras = learning.users.extras[chosen]
         return chosen, extras.select(pl.first()).with_columns(**columns).with_columns(extras[:, 1:])
 

@@ -14,9 +14,10 @@ from adcast.pipeline.recipe import Recipe
 
 _SEEDS_TO_STOP_EARLY = 500  # with fewer, a fold's loss is too noisy to stop on
 _SEEDS_FOR_PLAIN_TREES = 80
-_MANY_SEEDS = 2000  # labels then need less smoothing, and trees take most of the time
+MANY_SEEDS = 2000  # labels then need less smoothing, and trees take most of the time
 _TREES = {"max_tokens": 100, "max_categories": 24, "l2": 30, "patience": 30, "learning_rate": 0.08}
 _TREES_FOR_FEW = {"trees": 150, "learning_rate": 0.04, "l2": 5, "max_bin": 63}
+_TREES_FOR_MANY = {"learning_rate": 0.16, "patience": 20}
 _EXTRA_TREES_FOR_FEW = {"leaves": 8, "feature_fraction": 0.2, "l2": 30, "min_leaf": 100}
 _LINEAR, _LINEAR_FOR_FEW = {"bins": 16, "min_count": 5, "numbers": "memory"}, {"bins": 6, "epochs": 3}
 
@@ -40,8 +41,8 @@ def plan_members(recipe: Recipe, given: Mapping[str, Any], campaign: str | None)
     dense = replace(dense, categories=tuple(name for name in dense.categories if name not in dense.numbers))
     options = options_for(("lr", "ffm", "lightgbm"), given, "binary")
     trees = _TREES | {"leaves": int(np.clip(seeds**0.5 / 4, 4, 24))} | (_TREES_FOR_FEW if few else {"min_leaf": 50})
-    if many := seeds >= _MANY_SEEDS:
-        trees |= {"learning_rate": 0.16, "patience": 20}
+    if many := seeds >= MANY_SEEDS:
+        trees |= _TREES_FOR_MANY
     smooth, linear = (_EXTRA_TREES_FOR_FEW, _LINEAR | _LINEAR_FOR_FEW) if few else ({}, _LINEAR)
     members: list[tuple[str, str, Any, dict[str, Any]]] = [("lr", "lr", crossed, linear)]
     if campaign or not many:

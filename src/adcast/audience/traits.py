@@ -26,7 +26,7 @@ def traits(source: Source, schema: Schema, count: int, audience: Indices) -> lis
     columns = [schema[name] for name in schema.inputs.names if not schema[name].side and schema[name].kind != "time"]
     for chunk in source:
         own, start = wanted[start : start + len(chunk)], start + len(chunk)
-        some = Chunk(chunk.frame.filter(own), chunk.origin, chunk.row_numbers[own])
+        some = chunk.where(own)
         parts.append(pl.DataFrame({column.name: _cells(some, column, schema) for column in columns}))
     members = pl.DataFrame({name: group[wanted] for name, group in groups.items()})
     found = [trait for cells in pl.concat(parts, how="vertical_relaxed") for trait in _shares(cells, members)]

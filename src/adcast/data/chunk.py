@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from adcast.core.arrays import Indices
+from adcast.core.arrays import Array, Indices
 from adcast.core.errors import AdcastError, quoted
 from adcast.core.schema import Conventions, find_name
 from adcast.data.cells.numbers import decimal_shown
@@ -38,6 +38,9 @@ class Chunk:
     def find(self, name: str) -> pl.Series | None:
         spelled = find_name(name, self.frame.columns)
         return None if spelled is None else self.frame[spelled]
+
+    def where(self, wanted: Array) -> "Chunk":
+        return Chunk(self.frame.filter(wanted), self.origin, self.row_numbers[wanted])
 
     def error(self, column: str, index: int, problem: str) -> AdcastError:
         return AdcastError(f"{self.origin.name}, row {self.row_numbers[index]}, column {quoted(column)}: {problem}")

@@ -17,6 +17,7 @@ from adcast.core.errors import AdcastError, note, warn
 from adcast.core.rows import Rows, Scored
 from adcast.core.schema import Schema, find_name
 from adcast.core.stream import Stream
+from adcast.data.cells.numbers import NotANumber
 from adcast.data.chunk import Chunk
 from adcast.data.declare import Declarations, declare_schema
 from adcast.data.formats import format_named
@@ -110,7 +111,7 @@ class Dataset:
             except _SampleFellShort as surprise:
                 sample.append(surprise.chunk)
             except AdcastError as error:
-                if not str(error).endswith("is not a number") or declared.format:
+                if not isinstance(error.__cause__, NotANumber) or declared.format:
                     raise
                 raise AdcastError(f"{error}; if the column holds ids, say --type COL=category") from None
         names = [column.name for column in schema.columns]

@@ -78,7 +78,7 @@ class _Parser:
         try:
             return parse(cells)
         except BadCell as error:
-            raise self.chunk.error(name, error.index, str(error)) from None
+            raise self.chunk.error(name, error.index, str(error)) from error
 
     def refuse(self, name: str, wrong: Array, problem: str) -> None:
         if wrong.any():

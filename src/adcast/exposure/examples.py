@@ -16,7 +16,7 @@ from adcast.exposure.learners import rows_of
 from adcast.exposure.response import Response
 from adcast.exposure.situation import Situation
 
-_MOST_EXAMPLES, _FEWEST_EXAMPLES, LONGEST_HORIZON = 250_000, 20_000, 14
+_MOST_EXAMPLES, _FEWEST_EXAMPLES, _LONGEST_HORIZON = 250_000, 20_000, 14
 
 
 @dataclass
@@ -59,6 +59,11 @@ class Examples:
         return cls(pl.concat(part.plans for part in parts), rows, usual, np.concatenate([part.shift for part in parts]))
 
 
+def learned_horizon(history: History) -> int:
+    """The most days ahead that examples look."""
+    return min(_LONGEST_HORIZON, max(history.days // 4, 1))
+
+
 def at_usual_bids(situation: Situation, response: Response) -> tuple[Rows, Doubles]:
     """Rows that say nothing of the plans' own bids, and the response's log ratio from the usual bids to those."""
     planned, usual = (response(*situation.planned_terms(bids)) for bids in (situation.bids, situation.usual_bids))
@@ -74,7 +79,7 @@ def _at(
     repeats: int,
     random: np.random.Generator,
 ) -> Examples | None:
-    count, horizon = len(history.ads.frame), min(LONGEST_HORIZON, max(history.days // 4, 1), history.days - origin)
+    count, horizon = len(history.ads.frame), min(learned_horizon(history), history.days - origin)
     ads = np.tile(np.flatnonzero(random.random(count) < share), repeats)
     # Logs are mostly asked about tomorrow, and reports about the next week.
     near = random.random(len(ads)) < (0.6 if history.market else 0.1)

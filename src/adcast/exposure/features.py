@@ -80,7 +80,7 @@ def _levels(scaled: Doubles, ahead: Array) -> dict[str, Array]:
 
 
 def _trends(scaled: Doubles) -> dict[str, Array]:
-    logs = {days: _mean(np.log1p(scaled[:, :days]), axis=1) for days in (1, 3, 7, 14, 28)}
+    logs = {days: _mean_log(scaled[:, :days]) for days in (1, 3, 7, 14, 28)}
     return {f"{near} over {far}": logs[near] - logs[far] for near, far in ((1, 7), (3, 14), (7, 28))}
 
 
@@ -112,7 +112,11 @@ def _calendar(situation: Situation, ahead: Array) -> dict[str, Array]:
 
 
 def _geometric_mean(values: Array) -> Array:
-    return np.expm1(_mean(np.log1p(values), axis=1))
+    return np.expm1(_mean_log(values))
+
+
+def _mean_log(values: Array) -> Array:
+    return _mean(np.log1p(values), axis=1)
 
 
 def _median(values: Doubles) -> Doubles:

@@ -16,7 +16,7 @@ from adcast.core.options import Options, several
 from adcast.core.saved import saved
 from adcast.data.source import Data
 from adcast.exposure.calibrating import COVERAGE
-from adcast.exposure.examples import LONGEST_HORIZON, at_usual_bids
+from adcast.exposure.examples import at_usual_bids, learned_horizon
 from adcast.exposure.history import History
 from adcast.exposure.learners import Learners, is_new
 from adcast.exposure.plans import read_plans, refuse_bids
@@ -62,8 +62,8 @@ class Forecaster:
         if asked.bids:
             refuse_bids(self.history)
             read = _for_each(read.drop("bid"), bid=asked.bids)
-        if asked.days > LONGEST_HORIZON:
-            warn(f"the model learned to look at most {LONGEST_HORIZON} days ahead; later intervals are too narrow")
+        if asked.days > (horizon := learned_horizon(self.history)):
+            warn(f"the model learned to look only as far as day {horizon}; later intervals may be too narrow")
         if off := len(read) - int(read["live"].sum()):
             warn(f"{off:,} plans are for ads that are off, and get nothing; a bid or a status turns one on")
         read = _for_each(read, day=self.history.days + np.arange(asked.days))

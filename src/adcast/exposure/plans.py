@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from adcast.core.errors import AdcastError, listing, warn
+from adcast.core.errors import AdcastError, listing, note, warn
 from adcast.core.schema import Conventions, find_name
 from adcast.data.cells.leftovers import BadCell
-from adcast.data.chunk import Chunk
+from adcast.data.chunk import TOTAL, Chunk
 from adcast.data.readers.delimited import head_lines, read_lines
 from adcast.data.source import Data, Source
 from adcast.exposure.history import History
@@ -62,6 +62,10 @@ def refuse_bids(history: History) -> None:
 def _given(chunk: Chunk, history: History) -> pl.DataFrame:
     """What the plans say themselves. An empty cell changes nothing."""
     columns = _columns(chunk, history)
+    ids = columns.texts(chunk, "ad_id")
+    if (totals := (ids.str.contains(TOTAL) & ~ids.is_in(history.ads.frame["ad_id"].implode())).fill_null(False)).any():
+        note(f"{chunk.origin.name}: rows of totals are no plans, and get no forecast")
+        chunk = chunk.where(~totals.to_numpy())
     given = {"ad_id": columns.texts(chunk, "ad_id"), "live": pl.repeat(None, len(chunk), dtype=pl.Boolean, eager=True)}
     if len(blanks := given["ad_id"].is_null().arg_true()):
         raise chunk.error(columns.names["ad_id"], blanks[0], "a plan needs an id; a new ad's can be any")

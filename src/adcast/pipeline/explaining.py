@@ -24,10 +24,11 @@ class Explainer:
     scorer: Scorer
     schema: Schema
     reference: Rows
+    given: str | None = None  # a column that is part of the question, and so is no reason
 
     @cached_property
     def names(self) -> list[str]:
-        return [name for name in self.schema.inputs.names if name != self.schema.position]
+        return [name for name in self.schema.inputs.names if name not in (self.schema.position, self.given)]
 
     def effects(self, rows: Rows) -> Doubles:
         """(rows, names)"""

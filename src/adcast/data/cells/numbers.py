@@ -19,9 +19,14 @@ MISSING_WORDS = frozenset(
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _POINT_STYLE = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?([eE][-+]?\d+)?")
 _COMMA_STYLE = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][-+]?\d+)?")
-UNITS = "$€£¥₹%"
-_CURRENCY = re.compile(r"^([-+]?)[$€£¥₹]\s*(-?\.?[0-9].*)$|^(.*[0-9])\s*[$€£¥₹]$")
+_SIGNS = "$€£¥₹"
+UNITS = f"{_SIGNS}%"
+_CURRENCY = re.compile(rf"^([-+]?)[{_SIGNS}]\s*(-?\.?[0-9].*)$|^(.*[0-9])\s*[{_SIGNS}]$")
 _PLAIN_MARKS = str.maketrans({"\u2212": "-", "\u00a0": None, "\u202f": None})
+
+
+class NotANumber(BadCell):
+    """No spelling would make it one, so its column may be of another kind."""
 
 
 def number_of(value: Any, decimal: str | None = ".") -> float:
@@ -39,8 +44,10 @@ def number_of(value: Any, decimal: str | None = ".") -> float:
     text = _CURRENCY.sub(r"\1\2\3", text)
     try:
         return _plain_number(text[:-1].rstrip(), decimal) / 100 if text.endswith("%") else _plain_number(text, decimal)
-    except ValueError as error:
-        raise BadCell(f"{quoted(value)} {error if isinstance(error, BadCell) else 'is not a number'}") from None
+    except BadCell as error:
+        raise BadCell(f"{quoted(value)} {error}") from None
+    except ValueError:
+        raise NotANumber(f"{quoted(value)} is not a number") from None
 
 
 def _plain_number(text: str, decimal: str | None) -> float:

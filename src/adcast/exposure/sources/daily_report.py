@@ -49,7 +49,7 @@ def _parsed(chunk: Chunk, columns: Columns, others: list[str], cleaning: Counter
     if (undated := dates.is_null() & ~totals).any():
         raise chunk.error(columns.names["date"], undated.arg_true()[0], "the row has no date")
     cleaning["totals and rows with no ad dropped"] += int(totals.sum())
-    chunk = Chunk(chunk.frame.filter(~totals), chunk.origin, chunk.row_numbers[~totals.to_numpy()])
+    chunk = chunk.where(~totals.to_numpy())
     moments = pl.Series(columns.times(chunk, "date") * 1000, nan_to_null=True).cast(pl.Datetime("ms", "UTC"))
     if moments.has_nulls():
         raise chunk.error(columns.names["date"], moments.is_null().arg_true()[0], "the row has no date")
