@@ -114,3 +114,19 @@ def test_the_command_removes_its_checkpoints(run, tmp_path):
     LOG.write_csv("log.csv")
     run("train log.csv --label click --model lr --memory 1GB --set checkpoint_every=0 -o m")
     assert {path.name for path in tmp_path.iterdir()} == {"log.csv", "m"}
+
+
+def test_a_table_grows_in_place_while_it_has_room():
+    table = memory.aligned_zeros(1000, 3, 4)
+    table[:] = values = np.random.default_rng(0).random(table.shape, np.float32)
+    near, far = memory.lengthened(table, 1200), memory.lengthened(table, 5000)
+    assert np.shares_memory(near, table)
+    assert not np.shares_memory(far, table)
+    assert (len(near), len(far), far.ctypes.data % 64) == (1200, 5000, 0)
+    assert np.array_equal(near[:1000], values)
+    assert np.array_equal(far[:1000], values)
+
+
+def test_a_table_of_a_model_file_never_grows_into_its_neighbour():
+    file = np.frombuffer(bytearray(4000), np.float32)
+    assert not np.shares_memory(memory.lengthened(file[:400].reshape(100, 4), 110), file)

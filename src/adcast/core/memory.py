@@ -13,7 +13,7 @@ import psutil
 from adcast.core.arrays import Floats
 from adcast.core.errors import AdcastError
 
-_CACHE_LINE = 64
+_CACHE_LINE, _CAPACITY = 64, 1.25
 _DEFAULT_SHARE = 0.75
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -52,8 +52,22 @@ def _allowed() -> int:
 
 
 def aligned_zeros(*shape: int) -> Floats:
-    """Zeros that start on a cache line. NumPy asks for huge pages for large arrays by itself."""
+    """Zeros that start on a cache line, with room to be `lengthened`. The room takes no memory until it is written."""
     size = math.prod(shape)
-    buffer = np.zeros(size + _CACHE_LINE // 4, np.float32)
+    buffer = np.zeros(int(size * _CAPACITY) + _CACHE_LINE // 4, np.float32)
     start = -buffer.ctypes.data % _CACHE_LINE // 4
     return buffer[start : start + size].reshape(shape)
+
+
+def lengthened(table: Floats, rows: int) -> Floats:
+    """`table` with at least that many rows, of which the new ones hold anything. With room, it is not copied."""
+    if len(table) >= rows:
+        return table
+    shape, buffer = (rows, *table.shape[1:]), table.base
+    if isinstance(buffer, np.ndarray) and buffer.flags.owndata:
+        rest = buffer.reshape(-1)[(table.ctypes.data - buffer.ctypes.data) // 4 :]
+        if len(rest) >= math.prod(shape):
+            return rest[: math.prod(shape)].reshape(shape)
+    longer = aligned_zeros(*shape)
+    longer[: len(table)] = table
+    return longer

@@ -11,7 +11,6 @@ from adcast.core import memory
 from adcast.core.arrays import Floats, Ids
 from adcast.models.base import Task
 from adcast.models.sparse.base import SparseModel, SparseOptions
-from adcast.models.sparse.replicas import Replicas
 from adcast.models.sparse.terms import Step
 
 
@@ -48,15 +47,15 @@ class FactorModel(SparseModel):
             "lower dim or max_ids, or raise min_count",
         )
         super().allocate(task)
-        self.factors = memory.aligned_zeros(ids + Replicas.most_room(task.train), *used.shape)
+        self.factors = memory.aligned_zeros(ids, *used.shape)
         np.random.default_rng(task.seed).random(dtype=np.float32, out=self.factors)
         self.factors -= 0.5
         self.factors *= used * (self.options.init_scale * math.sqrt(12 / dim))
 
     def grow(self, origins: Ids) -> None:
         super().grow(origins)
-        old, self.factors = self.factors, memory.aligned_zeros(len(self.weights), *self.factors.shape[1:])
-        np.concatenate((old, old[origins]), out=self.factors)
+        self.factors = memory.lengthened(self.factors, len(self.weights))
+        self.factors[-len(origins) :] = self.factors[origins]
 
     def step(self, task: Task) -> Step:
         return super().step(task)._replace(factor_rate=self.options.learning_rate * self.options.factor_rate)

@@ -30,12 +30,6 @@ class Replicas:
         return max(1, min(threads.count(), -(-len(batch) // CHUNK_ROWS) // 2 - 1))
 
     @classmethod
-    def most_room(cls, batch: Batch) -> int:
-        """The rows to allocate past a table's end, so that it need not be copied."""
-        count = cls.count_for(batch)
-        return cls(0, _MOST_HOT, count)._start(count) if count > 1 else 0
-
-    @classmethod
     def plan(cls, batch: Batch, size: int, count: int) -> "Replicas":
         """Ids are numbered by frequency, so the hot ones come first."""
         sample = batch.take(np.arange(0, len(batch), -(-len(batch) // _SAMPLE_ROWS)))
@@ -43,11 +37,7 @@ class Replicas:
         return cls(size, int(np.flatnonzero(counts >= _HOT_SHARE * len(sample)).max(initial=-1)) + 1, count)
 
     def with_room(self, array: Floats) -> Floats:
-        if len(array) >= self._start(self.count):
-            return array
-        longer = memory.aligned_zeros(self._start(self.count), *array.shape[1:])
-        longer[: self.size] = array[: self.size]
-        return longer
+        return memory.lengthened(array, self._start(self.count))
 
     def step(self, step: Step, replica: int) -> Step:
         return step._replace(hot=self.hot, shift=self._start(replica))
