@@ -222,6 +222,8 @@ def test_a_quantile_is_covered(model):
 def test_gates_follow_the_names_of_columns():
     choices = train(click_log(300).rename({"noise": "user_kind"}), "finalmlp", epochs=1).record.choices
     assert choices == ["finalmlp's gates read (user_kind) and (ad)"]
+    sideless = click_log(300).rename({"ad": "colour"})
+    assert train(sideless, "finalmlp", epochs=1).record.choices == []
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")

@@ -91,9 +91,8 @@ class FinalMLP(nn.Module):
         self.embedding = Embedding(space, options)
         width = self.embedding.width
         contexts = _named(options.context, space, space.user_side), _named(options.context2, space, space.ad_side)
-        self.choices = [
-            "finalmlp's gates read " + " and ".join(f"({', '.join(names) or 'nothing'})" for names in contexts)
-        ]
+        read = " and ".join(f"({', '.join(names) or 'nothing'})" for names in contexts)
+        self.choices = [f"finalmlp's gates read {read}"] if any(contexts) else []
         self.gates = nn.ModuleList(Gate(space, options, names, width) for names in contexts)
         second = options.but(hidden=options.hidden2, dropout=options.dropout2)
         self.streams = nn.ModuleList((MLP(width, options), MLP(width, second)))
