@@ -1,7 +1,7 @@
 """Raw Criteo-layout files to a saved model in 8 GB, and sliced trees against whole ones.
 
 python benchmarks/scale.py ROWS lr ffm auto
-python benchmarks/scale.py ROWS slices
+python benchmarks/scale.py ROWS slices 1 2 4
 """
 
 import itertools
@@ -18,12 +18,13 @@ files = simulated(rows, layout="criteo", click_rate=0.25)
 test = pl.concat(chunk.frame for chunk in itertools.islice(Source.of(files["test"], "criteo"), 15))
 
 table = []
-if names == ["slices"]:
-    for count in (1, 2, 4):
+if names[0] == "slices":
+    for count in map(int, names[1:]):
         seconds, model = timed(
             adcast.train, files["train"], format="criteo", model="lightgbm", slices=count, refit=False
         )
         table.append({"slices": count, "seconds": round(seconds), "AUC": model.evaluate(test)["auc"]})
+        print(table[-1], flush=True)
 else:
     for name in names:
         limit = ["--time-limit", 1800] if name == "auto" else ["--set", "epochs=1"]

@@ -4,11 +4,16 @@ import numpy as np
 import polars as pl
 import pytest
 from helpers import assert_near_the_truth, click_log, train
+from scipy.special import expit, logit
 
 import adcast
 from adcast.core import disk, memory
 from adcast.core.keys import draws
+from adcast.core.ragged import Ragged
+from adcast.core.rows import Batch, Space
 from adcast.features.views.census import Census, merged
+from adcast.models.base import Task
+from adcast.models.trees.slices import Slicing
 from adcast.pipeline.checkpoints import CheckpointFolder
 
 LOG, TEST = click_log(6000), click_log(500, seed=1)
@@ -73,6 +78,33 @@ def test_trees_past_the_budget_are_sliced(name, tmp_path):
     assert "slices of the rows, and their scores are averaged" in model.record.choices[0]
     assert len(model.scorer.members[0].model.dumps) > 1
     assert_near_the_truth(model)
+
+
+@pytest.mark.parametrize("rate", [0.02, 0.25, 0.5, 0.9])
+def test_slices_fit_the_budget_hold_every_row_and_shift_the_odds_by_their_offset(rate):
+    rows = np.arange(40_000)
+    label = (draws(rows, 1) < rate).astype(np.float32)
+    none, values = Ragged.none(np.int32), rows[:, None].astype(np.float32)
+    task = Task(
+        Batch(np.empty((len(rows), 0), np.int32), none, values, none, label, np.ones_like(label)), None, Space()
+    )
+    with memory.limit(10**6):
+        slicing = Slicing.of(task, 36, None)
+    parts = [part.train for part in slicing.tasks(task)]
+    assert max(map(len, parts)) < 1.05 * 0.5 * 10**6 / (64 + 36)
+    held = np.bincount(np.concatenate([part.values[:, 0] for part in parts]).astype(int), minlength=len(rows))
+    assert held.min() == 1
+    assert (held[label != slicing.rare_label] == 1).all()
+    for part in parts:
+        assert logit(part.label.mean()) - slicing.offset == pytest.approx(logit(label.mean()), abs=0.1)
+
+
+@pytest.mark.parametrize("name", ["lightgbm", "xgboost"])
+def test_sliced_trees_keep_the_click_rate_before_calibration(name):
+    log = click_log(12_000, shift=-3.0)
+    model = train(log, name, slices=4, refit=False)
+    raw = model.scorer.raw(model.scorer.extended(model.parse(log.to_dicts())))
+    assert expit(raw).mean() == pytest.approx(log["click"].mean(), rel=0.15)
 
 
 class Killed(Exception):

@@ -26,7 +26,7 @@ from adcast.models.neural.options import NetworkOptions
 from adcast.models.neural.trainer import Trainer
 from adcast.models.registry import MODEL_NAMES, model_class
 from adcast.models.trees.lightgbm import LightGBM, LightGBMOptions
-from adcast.models.trees.slices import sliced, slices_needed
+from adcast.models.trees.slices import sample_that_fits
 
 _SAMPLE_ROWS = 50_000
 _LEAST_GAIN_KEPT = 0.5
@@ -98,7 +98,7 @@ class DeepGBM(Network):
         sizes = {"trees": options.trees, "leaves": options.leaves, "learning_rate": options.tree_rate}
         trees = LightGBM(LightGBMOptions(**sizes, min_leaf=40, patience=30, max_bin=127, slices=1))
         numeric = replace(numeric, space=Space())
-        trees.fit(next(sliced(numeric, slices_needed(numeric, trees.cell_bytes), 0)))  # one forest is distilled
+        trees.fit(sample_that_fits(numeric, trees.cell_bytes))  # one forest is distilled
         self.tree_count = trees.best_count
         return trees
 

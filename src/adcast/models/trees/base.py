@@ -17,7 +17,7 @@ from adcast.core.rows import Batch
 from adcast.models.base import Model, Task
 from adcast.models.stopping import Stopping, best_entry
 from adcast.models.trees.matrix import matrix_of
-from adcast.models.trees.slices import sliced, slices_needed
+from adcast.models.trees.slices import Slicing
 
 _TREES_WITH_STOPPING, _TREES_WITHOUT = 5000, 300
 _TREES_PER_CHECK = 10
@@ -41,7 +41,7 @@ class TreeOptions(DenseEncoding):
     max_bin: int = Field(255, ge=2, le=65_535)
     """The most thresholds of a column."""
     slices: int | None = Field(None, ge=1, le=10_000)
-    """Train on this many random slices of the rows, and average. By default, as few as fit in memory."""
+    """Train on this many slices, which share the rarer label, and average. By default, as few as fit in memory."""
 
 
 @dataclass
@@ -52,6 +52,7 @@ class Trees(Model):
 
     dumps: list[Array] = field(default_factory=list)  # for each slice, in the library's own format
     token_count: int = 0
+    offset: float = 0.0  # taken off the trees' scores, since slices hold more than their share of the rarer label
 
     @abstractmethod
     def grown(self, task: Task) -> Array:
@@ -65,10 +66,11 @@ class Trees(Model):
 
     def fit(self, task: Task) -> None:
         self.token_count = task.space.token_count
-        count = min(self.options.slices or slices_needed(task, self.cell_bytes), -(-len(task.train) // 20))
+        slicing = Slicing.of(task, self.cell_bytes, self.options.slices)
+        count, self.offset = slicing.count, slicing.offset
         done = task.checkpoints.load("slices") or []
         grow = functools.partial(_grown, replace(self))
-        for part in workers.current().tasks(grow, sliced(task, count, len(done))):
+        for part in workers.current().tasks(grow, slicing.tasks(task, len(done))):
             done.append(part)
             task.checkpoints.offer("slices", lambda: done)
         self.dumps, self.history = [dump for dump, _ in done], done[0][1]
@@ -84,7 +86,8 @@ class Trees(Model):
         if not len(batch):
             return np.empty(0, np.float32)
         matrix = matrix_of(batch, self.token_count)
-        return np.asarray(sum(self.scores(booster, matrix) for booster in self.boosters) / len(self.dumps), np.float32)
+        total = sum(self.scores(booster, matrix) for booster in self.boosters)
+        return np.asarray(total / len(self.dumps) - self.offset, np.float32)
 
     def boost(
         self, task: Task, grow: Callable[[], bool], valid_scores: Callable[[], Floats], patience: int
@@ -97,7 +100,7 @@ class Trees(Model):
                 last = grow() or count == trees or task.out_of_time
                 advance(1)
                 if last or (task.valid is not None and not count % _TREES_PER_CHECK):
-                    if stopping.record(count, None, None if task.valid is None else valid_scores()):
+                    if stopping.record(count, None, None if task.valid is None else valid_scores() - self.offset):
                         yield
                     if last or stopping.since_best * _TREES_PER_CHECK >= patience:
                         return
