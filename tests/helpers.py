@@ -8,6 +8,7 @@ import time
 import httpx
 import numpy as np
 import polars as pl
+import safetensors.numpy
 from sklearn.metrics import roc_auc_score
 
 import adcast
@@ -46,6 +47,15 @@ def train(data, model="lr", **options):
 def assert_near_the_truth(model):
     test = click_log(seed=1)
     assert model.evaluate(test)["auc"] > roc_auc_score(test["click"], test["truth"]) - 0.04
+
+
+def assert_same_scores(first, second):
+    """As closely as docs/limits.md promises across threads, batches and processors."""
+    np.testing.assert_allclose(first, second, rtol=0, atol=1e-6)
+
+
+def saved_arrays(path):
+    return {name: array.tobytes() for name, array in safetensors.numpy.load_file(path).items()}
 
 
 def read(data, **declared):

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 from fastapi.testclient import TestClient
-from helpers import TAGS, click_log, train
+from helpers import TAGS, assert_same_scores, click_log, saved_arrays, train
 from sklearn.metrics import roc_auc_score
 
 import adcast
@@ -56,12 +56,11 @@ def test_file_frame_and_dicts_agree(name, tmp_path):
     scores = model.predict(rows)
     for same in (tmp_path / "rows.csv", rows.to_pandas(), rows.to_dicts(), as_text):
         np.testing.assert_allclose(model.predict(same), scores, atol=1e-5)
-    np.testing.assert_allclose([model.predict(row) for row in rows.head(10).to_dicts()], scores[:10], atol=1e-5)
 
 
 def test_columns_bind_by_name(name):
     model = fitted(name)
-    np.testing.assert_array_equal(model.predict(TEST.select(*TEST.columns[::-1], extra=1)), model.predict(TEST))
+    assert_same_scores(model.predict(TEST.select(*TEST.columns[::-1], extra=1)), model.predict(TEST))
     for lacking in (TEST.drop("price"), TEST.drop("price").row(0, named=True)):
         with pytest.raises(adcast.AdcastError, match="no column 'price'"):
             model.predict(lacking)
@@ -91,11 +90,21 @@ def test_extreme_numbers_give_finite_scores(name):
 def test_a_saved_model_scores_the_same_and_requests_leave_it_unchanged(name, tmp_path):
     fitted(name).save(tmp_path / "first")
     loaded = adcast.load(tmp_path / "first")
-    np.testing.assert_array_equal(loaded.predict(TEST), fitted(name).predict(TEST))
+    assert_same_scores(loaded.predict(TEST), fitted(name).predict(TEST))
     loaded.predict([ROW | {"ad": f"new {number}"} for number in range(10_000)])
     loaded.save(tmp_path / "second")
     assert (tmp_path / "second").stat().st_size == (tmp_path / "first").stat().st_size
-    np.testing.assert_array_equal(adcast.load(tmp_path / "second").predict(TEST), loaded.predict(TEST))
+    assert saved_arrays(tmp_path / "second") == saved_arrays(tmp_path / "first")
+    assert_same_scores(adcast.load(tmp_path / "second").predict(TEST), loaded.predict(TEST))
+
+
+def test_scores_agree_across_threads_and_batches(name):
+    model = fitted(name)
+    scores = model.predict(TEST)
+    for count in (1, 2, 3):
+        with adcast.resources(threads=count):
+            assert_same_scores(model.predict(TEST), scores)
+    assert_same_scores([model.predict(row) for row in TEST.head(10).to_dicts()], scores[:10])
 
 
 def test_a_seed_repeats_and_global_random_state_is_untouched(name):
@@ -157,4 +166,4 @@ def test_an_update_is_the_same_after_a_reload_and_takes_one_row(name, tmp_path):
         scores.append(model.update(new).update(new.head(1)).predict(TEST))
     np.testing.assert_allclose(*scores, atol=1e-6)
     assert not np.allclose(before, scores[0])
-    np.testing.assert_array_equal(adcast.load(tmp_path / "m").predict(TEST), before)
+    assert_same_scores(adcast.load(tmp_path / "m").predict(TEST), before)

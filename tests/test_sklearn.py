@@ -2,7 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import click_log
+from helpers import assert_same_scores, click_log
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -35,4 +35,4 @@ def test_a_network_survives_pickling():
     log = click_log(300)
     model = AdcastClassifier("mlp", {"epochs": 1}).fit(log.drop("click", "truth"), log["click"])
     rows = log.drop("click", "truth")
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(rows), model.predict_proba(rows))
+    assert_same_scores(pickle.loads(pickle.dumps(model)).predict_proba(rows), model.predict_proba(rows))
