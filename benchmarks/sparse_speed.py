@@ -13,7 +13,7 @@ import polars as pl
 from harness import SCRATCH, command_seconds, peer, report, simulated, timed
 
 import adcast
-from adcast.core import threads
+from adcast.core.compute import threads
 from adcast.metrics.scores import log_loss
 from adcast.models.base import Task
 from adcast.models.registry import model_class

@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 import adcast
 from adcast.data.dataset import Dataset
-from adcast.data.declare import Declarations
+from adcast.data.inference.declare import Declarations
 from adcast.data.source import Source
 
 TAGS = ["sport shoes", "cars", "travel", "food", "music", "pets"]

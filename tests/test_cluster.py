@@ -9,7 +9,7 @@ import pytest
 from helpers import click_log, train
 
 import adcast
-from adcast.core import workers
+from adcast.core.compute import workers
 
 pytest.importorskip("ray")
 pytestmark = pytest.mark.xdist_group("ray")
@@ -78,9 +78,9 @@ def test_slices_as_tasks_equal_local_slices(address):
 
 @pytest.mark.slow
 def test_a_network_trains_as_it_does_locally_though_a_worker_dies(address, tmp_path, monkeypatch):
-    from adcast.cluster import training
+    from adcast.cluster import networks
 
-    work, die = training._work, dying_once(tmp_path / "died")
+    work, die = networks._work, dying_once(tmp_path / "died")
 
     def work_until_the_second_epoch(*arguments):
         from adcast.models.neural.trainer import Trainer
@@ -89,7 +89,7 @@ def test_a_network_trains_as_it_does_locally_though_a_worker_dies(address, tmp_p
         Trainer.learn = lambda self, batches, epoch: (epoch == 2 and die()) or learn(self, batches, epoch)
         work(*arguments)
 
-    monkeypatch.setattr(training, "_work", work_until_the_second_epoch)
+    monkeypatch.setattr(networks, "_work", work_until_the_second_epoch)
     options = {"epochs": 3, "refit": False, "hidden": 32, "precision": "float32"}
     remote, local = (train(LOG, "deepfm", cluster=cluster, **options) for cluster in (address, None))
     assert (tmp_path / "died").exists()

@@ -52,7 +52,7 @@ def test_aggregated_rows_are_their_expanded_rows(monkeypatch):
     )
     assert_same_rows(read(totals, label="click", trials="shown"), read(expanded, label="click"))
     np.testing.assert_array_equal(train(totals, trials="shown").predict(totals), train(expanded).predict(totals))
-    monkeypatch.setattr("adcast.data.labelling.MOST_EXPANDED", 100)
+    monkeypatch.setattr("adcast.data.labels.labelling.MOST_EXPANDED", 100)
     fewer = read(totals, label="click", trials="shown")
     assert len(fewer) < 250
     assert (fewer.weights.sum(), fewer.weights @ fewer.labels) == pytest.approx((500, totals["click"].sum()))

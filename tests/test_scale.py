@@ -7,7 +7,7 @@ from helpers import assert_near_the_truth, click_log, train
 from scipy.special import expit, logit
 
 import adcast
-from adcast.core import disk, memory
+from adcast.core.compute import disk, memory
 from adcast.core.keys import draws
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Batch, Space

@@ -8,7 +8,7 @@ import safetensors
 from helpers import click_log, train
 
 import adcast
-from adcast.core.files import replacing
+from adcast.core.io.files import replacing
 from adcast.core.saved import rebuild
 
 LOG = click_log(500)

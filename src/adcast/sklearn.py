@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from adcast.click.training import train
 from adcast.core.arrays import Array
-from adcast.data.source import frame_of
+from adcast.data.frames import frame_of
 
 __all__ = ["AdcastClassifier", "AdcastRegressor"]
 

@@ -16,8 +16,8 @@ import polars as pl  # noqa: E402
 from helpers import click_log, daily_report, train  # noqa: E402
 
 import adcast  # noqa: E402
+from adcast.core.io.storage import FORMAT_VERSION  # noqa: E402
 from adcast.models.registry import MODEL_NAMES, model_class  # noqa: E402
-from adcast.pipeline.storage import FORMAT_VERSION  # noqa: E402
 from adcast.serve.app import create  # noqa: E402
 
 SMALL = {"hidden": 4, "hidden2": 4, "tree_hidden": 4, "gate_width": 4, "maps": 2, "leaf_dim": 2, "heads": 1}

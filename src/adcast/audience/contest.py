@@ -7,7 +7,7 @@ import polars as pl
 
 from adcast.click.training import train
 from adcast.core.errors import AdcastError, note
-from adcast.data.labelling import kept_column
+from adcast.data.labels.labelling import kept_column
 from adcast.pipeline.pipeline import Pipeline
 
 

@@ -14,15 +14,15 @@ import numpy as np
 
 from adcast.audience.members import MANY_SEEDS, plan_members
 from adcast.audience.seeds import Campaign
-from adcast.core import threads
 from adcast.core.arrays import Array, Doubles, Indices
+from adcast.core.compute import threads
+from adcast.core.io.progress import progress
 from adcast.core.keys import key_of
-from adcast.core.progress import progress
 from adcast.core.rows import Layout, Rows
 from adcast.core.schema import Column, Target
 from adcast.data.dataset import Dataset
 from adcast.data.join import joined
-from adcast.data.splits import random_folds
+from adcast.data.labels.splits import random_folds
 from adcast.pipeline.fitting import Fitting
 from adcast.pipeline.holdout import Holdout
 from adcast.pipeline.pipeline import Pipeline

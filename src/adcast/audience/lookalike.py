@@ -18,16 +18,17 @@ from adcast.audience.traits import traits
 from adcast.click.job import Config
 from adcast.core.arrays import Array, Indices
 from adcast.core.errors import AdcastError, listing, note, quoted, warn
+from adcast.core.io.config import merged
+from adcast.core.io.locations import Location, located
 from adcast.core.keys import draws
-from adcast.core.locations import Location, located
 from adcast.data.dataset import Dataset
 from adcast.data.formats import format_named
 from adcast.data.join import joins_of
-from adcast.data.labelling import kept_column
+from adcast.data.labels.labelling import kept_column
 from adcast.data.source import Data, Source
 from adcast.data.write import check_table_name, write_table
 from adcast.pipeline.pipeline import Pipeline
-from adcast.pipeline.settings import Settings, merged, split_options
+from adcast.pipeline.settings import Settings, split_options
 
 _OTHERS_TO_CHECK, _SHORTLIST = 100_000, 2
 

@@ -7,8 +7,8 @@ from typer import Exit, Option
 
 import adcast
 from adcast.cli import flags, show
-from adcast.core.files import exclusive
-from adcast.core.locations import is_remote, located
+from adcast.core.io.files import exclusive
+from adcast.core.io.locations import is_remote, located
 
 _ROW_FLAGS = {"clicks": flags.Clicks, "since": flags.Since, "until": flags.Until}
 
@@ -41,8 +41,8 @@ def train(
     **options: Any,
 ) -> None:
     """Train a model, and save it as one file."""
+    from adcast.core.io.config import merged
     from adcast.pipeline.checkpoints import remove_checkpoints
-    from adcast.pipeline.settings import merged
 
     flags.check_output(output, [*data, *filter(None, [options.get("valid")])])
     own_folder = Path(f"{output.name if is_remote(output) else output}.checkpoints")

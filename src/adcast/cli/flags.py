@@ -11,8 +11,8 @@ from typer import Argument, Option
 
 import adcast
 from adcast.core.errors import AdcastError, quoted
-from adcast.core.files import check_writable
-from adcast.core.locations import is_remote, located
+from adcast.core.io.files import check_writable
+from adcast.core.io.locations import is_remote, located
 
 Command = Callable[..., None]
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from adcast.core.text import headlines, moment, shown
+from adcast.core.io.text import headlines, moment, shown
 
 
 def as_json(result: Any) -> None:

@@ -12,13 +12,14 @@ import numpy as np
 from adcast.click.job import Config, Job, options_by_model, settings_of
 from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError, listing, quoted, warn
+from adcast.core.io.config import merged
 from adcast.core.rows import Scored
 from adcast.core.schema import Target
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.numbers import decimal_shown, numbers_of
 from adcast.data.dataset import Dataset
 from adcast.data.join import joins_of
-from adcast.data.labelling import Reading
+from adcast.data.labels.labelling import Reading
 from adcast.data.source import Data, Source
 from adcast.metrics.bootstrap import interval, resampled
 from adcast.metrics.summary import summarise
@@ -26,7 +27,7 @@ from adcast.models.registry import MODEL_NAMES
 from adcast.pipeline.holdout import Holdout
 from adcast.pipeline.pipeline import Pipeline, opened
 from adcast.pipeline.segments import segments
-from adcast.pipeline.settings import Settings, merged, split_options
+from adcast.pipeline.settings import Settings, split_options
 
 _TEST_SHARE = 0.2
 _LOSSES = {"binary": "log_loss", "regression": "rmse", "quantile": "pinball_loss"}

@@ -8,8 +8,10 @@ import numpy as np
 from adcast.click.drift import drift
 from adcast.click.job import Config
 from adcast.core.errors import AdcastError
+from adcast.core.io import storage
+from adcast.core.io.config import merged
+from adcast.core.io.locations import located
 from adcast.core.keys import MISSING
-from adcast.core.locations import located
 from adcast.core.rows import Rows
 from adcast.core.schema import Column, Schema
 from adcast.core.stream import sample_of
@@ -17,10 +19,9 @@ from adcast.data.dataset import Dataset
 from adcast.data.join import joins_of
 from adcast.data.source import Data, Source
 from adcast.metrics.scores import mean
-from adcast.pipeline import storage
 from adcast.pipeline.checks import warn_of_giveaways
 from adcast.pipeline.pipeline import Pipeline, opened
-from adcast.pipeline.settings import Settings, merged
+from adcast.pipeline.settings import Settings
 
 
 def inspect(

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from adcast.core.errors import AdcastError
+from adcast.core.io.config import merged
 from adcast.data.dataset import Dataset
 from adcast.data.formats import format_named
 from adcast.data.join import joins_of
-from adcast.data.labelling import Reading
+from adcast.data.labels.labelling import Reading
 from adcast.data.source import Data, Source
 from adcast.models.registry import model_class
 from adcast.pipeline import auto
@@ -21,7 +22,7 @@ from adcast.pipeline.holdout import Holdout
 from adcast.pipeline.plan import Plan, options_for, within_memory
 from adcast.pipeline.planning import plan_for
 from adcast.pipeline.recipe import Recipe
-from adcast.pipeline.settings import Settings, merged, split_options
+from adcast.pipeline.settings import Settings, split_options
 
 Config = str | os.PathLike[str] | None
 

@@ -11,9 +11,9 @@ from pydantic import Field
 from adcast.click.job import Config, Job, options_by_model, settings_of
 from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError
-from adcast.core.locations import Location, located
+from adcast.core.io.locations import Location, located
+from adcast.core.io.progress import progress
 from adcast.core.options import Duration, Names, Options
-from adcast.core.progress import progress
 from adcast.data.source import Data
 from adcast.pipeline.checks import check_learnable
 

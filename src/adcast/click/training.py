@@ -6,12 +6,13 @@ from typing import Any
 
 from adcast.click.job import Config, Job, check_options, settings_of
 from adcast.core.errors import AdcastError, listing
-from adcast.data.labelling import Reading
+from adcast.core.io.config import merged
+from adcast.data.labels.labelling import Reading
 from adcast.data.source import Data
 from adcast.pipeline.checks import check_learnable
 from adcast.pipeline.pipeline import Pipeline, opened
 from adcast.pipeline.plan import Candidate
-from adcast.pipeline.settings import PASSING, Settings, merged, split_options
+from adcast.pipeline.settings import PASSING, Settings, split_options
 
 # What may differ from the model that another is trained like.
 _FREE = PASSING - {"features", "window"} | {"valid_share", "time_limit", "seed"}

@@ -11,10 +11,10 @@ import tomli_w
 
 from adcast.click.job import Config, Job, check_options, settings_of
 from adcast.core.errors import AdcastError
-from adcast.core.files import replacing
+from adcast.core.io.files import replacing
+from adcast.core.io.locations import Location, located
+from adcast.core.io.progress import progress
 from adcast.core.keys import draws
-from adcast.core.locations import Location, located
-from adcast.core.progress import progress
 from adcast.data.source import Data
 from adcast.models.registry import is_network, model_class
 

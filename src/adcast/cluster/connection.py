@@ -10,13 +10,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from adcast.core import threads, workers
+from adcast.cluster.parcels import packed, ray, unpacked
+from adcast.core.compute import threads, workers
 from adcast.core.errors import AdcastError, import_extra
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-ray = import_extra("ray", "ray")
 
 _CHUNKS_PER_CORE = 8  # at a time, which bounds the memory of the machine that reads
 
@@ -72,17 +72,9 @@ class Cluster(workers.Workers):
         yield from map(_result, ray.get(list(running)))
 
     def train(self, trainer: Any, history: list[dict[str, float]]) -> None:
-        from adcast.cluster.training import train_together
+        from adcast.cluster.networks import train_together
 
         train_together(trainer, history, len(self.cores), min(self.cores))
-
-
-def packed(value: Any) -> bytes:
-    """Ray's own passing of arrays makes them read-only, which compiled kernels refuse."""
-    return ray.cloudpickle.dumps(value)
-
-
-unpacked = ray.cloudpickle.loads
 
 
 def _applied(shared: list[Any], parcel: bytes, cores: int) -> bytes:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from adcast.core.arrays import Array, Indices, Keys
-from adcast.core.kernel import inlined, kernel
+from adcast.core.compute.kernel import inlined, kernel
+from adcast.core.compute.simd import prefetch
 from adcast.core.saved import saved
-from adcast.core.simd import prefetch
 
 ABSENT = -1
 _LOOKAHEAD = 16

@@ -13,7 +13,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from adcast.core.arrays import Doubles, Indices, Keys
-from adcast.core.kernel import inlined, kernel
+from adcast.core.compute.kernel import inlined, kernel
 
 MISSING = 0
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from adcast.core.arrays import Array, Floats, Indices
-from adcast.core.kernel import kernel
+from adcast.core.compute.kernel import kernel
 from adcast.core.saved import saved
 
 

@@ -8,9 +8,9 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from adcast.core import workers
 from adcast.core.arrays import Array
-from adcast.core.disk import ArraySpool
+from adcast.core.compute import workers
+from adcast.core.compute.disk import ArraySpool
 from adcast.core.keys import draws
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Block, Rows

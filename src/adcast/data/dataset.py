@@ -11,20 +11,20 @@ import numpy as np
 import polars as pl
 import xxhash
 
-from adcast.core import memory
 from adcast.core.arrays import Array, Doubles, Floats, Keys
+from adcast.core.compute import memory
 from adcast.core.errors import AdcastError, note, warn
 from adcast.core.rows import Rows, Scored
 from adcast.core.schema import Schema, find_name
 from adcast.core.stream import Stream
 from adcast.data.cells.numbers import NotANumber
 from adcast.data.chunk import Chunk
-from adcast.data.declare import Declarations, declare_schema
 from adcast.data.formats import format_named
+from adcast.data.inference.declare import Declarations, declare_schema
+from adcast.data.inference.prune import pruned
 from adcast.data.join import Join, SideTable, joined, joins_of
-from adcast.data.labelling import Labelling, Reading
-from adcast.data.period import Period
-from adcast.data.prune import pruned
+from adcast.data.labels.labelling import Labelling, Reading
+from adcast.data.labels.period import Period
 from adcast.data.source import Source
 
 _ROW_BYTES = 48  # what stays in memory for each row: its score, its fold, and its place in a sort

@@ -7,8 +7,8 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from adcast.core import threads
 from adcast.core.arrays import Array, Doubles, Floats, Keys
+from adcast.core.compute import threads
 from adcast.core.errors import AdcastError, quoted, suggestion, warn
 from adcast.core.keys import MISSING
 from adcast.core.ragged import Ragged

@@ -13,12 +13,12 @@ import polars as pl
 import pyarrow as pa
 
 from adcast.core.errors import AdcastError
-from adcast.core.keys import canonical
-from adcast.core.locations import failing_to, is_remote, located
+from adcast.core.io.locations import failing_to, is_remote, located
 from adcast.core.rows import CHUNK_ROWS
 from adcast.data.chunk import Chunk, Origin
 from adcast.data.formats import TABLE_EXTENSIONS, Reader, extension, format_named, reader_for
-from adcast.data.period import Period
+from adcast.data.frames import frame_of
+from adcast.data.labels.period import Period
 from adcast.data.readers.delimited import read_rows
 
 Data = Any  # a path, a glob, a Polars or pandas frame, or a list of paths or of dicts
@@ -156,26 +156,3 @@ def _found_at(path: Any) -> list[Path]:
     else:
         matches = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
     return [file for match in sorted(matches, key=str) if match != path for file in _found_at(match)]
-
-
-def frame_of(data: Data) -> pl.DataFrame:
-    try:
-        if isinstance(data, pl.LazyFrame):
-            return data.collect()
-        if isinstance(data, pl.DataFrame):
-            return data
-        if isinstance(data, list) and data and isinstance(data[0], dict):
-            names = dict.fromkeys(name for record in data for name in record)
-            return pl.DataFrame([_series(name, [record.get(name) for record in data]) for name in names])
-        if type(data).__module__.partition(".")[0] == "pandas" and data.ndim == 2:
-            return pl.DataFrame([_series(name, column) for name, column in data.items()])
-    except _READ_ERRORS as error:
-        raise AdcastError(f"cannot read the data: {str(error).strip().splitlines()[0]}") from error
-    raise AdcastError(f"data must be a path, a glob, a Polars or pandas frame, or dicts, not {type(data).__name__}")
-
-
-def _series(name: object, values: Any) -> pl.Series:
-    try:
-        return pl.Series(str(name), pa.array(values, from_pandas=True))
-    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):  # mixed types
-        return pl.Series(str(name), [canonical(value) or None for value in values], pl.String)

@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow.parquet
 
 from adcast.core.errors import AdcastError
-from adcast.core.files import replacing
+from adcast.core.io.files import replacing
 from adcast.data.formats import extension
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}

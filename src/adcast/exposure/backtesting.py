@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from adcast.core import threads
 from adcast.core.arrays import Array
+from adcast.core.compute import threads
 from adcast.core.errors import AdcastError
-from adcast.core.locations import Location, located
+from adcast.core.io.config import merged
+from adcast.core.io.locations import Location, located
 from adcast.core.options import Options
 from adcast.data.source import Data
 from adcast.exposure.calibrating import SIZEABLE
@@ -21,7 +22,6 @@ from adcast.exposure.history import History
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.scoring import contest_score, monotonicity, smape
 from adcast.exposure.sources import FEWEST_DAYS, read_history
-from adcast.pipeline.settings import merged
 
 _OTHER_BIDS = np.geomspace(0.4, 2.5, 10)
 _NAIVE = ("last day", "same weekday", "7-day median")

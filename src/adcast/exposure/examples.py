@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from adcast.core import threads
 from adcast.core.arrays import Array, Doubles
-from adcast.core.progress import progress
+from adcast.core.compute import threads
+from adcast.core.io.progress import progress
 from adcast.core.rows import Rows
 from adcast.core.stream import Stream
 from adcast.exposure.features import describe

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from adcast.core import threads
 from adcast.core.arrays import Array, Doubles
+from adcast.core.compute import threads
 from adcast.core.errors import AdcastError, warn
+from adcast.core.io.config import merged
 from adcast.core.options import Options
 from adcast.core.rows import Layout, Rows
 from adcast.core.schema import Objective
@@ -30,7 +31,6 @@ from adcast.exposure.scoring import smape
 from adcast.exposure.sources import read_history
 from adcast.models.trees.lightgbm import LightGBMOptions
 from adcast.pipeline.plan import Candidate
-from adcast.pipeline.settings import merged
 
 _TREES = LightGBMOptions(
     learning_rate=0.06, leaves=31, min_leaf=40, feature_fraction=0.35, max_bin=63, trees=600, patience=30

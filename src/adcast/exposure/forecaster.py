@@ -10,8 +10,9 @@ from pydantic import BeforeValidator, Field
 
 from adcast.core.arrays import Array, Doubles
 from adcast.core.errors import AdcastError, note, warn
-from adcast.core.files import replacing
-from adcast.core.locations import Location, located
+from adcast.core.io import storage
+from adcast.core.io.files import replacing
+from adcast.core.io.locations import Location, located
 from adcast.core.options import Options, several
 from adcast.core.saved import saved
 from adcast.data.source import Data
@@ -23,7 +24,6 @@ from adcast.exposure.plans import read_plans, refuse_bids
 from adcast.exposure.response import Response
 from adcast.exposure.situation import Situation
 from adcast.exposure.targeting import periods_of
-from adcast.pipeline import storage
 
 MOST_FORECASTS, _AT_ONCE = 20_000_000, 20_000
 _PRICE_ELASTICITY = 0.5  # between paying one's bid and paying a price that the bid does not move

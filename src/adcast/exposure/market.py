@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Floats, Ids, Indices, Keys
-from adcast.core.kernel import kernel
+from adcast.core.compute.kernel import kernel
 from adcast.core.keys import keys_of_values
 from adcast.core.saved import saved
 from adcast.exposure.targeting import ALL_DAY, Clause, clauses_of

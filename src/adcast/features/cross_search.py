@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adcast.core import threads
 from adcast.core.arrays import Doubles, Indices, Keys
-from adcast.core.kernel import kernel
+from adcast.core.compute import threads
+from adcast.core.compute.kernel import kernel
 from adcast.core.keys import mix
 from adcast.core.rows import Rows
 from adcast.features.crosses import Group

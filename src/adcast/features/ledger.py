@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from adcast.core.arrays import Doubles, Indices
-from adcast.core.disk import computed, scratch
-from adcast.core.kernel import inlined, kernel
+from adcast.core.compute.disk import computed, scratch
+from adcast.core.compute.kernel import inlined, kernel
 from adcast.core.keys import draws
 from adcast.core.rows import Rows
 from adcast.core.saved import saved

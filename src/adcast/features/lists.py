@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from adcast.core.arrays import Floats, Indices
-from adcast.core.kernel import kernel
+from adcast.core.compute.kernel import kernel
 from adcast.core.key_table import KeyTable
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Layout, Rows, places

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from adcast.core import memory
 from adcast.core.arrays import Array, Doubles, Indices
-from adcast.core.disk import scratch
+from adcast.core.compute import memory
+from adcast.core.compute.disk import scratch
 from adcast.core.key_table import ABSENT, KeyTable
 from adcast.core.keys import composite
 from adcast.core.rows import Layout, Rows, places

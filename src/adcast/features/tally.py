@@ -6,9 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from adcast.core import memory, threads
 from adcast.core.arrays import Array, Doubles, Indices, Keys
-from adcast.core.disk import computed, scratch, spans
+from adcast.core.compute import memory, threads
+from adcast.core.compute.disk import computed, scratch, spans
 from adcast.core.errors import note
 from adcast.core.key_table import KeyTable
 from adcast.core.rows import Layout, Rows

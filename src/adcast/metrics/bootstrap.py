@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from adcast.core import threads
 from adcast.core.arrays import Array, Doubles
+from adcast.core.compute import threads
 from adcast.core.rows import Scored
 from adcast.core.schema import Target
 from adcast.metrics.scores import auc, logit, losses, mean

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Indices, Keys
-from adcast.core.kernel import kernel
+from adcast.core.compute.kernel import kernel
 from adcast.core.schema import Objective
 
 _SMALLEST_PROBABILITY = 1e-7

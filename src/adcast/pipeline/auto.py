@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from adcast.core import memory
+from adcast.core.compute import memory
 from adcast.core.rows import Layout
 from adcast.core.schema import Objective
 from adcast.data.dataset import Dataset

@@ -10,9 +10,9 @@ from typing import Any
 
 from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError, note, warn
+from adcast.core.io import storage
 from adcast.core.saved import flatten
 from adcast.models.base import Checkpoints
-from adcast.pipeline import storage
 from adcast.pipeline.settings import Settings
 
 

@@ -7,7 +7,7 @@ from adcast.core.errors import AdcastError, listing, quoted, warn
 from adcast.core.rows import CHUNK_ROWS, Rows
 from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
-from adcast.data.infer import words_of
+from adcast.data.inference.infer import words_of
 from adcast.metrics.scores import auc
 
 _GIVES_AWAY = 0.99

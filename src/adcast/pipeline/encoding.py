@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError
-from adcast.core.files import replacing
+from adcast.core.io.files import replacing
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows
 from adcast.core.schema import Schema
 from adcast.data.chunk import Chunk
-from adcast.data.labelling import kept_column
+from adcast.data.labels.labelling import kept_column
 from adcast.data.parse_chunk import parse_chunk
 from adcast.data.write import write_table
 from adcast.pipeline.scorer import Scorer

@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from adcast.core import threads
 from adcast.core.arrays import Array, Doubles, Indices
+from adcast.core.compute import threads
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows
 from adcast.core.schema import Schema

@@ -8,7 +8,7 @@ from adcast.core.arrays import Array
 from adcast.core.errors import quoted, warn
 from adcast.core.rows import Rows
 from adcast.data.dataset import Dataset
-from adcast.data.splits import latest, random_folds, random_share
+from adcast.data.labels.splits import latest, random_folds, random_share
 from adcast.pipeline.settings import Settings
 
 _FEWEST_ROWS, _FEWEST_OF_A_CLASS = 20, 2

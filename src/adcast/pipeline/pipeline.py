@@ -9,11 +9,12 @@ from typing import Any, overload
 import numpy as np
 import polars as pl
 
-from adcast.core import workers
 from adcast.core.arrays import Doubles
+from adcast.core.compute import workers
 from adcast.core.errors import AdcastError, listing, note, quoted, warn
-from adcast.core.locations import Location, located
-from adcast.core.progress import progress
+from adcast.core.io import storage
+from adcast.core.io.locations import Location, located
+from adcast.core.io.progress import progress
 from adcast.core.rows import Rows, Scored
 from adcast.core.saved import reduced, saved
 from adcast.core.schema import Schema
@@ -21,13 +22,13 @@ from adcast.core.stream import sample_of
 from adcast.data.chunk import Chunk
 from adcast.data.dataset import Dataset, report_matches
 from adcast.data.join import SideTable, joined, joins_of, refreshed
-from adcast.data.labelling import Reading, kept_column
+from adcast.data.labels.labelling import Reading, kept_column
 from adcast.data.parse_chunk import parse_chunk
 from adcast.data.parse_records import RecordParser
 from adcast.data.source import Data, Source
 from adcast.data.write import write_table
 from adcast.metrics.summary import summarise
-from adcast.pipeline import storage, updating
+from adcast.pipeline import updating
 from adcast.pipeline.encoding import write_encoded
 from adcast.pipeline.explaining import Explainer
 from adcast.pipeline.plan import Plan

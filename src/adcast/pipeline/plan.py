@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from adcast.core import memory
+from adcast.core.compute import memory
 from adcast.core.errors import AdcastError, quoted, suggestion
 from adcast.core.options import DenseEncoding, IdEncoding, Options
 from adcast.core.rows import Layout

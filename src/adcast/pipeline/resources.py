@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from pydantic import ByteSize, Field
 
-from adcast.core import memory, threads
+from adcast.core.compute import memory, threads
 from adcast.core.options import Options
 
 

@@ -1,16 +1,13 @@
 """The options of training that belong to no one model."""
 
-import os
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from adcast.core.errors import AdcastError
 from adcast.core.options import Duration, Names
-from adcast.data.declare import Declarations
+from adcast.data.inference.declare import Declarations
 from adcast.pipeline.feature_options import FeatureOptions
 from adcast.pipeline.resources import Resources
 
@@ -67,24 +64,3 @@ def split_options(given: Mapping[str, Any]) -> tuple[Settings, dict[str, Any]]:
     """Settings, and the rest, which are for the models."""
     own = {name: value for name, value in given.items() if name in Settings.model_fields}
     return Settings.parse(own, "training"), {name: given[name] for name in given if name not in own}
-
-
-def merged(config: str | os.PathLike[str] | None, options: Mapping[str, Any]) -> dict[str, Any]:
-    """A TOML file's options under the given ones. `a.b = 1` and `a = {b = 1}` are the same."""
-    result = {} if config is None else _read_toml(Path(config))
-    for name, value in options.items():
-        table, dot, key = name.partition(".")
-        value = {key: value} if dot else value
-        if value is not None:
-            both_tables = isinstance(value, dict) and isinstance(result.get(table), dict)
-            result[table] = result[table] | value if both_tables else value
-    return result
-
-
-def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise AdcastError(f"cannot read {path}: {error.strerror}") from error
-    except (ValueError, RecursionError) as error:
-        raise AdcastError(f"{path} is not valid TOML: {error}") from error

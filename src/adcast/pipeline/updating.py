@@ -8,7 +8,7 @@ from adcast.core.rows import Rows
 from adcast.core.schema import Target
 from adcast.core.stream import Stream
 from adcast.data.dataset import Dataset
-from adcast.data.splits import latest, random_folds
+from adcast.data.labels.splits import latest, random_folds
 from adcast.models.base import Task
 from adcast.pipeline.scaling import Scaling
 from adcast.pipeline.scorer import Scorer

@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from adcast.core import threads
 from adcast.core.arrays import Array
-from adcast.core.progress import progress
+from adcast.core.compute import threads
+from adcast.core.io.progress import progress
 from adcast.core.rows import Rows, Scored
 from adcast.core.stream import Stream
 from adcast.data.dataset import Dataset

@@ -12,7 +12,7 @@ from adcast.core.options import DenseEncoding, IdEncoding
 from adcast.core.rows import Batch, Rows, Space
 from adcast.core.schema import Schema
 from adcast.core.stream import Stream
-from adcast.data.sides import user_and_ad_columns
+from adcast.data.inference.sides import user_and_ad_columns
 from adcast.features.views.view import View
 from adcast.models.base import Checkpoints, Model, Task
 from adcast.models.registry import model_class

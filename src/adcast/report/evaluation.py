@@ -5,8 +5,8 @@ from typing import Any
 
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from adcast.core.io.text import headlines, moment
 from adcast.core.rows import Scored
-from adcast.core.text import headlines, moment
 from adcast.data.dataset import Dataset
 from adcast.metrics.curves import gains
 from adcast.metrics.summary import reliability

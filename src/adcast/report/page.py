@@ -14,8 +14,8 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from adcast.core.files import replacing
-from adcast.core.text import shown
+from adcast.core.io.files import replacing
+from adcast.core.io.text import shown
 
 COLOURS = ["#2563eb", "#ea580c", "#16a34a", "#9333ea", "#db2777", "#0891b2", "#ca8a04", "#475569"]
 GUIDE: dict[str, Any] = {"color": "#94a3b8", "linestyle": "--", "linewidth": 1}

@@ -19,7 +19,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 import adcast
-from adcast.core import threads
+from adcast.core.compute import threads
 from adcast.core.errors import AdcastError, quoted, suggestion
 from adcast.core.saved import import_users_modules
 from adcast.serve import metrics

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from adcast.core.errors import AdcastError, import_extra, note, quoted, warn
-from adcast.pipeline import storage
+from adcast.core.io import storage
 
 CONFIGURATION, TOKEN = "ADCAST_SERVE_CONFIGURATION", "ADCAST_TOKEN"
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from adcast.core.errors import AdcastError
-from adcast.pipeline import storage
+from adcast.core.io import storage
 from adcast.pipeline.pipeline import Pipeline
 from adcast.serve import metrics
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Indices
-from adcast.core.kernel import kernel
+from adcast.core.compute.kernel import kernel
 from adcast.core.keys import mix
 
 

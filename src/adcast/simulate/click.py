@@ -9,8 +9,8 @@ import polars as pl
 
 from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError, quoted, suggestion
-from adcast.core.files import replacing
-from adcast.core.progress import progress
+from adcast.core.io.files import replacing
+from adcast.core.io.progress import progress
 from adcast.simulate.click_layouts import AdLog, CriteoLog
 
 _CHUNK_ROWS = 200_000

@@ -12,8 +12,8 @@ import polars as pl
 
 from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError
-from adcast.core.files import replacing
-from adcast.core.progress import progress
+from adcast.core.io.files import replacing
+from adcast.core.io.progress import progress
 from adcast.simulate.auction import Ads, run_auctions
 from adcast.simulate.marketplace import BID, PERIODS, STATUS, TARGETING, Marketplace, targeting_text, values_text
 

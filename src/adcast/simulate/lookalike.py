@@ -8,7 +8,7 @@ import polars as pl
 
 from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError
-from adcast.core.files import replacing
+from adcast.core.io.files import replacing
 from adcast.simulate.world import RANK, Field, zipf
 
 _SINGLES = {"age": 6, "gender": 3, "education": 8, "consumptionAbility": 3, "LBS": 850, "carrier": 4}

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from adcast.core.errors import AdcastError, quoted
-from adcast.core.locations import is_remote
+from adcast.core.io.locations import is_remote
 from adcast.core.rows import CHUNK_ROWS
 from adcast.data.chunk import Origin
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 import pyarrow.parquet
 
-from adcast.core.locations import local_copy
+from adcast.core.io.locations import local_copy
 from adcast.core.rows import CHUNK_ROWS
 from adcast.data.chunk import Origin
 

@@ -8,13 +8,13 @@ from typing import Any
 import polars as pl
 
 from adcast.core.errors import AdcastError, quoted, suggestion
+from adcast.core.io.config import merged
 from adcast.core.schema import Conventions
 from adcast.data.chunk import Chunk
 from adcast.data.source import Source
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.sources.columns import Columns, as_texts
 from adcast.exposure.sources.log import EDIT_COLUMNS, Impressions, Log
-from adcast.pipeline.settings import merged
 
 _SETTINGS = "bid budget status targeting periods"
 _ROLES = {

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Array, Doubles, Floats, Ids
-from adcast.core.kernel import kernel
+from adcast.core.compute.kernel import kernel
 from adcast.data.cells.leftovers import BadCell
 from adcast.exposure.history import matrix
 from adcast.exposure.sources.columns import is_live

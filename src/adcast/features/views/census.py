@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from adcast.core import memory
 from adcast.core.arrays import Ids, Indices, Keys
+from adcast.core.compute import memory
+from adcast.core.compute.kernel import kernel
 from adcast.core.errors import note
-from adcast.core.kernel import kernel
 from adcast.core.key_table import KeyTable
 from adcast.core.keys import MISSING
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from adcast.core.arrays import Floats, Ids, Indices
-from adcast.core.kernel import kernel
+from adcast.core.compute.kernel import kernel
 from adcast.core.options import IdEncoding
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Layout, Rows, Space, places

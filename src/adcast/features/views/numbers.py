@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from adcast.core.arrays import Doubles, Ids, Indices
-from adcast.core.kernel import kernel
+from adcast.core.compute.kernel import kernel
 from adcast.core.ragged import Ragged
 from adcast.core.saved import saved
 

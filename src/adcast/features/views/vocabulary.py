@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from adcast.core import workers
 from adcast.core.arrays import Ids, Indices, Keys
-from adcast.core.kernel import kernel
+from adcast.core.compute import workers
+from adcast.core.compute.kernel import kernel
 from adcast.core.key_table import KeyTable
 from adcast.core.keys import MISSING, combine, mix, salts_for
 from adcast.core.ragged import Ragged

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from adcast.core import workers
 from adcast.core.arrays import Floats, Ids, Indices
+from adcast.core.compute import workers
 from adcast.core.errors import AdcastError, quoted, warn
 from adcast.core.options import Options
 from adcast.core.ragged import Ragged

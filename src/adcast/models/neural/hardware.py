@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import torch
 
-from adcast.core import threads
+from adcast.core.compute import threads
 from adcast.core.errors import AdcastError
 from adcast.models.neural.options import NetworkOptions
 

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, TypeVar
 import torch
 from torch import nn
 
-from adcast.core import memory, workers
 from adcast.core.arrays import Array, Floats, Ids
+from adcast.core.compute import memory, workers
 from adcast.core.errors import AdcastError
 from adcast.core.options import Options
 from adcast.core.rows import Batch, Space

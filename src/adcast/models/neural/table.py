@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from adcast.core.arrays import Ids, Indices
-from adcast.core.kernel import kernel
+from adcast.core.compute.kernel import kernel
 
 _BETA, _EPSILON = 0.999, 1e-8
 _ROWS_AT_ONCE = 1 << 18

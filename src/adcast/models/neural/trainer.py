@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from adcast.core.arrays import Array, Floats
-from adcast.core.progress import progress
+from adcast.core.io.progress import progress
 from adcast.core.rows import Batch
 from adcast.models.base import Task
 from adcast.models.neural.hardware import uses_bfloat16

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from pydantic import Field
 
-from adcast.core import threads
 from adcast.core.arrays import Floats, Ids, Indices
+from adcast.core.compute import threads
+from adcast.core.io.progress import progress
 from adcast.core.options import IdEncoding, Options
-from adcast.core.progress import progress
 from adcast.core.rows import Batch
 from adcast.metrics.scores import losses, mean
 from adcast.models.base import Model, Task

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from pydantic import Field
 
-from adcast.core import memory
 from adcast.core.arrays import Floats, Ids
+from adcast.core.compute import memory
 from adcast.models.base import Task
 from adcast.models.sparse.base import SparseModel, SparseOptions
 from adcast.models.sparse.terms import Step

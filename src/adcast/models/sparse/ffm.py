@@ -13,9 +13,19 @@ import numpy as np
 from pydantic import Field
 
 from adcast.core.arrays import Floats, Ids, Indices
-from adcast.core.kernel import inlined, kernel
+from adcast.core.compute.kernel import inlined, kernel
+from adcast.core.compute.simd import (
+    LINE_BYTES,
+    high_halves,
+    keep_alive,
+    load,
+    low_halves,
+    prefetch,
+    splat,
+    store,
+    total,
+)
 from adcast.core.saved import saved
-from adcast.core.simd import LINE_BYTES, high_halves, keep_alive, load, low_halves, prefetch, splat, store, total
 from adcast.models.sparse.factors import FactorModel, FactorOptions
 from adcast.models.sparse.terms import (
     F,

@@ -6,9 +6,9 @@ import numpy as np
 from pydantic import Field
 
 from adcast.core.arrays import Floats, Indices
-from adcast.core.kernel import kernel
+from adcast.core.compute.kernel import kernel
+from adcast.core.compute.simd import LANES, keep_alive, load, prefetch, splat, store, total
 from adcast.core.saved import saved
-from adcast.core.simd import LANES, keep_alive, load, prefetch, splat, store, total
 from adcast.models.sparse.factors import FactorModel, FactorOptions
 from adcast.models.sparse.terms import (
     F,

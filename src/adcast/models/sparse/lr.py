@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from adcast.core import memory
 from adcast.core.arrays import Floats, Ids, Indices
-from adcast.core.kernel import inlined, kernel
+from adcast.core.compute import memory
+from adcast.core.compute.kernel import inlined, kernel
 from adcast.core.saved import saved
 from adcast.models.base import Task
 from adcast.models.sparse.base import SparseModel, SparseOptions

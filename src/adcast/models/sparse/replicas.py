@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adcast.core import memory, threads
 from adcast.core.arrays import Floats
+from adcast.core.compute import memory, threads
 from adcast.core.rows import CHUNK_ROWS, Batch
 from adcast.models.sparse.terms import Step
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from adcast.core.arrays import Floats, Ids, Indices
-from adcast.core.kernel import inlined
+from adcast.core.compute.kernel import inlined
+from adcast.core.compute.simd import LINE_BYTES, prefetch
 from adcast.core.rows import Batch
-from adcast.core.simd import LINE_BYTES, prefetch
 
 F = np.float32
 _STEEPEST = F(5)  # caps the pull of an outlier in regression

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from adcast.core import workers
 from adcast.core.arrays import Array, Floats
+from adcast.core.compute import workers
+from adcast.core.io.progress import progress
 from adcast.core.options import DenseEncoding, Options
-from adcast.core.progress import progress
 from adcast.core.rows import Batch
 from adcast.models.base import Model, Task
 from adcast.models.stopping import Stopping, best_entry

@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from adcast.core import threads
 from adcast.core.arrays import Array, Floats
+from adcast.core.compute import threads
 from adcast.core.rows import Batch
 from adcast.core.saved import saved
 from adcast.metrics.scores import logit

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from adcast.core import memory
-from adcast.core.disk import spans
+from adcast.core.compute import memory
+from adcast.core.compute.disk import spans
 from adcast.core.keys import draws
 from adcast.core.rows import Batch
 from adcast.core.stream import Stream

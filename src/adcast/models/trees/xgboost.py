@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from adcast.core import threads
 from adcast.core.arrays import Array
+from adcast.core.compute import threads
 from adcast.core.errors import import_extra
 from adcast.core.rows import Batch
 from adcast.core.saved import saved

@@ -16,7 +16,7 @@ from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.times import instants_of
 from adcast.data.chunk import Chunk
 from adcast.data.formats import format_named
-from adcast.data.infer import infer_column
+from adcast.data.inference.infer import infer_column
 from adcast.data.join import Join, joins_of
 
 _EVENT_TIMES = {"time", "timestamp", "ts", "date", "datetime", "dt", "ds", "day", "hour", "timestamputc"}

@@ -1,7 +1,7 @@
 """Which columns describe the user and which the ad, as far as names and joins show."""
 
 from adcast.core.schema import Schema
-from adcast.data.infer import words_of
+from adcast.data.inference.infer import words_of
 
 _USER_WORDS = {
     "user",

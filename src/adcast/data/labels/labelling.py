@@ -10,13 +10,13 @@ import polars as pl
 
 from adcast.core.arrays import Array, Indices
 from adcast.core.errors import AdcastError, note, quoted, suggestion, warn
-from adcast.core.progress import progress
+from adcast.core.io.progress import progress
 from adcast.core.rows import CHUNK_ROWS, Rows
 from adcast.core.schema import Column, Schema
 from adcast.data.chunk import TOTAL, Chunk
-from adcast.data.clicks import ClickLog
+from adcast.data.labels.clicks import ClickLog
+from adcast.data.labels.period import Period
 from adcast.data.parse_chunk import number_column, parse_chunk
-from adcast.data.period import Period
 from adcast.data.source import Source
 
 MOST_EXPANDED = 5_000_000  # past this many impressions, each row stands for several, by its weight

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from adcast.core.errors import AdcastError
-from adcast.core.locations import failing_to, is_remote
+from adcast.core.io.locations import failing_to, is_remote
 
 
 def check_writable(target: Path) -> None:

@@ -11,8 +11,8 @@ from ray.train import FailureConfig, RunConfig, ScalingConfig
 from ray.train.torch import TorchTrainer
 from torch import distributed, nn
 
-from adcast.cluster.connection import packed, ray, unpacked
-from adcast.core import threads
+from adcast.cluster.parcels import packed, ray, unpacked
+from adcast.core.compute import threads
 from adcast.core.errors import AdcastError
 from adcast.models.base import Checkpoints
 from adcast.models.neural.hardware import seeded

@@ -12,8 +12,8 @@ import xxhash
 
 from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError
-from adcast.core.files import replacing
-from adcast.core.locations import failing_to, local_copy
+from adcast.core.io.files import replacing
+from adcast.core.io.locations import failing_to, local_copy
 from adcast.core.saved import flatten, rebuild, saved_in
 
 FORMAT_VERSION = 1

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from adcast.core import memory
 from adcast.core.arrays import Array
+from adcast.core.compute import memory
 from adcast.core.errors import AdcastError
 
 _LARGEST_IN_MEMORY, _SHARE_IN_MEMORY = 256 << 20, 1 / 64

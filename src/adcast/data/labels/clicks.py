@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Indices, Keys
+from adcast.core.compute.kernel import kernel
 from adcast.core.errors import AdcastError, listing, note, quoted, warn
-from adcast.core.kernel import kernel
 from adcast.core.key_table import KeyTable
 from adcast.core.keys import MISSING, composite
 from adcast.core.schema import Column, Schema, find_name
 from adcast.data.cells.times import STEPS
 from adcast.data.chunk import Chunk
-from adcast.data.infer import infer_column, words_of
+from adcast.data.inference.infer import infer_column, words_of
 from adcast.data.join import joins_of
 from adcast.data.parse_chunk import key_columns, number_column
 from adcast.data.source import Source

@@ -1,0 +1,1 @@
+"""What the work runs on: compiled kernels, threads, memory, temporary disk and workers."""

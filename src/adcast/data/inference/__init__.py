@@ -1,0 +1,1 @@
+"""Working out the schema of data that has none yet."""

@@ -1,0 +1,1 @@
+"""Which rows get a label, and where that label comes from."""
