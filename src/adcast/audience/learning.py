@@ -26,10 +26,10 @@ from adcast.data.labels.splits import random_folds
 from adcast.pipeline.fitting import Fitting
 from adcast.pipeline.holdout import Holdout
 from adcast.pipeline.pipeline import Pipeline
-from adcast.pipeline.plan import Plan
 from adcast.pipeline.recipe import Recipe
 from adcast.pipeline.scorer import Scorer
 from adcast.pipeline.settings import Settings
+from adcast.scoring.plan import Plan
 
 _OTHERS_PER_SEED, _FEWEST_OTHERS, _MOST_OTHERS = 40, 4000, 150_000
 

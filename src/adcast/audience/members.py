@@ -8,9 +8,9 @@ import numpy as np
 
 from adcast.core.errors import AdcastError
 from adcast.features.crosses import Crosses
-from adcast.pipeline.plan import Candidate, Plan, options_for
 from adcast.pipeline.planning import added_by, plan_for, trimmed, with_features
 from adcast.pipeline.recipe import Recipe
+from adcast.scoring.plan import Candidate, Plan, options_for
 
 _SEEDS_TO_STOP_EARLY = 500  # with fewer, a fold's loss is too noisy to stop on
 _SEEDS_FOR_PLAIN_TREES = 80

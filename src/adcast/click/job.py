@@ -19,10 +19,10 @@ from adcast.pipeline import auto
 from adcast.pipeline.checks import check_learnable, warn_of_giveaways
 from adcast.pipeline.fitting import Fitting
 from adcast.pipeline.holdout import Holdout
-from adcast.pipeline.plan import Plan, options_for, within_memory
 from adcast.pipeline.planning import plan_for
 from adcast.pipeline.recipe import Recipe
 from adcast.pipeline.settings import Settings, split_options
+from adcast.scoring.plan import Plan, options_for, within_memory
 
 Config = str | os.PathLike[str] | None
 

@@ -11,8 +11,8 @@ from adcast.data.labels.labelling import Reading
 from adcast.data.source import Data
 from adcast.pipeline.checks import check_learnable
 from adcast.pipeline.pipeline import Pipeline, opened
-from adcast.pipeline.plan import Candidate
 from adcast.pipeline.settings import PASSING, Settings, split_options
+from adcast.scoring.plan import Candidate
 
 # What may differ from the model that another is trained like.
 _FREE = PASSING - {"features", "window"} | {"valid_share", "time_limit", "seed"}

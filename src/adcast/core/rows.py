@@ -71,7 +71,7 @@ class Block:
 @saved("rows")
 @dataclass(slots=True)
 class Rows(Block):
-    """Parsed rows. The last three arrays are there when the rows were read with their labels."""
+    """Parsed rows. Label, weight and index are there when the rows were read with their labels."""
 
     layout: Layout
     keys: Keys  # (rows, categories); MISSING for an empty cell
@@ -80,6 +80,7 @@ class Rows(Block):
     label: Floats = UNLABELLED
     weight: Floats = UNLABELLED
     index: Indices = UNLABELLED  # among all labelled rows, so that folds do not depend on chunks
+    origin: Indices | None = None  # where rows are copies of a row of counts: the number of that row
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -30,7 +30,7 @@ from adcast.exposure.response import Response
 from adcast.exposure.scoring import smape
 from adcast.exposure.sources import read_history
 from adcast.models.trees.lightgbm import LightGBMOptions
-from adcast.pipeline.plan import Candidate
+from adcast.scoring.plan import Candidate
 
 _TREES = LightGBMOptions(
     learning_rate=0.06, leaves=31, min_leaf=40, feature_fraction=0.35, max_bin=63, trees=600, patience=30

@@ -10,17 +10,15 @@ from adcast.core.arrays import Array, Doubles
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Layout, Rows
 from adcast.core.saved import saved, saved_in
-from adcast.core.schema import Objective, Schema, Target
-from adcast.core.stream import Stream
+from adcast.core.schema import Objective, Target
 from adcast.exposure.distribution import Distribution
 from adcast.exposure.history import History
 from adcast.exposure.profiles import Profile
 from adcast.features.views.view import View
 from adcast.metrics.scores import sigmoid
 from adcast.models.base import Model
-from adcast.pipeline.plan import Candidate
-from adcast.pipeline.scaling import Scaling
-from adcast.pipeline.workbench import Workbench
+from adcast.scoring.plan import Candidate
+from adcast.training.fitting import fit_on_rows
 
 saved_in("adcast.exposure.network", "exposure.network", "exposure.network.options")
 _ERROR_TO_SPREAD = 1.3  # from a logistic variable's mean absolute value to its standard deviation
@@ -34,10 +32,7 @@ class Learner:
 
     @classmethod
     def fit(cls, candidate: Candidate, objective: Objective, train: Rows, valid: Rows | None, seed: int) -> "Learner":
-        watched = Stream(valid.chunks) if valid is not None and len(valid) else None
-        fitted = Workbench(
-            Schema((), Target("exposure", objective)), Stream(train.chunks), watched, Scaling(0, 1, 1, 1)
-        ).fit(candidate, seed)
+        fitted = fit_on_rows(candidate, Target("exposure", objective), train, valid, seed)
         return cls(fitted.model, fitted.view)
 
     def __call__(self, rows: Rows) -> Doubles:

@@ -57,6 +57,7 @@ class Feature(ABC):
             rows.label,
             rows.weight,
             rows.index,
+            rows.origin,
         )
 
     def _layout_after(self, before: Layout) -> Layout:

@@ -12,9 +12,9 @@ from adcast.core.schema import Objective
 from adcast.data.dataset import Dataset
 from adcast.features.crosses import Crosses
 from adcast.features.tally import Tally
-from adcast.pipeline.plan import Candidate, Plan, options_for
 from adcast.pipeline.planning import added_by, trimmed, with_features
 from adcast.pipeline.recipe import Recipe
+from adcast.scoring.plan import Candidate, Plan, options_for
 
 _MOST_ROWS_FOR_FOLDS = 200_000
 _MOST_VALUES_FOR_CODES = 32  # trees can tell this many values apart by themselves

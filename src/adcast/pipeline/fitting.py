@@ -20,7 +20,6 @@ from adcast.pipeline.checkpoints import CheckpointFolder
 from adcast.pipeline.holdout import Holdout
 from adcast.pipeline.latency import affordable
 from adcast.pipeline.pipeline import Pipeline
-from adcast.pipeline.plan import Plan
 from adcast.pipeline.record import Record
 from adcast.pipeline.reference import Reference
 from adcast.pipeline.scorer import Scorer
@@ -28,6 +27,7 @@ from adcast.pipeline.settings import Settings
 from adcast.pipeline.updating import learn
 from adcast.pipeline.validation import Validation
 from adcast.pipeline.workbench import Fitted
+from adcast.scoring.plan import Plan
 
 _MOST_ROWS_TO_REFIT = 500_000
 _REFIT_COST = 1.25  # against the first fit

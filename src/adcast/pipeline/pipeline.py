@@ -31,12 +31,12 @@ from adcast.metrics.summary import summarise
 from adcast.pipeline import updating
 from adcast.pipeline.encoding import write_encoded
 from adcast.pipeline.explaining import Explainer
-from adcast.pipeline.plan import Plan
 from adcast.pipeline.record import Record
 from adcast.pipeline.reference import Reference
 from adcast.pipeline.scaling import Scaling
 from adcast.pipeline.scorer import Scorer
 from adcast.pipeline.segments import segments
+from adcast.scoring.plan import Plan
 
 _IMPORTANCE_ROWS = 1000
 

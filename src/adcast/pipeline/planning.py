@@ -11,10 +11,10 @@ from adcast.features.base import Feature, Features
 from adcast.features.crosses import Binned, name_of
 from adcast.features.lists import Lengths
 from adcast.features.tally import Tally
-from adcast.pipeline.plan import Candidate, Plan, options_for
 from adcast.pipeline.recipe import Recipe, narrowed
 from adcast.pipeline.scaling import Scaling
 from adcast.pipeline.selection import useless_numbers
+from adcast.scoring.plan import Candidate, Plan, options_for
 
 
 def plan_for(recipe: Recipe, names: tuple[str, ...], given: Mapping[str, Any]) -> Plan:

@@ -7,9 +7,9 @@ from adcast.core.rows import Layout, Rows
 from adcast.core.schema import Schema
 from adcast.core.stream import Stream
 from adcast.models.trees.lightgbm import LightGBM, LightGBMOptions
-from adcast.pipeline.plan import Candidate
 from adcast.pipeline.scaling import Scaling
 from adcast.pipeline.workbench import Workbench
+from adcast.scoring.plan import Candidate
 
 _SMALLEST_SHARE, _HIGHEST_CORRELATION = 1e-3, 0.98
 _PROBE = LightGBMOptions(trees=60, learning_rate=0.1, max_bin=63)

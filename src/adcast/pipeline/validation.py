@@ -19,9 +19,9 @@ from adcast.models.base import Checkpoints
 from adcast.models.registry import is_network
 from adcast.pipeline.blending import blend_weights
 from adcast.pipeline.holdout import Holdout
-from adcast.pipeline.plan import Candidate, Plan
 from adcast.pipeline.scaling import Scaling
 from adcast.pipeline.workbench import Fitted, Workbench
+from adcast.scoring.plan import Candidate, Plan
 
 _SECONDS_TO_START_A_NETWORK = 4.0
 _WEIGHT_TO_STAY = 0.3

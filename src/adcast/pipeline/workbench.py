@@ -16,8 +16,8 @@ from adcast.data.inference.sides import user_and_ad_columns
 from adcast.features.views.view import View
 from adcast.models.base import Checkpoints, Model, Task
 from adcast.models.registry import model_class
-from adcast.pipeline.plan import Candidate
 from adcast.pipeline.scaling import Scaling
+from adcast.scoring.plan import Candidate
 
 
 @dataclass
