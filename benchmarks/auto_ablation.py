@@ -1,42 +1,51 @@
 """What each feature family and each member adds to `auto`, in validation AUC on the five public sets."""
 
+import math
 from dataclasses import replace
 
-import numpy as np
 from harness import CLICK_SETS, click_files, report
 
-from adcast.click.job import Job, settings_of
 from adcast.metrics.scores import auc
-from adcast.pipeline.blending import blend_weights
+from adcast.training.blending import weigh
+from adcast.training.fitting import cross_fit
+from adcast.training.folds import prepare
+from adcast.training.options.settings import read_settings
+from adcast.training.planning.plans import choose_plan
+from adcast.training.reading import read
+from adcast.training.splitting import split
 
 FAMILIES = {
-    "counts": lambda name: name.startswith("count("),
-    "rates": lambda name: name.startswith("rate("),
-    "crosses": lambda name: "*" in name,
+    "counts": lambda column: column.kind == "count",
+    "rates": lambda column: column.kind == "rate",
+    "crosses": lambda column: column.crossed,
 }
 
 
-def blended(validation, fits: list) -> float:
-    raw, truth = validation.held_out(fits)
-    return auc(raw @ blend_weights(raw, truth.labels, truth.weights, validation.data.schema.target), truth.labels)
+def blended_auc(trials: list, folds, settings) -> float:
+    held_out = weigh(trials, folds, settings).held_out
+    return auc(held_out.scores, held_out.labels)
 
 
-def without(validation, fits: list, family) -> list:
+def without(family, trials: list, folds, settings) -> list:
     """Only trees read these columns, so only they are fitted again."""
-    trees = [own[0].candidate for own in fits if own[0].candidate.model == "lightgbm"]
-    columns = trees[0].dense_columns.without(list(filter(family, trees[0].dense_columns.names)))
-    validation.plan = replace(validation.plan, candidates=[replace(one, dense_columns=columns) for one in trees])
-    return validation.run(0, np.inf, False) + [own for own in fits if own[0].candidate not in trees]
+    dropped = [column.name for column in folds.features.derived if family(column)]
+    trees = [trial.candidate for trial in trials if trial.candidate.model == "lightgbm"]
+    narrower = [replace(one, dense_columns=one.dense_columns.without(dropped)) for one in trees]
+    return cross_fit(narrower, folds, settings, math.inf) + [trial for trial in trials if trial.candidate not in trees]
 
 
 changes = {}
 for name, options in CLICK_SETS.items():
-    validation = Job.read(click_files(name)[0], *settings_of(None, options)).fitting().validation
-    fits = validation.run(0, np.inf, False)
-    variants = {own[0].candidate.name: [other for other in fits if other is not own] for own in fits}
-    variants |= {title: without(validation, fits, family) for title, family in FAMILIES.items()}
-    whole = blended(validation, fits)
+    settings = read_settings(options)
+    dataset = read(click_files(name)[0], settings)
+    holdout = split(dataset, settings)
+    plan = choose_plan(dataset, holdout, settings)
+    folds = prepare(dataset, holdout, plan, settings)
+    trials = [trial for trial in cross_fit(plan.candidates, folds, settings, math.inf) if trial.fits]
+    variants = {trial.candidate.name: [other for other in trials if other is not trial] for trial in trials}
+    variants |= {title: without(family, trials, folds, settings) for title, family in FAMILIES.items()}
+    whole = blended_auc(trials, folds, settings)
     for title, rest in variants.items():
-        changes.setdefault(title, {"part": title})[name] = whole - blended(validation, rest)
+        changes.setdefault(title, {"part": title})[name] = whole - blended_auc(rest, folds, settings)
     print(name, {title: round(row[name], 4) for title, row in changes.items() if name in row}, flush=True)
 report("Validation AUC lost without each part; none where auto left the part out", list(changes.values()))

@@ -13,6 +13,7 @@ import adcast
 from adcast.core.schema import Target
 from adcast.metrics.bootstrap import resampled
 from adcast.metrics.scores import auc, log_loss
+from adcast.scoring.evaluation import scored
 
 LOGS = {"drift": {"drift": "ads,numbers,rate"}, "rare": {"click_rate": 0.002, "drift": "ads,numbers,rate"}}
 which = sys.argv[1] if len(sys.argv) > 1 else "public"
@@ -29,7 +30,8 @@ for name, (train, test, options) in jobs.items():
         name,
         [(member["name"], round(member["weight"], 2), round(member["seconds"])) for member in model.record.members],
     )
-    ours = model.scored(dataset := model.read(test))
+    dataset = model.trained.read(test)
+    ours = scored(model.trained, dataset)
     print(f"{seconds:.0f} s, validation AUC {model.record.validation['auc']:.4f}", flush=True)
     scores, result = catboost(model, train, test, ids=name in ("amazon", "avazu"))
     draws = resampled([ours, dataset.beside(scores)], Target(), 0)

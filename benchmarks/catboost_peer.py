@@ -22,7 +22,7 @@ def catboost(model: Pipeline, train: Path, test: Path, ids: bool = False, **opti
 
 
 def _frame(model: Pipeline, data: Path, ids: bool) -> pl.DataFrame:
-    raw, dataset = pl.concat(chunk.frame for chunk in model.source(data)), model.read(data)
+    raw, dataset = pl.concat(chunk.frame for chunk in model.trained.source(data)), model.trained.read(data)
     rows, columns = dataset.rows.spool(), {"label": dataset.labels}
     for name in model.schema.inputs.names:
         kind = model.schema[name].kind

@@ -16,13 +16,13 @@ import adcast
 from adcast.models.base import Task
 from adcast.models.neural.trainer import Trainer
 from adcast.models.registry import model_class
-from adcast.pipeline.settings import split_options
+from adcast.training.options.settings import read_settings
 
 STEPS = 30
 path = simulated(1_000_000, layout="criteo")["train"]
 pipeline = adcast.train(path, format="criteo", model="lr", epochs=1, early_stopping=False, min_count=10)
 view = pipeline.scorer.views[0]
-task = Task(pipeline.read(path).rows.map(view.encode).spool(), None, view.space)
+task = Task(pipeline.trained.read(path).rows.map(view.encode).spool(), None, view.space)
 columns = {
     name: np.unique(ids, return_inverse=True)[1] for name, ids in zip(view.space.fields, task.train.ids.T, strict=True)
 }
@@ -42,7 +42,7 @@ for name in ("deepfm", "finalmlp"):
     theirs = peer("run_fuxictr", **job)["rows_per_second"]
     for precision in ["float32"] + ["bfloat16"] * bool(torch.cpu.get_capabilities().get("avx512_bf16")):
         kind = model_class(name)
-        model = kind(kind.options_type(**split_options(published)[1], precision=precision), space=view.space)
+        model = kind(read_settings(published).model_options[name].but(precision=precision), space=view.space)
         trainer = Trainer(model.started(task), model.options, task, 0.0)
         batches = trainer.batches(1)
         with FlopCounterMode(display=False) as counter:

@@ -62,7 +62,7 @@ def parsed(load: subprocess.Popen) -> dict:
 
 
 ffm, which = trained("ffm", model="ffm"), sys.argv[1] if len(sys.argv) > 1 else "process"
-frame = next(iter(ffm.source(files["test"]))).frame.drop("label")
+frame = next(iter(ffm.trained.source(files["test"]))).frame.drop("label")
 rows = frame.cast({f"I{number}": int for number in range(1, 14)}).head(3000).to_dicts()
 if which == "process":
     table = [

@@ -23,7 +23,7 @@ EPOCHS = 3
 files = simulated(ROWS, layout="criteo")
 pipeline = adcast.train(files["train"], format="criteo", model="ffm", epochs=1, early_stopping=False)
 view = pipeline.scorer.views[0]
-batches = {part: pipeline.read(files[part]).rows.map(view.encode).spool() for part in ("train", "test")}
+batches = {part: pipeline.trained.read(files[part]).rows.map(view.encode).spool() for part in ("train", "test")}
 outputs = {"output": SCRATCH / "peer.model", "scores": SCRATCH / "peer.scores"}
 
 
@@ -92,7 +92,7 @@ for name in ("ffm", "fm", "lr"):
 report(f"An epoch of {ROWS:,} simulated rows; test log loss after {EPOCHS}", table)
 
 model = adcast.load(SCRATCH / "ffm.model")
-records = next(iter(model.source(files["test"]))).frame.head(5000).to_dicts()
+records = next(iter(model.trained.source(files["test"]))).frame.head(5000).to_dicts()
 row = min(timeit.repeat(lambda: [model.predict(record) for record in records], number=1)) / len(records)
 help_seconds = min(command_seconds("--help") for _ in range(5))
 report("Latency", [{"one dict by ffm, microseconds": row * 1e6, "adcast --help, s": help_seconds}])

@@ -19,9 +19,9 @@ from adcast.data.inference.declare import Declarations
 from adcast.exposure.options import ExposureOptions
 from adcast.models.neural.options import NetworkOptions
 from adcast.models.registry import MODEL_NAMES, model_class
-from adcast.pipeline.feature_options import FeatureOptions
-from adcast.pipeline.resources import Resources
-from adcast.pipeline.settings import Settings
+from adcast.training.options.features import FeatureOptions
+from adcast.training.options.resources import Resources
+from adcast.training.options.settings import TrainingOptions
 
 NOTICE = "Written from the code by `python docs/make_reference.py`."
 MODULES = (adcast, adcast.exposure, adcast.sklearn, adcast.nn, adcast.extend)
@@ -36,7 +36,7 @@ SHARED = {
     "Data": Declarations,
     "Features": FeatureOptions,
     "Resources": Resources,
-    "Training": Settings,
+    "Training": TrainingOptions,
     "Lookalike": AudienceOptions,
     "Exposure": ExposureOptions,
     "Ids, for sparse models and networks": IdEncoding,

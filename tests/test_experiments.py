@@ -63,7 +63,7 @@ def test_max_latency_leaves_members_out():
 @pytest.mark.parametrize("name", ["ffm", "lightgbm"])
 def test_encoded_features_are_what_the_model_reads(name, tmp_path):
     model = train(LOG, name, rates="ad")
-    batch = model.scorer.views[0].encode(model.scorer.extended(next(model.rows_of(LOG))[1]))
+    batch = model.scorer.views[0].encode(model.scorer.extended(model.trained.parse(LOG.to_dicts())))
     for output in ("out.parquet", "out.ffm"):
         model.encode(LOG, tmp_path / output)
     table = pl.read_parquet(tmp_path / "out.parquet")

@@ -75,7 +75,7 @@ def test_a_time_range_skips_folders_outside_it(folder, tmp_path):
 
 def test_like_repeats_a_model_with_no_search(monkeypatch):
     first = train(click_log(1000), "auto", ignore="noise", type={"site_id": "number"})
-    monkeypatch.setattr("adcast.pipeline.recipe.search_crosses", None)
+    monkeypatch.setattr("adcast.training.planning.survey.search_crosses", None)
     second = adcast.train(click_log(1500, seed=1), like=first)
     assert (second.schema, second.scorer.features.adds) == (first.schema, first.scorer.features.adds)
     assert second.record.rows == 1500

@@ -1,12 +1,14 @@
 """Programs keep working, and saved models keep opening. `released/record.py` adds to what is pinned."""
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
-from helpers import click_log
+import safetensors
+from helpers import assert_same_scores, click_log
 from released import record
 
 import adcast
@@ -37,3 +39,18 @@ def test_a_released_model_still_learns_and_explains(name):
     before = model.predict(log)
     assert not np.allclose(model.update(log).predict(log), before)
     assert model.explain(log[:2])["price"].is_finite().all()
+
+
+def test_a_pickled_estimator_of_the_first_release_gives_its_recorded_scores():
+    recorded = json.loads((RELEASED / "format-1" / "estimator.json").read_text())
+    estimator = pickle.loads((RELEASED / "format-1" / "estimator.pickle").read_bytes())
+    for same in (estimator, pickle.loads(pickle.dumps(estimator))):
+        assert_same_scores(same.predict_proba(pl.DataFrame(recorded["rows"]))[:, 1], recorded["scores"])
+
+
+def test_a_model_of_format_1_keeps_the_scale_of_its_label_when_saved_again(tmp_path):
+    with safetensors.safe_open(RELEASED / "format-1" / "regression.model", "numpy") as file:
+        before = json.loads(file.metadata()["manifest"])["fields"]["scaling"]["fields"]
+    adcast.load(RELEASED / "format-1" / "regression.model").save(tmp_path / "m")
+    after = adcast.load(tmp_path / "m").trained
+    assert vars(after.standardisation) | {"negatives": after.sampling.share} == before

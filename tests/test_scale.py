@@ -14,7 +14,7 @@ from adcast.core.rows import Batch, Space
 from adcast.features.views.census import Census, merged
 from adcast.models.base import Task
 from adcast.models.trees.slices import Slicing
-from adcast.pipeline.checkpoints import CheckpointFolder
+from adcast.training.checkpoints import CheckpointFolder
 
 LOG, TEST = click_log(6000), click_log(500, seed=1)
 
@@ -103,7 +103,7 @@ def test_slices_fit_the_budget_hold_every_row_and_shift_the_odds_by_their_offset
 def test_sliced_trees_keep_the_click_rate_before_calibration(name):
     log = click_log(12_000, shift=-3.0)
     model = train(log, name, slices=4, refit=False)
-    raw = model.scorer.raw(model.scorer.extended(model.parse(log.to_dicts())))
+    raw = model.scorer.raw(model.scorer.extended(model.trained.parse(log.to_dicts())))
     assert expit(raw).mean() == pytest.approx(log["click"].mean(), rel=0.15)
 
 

@@ -12,6 +12,7 @@ from adcast.core.io.files import replacing
 from adcast.core.saved import rebuild
 
 LOG = click_log(500)
+NEVER_LOADED = {"torch", "adcast.training"}
 
 
 @pytest.fixture
@@ -31,7 +32,7 @@ def test_the_file_is_plain_safetensors(saved):
         (lambda data: data[:-100], "is damaged"),
         (lambda data: data[:-3000] + bytes([data[-3000] ^ 1]) + data[-2999:], "is damaged"),
         (lambda data: data.replace(b"price", b"prize"), "is damaged"),
-        (lambda data: data.replace(b'"adcast_format":"1"', b'"adcast_format":"9"'), "newer adcast"),
+        (lambda data: data.replace(b'"adcast_format":"2"', b'"adcast_format":"9"'), "newer adcast"),
         (lambda data: b"", "not an adcast model"),
         (lambda data: b"ad,click\n" * 9, "not an adcast model"),
     ],
@@ -53,7 +54,8 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(saved):
 
 def score_in_a_new_process(saved, **environment):
     row = LOG.row(0, named=True)
-    code = f"import adcast, sys; print(adcast.load({str(saved)!r}).predict({row!r})); assert 'torch' not in sys.modules"
+    code = f"import adcast, sys; print(adcast.load({str(saved)!r}).predict({row!r}))"
+    code += f"; assert not {NEVER_LOADED} & sys.modules.keys()"
     done = subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert float(done.stdout.splitlines()[-1]) == pytest.approx(adcast.load(saved).predict(LOG)[0], abs=1e-6)

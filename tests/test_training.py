@@ -5,7 +5,8 @@ from helpers import click_log, train
 
 import adcast
 from adcast.metrics.scores import auc
-from adcast.pipeline.calibration import Calibration
+from adcast.scoring.calibration import Calibration
+from adcast.training.calibration_fit import fitted_line
 
 LOG, TEST = click_log(), click_log(seed=1).drop("truth")
 
@@ -75,7 +76,7 @@ def test_calibration_mends_overconfidence():
     random = np.random.default_rng(0)
     logits = random.normal(-2, 1, 200_000)
     labels = random.random(len(logits)) < 1 / (1 + np.exp(-logits))
-    fitted = Calibration("binary").fitted(2 * logits + 1, labels, np.ones(len(logits)))
+    fitted = fitted_line(Calibration("binary"), 2 * logits + 1, labels, np.ones(len(logits)))
     assert (fitted.slope, fitted.shift) == pytest.approx((0.5, -0.5), abs=0.03)
 
 

@@ -24,7 +24,7 @@ def new_ads(seed):
 )
 def test_new_ads_become_learnable_and_old_ids_keep_their_rows(options):
     model, test = train(click_log(), **options), new_ads(2).head(2000)
-    view, rows = model.scorer.views[0], next(model.rows_of(click_log(50)))[1]
+    view, rows = model.scorer.views[0], model.trained.parse(click_log(50).to_dicts())
     ids = view.encode(model.scorer.extended(rows)).ids
     assert model.update(new_ads(1)).record.updates[-1]["before"]["auc"] < 0.55
     assert model.evaluate(test)["auc"] > 0.7

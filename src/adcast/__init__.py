@@ -10,14 +10,14 @@ if TYPE_CHECKING:
     from adcast.audience.lookalike import lookalike
     from adcast.click.comparison import compare
     from adcast.click.inspection import inspect
+    from adcast.click.pipeline import Pipeline, load
     from adcast.click.replaying import replay
     from adcast.click.training import train
     from adcast.click.tuning import tune
-    from adcast.pipeline.pipeline import Pipeline, load
-    from adcast.pipeline.resources import resources
     from adcast.simulate.click import simulate_click
     from adcast.simulate.exposure import simulate_exposure
     from adcast.simulate.lookalike import simulate_lookalike
+    from adcast.training.options.resources import resources
 
 __version__ = "0.1.0"
 __all__ = [
@@ -40,13 +40,13 @@ __all__ = [
 
 # Imported on first use, so that `adcast --help` loads no numerical library.
 _HOMES = {
-    "Pipeline": "pipeline.pipeline",
+    "Pipeline": "click.pipeline",
     "compare": "click.comparison",
     "inspect": "click.inspection",
-    "load": "pipeline.pipeline",
+    "load": "click.pipeline",
     "lookalike": "audience.lookalike",
     "replay": "click.replaying",
-    "resources": "pipeline.resources",
+    "resources": "training.options.resources",
     "simulate_click": "simulate.click",
     "simulate_exposure": "simulate.exposure",
     "simulate_lookalike": "simulate.lookalike",

@@ -16,7 +16,7 @@ import polars as pl  # noqa: E402
 from helpers import click_log, daily_report, train  # noqa: E402
 
 import adcast  # noqa: E402
-from adcast.core.io.storage import FORMAT_VERSION  # noqa: E402
+from adcast.core.migrations import FORMAT_VERSION  # noqa: E402
 from adcast.models.registry import MODEL_NAMES, model_class  # noqa: E402
 from adcast.serve.app import create  # noqa: E402
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import polars as pl
 
-from adcast.click.training import train
+from adcast.click.pipeline import Pipeline
+from adcast.click.training import train_as_given
 from adcast.core.errors import AdcastError, note
 from adcast.data.labels.labelling import kept_column
-from adcast.pipeline.pipeline import Pipeline
+from adcast.scoring.batch import rows_of
 
 
 def submission(folder: Path, pairs: Any, options: dict[str, Any]) -> tuple[Pipeline, pl.DataFrame]:
@@ -16,10 +17,10 @@ def submission(folder: Path, pairs: Any, options: dict[str, Any]) -> tuple[Pipel
     pairs = pairs or next((path for name in ("test2.csv", "test1.csv") if (path := folder / name).exists()), None)
     if pairs is None:
         raise AdcastError(f"{folder} has no test1.csv or test2.csv; name the pairs to score with --pairs")
-    model = train(folder, **options)
+    model = train_as_given(folder, options)
     note(f"scoring the pairs in {pairs if isinstance(pairs, str | Path) else 'the data'}")
     parts = (
         pl.DataFrame([kept_column(chunk, "aid"), kept_column(chunk, "uid"), pl.Series("score", model.scorer(rows))])
-        for chunk, rows in model.rows_of(pairs)
+        for chunk, rows in rows_of(model.trained, pairs)
     )
     return model, pl.concat(parts)

@@ -9,16 +9,17 @@ import polars as pl
 
 from adcast.audience import contest
 from adcast.audience.giveaways import giveaways
-from adcast.audience.learning import Learning
+from adcast.audience.learning import Learned, Population, learn
 from adcast.audience.matching import Directory, is_bare
+from adcast.audience.members import models_for_seeds
 from adcast.audience.options import AudienceOptions
 from adcast.audience.quality import quality
 from adcast.audience.seeds import FEWEST_SEEDS, Campaign, campaigns_of
 from adcast.audience.traits import traits
-from adcast.click.job import Config
+from adcast.click.pipeline import Pipeline
 from adcast.core.arrays import Array, Indices
 from adcast.core.errors import AdcastError, listing, note, quoted, warn
-from adcast.core.io.config import merged
+from adcast.core.io.config import Config, merged
 from adcast.core.io.locations import Location, located
 from adcast.core.keys import draws
 from adcast.data.dataset import Dataset
@@ -27,10 +28,12 @@ from adcast.data.join import joins_of
 from adcast.data.labels.labelling import kept_column
 from adcast.data.source import Data, Source
 from adcast.data.write import check_table_name, write_table
-from adcast.pipeline.pipeline import Pipeline
-from adcast.pipeline.settings import Settings, split_options
+from adcast.training.options.settings import Settings, read_settings
 
-_OTHERS_TO_CHECK, _SHORTLIST = 100_000, 2
+_OTHERS_TO_CHECK = 100_000  # beside the seeds, for columns that give them away
+# Users are ranked by one fold's models, and then a shortlist, well beyond the audience, by those of all folds.
+_SHORTLIST_TIMES, _SHORTLIST_SPARE = 2, 1000
+_MOST_WITH_TRAITS = 10  # campaigns in a report, since each reads the table again
 
 
 @dataclass(repr=False)
@@ -69,106 +72,104 @@ def lookalike(
     elif seeds is None or not {"id", "size"} <= given.keys():
         raise AdcastError("lookalike needs --seeds FILE, --id COL and --size N or P%")
     else:
-        asked = AudienceOptions.parse(
-            {name: given.pop(name) for name in AudienceOptions.model_fields if name in given}, "lookalike"
-        )
-        settings, rest = split_options(given)
+        own = {name: given.pop(name) for name in AudienceOptions.model_fields if name in given}
+        asked = AudienceOptions.parse(own, "lookalike")
+        settings = read_settings(given, models_for_seeds)
         with settings.applied():
-            audience = _Search(Source.of(users, settings.format), asked, settings, rest).run(seeds, report)
+            audience = _find_audience(Source.of(users, settings.format), seeds, asked, settings, report)
     if output is not None:
         write_table([audience.table], located(output))
     return audience
 
 
-@dataclass
-class _Search:
-    source: Source
-    asked: AudienceOptions
-    settings: Settings
-    options: dict[str, Any]
+def _find_audience(
+    source: Source, seeds: Any, asked: AudienceOptions, settings: Settings, report: Location | None
+) -> Audience:
+    users = _read_users(source, asked, settings)
+    directory = Directory(users.extras[asked.id])
+    eligible = directory.firsts() == np.arange(len(users))
+    if not eligible.all():
+        warn(f"{users.name}: left out {(~eligible).sum():,} rows whose {quoted(asked.id)} is empty or a repeat")
+    campaigns, match_rate = campaigns_of(directory.read(seeds, asked.seed_id), asked.campaign, asked.value)
+    if eligible.sum() - max(len(campaign.users) for campaign in campaigns) < FEWEST_SEEDS:
+        raise AdcastError(f"nearly every user in {users.name} is a seed, so there is nobody to find")
+    allowed = eligible & ~_excluded(directory, asked.exclude)
+    size = asked.users_of(int(eligible.sum()))
+    users, left_out = _without_giveaways(users, campaigns, eligible)
+    learned = learn(Population(users, campaigns, eligible), settings)
 
-    def run(self, seeds: Any, report: Location | None) -> Audience:
-        asked = self.asked
-        users = self._read_users()
-        directory = Directory(users.extras[asked.id])
-        eligible = directory.firsts() == np.arange(len(users))
-        if not eligible.all():
-            warn(f"{users.name}: left out {(~eligible).sum():,} rows whose {quoted(asked.id)} is empty or a repeat")
-        campaigns, match_rate = campaigns_of(directory.read(seeds, asked.seed_id), asked.campaign, asked.value)
-        if eligible.sum() - max(len(campaign.users) for campaign in campaigns) < FEWEST_SEEDS:
-            raise AdcastError(f"nearly every user in {users.name} is a seed, so there is nobody to find")
-        allowed, size = eligible & ~self._excluded(directory), asked.users_of(int(eligible.sum()))
-        users, left_out = _without_giveaways(users, campaigns, eligible)
-        learning = Learning(users, campaigns, eligible, self.settings, self.options)
-        tables, qualities = [], []
-        for number, (campaign, scores) in enumerate(zip(campaigns, learning.held_out_scores(), strict=True)):
-            others = np.ones(len(users), bool)
-            others[campaign.users] = False
-            found = quality(scores[campaign.users], scores[others & eligible], size)
-            chosen, table = self._chosen(learning, number, np.flatnonzero(others & allowed), scores, size)
-            if report is not None:
-                found["traits"] = traits(self.source, users.schema, len(users), chosen) if number < 10 else []
-            tables.append(table)
-            qualities.append({"campaign": campaign.name, "size": len(table)} | found)
-        if alike := [found["campaign"] for found in qualities if not found["distinct"]]:
-            whose = "the seeds" if alike == [None] else f"the seeds of {listing(alike)}"
-            warn(f"{whose} look no different from everyone else, so the audience may be no better than random")
+    tables, qualities = [], []
+    for number, (campaign, scores) in enumerate(zip(campaigns, learned.held_out_scores(), strict=True)):
+        others = np.ones(len(users), bool)
+        others[campaign.users] = False
+        found = quality(scores[campaign.users], scores[others & eligible], size)
+        chosen, final_scores = _best(learned, number, np.flatnonzero(others & allowed), scores, size, settings.seed)
         if report is not None:
-            from adcast.report.audience import write_audience
+            found["traits"] = traits(source, users.schema, len(users), chosen) if number < _MOST_WITH_TRAITS else []
+        tables.append(_table(learned, number, chosen, final_scores, asked, settings.seed))
+        qualities.append({"campaign": campaign.name, "size": len(chosen)} | found)
+    if alike := [found["campaign"] for found in qualities if not found["distinct"]]:
+        whose = "the seeds" if alike == [None] else f"the seeds of {listing(alike)}"
+        warn(f"{whose} look no different from everyone else, so the audience may be no better than random")
+    if report is not None:
+        from adcast.report.audience import write_audience
 
-            write_audience(qualities, match_rate, left_out, located(report))
-        return Audience(pl.concat(tables), learning.model, qualities, match_rate, left_out)
+        write_audience(qualities, match_rate, left_out, located(report))
+    return Audience(pl.concat(tables), Pipeline(learned.model), qualities, match_rate, left_out)
 
-    def _read_users(self) -> Dataset:
-        asked, settings = self.asked, self.settings
-        if settings.label or settings.clicks or settings.since or settings.until or settings.objective != "binary":
-            raise AdcastError("lookalike makes its label from the seeds, and reads every user")
-        if settings.valid is not None or settings.folds == 1:
-            raise AdcastError("lookalike validates on held-out seeds, in two folds or more")
-        if clash := {"score", "rank", "holdout"} & {asked.id, *asked.keep}:
-            raise AdcastError(f"cannot keep a column named {quoted(clash.pop())}, since the output has its own")
-        extras = tuple(dict.fromkeys((asked.id, *asked.keep)))
-        sample = self.source.sample(10)[0]
-        kept_column(sample, asked.id)
-        declared = settings.but(ignore=(*settings.ignore, asked.id), format=None)
-        types = format_named("tencent2018").types if self.source.name.lower().endswith("userfeature.data") else {}
-        declared = declared.but(
-            type={name: kind for name, kind in types.items() if sample.find(name) is not None} | settings.type
-        )
-        return Dataset.infer(self.source, joins_of(settings.join), declared, extras)
 
-    def _excluded(self, directory: Directory) -> Array:
-        excluded, given = np.zeros(len(directory.ids), bool), self.asked.exclude
-        several = isinstance(given, list | tuple) and not is_bare(given) and not isinstance(given[0], dict)
-        for part in () if given is None else given if several else [given]:
-            listed = directory.read(part)
-            excluded[listed.users[listed.users >= 0]] = True
-            matched = int((listed.users >= 0).sum())
-            (note if matched else warn)(f"{listed.name}: {matched:,} of {len(listed.users):,} to exclude are users")
+def _read_users(source: Source, asked: AudienceOptions, settings: Settings) -> Dataset:
+    if clash := {"score", "rank", "holdout"} & {asked.id, *asked.keep}:
+        raise AdcastError(f"cannot keep a column named {quoted(clash.pop())}, since the output has its own")
+    sample = source.sample(10)[0]
+    kept_column(sample, asked.id)  # a misspelt id is named before the table is read
+    contest_types = format_named("tencent2018").types if source.name.lower().endswith("userfeature.data") else {}
+    types = {name: kind for name, kind in contest_types.items() if sample.find(name) is not None} | settings.type
+    declared = settings.but(ignore=(*settings.ignore, asked.id), format=None, type=types)
+    return Dataset.infer(source, joins_of(settings.join), declared, tuple(dict.fromkeys((asked.id, *asked.keep))))
+
+
+def _excluded(directory: Directory, given: Any) -> Array:
+    """Whether each user is in `given`: one list of people, or several."""
+    excluded = np.zeros(len(directory.ids), bool)
+    if given is None:
         return excluded
+    several = isinstance(given, list | tuple) and not is_bare(given) and not isinstance(given[0], dict)
+    for part in given if several else [given]:
+        listed = directory.read(part)
+        users = listed.users[listed.users >= 0]
+        excluded[users] = True
+        (note if len(users) else warn)(f"{listed.name}: {len(users):,} of {len(listed.users):,} to exclude are users")
+    return excluded
 
-    def _chosen(
-        self, learning: Learning, number: int, pool: Indices, scores: Array, size: int
-    ) -> tuple[Indices, pl.DataFrame]:
-        if not len(pool):
-            raise AdcastError("every user is a seed or is excluded, so there is nobody to find")
-        if size > len(pool):
-            warn(f"only {len(pool):,} users are neither seeds nor excluded, so the audience is smaller than {size:,}")
-        shortlist = np.sort(pool[np.argsort(-scores[pool], kind="stable")[: _SHORTLIST * size + 1000]])
-        refined = learning.refined(shortlist, number, scores[shortlist])
-        best = np.lexsort((draws(shortlist, self.settings.seed), -refined))[:size]
-        chosen, name = shortlist[best], learning.campaigns[number].name
-        columns: dict[str, Any] = {"score": refined[best], "rank": np.arange(1, len(best) + 1)}
-        if name is not None:
-            columns[learning.campaign_column or "campaign"] = pl.repeat(name, len(best), eager=True)
-        if self.asked.held_share:  # drawn by user, so that campaigns mostly agree on who is held out
-            turns = draws(chosen, self.settings.seed + 1).argsort().argsort()
-            columns["holdout"] = turns < round(self.asked.held_share * len(best))
-        if self.asked.explain:
-            explainer = replace(learning.model.explainer, given=learning.campaign_column)
-            columns |= explainer.reasons(learning.rows(chosen, number), 3)
-        extras = learning.users.extras[chosen]
-        return chosen, extras.select(pl.first()).with_columns(**columns).with_columns(extras[:, 1:])
+
+def _best(learned: Learned, campaign: int, pool: Indices, scores: Array, size: int, seed: int) -> tuple[Indices, Array]:
+    """The best `size` users of the pool, in order, and their scores. Ties are broken at random."""
+    if not len(pool):
+        raise AdcastError("every user is a seed or is excluded, so there is nobody to find")
+    if size > len(pool):
+        warn(f"only {len(pool):,} users are neither seeds nor excluded, so the audience is smaller than {size:,}")
+    shortlist = np.sort(pool[np.argsort(-scores[pool], kind="stable")[: _SHORTLIST_TIMES * size + _SHORTLIST_SPARE]])
+    refined = learned.refined(shortlist, campaign, scores[shortlist])
+    best = np.lexsort((draws(shortlist, seed), -refined))[:size]
+    return shortlist[best], refined[best]
+
+
+def _table(
+    learned: Learned, campaign: int, chosen: Indices, scores: Array, asked: AudienceOptions, seed: int
+) -> pl.DataFrame:
+    population = learned.population
+    columns: dict[str, Any] = {"score": scores, "rank": np.arange(1, len(chosen) + 1)}
+    if (name := population.campaigns[campaign].name) is not None:
+        columns[population.campaign_column or "campaign"] = pl.repeat(name, len(chosen), eager=True)
+    if asked.held_share:  # drawn by user, so that campaigns mostly agree on who is held out
+        turns = draws(chosen, seed + 1).argsort().argsort()
+        columns["holdout"] = turns < round(asked.held_share * len(chosen))
+    if asked.explain:
+        explainer = replace(learned.model.explainer, given=population.campaign_column)
+        columns |= explainer.reasons(population.rows(chosen, campaign))
+    extras = population.users.extras[chosen]
+    return extras.select(pl.first()).with_columns(**columns).with_columns(extras[:, 1:])
 
 
 def _without_giveaways(users: Dataset, campaigns: list[Campaign], eligible: Array) -> tuple[Dataset, list[str]]:

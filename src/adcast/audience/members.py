@@ -1,56 +1,90 @@
 """The models of a lookalike run. They are held back hard, since seeds are few."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from adcast.core.errors import AdcastError
-from adcast.features.crosses import Crosses
-from adcast.pipeline.planning import added_by, plan_for, trimmed, with_features
-from adcast.pipeline.recipe import Recipe
-from adcast.scoring.plan import Candidate, Plan, options_for
+from adcast.core.rows import Layout
+from adcast.data.dataset import Dataset
+from adcast.scoring.plan import Candidate, Plan
+from adcast.training.options.settings import Settings, TrainingOptions
+from adcast.training.planning.columns import choose_columns
+from adcast.training.planning.plans import plan_for
+from adcast.training.planning.survey import Survey
 
 _SEEDS_TO_STOP_EARLY = 500  # with fewer, a fold's loss is too noisy to stop on
-_SEEDS_FOR_PLAIN_TREES = 80
+_SEEDS_FOR_PLAIN_TREES = 80  # with fewer, only extra trees, which are smoother
 MANY_SEEDS = 2000  # labels then need less smoothing, and trees take most of the time
+_FEWEST_LEAVES, _MOST_LEAVES = 4, 24
+
 _TREES = {"max_tokens": 100, "max_categories": 24, "l2": 30, "patience": 30, "learning_rate": 0.08}
 _TREES_FOR_FEW = {"trees": 150, "learning_rate": 0.04, "l2": 5, "max_bin": 63}
+_TREES_FOR_MORE = {"min_leaf": 50}
 _TREES_FOR_MANY = {"learning_rate": 0.16, "patience": 20}
 _EXTRA_TREES_FOR_FEW = {"leaves": 8, "feature_fraction": 0.2, "l2": 30, "min_leaf": 100}
-_LINEAR, _LINEAR_FOR_FEW = {"bins": 16, "min_count": 5, "numbers": "memory"}, {"bins": 6, "epochs": 3}
+_LINEAR = {"bins": 16, "min_count": 5, "numbers": "memory"}
+_LINEAR_FOR_FEW = {"bins": 6, "epochs": 3}
 
 
-def plan_members(recipe: Recipe, given: Mapping[str, Any], campaign: str | None) -> Plan:
-    asked = recipe.settings
-    if asked.rates or "deepgbm" in (asked.model, *asked.members) or asked.negatives:
+def models_for_seeds(options: TrainingOptions) -> tuple[str, ...]:
+    """For `read_settings`. It also refuses the options that make no sense with seeds."""
+    if options.label or options.clicks or options.since or options.until or options.objective != "binary":
+        raise AdcastError("lookalike makes its label from the seeds, and reads every user")
+    if options.valid is not None or options.folds == 1:
+        raise AdcastError("lookalike validates on held-out seeds, in two folds or more")
+    if options.rates or options.negatives or "deepgbm" in (options.model, *options.members):
         raise AdcastError(
             "rates, negatives and deepgbm do not go with seeds: users would be scored by their own labels"
         )
-    if asked.model != "auto":
-        return plan_for(recipe, asked.members or (asked.model,), given)
-    seeds = int(np.count_nonzero(recipe.data.labels))
-    few = seeds < _SEEDS_TO_STOP_EARLY
-    partners = recipe.base.without([campaign, *recipe.base.lists]).names if campaign else ()
+    if options.model == "auto":
+        return "lr", "ffm", "lightgbm"
+    return options.members or options.members_of(options.model)
+
+
+def settings_for_seeds(dataset: Dataset, settings: Settings) -> Settings:
+    """Each fold keeps its own models, and with few seeds, auto trains for a fixed length."""
+    fixed_length = settings.model == "auto" and _seeds_in(dataset) < _SEEDS_TO_STOP_EARLY
+    return settings.but(refit=False, early_stopping=settings.early_stopping and not fixed_length)
+
+
+def plan_members(survey: Survey, campaign: str | None) -> Plan:
+    """`campaign` is the column that tells campaigns apart, if there are several."""
+    settings = survey.settings
+    if settings.model != "auto":
+        return plan_for(list(settings.model_options), survey)
+    partners = survey.columns.without([campaign, *survey.columns.lists]).names if campaign else ()
     by_campaign = tuple(f"{campaign}*{name}" for name in partners)
-    recipe.settings = asked.but(crosses=asked.crosses + by_campaign, early_stopping=asked.early_stopping and not few)
-    plan, crossed, dense = with_features(recipe)
-    ids, dense = (columns.without(added_by(Crosses, plan.features)) for columns in (crossed, dense))
+    columns = choose_columns(survey, settings.but(crosses=settings.crosses + by_campaign))
+    crosses = columns.features.named("cross")
+    for_trees = columns.for_trees.without(crosses)
     # Whole numbers are codes to the linear model, and only amounts to trees, which would otherwise memorise them.
-    dense = replace(dense, categories=tuple(name for name in dense.categories if name not in dense.numbers))
-    options = options_for(("lr", "ffm", "lightgbm"), given, "binary")
-    trees = _TREES | {"leaves": int(np.clip(seeds**0.5 / 4, 4, 24))} | (_TREES_FOR_FEW if few else {"min_leaf": 50})
-    if many := seeds >= MANY_SEEDS:
-        trees |= _TREES_FOR_MANY
-    smooth, linear = (_EXTRA_TREES_FOR_FEW, _LINEAR | _LINEAR_FOR_FEW) if few else ({}, _LINEAR)
-    members: list[tuple[str, str, Any, dict[str, Any]]] = [("lr", "lr", crossed, linear)]
-    if campaign or not many:
-        members.append(("extra-trees", "lightgbm", dense, trees | smooth | {"extra_trees": True}))
+    for_trees = replace(for_trees, categories=tuple(n for n in for_trees.categories if n not in for_trees.numbers))
+
+    def candidate(name: str, model: str, layout: Layout, defaults: dict[str, Any]) -> Candidate:
+        return Candidate(name, model, settings.model_options[model].with_defaults(defaults), layout, layout)
+
+    seeds = _seeds_in(survey.dataset)
+    few = seeds < _SEEDS_TO_STOP_EARLY
+    linear = _LINEAR | _LINEAR_FOR_FEW if few else _LINEAR
+    trees = _trees_for(seeds)
+    candidates = [candidate("lr", "lr", columns.for_ids, linear)]
+    if campaign or seeds < MANY_SEEDS:
+        extra_trees = trees | (_EXTRA_TREES_FOR_FEW if few else {}) | {"extra_trees": True}
+        candidates.append(candidate("extra-trees", "lightgbm", for_trees, extra_trees))
     if campaign:
-        members.append(("ffm", "ffm", ids, linear))
+        candidates.append(candidate("ffm", "ffm", columns.for_ids.without(crosses), linear))
     elif seeds >= _SEEDS_FOR_PLAIN_TREES:
-        members.append(("lightgbm", "lightgbm", dense, trees))
-    for name, model, columns, defaults in members:
-        plan.candidates.append(Candidate(name, model, options[model].with_defaults(defaults), columns, columns))
-    return trimmed(plan)
+        candidates.append(candidate("lightgbm", "lightgbm", for_trees, trees))
+    return columns.plan(candidates, negatives=None)
+
+
+def _trees_for(seeds: int) -> dict[str, Any]:
+    leaves = int(np.clip(seeds**0.5 / 4, _FEWEST_LEAVES, _MOST_LEAVES))
+    trees = _TREES | {"leaves": leaves} | (_TREES_FOR_FEW if seeds < _SEEDS_TO_STOP_EARLY else _TREES_FOR_MORE)
+    return trees | _TREES_FOR_MANY if seeds >= MANY_SEEDS else trees
+
+
+def _seeds_in(dataset: Dataset) -> int:
+    return int(np.count_nonzero(dataset.labels))

@@ -41,14 +41,15 @@ def train(
     **options: Any,
 ) -> None:
     """Train a model, and save it as one file."""
+    from adcast.click.training import train_as_given
     from adcast.core.io.config import merged
-    from adcast.pipeline.checkpoints import remove_checkpoints
+    from adcast.training.checkpoints import remove_checkpoints
 
     flags.check_output(output, [*data, *filter(None, [options.get("valid")])])
     own_folder = Path(f"{output.name if is_remote(output) else output}.checkpoints")
     options = {"model": model, "max_latency": max_latency, "resume": resume or None} | options
-    options = {"checkpoints": own_folder} | merged(options.pop("config", None), options)
-    pipeline = adcast.train(data, like=like, **options)
+    given = {"checkpoints": own_folder} | merged(options.pop("config", None), options)
+    pipeline = train_as_given(data, given, like)
     with exclusive(output):
         pipeline.save(output)
     remove_checkpoints(own_folder)

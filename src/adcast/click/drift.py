@@ -14,20 +14,19 @@ from adcast.core.stream import Stream
 from adcast.data.source import Data
 from adcast.metrics.drift import category_drift, number_drift
 from adcast.metrics.scores import mean
-from adcast.pipeline.pipeline import Pipeline
+from adcast.scoring.batch import rows_of
+from adcast.scoring.model import TrainedModel
 
 DRIFTED = 0.25  # the usual mark of a major shift in the population stability index
 _SAMPLE_ROWS = 50_000
 
 
-def drift(model: Pipeline, data: Data) -> dict[str, Any]:
-    whole = Stream(lambda: (rows for _, rows in model.rows_of(data))).spool()
+def drift(model: TrainedModel, data: Data) -> dict[str, Any]:
+    whole = Stream(lambda: (rows for _, rows in rows_of(model, data))).spool()
     if not len(whole):
         raise AdcastError(f"{model.source(data).name} has no rows")
-    before, after = (
-        model.reference.rows,
-        whole.take(np.flatnonzero(draws(np.arange(len(whole)), 0) < _SAMPLE_ROWS / len(whole))),
-    )
+    before = model.reference.rows
+    after = whole.take(np.flatnonzero(draws(np.arange(len(whole)), 0) < _SAMPLE_ROWS / len(whole)))
     unseen = [Counter(model.scorer.unseen(rows)) for rows in (before, after)]
     columns: list[dict[str, Any]] = []
     for name in model.explainer.names:

@@ -6,22 +6,21 @@ from typing import Any
 import numpy as np
 
 from adcast.click.drift import drift
-from adcast.click.job import Config
+from adcast.click.pipeline import Pipeline, opened
 from adcast.core.errors import AdcastError
 from adcast.core.io import storage
-from adcast.core.io.config import merged
+from adcast.core.io.config import Config, merged
 from adcast.core.io.locations import located
 from adcast.core.keys import MISSING
 from adcast.core.rows import Rows
 from adcast.core.schema import Column, Schema
 from adcast.core.stream import sample_of
-from adcast.data.dataset import Dataset
-from adcast.data.join import joins_of
-from adcast.data.source import Data, Source
+from adcast.data.source import Data
 from adcast.metrics.scores import mean
-from adcast.pipeline.checks import warn_of_giveaways
-from adcast.pipeline.pipeline import Pipeline, opened
-from adcast.pipeline.settings import Settings
+from adcast.scoring.model import TrainedModel
+from adcast.training.checks import warn_of_giveaways
+from adcast.training.options.settings import TrainingOptions
+from adcast.training.reading import read_unchecked
 
 
 def inspect(
@@ -29,26 +28,31 @@ def inspect(
 ) -> dict[str, Any]:
     """How data would be read, given the options of `train`; how it differs from a model's; or what a model holds."""
     if against is not None:
-        model, tables = opened(against), options.pop("join", None)
+        model = opened(against).with_tables(options.pop("join", None))
         if label or config or options:
             raise AdcastError("with against, data is read as the model reads it, so join is the only option")
-        return drift(model.with_tables(tables), data)
-    if isinstance(data, str | os.PathLike) and storage.is_model(located(data)):
-        data = storage.read(located(data))[0]
-        if not isinstance(data, Pipeline):
-            return dict(data.record)
+        return drift(model, data)
     if isinstance(data, Pipeline):
-        columns = [_described(column) for column in data.schema.columns]
-        return (
-            _roles(data.schema)
-            | {"columns": columns}
-            | {name: value for name, value in vars(data.record).items() if name != "fingerprints"}
-        )
-    stored = {name: value for name, value in merged(config, {}).items() if name in Settings.model_fields}
-    settings = Settings.parse(stored | merged(None, {"label": label, **options}), "inspect")
-    with settings.applied():
-        dataset = Dataset.infer(Source.of(data, settings.format), joins_of(settings.join), settings)
-    schema, sample = dataset.schema, sample_of(dataset.rows, len(dataset))
+        return _model(data.trained)
+    if isinstance(data, str | os.PathLike) and storage.is_model(located(data)):
+        saved = storage.read(located(data))[0]
+        return _model(saved) if isinstance(saved, TrainedModel) else dict(saved.record)
+    given = {"label": label, **options}
+    # A file of options is shared with `train`, so those of its models are passed over.
+    wanted = {n: value for n, value in merged(config, given).items() if n in TrainingOptions.model_fields or n in given}
+    return _data(data, TrainingOptions.parse(wanted, "inspect"))
+
+
+def _model(model: TrainedModel) -> dict[str, Any]:
+    record = {name: value for name, value in vars(model.record).items() if name != "fingerprints"}
+    return _roles(model.schema) | {"columns": [_described(column) for column in model.schema.columns]} | record
+
+
+def _data(data: Data, options: TrainingOptions) -> dict[str, Any]:
+    with options.applied():
+        dataset = read_unchecked(data, options)
+    schema = dataset.schema
+    sample = sample_of(dataset.rows, len(dataset))
     found = {"rows": len(dataset), "sampled": len(sample)} | _roles(schema)
     if schema.labelled:
         found["mean_label"] = mean(dataset.labels, dataset.weights)

@@ -2,22 +2,30 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
-from adcast.click.job import Config, Job, options_by_model, settings_of
 from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError
+from adcast.core.io.config import Config, merged
 from adcast.core.io.locations import Location, located
 from adcast.core.io.progress import progress
 from adcast.core.options import Duration, Names, Options
+from adcast.data.dataset import Dataset
 from adcast.data.source import Data
-from adcast.pipeline.checks import check_learnable
+from adcast.metrics.summary import summarise
+from adcast.scoring.evaluation import scored
+from adcast.scoring.model import TrainedModel
+from adcast.training.checks import check_learnable
+from adcast.training.options.settings import read_settings, side_by_side
+from adcast.training.reading import read
+from adcast.training.steps import train_on
+from adcast.training.updating import updated
 
-_PERIODS, _MOST_PERIODS = 10, 2000
+_PERIODS = 10  # by default
+_MOST_PERIODS = 2000
 
 
 class _Replay(Options):
@@ -43,27 +51,18 @@ def replay(
     By default there are ten periods of equal rows. `report` is an HTML file to write as well.
     """
     asked = _Replay.parse({"models": models, "start": start, "period": period}, "replay")
-    settings, rest = settings_of(config, {"label": label, **options})
-    own_options, results = options_by_model(settings, asked.models, rest), []
+    settings = read_settings(merged(config, {"label": label, **options}), side_by_side(asked.models))
     with settings.applied():
-        job = Job.read(data, settings, {})
-        if not job.data.schema.time:
+        whole = read(data, settings)
+        if not whole.schema.time:
             raise AdcastError("replay needs the column that orders the rows; name it with --time")
-        whole, times = job.data, job.data.times
-        numbers = np.searchsorted(_starts(times, asked), np.nan_to_num(times, nan=-np.inf), side="right")
-        job.data, periods = whole.subset(numbers == 0), [whole.subset(numbers == n) for n in np.unique(numbers)[1:]]
-        check_learnable(job.data)
-        for name, own in own_options.items():
-            trained = job.but(model=name, members=settings.members * (name == "blend"))
-            model = replace(trained, options=own).fitting().run()
-            frozen = [model.summarise(model.scored(part)) for part in periods]
-            with progress(f"replaying {name}", len(periods), "periods") as advance:
-                for part, unchanged in zip(periods, frozen, strict=True):
-                    scored, started = model.scored(part), time.monotonic()
-                    model.learn(part, scored)
-                    entry = {"model": name, "start": float(part.times.min()), "rows": len(part), "frozen": unchanged}
-                    results.append(entry | {"updated": model.summarise(scored), "seconds": time.monotonic() - started})
-                    advance(1)
+        numbers = np.searchsorted(_starts(whole.times, asked), np.nan_to_num(whole.times, nan=-np.inf), side="right")
+        first, *periods = (whole.subset(numbers == number) for number in np.unique(numbers))
+        check_learnable(first)
+        results = []
+        for name in dict.fromkeys(asked.models):
+            model = train_on(first, settings.for_model(name), settings.deadline())
+            results += _replayed(model, periods)
     if report is not None:
         from adcast.report.evaluation import write_replay
 
@@ -71,7 +70,24 @@ def replay(
     return results
 
 
+def _replayed(model: TrainedModel, periods: list[Dataset]) -> list[dict[str, Any]]:
+    name = model.record.model
+    frozen = [summarise(scored(model, period), model.schema.target) for period in periods]
+    entries = []
+    with progress(f"replaying {name}", len(periods), "periods") as advance:
+        for period, unchanged in zip(periods, frozen, strict=True):
+            started = time.monotonic()
+            model = updated(model, period)
+            entry = {"model": name, "start": float(period.times.min()), "rows": len(period), "frozen": unchanged}
+            entries.append(
+                entry | {"updated": model.record.updates[-1]["before"], "seconds": time.monotonic() - started}
+            )
+            advance(1)
+    return entries
+
+
 def _starts(times: Doubles, asked: _Replay) -> Doubles:
+    """When each period after the training rows begins."""
     known = times[~np.isnan(times)]
     starts = np.unique(np.quantile(known, np.linspace(asked.start, 1, _PERIODS + 1)[:-1], method="higher"))
     if not len(starts := starts[starts > known.min()]):

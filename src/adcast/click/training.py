@@ -1,18 +1,22 @@
 """`adcast.train`"""
 
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from adcast.click.job import Config, Job, check_options, settings_of
+from adcast.click.pipeline import Pipeline, opened
 from adcast.core.errors import AdcastError, listing
-from adcast.core.io.config import merged
+from adcast.core.io.config import Config, merged
+from adcast.core.io.locations import Location
 from adcast.data.labels.labelling import Reading
 from adcast.data.source import Data
-from adcast.pipeline.checks import check_learnable
-from adcast.pipeline.pipeline import Pipeline, opened
-from adcast.pipeline.settings import PASSING, Settings, split_options
+from adcast.scoring.model import TrainedModel
 from adcast.scoring.plan import Candidate
+from adcast.training import steps
+from adcast.training.checks import check_learnable
+from adcast.training.options.settings import PASSING, Settings, TrainingOptions, read_settings
+from adcast.training.splitting import split
 
 # What may differ from the model that another is trained like.
 _FREE = PASSING - {"features", "window"} | {"valid_share", "time_limit", "seed"}
@@ -23,30 +27,44 @@ def train(data: Data, label: str | None = None, *, like: Any = None, config: Con
 
     `like` is a model, or its path: the new one gets its schema, features and settings, with no search.
     """
-    started, given = time.monotonic(), merged(config, {"label": label, **options})
+    return train_as_given(data, merged(config, {"label": label, **options}), like)
+
+
+def train_as_given(data: Data, given: Mapping[str, Any], like: Pipeline | Location | None = None) -> Pipeline:
+    """As `train`, for options that have been merged."""
+    started = time.monotonic()
     if like is not None:
-        pipeline = _train_like(opened(like), data, given, started)
+        model = _train_like(opened(like), data, given)
     else:
-        settings, rest = settings_of(None, given)
-        check_options(settings, rest)
+        settings = read_settings(given)
         with settings.applied():
-            pipeline = Job.read(data, settings, rest).fitting(started).run()
-    pipeline.record.seconds = time.monotonic() - started
-    return pipeline
+            model = steps.train(data, settings)
+    return Pipeline(replace(model, record=replace(model.record, seconds=time.monotonic() - started)))
 
 
-def _train_like(model: Pipeline, data: Data, given: dict[str, Any], started: float) -> Pipeline:
-    device, stored = given.pop("device", None), Settings.parse(model.record.options, "training")
-    settings, others = split_options(model.record.options | given)
-    changed = [name for name in given if name in others or getattr(settings, name) != getattr(stored, name)]
+def _train_like(earlier: TrainedModel, data: Data, given: Mapping[str, Any]) -> TrainedModel:
+    settings = _settings_like(earlier, {name: value for name, value in given.items() if name != "device"})
+    deadline = settings.deadline()
+    candidates = [_on_device(candidate, given.get("device")) for candidate in earlier.plan.candidates]
+    plan = replace(
+        earlier.plan, candidates=candidates, choices=["schema, features and members are the earlier model's"]
+    )
+    with settings.applied():
+        reading = Reading(settings.clicks, settings.since, settings.until)
+        dataset = earlier.with_tables(settings.join).read(data, reading)
+        check_learnable(dataset)
+        return steps.fit_plan(dataset, split(dataset, settings), plan, settings, deadline)
+
+
+def _settings_like(earlier: TrainedModel, given: Mapping[str, Any]) -> Settings:
+    """The earlier model's, under those given. One that would make it another kind of model is refused."""
+    known = {name: value for name, value in given.items() if name in TrainingOptions.model_fields}
+    stored = TrainingOptions.parse(earlier.record.options, "training")
+    settings = read_settings(earlier.record.options | known, models=lambda _: ())
+    changed = [name for name in given if name not in known or getattr(settings, name) != getattr(stored, name)]
     if fixed := [name for name in changed if name not in _FREE]:
         raise AdcastError(f"like repeats the model's own settings, so it cannot take {listing(fixed)}")
-    candidates = [_on_device(candidate, device) for candidate in model.plan.candidates]
-    plan = replace(model.plan, candidates=candidates, choices=["schema, features and members are the earlier model's"])
-    with settings.applied():
-        dataset = model.with_tables(settings.join).read(data, Reading(settings.clicks, settings.since, settings.until))
-        check_learnable(dataset)
-        return Job(settings, {}, dataset).with_valid().fitting(started, plan).run()
+    return settings
 
 
 def _on_device(candidate: Candidate, device: str | None) -> Candidate:

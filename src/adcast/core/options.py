@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -43,6 +43,7 @@ Duration = Annotated[float, BeforeValidator(_seconds), Field(ge=0)]
 # One value, a list, or text with commas.
 Names = Annotated[tuple[str, ...], BeforeValidator(several)]
 Sizes = Annotated[tuple[Annotated[int, Field(ge=1, le=65_536)], ...], BeforeValidator(several)]
+Part = TypeVar("Part", bound="Options")
 
 
 class Options(BaseModel):
@@ -69,7 +70,7 @@ class Options(BaseModel):
         """With these in place of the usual defaults. What the user gave stays."""
         return self.but(**{name: value for name, value in defaults.items() if name not in self.model_fields_set})
 
-    def only(self, kind: type["Options"]) -> Any:
+    def only(self, kind: type[Part]) -> Part | None:
         """The part of these options that `kind` declares, or None if they do not extend it."""
         if not isinstance(self, kind):
             return None

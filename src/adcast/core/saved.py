@@ -15,10 +15,12 @@ from pydantic import BaseModel
 
 from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError
+from adcast.core.migrations import FORMAT_VERSION, migrated
 
 C = TypeVar("C", bound=type)
 
-USERS, IMPORTS = "user:", "ADCAST_IMPORT"  # the prefix keeps their tags apart from any that we may add
+USERS = "user:"  # keeps the tags of users' own classes apart from any that we may add
+IMPORTS = "ADCAST_IMPORT"
 
 _classes: dict[str, type] = {}
 _tags: dict[type, str] = {}
@@ -117,9 +119,16 @@ def _newer(part: str) -> AdcastError:
 def reduced(value: Any) -> tuple[Any, ...]:
     """A `__reduce__`, so that other libraries can pass a saved object between processes."""
     arrays: list[Array] = []
-    return _rebuild_writable, (type(value), flatten(value, arrays), arrays)
+    return _unpickled, (type(value), FORMAT_VERSION, flatten(value, arrays), arrays)
 
 
-def _rebuild_writable(_: type, data: Any, arrays: list[Array]) -> Any:
+def _unpickled(_: type, version: int, data: Any, arrays: list[Array]) -> Any:
     """Passing the class imports its module. joblib hands over read-only arrays, which kernels refuse."""
-    return rebuild(data, [np.require(np.asarray(array), requirements="W") for array in arrays])
+    writable = [np.require(np.asarray(array), requirements="W") for array in arrays]
+    return rebuild(migrated(data, version), writable)
+
+
+def _rebuild_writable(kind: type, data: Any, arrays: list[Array]) -> Any:
+    """What pickles of format 1 call. There, a Pipeline was itself the saved object that it now holds."""
+    value = _unpickled(kind, 1, data, arrays)
+    return value if isinstance(value, kind) else kind(value)

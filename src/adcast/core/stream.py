@@ -18,6 +18,8 @@ from adcast.core.rows import Block, Rows
 B = TypeVar("B", bound=Block)
 Other = TypeVar("Other", bound=Block)
 
+_SAMPLE_SALT = -1  # keeps these draws apart from others of the same rows
+
 
 @dataclass(frozen=True)
 class Stream(Generic[B]):
@@ -68,7 +70,7 @@ class Stream(Generic[B]):
 def sample_of(rows: Stream[Rows], count: int | None = None, size: int = 100_000) -> Rows:
     """About `size` of `count` rows, from all over the stream."""
     share = size / max(sum(map(len, rows)) if count is None else count, 1)
-    return rows.where(lambda chunk: draws(chunk.index, -1) < share).spool()
+    return rows.where(lambda chunk: draws(chunk.index, _SAMPLE_SALT) < share).spool()
 
 
 class _RaggedSpool:

@@ -12,6 +12,7 @@ from adcast.core.ragged import Ragged
 from adcast.core.rows import Layout, Rows
 from adcast.core.saved import saved
 from adcast.core.stream import Stream
+from adcast.features.derived import Derived, Kind
 
 
 @dataclass(slots=True)
@@ -34,6 +35,11 @@ class Feature(ABC):
     @property
     @abstractmethod
     def adds(self) -> Layout: ...
+
+    @property
+    def derived(self) -> tuple[Derived, ...]:
+        """What each added column came from."""
+        return tuple(Derived(name, "custom", ()) for name in self.adds.names)
 
     @abstractmethod
     def transform(self, rows: Rows) -> Added:
@@ -61,6 +67,7 @@ class Feature(ABC):
         )
 
     def _layout_after(self, before: Layout) -> Layout:
+        """The last answer is kept, since building a layout would be much of the time to score one row."""
         if self.__dict__.get("_before") is not before:
             self.__dict__.update(_after=before + self.adds, _before=before)
         return self.__dict__["_after"]
@@ -76,6 +83,14 @@ class Features:
     @cached_property
     def adds(self) -> Layout:
         return sum((step.adds for step in self.steps), Layout())
+
+    @cached_property
+    def derived(self) -> tuple[Derived, ...]:
+        return tuple(column for step in self.steps for column in step.derived)
+
+    def named(self, *kinds: Kind) -> list[str]:
+        """The names of the added columns of these kinds."""
+        return [column.name for column in self.derived if column.kind in kinds]
 
     def fit(self, rows: Stream[Rows]) -> Stream[Rows]:
         for step in self.steps:

@@ -15,9 +15,11 @@ from adcast.core.compute import threads
 from adcast.core.compute.kernel import kernel
 from adcast.core.keys import mix
 from adcast.core.rows import Rows
-from adcast.features.crosses import Group
+from adcast.features.derived import Group
 
-_MOST_COLUMNS, _MOST_TO_EXTEND = 40, 12
+_MOST_COLUMNS = 40  # the strongest take part, since pairs grow with the square of this
+_MOST_TO_EXTEND = 12  # the first pairs found are also tried with a third column
+_LONGEST_STEP = 1.5  # along a group's effects, which shrinkage leaves a little short
 _SMALLEST_GAIN = 2.5  # noise passes this once in 80 tries
 _SHRINKAGE = 3.0  # in units of curvature: about three clicks' worth of rows
 
@@ -83,7 +85,7 @@ class _Additive:
 
     def add(self, members: Members) -> None:
         effects, along, curvature = self._effects(members)
-        self.scores += np.clip(along / curvature, 0, 1.5) * effects
+        self.scores += np.clip(along / curvature, 0, _LONGEST_STEP) * effects
         self._differentiate()
 
     def _effects(self, members: Members) -> tuple[Doubles, float, float]:
@@ -99,14 +101,17 @@ class _Additive:
 def _effects(keys: Keys, members: Indices, residuals: Doubles, curvatures: Doubles) -> tuple[Doubles, float, float]:
     """Each row's Newton step from earlier rows with its value, and the loss's slope and curvature along those."""
     size = 1 << int(np.log2(len(residuals)) + 3)  # values share a slot now and then, which only adds noise
-    sums, effects, along, curvature = np.zeros((size, 2), np.float32), np.empty(len(residuals)), 0.0, 1e-9
+    sums = np.zeros((size, 2), np.float32)  # for each value: residuals and curvatures so far
+    effects = np.empty(len(residuals))
+    along, curvature = 0.0, 1e-9
     for row in range(len(residuals)):
         key = np.uint64(0)
         for column in members:
             key = mix(key, keys[column, row])
         slot = key & np.uint64(size - 1)
         effects[row] = sums[slot, 0] / (sums[slot, 1] + _SHRINKAGE)
-        along, curvature = along + residuals[row] * effects[row], curvature + curvatures[row] * effects[row] ** 2
+        along += residuals[row] * effects[row]
+        curvature += curvatures[row] * effects[row] ** 2
         sums[slot, 0] += residuals[row]
         sums[slot, 1] += curvatures[row]
     return effects, along, curvature

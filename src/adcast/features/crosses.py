@@ -11,17 +11,14 @@ from adcast.core.rows import Layout, Rows, places
 from adcast.core.saved import saved
 from adcast.core.stream import Stream, sample_of
 from adcast.features.base import Added, Feature
+from adcast.features.derived import Derived, Group, name_of, names_of
 from adcast.features.views.numbers import Bins
-
-Group = tuple[str, ...]  # one category column, or the columns of a cross
-
-
-def name_of(group: Group) -> str:
-    return "*".join(group)
 
 
 @dataclass
 class Grouped(Feature):
+    """A feature that adds something for each of several columns or crosses."""
+
     groups: tuple[Group, ...]
 
     @cached_property
@@ -49,8 +46,12 @@ class Grouped(Feature):
 @dataclass
 class Crosses(Grouped):
     @property
+    def derived(self) -> tuple[Derived, ...]:
+        return tuple(Derived.of("cross", *group) for group in self.groups)
+
+    @property
     def adds(self) -> Layout:
-        return Layout(categories=tuple(map(name_of, self.groups)))
+        return Layout(categories=names_of(self.derived))
 
     def transform(self, rows: Rows) -> Added:
         return Added(self.keys(rows))
@@ -66,13 +67,16 @@ class Binned(Feature):
     bins: Bins = field(default_factory=lambda: Bins(np.empty((0, 0))))
 
     @property
+    def derived(self) -> tuple[Derived, ...]:
+        return tuple(Derived.of("bin", name) for name in self.columns)
+
+    @property
     def adds(self) -> Layout:
-        return Layout(categories=tuple(f"bin({name})" for name in self.columns))
+        return Layout(categories=names_of(self.derived))
 
     def fit(self, rows: Stream[Rows]) -> Stream[Rows]:
-        self.bins = Bins.fit(
-            sample_of(rows.map(lambda chunk: chunk.select(Layout((), self.columns)))).numbers, self.count
-        )
+        sample = sample_of(rows.map(lambda chunk: chunk.select(Layout(numbers=self.columns))))
+        self.bins = Bins.fit(sample.numbers, self.count)
         return self.update(rows)
 
     def transform(self, rows: Rows) -> Added:

@@ -12,7 +12,8 @@ from adcast.core.keys import draws
 from adcast.core.rows import Rows
 from adcast.core.saved import saved
 
-FOLDS = 10
+FOLDS = 10  # so a training row's rates come from nine tenths of the rows
+_FOLD_SALT = -3  # keeps these draws apart from others of the same rows
 
 
 @saved("timing")
@@ -59,7 +60,9 @@ class Ledger:
 
     @cached_property
     def _folds(self) -> tuple[Indices, Indices]:
-        folds = computed(len(self.rows), lambda span: (draws(self.rows.index[span], -3) * FOLDS).astype(np.int8))
+        folds = computed(
+            len(self.rows), lambda span: (draws(self.rows.index[span], _FOLD_SALT) * FOLDS).astype(np.int8)
+        )
         order = np.argsort(folds, kind="stable")
         return order, np.searchsorted(folds[order], np.arange(FOLDS + 1))
 

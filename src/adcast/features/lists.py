@@ -12,6 +12,7 @@ from adcast.core.rows import Layout, Rows, places
 from adcast.core.saved import saved
 from adcast.core.stream import Stream, sample_of
 from adcast.features.base import Added, Feature
+from adcast.features.derived import Derived, names_of
 
 
 @saved("lengths")
@@ -20,8 +21,12 @@ class Lengths(Feature):
     columns: tuple[str, ...]
 
     @property
+    def derived(self) -> tuple[Derived, ...]:
+        return tuple(Derived.of("length", name) for name in self.columns)
+
+    @property
     def adds(self) -> Layout:
-        return Layout(numbers=tuple(f"length({name})" for name in self.columns))
+        return Layout(numbers=names_of(self.derived))
 
     def transform(self, rows: Rows) -> Added:
         return Added(numbers=rows.lists.lengths[:, places(self.columns, rows.layout.lists)])
@@ -44,17 +49,24 @@ class TfIdf(Feature):
     axes: Floats = field(default_factory=lambda: np.empty((0, 0), np.float32))  # (terms, components)
 
     @property
+    def derived(self) -> tuple[Derived, ...]:
+        axes = (Derived(f"svd{axis + 1}({self.column})", "svd", (self.column,)) for axis in range(self.components))
+        return tuple(axes) or (Derived.of("tfidf", self.column),)
+
+    @property
     def adds(self) -> Layout:
-        if self.components:
-            return Layout(numbers=tuple(f"svd{axis + 1}({self.column})" for axis in range(self.components)))
-        return Layout(lists=(f"tfidf({self.column})",))
+        names = names_of(self.derived)
+        return Layout(numbers=names) if self.components else Layout(lists=names)
 
     def fit(self, rows: Stream[Rows]) -> Stream[Rows]:
         own = rows.map(lambda chunk: chunk.select(Layout(lists=(self.column,))))
-        values, holders, count = KeyTable(), np.zeros(0, np.int64), 0
+        values = KeyTable()
+        holders = np.zeros(0, np.int64)  # for each value, the rows that hold it
+        count = 0
         for chunk in own:
             ids = values.add(chunk.lists.values)
-            holders, count = values.padded(holders), count + len(chunk)
+            holders = values.padded(holders)
+            count += len(chunk)
             np.add.at(holders, np.unique(ids * len(chunk) + chunk.lists.cells) // max(len(chunk), 1), 1)
         kept = np.argsort(-holders[: values.size], kind="stable")[: self.terms]
         self.table = KeyTable.of(values.keys()[kept])

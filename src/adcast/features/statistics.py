@@ -9,17 +9,18 @@ from adcast.core.compute import memory
 from adcast.core.compute.disk import scratch
 from adcast.core.key_table import ABSENT, KeyTable
 from adcast.core.keys import composite
-from adcast.core.rows import Layout, Rows, places
+from adcast.core.rows import Rows, places
 from adcast.core.saved import saved
-from adcast.features.crosses import name_of
+from adcast.features.derived import Derived, Kind, name_of
 from adcast.features.ledger import Ledger
 from adcast.features.tally import Tally
 
-_DISTINCT_ROW_BYTES = 160
+_DISTINCT_ROW_BYTES = 160  # a distinct count sorts its rows' keys in memory
+_SMOOTHING_OF_AMOUNTS = 4.0  # in rows: what the rule for clicks gives at a rate of one half
 
 
-def _named(kind: str, tally: Tally) -> tuple[str, ...]:
-    return tuple(f"{kind}({name_of(group)})" for group in tally.groups)
+def _for_each_group(kind: Kind, tally: Tally) -> tuple[Derived, ...]:
+    return tuple(Derived.of(kind, *group) for group in tally.groups)
 
 
 @saved("counts")
@@ -30,8 +31,8 @@ class Counts(Tally):
     width = 1
 
     @property
-    def adds(self) -> Layout:
-        return Layout(numbers=_named("count", self))
+    def derived(self) -> tuple[Derived, ...]:
+        return _for_each_group("count", self)
 
     def seen(self, ledger: Ledger, group: int, ids: Indices, totals: Doubles) -> Doubles:
         return (ledger.earlier if self.timing else ledger.other_rows)(ids, ledger.ones, totals)
@@ -57,13 +58,16 @@ class Rates(Tally):
         return not (self.timing and self.timing.rolling)
 
     @property
-    def adds(self) -> Layout:
-        return Layout(numbers=_named("rate", self) + _named("count", self) * self.with_counts)
+    def derived(self) -> tuple[Derived, ...]:
+        counts = _for_each_group("count", self) if self.with_counts else ()
+        return _for_each_group("rate", self) + counts
 
     def open(self, ledger: Ledger) -> Ledger:
         rows = ledger.rows
         amounts = scratch((len(rows), 3))
-        amounts[:, 0], amounts[:, 1], amounts[:, 2] = 1, rows.weight, rows.weight * rows.label
+        amounts[:, 0] = 1
+        amounts[:, 1] = rows.weight
+        amounts[:, 2] = rows.weight * rows.label
         entered = _Entered(rows, ledger.timing, amounts, np.empty(0))
         entered.overall = self.seen(entered, 0, np.zeros(len(rows), np.int64), self.overall)
         return entered
@@ -81,7 +85,7 @@ class Rates(Tally):
 
     def _smoothed(self, seen: Doubles, overall: Doubles) -> Array:
         prior = (overall[:, 2:] + self.binary / 2) / (overall[:, 1:2] + 1)
-        smoothing = self.smoothing or (1 / (prior * (1 - prior)) if self.binary else 4.0)
+        smoothing = self.smoothing or (1 / (prior * (1 - prior)) if self.binary else _SMOOTHING_OF_AMOUNTS)
         rates = (seen[..., 2] + smoothing * prior) / (seen[..., 1] + smoothing)
         return np.concatenate((rates, seen[..., 0]), axis=1) if self.with_counts else rates
 
@@ -100,12 +104,13 @@ class Recency(Tally):
     width = 2  # rows, and their latest time
 
     @property
-    def adds(self) -> Layout:
-        return Layout(numbers=_named("recency", self))
+    def derived(self) -> tuple[Derived, ...]:
+        return _for_each_group("recency", self)
 
     def seen(self, ledger: Ledger, group: int, ids: Indices, totals: Doubles) -> Doubles:
         amounts = scratch((len(ids), 2))
-        amounts[:, 0], amounts[:, 1] = ~np.isnan(ledger.times), np.nan_to_num(ledger.times, nan=-np.inf)
+        amounts[:, 0] = ~np.isnan(ledger.times)
+        amounts[:, 1] = np.nan_to_num(ledger.times, nan=-np.inf)
         return ledger.earlier(ids, amounts, totals, keep_latest=True)
 
     def finish(self, seen: Doubles, rows: Rows) -> Array:
@@ -124,9 +129,11 @@ class Distinct(Tally):
     pairs: list[KeyTable] = field(default_factory=list)
 
     @property
-    def adds(self) -> Layout:
-        named = zip(self.counted, self.groups, strict=True)
-        return Layout(numbers=tuple(f"distinct({other} per {name_of(group)})" for other, group in named))
+    def derived(self) -> tuple[Derived, ...]:
+        return tuple(
+            Derived(f"distinct({other} per {name_of(group)})", "distinct", (other, *group), crossed=len(group) > 1)
+            for other, group in zip(self.counted, self.groups, strict=True)
+        )
 
     @property
     def read_columns(self) -> tuple[str, ...]:
@@ -142,8 +149,10 @@ class Distinct(Tally):
         keys = composite(ledger.rows.keys, columns)[ledger.order]
         new = self.pairs[group].find(keys) == ABSENT
         _, firsts, repeats = np.unique(self.pairs[group].add(keys), return_index=True, return_counts=True)
-        brings, alone = np.zeros((2, len(ids), 1))
-        brings[ledger.order[firsts], 0], alone[ledger.order[firsts], 0] = new[firsts], new[firsts] & (repeats == 1)
+        brings = np.zeros((len(ids), 1))  # whether the row is the first to show its pair of values
+        brings[ledger.order[firsts], 0] = new[firsts]
+        alone = np.zeros((len(ids), 1))  # whether it is the only one
+        alone[ledger.order[firsts], 0] = new[firsts] & (repeats == 1)
         if self.timing:
             return ledger.earlier(ids, brings, totals)
         return ledger.other_rows(ids, brings, totals) + brings - alone

@@ -15,9 +15,11 @@ from adcast.core.rows import Layout, Rows
 from adcast.core.stream import Stream
 from adcast.features.base import Added
 from adcast.features.crosses import Grouped
+from adcast.features.derived import names_of
 from adcast.features.ledger import Ledger, Timing
 
-_KEY_BYTES, _SHARE_OF_BUDGET = 48, 1 / 4
+_KEY_BYTES = 48  # a key's slot in a table that has just doubled
+_SHARE_OF_BUDGET = 1 / 4  # weights may take half, and rows the rest
 
 
 @dataclass
@@ -41,6 +43,10 @@ class Tally(Grouped):
 
     def finish_training(self, seen: Doubles, ledger: Ledger, span: slice) -> Array:
         return self.finish(seen, ledger.rows.take(span))
+
+    @property
+    def adds(self) -> Layout:
+        return Layout(numbers=names_of(self.derived))
 
     @property
     def fold_bound(self) -> bool:

@@ -10,10 +10,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from adcast.core.errors import AdcastError, AdcastWarning
 from adcast.core.rows import Rows
 from adcast.serve import metrics
-from adcast.serve.shelf import Served
+from adcast.serve.served import Served
 
 MOST_ROWS = 10_000
-_SECONDS_BETWEEN_CHECKS, _CHECKED_ROWS, _LISTED_ADS = 0.1, 500, 200
+# Counting unseen values costs as much as scoring, so it is done now and then, on a request's first rows.
+_SECONDS_BETWEEN_CHECKS, _CHECKED_ROWS = 0.1, 500
+_LISTED_ADS = 200  # the largest, for the page to offer
 Row = dict[str, Any]
 
 
@@ -70,11 +72,10 @@ def described(served: Served) -> dict[str, Any]:
             ],
         }
     history = model.history
-    settings = (
-        ["budget"] * ("spend" in history.daily)
-        + ["targeting", "periods"] * bool(history.versions)
-        + list(history.attributes)
-    )
+    settings = ["budget"] if "spend" in history.daily else []
+    if history.versions:
+        settings += ["targeting", "periods"]
+    settings += history.attributes
     largest = np.argsort(-np.nansum(history.daily["exposure"][:, -7:], axis=1), kind="stable")[:_LISTED_ADS]
     return about | {
         "bids": history.has_bids,
@@ -85,6 +86,7 @@ def described(served: Served) -> dict[str, Any]:
 
 def _scores(served: Served, rows: Rows) -> list[float]:
     if (now := time.monotonic()) > served.checked_at + _SECONDS_BETWEEN_CHECKS or len(rows) >= _CHECKED_ROWS * 2:
-        served.checked_at, sample = now, rows.take(slice(_CHECKED_ROWS))
+        served.checked_at = now
+        sample = rows.take(slice(_CHECKED_ROWS))
         metrics.record_unseen(served.name, served.model.scorer.unseen(sample), len(sample))
     return served.model.scorer(rows).tolist()

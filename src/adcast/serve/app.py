@@ -25,19 +25,27 @@ from adcast.core.saved import import_users_modules
 from adcast.serve import metrics
 from adcast.serve.answers import Forecast, Predict, Question, Rank, described
 from adcast.serve.launch import CONFIGURATION, TOKEN
-from adcast.serve.shelf import Served, Shelf
+from adcast.serve.served import Served, ServedModels
 
-MOST_BYTES, MOST_WAITING, MOST_WAITING_BYTES, SECONDS_TO_SEND = 16 << 20, 128, 32 << 20, 20
-_SMALL_BYTES, _QUICK_SECONDS, _SECONDS_BETWEEN_LOOKS = 4096, 1e-3, 0.5
+# The limits of docs/limits.md.
+MOST_BYTES = 16 << 20
+MOST_WAITING = 128
+MOST_WAITING_BYTES = 32 << 20
+SECONDS_TO_SEND = 20
+# A request this small, to a model this quick, is answered in the event loop: a thread would cost more than it does.
+_SMALL_BYTES, _QUICK_SECONDS = 4096, 1e-3
+_LATEST_SHARE = 0.2  # of a model's running mean of seconds
+_SECONDS_BETWEEN_LOOKS = 0.5  # at the models' files
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; connect-src 'self'; img-src data:"
 _NAME = {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}
 
 
-class Desk:
+class Dispatcher:
     """Quick requests are answered at once. The rest queue for one thread, so that health checks always get through."""
 
-    def __init__(self, shelf: Shelf, token: str | None) -> None:
-        self.shelf, self.token = shelf, token and f"bearer {token}".encode()
+    def __init__(self, loaded: ServedModels, token: str | None) -> None:
+        self.loaded = loaded
+        self.token = token and f"bearer {token}".encode()
         self.scorer = ThreadPoolExecutor(1, initializer=threads.keep_to_one)
         self.waiting = self.waiting_bytes = 0
 
@@ -52,17 +60,19 @@ class Desk:
     def find(self, request: Request) -> Served:
         self.admit(request)
         name = request.path_params["name"]
-        if name not in self.shelf.models:
-            raise HTTPException(404, f"there is no model {quoted(name)}; {suggestion(name[:100], self.shelf.models)}")
-        return self.shelf.models[name]
+        if name not in self.loaded.models:
+            raise HTTPException(404, f"there is no model {quoted(name)}; {suggestion(name[:100], self.loaded.models)}")
+        return self.loaded.models[name]
 
     async def ask(self, question: type[Question], request: Request) -> Response:
-        started, served = time.perf_counter(), self.find(request)
+        started = time.perf_counter()
+        served = self.find(request)
         if served.kind != question.kind:
             raise HTTPException(
                 400, f"{quoted(served.name)} is a model of {served.kind}, and this route is for {question.kind}"
             )
-        self.waiting, body = self.waiting + 1, bytearray()
+        self.waiting += 1
+        body = bytearray()
         try:
             await self._receive(request, body)
             if len(body) <= _SMALL_BYTES and served.seconds < _QUICK_SECONDS and question is not Forecast:
@@ -70,7 +80,8 @@ class Desk:
             else:
                 answer = await asyncio.wrap_future(self.scorer.submit(_answer, question, served, body))
         finally:
-            self.waiting, self.waiting_bytes = self.waiting - 1, self.waiting_bytes - len(body)
+            self.waiting -= 1
+            self.waiting_bytes -= len(body)
         metrics.SECONDS.labels(served.name).observe(time.perf_counter() - started)
         return Response(answer, media_type="application/json")
 
@@ -94,11 +105,11 @@ class Desk:
 
 
 def create(paths: list[Path], folder: Path, token: str | None = None) -> FastAPI:
-    desk = Desk(Shelf(paths, folder), token)
+    dispatcher = Dispatcher(ServedModels(paths, folder), token)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        watching = asyncio.create_task(_watch(desk.shelf))
+        watching = asyncio.create_task(_watch(dispatcher.loaded))
         yield
         watching.cancel()
 
@@ -107,7 +118,7 @@ def create(paths: list[Path], folder: Path, token: str | None = None) -> FastAPI
 
     def asking(question: type[Question]) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         async def route(request: Request) -> Response:
-            return await desk.ask(question, request)
+            return await dispatcher.ask(question, request)
 
         return route
 
@@ -122,17 +133,17 @@ def create(paths: list[Path], folder: Path, token: str | None = None) -> FastAPI
 
     @app.get("/v1/models")
     async def models(request: Request) -> Response:
-        desk.admit(request)
-        return _json({"models": [described(served) for served in desk.shelf.models.values()]})
+        dispatcher.admit(request)
+        return _json({"models": [described(served) for served in dispatcher.loaded.models.values()]})
 
     @app.get("/v1/models/{name}")
     @app.get("/v1/models/{name}/schema")
     async def schema(name: str, request: Request) -> Response:
-        return _json(described(desk.find(request)))
+        return _json(described(dispatcher.find(request)))
 
     @app.get("/metrics")
     async def prometheus(request: Request) -> Response:
-        desk.admit(request)
+        dispatcher.admit(request)
         return Response(metrics.exposition(), media_type="text/plain; version=0.0.4")
 
     @app.get("/", include_in_schema=False)
@@ -149,11 +160,11 @@ def from_environment() -> FastAPI:
     return create([Path(path) for path in configuration["paths"]], Path(configuration["folder"]), os.environ.get(TOKEN))
 
 
-async def _watch(shelf: Shelf) -> None:
+async def _watch(loaded: ServedModels) -> None:
     with ThreadPoolExecutor(1, initializer=threads.keep_to_one) as loader:
         while True:
             await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
-            await asyncio.wrap_future(loader.submit(shelf.refresh))
+            await asyncio.wrap_future(loader.submit(loaded.refresh))
 
 
 def _answer(question: type[Question], served: Served, body: bytearray) -> bytes:
@@ -169,7 +180,7 @@ def _answer(question: type[Question], served: Served, body: bytearray) -> bytes:
     except AdcastError as error:
         raise HTTPException(422, str(error)) from None
     if len(body) <= _SMALL_BYTES:
-        served.seconds += 0.2 * (time.thread_time() - started - served.seconds)
+        served.seconds += _LATEST_SHARE * (time.thread_time() - started - served.seconds)
     return to_json(answer | {"model": served.name, "checksum": served.checksum}, inf_nan_mode="null")
 
 

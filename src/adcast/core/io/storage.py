@@ -3,7 +3,7 @@
 import json
 import mmap
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import safetensors
@@ -14,14 +14,14 @@ from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError
 from adcast.core.io.files import replacing
 from adcast.core.io.locations import failing_to, local_copy
+from adcast.core.migrations import FORMAT_VERSION, migrated
 from adcast.core.saved import flatten, rebuild, saved_in
 
-FORMAT_VERSION = 1
 _MARK = b'"adcast_format"'
 _LARGEST_HEADER = 100_000_000  # safetensors' own limit
 _KINDS = {"F": "f", "I": "i", "U": "u"}
 
-saved_in("adcast.pipeline.pipeline", "pipeline")
+saved_in("adcast.scoring.model", "pipeline")
 saved_in("adcast.exposure", "exposure.forecaster")
 
 
@@ -49,7 +49,8 @@ def read(path: Path) -> tuple[Any, str]:
     try:
         entries = json.loads(header)
         metadata = entries.pop("__metadata__")
-        newer = int(metadata["adcast_format"]) > FORMAT_VERSION
+        version = int(metadata["adcast_format"])
+        newer = version > FORMAT_VERSION
         arrays = [] if newer else [_array(mapped, 8 + len(header), entries[str(i)]) for i in range(len(entries))]
         whole = checksum(metadata["manifest"], arrays) == metadata["checksum"]
     except (ValueError, KeyError, TypeError, IndexError, OverflowError):
@@ -58,7 +59,7 @@ def read(path: Path) -> tuple[Any, str]:
         raise AdcastError(f"{path} was saved by a newer adcast; upgrade to open it")
     if not whole:
         raise AdcastError(f"{path} is damaged: it does not match its checksum")
-    return rebuild(json.loads(metadata["manifest"]), arrays), metadata["checksum"]
+    return rebuild(migrated(json.loads(metadata["manifest"]), version), arrays), metadata["checksum"]
 
 
 def is_model(path: Path) -> bool:
@@ -69,7 +70,7 @@ def is_model(path: Path) -> bool:
             return _MARK in _header(file)
 
 
-def _header(file: Any) -> bytes:
+def _header(file: BinaryIO) -> bytes:
     length = int.from_bytes(file.read(8), "little")
     return file.read(length) if length <= _LARGEST_HEADER else b""
 

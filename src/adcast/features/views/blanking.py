@@ -5,6 +5,7 @@ what it learned from rows where it could not tell the ad, rather than with untra
 """
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,10 +15,12 @@ from adcast.core.keys import MISSING, draws
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Layout, Rows, places
 from adcast.features.clock import lacks_values
+from adcast.features.derived import Derived
 from adcast.features.views.vocabulary import Vocabulary
 
-_NO_VALUE = np.uint64(1)
-_MOST_CELLS, _LARGEST_SHARE = 100, 0.02
+NO_VALUE = np.uint64(1)  # a key that no value has, so it falls in the slot for unseen ones
+_MOST_CELLS = 100  # enough to train one slot
+_LARGEST_SHARE = 0.02  # small data cannot spare that many
 _SHARE_FOR_NEW_HOURS = 0.15  # after a short log, all rows have a new hour or weekday, so its slot must be exact
 
 
@@ -28,10 +31,15 @@ class Blanking:
     unseen: dict[str, float]
 
     @classmethod
-    def fit(cls, sample: Rows, count: int, columns: Layout, vocabulary: Vocabulary) -> "Blanking":
-        cycles = tuple(name for name in vocabulary.categories if lacks_values(name, sample))
+    def fit(
+        cls, sample: Rows, count: int, columns: Layout, derived: Sequence[Derived], vocabulary: Vocabulary
+    ) -> "Blanking":
+        """For these columns, and for hours and weekdays of which the rows do not show all."""
+        read = (column for column in derived if column.name in vocabulary.categories)
+        cycles = tuple(column.name for column in read if lacks_values(column, sample))
         wanted = min(_MOST_CELLS / count, _LARGEST_SHARE)
-        part = sample.select(columns := columns.without(cycles) + Layout(cycles))
+        columns = columns.without(cycles) + Layout(cycles)
+        part = sample.select(columns)
         empty = [*(part.keys == MISSING).T, *np.isnan(part.numbers).T]
         empty += list((part.lists.lengths == 0).T) if columns.lists else []
         names = columns.categories + columns.numbers + columns.lists
@@ -42,7 +50,8 @@ class Blanking:
         return cls(columns, missing, dict.fromkeys(names, 0.0) if vocabulary.hash_bits else unseen)
 
     def __call__(self, rows: Rows) -> Rows:
-        keys, numbers, lists, layout = rows.keys.copy(), rows.numbers.copy(), rows.lists, rows.layout
+        keys, numbers = rows.keys.copy(), rows.numbers.copy()
+        lists, layout = rows.lists, rows.layout
         emptied_lists, hidden_lists = np.zeros((2, len(rows), lists.width), bool)
         for salt, name in enumerate(self.columns.names):
             if not (self.missing[name] or self.unseen[name]):
@@ -51,7 +60,7 @@ class Blanking:
             emptied, hidden = np.flatnonzero(drawn < self.missing[name]), drawn > 1 - self.unseen[name]
             if name in self.columns.categories:
                 column = keys[:, layout.categories.index(name)]
-                column[emptied], column[hidden] = MISSING, _NO_VALUE
+                column[emptied], column[hidden] = MISSING, NO_VALUE
             if name in self.columns.numbers:
                 numbers[emptied, layout.numbers.index(name)] = np.nan
             if name in self.columns.lists:
@@ -64,4 +73,4 @@ class Blanking:
 
 def _blanked(lists: Ragged, emptied: Array, hidden: Array) -> Ragged:
     cells = lists.cells
-    return dataclasses.replace(lists, values=np.where(hidden[cells], _NO_VALUE, lists.values)).keep(~emptied[cells])
+    return dataclasses.replace(lists, values=np.where(hidden[cells], NO_VALUE, lists.values)).keep(~emptied[cells])

@@ -14,7 +14,8 @@ from adcast.core.keys import MISSING
 
 Counted = tuple[Keys, Ids, Indices]  # values, their fields and their counts
 
-_BYTES_PER_VALUE, _SHARE_OF_BUDGET = 64, 1 / 12
+_BYTES_PER_VALUE = 64  # its slot, field and count, with room to grow
+_SHARE_OF_BUDGET = 1 / 12  # small, since counting makes copies and runs beside other work
 
 
 @dataclass

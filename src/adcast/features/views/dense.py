@@ -14,7 +14,9 @@ from adcast.core.stream import Stream
 from adcast.features.views.vocabulary import Vocabulary
 
 _NO_TOKENS = Ragged.none(np.int32)
-_FEWEST_TO_CODE = 5
+_FEWEST_TO_CODE = 5  # a rarer value could not fill a leaf
+_NO_CAP = 2**30  # on ids: max_categories and max_tokens apply afterwards
+_EXACT_IN_FLOAT32 = 2**24
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -28,9 +30,10 @@ class DenseView:
 
     @classmethod
     def fit(cls, rows: Stream[Rows], sample: Rows, columns: Layout, options: DenseEncoding) -> "DenseView":
-        vocabulary = Vocabulary.fit(rows, columns.categories, columns.lists, _FEWEST_TO_CODE, 2**30)
+        vocabulary = Vocabulary.fit(rows, columns.categories, columns.lists, _FEWEST_TO_CODE, _NO_CAP)
         lowest = np.fmin.reduce(sample.numbers[:, places(columns.numbers, sample.layout.numbers)], initial=np.inf)
-        return cls(options, vocabulary, columns.numbers, np.where((lowest > 2**24) & np.isfinite(lowest), lowest, 0))
+        origins = np.where((lowest > _EXACT_IN_FLOAT32) & np.isfinite(lowest), lowest, 0)
+        return cls(options, vocabulary, columns.numbers, origins)
 
     @property
     def space(self) -> Space:

@@ -15,6 +15,7 @@ from adcast.features.views.numbers import Bins, Memory, Scaler
 from adcast.features.views.vocabulary import Vocabulary
 
 _NO_BAGS = Ragged.none(np.int32)
+_ANY_LENGTH = 2**62
 
 
 @saved("id_view")
@@ -29,7 +30,7 @@ class IdView:
 
     @classmethod
     def fit(cls, rows: Stream[Rows], sample: Rows, count: int, columns: Layout, options: IdEncoding) -> "IdView":
-        min_count = options.min_count or int(np.clip(round(count**0.5 / 250), 2, 10))
+        min_count = options.min_count or _min_count_for(count)
         vocabulary = Vocabulary.fit(
             rows, columns.categories, columns.lists, min_count, options.max_ids, options.hash_bits
         )
@@ -71,10 +72,16 @@ class IdView:
     def _list_bags(self, rows: Rows, first: int) -> Ragged:
         lists, vocabulary = self.vocabulary.list_ids(rows), self.vocabulary
         missing = 2 * (len(vocabulary.categories) + np.arange(lists.width))
-        longest, pooling = self.options.max_length or 2**62, self.options.pooling
+        longest = self.options.max_length or _ANY_LENGTH
+        pooling = self.options.pooling
         ids, weights, offsets = _bags(lists.values, lists.weights, lists.offsets, missing, longest)
         _normalise(weights, offsets, pooling == "unit", pooling == "mean")
         return Ragged(ids + first, weights, offsets, lists.width)
+
+
+def _min_count_for(rows: int) -> int:
+    """From 2, up to 400,000 rows, to 10 from six million on: large logs have rare values to spare."""
+    return int(np.clip(round(rows**0.5 / 250), 2, 10))
 
 
 @kernel

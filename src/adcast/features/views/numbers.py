@@ -10,7 +10,7 @@ from adcast.core.compute.kernel import kernel
 from adcast.core.ragged import Ragged
 from adcast.core.saved import saved
 
-_LARGEST_SCALED = 5.0
+_LARGEST_SCALED = 5.0  # standard deviations, so that an outlier cannot swamp its row
 
 
 def quantile_edges(values: Doubles, bins: int) -> Doubles:

@@ -1,5 +1,6 @@
 """The views that one model reads, as one Batch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from adcast.core.ragged import Ragged
 from adcast.core.rows import Batch, Layout, Rows, Space
 from adcast.core.saved import saved
 from adcast.core.stream import Stream, sample_of
+from adcast.features.derived import Derived
 from adcast.features.views.blanking import Blanking
 from adcast.features.views.dense import DenseView
 from adcast.features.views.ids import IdView
@@ -30,6 +32,7 @@ class View:
         rows: Stream[Rows],
         count: int,
         raw: Layout,
+        derived: Sequence[Derived],
         ids: tuple[Layout, IdEncoding] | None,
         dense: tuple[Layout, DenseEncoding] | None,
     ) -> tuple["View", Batch]:
@@ -40,7 +43,7 @@ class View:
             DenseView.fit(rows, sample, *dense) if dense else None,
         )
         read = sum((part[0] for part in (ids, dense) if part), Layout())
-        blanking = Blanking.fit(sample, count, raw & read, view.vocabulary)
+        blanking = Blanking.fit(sample, count, raw & read, derived, view.vocabulary)
         return view, rows.spread(lambda chunk: view.encode(blanking(chunk))).spool()
 
     def grow(self, rows: Stream[Rows]) -> Ids:

@@ -1,0 +1,69 @@
+"""Scoring files and frames of any size, a chunk at a time."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from adcast.core.arrays import Doubles
+from adcast.core.compute import workers
+from adcast.core.errors import AdcastError, note, quoted, warn
+from adcast.core.io.progress import progress
+from adcast.core.rows import Rows
+from adcast.data.chunk import Chunk
+from adcast.data.dataset import report_matches
+from adcast.data.join import joined
+from adcast.data.labels.labelling import kept_column
+from adcast.data.parse_chunk import parse_chunk
+from adcast.data.source import Data
+from adcast.data.write import write_table
+from adcast.scoring.model import TrainedModel
+
+_COLUMNS_NOTED = 3
+
+
+def scores_of(model: TrainedModel, data: Data) -> Doubles:
+    chunks = (rows for _, rows in rows_of(model, data))
+    return np.concatenate([*workers.current().stream(model.scorer, chunks)])
+
+
+def write_scores(model: TrainedModel, data: Data, path: Path, keep: Sequence[str], explain: bool) -> None:
+    def frame(part: tuple[dict[str, pl.Series], Rows]) -> pl.DataFrame:
+        kept, rows = part
+        own = {"score": model.scorer(rows)} | (model.explainer.reasons(rows) if explain else {})
+        if clash := own.keys() & kept.keys():
+            raise AdcastError(f"cannot keep a column named {quoted(clash.pop())}, since the output has its own")
+        return pl.DataFrame(kept | own)
+
+    parts = (({name: kept_column(chunk, name) for name in keep}, rows) for chunk, rows in rows_of(model, data))
+    write_table(workers.current().stream(frame, parts), path)
+
+
+def rows_of(model: TrainedModel, data: Data) -> Iterator[tuple[Chunk, Rows]]:
+    """Unlabelled rows, parsed and joined, beside their raw cells."""
+    source = model.source(data)
+    count = 0
+    matched = np.zeros(len(model.sides), np.int64)
+    first = None
+    with progress(f"scoring {source.name}") as advance:
+        for chunk in source:
+            rows = joined(parse_chunk(chunk, model.schema), model.sides)
+            matched += np.array([side.matched(rows) for side in model.sides], np.int64)
+            count += len(rows)
+            first = first or rows
+            advance(len(rows))
+            yield chunk, rows
+    if source.empty_rows_skipped:
+        warn(f"{source.name}: {source.empty_rows_skipped:,} empty rows got no score; line rows up with --keep")
+    if first:
+        for side, hits in zip(model.sides, matched.tolist(), strict=True):
+            report_matches(side, hits, count)
+        _note_unseen(model, first)
+
+
+def _note_unseen(model: TrainedModel, rows: Rows) -> None:
+    worst = Counter(model.scorer.unseen(rows)).most_common(_COLUMNS_NOTED)
+    if shares := [f"{name} {count / len(rows):.1%}" for name, count in worst if count]:
+        note("rare or unseen values: " + ", ".join(shares))

@@ -1,0 +1,50 @@
+"""Measuring a model on labelled rows, overall and within each value of a column."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from adcast.core.arrays import Indices
+from adcast.core.compute import workers
+from adcast.core.errors import warn
+from adcast.core.rows import Scored
+from adcast.data.cells.categories import canonical_texts
+from adcast.data.dataset import Dataset
+from adcast.metrics.summary import summarise
+from adcast.scoring.model import TrainedModel
+
+MOST_SEGMENTS = 50  # about a screen of lines
+
+
+def scored(model: TrainedModel, dataset: Dataset) -> Scored:
+    return dataset.beside(np.concatenate([*workers.current().stream(model.scorer, dataset.rows)]))
+
+
+def measure(model: TrainedModel, dataset: Dataset, scores: Scored) -> dict[str, Any]:
+    """The metrics, each column's share of unseen values, and the metrics by the dataset's extra column."""
+    target = model.schema.target
+    metrics = summarise(scores, target)
+    if metrics.get("auc", 0) is None:
+        warn(f"{dataset.name} has one class only, so AUC is undefined")
+    unseen: Counter[str] = Counter()
+    for rows in dataset.rows:
+        unseen.update(model.scorer.unseen(rows))
+    metrics["unseen"] = {name: count / len(dataset) for name, count in unseen.most_common()}
+    for cells in dataset.extras:
+        metrics["by"] = {value: summarise(scores.take(rows), target) for value, rows in segments(cells)}
+    return metrics
+
+
+def segments(cells: pl.Series) -> Iterator[tuple[str, Indices]]:
+    """The most frequent values with their rows, and then the rest together."""
+    texts = canonical_texts(cells.cast(pl.List(pl.String)).list.join("|") if cells.dtype.is_nested() else cells)
+    frame = texts.fill_null("(missing)").to_frame("value").with_row_index("row")
+    groups = frame.group_by("value").agg("row").sort(-pl.col("row").list.len().cast(pl.Int64), "value")
+    for value, rows in zip(groups["value"].head(MOST_SEGMENTS), groups["row"], strict=False):
+        yield value, rows.to_numpy().astype(np.int64)
+    if len(groups) > MOST_SEGMENTS:
+        rest = groups["row"].slice(MOST_SEGMENTS).explode(empty_as_null=False)
+        yield f"({len(groups) - MOST_SEGMENTS:,} other values)", rest.to_numpy().astype(np.int64)

@@ -1,0 +1,111 @@
+"""A model's features, written out for other tools."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from adcast.core.arrays import Array
+from adcast.core.errors import AdcastError, warn
+from adcast.core.io.files import replacing
+from adcast.core.ragged import Ragged
+from adcast.core.rows import Rows
+from adcast.core.schema import Schema
+from adcast.data.chunk import Chunk
+from adcast.data.labels.labelling import kept_column
+from adcast.data.parse_chunk import parse_chunk
+from adcast.data.source import Data
+from adcast.data.write import write_table
+from adcast.scoring.batch import rows_of
+from adcast.scoring.model import TrainedModel
+from adcast.scoring.scorer import Scorer
+
+
+def export_features(model: TrainedModel, data: Data, path: Path, keep: Sequence[str]) -> None:
+    """Write a table, or libffm text if the path ends in .ffm or .libffm."""
+    scorer, schema = model.scorer, model.schema
+    if any(step.fold_bound for step in scorer.features.steps):
+        warn("counts and rates include the rows that the model learned from; train other tools on later rows only")
+    as_text = path.suffix.lower() in (".ffm", ".libffm")
+    if as_text and keep:
+        raise AdcastError("libffm text has no place for kept columns; write Parquet")
+
+    def frame(chunk: Chunk, rows: Rows) -> pl.DataFrame:
+        fields = _fields(scorer, scorer.extended(rows))
+        label = _label(chunk, schema)
+        if as_text:
+            return _libffm(fields, np.zeros(len(rows)) if label is None else np.nan_to_num(label))
+        columns = {f"raw({name})" if name in fields else name: kept_column(chunk, name) for name in keep}
+        if label is not None:
+            columns[schema.target.column] = pl.Series(label, nan_to_null=True)
+        for name, (values, _) in fields.items():
+            columns |= _columns(name, values)
+        return pl.DataFrame(columns)
+
+    frames = (frame(chunk, rows) for chunk, rows in rows_of(model, data))
+    if not as_text:
+        write_table(frames, path)
+        return
+    with replacing(path) as draft, draft.open("wb") as file:
+        for lines in frames:
+            lines.write_csv(file, include_header=False, quote_style="never")
+
+
+def _label(chunk: Chunk, schema: Schema) -> Array | None:
+    if schema.target.click_keys or chunk.find(schema.target.column) is None:
+        return None
+    return parse_chunk(chunk, Schema((), schema.target, conventions=schema.conventions), labelled=True).label
+
+
+def _fields(scorer: Scorer, rows: Rows) -> dict[str, tuple[Array | Ragged, int]]:
+    """By name: ids, lists of ids, or numbers, and where their range of libffm ids starts."""
+    fields: dict[str, tuple[Array | Ragged, int]] = {}
+    start = 0
+    if ids := next((view.ids for view in scorer.views if view.ids), None):
+        (singles, bags), space = ids.encode(rows), ids.space
+        binned = len(ids.vocabulary.categories)
+        names = space.id_fields[:binned] + tuple(f"bin({name})" for name in space.id_fields[binned:])
+        fields |= {name: (column, 0) for name, column in zip(names, singles.T, strict=True)}
+        for place, name in enumerate(space.bag_fields):
+            fields[name if place < space.list_count else f"bin({name})"] = bags.select(np.array([place])), 0
+        start = space.size
+    if dense := next((view.dense for view in scorer.views if view.dense), None):
+        (values, tokens), space = dense.encode(rows), dense.space
+        for place, (name, column) in enumerate(zip(space.value_names, values.T, strict=True)):
+            if place >= space.category_count:
+                fields[f"value({name})" if name in fields else name] = column, start
+                start += 1
+            elif not ids:
+                fields[name] = np.nan_to_num(column + 1).astype(np.int32), start
+                start += dense.options.max_categories + 2  # with the codes for missing and rare values
+        if tokens.width and not ids:
+            fields["tokens"] = tokens, start
+    return fields
+
+
+def _columns(name: str, field: Array | Ragged) -> dict[str, pl.Series]:
+    if not isinstance(field, Ragged):
+        return {name: pl.Series(np.ascontiguousarray(field), nan_to_null=True)}
+    parts = {name: field.values, f"{name}_weights": field.weights}
+    return {key: pl.Series(pa.LargeListArray.from_arrays(field.offsets, values)) for key, values in parts.items()}
+
+
+def _libffm(fields: dict[str, tuple[Array | Ragged, int]], labels: Array) -> pl.DataFrame:
+    cells = [_texts(labels).str.strip_suffix(".0")]
+    for number, (field, start) in enumerate(fields.values()):
+        if isinstance(field, Ragged):
+            terms = f"{number}:" + _texts(field.values + start) + ":" + _texts(field.weights)
+            lists = pl.Series(pa.LargeListArray.from_arrays(field.offsets, terms.to_arrow()))
+            cells.append(lists.list.join(" ").replace("", None))
+        elif field.dtype.kind == "f":
+            cells.append(f"{number}:{start}:" + _texts(field))
+        else:
+            cells.append(f"{number}:" + _texts(field + start) + ":1")
+    frame = pl.DataFrame({str(place): column for place, column in enumerate(cells)})
+    return frame.select(pl.concat_str(pl.all(), separator=" ", ignore_nulls=True))
+
+
+def _texts(values: Array) -> pl.Series:
+    return pl.Series(np.ascontiguousarray(values), nan_to_null=True).cast(pl.String)

@@ -1,0 +1,80 @@
+"""A trained model: the one object that is saved and served."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from adcast.core.errors import AdcastError
+from adcast.core.io import storage
+from adcast.core.io.locations import Location, located
+from adcast.core.rows import Rows
+from adcast.core.saved import reduced, saved
+from adcast.core.schema import Schema
+from adcast.data.dataset import Dataset
+from adcast.data.join import SideTable, joined, joins_of, refreshed
+from adcast.data.labels.labelling import Reading
+from adcast.data.parse_records import RecordParser
+from adcast.data.source import Data, Source
+from adcast.scoring.explaining import Explainer
+from adcast.scoring.plan import Plan
+from adcast.scoring.presentation import NegativeSampling, Standardisation
+from adcast.scoring.record import Record
+from adcast.scoring.reference import Reference
+from adcast.scoring.scorer import Scorer
+
+
+@saved("pipeline")
+@dataclass(frozen=True, repr=False)
+class TrainedModel:
+    """It never changes. An update, or a newer side table, makes another."""
+
+    schema: Schema
+    format: str | None
+    sides: list[SideTable]
+    scorer: Scorer
+    record: Record
+    reference: Reference
+    # Scoring needs nothing below. It is kept for `update` and `train --like`.
+    plan: Plan
+    standardisation: Standardisation
+    sampling: NegativeSampling
+
+    __reduce__ = reduced
+
+    def parse(self, records: Sequence[Mapping[str, Any]], context: Mapping[str, Any] | None = None) -> Rows:
+        """Dicts as rows, joined to the side tables. With a `context`, each is laid over it."""
+        rows = self._parser(records) if context is None else self._parser.merged(context, records)
+        return joined(rows, self.sides) if self.sides else rows
+
+    def source(self, data: Data) -> Source:
+        return Source.of(data, self.format)
+
+    def read(self, data: Data, reading: Reading | None = None) -> Dataset:
+        """Labelled rows, read as those of training were."""
+        return Dataset.read(self.source(data), self.schema, self.sides, reading or Reading())
+
+    def with_tables(self, tables: Any) -> "TrainedModel":
+        """With newer copies of some side tables. `tables` is as `join` is in training."""
+        return replace(self, sides=refreshed(self.sides, joins_of(tables), self.schema)) if tables else self
+
+    def corrected_for(self, share_of_negatives: float) -> "TrainedModel":
+        """For a model whose data held only this share of all negative rows: one that scores as if it had held all."""
+        sampling = NegativeSampling(share_of_negatives)
+        scorer = replace(self.scorer, calibration=self.scorer.calibration.shifted(sampling.correction))
+        return replace(self, scorer=scorer, sampling=sampling)
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        return Explainer(self.scorer, self.schema, self.reference.rows)
+
+    @cached_property
+    def _parser(self) -> RecordParser:
+        return RecordParser(self.schema)
+
+
+def open_model(path: Location) -> TrainedModel:
+    model = storage.read(located(path))[0]
+    if not isinstance(model, TrainedModel):
+        raise AdcastError(f"{path} is an exposure model; use `adcast exposure forecast` or adcast.exposure.load")
+    return model

@@ -1,0 +1,72 @@
+"""From Rows to scores: features, views, members and calibration."""
+
+import functools
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from adcast.core.arrays import Array, Doubles
+from adcast.core.rows import Rows
+from adcast.core.saved import saved
+from adcast.features.base import Features
+from adcast.features.views.view import View
+from adcast.models.base import Model
+from adcast.scoring.calibration import Calibration
+
+
+@saved("member")
+@dataclass(frozen=True)
+class Member:
+    name: str
+    model: Model
+    view: int  # its place among the views, which members may share
+    weight: float = 1.0
+    fold: int | None = None  # the fold whose rows it has not learned, where there is a copy for each
+
+
+@saved("scorer")
+@dataclass(frozen=True)
+class Scorer:
+    features: Features
+    views: list[View]
+    members: list[Member]
+    calibration: Calibration
+    fixed: dict[str, int] = field(default_factory=dict)  # columns that are scored with one key, as a position is
+
+    def __call__(self, rows: Rows) -> Doubles:
+        return self.calibration(self.raw(self.extended(rows)))
+
+    def extended(self, rows: Rows) -> Rows:
+        """The rows with their features."""
+        return self.features.extend(self.with_fixed_keys(rows) if self.fixed else rows)
+
+    def with_fixed_keys(self, rows: Rows) -> Rows:
+        keys = rows.keys.copy()
+        for name, key in self.fixed.items():
+            keys[:, rows.layout.categories.index(name)] = key
+        return replace(rows, keys=keys)
+
+    def of_fold(self, fold: int) -> "Scorer":
+        """With only those members that have not learned this fold's rows."""
+        copies = len({member.fold for member in self.members})
+        own = [member for member in self.members if member.fold == fold]
+        used = list(dict.fromkeys(member.view for member in own))
+        members = [replace(member, view=used.index(member.view), weight=member.weight * copies) for member in own]
+        return replace(self, views=[self.views[place] for place in used], members=members)
+
+    def raw(self, extended: Rows) -> Array:
+        """The members' weighted scores, before calibration."""
+        if len(self.members) == 1:
+            return self.members[0].model.predict(self.views[0].encode(extended))
+        batches = [view.encode(extended) for view in self.views]
+        scores = (member.weight * member.model.predict(batches[member.view]) for member in self.members)
+        return functools.reduce(np.add, scores)
+
+    def unseen(self, rows: Rows) -> dict[str, int]:
+        """For each column of categories or lists, the rows with a value that training did not make known."""
+        extended = self.extended(rows)
+        counts: dict[str, int] = {}
+        ids_last = sorted(self.views, key=lambda view: bool(view.ids))  # their vocabularies are the fuller ones
+        for view in {view.vocabulary.categories: view for view in ids_last}.values():
+            counts |= view.vocabulary.unseen(extended)
+        return {name: counts[name] for name in rows.layout.names if name in counts}

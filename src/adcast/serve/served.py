@@ -1,0 +1,84 @@
+"""The served models, reloaded when their files change."""
+
+import gc
+import logging
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from adcast.core.errors import AdcastError
+from adcast.core.io import storage
+from adcast.scoring.model import TrainedModel
+from adcast.serve import metrics
+
+
+@dataclass
+class Served:
+    name: str
+    model: Any  # a TrainedModel or a Forecaster
+    checksum: str
+    seconds: float = 1.0  # a running mean of the time that a small request takes
+    checked_at: float = 0.0  # when rows were last looked at for unseen values
+
+    @property
+    def kind(self) -> str:
+        return "click" if isinstance(self.model, TrainedModel) else "exposure"
+
+
+class ServedModels:
+    def __init__(self, paths: list[Path], folder: Path) -> None:
+        self.paths, self.folder = {path.stem: path for path in paths}, folder
+        self.stamps = {name: _stamp(path) for name, path in self.paths.items()}
+        self.models = {name: self._load(name) for name in self.paths}
+
+    def refresh(self) -> None:
+        for name, path in self.paths.items():
+            if (stamp := _stamp(path)) == self.stamps[name]:
+                continue
+            self.stamps[name], before = stamp, self.models[name].checksum
+            try:
+                self.models[name] = self._load(name)
+            except Exception as error:  # whatever is wrong with the new model, the old one must go on
+                metrics.RELOADS.labels(name, "refused").inc()
+                logging.getLogger("uvicorn.error").warning("kept the old %s: %s", name, error)
+                continue
+            metrics.RELOADS.labels(name, "loaded").inc()
+            if before != self.models[name].checksum:
+                (self.folder / before).unlink(missing_ok=True)
+            gc.collect()
+
+    def _load(self, name: str) -> Served:
+        """From a copy that all workers map. The file itself may be written over, which would reach a memory map."""
+        with tempfile.NamedTemporaryFile(dir=self.folder) as copy:
+            shutil.copyfile(self.paths[name], copy.name)
+            try:
+                model, checksum = storage.read(Path(copy.name))
+            except AdcastError as error:
+                raise AdcastError(str(error).replace(copy.name, str(self.paths[name]))) from None
+            try:
+                os.link(copy.name, self.folder / checksum)
+            except FileExistsError:
+                with suppress(AdcastError):
+                    model = storage.read(self.folder / checksum)[0]
+        _warm_up(model)
+        return Served(name, model, checksum)
+
+
+def _warm_up(model: Any) -> None:
+    if isinstance(model, TrainedModel):
+        blank = dict.fromkeys([*model.schema.layout.names, *filter(None, (c.weights for c in model.schema.columns))])
+        model.scorer(model.parse([{}, {}], blank))
+        model.scorer.unseen(model.parse([blank]))
+    else:
+        model.forecast([{"ad_id": model.history.ads.frame["ad_id"][0], "status": "on"}])
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return ()

@@ -1,0 +1,88 @@
+"""What is wrong with a data set, found before the work of training. `reading.read` runs these checks."""
+
+import numpy as np
+
+from adcast.core.arrays import Array
+from adcast.core.errors import AdcastError, listing, quoted, warn
+from adcast.core.rows import CHUNK_ROWS, Rows
+from adcast.core.stream import sample_of
+from adcast.data.dataset import Dataset
+from adcast.data.inference.infer import words_of
+from adcast.metrics.scores import auc
+
+_GIVES_AWAY = 0.99  # of AUC: no honest column tells a click so well alone
+_FEWEST_OF_A_CLASS = 10  # with fewer, chance gives such an AUC
+_FEWEST_AMOUNTS = 50
+_SAMPLE_ROWS = 20_000
+_SPREAD_OF_A_FAIR_CHUNK = (
+    0.1  # labels that vary this much, as a 1% click rate does, need no rows beyond the first chunk
+)
+_CORRELATION_POWER = 8  # an honest column is often close to an amount, so only a correlation near 0.999 counts
+# Words of a report's columns that follow from its clicks.
+_RESULTS = {"ctr", "cpc", "cpa", "cvr", "roas", "cost", "spend", "spent", "conv", "conversions", "revenue"}
+
+
+def check_learnable(data: Dataset) -> None:
+    target, labels = data.schema.target, data.labels[data.weights > 0]
+    if not len(labels):
+        raise AdcastError(f"every row of {data.name} has a weight of zero")
+    if labels.min() == labels.max():
+        what = "value" if target.objective != "binary" else f"class ({'positive' if labels[0] else 'negative'})"
+        hint = f"; no label is {quoted(target.positive)}" if target.positive and not labels[0] else ""
+        raise AdcastError(f"column {quoted(target.column)} has one {what} only, so there is nothing to learn{hint}")
+    if not data.schema.inputs.names:
+        dropped = ", ".join(f"{quoted(column.name)} ({column.dropped})" for column in data.schema.columns[:12])
+        raise AdcastError(f"{data.name} has no column to learn from" + (f"; left out: {dropped}" if dropped else ""))
+
+
+def warn_of_giveaways(data: Dataset) -> None:
+    results = [name for name in data.schema.inputs.numbers if _RESULTS.intersection(words_of(name))]
+    if data.schema.target.trials and results:
+        warn(f"{listing(results)} may follow from the clicks; pass --ignore for what is not known beforehand")
+    for name, strength in separations(data).items():
+        if strength >= _GIVES_AWAY:
+            warn(
+                f"column {quoted(name)} alone gives the label away ({strength:.3f} of 1); "
+                f"if it is not known before the event, pass --ignore {name}"
+            )
+
+
+def separations(data: Dataset) -> dict[str, float]:
+    """How well each column alone tells the label: its AUC, or for amounts, its rank correlation."""
+    sample, inputs = _sample(data), data.schema.inputs
+    if data.schema.target.objective != "binary":
+        return {name: _rank_correlation(sample.number_column(name), sample.label) for name in inputs.numbers}
+    if min(sample.label.sum(), (1 - sample.label).sum()) < _FEWEST_OF_A_CLASS:
+        return {}
+    found = {name: _auc_of_rates(sample.key_column(name), sample.label) for name in inputs.categories}
+    for name in inputs.numbers:
+        values = sample.number_column(name)
+        known = np.isfinite(values)
+        for filler in [np.inf] if known.all() else [-np.inf, np.inf]:  # missing values may lie at either end
+            strength = 0.5 + abs(auc(np.where(known, values, filler), sample.label) - 0.5)
+            found[name] = max(found.get(name, 0), strength)
+    for name in inputs.lists:
+        found[name] = _auc_of_rates(sample.lists.lengths[:, sample.layout.lists.index(name)], sample.label)
+    return found
+
+
+def _sample(data: Dataset) -> Rows:
+    rows = data.rows.head(1) if data.labels[:CHUNK_ROWS].std() > _SPREAD_OF_A_FAIR_CHUNK else data.rows
+    return sample_of(rows, size=_SAMPLE_ROWS)
+
+
+def _auc_of_rates(values: Array, labels: Array) -> float:
+    """Each half of the rows is scored by the other half's rates."""
+    _, codes = np.unique(values, return_inverse=True)
+    half = np.random.default_rng(0).integers(2, size=len(codes))
+    own, other = 2 * codes + half, 2 * codes + 1 - half
+    size = 2 * codes.max() + 2
+    rates = (np.bincount(own, labels, size) + labels.mean()) / (np.bincount(own, minlength=size) + 1)
+    return auc(rates[other], labels)
+
+
+def _rank_correlation(values: Array, labels: Array) -> float:
+    first, second = (np.searchsorted(np.sort(part), part) for part in (values, labels))
+    if len(values) < _FEWEST_AMOUNTS or not (first.any() and second.any()):
+        return 0.0
+    return abs(float(np.corrcoef(first, second)[0, 1])) ** _CORRELATION_POWER

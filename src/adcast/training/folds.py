@@ -1,0 +1,133 @@
+"""Step four: each fold's training rows and validation rows, with features that never saw the latter's labels."""
+
+import copy
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from adcast.core.options import DenseEncoding, IdEncoding
+from adcast.core.rows import Batch, Rows, Space
+from adcast.core.schema import Schema
+from adcast.core.stream import Stream
+from adcast.data.dataset import Dataset
+from adcast.data.inference.sides import user_and_ad_columns
+from adcast.features.base import Features
+from adcast.features.derived import Derived
+from adcast.features.views.view import View
+from adcast.models.base import Checkpoints
+from adcast.scoring.calibration import Calibration
+from adcast.scoring.plan import Candidate, Plan
+from adcast.scoring.presentation import NegativeSampling, Standardisation
+from adcast.training.checkpoints import checkpoints_for
+from adcast.training.options.settings import Settings
+from adcast.training.splitting import Holdout
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A fold's rows as one view shows them."""
+
+    view: View
+    space: Space
+    train: Batch
+    valid: Batch | None
+    watched: Batch | None  # what early stopping looks at
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Rows with their features, on which candidates are fitted."""
+
+    schema: Schema
+    train: Stream[Rows]
+    valid: Stream[Rows] | None = None
+    derived: tuple[Derived, ...] = ()
+    sampling: NegativeSampling = field(default_factory=NegativeSampling)
+    early_stopping: bool = True
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    _encoded: dict[object, Encoded] = field(default_factory=dict, init=False)
+
+    def encoded_for(self, candidate: Candidate) -> Encoded:
+        """Each view is built once, for all candidates that read the same columns in the same way."""
+        id_options, dense_options = candidate.options.only(IdEncoding), candidate.options.only(DenseEncoding)
+        ids = (candidate.id_columns, id_options) if id_options else None
+        dense = (candidate.dense_columns, dense_options) if dense_options else None
+        if (ids, dense) not in self._encoded:
+            rows, count = self._sampled
+            view, train = View.fit(rows, count, self.schema.inputs, self.derived, ids, dense)
+            valid = self.valid.spread(view.encode).spool() if self.valid else None
+            self._encoded[ids, dense] = Encoded(view, self._space(view), train, valid, self._watched(valid))
+        return self._encoded[ids, dense]
+
+    @cached_property
+    def _sampled(self) -> tuple[Stream[Rows], int]:
+        rows = self.train.where(self.sampling.keeps)
+        if self.sampling.share < 1:
+            rows = rows.cached()
+        return rows, sum(map(len, rows))
+
+    def _watched(self, valid: Batch | None) -> Batch | None:
+        """Early stopping has to see the same share of negatives as training does."""
+        if valid is None or self.valid is None or not self.early_stopping:
+            return None
+        if self.sampling.share == 1:
+            return valid
+        return valid.take(np.flatnonzero(self.valid.column(self.sampling.keeps)))
+
+    def _space(self, view: View) -> Space:
+        user_side, ad_side = user_and_ad_columns(self.schema)
+        crossed = {column.name for column in self.derived if column.crossed}
+        crosses = tuple(name for name in view.space.fields if name in crossed)
+        return replace(view.space, user_side=user_side, ad_side=ad_side, crosses=crosses)
+
+
+@dataclass(frozen=True)
+class Folds:
+    dataset: Dataset
+    holdout: Holdout
+    standardisation: Standardisation
+    sampling: NegativeSampling
+    validating: list[Fold]  # one for each fold of the holdout
+    whole: Fold  # all rows, with none to validate on
+    features: Features  # fitted on all rows, as the saved model has them
+
+    @property
+    def uncalibrated(self) -> Calibration:
+        """It only undoes the standardisation and the sampling."""
+        shift = self.standardisation.centre + self.sampling.correction
+        return Calibration(self.dataset.schema.target.objective, self.standardisation.spread, shift)
+
+    def unencoded(self) -> "Folds":
+        """The same rows and features, without the views that have been built on them."""
+        return replace(self, validating=[replace(fold) for fold in self.validating], whole=replace(self.whole))
+
+
+def prepare(dataset: Dataset, holdout: Holdout, plan: Plan, settings: Settings) -> Folds:
+    standardisation = Standardisation.of(dataset)
+    sampling = NegativeSampling(plan.negatives or 1.0)
+
+    # Features that cannot show held-out labels to training are fitted once, for all folds.
+    shared = _unfitted(plan, fold_bound=False)
+    rows = shared.fit(dataset.rows.map(standardisation.apply))
+    bound = _unfitted(plan, fold_bound=True)
+    features = Features([*shared.steps, *bound.steps])
+    checkpoints = checkpoints_for(dataset, holdout, settings)
+    whole = Fold(
+        dataset.schema, bound.fit(rows), None, features.derived, sampling, settings.early_stopping, checkpoints
+    )
+
+    def validating(fold: int) -> Fold:
+        if holdout.outside:
+            return replace(whole, valid=holdout.outside.rows.map(standardisation.apply).map(features.extend))
+        own = _unfitted(plan, fold_bound=True)
+        train = own.fit(rows.where(lambda chunk: holdout.folds[chunk.index] != fold))
+        valid = rows.where(lambda chunk: holdout.folds[chunk.index] == fold).map(own.extend)
+        return replace(whole, train=train, valid=valid)
+
+    folds = [validating(fold) for fold in range(holdout.count)]
+    return Folds(dataset, holdout, standardisation, sampling, folds, whole, features)
+
+
+def _unfitted(plan: Plan, fold_bound: bool) -> Features:
+    return Features([copy.deepcopy(step) for step in plan.features if step.fold_bound == fold_bound])

@@ -1,0 +1,87 @@
+"""`auto`: features and candidates for the data's size and shape. Validation then decides their weights."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from adcast.core.compute import memory
+from adcast.core.rows import Layout
+from adcast.data.dataset import Dataset
+from adcast.features.derived import TALLIES
+from adcast.scoring.plan import Candidate, Plan
+from adcast.training.options.settings import Settings
+from adcast.training.planning.columns import choose_columns
+from adcast.training.planning.survey import Survey
+
+_MOST_VALUES_FOR_CODES = 32  # trees can tell this many values apart by themselves
+_MOST_TALLIED_COLUMNS = 40  # those with the most values, which bounds the time on wide tables
+_TALLY_CELL_BYTES = 48  # for each cell of a category: its count and rate, and those of crosses, in each view
+_FEWEST_ROWS_FOR_A_NETWORK = 2000
+
+# Past twenty negatives for each positive, more of them teach little. Small logs keep all their rows.
+_NEGATIVES_PER_POSITIVE = 20
+_FEWEST_NEGATIVES_KEPT = 150_000
+_LARGEST_SHARE_WORTH_SAMPLING = 0.5
+
+_ROWS_FOR_LARGER_TREES = 300_000
+_TREES = {"max_bin": 127}
+_LARGER_TREES = _TREES | {"leaves": 96, "learning_rate": 0.1, "min_leaf": 100}
+_COSTS = {"ffm": 2, "lightgbm": 3, "finalmlp": 4}  # each model's claim on a time limit
+
+
+def auto_plan(survey: Survey) -> Plan:
+    dataset, settings = survey.dataset, survey.settings
+    large = len(dataset) * len(dataset.schema.inputs.categories) * _TALLY_CELL_BYTES > memory.budget()
+    tallied = () if large else _tallied(survey)
+    columns = choose_columns(survey, settings.but(counts=tallied + settings.counts, rates=tallied + settings.rates))
+
+    # Models of ids learn each value's effect themselves. Trees get its count and rate instead, unless values are few.
+    for_ids = columns.for_ids.without(columns.features.named(*TALLIES))
+    coded = tuple(name for name, size in survey.sizes.items() if size <= _MOST_VALUES_FOR_CODES or not tallied)
+    for_trees = replace(columns.for_trees.without(columns.features.named("cross")), categories=coded)
+
+    negatives = settings.negatives or _share_of_negatives(dataset)
+    choices = []
+    if large:
+        choices.append("counts and rates were left out, to keep the memory budget")
+    if negatives:
+        choices.append(f"trained on {negatives:.1%} of the negative rows; scores are corrected for it")
+    candidates = _candidates(settings, for_ids, for_trees, len(dataset) * (negatives or 1), large)
+    return columns.plan(candidates, negatives, tuple(choices))
+
+
+def _candidates(settings: Settings, for_ids: Layout, for_trees: Layout, rows: float, large: bool) -> list[Candidate]:
+    def candidate(name: str, model: str, columns: Layout, defaults: dict[str, Any]) -> Candidate:
+        options = settings.model_options[model].with_defaults(defaults)
+        return Candidate(name, model, options, columns, columns, _COSTS[model])
+
+    trees = _LARGER_TREES if rows > _ROWS_FOR_LARGER_TREES else _TREES
+    candidates = []
+    if "ffm" in settings.members_of("auto"):
+        candidates.append(candidate("ffm", "ffm", for_ids, {}))
+    candidates.append(candidate("lightgbm", "lightgbm", for_trees, {"leaves": 16} | trees))
+    if not large:
+        candidates.append(candidate("extra-trees", "lightgbm", for_trees, {"extra_trees": True} | trees))
+    if rows >= _FEWEST_ROWS_FOR_A_NETWORK:
+        numbers = "quantile" if large else "memory"  # with bins, it shares ffm's encoded rows
+        network = candidate("finalmlp", "finalmlp", for_ids, {"numbers": numbers, "patience": 1})
+        candidates.append(replace(network, on_trial=True))
+    return candidates
+
+
+def _tallied(survey: Survey) -> tuple[str, ...]:
+    """The columns and crosses that get a count and a rate."""
+    if survey.dataset.schema.position:
+        return ()  # an ad's past click rate carries the bias of the positions that it got
+    many = [name for name, size in survey.sizes.items() if size > _MOST_VALUES_FOR_CODES]
+    return (*sorted(many, key=survey.sizes.__getitem__)[-_MOST_TALLIED_COLUMNS:], "found")
+
+
+def _share_of_negatives(dataset: Dataset) -> float | None:
+    if dataset.schema.target.objective != "binary":
+        return None
+    positives = int(np.count_nonzero(dataset.labels))
+    wanted = max(_NEGATIVES_PER_POSITIVE * positives, _FEWEST_NEGATIVES_KEPT)
+    share = wanted / max(len(dataset) - positives, 1)
+    return round(share, 3) + 0.001 if share < _LARGEST_SHARE_WORTH_SAMPLING else None  # round, and never zero

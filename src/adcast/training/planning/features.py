@@ -1,0 +1,125 @@
+"""From feature options to features."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from adcast.core.errors import AdcastError, quoted, suggestion
+from adcast.core.schema import find_name
+from adcast.features.base import Feature, Features
+from adcast.features.crosses import Binned, Crosses
+from adcast.features.derived import Group
+from adcast.features.ledger import Timing
+from adcast.features.lists import Lengths, TfIdf
+from adcast.features.statistics import Counts, Distinct, Rates, Recency
+from adcast.features.tally import Tally
+from adcast.training.options.features import FeatureOptions
+from adcast.training.planning.survey import Survey
+
+_ROWS_TO_DROP_SINGLES = 500_000  # in a larger log, values seen once would be most of a tally's table
+
+
+def build_features(survey: Survey, wanted: FeatureOptions) -> Features:
+    """Unfitted, in an order in which each finds the columns that it reads."""
+    steps: list[Feature] = []
+    if lists := survey.dataset.schema.inputs.lists:
+        steps.append(Lengths(lists))
+    steps += [TfIdf(name, wanted.terms) for name in lists_named(survey, wanted.tfidf)]
+    steps += [TfIdf(n, wanted.terms, wanted.components, survey.settings.seed) for n in lists_named(survey, wanted.svd)]
+    if crosses := tuple(group for group in _groups(survey, wanted.crosses) if len(group) > 1):
+        steps.append(Crosses(crosses))
+    steps += _tallies(survey, wanted)
+
+    read = {source for column in Features(steps).derived for source in column.sources}
+    if binned := tuple(number for number, category in survey.bins.items() if category in read):
+        steps.insert(0, Binned(binned))
+    return Features([*survey.first_features(), *steps])
+
+
+def narrowed(features: Features, used: set[str]) -> list[Feature]:
+    """Without the features, and the groups of a feature, whose columns no model reads."""
+    kept: list[Feature] = []
+    for step in features.steps:
+        read = {column.sources for column in step.derived if column.name in used}
+        if isinstance(step, Counts | Rates | Recency | Crosses):
+            if read:
+                kept.append(replace(step, groups=tuple(group for group in step.groups if group in read)))
+        elif read or not isinstance(step, Lengths | TfIdf | Distinct):  # later features may read the others
+            kept.append(step)
+    return kept
+
+
+def lists_named(survey: Survey, names: tuple[str, ...]) -> list[str]:
+    lists = survey.dataset.schema.inputs.lists
+    return list(lists) if names == ("all",) else [_known(name, lists, "list column") for name in names]
+
+
+def timing_of(survey: Survey, wanted: FeatureOptions) -> Timing | None:
+    """Which earlier rows a training row's counts and rates come from."""
+    column = survey.dataset.schema.time
+    if column is None:
+        if wanted.delay is not None or wanted.recency:
+            raise AdcastError("delay and recency need a time column; name it with --time")
+        return None
+    if wanted.delay is None:
+        return Timing(column, survey.holdout.staleness(survey.dataset))
+    return Timing(column, wanted.delay, rolling=True)
+
+
+def _tallies(survey: Survey, wanted: FeatureOptions) -> list[Tally]:
+    timing = timing_of(survey, wanted)
+    counts, rates = _groups(survey, wanted.counts), _groups(survey, wanted.rates)
+    together = timing is not None and counts == rates  # one table then serves both
+    min_count = 2 if len(survey.dataset) > _ROWS_TO_DROP_SINGLES else 1
+    binary = survey.dataset.schema.target.objective == "binary"
+    pairs = [_distinct_pair(survey, text) for text in dict.fromkeys(wanted.distinct)]
+    tallies = [
+        Counts(() if together else counts, timing, min_count),
+        Rates(rates, timing, min_count, smoothing=wanted.smoothing, binary=binary, with_counts=together),
+        Recency(_groups(survey, wanted.recency), timing),
+        Distinct(tuple(group for _, group in pairs), timing, counted=tuple(other for other, _ in pairs)),
+    ]
+    return [tally for tally in tallies if tally.groups]
+
+
+def _groups(survey: Survey, names: tuple[str, ...]) -> tuple[Group, ...]:
+    """What the user's words stand for, with each set of columns once."""
+    groups: list[Group] = []
+    for name in names:
+        if name in survey.columns.names:
+            groups.append((_category(survey, name.strip()),))
+        elif name == "all":
+            groups += [(column,) for column in survey.columns.categories]
+        elif name == "found":
+            groups += survey.found
+        else:
+            groups.append(_cross(survey, name))
+    return tuple({frozenset(group): group for group in groups}.values())
+
+
+def _cross(survey: Survey, text: str) -> Group:
+    return tuple(_category(survey, part.strip()) for part in text.split("*"))
+
+
+def _distinct_pair(survey: Survey, text: str) -> tuple[str, Group]:
+    parts = re.split(r"\s+per\s+", text, maxsplit=1)
+    if len(parts) < 2:
+        raise AdcastError(f"a distinct count is written `ad per user`, not {quoted(text)}")
+    return _category(survey, parts[0]), _cross(survey, parts[1])
+
+
+def _category(survey: Survey, name: str) -> str:
+    """The category column that a name stands for: itself, or a number's bins."""
+    if find_name(name, survey.columns.lists):
+        raise AdcastError(f"column {quoted(name)} is a list; crosses, counts and rates take categories and numbers")
+    if bins := find_name(name, survey.bins.values()):
+        return bins
+    found = _known(name, survey.columns.names, "column")
+    return found if found in survey.columns.categories else survey.bins[found]
+
+
+def _known(name: str, names: Sequence[str], what: str) -> str:
+    if (found := find_name(name, names)) is None:
+        hint = suggestion(name, names)
+        raise AdcastError(f"features cannot use {quoted(name)}: the model has no such {what}; {hint}")
+    return found

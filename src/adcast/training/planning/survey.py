@@ -1,0 +1,75 @@
+"""What planning finds out about the training rows. Each part is worked out only if it is asked for."""
+
+import copy
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from adcast.core.errors import AdcastError
+from adcast.core.rows import Layout, Rows
+from adcast.core.stream import Stream, sample_of
+from adcast.data.cells.times import STEPS
+from adcast.data.dataset import Dataset
+from adcast.features.base import Feature, Features
+from adcast.features.clock import Clock
+from adcast.features.cross_search import search_crosses
+from adcast.features.crosses import Binned
+from adcast.features.derived import Derived, Group
+from adcast.scoring.presentation import Standardisation
+from adcast.training.options.settings import Settings
+from adcast.training.splitting import Holdout
+
+_SEARCH_ROWS = 200_000  # the search passes over them once for each cross that it tries
+_MOST_VALUES_OF_A_CATEGORY = 64  # whole numbers with more may be amounts, so crosses also try their bins
+
+
+@dataclass(frozen=True)
+class Survey:
+    dataset: Dataset
+    holdout: Holdout
+    settings: Settings
+
+    def first_features(self) -> list[Feature]:
+        """Unfitted copies of those that others build on: hours and weekdays, and the user's own."""
+        schema, own = self.dataset.schema, self.settings.features
+        if not all(isinstance(step, Feature) and not step.fold_bound for step in own):
+            raise AdcastError("features takes instances of adcast.extend.Feature that do not read labels")
+        times = tuple(n for n in schema.inputs.numbers if schema[n].kind == "time" and schema[n].unit != STEPS)
+        clock = [Clock(times, self.settings.timezone)] if times else []
+        return [*clock, *copy.deepcopy(own)]
+
+    @cached_property
+    def columns(self) -> Layout:
+        """Those that crosses, counts and rates can be made of."""
+        return self.dataset.schema.inputs + Features(self.first_features()).adds
+
+    @cached_property
+    def bins(self) -> dict[str, str]:
+        """For each number, the category that stands for it in a cross."""
+        return {name: Derived.of("bin", name).name for name in self.columns.numbers}
+
+    def sample_with(self, features: list[Feature], size: int) -> Rows:
+        """About that many of the rows on which features may be chosen, extended by these features."""
+        rows = self.dataset.rows.where(self.holdout.teaches).map(Standardisation.of(self.dataset).apply)
+        return Features(features).fit(Stream(sample_of(rows, size=size).chunks)).spool()
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        """The distinct values of each category column, in a sample."""
+        return {name: len(np.unique(self._sample.key_column(name))) for name in self.columns.categories}
+
+    @cached_property
+    def found(self) -> list[Group]:
+        """The crosses that the search finds, best first."""
+        schema, settings = self.dataset.schema, self.settings
+        amounts = [name for name in self.columns.numbers if self.sizes.get(name, np.inf) > _MOST_VALUES_OF_A_CATEGORY]
+        columns = self.columns.categories + tuple(self.bins[name] for name in amounts if name != schema.time)
+        if len(columns) < 2 or len(self._sample) < 2 or not settings.search:
+            return []
+        binary = schema.target.objective == "binary"
+        return search_crosses(self._sample, columns, binary, settings.search, settings.seed)
+
+    @cached_property
+    def _sample(self) -> Rows:
+        return self.sample_with([*self.first_features(), Binned(self.columns.numbers)], _SEARCH_ROWS)

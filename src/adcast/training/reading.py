@@ -1,0 +1,27 @@
+"""Step one: from the user's data to a dataset that is worth learning from."""
+
+from adcast.data.dataset import Dataset
+from adcast.data.join import joins_of
+from adcast.data.labels.labelling import Reading
+from adcast.data.source import Data, Source
+from adcast.training.checks import check_learnable, warn_of_giveaways
+from adcast.training.options.settings import TrainingOptions, require_label
+
+
+def read(data: Data, options: TrainingOptions, extras: tuple[str, ...] = ()) -> Dataset:
+    """`extras` are columns to keep as they were written."""
+    require_label(options)
+    dataset = read_unchecked(data, options, extras)
+    check_learnable(dataset)
+    warn_of_giveaways(dataset)
+    return dataset
+
+
+def read_unchecked(data: Data, options: TrainingOptions, extras: tuple[str, ...] = ()) -> Dataset:
+    return Dataset.infer(Source.of(data, options.format), joins_of(options.join), options, extras)
+
+
+def read_valid(like: Dataset, options: TrainingOptions, extras: tuple[str, ...] = ()) -> Dataset:
+    """The user's own validation data, under the schema of the training data."""
+    source = Source.of(options.valid, options.format)
+    return Dataset.read(source, like.schema, like.sides, Reading(options.clicks, extras=extras))

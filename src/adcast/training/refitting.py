@@ -1,0 +1,65 @@
+"""Step seven: the members that are saved. So that held-out rows are not wasted, each member gets them somehow."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from adcast.core.stream import sample_of
+from adcast.data.dataset import Dataset
+from adcast.features.views.view import View
+from adcast.scoring.scorer import Member, Scorer
+from adcast.training.blending import Blend
+from adcast.training.budget import REFIT_COST, refits
+from adcast.training.fitting import Fit, Trial, fit
+from adcast.training.folds import Folds
+from adcast.training.learning import learn
+from adcast.training.options.settings import Settings
+
+
+def refit(blend: Blend, folds: Folds, settings: Settings, deadline: float) -> Scorer:
+    """A member is fitted again on all rows, or keeps a copy for each fold, or is updated with the held-out rows."""
+    views: list[View] = []
+    members: list[Member] = []
+    behind: list[Member] = []  # those that have not learned the held-out rows
+    for trial, weight in blend.chosen:
+        again = _fitted_again(trial, folds, settings, deadline)
+        fits = [again] if again else trial.fits
+        for number, one in enumerate(fits):
+            fold = number if len(fits) > 1 else None
+            members.append(
+                Member(trial.candidate.name, one.model, _place_of(one.view, views), weight / len(fits), fold)
+            )
+        if not again and folds.holdout.count == 1:
+            behind.append(members[-1])
+
+    may_learn = not folds.holdout.outside and settings.refit is not False and time.monotonic() < deadline
+    if behind and may_learn:
+        held_out = folds.validating[0].valid
+        assert held_out
+        learn(behind, views, held_out, folds.sampling, folds.dataset.schema.target, settings.seed)
+    return Scorer(folds.features, views, members, folds.uncalibrated, _commonest_position(folds.dataset))
+
+
+def _fitted_again(trial: Trial, folds: Folds, settings: Settings, deadline: float) -> Fit | None:
+    """On all rows, for as many epochs or trees as were best. None if that is not wanted, or there is no time."""
+    first = trial.fits[0]
+    if not refits(folds, settings) or time.monotonic() + REFIT_COST * first.seconds >= deadline:
+        return None
+    return fit(replace(trial.candidate, options=first.model.settled()), folds.whole, settings.seed, deadline)
+
+
+def _place_of(view: View, views: list[View]) -> int:
+    """Its place in `views`, to which it is added if no earlier member shares it."""
+    if not any(known is view for known in views):
+        views.append(view)
+    return [known is view for known in views].index(True)
+
+
+def _commonest_position(dataset: Dataset) -> dict[str, int]:
+    """The key that the position column is scored with, if there is one."""
+    position = dataset.schema.position
+    if position is None or position not in dataset.schema.inputs.categories:
+        return {}
+    keys, counts = np.unique(sample_of(dataset.rows, len(dataset)).key_column(position), return_counts=True)
+    return {position: int(keys[counts.argmax()])}

@@ -1,0 +1,87 @@
+"""Step two: which rows validate a model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from adcast.core.arrays import Array
+from adcast.core.errors import quoted, warn
+from adcast.core.rows import Rows
+from adcast.data.dataset import Dataset
+from adcast.data.labels.splits import latest, random_folds, random_share
+from adcast.training.options.settings import Settings
+from adcast.training.reading import read_valid
+
+NEVER_HELD_OUT = -1
+
+_FEWEST_ROWS = 20  # with fewer, none can be spared
+_FEWEST_OF_A_CLASS = 2  # one to learn from, and one to hold out
+_MOST_HELD_OUT = 2_000_000  # more would cost time, and make no choice surer
+_AUTO_FOLDS = 5
+_MOST_ROWS_FOR_FOLDS = 200_000  # past this, one held-out share is steady enough for auto
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """Row i validates fold `folds[i]`, unless that is NEVER_HELD_OUT."""
+
+    folds: Array
+    count: int
+    description: str | None
+    outside: Dataset | None = None  # the user's own validation data
+    by_time: bool = False
+
+    @classmethod
+    def of_rows(cls, held: Array, description: str, by_time: bool = False) -> "Holdout":
+        return cls(np.where(held, 0, NEVER_HELD_OUT).astype(np.int16), 1, description, by_time=by_time)
+
+    def teaches(self, rows: Rows) -> Array:
+        """The rows on which features may be chosen. With several folds every row is held out once, so all are."""
+        return (self.folds[rows.index] == NEVER_HELD_OUT) | (self.count > 1)
+
+    def staleness(self, data: Dataset) -> float:
+        """How old the training rows are, on average, when a validation row is scored."""
+        if self.outside:
+            learned, scored = data.times, self.outside.times
+        elif self.by_time:
+            learned, scored = data.times[self.folds == NEVER_HELD_OUT], data.times[self.folds >= 0]
+        else:
+            return 0.0
+        gaps = scored - np.fmax.reduce(learned)
+        return float(gaps[gaps > 0].mean()) if (gaps > 0).any() else 0.0
+
+
+def split(dataset: Dataset, settings: Settings) -> Holdout:
+    if settings.valid is not None:
+        valid = read_valid(dataset, settings)
+        return Holdout(_none_held(dataset), 1, f"the {len(valid):,} rows of {valid.name}", valid)
+    if not settings.early_stopping:
+        return Holdout(_none_held(dataset), 0, None)
+    wants_folds = settings.model == "auto" and len(dataset) <= _MOST_ROWS_FOR_FOLDS
+    return hold_out(dataset, settings.valid_share, settings.folds or (_AUTO_FOLDS if wants_folds else 1), settings.seed)
+
+
+def hold_out(dataset: Dataset, share: float, folds: int, seed: int) -> Holdout:
+    """The latest `share` of the rows. Without times: each of `folds` in turn, or with one fold, a random share."""
+    labels = dataset.labels
+    if len(dataset) < _FEWEST_ROWS or not _learnable(labels, dataset):
+        return Holdout(_none_held(dataset), 0, None)
+    share = min(share, _MOST_HELD_OUT / len(dataset))
+    if dataset.schema.time:
+        held = latest(dataset.times, share)
+        if held is not None and _learnable(labels[~held], dataset):
+            return Holdout.of_rows(held, f"the latest {held.sum():,} rows", by_time=True)
+        warn(f"column {quoted(dataset.schema.time)} cannot part earlier rows from later, so random rows validate")
+    if folds > 1:
+        return Holdout(random_folds(labels, folds, seed), folds, f"all rows, in {folds} folds")
+    held = random_share(labels, share, seed)
+    return Holdout.of_rows(held, f"{held.sum():,} random rows")
+
+
+def _none_held(dataset: Dataset) -> Array:
+    return np.full(len(dataset), NEVER_HELD_OUT, np.int16)
+
+
+def _learnable(labels: Array, dataset: Dataset) -> bool:
+    positives = int(np.count_nonzero(labels))
+    return dataset.schema.target.objective != "binary" or min(positives, len(labels) - positives) >= _FEWEST_OF_A_CLASS
