@@ -78,7 +78,7 @@ def test_scores_and_adagrad_steps(name, seed, singles, bags, dim, normalize, bin
         pairs, gradient = naive_pairs(name, factors, terms)
         expected.append(0.3 + np.sqrt(r) * sum(weights[id] * x for id, x in terms) + r * pairs)
         error = (1 / (1 + np.exp(-expected[-1])) if binary else expected[-1]) - task.train.label[row]
-        slope = np.clip(error, -5, 5) * task.train.weight[row]
+        slope = error * task.train.weight[row]
         for id, x in terms:
             squares[id] += r * (slope * x) ** 2
             rate = 0.1 / np.sqrt(squares[id])

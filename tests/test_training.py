@@ -4,9 +4,10 @@ import pytest
 from helpers import click_log, train
 
 import adcast
+from adcast.core.rows import Scored
 from adcast.metrics.scores import auc
 from adcast.scoring.calibration import Calibration
-from adcast.training.calibration_fit import fitted_line
+from adcast.training.calibration.line import fitted_line
 
 LOG, TEST = click_log(), click_log(seed=1).drop("truth")
 
@@ -76,7 +77,7 @@ def test_calibration_mends_overconfidence():
     random = np.random.default_rng(0)
     logits = random.normal(-2, 1, 200_000)
     labels = random.random(len(logits)) < 1 / (1 + np.exp(-logits))
-    fitted = fitted_line(Calibration("binary"), 2 * logits + 1, labels, np.ones(len(logits)))
+    fitted = fitted_line(Calibration("binary"), Scored(2 * logits + 1, labels, np.ones(len(logits))))
     assert (fitted.slope, fitted.shift) == pytest.approx((0.5, -0.5), abs=0.03)
 
 

@@ -21,11 +21,11 @@ from adcast.data.labels.labelling import Reading
 from adcast.data.source import Data
 from adcast.metrics.summary import summarise
 from adcast.models.registry import MODEL_NAMES
-from adcast.scoring.evaluation import scored, segments
+from adcast.scoring.evaluation import flattery, scored, segments
 from adcast.scoring.model import TrainedModel
 from adcast.training.options.settings import Settings, read_settings, require_label, side_by_side
 from adcast.training.reading import read, read_unchecked, read_valid
-from adcast.training.splitting import NEVER_HELD_OUT, hold_out
+from adcast.training.splitting import NEVER_HELD_OUT, after_windows_closed, hold_out
 from adcast.training.steps import train_on
 
 _TEST_SHARE = 0.2
@@ -128,8 +128,11 @@ def _test_rows(data: Data, entries: list[_Entry], settings: Settings, by: str | 
     blind = settings.but(ignore=(*settings.ignore, *logged))
     if settings.valid is not None:
         training = read(data, blind)
-        rows = read_valid(training, settings, extras)
-        return _Test(rows, f"the rows of {rows.name}", settings.valid, Reading(settings.clicks), training=training)
+        given = read_valid(training, settings, extras)
+        fair = after_windows_closed(given, training)
+        return _Test(
+            given.subset(fair), f"the rows of {given.name}", settings.valid, Reading(settings.clicks), fair, training
+        )
     whole = read(data, blind, extras)
     holdout = hold_out(whole, _TEST_SHARE, folds=1, seed=settings.seed)
     if not holdout.count:
@@ -154,12 +157,12 @@ def _entrant(entry: _Entry, test: _Test, settings: Settings, gate: bool) -> Entr
 
 def _saved_models_scores(name: str, model: TrainedModel, test: _Test, gate: bool) -> Array:
     rows = model.read(test.data, test.reading)
-    if rows.fingerprints.keys() & model.record.fingerprints:
-        if gate:
-            raise AdcastError(f"{quoted(name)} learned from these rows; a gate needs later ones")
-        warn(f"{quoted(name)} learned from these rows, which flatters it; compare on later ones")
     if test.set_aside is not None and len(rows) == len(test.set_aside):
         rows = rows.subset(test.set_aside)
+    if reason := flattery(model, rows):
+        if gate:
+            raise AdcastError(f"{quoted(name)} {reason}; a gate needs later ones")
+        warn(f"{quoted(name)} {reason}, which flatters it; compare on later ones")
     if not np.array_equal(rows.labels, test.rows.labels):
         raise AdcastError(f"{name} reads other labels from the data than the other models do")
     return scored(model, rows).scores

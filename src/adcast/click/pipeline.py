@@ -1,5 +1,6 @@
 """`adcast.Pipeline` and `adcast.load`"""
 
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, overload
 
@@ -7,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Doubles
+from adcast.core.errors import warn
 from adcast.core.io import storage
 from adcast.core.io.locations import Location, located
 from adcast.core.schema import Schema
@@ -26,7 +28,12 @@ class Pipeline:
     """A trained model with its schema, side tables and features. It scores raw rows."""
 
     def __init__(self, trained: TrainedModel) -> None:
+        # Each method reads this once, and a change replaces it whole, so no thread scores with half of a change.
         self.trained = trained
+        self._changing = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Pipeline, (self.trained,)
 
     def __repr__(self) -> str:
         return f"<adcast {self.record.model} model, trained on {self.record.rows:,} rows>"
@@ -80,6 +87,8 @@ class Pipeline:
         """
         model = self.trained
         dataset = model.read(data, Reading(clicks, since, until, (by,) if by else ()))
+        if reason := evaluation.flattery(model, dataset):
+            warn(f"the model {reason}, which flatters it; evaluate on later ones")
         scores = evaluation.scored(model, dataset)
         metrics = evaluation.measure(model, dataset, scores)
         if report is not None:
@@ -95,15 +104,17 @@ class Pipeline:
         """Learn from new rows, in place, and return this model. `inspect(model)["updates"]` has earlier scores."""
         from adcast.training.updating import check_new, updated  # a program that only scores never loads training
 
-        dataset = self.trained.read(data, Reading(clicks, since, until))
-        if not force:
-            check_new(self.trained, dataset)
-        self.trained = updated(self.trained, dataset)
+        with self._changing:
+            dataset = self.trained.read(data, Reading(clicks, since, until))
+            if not force:
+                check_new(self.trained, dataset)
+            self.trained = updated(self.trained, dataset)
         return self
 
     def join(self, tables: Any) -> "Pipeline":
         """Read side tables anew, in place, and return this model. `tables` is as `join` is in training."""
-        self.trained = self.trained.with_tables(tables)
+        with self._changing:
+            self.trained = self.trained.with_tables(tables)
         return self
 
     def save(self, path: Location) -> None:

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
-from adcast.core.arrays import Doubles
+from adcast.core.arrays import Array, Doubles
 from adcast.core.errors import AdcastError
 from adcast.core.io.config import Config, merged
 from adcast.core.io.locations import Location, located
@@ -34,6 +35,12 @@ class _Replay(Options):
     period: Duration | None = Field(gt=0)
 
 
+@dataclass(frozen=True)
+class _Period:
+    shown: Dataset
+    labelled: Dataset  # the rows whose labels are known by the next period: the same, unless clicks come late
+
+
 def replay(
     data: Data,
     label: str | None = None,
@@ -56,13 +63,18 @@ def replay(
         whole = read(data, settings)
         if not whole.schema.time:
             raise AdcastError("replay needs the column that orders the rows; name it with --time")
-        numbers = np.searchsorted(_starts(whole.times, asked), np.nan_to_num(whole.times, nan=-np.inf), side="right")
-        first, *periods = (whole.subset(numbers == number) for number in np.unique(numbers))
+        starts = _starts(whole.times, asked)
+        times = np.nan_to_num(whole.times, nan=-np.inf)
+        shown = np.searchsorted(starts, times, side="right")  # each row's period; 0 is before the first
+        labelled = np.searchsorted(starts, times + whole.label_delay, side="right")  # that in which its window closes
+        if labelled.min() > 0:
+            raise AdcastError("no row's window has closed when the first period begins; choose a later start")
+        first = whole.subset(labelled == 0)
         check_learnable(first)
+        periods = _periods(whole, shown, labelled)
         results = []
         for name in dict.fromkeys(asked.models):
-            model = train_on(first, settings.for_model(name), settings.deadline())
-            results += _replayed(model, periods)
+            results += _replayed(train_on(first, settings.for_model(name), settings.deadline()), periods)
     if report is not None:
         from adcast.report.evaluation import write_replay
 
@@ -70,18 +82,28 @@ def replay(
     return results
 
 
-def _replayed(model: TrainedModel, periods: list[Dataset]) -> list[dict[str, Any]]:
-    name = model.record.model
-    frozen = [summarise(scored(model, period), model.schema.target) for period in periods]
-    entries = []
+def _periods(whole: Dataset, shown: Array, labelled: Array) -> list[_Period]:
+    numbers = np.unique(shown[shown > 0]).tolist()
+    periods = []
+    for number, following in zip(numbers, [*numbers[1:], numbers[-1] + 1], strict=True):
+        own, closing = shown == number, (labelled >= number) & (labelled < following)
+        rows = whole.subset(own)
+        periods.append(_Period(rows, rows if np.array_equal(own, closing) else whole.subset(closing)))
+    return periods
+
+
+def _replayed(frozen: TrainedModel, periods: list[_Period]) -> list[dict[str, Any]]:
+    name, target = frozen.record.model, frozen.schema.target
+    model, entries = frozen, []
     with progress(f"replaying {name}", len(periods), "periods") as advance:
-        for period, unchanged in zip(periods, frozen, strict=True):
+        for period in periods:
+            entry = {"model": name, "start": float(period.shown.times.min()), "rows": len(period.shown)}
+            entry["frozen"] = summarise(scored(frozen, period.shown), target)
+            entry["updated"] = summarise(scored(model, period.shown), target)
             started = time.monotonic()
-            model = updated(model, period)
-            entry = {"model": name, "start": float(period.times.min()), "rows": len(period), "frozen": unchanged}
-            entries.append(
-                entry | {"updated": model.record.updates[-1]["before"], "seconds": time.monotonic() - started}
-            )
+            if len(period.labelled):
+                model = updated(model, period.labelled)
+            entries.append(entry | {"seconds": time.monotonic() - started})
             advance(1)
     return entries
 

@@ -8,7 +8,7 @@ import numpy as np
 import optuna
 import tomli_w
 
-from adcast.core.errors import AdcastError
+from adcast.core.errors import AdcastError, warn
 from adcast.core.io.config import Config, merged
 from adcast.core.io.files import replacing
 from adcast.core.io.locations import Location, located
@@ -86,6 +86,8 @@ def tune(
         space = _space_of(settings.model, asked, sampled=share < 1)
         done = _search(plan.candidates[0], space, folds, settings.but(refit=False), tries, deadline)
 
+    if len(done) < tries:
+        warn(f"the time limit left room for {len(done)} of {tries} tries")
     best = min(done, key=lambda one: one.loss)
     chosen = settings.but(time_limit=None).lasting() | asked.model_dump(exclude_unset=True) | best.changes
     if output is not None:

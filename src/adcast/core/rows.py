@@ -98,6 +98,11 @@ class Rows(Block):
     def number_column(self, name: str) -> Doubles:
         return np.ascontiguousarray(self.numbers[:, self.layout.numbers.index(name)])
 
+    @property
+    def units(self) -> Indices:
+        """The number of the row that each was read from. Copies of a row of counts share one, and lie together."""
+        return self.index if self.origin is None else self.origin
+
     def select(self, layout: Layout) -> "Rows":
         if layout == self.layout:
             return self
@@ -128,9 +133,10 @@ class Batch(Block):
         return len(self.ids)
 
 
+@saved("scored")
 @dataclass(slots=True)
 class Scored(Block):
-    """Scores as the user gets them, beside their rows' labels."""
+    """Scores, beside their rows' labels."""
 
     scores: Array
     labels: Array

@@ -1,7 +1,7 @@
 """Labelled rows, parsed once into a cache that every later pass reads."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -39,6 +39,8 @@ class Dataset:
     cache: Rows  # before joins, so that a user's tags are not stored once for each impression
     extras: pl.DataFrame = field(default_factory=pl.DataFrame)  # columns as they were written
     parts: list[tuple[str, int]] = field(default_factory=list)  # runs of rows, and the files that they came from
+    label_delay: float = 0.0  # seconds from an impression until its label is known
+    whole: "Dataset | None" = None  # that this is a subset of
 
     def __len__(self) -> int:
         return len(self.cache)
@@ -66,13 +68,34 @@ class Dataset:
         return Scored(scores, self.labels, self.weights, self.keys(self.schema.group) if self.schema.group else None)
 
     def subset(self, wanted: Array) -> "Dataset":
+        if wanted.all():
+            return self
         cache = Stream(self.cache.chunks).where(lambda rows: wanted[rows.index]).spool()
         extras = self.extras.filter(wanted) if self.extras.width else self.extras
-        return Dataset(self.name, self.schema, self.sides, replace(cache, index=np.arange(len(cache))), extras)
+        ends = np.cumsum([count for _, count in self.parts], dtype=np.int64)
+        parts = [
+            (name, int(wanted[end - count : end].sum())) for (name, count), end in zip(self.parts, ends, strict=True)
+        ]
+        cache = replace(cache, index=np.arange(len(cache)))
+        return replace(self, cache=cache, extras=extras, parts=parts, whole=self.whole or self)
+
+    @cached_property
+    def first_copies(self) -> Array:
+        """Which rows are the first of those read from one row: all, unless rows of counts were expanded."""
+        origin = self.cache.origin
+        return np.ones(len(self), bool) if origin is None else np.diff(origin, prepend=-1) != 0
+
+    def dealt(self, deal: Callable[[Floats], Array]) -> Array:
+        """What `deal` gives each row, such as a fold, from the labels. Copies of a row of counts stay together."""
+        if self.cache.origin is None:
+            return deal(self.labels)
+        return deal(self.labels[self.first_copies])[np.cumsum(self.first_copies) - 1]
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
         """From a digest of each file's parsed rows to its name. Another name or compression does not hide a file."""
+        if self.whole:
+            return self.whole.fingerprints
         digests: dict[str, Any] = defaultdict(lambda: [xxhash.xxh3_64() for _ in range(4)])
         counts: Counter[str] = Counter()
         for name, count in self.parts:
@@ -137,17 +160,18 @@ class Dataset:
             for chunk, rows in labelling:
                 if sample and any(not find_name(name, sampled) for name in _filled_columns(chunk)):
                     raise _SampleFellShort(chunk)
-                yield replace(rows, index=np.arange(count, count := count + len(rows)))
+                yield replace(rows, index=np.arange(count, count + len(rows)))
+                count += len(rows)
                 memory.require(count * _ROW_BYTES, f"learning from {count:,} rows or more", "raise --memory")
 
         cache = Stream(chunks).spool()
         if not len(cache):
-            narrowed = " with a label" if labelling.unlabelled or labelling.clicks else ""
-            raise AdcastError(
-                f"{source.name} has no rows{narrowed}" + " between since and until" * bool(labelling.period)
-            )
+            labelled = " with a label" if labelling.unlabelled or labelling.clicks else ""
+            in_period = " between since and until" if labelling.period else ""
+            raise AdcastError(f"{source.name} has no rows{labelled}{in_period}")
         extras = pl.concat(labelling.extras, how="vertical_relaxed")
-        dataset = cls(source.name, schema, sides, cache, extras, labelling.parts)
+        label_delay = labelling.clicks.window if labelling.clicks else None
+        dataset = cls(source.name, schema, sides, cache, extras, labelling.parts, label_delay or 0.0)
         for side in sides:
             report_matches(side, sum(side.matched(rows) for rows in dataset.rows), len(dataset))
         return dataset

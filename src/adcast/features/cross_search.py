@@ -28,8 +28,7 @@ Members = tuple[int, ...]
 
 def search_crosses(sample: Rows, columns: tuple[str, ...], binary: bool, most: int, seed: int) -> list[Group]:
     """Crosses of two or three of `columns`, best first. Amounts must be standardised."""
-    sample = sample.take(np.random.default_rng(seed).permutation(len(sample)))
-    fit = _Additive.of(sample, columns, binary)
+    fit = _Additive.of(_shuffled(sample, seed), columns, binary)
     singles = [(column,) for column in range(len(columns))]
     gains = threads.each(fit.gain, singles)
     ranked = sorted(singles, key=lambda single: -gains[single[0]])
@@ -60,11 +59,19 @@ def search_crosses(sample: Rows, columns: tuple[str, ...], binary: bool, most: i
     return [tuple(columns[column] for column in cross) for cross in chosen]
 
 
+def _shuffled(sample: Rows, seed: int) -> Rows:
+    """Copies of a row of counts stay together."""
+    distinct, units = np.unique(sample.units, return_inverse=True)
+    turns = np.argsort(np.random.default_rng(seed).permutation(len(distinct)))
+    return sample.take(np.argsort(turns[units], kind="stable"))
+
+
 @dataclass
 class _Additive:
     """A model that is built one group at a time."""
 
     keys: Keys  # (columns, rows)
+    units: Indices
     label: Doubles
     weight: Doubles
     binary: bool
@@ -75,7 +82,7 @@ class _Additive:
         label, weight = sample.label.astype(np.float64), sample.weight.astype(np.float64)
         mean = (label @ weight + binary / 2) / (weight.sum() + 1)
         start = np.full(len(label), np.log(mean / (1 - mean)) if binary else mean)
-        fit = cls(np.stack([sample.key_column(name) for name in columns]), label, weight, binary, start)
+        fit = cls(np.stack([sample.key_column(name) for name in columns]), sample.units, label, weight, binary, start)
         fit._differentiate()
         return fit
 
@@ -89,7 +96,7 @@ class _Additive:
         self._differentiate()
 
     def _effects(self, members: Members) -> tuple[Doubles, float, float]:
-        return _effects(self.keys, np.array(members), self.residuals, self.curvatures)
+        return _effects(self.keys, self.units, np.array(members), self.residuals, self.curvatures)
 
     def _differentiate(self) -> None:
         expected = 1 / (1 + np.exp(-self.scores)) if self.binary else self.scores
@@ -98,7 +105,9 @@ class _Additive:
 
 
 @kernel
-def _effects(keys: Keys, members: Indices, residuals: Doubles, curvatures: Doubles) -> tuple[Doubles, float, float]:
+def _effects(
+    keys: Keys, units: Indices, members: Indices, residuals: Doubles, curvatures: Doubles
+) -> tuple[Doubles, float, float]:
     """Each row's Newton step from earlier rows with its value, and the loss's slope and curvature along those."""
     size = 1 << int(np.log2(len(residuals)) + 3)  # values share a slot now and then, which only adds noise
     sums = np.zeros((size, 2), np.float32)  # for each value: residuals and curvatures so far
@@ -109,7 +118,10 @@ def _effects(keys: Keys, members: Indices, residuals: Doubles, curvatures: Doubl
         for column in members:
             key = mix(key, keys[column, row])
         slot = key & np.uint64(size - 1)
-        effects[row] = sums[slot, 0] / (sums[slot, 1] + _SHRINKAGE)
+        if row and units[row] == units[row - 1]:  # a row's own copies are no evidence for it
+            effects[row] = effects[row - 1]
+        else:
+            effects[row] = sums[slot, 0] / (sums[slot, 1] + _SHRINKAGE)
         along += residuals[row] * effects[row]
         curvature += curvatures[row] * effects[row] ** 2
         sums[slot, 0] += residuals[row]

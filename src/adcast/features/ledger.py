@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from adcast.core.arrays import Doubles, Indices
+from adcast.core.arrays import Array, Doubles, Indices
 from adcast.core.compute.disk import computed, scratch
 from adcast.core.compute.kernel import inlined, kernel
 from adcast.core.keys import draws
@@ -54,14 +54,24 @@ class Ledger:
         return _other_folds(ids, amounts, totals, scratch(amounts.shape), *self._folds)
 
     def other_rows(self, ids: Indices, amounts: Doubles, totals: Doubles) -> Doubles:
+        """For amounts that are the same in all copies of a row, since a row leaves out its copies too."""
+        self.enter_all(ids, amounts, totals)
+        return computed(len(ids), lambda span: totals[ids[span]] - amounts[span] * self.copies[span, None])
+
+    def enter_all(self, ids: Indices, amounts: Doubles, totals: Doubles) -> None:
         for column in range(amounts.shape[1]):
             totals[:, column] += np.bincount(ids, amounts[:, column], len(totals))
-        return computed(len(ids), lambda span: totals[ids[span]] - amounts[span])
+
+    @cached_property
+    def copies(self) -> Array:
+        """For each row, how many were read from the same row: one, unless rows of counts were expanded."""
+        origin = self.rows.origin
+        return np.broadcast_to(1, len(self.rows)) if origin is None else np.bincount(origin)[origin]
 
     @cached_property
     def _folds(self) -> tuple[Indices, Indices]:
         folds = computed(
-            len(self.rows), lambda span: (draws(self.rows.index[span], _FOLD_SALT) * FOLDS).astype(np.int8)
+            len(self.rows), lambda span: (draws(self.rows.units[span], _FOLD_SALT) * FOLDS).astype(np.int8)
         )
         order = np.argsort(folds, kind="stable")
         return order, np.searchsorted(folds[order], np.arange(FOLDS + 1))

@@ -148,14 +148,17 @@ class Distinct(Tally):
         columns = places((*self.groups[group], self.counted[group]), ledger.rows.layout.categories)
         keys = composite(ledger.rows.keys, columns)[ledger.order]
         new = self.pairs[group].find(keys) == ABSENT
-        _, firsts, repeats = np.unique(self.pairs[group].add(keys), return_index=True, return_counts=True)
+        _, firsts, pairs, repeats = np.unique(
+            self.pairs[group].add(keys), return_index=True, return_inverse=True, return_counts=True
+        )
         brings = np.zeros((len(ids), 1))  # whether the row is the first to show its pair of values
         brings[ledger.order[firsts], 0] = new[firsts]
-        alone = np.zeros((len(ids), 1))  # whether it is the only one
-        alone[ledger.order[firsts], 0] = new[firsts] & (repeats == 1)
         if self.timing:
             return ledger.earlier(ids, brings, totals)
-        return ledger.other_rows(ids, brings, totals) + brings - alone
+        alone = np.zeros((len(ids), 1))  # whether only the row and its copies show it
+        alone[ledger.order, 0] = new & (repeats[pairs] == ledger.copies[ledger.order])
+        ledger.enter_all(ids, brings, totals)
+        return totals[ids] - alone
 
     def finish(self, seen: Doubles, rows: Rows) -> Array:
         return seen[..., 0]

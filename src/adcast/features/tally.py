@@ -17,6 +17,7 @@ from adcast.features.base import Added
 from adcast.features.crosses import Grouped
 from adcast.features.derived import names_of
 from adcast.features.ledger import Ledger, Timing
+from adcast.features.waiting import Waiting
 
 _KEY_BYTES = 48  # a key's slot in a table that has just doubled
 _SHARE_OF_BUDGET = 1 / 4  # weights may take half, and rows the rest
@@ -32,6 +33,7 @@ class Tally(Grouped):
     min_count: int = 1  # rarer values count as unseen, in training too, and take no room
     table: KeyTable = field(default_factory=KeyTable)
     totals: Doubles = field(default_factory=lambda: np.empty((0, 0)))  # ends in a row of zeros, where ABSENT points
+    waiting: Waiting = field(default_factory=Waiting)
 
     @abstractmethod
     def seen(self, ledger: Ledger, group: int, ids: Indices, totals: Doubles) -> Doubles:
@@ -57,29 +59,38 @@ class Tally(Grouped):
 
     def fit(self, rows: Stream[Rows]) -> Stream[Rows]:
         self.table, self.totals = KeyTable(), np.zeros((1, self.width))
-        return self.update(rows)
+        return self._entered(rows, keeps_waiting=False)
 
     def update(self, rows: Stream[Rows]) -> Stream[Rows]:
+        return self._entered(rows, keeps_waiting=self.min_count > 1)
+
+    def _entered(self, rows: Stream[Rows], keeps_waiting: bool) -> Stream[Rows]:
+        """Add the rows to the totals, and return them with the columns that each may see."""
         needed = Layout(self.read_columns, (self.timing.column,) if self.timing else ())
         ledger = self.open(Ledger(rows.map(lambda chunk: chunk.select(needed)).spool(), self.timing))
         columns = scratch((len(self.adds.numbers), len(ledger.rows)), np.float32)
 
-        def tally(group: int) -> tuple[Keys, Doubles]:
+        def tally(group: int) -> tuple[Keys, Doubles, Waiting]:
             values, own = KeyTable(), slice(group, group + 1)
             ids = computed(len(ledger.rows), lambda span: values.add(self.keys(ledger.rows.take(span), own)[:, 0]))
-            totals = self.totals[self.table.find(values.keys())]
+            keys = values.keys()
+            totals = self.totals[self.table.find(keys)]
+            if keeps_waiting:
+                totals += self.waiting.totals_of(keys, self.width)
             seen = self.seen(ledger, group, ids, totals)
             fewest = self._fewest_kept(totals[:, 0], group)
             for span in spans(len(ids)):
                 part = seen[span] * (seen[span, :1] >= fewest) if fewest > 1 else seen[span]
                 columns[group :: len(self.groups), span] = self.finish_training(part[:, None], ledger, span).T
             kept = totals[:, 0] >= fewest
-            return values.keys()[kept], totals[kept]
+            return keys[kept], totals[kept], Waiting.of(keys[~kept], totals[~kept]) if keeps_waiting else Waiting()
 
-        for keys, totals in threads.each(tally, range(len(self.groups))):
+        tallied = threads.each(tally, range(len(self.groups)))
+        for keys, totals, _ in tallied:
             places = self.table.add(keys)
             self.totals = self.table.padded(self.totals, spare=1)
             self.totals[places] = totals
+        self.waiting = self.waiting.followed_by([rare for _, _, rare in tallied], kept=self.table)
         index = ledger.rows.index
         return rows.map(lambda chunk: self.extend(chunk, Added(numbers=_span(columns, index, chunk))))
 

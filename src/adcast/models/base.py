@@ -1,12 +1,13 @@
 """What a model is, and what it is given to learn from."""
 
+import copy
 import functools
 import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from adcast.core.rows import CHUNK_ROWS, Batch, Space
 from adcast.core.schema import Objective
 from adcast.metrics.scores import logit, mean, mean_loss
 
-_RUN_ROWS = 128
+_RUN_ROWS = 128  # neighbours that are read together, as a few pages of the cache
 
 
 class Checkpoints:
@@ -96,6 +97,7 @@ class Model(ABC):
     options: Any
     history: list[dict[str, float]] = field(default_factory=list)  # an entry for each epoch
     choices: list[str] = field(default_factory=list)  # what it decided for the user, in words
+    cut_short: str | None = None  # how far it got, if time ran out before it was done
 
     @abstractmethod
     def fit(self, task: Task) -> None: ...
@@ -107,6 +109,10 @@ class Model(ABC):
     def update(self, task: Task, origins: Ids) -> None:
         """One pass over new rows. Each id that is new starts as a copy of its entry in `origins`."""
         raise NotImplementedError
+
+    def copy(self) -> Self:
+        """One that can be updated while this one goes on scoring."""
+        return copy.deepcopy(self)
 
     def bytes_per_id(self, fields: int) -> int:
         """About what training needs, with the best epoch kept beside the current one."""

@@ -17,6 +17,8 @@ from adcast.metrics.summary import summarise
 from adcast.scoring.model import TrainedModel
 
 MOST_SEGMENTS = 50  # about a screen of lines
+_NEARLY_ALL = 0.9
+_MOST = 0.5  # the first rows after training always lie within a window of it
 
 
 def scored(model: TrainedModel, dataset: Dataset) -> Scored:
@@ -36,6 +38,22 @@ def measure(model: TrainedModel, dataset: Dataset, scores: Scored) -> dict[str, 
     for cells in dataset.extras:
         metrics["by"] = {value: summarise(scores.take(rows), target) for value, rows in segments(cells)}
     return metrics
+
+
+def flattery(model: TrainedModel, dataset: Dataset) -> str | None:
+    """Why these rows would make the model look better than it is, if they would."""
+    if share := model.share_learned(dataset):
+        return "learned from these rows" + (f" (about {max(share, 0.01):.0%} of them)" if share < _NEARLY_ALL else "")
+    learned_until = model.record.latest_time
+    if learned_until is None:
+        return None
+    if model.learned is None and (older := np.mean(dataset.times < learned_until)):
+        return f"may have learned from these rows, since {max(older, 0.01):.0%} of them are older than its latest"
+    if dataset.label_delay:
+        too_soon = np.mean(dataset.times < learned_until + dataset.label_delay)
+        if too_soon > _MOST:
+            return f"learned from labels whose window was still open when {too_soon:.0%} of these rows were shown"
+    return None
 
 
 def segments(cells: pl.Series) -> Iterator[tuple[str, Indices]]:

@@ -8,7 +8,7 @@ from typing import Any
 from adcast.core.errors import AdcastError
 from adcast.core.io import storage
 from adcast.core.io.locations import Location, located
-from adcast.core.rows import Rows
+from adcast.core.rows import Rows, Scored
 from adcast.core.saved import reduced, saved
 from adcast.core.schema import Schema
 from adcast.data.dataset import Dataset
@@ -17,6 +17,7 @@ from adcast.data.labels.labelling import Reading
 from adcast.data.parse_records import RecordParser
 from adcast.data.source import Data, Source
 from adcast.scoring.explaining import Explainer
+from adcast.scoring.learned import LearnedRows
 from adcast.scoring.plan import Plan
 from adcast.scoring.presentation import NegativeSampling, Standardisation
 from adcast.scoring.record import Record
@@ -39,6 +40,8 @@ class TrainedModel:
     plan: Plan
     standardisation: Standardisation
     sampling: NegativeSampling
+    learned: LearnedRows | None = None  # none in models of format 1
+    waiting: Scored | None = None  # raw scores from small updates, until they are enough to calibrate on
 
     __reduce__ = reduced
 
@@ -57,6 +60,12 @@ class TrainedModel:
     def with_tables(self, tables: Any) -> "TrainedModel":
         """With newer copies of some side tables. `tables` is as `join` is in training."""
         return replace(self, sides=refreshed(self.sides, joins_of(tables), self.schema)) if tables else self
+
+    def share_learned(self, dataset: Dataset) -> float:
+        """About what share of these rows the model has learned from. Zero unless it surely has some."""
+        files = [name for digest, name in dataset.fingerprints.items() if digest in self.record.fingerprints]
+        in_known_files = sum(count for name, count in dataset.parts if name in files) / len(dataset)
+        return max(in_known_files, self.learned.share_of(dataset) if self.learned else 0.0)
 
     def corrected_for(self, share_of_negatives: float) -> "TrainedModel":
         """For a model whose data held only this share of all negative rows: one that scores as if it had held all."""

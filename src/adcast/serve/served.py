@@ -56,14 +56,14 @@ class ServedModels:
         with tempfile.NamedTemporaryFile(dir=self.folder) as copy:
             shutil.copyfile(self.paths[name], copy.name)
             try:
-                model, checksum = storage.read(Path(copy.name))
+                model, checksum = storage.read(Path(copy.name), mapped=True)
             except AdcastError as error:
                 raise AdcastError(str(error).replace(copy.name, str(self.paths[name]))) from None
             try:
                 os.link(copy.name, self.folder / checksum)
             except FileExistsError:
                 with suppress(AdcastError):
-                    model = storage.read(self.folder / checksum)[0]
+                    model = storage.read(self.folder / checksum, mapped=True)[0]
         _warm_up(model)
         return Served(name, model, checksum)
 

@@ -3,14 +3,17 @@
 from dataclasses import replace
 from typing import Any
 
+from adcast.core.errors import warn
 from adcast.core.stream import sample_of
 from adcast.metrics.summary import summarise
+from adcast.scoring.learned import LearnedRows
 from adcast.scoring.model import TrainedModel
 from adcast.scoring.plan import Plan
 from adcast.scoring.record import Record
 from adcast.scoring.reference import REFERENCE_ROWS, Reference
 from adcast.scoring.scorer import Scorer
 from adcast.training.blending import Blend
+from adcast.training.budget import refits
 from adcast.training.folds import Folds
 from adcast.training.options.settings import Settings
 
@@ -19,13 +22,17 @@ def assemble(scorer: Scorer, blend: Blend, folds: Folds, plan: Plan, settings: S
     dataset = folds.dataset
     chosen = [trial for trial, _ in blend.chosen]
     members_choices = [choice for trial in chosen for choice in trial.fits[0].model.choices]
+    left_out = [str(trial.left_out) for trial in blend.left_out]
+    shortfalls = _shortfalls(blend, scorer, folds, settings)
+    if shortfalls:
+        warn(f"the time limit cut training short: {'; '.join(shortfalls)}")
     record = Record(
         model=settings.model,
         rows=len(dataset),
         held_out=folds.holdout.description,
         validation=summarise(blend.held_out, dataset.schema.target) if blend.held_out else {},
         members=[_account(blend, place, folds) for place in range(len(blend.trials))],
-        choices=list(dict.fromkeys(plan.choices + blend.left_out + members_choices)),
+        choices=list(dict.fromkeys(plan.choices + left_out + members_choices + shortfalls)),
         options=settings.lasting(),
         fingerprints=list(dataset.fingerprints),
         latest_time=dataset.latest_time,
@@ -41,7 +48,20 @@ def assemble(scorer: Scorer, blend: Blend, folds: Folds, plan: Plan, settings: S
         plan=replace(plan, candidates=[replace(trial.candidate, on_trial=False) for trial in chosen]),
         standardisation=folds.standardisation,
         sampling=folds.sampling,
+        learned=LearnedRows().with_more(dataset),
     )
+
+
+def _shortfalls(blend: Blend, scorer: Scorer, folds: Folds, settings: Settings) -> list[str]:
+    """What was not done for lack of time, in words."""
+    shortfalls = []
+    for trial in blend.trials:
+        name = trial.candidate.name
+        if how_far := next((fit.model.cut_short for fit in trial.fits if fit.model.cut_short), None):
+            shortfalls.append(f"{name} was stopped after {how_far}")
+        if refits(folds, settings) and any(member.model is trial.fits[0].model for member in scorer.members):
+            shortfalls.append(f"{name} was not fitted again with the held-out rows")
+    return shortfalls + [str(trial.left_out) for trial in blend.left_out if trial.lacked_time]
 
 
 def _account(blend: Blend, place: int, folds: Folds) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from adcast.metrics.scores import mean_loss
 from adcast.metrics.weights import blend_weights
 from adcast.scoring.calibration import Calibration
 from adcast.training.budget import quick_enough
-from adcast.training.calibration_fit import fitted_line
+from adcast.training.calibration.line import fitted_line
 from adcast.training.fitting import Trial
 from adcast.training.folds import Folds
 from adcast.training.options.settings import Settings
@@ -20,7 +20,7 @@ from adcast.training.options.settings import Settings
 class Blend:
     trials: list[Trial]  # those that were fitted
     weights: Doubles  # one for each
-    left_out: list[str]  # why each of the others was not
+    left_out: list[Trial]
     calibration: Calibration  # of the models that were validated
     held_out: Scored | None = None  # the blend's calibrated scores
     raw: Array | None = None  # (held-out rows, trials)
@@ -33,7 +33,7 @@ class Blend:
 
 def weigh(trials: list[Trial], folds: Folds, settings: Settings) -> Blend:
     """With no held-out rows, weights are equal."""
-    left_out = [trial.left_out for trial in trials if trial.left_out]
+    left_out = [trial for trial in trials if not trial.fits]
     trials = [trial for trial in trials if trial.fits]
     if not folds.holdout.count:
         return Blend(trials, np.full(len(trials), 1 / len(trials)), left_out, folds.uncalibrated)
@@ -56,7 +56,9 @@ def weigh(trials: list[Trial], folds: Folds, settings: Settings) -> Blend:
     if settings.max_latency:
         allowed = quick_enough([(trial.fits[0].model, trial.fits[0].view) for trial in trials], folds, settings)
     weights = min(map(weights_among, allowed), key=loss)
-    calibration = fitted_line(folds.uncalibrated, raw @ weights, truth.labels, row_weights)
+    calibration = fitted_line(
+        folds.uncalibrated, Scored(raw @ weights, truth.labels, row_weights), noise=standard.spread
+    )
     return Blend(trials, weights, left_out, calibration, replace(truth, scores=calibration(raw @ weights)), raw)
 
 

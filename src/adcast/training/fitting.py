@@ -43,6 +43,7 @@ class Trial:
     candidate: Candidate
     fits: Sequence[Fit] = ()
     left_out: str | None = None
+    lacked_time: bool = False
 
 
 def fit(candidate: Candidate, fold: Fold, seed: int, deadline: float = math.inf) -> Fit:
@@ -86,7 +87,9 @@ def cross_fit(candidates: Sequence[Candidate], folds: Folds, settings: Settings,
             allowance = (end - started) * candidate.cost / sum(other.cost for other in candidates[place:])
             least_needed = 2 * overrun + (_SECONDS_TO_START_A_NETWORK if is_network(candidate.model) else 0)
             if trials and settings.model == "auto" and allowance < least_needed:
-                trials.append(Trial(candidate, left_out=f"{candidate.name} was left out for lack of time"))
+                trials.append(
+                    Trial(candidate, left_out=f"{candidate.name} was left out for lack of time", lacked_time=True)
+                )
             else:
                 trials.append(_try_on_each_fold(candidate, folds, trials, settings.seed, started + allowance))
             overrun = max(overrun, time.monotonic() - started - allowance)

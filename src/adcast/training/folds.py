@@ -121,7 +121,7 @@ def prepare(dataset: Dataset, holdout: Holdout, plan: Plan, settings: Settings) 
         if holdout.outside:
             return replace(whole, valid=holdout.outside.rows.map(standardisation.apply).map(features.extend))
         own = _unfitted(plan, fold_bound=True)
-        train = own.fit(rows.where(lambda chunk: holdout.folds[chunk.index] != fold))
+        train = own.fit(rows.where(lambda chunk: holdout.trains(fold, chunk)))
         valid = rows.where(lambda chunk: holdout.folds[chunk.index] == fold).map(own.extend)
         return replace(whole, train=train, valid=valid)
 

@@ -35,9 +35,8 @@ def refit(blend: Blend, folds: Folds, settings: Settings, deadline: float) -> Sc
 
     may_learn = not folds.holdout.outside and settings.refit is not False and time.monotonic() < deadline
     if behind and may_learn:
-        held_out = folds.validating[0].valid
-        assert held_out
-        learn(behind, views, held_out, folds.sampling, folds.dataset.schema.target, settings.seed)
+        unlearned = folds.whole.train.where(lambda rows: ~folds.holdout.trains(0, rows))
+        learn(behind, views, unlearned, folds.sampling, folds.dataset.schema.target, settings.seed)
     return Scorer(folds.features, views, members, folds.uncalibrated, _commonest_position(folds.dataset))
 
 
@@ -46,7 +45,8 @@ def _fitted_again(trial: Trial, folds: Folds, settings: Settings, deadline: floa
     first = trial.fits[0]
     if not refits(folds, settings) or time.monotonic() + REFIT_COST * first.seconds >= deadline:
         return None
-    return fit(replace(trial.candidate, options=first.model.settled()), folds.whole, settings.seed, deadline)
+    again = fit(replace(trial.candidate, options=first.model.settled()), folds.whole, settings.seed, deadline)
+    return None if again.model.cut_short else again  # half of a model is not what was weighed and calibrated
 
 
 def _place_of(view: View, views: list[View]) -> int:

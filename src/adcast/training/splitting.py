@@ -13,17 +13,19 @@ from adcast.training.options.settings import Settings
 from adcast.training.reading import read_valid
 
 NEVER_HELD_OUT = -1
+NOT_YET_LABELLED = -2  # when the validation rows begin, so only the final model learns it
 
 _FEWEST_ROWS = 20  # with fewer, none can be spared
 _FEWEST_OF_A_CLASS = 2  # one to learn from, and one to hold out
 _MOST_HELD_OUT = 2_000_000  # more would cost time, and make no choice surer
+_LEAST_SHARE_LEFT = 0.05  # of the rows, after leaving out those whose window was open
 _AUTO_FOLDS = 5
 _MOST_ROWS_FOR_FOLDS = 200_000  # past this, one held-out share is steady enough for auto
 
 
 @dataclass(frozen=True)
 class Holdout:
-    """Row i validates fold `folds[i]`, unless that is NEVER_HELD_OUT."""
+    """Row i validates fold `folds[i]`, unless that is one of the negative numbers above."""
 
     folds: Array
     count: int
@@ -31,9 +33,10 @@ class Holdout:
     outside: Dataset | None = None  # the user's own validation data
     by_time: bool = False
 
-    @classmethod
-    def of_rows(cls, held: Array, description: str, by_time: bool = False) -> "Holdout":
-        return cls(np.where(held, 0, NEVER_HELD_OUT).astype(np.int16), 1, description, by_time=by_time)
+    def trains(self, fold: int, rows: Rows) -> Array:
+        """Which rows the fold's models learn from."""
+        folds = self.folds[rows.index]
+        return (folds != fold) & (folds != NOT_YET_LABELLED)
 
     def teaches(self, rows: Rows) -> Array:
         """The rows on which features may be chosen. With several folds every row is held out once, so all are."""
@@ -54,6 +57,7 @@ class Holdout:
 def split(dataset: Dataset, settings: Settings) -> Holdout:
     if settings.valid is not None:
         valid = read_valid(dataset, settings)
+        valid = valid.subset(after_windows_closed(valid, dataset))
         return Holdout(_none_held(dataset), 1, f"the {len(valid):,} rows of {valid.name}", valid)
     if not settings.early_stopping:
         return Holdout(_none_held(dataset), 0, None)
@@ -63,19 +67,48 @@ def split(dataset: Dataset, settings: Settings) -> Holdout:
 
 def hold_out(dataset: Dataset, share: float, folds: int, seed: int) -> Holdout:
     """The latest `share` of the rows. Without times: each of `folds` in turn, or with one fold, a random share."""
-    labels = dataset.labels
-    if len(dataset) < _FEWEST_ROWS or not _learnable(labels, dataset):
+    if dataset.first_copies.sum() < _FEWEST_ROWS or not _learnable(dataset.labels, dataset):
         return Holdout(_none_held(dataset), 0, None)
     share = min(share, _MOST_HELD_OUT / len(dataset))
     if dataset.schema.time:
         held = latest(dataset.times, share)
-        if held is not None and _learnable(labels[~held], dataset):
-            return Holdout.of_rows(held, f"the latest {held.sum():,} rows", by_time=True)
+        if held is not None and _learnable(dataset.labels[~held], dataset):
+            return _by_time(dataset, held)
         warn(f"column {quoted(dataset.schema.time)} cannot part earlier rows from later, so random rows validate")
     if folds > 1:
-        return Holdout(random_folds(labels, folds, seed), folds, f"all rows, in {folds} folds")
-    held = random_share(labels, share, seed)
-    return Holdout.of_rows(held, f"{held.sum():,} random rows")
+        return Holdout(
+            dataset.dealt(lambda labels: random_folds(labels, folds, seed)), folds, f"all rows, in {folds} folds"
+        )
+    held = dataset.dealt(lambda labels: random_share(labels, share, seed))
+    return Holdout(_one_fold(held), 1, f"{held.sum():,} random rows")
+
+
+def after_windows_closed(later: Dataset, learned: Dataset) -> Array:
+    """Which rows of `later` were shown once every label of `learned` was known."""
+    if not learned.label_delay or learned.latest_time is None:
+        return np.ones(len(later), bool)
+    fair = ~(later.times < learned.latest_time + learned.label_delay)
+    if fair.mean() < _LEAST_SHARE_LEFT:
+        warn(f"{later.name} begins before the training rows' windows have closed, so its figures are optimistic")
+        return np.ones(len(later), bool)
+    return fair
+
+
+def _by_time(dataset: Dataset, held: Array) -> Holdout:
+    """A model in use knows no label whose window is still open, and so neither may one that is validated."""
+    folds, description = _one_fold(held), f"the latest {held.sum():,} rows"
+    still_open = ~held & (dataset.times > dataset.times[held].min() - dataset.label_delay)
+    known = ~held & ~still_open
+    if known.sum() < _LEAST_SHARE_LEFT * np.sum(~held) or not _learnable(dataset.labels[known], dataset):
+        warn("the log is too short to leave a window between training and validation, so validation is optimistic")
+    elif still_open.any():
+        folds[still_open] = NOT_YET_LABELLED
+        description += ", by models that learned nothing from the window before them"
+    return Holdout(folds, 1, description, by_time=True)
+
+
+def _one_fold(held: Array) -> Array:
+    return np.where(held, np.int16(0), np.int16(NEVER_HELD_OUT))
 
 
 def _none_held(dataset: Dataset) -> Array:

@@ -6,7 +6,7 @@ from adcast.scoring.model import TrainedModel
 from adcast.scoring.plan import Plan
 from adcast.training.assembling import assemble
 from adcast.training.blending import weigh
-from adcast.training.calibrating import calibrate
+from adcast.training.calibration.step import calibrate
 from adcast.training.fitting import cross_fit
 from adcast.training.folds import prepare
 from adcast.training.options.settings import Settings

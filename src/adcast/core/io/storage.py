@@ -39,19 +39,22 @@ def write(value: Any, path: Path) -> None:
         draft.chmod(mode)  # safetensors leaves a file that only its owner can read
 
 
-def read(path: Path) -> tuple[Any, str]:
-    """The saved object, and its checksum. Arrays are mapped from the file, and copied only if written to."""
+def read(path: Path, mapped: bool = False) -> tuple[Any, str]:
+    """The saved object, and its checksum.
+
+    Processes share a file that is `mapped`, but whoever writes over it then changes their arrays or crashes them.
+    """
     with failing_to(f"read the model {path}"), local_copy(path) as local, local.open("rb") as file:
         header = _header(file)
         if _MARK not in header:
             raise AdcastError(f"{path} is not an adcast model")
-        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        content = _mapped(file) if mapped else _in_memory(file)
     try:
         entries = json.loads(header)
         metadata = entries.pop("__metadata__")
         version = int(metadata["adcast_format"])
         newer = version > FORMAT_VERSION
-        arrays = [] if newer else [_array(mapped, 8 + len(header), entries[str(i)]) for i in range(len(entries))]
+        arrays = [] if newer else [_array(content, 8 + len(header), entries[str(i)]) for i in range(len(entries))]
         whole = checksum(metadata["manifest"], arrays) == metadata["checksum"]
     except (ValueError, KeyError, TypeError, IndexError, OverflowError):
         newer = whole = False
@@ -75,11 +78,20 @@ def _header(file: BinaryIO) -> bytes:
     return file.read(length) if length <= _LARGEST_HEADER else b""
 
 
-def _array(mapped: mmap.mmap, start: int, entry: dict[str, Any]) -> Array:
+def _mapped(file: BinaryIO) -> Array:
+    return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY), np.uint8)
+
+
+def _in_memory(file: BinaryIO) -> Array:
+    file.seek(0)
+    return np.fromfile(file, np.uint8)
+
+
+def _array(content: Array, start: int, entry: dict[str, Any]) -> Array:
     name = entry["dtype"]
     dtype = np.dtype(bool if name == "BOOL" else f"<{_KINDS[name[0]]}{int(name[1:]) // 8}")
     first, last = entry["data_offsets"]
-    return np.frombuffer(mapped, dtype, (last - first) // dtype.itemsize, start + first).reshape(entry["shape"])
+    return np.frombuffer(content.data, dtype, (last - first) // dtype.itemsize, start + first).reshape(entry["shape"])
 
 
 def checksum(manifest: str, arrays: list[Array]) -> str:

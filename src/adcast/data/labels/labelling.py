@@ -42,6 +42,7 @@ class Labelling:
     parts: list[tuple[str, int]] = field(default_factory=list)  # each chunk's file and rows
     extras: list[pl.DataFrame] = field(default_factory=list)
     unlabelled: int = 0
+    rows_of_counts: int = 0
 
     def __post_init__(self) -> None:
         schema, target = self.schema, self.schema.target
@@ -90,25 +91,27 @@ class Labelling:
         if not self.schema.target.trials:
             yield places, rows if wanted.all() else rows.take(places)
             return
-        clicks, trials = (
-            number_column(chunk, Column(self.schema.target.column, "number"), self.schema.conventions),
-            self._trials(chunk),
-        )
+        clicks = number_column(chunk, Column(self.schema.target.column, "number"), self.schema.conventions)
+        trials = self._trials(chunk)
         if (wrong := wanted & ~((clicks >= 0) & (clicks <= trials))).any():
             row = int(wrong.argmax())
             raise chunk.error(self.schema.target.column, row, f"{clicks[row]:g} clicks in {trials[row]:g} impressions")
         counts = np.column_stack((clicks, trials - clicks))[places].ravel()
         copies = np.ceil(counts / self.impressions_per_row).astype(np.int64)
-        outcomes = np.repeat(np.arange(len(counts)), copies)
+        outcomes = np.repeat(np.arange(len(counts)), copies)  # 2r for a click on row r, and 2r + 1 for none
         for some in np.split(outcomes, range(CHUNK_ROWS, len(outcomes), CHUNK_ROWS)):
-            part = rows.take(places[some // 2])
+            copied, unclicked = np.divmod(some, 2)
+            part = rows.take(places[copied])
             weight = (part.weight * counts[some] / copies[some]).astype(np.float32)
-            yield places[some // 2], replace(part, label=(1 - some % 2).astype(np.float32), weight=weight)
+            label = (1 - unclicked).astype(np.float32)
+            yield places[copied], replace(part, label=label, weight=weight, origin=self.rows_of_counts + copied)
+        self.rows_of_counts += len(places)
 
     def _totals(self, chunk: Chunk) -> Array:
         """Rows that a report adds to sum up the others: named so, and as large as any."""
         named = pl.any_horizontal(pl.lit(False), pl.col(pl.String).str.contains(TOTAL)).fill_null(False)
-        totals, trials = chunk.frame.with_columns(total=named)["total"].to_numpy(), self._trials(chunk)
+        trials = self._trials(chunk)
+        totals = chunk.frame.with_columns(total=named)["total"].to_numpy()
         totals = totals & (trials >= np.fmax.reduce(trials[~totals], initial=0))
         if totals.any():
             note(f"{chunk.origin.name}: left out {totals.sum():,} rows of totals")

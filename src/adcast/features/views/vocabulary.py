@@ -1,11 +1,11 @@
 """From the keys of categories and lists to ids."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from adcast.core.arrays import Ids, Indices, Keys
+from adcast.core.arrays import Array, Ids, Indices, Keys
 from adcast.core.compute import workers
 from adcast.core.compute.kernel import kernel
 from adcast.core.key_table import KeyTable
@@ -15,6 +15,7 @@ from adcast.core.rows import Rows, places
 from adcast.core.saved import saved
 from adcast.core.stream import Stream
 from adcast.features.views.census import Census, Counted, merged
+from adcast.features.waiting import Waiting
 
 
 @saved("vocabulary")
@@ -31,6 +32,7 @@ class Vocabulary:
     fields: Ids  # of each known value
     rare_counts: Indices  # for each field, the training cells that fell in its unseen slot
     hash_bits: int | None = None
+    waiting: Waiting = field(default_factory=Waiting)
 
     @classmethod
     def fit(
@@ -44,20 +46,32 @@ class Vocabulary:
     ) -> "Vocabulary":
         rare_counts = np.zeros(len(categories + lists), np.int64)
         self = cls(categories, lists, KeyTable(), np.zeros(0, np.int32), rare_counts, hash_bits)
-        self.learn(rows, min_count, max_ids)
+        (keys, fields, counts), forgotten = self._census(rows)
+        counts[self._admit(keys, fields, counts, min_count, max_ids)] = 0
+        self.rare_counts = forgotten + np.bincount(fields, counts, len(forgotten)).astype(np.int64)
         return self
 
     def learn(self, rows: Stream[Rows], min_count: int, max_ids: int) -> Ids:
-        """Add the new values that these rows hold often enough, as far as there is room. Return their fields."""
-        parts = () if self.hash_bits else workers.current().stream(self._counted, rows)
-        (keys, fields, counts), forgotten = merged(parts, len(self.rare_counts))
+        """Add the new values that updates have now shown often enough, as far as there is room. Return their fields."""
+        (keys, fields, new_counts), _ = self._census(rows)
+        counts = new_counts + self.waiting.totals_of(keys, 1)[:, 0]
         counts[self.table.find(keys) >= 0] = 0
+        rare = (counts > 0) & (counts < min_count)
+        admitted = self._admit(keys, fields, counts, min_count, max_ids)
+        self.waiting = self.waiting.followed_by([Waiting.of(keys[rare], counts[rare, None])], kept=self.table)
+        return fields[admitted]
+
+    def _census(self, rows: Stream[Rows]) -> tuple[Counted, Indices]:
+        parts = () if self.hash_bits else workers.current().stream(self._counted, rows)
+        return merged(parts, len(self.rare_counts))
+
+    def _admit(self, keys: Keys, fields: Ids, counts: Array, min_count: int, max_ids: int) -> Indices:
+        """Give ids to the frequent ones among these new values, and return their places among them."""
         frequent = np.flatnonzero(counts >= min_count)
         kept = frequent[np.argsort(-counts[frequent], kind="stable")][: max_ids - self.table.size]
         self.table.add(keys[kept])
-        self.fields, counts[kept] = np.concatenate((self.fields, fields[kept])), 0
-        self.rare_counts = self.rare_counts + forgotten + np.bincount(fields, counts, len(forgotten)).astype(np.int64)
-        return fields[kept]
+        self.fields = np.concatenate((self.fields, fields[kept]))
+        return kept
 
     @property
     def reserved(self) -> int:
@@ -114,11 +128,11 @@ class Vocabulary:
 def _category_ids(keys: Keys, columns: Indices, found: Indices, reserved: int) -> Ids:
     ids = np.empty(found.shape, np.int32)
     for row in range(len(keys)):
-        for field, column in enumerate(columns):
+        for own, column in enumerate(columns):
             if keys[row, column] == MISSING:
-                ids[row, field] = 2 * field
+                ids[row, own] = 2 * own
             else:
-                ids[row, field] = 2 * field + 1 if found[row, field] < 0 else reserved + found[row, field]
+                ids[row, own] = 2 * own + 1 if found[row, own] < 0 else reserved + found[row, own]
     return ids
 
 
@@ -126,7 +140,7 @@ def _category_ids(keys: Keys, columns: Indices, found: Indices, reserved: int) -
 def _salt_lists(keys: Keys, offsets: Indices, salts: Keys, first_field: int) -> tuple[Keys, Ids]:
     salted, fields = np.empty_like(keys), np.empty(len(keys), np.int32)
     for cell in range(len(offsets) - 1):
-        field = first_field + cell % (len(salts) - first_field)
+        own = first_field + cell % (len(salts) - first_field)
         for place in range(offsets[cell], offsets[cell + 1]):
-            salted[place], fields[place] = mix(salts[field], keys[place]), field
+            salted[place], fields[place] = mix(salts[own], keys[place]), own
     return salted, fields

@@ -1,11 +1,13 @@
 """A network as a Model, and how an architecture gets its name."""
 
 import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -26,6 +28,9 @@ from adcast.models.registry import MODEL_NAMES, model_class
 from adcast.models.stopping import best_entry
 
 Architecture = TypeVar("Architecture", bound=type[nn.Module])
+
+_COPIES = 3  # this epoch, the best, and the next best while it replaces that
+_FLOATS_BESIDE_AN_EMBEDDING = 7  # its moment and two marks, and a linear weight with the same three
 
 
 @dataclass
@@ -54,7 +59,7 @@ class Network(Model):
         network = self.built()
         self.choices += getattr(network, "choices", [])
         tables = [module for module in network.modules() if isinstance(module, Table)]
-        copies = 1 if task.valid is None else 3  # the best epoch, and the next best while it replaces that
+        copies = 1 if task.valid is None else _COPIES
         needed = copies * sum(table.weight.nbytes + 3 * table.moments.nbytes for table in tables)
         memory.require(needed, f"a network of {self.space.size:,} ids", "lower dim or max_ids, or raise min_count")
         for table in tables:
@@ -70,22 +75,32 @@ class Network(Model):
     def keep(self, trainer: Trainer) -> None:
         self.arrays = {name: tensor.cpu().numpy() for name, tensor in trainer.network.state_dict().items()}
         self.optimiser, self.steps = trainer.state(), trainer.pace.steps
+        if self.history and (epochs := self.history[-1].pop("cut_short_after", None)):
+            self.cut_short = f"{epochs:.2g} epochs"
         vars(self).pop("network", None)
 
     def bytes_per_id(self, fields: int) -> int:
-        return 12 * (self.options.dim + 7)
+        return _COPIES * 4 * (self.options.dim + _FLOATS_BESIDE_AN_EMBEDDING)
 
     def built(self) -> nn.Module:
         return type(self).architecture(self.space, self.options)
 
     def update(self, task: Task, origins: Ids) -> None:
-        network, self.space = self.network, replace(self.space, size=task.space.size)
+        network = self.network
+        self.space = replace(self.space, size=task.space.size)
         for module in network.modules():
             if isinstance(module, Table) and len(origins):
                 module.grow(torch.from_numpy(origins))
-        options = self.options.but(learning_rate=self.options.learning_rate * self.options.update_rate, device="cpu")
+        # Rows that do not fill a batch take their share of a step. Scaling both the loss and the rate by its root
+        # keeps Adam's second moments what they were in training.
+        root = math.sqrt(min(len(task.train) / self.options.batch_size, 1))
+        rate = self.options.learning_rate * self.options.update_rate * root
+        options = self.options.but(learning_rate=rate, l2=self.options.l2 * root, device="cpu")
+        if root < 1:
+            task = replace(task, train=replace(task.train, weight=task.train.weight * np.float32(root)))
         with seeded(task.seed):
             trainer = Trainer(network, options, task, self.bias)
+            trainer.fixed_norms = True  # an update may hold one ad alone, whose effect its own statistics would hide
             trainer.resume(self.optimiser, self.steps)
             trainer.learn(trainer.batches(1))
         self.keep(trainer)

@@ -22,9 +22,9 @@ T = TypeVar("T")
 Loss = Callable[..., Tensor]
 
 _EPOCHS_WITH_STOPPING, _EPOCHS_WITHOUT = 100, 2
-_LONGEST_GRADIENT = 10.0
-_SCORING_ROWS = 2048
-_FEWEST_FOR_BATCH_NORM = 8
+_LONGEST_GRADIENT = 10.0  # far above the usual, so it only stops a step that would diverge
+_SCORING_ROWS = 2048  # at a time, so that activations stay in the cache
+_FEWEST_FOR_BATCH_NORM = 8  # fewer rows have no statistics worth the name
 
 
 def scores_of(network: nn.Module, batch: Batch, bias: float) -> Floats:
@@ -55,16 +55,26 @@ class Trainer:
 
     def __init__(self, network: nn.Module, options: NetworkOptions, task: Task, bias: float) -> None:
         self.device = torch.device(options.device)
-        self.network, self.options, self.task, self.bias = network.to(self.device), options, task, bias
+        self.network = network.to(self.device)
+        self.options = options
+        self.task = task
+        self.bias = bias
         self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self.adam = torch.optim.Adam([{"params": self.parameters}], options.learning_rate, fused=True)
         self.tables = [module for module in network.modules() if isinstance(module, Table)]
         self.pace = Pace(options.learning_rate, options.l2 or 0.0)
-        self.bfloat16, self.team = uses_bfloat16(options), Team()
+        self.bfloat16 = uses_bfloat16(options)
+        self.team = Team()
+        self.fixed_norms = False  # batch norm keeps the statistics that it has
+        self._share_done = 0.0  # of the latest epoch's rows
 
     def fit(self, history: list[dict[str, float]]) -> None:
-        options, task, stage = self.options, self.task, type(self.network).__name__
-        best, lowered, waited, stopping = None, False, 0, Stopping(task, history)
+        options, task = self.options, self.task
+        stage = type(self.network).__name__
+        stopping = Stopping(task, history)
+        best = None  # a snapshot of the best epoch
+        lowered = False  # whether the learning rate has been
+        waited = 0  # epochs with no gain
         if earlier := task.checkpoints.load(stage):
             current, best, lowered, waited, self.pace.rate, history[:], random_state = earlier
             self.restore(current)
@@ -82,7 +92,11 @@ class Trainer:
             else:
                 waited += 1
             history[-1]["learning_rate"] = self.pace.rate
-            if self._out_of_time() or (lowered and waited):
+            finished = epoch == epochs or bool(lowered and waited)
+            if self._share_done < 1 or (not finished and self._out_of_time()):
+                history[-1]["cut_short_after"] = epoch - 1 + self._share_done
+                break
+            if lowered and waited:
                 break
             if waited >= options.patience and best is not None:
                 lowered, waited = True, 0
@@ -101,11 +115,14 @@ class Trainer:
         return math.isfinite(self.task.deadline) and self.team.agreed(lambda: self.task.out_of_time)
 
     def batches(self, epoch: int, advance: Callable[[int], None] = lambda rows: None) -> Iterator[Batch]:
+        done = 0
         for chunk in self.task.shuffled(epoch):
             rows = chunk()
             for part in np.array_split(rows, max(1, round(len(rows) / (self.options.batch_size or len(rows))))):
                 yield self.task.train.take(part)
                 advance(len(part))
+                done += len(part)
+                self._share_done = done / len(self.task.train)
                 if self._out_of_time():
                     return
 
@@ -122,7 +139,7 @@ class Trainer:
         return float(torch.stack(losses).mean())
 
     def _step(self, batch: Batch, epoch: int) -> Tensor:
-        if len(batch) < _FEWEST_FOR_BATCH_NORM:
+        if self.fixed_norms or len(batch) < _FEWEST_FOR_BATCH_NORM:
             for module in self.network.modules():
                 module.training &= not isinstance(module, nn.BatchNorm1d)
         network: Any = self.network

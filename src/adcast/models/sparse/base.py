@@ -21,6 +21,10 @@ from adcast.models.stopping import Stopping, best_entry
 _SCORING_ROWS = 8192  # for each thread at a time
 _LOSS_ROWS = 8192  # of each chunk, for the training loss in the history
 _EPOCHS_WITH_STOPPING, _EPOCHS_WITHOUT = 100, 3
+# The default penalty falls as the rows grow, from 25,000 rows to 250,000.
+_L2_TIMES_ROWS = 5
+_LEAST_L2, _MOST_L2 = 2e-5, 2e-4
+_BYTES_PER_ID = 24  # a weight, AdaGrad's sum and FTRL's, for this epoch and for the best
 
 
 class SparseOptions(IdEncoding):
@@ -53,10 +57,11 @@ class SparseModel(Model):
         """Score the rows in `order`, and learn from each after scoring it."""
 
     def bytes_per_id(self, fields: int) -> int:
-        return 24
+        return _BYTES_PER_ID
 
     def allocate(self, task: Task) -> None:
-        self.weights, self.squares = (np.zeros(task.space.size, np.float32), np.ones(task.space.size, np.float32))
+        self.weights = np.zeros(task.space.size, np.float32)
+        self.squares = np.ones(task.space.size, np.float32)
 
     def step(self, task: Task) -> Step:
         options = self.options
@@ -64,7 +69,9 @@ class SparseModel(Model):
 
     def fit(self, task: Task) -> None:
         if self.options.l2 is None:
-            self.options = self.options.but(l2=float(np.clip(5 / len(task.train), 2e-5, 2e-4)))
+            self.options = self.options.but(l2=float(np.clip(_L2_TIMES_ROWS / len(task.train), _LEAST_L2, _MOST_L2)))
+        if Replicas.count_for(task.train) > 1:
+            self.choices.append("threads learned side by side, so the seed does not repeat this model; one thread does")
         best: dict[str, Floats] = {}
         if earlier := task.checkpoints.load("sparse"):
             vars(self).update(vars(earlier[0]))
@@ -75,9 +82,12 @@ class SparseModel(Model):
         stopping = Stopping(task, self.history)
         epochs = self.options.epochs or (_EPOCHS_WITHOUT if task.valid is None else _EPOCHS_WITH_STOPPING)
         for epoch in range(len(self.history) + 1, epochs + 1):
-            train_loss = self.train_epoch(task, epoch)
+            train_loss, share_done = self.train_epoch(task, epoch)
             improved = stopping.record(epoch, train_loss, None if task.valid is None else self.predict(task.valid))
-            if epoch == epochs or task.out_of_time or stopping.since_best >= self.options.patience:
+            finished = epoch == epochs or stopping.since_best >= self.options.patience
+            if share_done < 1 or (task.out_of_time and not finished):
+                self.cut_short = f"{epoch - 1 + share_done:.2g} epochs"
+            if finished or self.cut_short:
                 break
             if improved and task.valid is not None:
                 best.clear()
@@ -97,16 +107,21 @@ class SparseModel(Model):
         self.weights = np.concatenate((self.weights, self.weights[origins]))
         self.squares = np.concatenate((self.squares, np.ones(len(origins), np.float32)))
 
-    def train_epoch(self, task: Task, epoch: int) -> float:
-        terms, step, chunks = Terms.of(task.train), self.step(task), task.shuffled(epoch)
+    def train_epoch(self, task: Task, epoch: int) -> tuple[float, float]:
+        """The mean loss, and the share of the rows that there was time for."""
+        terms = Terms.of(task.train)
+        step = self.step(task)
+        chunks = task.shuffled(epoch)
         count = Replicas.count_for(task.train)
         replicas = Replicas.plan(task.train, task.space.size, count) if count > 1 else Replicas(task.space.size, 0, 1)
         if replicas.hot:
             vars(self).update({name: replicas.with_room(array) for name, array in self._arrays().items()})
 
         def learn(work: tuple[int, Callable[[], Indices]]) -> tuple[int, float]:
-            order = work[1]()
-            scores, rows = self.run(terms, order, replicas.step(step, work[0]))[-_LOSS_ROWS:], order[-_LOSS_ROWS:]
+            replica, rows_of_chunk = work
+            order = rows_of_chunk()
+            scores = self.run(terms, order, replicas.step(step, replica))[-_LOSS_ROWS:]
+            rows = order[-_LOSS_ROWS:]
             return len(order), mean(losses(task.objective, scores, terms.label[rows]) * terms.weight[rows])
 
         done: list[tuple[int, float]] = []
@@ -114,14 +129,15 @@ class SparseModel(Model):
             for first in range(0, len(chunks), count):
                 for array in self._arrays().values():
                     replicas.spread(array)
-                done += (latest := threads.each(learn, enumerate(chunks[first : first + count])))
+                latest = threads.each(learn, enumerate(chunks[first : first + count]))
+                done += latest
                 for name, array in self._arrays().items():
                     # Averaging shortens steps, so AdaGrad's sums grow more slowly to make up for it.
                     replicas.gather(array, [rows for rows, _ in latest], 0.5 if name == "squares" else 1.0)
                 advance(sum(rows for rows, _ in latest))
                 if task.out_of_time:
                     break
-        return mean([loss for _, loss in done])
+        return mean([loss for _, loss in done]), len(done) / len(chunks)
 
     def _arrays(self, size: int | None = None) -> dict[str, Floats]:
         return {

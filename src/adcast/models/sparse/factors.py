@@ -1,8 +1,10 @@
 """What FM and FFM share beyond the linear part: a block of factors for each id."""
 
+import copy
 import math
 from abc import abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 from pydantic import Field
@@ -51,6 +53,13 @@ class FactorModel(SparseModel):
         np.random.default_rng(task.seed).random(dtype=np.float32, out=self.factors)
         self.factors -= 0.5
         self.factors *= used * (self.options.init_scale * math.sqrt(12 / dim))
+
+    def copy(self) -> Self:
+        """Its factors start on a cache line, and have room to grow."""
+        twin = copy.deepcopy(replace(self, factors=self.factors[:0]))
+        twin.factors = memory.aligned_zeros(*self.factors.shape)
+        twin.factors[:] = self.factors
+        return twin
 
     def grow(self, origins: Ids) -> None:
         super().grow(origins)

@@ -17,8 +17,7 @@ from adcast.core.compute.simd import LINE_BYTES, prefetch
 from adcast.core.rows import Batch
 
 F = np.float32
-_STEEPEST = F(5)  # caps the pull of an outlier in regression
-_ROWS_AHEAD = 6
+_ROWS_AHEAD = 6  # for a row to arrive from memory while those between are learned
 _UNLABELLED = np.empty(0, np.float32)
 
 
@@ -116,7 +115,7 @@ def slope_of(score: F, terms: Terms, row: int, binary: bool) -> F:
     """d loss / d score, times the row's weight."""
     if binary:
         return (F(1) / (F(1) + np.exp(-score)) - terms.label[row]) * terms.weight[row]
-    return min(max(score - terms.label[row], -_STEEPEST), _STEEPEST) * terms.weight[row]
+    return (score - terms.label[row]) * terms.weight[row]  # never capped: in revenue, the outliers are the mean
 
 
 @inlined

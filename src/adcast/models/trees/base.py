@@ -20,7 +20,7 @@ from adcast.models.trees.matrix import matrix_of
 from adcast.models.trees.slices import Slicing
 
 _TREES_WITH_STOPPING, _TREES_WITHOUT = 5000, 300
-_TREES_PER_CHECK = 10
+_TREES_PER_CHECK = 10  # validation's loss and AUC cost more than a small tree does
 
 
 class TreeOptions(DenseEncoding):
@@ -67,16 +67,19 @@ class Trees(Model):
     def fit(self, task: Task) -> None:
         self.token_count = task.space.token_count
         slicing = Slicing.of(task, self.cell_bytes, self.options.slices)
-        count, self.offset = slicing.count, slicing.offset
-        done = task.checkpoints.load("slices") or []
+        self.offset = slicing.offset
+        done: list[Trees] = task.checkpoints.load("slices") or []
         grow = functools.partial(_grown, replace(self))
         for part in workers.current().tasks(grow, slicing.tasks(task, len(done))):
             done.append(part)
             task.checkpoints.offer("slices", lambda: done)
-        self.dumps, self.history = [dump for dump, _ in done], done[0][1]
-        if count > 1:
-            some = f"{len(done)} of " * (len(done) < count)
-            self.choices.append(f"trees learned from {some}{count} slices of the rows, and their scores are averaged")
+        self.dumps = [part.dumps[0] for part in done]
+        self.history = done[0].history
+        self.cut_short = done[-1].cut_short
+        if len(done) < slicing.count:
+            self.cut_short = f"{len(done)} of {slicing.count} slices"
+        if len(done) > 1:
+            self.choices.append(f"trees learned from {len(done)} slices of the rows, and their scores are averaged")
 
     @functools.cached_property
     def boosters(self) -> list[Any]:
@@ -97,7 +100,10 @@ class Trees(Model):
         trees = self.options.trees or (_TREES_WITHOUT if task.valid is None else _TREES_WITH_STOPPING)
         with progress("boosting", unit="trees") as advance:
             for count in range(1, trees + 1):
-                last = grow() or count == trees or task.out_of_time
+                finished = grow() or count == trees
+                if not finished and task.out_of_time:
+                    self.cut_short = "1 tree" if count == 1 else f"{count:,} trees"
+                last = finished or self.cut_short is not None
                 advance(1)
                 if last or (task.valid is not None and not count % _TREES_PER_CHECK):
                     if stopping.record(count, None, None if task.valid is None else valid_scores() - self.offset):
@@ -113,6 +119,8 @@ class Trees(Model):
         return self.options.but(trees=self.best_count)
 
 
-def _grown(blank: Trees, task: Task) -> tuple[Array, list[dict[str, float]]]:
+def _grown(blank: Trees, task: Task) -> Trees:
+    """A model of one slice."""
     model = replace(blank, history=[])
-    return model.grown(task), model.history
+    model.dumps = [model.grown(task)]
+    return model

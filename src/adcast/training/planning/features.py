@@ -61,9 +61,9 @@ def timing_of(survey: Survey, wanted: FeatureOptions) -> Timing | None:
         if wanted.delay is not None or wanted.recency:
             raise AdcastError("delay and recency need a time column; name it with --time")
         return None
-    if wanted.delay is None:
-        return Timing(column, survey.holdout.staleness(survey.dataset))
-    return Timing(column, wanted.delay, rolling=True)
+    delay = survey.holdout.staleness(survey.dataset) if wanted.delay is None else wanted.delay
+    # A row is learned only once its label is known, so nothing can be fresher than that.
+    return Timing(column, max(delay, survey.dataset.label_delay), rolling=wanted.delay is not None)
 
 
 def _tallies(survey: Survey, wanted: FeatureOptions) -> list[Tally]:

@@ -1,0 +1,104 @@
+"""Fitting a calibration's slope and shift to scores and labels.
+
+Both are usually nearly right already, so few rows should move them little. But now and then one is far off: the click
+rate has stepped, or training was cut short. So each is fitted under a narrow prior and under a wide one, and the rows
+decide between the two.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from adcast.core.arrays import Array, Doubles
+from adcast.core.rows import Scored
+from adcast.metrics.scores import losses, mean
+from adcast.scoring.calibration import Calibration
+
+# How far each may stray: the slope as a share of itself, and the shift in log-odds, or as a share of a typical amount.
+Spreads = tuple[float, ...]
+SLOPE: Spreads = (0.1, 10.0)
+SHIFT: Spreads = (0.05, 2.0)
+FIXED: Spreads = (1e-9,)
+FREE: Spreads = (100.0,)
+
+_LEAST_STRETCH = 0.05  # so that the ranking is never turned over
+_MOST_STEPS, _MOST_HALVINGS = 50, 30
+_CONVERGED = 1e-6  # nats
+
+
+def fitted_line(
+    start: Calibration, raw: Scored, slope: Spreads = SLOPE, shift: Spreads = SHIFT, noise: float = 0.0
+) -> Calibration:
+    """Platt scaling, or for amounts least squares, drawn toward `start`. Quantiles stay as they are.
+
+    Weights should average one. For amounts, `noise` is the least standard deviation to assume of a label: a few skewed
+    amounts often show far less than there is.
+    """
+    if start.objective == "quantile" or not raw.weights.any():
+        return start
+    problem = _Problem.of(start, raw, noise)
+    fits = (problem.solved(np.array([a, b * problem.unit])) for a, b in itertools.product(slope, shift))
+    _, change = max(fits, key=lambda fit: fit[0])
+    if not np.isfinite(change).all():
+        return start
+    stretch = max(1 + change[0], _LEAST_STRETCH)
+    new_shift = problem.pivot + stretch * (start.shift - problem.pivot) + change[1]
+    return replace(start, slope=float(start.slope * stretch), shift=float(new_shift))
+
+
+def with_fitted_slope(start: Calibration, raw: Scored, noise: float) -> Calibration:
+    """`start` with the slope that `fitted_line` finds, and with the mean score of these rows as it was."""
+    sloped = fitted_line(start, raw, noise=noise)
+    return fitted_line(sloped, replace(raw, labels=start(raw.scores)), FIXED, FREE)
+
+
+def curvatures(calibration: Calibration, scores: Doubles) -> Doubles:
+    """How fast each calibrated score moves with the shift."""
+    return scores * (1 - scores) if calibration.objective == "binary" else np.ones(len(scores))
+
+
+@dataclass(frozen=True)
+class _Problem:
+    """line + change[0] x (line - pivot) + change[1]. About the pivot, the two changes hardly affect each other."""
+
+    link: Calibration
+    line: Doubles
+    pivot: float
+    labels: Array
+    weights: Doubles  # for amounts, over the variance of a label, so that losses are in nats
+    unit: float  # of a shift
+
+    @classmethod
+    def of(cls, start: Calibration, raw: Scored, noise: float) -> "_Problem":
+        line = start.slope * raw.scores.astype(np.float64) + start.shift
+        weights = raw.weights.astype(np.float64)
+        pivot = mean(line, weights * curvatures(start, start(raw.scores)))
+        if start.objective == "binary":
+            return cls(Calibration("binary"), line, pivot, raw.labels, weights, 1.0)
+        deviation = max(math.sqrt(mean((raw.labels - line) ** 2, weights)), noise) or 1.0
+        unit = min(deviation, max(mean(np.abs(raw.labels), weights), abs(pivot))) or deviation
+        return cls(Calibration("regression"), line, pivot, raw.labels, weights / deviation**2, unit)
+
+    def solved(self, spreads: Doubles) -> tuple[float, Doubles]:
+        """The log of the evidence for this prior, by Laplace's method, and the best change under it, by Newton's."""
+        inputs = np.column_stack((self.line - self.pivot, np.ones(len(self.line)))) * spreads
+
+        def cost(change: Doubles) -> float:
+            each = losses(self.link.objective, self.line + inputs @ change, self.labels)
+            return float(self.weights @ each / (1 if self.link.objective == "binary" else 2) + change @ change / 2)
+
+        change = np.zeros(2)  # in units of the spreads
+        least = cost(change)
+        for _ in range(_MOST_STEPS):
+            scores = self.link(self.line + inputs @ change)
+            gradient = inputs.T @ (self.weights * (scores - self.labels)) + change
+            hessian = (inputs.T * (self.weights * curvatures(self.link, scores))) @ inputs + np.eye(2)
+            step = np.linalg.solve(hessian, gradient)
+            if not step @ gradient > _CONVERGED:
+                break
+            shorter = (change - step / 2**halvings for halvings in range(_MOST_HALVINGS))
+            change = next((tried for tried in shorter if cost(tried) < least), change)
+            least = cost(change)
+        return -least - np.linalg.slogdet(hessian)[1] / 2, change * spreads
