@@ -12,10 +12,10 @@ import polars as pl
 from harness import SCRATCH, report
 
 import adcast
-from adcast.exposure.fitting import ExposureFitting
+from adcast.exposure.fitting import fit_history
+from adcast.exposure.metrics import contest_score, monotonicity, smape
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.plans import read_plans
-from adcast.exposure.scoring import contest_score, monotonicity, smape
 from adcast.exposure.sources import read_history
 
 ALL = ExposureOptions().parts
@@ -73,7 +73,7 @@ def run(seed: int, variants: dict) -> list[dict]:
     plans = read_plans(files.get("test_sample") or files["Btest_sample_bid"], history)
     rows = [{"method": "LightGBM on history"} | measured(truth, history_alone(history, plans), None)]
     for name, options in variants.items():
-        model = ExposureFitting(history, ExposureOptions(**options)).run()
+        model = fit_history(history, ExposureOptions(**options))
         found = model.answers(plans.with_columns(day=model.history.days))
         rows.append({"method": name} | measured(truth, found["exposure"].to_numpy(), found))
         print(seed, name, model.record["weights"], model.response.weights.round(2), flush=True)

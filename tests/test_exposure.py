@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import adcast
-from adcast.exposure.distribution import Distribution
-from adcast.exposure.examples import at_usual_bids
+from adcast.exposure.describing.as_of import PlansAsOf
+from adcast.exposure.describing.response import Response
+from adcast.exposure.learning.distribution import Distribution
+from adcast.exposure.learning.examples import at_usual_bids
+from adcast.exposure.metrics import contest_score, monotonicity, smape
 from adcast.exposure.options import ExposureOptions
-from adcast.exposure.response import Response
-from adcast.exposure.scoring import contest_score, monotonicity, smape
-from adcast.exposure.situation import Situation
 from adcast.exposure.sources import read_history
 
 REPORT = daily_report()
@@ -93,7 +93,7 @@ def test_features_know_nothing_of_their_own_day_or_later(tmp_path):
     history = read_history(tmp_path, ExposureOptions())
     plans = history.plans(ads := np.flatnonzero(history.labelled(7)), np.full(len(ads), 7))
     whole, cut = (
-        at_usual_bids(Situation(own, 7, plans), Response(np.full(5, 0.3))) for own in (history, history.span(0, 7))
+        at_usual_bids(PlansAsOf(own, 7, plans), Response(np.full(5, 0.3))) for own in (history, history.span(0, 7))
     )
     np.testing.assert_array_equal(whole[0].numbers, cut[0].numbers)
     np.testing.assert_array_equal(whole[1], cut[1])

@@ -16,16 +16,19 @@ from adcast.core.io.locations import Location, located
 from adcast.core.options import Options, several
 from adcast.core.saved import saved
 from adcast.data.source import Data
-from adcast.exposure.calibrating import COVERAGE
-from adcast.exposure.examples import at_usual_bids, learned_horizon
+from adcast.exposure.describing.as_of import PlansAsOf
+from adcast.exposure.describing.response import Response
 from adcast.exposure.history import History
-from adcast.exposure.learners import Learners, is_new
+from adcast.exposure.learning.examples import at_usual_bids, learned_horizon
+from adcast.exposure.learning.learners import Learners, is_new
 from adcast.exposure.plans import read_plans, refuse_bids
-from adcast.exposure.response import Response
-from adcast.exposure.situation import Situation
 from adcast.exposure.targeting import periods_of
 
-MOST_FORECASTS, _AT_ONCE = 20_000_000, 20_000
+MOST_FORECASTS = 20_000_000
+_AT_ONCE = 20_000  # plans that are described together, which bounds memory
+# An ad's own rate counts as much as that of all ads once it has had this many impressions.
+_COST_PRIOR_IMPRESSIONS = 20
+_CLICK_PRIOR_IMPRESSIONS = 200
 _PRICE_ELASTICITY = 0.5  # between paying one's bid and paying a price that the bid does not move
 
 
@@ -83,32 +86,44 @@ class Forecaster:
         storage.write(self, located(path))
 
     def answers(self, plans: pl.DataFrame) -> pl.DataFrame:
+        """Forecasts for plans that have a day and every setting. `rising` is the contest's."""
         return pl.concat(pl.DataFrame(self._answers(part)) for part in plans.iter_slices(_AT_ONCE))
 
     def _answers(self, plans: pl.DataFrame) -> dict[str, Array]:
-        history, learners = self.history, self.learners
-        situation = Situation(history, history.days, plans, self.replays)
-        rows, shift = at_usual_bids(situation, self.response)
-        levels = learners.levels(rows, plans, history, {name: None for weights in learners.weights for name in weights})
-        found, new = learners.distribution(rows, levels, shift), is_new(rows)
-        low, high = (found.quantile(0.5 + side * COVERAGE / 2, np.array(learners.widths)[new]) for side in (-1, 1))
-        point = found.point(learners.threshold)
-        counts = {"exposure": point, "expected": found.mean * np.array(learners.mean_scales)[new]}
-        counts |= {"low": np.minimum(low, point), "high": np.maximum(high, point), "rising": found.rising}
-        cost = situation.ratio("spend", "exposure", 20)
+        known = PlansAsOf(self.history, self.history.days, plans, self.replays)
+        cost = known.ratio("spend", "exposure", _COST_PRIOR_IMPRESSIONS)
         budget = np.where(plans["budget"].to_numpy() > 0, plans["budget"].to_numpy(), np.inf)
         cap = self._cap(plans, budget, cost)
-        answers = {name: np.minimum(values, cap) for name, values in counts.items()}
+        answers = {name: np.minimum(counts, cap) for name, counts in self._uncapped(known).items()}
         answers |= {name: answers[name].astype(np.int64) for name in ("exposure", "low", "high")}
-        if "clicks" in history.daily:
-            answers["clicks"] = answers["expected"] * situation.ratio("clicks", "exposure", 200)
-        if "spend" in history.daily:
-            price = cost * (situation.bids / situation.usual_bids) ** _PRICE_ELASTICITY
+        if "clicks" in self.history.daily:
+            answers["clicks"] = answers["expected"] * known.ratio("clicks", "exposure", _CLICK_PRIOR_IMPRESSIONS)
+        if "spend" in self.history.daily:
+            price = cost * (known.bids / known.usual_bids) ** _PRICE_ELASTICITY
             answers["spend"] = np.minimum(answers["expected"] * price, budget)
-        return answers | {"bid": situation.bids}
+        return answers | {"bid": known.bids}
+
+    def _uncapped(self, known: PlansAsOf) -> dict[str, Doubles]:
+        """Each forecast of impressions, were the ad on and its budget unlimited."""
+        learners = self.learners
+        rows, shift = at_usual_bids(known, self.response)
+        found = learners.distribution(rows, learners.levels(rows, known.plans, self.history), shift)
+        new = is_new(rows)
+        point = found.point(learners.threshold)
+        low, high = found.interval(np.array(learners.widths)[new])
+        return {
+            "exposure": point,
+            "expected": found.mean * np.array(learners.mean_scales)[new],
+            "low": np.minimum(low, point),
+            "high": np.maximum(high, point),
+            "rising": found.rising,
+        }
 
     def _cap(self, plans: pl.DataFrame, budget: Doubles, cost: Doubles) -> Doubles:
-        """A budget buys impressions at their recent cost whatever the bid, so a higher bid never lowers the cap."""
+        """The most impressions that each plan can get.
+
+        A budget buys them at their recent cost whatever the bid, so a higher bid never lowers the cap.
+        """
         cap = np.divide(budget, cost, out=np.full(len(plans), np.inf), where=cost > 0)
         if self.history.versions:
             days = zip(plans["periods"], self.history.weekday(plans["day"]), strict=True)
@@ -116,7 +131,8 @@ class Forecaster:
         return np.where(plans["live"].to_numpy(), cap, 0)
 
 
-def _for_each(plans: pl.DataFrame, **values: Any) -> pl.DataFrame:
+def _for_each(plans: pl.DataFrame, **values: Sequence[float] | Array) -> pl.DataFrame:
+    """Repeat each plan for each of the values, as a new column."""
     return plans.join(pl.DataFrame(values), how="cross", maintain_order="left_right")
 
 

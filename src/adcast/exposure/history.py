@@ -3,19 +3,27 @@
 import io
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
+from numpy.typing import DTypeLike
 
 from adcast.core.arrays import Array, Floats, Indices
 from adcast.core.errors import AdcastError
 from adcast.core.saved import saved
 from adcast.exposure.market import Market
 
-MOST_DAYS, MOST_CELLS, MOST_ATTRIBUTES = 400, 200_000_000, 12
+MOST_DAYS = 400  # older ones are dropped
+MOST_CELLS = 200_000_000  # ads times days
+MOST_ATTRIBUTES = 12
 SETTINGS = ("bid", "budget", "targeting", "periods", "live")
+# Our own columns beside the attributes, so no attribute may have one of these names.
 RESERVED = {"ad_id", "ad", "day", "date", "origin", "hidden", "requests", "row", "actual", "status", *SETTINGS}
+_WEEKDAY_OF_DAY_ZERO = 3  # 1 January 1970 was a Thursday
+
+Days = TypeVar("Days", int, Array, pl.Series, pl.Expr)
+Selection = int | slice | Array
 
 
 @saved("table")
@@ -53,7 +61,7 @@ class History:
     versions: Table | None = None  # targeting and periods
     market: Market | None = None
     names: dict[str, str] = field(default_factory=dict)  # the source's own names of columns, by role
-    sample: Any = None  # of impressions, for the winner's lists and vectors; not saved
+    sample: pl.DataFrame | None = None  # of impressions, for the winner's lists and vectors; not saved
 
     @property
     def days(self) -> int:
@@ -63,16 +71,19 @@ class History:
     def has_bids(self) -> bool:
         return "bid" in self.daily
 
-    def weekday(self, day: Any) -> Any:
-        return (self.first_day + day + 3) % 7
+    def weekday(self, day: Days) -> Days:
+        """Monday is 0."""
+        return (self.first_day + day + _WEEKDAY_OF_DAY_ZERO) % 7
 
-    def labelled(self, day: Any, ads: Any = slice(None)) -> Array:
+    def labelled(self, day: Selection, ads: Selection = slice(None)) -> Array:
+        """Whether each ad-day can be learned from: the ad was live, in one version."""
         live = ~np.isnan(self.daily["exposure"][ads, day])
         return live & self.daily["clean"][ads, day] if "clean" in self.daily else live
 
     def window(self, name: str, ads: Indices, origin: int, length: int) -> Floats:
         """The days before `origin`, latest first. An unknown ad is -1."""
-        window, days = np.full((len(ads), length), np.nan, np.float32), min(length, origin)
+        window = np.full((len(ads), length), np.nan, np.float32)
+        days = min(length, origin)
         if name in self.daily:
             window[:, :days] = self.daily[name][ads, origin - days : origin][:, ::-1]
             window[ads < 0] = np.nan
@@ -101,12 +112,18 @@ class History:
         return kept
 
 
-def matrix(ads: int, days: int, fill: float = np.nan, dtype: Any = np.float32) -> Array:
+def same_weekday_lag(ahead: Array) -> Array:
+    """The column of a `window` that holds the latest day of the same weekday as one `ahead` of the origin."""
+    return 6 - ahead % 7
+
+
+def matrix(ads: int, days: int, fill: float = np.nan, dtype: DTypeLike = np.float32) -> Array:
     if ads * days > MOST_CELLS:
         raise AdcastError(f"{ads:,} ads over {days:,} days pass the limit of {MOST_CELLS:,} ad-days; give fewer days")
     return np.full((ads, days), fill, dtype)
 
 
 def carried_forward(values: Array) -> Array:
+    """Fill each NaN with the latest value before it in its row."""
     latest = np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(values.shape[1], dtype=np.int16)), axis=1)
     return np.take_along_axis(values, latest, axis=1)

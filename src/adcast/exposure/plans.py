@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -21,6 +20,7 @@ from adcast.exposure.sources import tencent2019
 from adcast.exposure.sources.columns import Columns, as_texts, is_live
 from adcast.exposure.targeting import clauses_of, periods_of
 
+# The test files of the preliminary round and of the final, by their number of columns.
 _CONTEST_COLUMNS = {
     11: "sample_id ad_id created creative_size industry_id product_type product_id account_id periods targeting bid",
     5: "sample_id ad_id objective bid_type bid",
@@ -37,16 +37,16 @@ def read_plans(data: Data, history: History, with_other_bids: bool = False) -> p
     if source.reader:
         given = _with_requests(given, Path(data).parent, history)
     known = history.ads.frame.with_columns(ad=pl.int_range(pl.len()))
-    stored = given.select("ad_id").join(known, on="ad_id", how="left", maintain_order="left")
+    standing = given.select("ad_id").join(known, on="ad_id", how="left", maintain_order="left")
     amounts = [name for name in ("bid", "budget") if name in known.columns]
-    stored = stored.with_columns(pl.col(amounts).fill_nan(None))
+    standing = standing.with_columns(pl.col(amounts).fill_nan(None))
     changed = pl.any_horizontal(pl.lit(with_other_bids), pl.exclude("ad_id", "sample_id", "live").is_not_null())
-    plans = stored.with_columns(
+    plans = standing.with_columns(
         *(
-            cells.fill_null(stored[cells.name]) if cells.name in stored.columns else cells
+            cells.fill_null(standing[cells.name]) if cells.name in standing.columns else cells
             for cells in given.drop("live")
         ),
-        live=given.select(pl.col("live").fill_null(changed | stored["live"].fill_null(True))).to_series(),
+        live=given.select(pl.col("live").fill_null(changed | standing["live"].fill_null(True))).to_series(),
     )
     plans = plans if "requests" in plans.columns else plans.with_columns(requests=None)
     return plans.with_columns(
@@ -63,7 +63,9 @@ def _given(chunk: Chunk, history: History) -> pl.DataFrame:
     """What the plans say themselves. An empty cell changes nothing."""
     columns = _columns(chunk, history)
     ids = columns.texts(chunk, "ad_id")
-    if (totals := (ids.str.contains(TOTAL) & ~ids.is_in(history.ads.frame["ad_id"].implode())).fill_null(False)).any():
+    is_an_ad = ids.is_in(history.ads.frame["ad_id"].implode())
+    totals = (ids.str.contains(TOTAL) & ~is_an_ad).fill_null(False)
+    if totals.any():
         note(f"{chunk.origin.name}: rows of totals are no plans, and get no forecast")
         chunk = chunk.where(~totals.to_numpy())
     given = {"ad_id": columns.texts(chunk, "ad_id"), "live": pl.repeat(None, len(chunk), dtype=pl.Boolean, eager=True)}
@@ -76,7 +78,7 @@ def _given(chunk: Chunk, history: History) -> pl.DataFrame:
         refuse_bids(history)
         if len(zeros := (given["bid"] == 0).arg_true()):
             raise chunk.error(columns.names["bid"], zeros[0], "a bid must be above zero")
-    for role, parse in (("targeting", clauses_of), ("periods", periods_of), ("status", _status)):
+    for role, parse in (("targeting", clauses_of), ("periods", periods_of), ("status", _check_status)):
         if role in columns:
             given[role] = _checked(chunk, columns.names[role], columns.texts(chunk, role), parse)
     if "status" in given:
@@ -89,9 +91,12 @@ def _columns(chunk: Chunk, history: History) -> Columns:
     """Plans may name them as the history did."""
     own = {role: name for role, name in history.names.items() if role in ("ad_id", "bid", "budget")}
     present = {role: name for role, name in own.items() if chunk.find(name) is not None}
-    optional = "bid budget status" + " targeting periods" * bool(history.versions)
-    optional += " requests" * ("requests" in history.daily)
-    return Columns.find(chunk, "ad_id", optional, present, Conventions(), "a header that says {role}")
+    optional = ["bid", "budget", "status"]
+    if history.versions:
+        optional += ["targeting", "periods"]
+    if "requests" in history.daily:
+        optional.append("requests")
+    return Columns.find(chunk, ["ad_id"], optional, present, Conventions(), "a header that says {role}")
 
 
 def _attributes(chunk: Chunk, columns: Columns, history: History) -> dict[str, pl.Series]:
@@ -110,12 +115,13 @@ def _warn_of_idle_settings(given: dict[str, pl.Series], history: History) -> Non
             warn(f"users have no attribute {listing(unknown)}, so targeting on it restricts nothing")
 
 
-def _status(text: str) -> None:
+def _check_status(text: str) -> None:
     if is_live(pl.Series([text])).has_nulls():
         raise BadCell("a status is on or off")
 
 
-def _checked(chunk: Chunk, name: str, texts: pl.Series, parse: Callable[[str], Any]) -> pl.Series:
+def _checked(chunk: Chunk, name: str, texts: pl.Series, parse: Callable[[str], object]) -> pl.Series:
+    """Return `texts`, or refuse the first that `parse` cannot read."""
     for text in texts.drop_nulls().unique(maintain_order=True):
         try:
             parse(text)

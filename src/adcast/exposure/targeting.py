@@ -9,8 +9,9 @@ from adcast.core.schema import plain_name
 from adcast.data.cells.leftovers import BadCell
 
 Clause = tuple[str, tuple[str, ...]]
-ALL_DAY = 2**48 - 1
-_SYNONYMS = {"os": "device", "consumptionability": "consuptionability"}
+HALF_HOURS = 48
+ALL_DAY = 2**HALF_HOURS - 1
+_SYNONYMS = {"os": "device", "consumptionability": "consuptionability"}  # the misspelling is the contest's own
 
 
 def attribute_name(name: str) -> str:
@@ -38,8 +39,7 @@ def periods_of(periods: str | None) -> tuple[int, ...]:
     if not periods or periods.strip().lower() == "all":
         return (ALL_DAY,) * 7
     parts = [part.strip() for part in periods.split(",")]
-    if len(parts) not in (1, 7) or not all(
-        re.fullmatch("[0-9]{1,15}", part) and int(part) <= ALL_DAY for part in parts
-    ):
+    are_masks = all(re.fullmatch("[0-9]{1,15}", part) and int(part) <= ALL_DAY for part in parts)
+    if len(parts) not in (1, 7) or not are_masks:
         raise BadCell(f"{quoted(periods)} is not seven numbers of 48 bits, one bit for each half hour")
     return tuple(map(int, parts * (7 // len(parts))))

@@ -15,7 +15,8 @@ FEWEST_DAYS = 4
 
 
 def read_history(source: Data, options: ExposureOptions) -> History:
-    source = source[0] if isinstance(source, list) and len(source) == 1 and not isinstance(source[0], dict) else source
+    if isinstance(source, list) and len(source) == 1 and not isinstance(source[0], dict):
+        source = source[0]  # a list of one path, as the command gives it
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     if path and path.suffix.lower() == ".toml":
         history = history_of(mapped.read_log(path, options), options.seed)

@@ -1,7 +1,7 @@
 """Finding columns by their usual names, and reading their cells."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -38,12 +38,11 @@ _USUAL = {
     "field": "field|setting",
     "value": "value|newvalue",
 }
-_UNIT = r"\s*\([^)]*\)\s*$"
-_CURRENCY_CODE = r"^[A-Z]{3}\s|\s[A-Z]{3}$|^\s*--\s*$"
-_ON, _OFF = (
-    ("1", "true", "on", "live", "active", "enabled", "yes"),
-    ("0", "false", "off", "paused", "disabled", "removed", "inactive", "archived", "no"),
-)
+_UNIT = r"\s*\([^)]*\)\s*$"  # as in "Amount spent (USD)"
+_CURRENCY_CODE = r"^[A-Z]{3}\s|\s[A-Z]{3}$|^\s*--\s*$"  # or the dashes that Google writes for no value
+_ON = ("1", "true", "on", "live", "active", "enabled", "yes")
+_OFF = ("0", "false", "off", "paused", "disabled", "removed", "inactive", "archived", "no")
+_TIMES_TO_JUDGE = 2000  # the first cells, from which a column's unit of time is told
 
 
 @dataclass
@@ -57,15 +56,17 @@ class Columns:
     def find(
         cls,
         chunk: Chunk,
-        needed: str,
-        optional: str,
+        needed: Sequence[str],
+        optional: Sequence[str],
         given: Mapping[str, str | None],
         conventions: Conventions,
         how: str,
     ) -> "Columns":
-        """Roles are separated by spaces. `how` says how the user names a role's column."""
-        present, names = chunk.frame.columns, {}
-        for role in (roles := [*needed.split(), *optional.split()]):
+        """Take the columns that are `given`, and the rest by their usual names. `how` says how a user names one."""
+        present = chunk.frame.columns
+        roles = [*needed, *optional]
+        names = {}
+        for role in roles:
             if (name := given.get(role)) is not None:
                 if (found := find_name(name, present)) is None:
                     raise AdcastError(f"{chunk.origin.name} has no column {quoted(name)}; {suggestion(name, present)}")
@@ -73,14 +74,15 @@ class Columns:
         for role in (role for role in roles if role not in names):
             free = [name for name in present if name not in names.values()]
             matches = (_spelled(free, spellings.split("|")) for spellings in _USUAL[role].split())
-            alike, naming = next(filter(None, matches), []), how.format(role=role, flag=role.replace("_", "-"))
+            alike = next(filter(None, matches), [])
+            naming = how.format(role=role, flag=role.replace("_", "-"))
             if len(alike) > 1:
                 raise AdcastError(
                     f"{chunk.origin.name}: the {role} could be any of {listing(alike)}; choose with {naming}"
                 )
             if alike:
                 names[role] = alike[0]
-            elif role in needed.split():
+            elif role in needed:
                 raise AdcastError(
                     f"{chunk.origin.name} has no {role} column among {listing(present)}; name it with {naming}"
                 )
@@ -98,25 +100,27 @@ class Columns:
         return as_texts(self.cells(chunk, role))
 
     def numbers(self, chunk: Chunk, role: str, signed: bool = False) -> Doubles:
-        cells, name = self.cells(chunk, role), self.names[role]
+        cells = self.cells(chunk, role)
+        name = self.names[role]
         if cells.dtype == pl.String and role in ("bid", "budget", "spend", "impressions", "clicks"):
             cells = cells.str.replace_all(_CURRENCY_CODE, "")
-        own, conventions = replace(chunk, frame=cells.to_frame(name)), self.conventions
+        own = replace(chunk, frame=cells.to_frame(name))
         if role in ("impressions", "clicks") and cells.dtype == pl.String:  # 1,234 impressions can only be thousands
             own.frame = own.frame.select(pl.first().str.replace_all(r"^(\s*[1-9]\d{0,2})[.,](\d{3})\s*$", "$1$2"))
-        numbers = number_column(own, Column(name, "number"), conventions)
+        numbers = number_column(own, Column(name, "number"), self.conventions)
         if not signed and (numbers < 0).any():
             raise chunk.error(name, int((numbers < 0).argmax()), "it cannot be below zero")
         return numbers
 
     def times(self, chunk: Chunk, role: str) -> Doubles:
         cells = self.cells(chunk, role)
-        unit = None if cells.dtype.is_temporal() else unit_of(cells.head(2000))
+        unit = None if cells.dtype.is_temporal() else unit_of(cells.head(_TIMES_TO_JUDGE))
         if unit == STEPS:
             raise chunk.error(self.names[role], 0, f"{quoted(cells[0])} is not a date or a time")
         return number_column(chunk, Column(self.names[role], "time", unit=unit), self.conventions)
 
     def others(self, chunk: Chunk) -> list[str]:
+        """The columns that play no role."""
         return [name for name in chunk.frame.columns if name not in self.names.values()]
 
 
@@ -133,4 +137,5 @@ def is_live(statuses: pl.Series) -> pl.Series:
 
 
 def _spelled(names: list[str], spellings: list[str]) -> list[str]:
+    """The names that are among `spellings`, but for case, punctuation and a unit."""
     return [name for name in names if re.sub(r"[\W_]+", "", re.sub(_UNIT, "", name)).casefold() in spellings]

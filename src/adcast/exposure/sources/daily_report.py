@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,17 +14,23 @@ from adcast.exposure.history import MOST_ATTRIBUTES, MOST_DAYS, RESERVED, Histor
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.sources.columns import Columns, as_texts, is_live
 
-_MEASURES, _SETTINGS = ("impressions", "clicks", "spend"), ("bid", "budget")
-_LONGEST_USUAL_GAP = 28
+_NEEDED = ("date", "ad_id", "impressions")
+_OPTIONAL = ("bid", "budget", "clicks", "spend")
+_MEASURES = ("impressions", "clicks", "spend")
+_SETTINGS = ("bid", "budget")
+_LONGEST_USUAL_GAP = 28  # days between two dates; a longer gap brings a warning
+
+# A column is an attribute if it keeps one value in this share of the ads that have enough rows to show a change.
+_STEADY_SHARE = 0.9
+_ROWS_TO_SHOW_A_CHANGE = 3
 
 
 def read_report(data: Data, options: ExposureOptions) -> History:
-    source, cleaning = Source.of(data), Counter[str]()
+    source = Source.of(data)
+    cleaning = Counter[str]()
     conventions = Conventions(options.decimal, options.day_first, options.timezone or "UTC")
     first = source.sample(10)[0]
-    columns = Columns.find(
-        first, "date ad_id impressions", "bid budget clicks spend", dict(options), conventions, "--{flag}"
-    )
+    columns = Columns.find(first, _NEEDED, _OPTIONAL, dict(options), conventions, "--{flag}")
     note(f"{source.name}: " + ", ".join(f"{role} is {quoted(name)}" for role, name in columns.names.items()))
     others = columns.others(first)
     rows = pl.concat([_parsed(chunk, columns, others, cleaning) for chunk in source])
@@ -44,7 +49,9 @@ def read_report(data: Data, options: ExposureOptions) -> History:
 
 
 def _parsed(chunk: Chunk, columns: Columns, others: list[str], cleaning: Counter[str]) -> pl.DataFrame:
-    ids, dates = columns.texts(chunk, "ad_id"), columns.texts(chunk, "date")
+    """A chunk's rows less its totals. Columns are named by role, and `others` by their place in that list."""
+    ids = columns.texts(chunk, "ad_id")
+    dates = columns.texts(chunk, "date")
     totals = (dates.str.contains(TOTAL) | ids.str.contains(TOTAL)).fill_null(False) | ids.is_null() | (ids == "--")
     if (undated := dates.is_null() & ~totals).any():
         raise chunk.error(columns.names["date"], undated.arg_true()[0], "the row has no date")
@@ -54,7 +61,11 @@ def _parsed(chunk: Chunk, columns: Columns, others: list[str], cleaning: Counter
     if moments.has_nulls():
         raise chunk.error(columns.names["date"], moments.is_null().arg_true()[0], "the row has no date")
     local = moments.dt.convert_time_zone(columns.conventions.timezone)
-    parsed: dict[str, Any] = {"ad_id": ids.filter(~totals), "day": local.dt.date().cast(pl.Int64), "moment": moments}
+    parsed: dict[str, pl.Series] = {
+        "ad_id": ids.filter(~totals),
+        "day": local.dt.date().cast(pl.Int64),
+        "moment": moments,
+    }
     parsed |= {
         role: pl.Series(columns.numbers(chunk, role), nan_to_null=True)
         for role in _MEASURES + _SETTINGS
@@ -69,16 +80,17 @@ def _parsed(chunk: Chunk, columns: Columns, others: list[str], cleaning: Counter
 
 
 def _history(rows: pl.DataFrame, others: list[str], cleaning: Counter[str]) -> History:
-    """An ad is live from its first row on."""
+    """Spread the rows over ads and days. An ad is live from its first row on."""
     measures = [name for name in _MEASURES if name in rows.columns]
     settings = [name for name in _SETTINGS if name in rows.columns and (rows[name] > 0).any()]
     ads, attributes = _ads(rows, others)
     days = rows.group_by("ad_id", "day").agg(
         *(pl.col(name).sum() for name in measures), *(pl.col(name).filter(pl.col(name) > 0).max() for name in settings)
     )
-    first_day, count = rows["day"][0], rows["day"][-1] - rows["day"][0] + 1
+    first_day = rows["day"][0]
+    day_count = rows["day"][-1] - first_day + 1
     places = ads["ad_id"].search_sorted(days["ad_id"]).to_numpy(), days["day"].to_numpy() - first_day
-    daily = {name: matrix(len(ads), count) for name in measures + settings}
+    daily = {name: matrix(len(ads), day_count) for name in measures + settings}
     for name, values in daily.items():
         values[places] = days[name].to_numpy()
     live = np.maximum.accumulate(~np.isnan(daily["impressions"]), axis=1)
@@ -101,9 +113,10 @@ def _ads(rows: pl.DataFrame, others: list[str]) -> tuple[pl.DataFrame, tuple[str
     statuses = [places.pop(name) for name in others if plain_name(name).endswith(("status", "delivery"))]
     # A column that changes from day to day is a result, such as a click rate, and is not known in advance.
     steady = rows.group_by("ad_id").agg(pl.len(), pl.col(list(places.values())).drop_nulls().n_unique() <= 1)
-    steady = steady.filter(pl.col("len") >= min(3, steady["len"].max() or 0))
+    steady = steady.filter(pl.col("len") >= min(_ROWS_TO_SHOW_A_CHANGE, steady["len"].max() or 0))
     telling = [name for name in places if rows[places[name]].n_unique() > 1 and plain_name(name) not in RESERVED]
-    attributes = [name for name in telling if steady[places[name]].sum() >= 0.9 * len(steady)][:MOST_ATTRIBUTES]
+    attributes = [name for name in telling if steady[places[name]].sum() >= _STEADY_SHARE * len(steady)]
+    attributes = attributes[:MOST_ATTRIBUTES]
     live = pl.all_horizontal(pl.lit(True), *(is_live(rows[place]).fill_null(True) for place in statuses))
     by_ad = rows.with_columns(live=live).group_by("ad_id")
     ads = by_ad.agg(pl.last("live"), **{name: pl.col(places[name]).drop_nulls().first() for name in attributes})

@@ -38,12 +38,16 @@ class Impressions:
         return role in self.columns
 
     def keep(self, wanted: Array) -> None:
-        for role in list(self.columns) if not wanted.all() else ():
+        """Drop the other rows in place, a column at a time, so that a log is never held twice."""
+        if wanted.all():
+            return
+        for role in list(self.columns):
             self.columns[role] = self.columns[role][wanted]
 
     @classmethod
     def read(cls, parts: Iterable[tuple[Chunk, Columns]], name: str, cleaning: Counter[str]) -> "Impressions":
-        ads, users, positions, ad_ids = KeyTable(), KeyTable(), KeyTable(), list[str]()
+        ads, users, positions = KeyTable(), KeyTable(), KeyTable()
+        ad_ids: list[str] = []
         pieces: dict[str, list[Array]] = {}
         with progress(f"reading {name}") as advance:
             for chunk, columns in parts:
@@ -53,13 +57,13 @@ class Impressions:
                     if role in columns
                 }
                 piece: dict[str, Array] = {"time": columns.times(chunk, "time"), "ad": _numbered(ads, keys["ad_id"])}
-                new, firsts = np.unique(piece["ad"], return_index=True)
-                ad_ids += as_texts(columns.cells(chunk, "ad_id")[firsts[new >= len(ad_ids)]]).to_list()
-                piece |= {
-                    role: _numbered(table, keys[key])
-                    for role, key, table in (("user", "user_id", users), ("position", "position", positions))
-                    if key in keys
-                }
+                numbers, first_rows = np.unique(piece["ad"], return_index=True)
+                rows_of_new_ads = first_rows[numbers >= len(ad_ids)]
+                ad_ids += as_texts(columns.cells(chunk, "ad_id")[rows_of_new_ads]).to_list()
+                if "user_id" in keys:
+                    piece["user"] = _numbered(users, keys["user_id"])
+                if "position" in keys:
+                    piece["position"] = _numbered(positions, keys["position"])
                 piece |= {
                     role: columns.numbers(chunk, role, signed=True).astype(np.float32)
                     for role in (*_AMOUNTS, "won", "to_beat")
@@ -71,21 +75,22 @@ class Impressions:
                 for role, values in piece.items():
                     pieces.setdefault(role, []).append(values)
                 advance(len(chunk))
-        self = cls({role: np.concatenate(pieces.pop(role)) for role in list(pieces)}, ad_ids, users)
-        usable = ~np.isnan(self["time"]) & (self["ad"] >= 0) if self.columns else np.zeros(0, bool)
+        rows = cls({role: np.concatenate(pieces.pop(role)) for role in list(pieces)}, ad_ids, users)
+        usable = ~np.isnan(rows["time"]) & (rows["ad"] >= 0) if rows.columns else np.zeros(0, bool)
         if not usable.any():
             raise AdcastError(f"{name} has no impressions")
         cleaning["log rows with no ad or time dropped"] += int((~usable).sum())
-        self.keep(usable)
-        if "identity" in self:
-            self._drop_repeats(cleaning)
-        return self
+        rows.keep(usable)
+        if "identity" in rows:
+            rows._drop_repeats(cleaning)
+        return rows
 
     def _drop_repeats(self, cleaning: Counter[str]) -> None:
         """Request ids may start again each day, so the time is part of what must be equal."""
         identity = self.columns.pop("identity")
         wanted = identity == MISSING
-        wanted[np.unique(identity ^ self["time"].view(np.uint64), return_index=True)[1]] = True
+        _, first_rows = np.unique(identity ^ self["time"].view(np.uint64), return_index=True)
+        wanted[first_rows] = True
         cleaning["repeated log rows dropped"] += int((~wanted).sum())
         self.keep(wanted)
 
@@ -102,6 +107,7 @@ class Log:
 
 
 def _numbered(table: KeyTable, keys: Array) -> Ids:
+    """Each key's number in the table, which gains the new ones. A missing key is -1."""
     numbers = np.full(len(keys), -1, np.int32)
     numbers[keys != MISSING] = table.add(keys[keys != MISSING])
     return numbers

@@ -19,7 +19,8 @@ ZONE = "Asia/Shanghai"
 STATIC = "ad_id created account_id product_id product_type industry_id creative_size"
 _LOG = "request_id time position user_id ad_id creative_size bid pctr quality price"
 _USERS = "user_id age gender area status education consuptionAbility device work connectionType behavior"
-_FIELDS = {"1": "status", "2": "bid", "3": "targeting", "4": "periods"}
+_FIELDS = {"1": "status", "2": "bid", "3": "targeting", "4": "periods"}  # the codes of the operation log
+_CANDIDATE_PARTS = ["ad_id", "bid", "pctr", "quality", "price", "filtered", "exposed"]  # a test day lacks the last
 _CANDIDATE = r"[0-9]+(?:,-?[0-9.]+(?:[eE][-+]?[0-9]+)?){4}(?:,[01]){1,2}"
 _NAMES = {
     "log": r"totalexposurelog\.out",
@@ -33,6 +34,7 @@ _NAMES = {
 
 
 def files(folder: Path, kind: str) -> list[Path]:
+    """The files of one kind, in the folder or one level below it."""
     found = (path for pattern in ("*", "*/*") for path in folder.glob(pattern))
     return sorted(
         path for path in found if path.is_file() and re.fullmatch(rf"{_NAMES[kind]}(\.gz)?", path.name.lower())
@@ -48,7 +50,8 @@ def chunks(paths: list[Path], names: str) -> Iterator[Chunk]:
 
 
 def read_log(folder: Path, options: ExposureOptions) -> Log:
-    zone, cleaning = options.timezone or ZONE, Counter[str]()
+    zone = options.timezone or ZONE
+    cleaning = Counter[str]()
     if logs := files(folder, "log"):
         roles = Columns({role: role for role in _LOG.split() if role != "pctr"}, Conventions(".", None, zone))
         parts = ((chunk, roles) for chunk in chunks(logs, _LOG))
@@ -65,9 +68,8 @@ def read_log(folder: Path, options: ExposureOptions) -> Log:
 def single_ids(frame: pl.DataFrame, cleaning: Counter[str]) -> pl.DataFrame:
     """-1 is missing, and where a list stands for one id, its first counts."""
     ids = pl.col("account_id", "product_id", "product_type", "industry_id")
-    cleaning["lists in place of one id cut to their first"] += frame.select(
-        pl.sum_horizontal(ids.str.contains(",")).sum()
-    ).item()
+    lists = frame.select(pl.sum_horizontal(ids.str.contains(",")).sum()).item()
+    cleaning["lists in place of one id cut to their first"] += lists
     return frame.with_columns(
         ids.str.replace(",.*", "").replace("-1", None), pl.col("creative_size").replace("-1", None)
     )
@@ -87,17 +89,16 @@ def _edits(folder: Path, zone: str, cleaning: Counter[str]) -> pl.DataFrame:
         frames.append(chunk.frame.select("ad_id", "time", pl.col("field").replace(_FIELDS), "value"))
     for chunk in chunks(files(folder, "bids"), "ad_id time kind objective bid_type value"):
         frames.append(chunk.frame.select("ad_id", "time", field=pl.lit("bid"), value="value"))
-    edits, text = pl.concat(frames), pl.col("time")
+    text = pl.col("time")
     exact = text.str.to_datetime("%Y%m%d%H%M%S", strict=False)
     month_after = (text.str.head(6) + "01000000").str.to_datetime("%Y%m%d%H%M%S", strict=False).dt.offset_by("1mo")
-    edits = edits.with_columns(
-        exact=exact, mended=pl.when(text.str.contains(r"^\d{6}(29|30|31)\d{6}$")).then(month_after)
-    )
-    cleaning["edits on a day that does not exist moved to the next"] += len(
-        edits.filter(pl.col("exact").is_null() & pl.col("mended").is_not_null())
-    )
+    # The contest's data has 30 February. Such a day becomes the first of the next month.
+    mended = pl.when(text.str.contains(r"^\d{6}(29|30|31)\d{6}$")).then(month_after)
+    edits = pl.concat(frames).with_columns(exact=exact, mended=mended)
+    moved = edits.filter(pl.col("exact").is_null() & pl.col("mended").is_not_null())
+    cleaning["edits on a day that does not exist moved to the next"] += len(moved)
     moment = pl.coalesce("exact", "mended").dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
-    usable = edits.filter(moment.is_not_null() | (text == "0"))
+    usable = edits.filter(moment.is_not_null() | (text == "0"))  # 0 stands for the ad's creation
     cleaning["edits with an unreadable time dropped"] += len(edits) - len(usable)
     return usable.select("ad_id", moment.dt.epoch("s").cast(pl.Float64).alias("time"), "field", "value")
 
@@ -108,11 +109,10 @@ def _candidates(chunk: Chunk, zone: str) -> tuple[Chunk, Columns]:
     if len(malformed := (~lists.str.contains(f"^(?:{_CANDIDATE}(?:;{_CANDIDATE})*)?$")).arg_true()):
         problem = f"{quoted(lists[malformed[0]])} is not a list of `ad_id,bid,pctr,quality,total,filtered,exposed`"
         raise chunk.error("candidates", malformed[0], problem)
-    names = ["ad_id", "bid", "pctr", "quality", "price", "filtered", "exposed"]
     rows = (
         chunk.frame.with_columns(row=chunk.row_numbers, candidates=lists.str.extract_all("[^;]+"))
         .explode("candidates", empty_as_null=False)
-        .with_columns(pl.col("candidates").str.split_exact(",", 6).struct.rename_fields(names))
+        .with_columns(pl.col("candidates").str.split_exact(",", 6).struct.rename_fields(_CANDIDATE_PARTS))
         .unnest("candidates")
         .with_columns(price=pl.col("price").cast(pl.Float64, strict=False), open=pl.col("filtered") == "0")
         .with_columns(
@@ -126,6 +126,5 @@ def _candidates(chunk: Chunk, zone: str) -> tuple[Chunk, Columns]:
         )
     )
     roles = ("request_id", "time", "position", "user_id", "ad_id", "bid", "quality", "price", "won", "to_beat")
-    return Chunk(rows, Origin(chunk.origin.name), rows["row"].to_numpy()), Columns(
-        {r: r for r in roles}, Conventions(".", None, zone)
-    )
+    columns = Columns({role: role for role in roles}, Conventions(".", None, zone))
+    return Chunk(rows, Origin(chunk.origin.name), rows["row"].to_numpy()), columns

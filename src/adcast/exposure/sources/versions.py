@@ -13,7 +13,7 @@ from adcast.exposure.history import matrix
 from adcast.exposure.sources.columns import is_live
 from adcast.exposure.targeting import clauses_of, periods_of
 
-_WHOLE_DAY = 0.95
+_WHOLE_DAY = 0.95  # a day is clean if one version was live for this share of it
 
 
 def versions_of(ads: pl.DataFrame, edits: pl.DataFrame, cleaning: Counter[str]) -> pl.DataFrame:
@@ -46,9 +46,11 @@ def versions_of(ads: pl.DataFrame, edits: pl.DataFrame, cleaning: Counter[str]) 
 def days_of(versions: pl.DataFrame, ads: int, midnights: Doubles) -> dict[str, Array]:
     """A day takes the version that was live for longest in it. It is clean if that was nearly all day."""
     days = len(midnights) - 1
-    version, cover, longest = matrix(ads, days, 0, np.int32), matrix(ads, days, 0), matrix(ads, days, 0)
+    version = matrix(ads, days, 0, np.int32)
+    cover = matrix(ads, days, 0)
+    longest = matrix(ads, days, 0)
     owners, times, live = (versions[name].to_numpy(writable=True) for name in ("ad", "time", "live"))
-    _spread(owners, times, live, midnights, version, cover, longest)
+    _spread_over_days(owners, times, live, midnights, version, cover, longest)
     settings = {
         name: np.where(cover > 0, versions[name].to_numpy().astype(np.float32)[version], np.float32(np.nan))
         for name in ("bid", "budget")
@@ -68,9 +70,10 @@ def _readable(edits: pl.DataFrame, field: str, parse: Callable[[str], object]) -
 
 
 @kernel
-def _spread(
+def _spread_over_days(
     ads: Array, times: Doubles, live: Array, midnights: Doubles, version: Ids, cover: Floats, longest: Floats
 ) -> None:
+    """Fill in each ad-day's live share, the version that was live for longest, and that version's share."""
     for row, ad in enumerate(ads):
         end = times[row + 1] if row + 1 < len(ads) and ads[row + 1] == ad else np.inf
         for day in range(max(np.searchsorted(midnights, times[row], side="right") - 1, 0), len(midnights) - 1):
@@ -80,4 +83,5 @@ def _spread(
                 break
             cover[ad, day] += share
             if share > longest[ad, day]:
-                version[ad, day], longest[ad, day] = row, share
+                version[ad, day] = row
+                longest[ad, day] = share

@@ -4,6 +4,10 @@ import numpy as np
 
 from adcast.core.arrays import Array
 
+# As in the evaluator of the contest's winner.
+_ACCURACY_WEIGHT = 0.4
+_MONOTONICITY_WEIGHT = 0.6
+
 
 def smape(forecast: Array, actual: Array) -> float:
     """From 0 to 2. Zero for zero is no error."""
@@ -17,4 +21,5 @@ def monotonicity(forecast: Array, bid: Array, other_forecasts: Array, other_bids
 
 
 def contest_score(error: float, rising: float) -> float:
-    return 100 * (0.4 * (1 - error / 2) + 0.6 * (rising + 1) / 2)
+    """From 0 to 100, for a SMAPE and a monotonicity."""
+    return 100 * (_ACCURACY_WEIGHT * (1 - error / 2) + _MONOTONICITY_WEIGHT * (rising + 1) / 2)

@@ -1,0 +1,178 @@
+"""A plan's numbers. Past days are rescaled to the plan's own settings, and shown relative to the rule."""
+
+import numpy as np
+
+from adcast.core.arrays import Array, Doubles
+from adcast.exposure.describing.as_of import LAGS, PlansAsOf
+from adcast.exposure.describing.response import Response
+from adcast.exposure.history import same_weekday_lag
+from adcast.exposure.targeting import clauses_of, periods_of
+
+LONG_DAYS = 112  # sixteen weeks: the furthest back that any column looks, and so all that a saved model keeps
+
+# The 2019 winner's rule weighs the k-th latest day by 1 / (0.71 k - 0.36) - 0.134, for eleven days.
+_RULE_DAYS = 11
+_RULE_WEIGHTS = np.pad(1 / (0.71 * np.arange(1, _RULE_DAYS + 1) - 0.36) - 0.134, (0, LAGS - _RULE_DAYS))
+_PRIOR_IMPRESSIONS = 0.3  # at the peers' yield, added to the rule's sums; they decide it for an ad with no past
+_HALF_AN_IMPRESSION = 0.5  # so that an ad that got none has a log yield
+
+
+@np.errstate(all="ignore")  # an ad with no history has NaN for most
+def describe(known: PlansAsOf, response: Response, bids: Doubles) -> dict[str, Array]:
+    """Columns for the plans at these bids. `rule` is the winner's weighted mean of past days.
+
+    An ad's opportunity is what its reach and bid are worth, and its yield is its exposure for each unit of that.
+    """
+    plans = known.plans
+    days = plans["day"].to_numpy()
+    ahead = days - known.origin
+    weekdays = known.history.weekday(days)
+    log_reach, terms = known.planned_terms(bids)
+    opportunity = np.exp(response(log_reach, terms))
+    exposure, past_opportunity = _past_days(known, response)
+    recent_exposure, recent_opportunity = _past_days(known.recent, response)
+
+    peers_yield = np.exp(known.peers.estimate(_log_yield(recent_exposure[:, :7], recent_opportunity[:, :7])))
+    weighted_exposure = np.nan_to_num(exposure) @ _RULE_WEIGHTS
+    weighted_opportunity = np.nan_to_num(past_opportunity) @ _RULE_WEIGHTS + _PRIOR_IMPRESSIONS / peers_yield
+    rule = opportunity * (weighted_exposure + _PRIOR_IMPRESSIONS) / weighted_opportunity
+
+    scaled = exposure * opportunity[:, None] / past_opportunity
+    levels = _levels(scaled, ahead) | {"peers' level": opportunity * peers_yield} | _long_levels(known)
+    columns = {name: np.log1p(level) - np.log1p(rule) for name, level in levels.items()}
+    columns |= {
+        "rule": rule,
+        "ahead": ahead,
+        "weekday": weekdays,
+        "evidence": weighted_exposure,
+        "hidden": known.ads != plans["ad"].to_numpy(),
+        "change": opportunity / past_opportunity[:, 0],
+    }
+    columns |= _shape(exposure) | _calendar(known, ahead) | _trends(scaled)
+    columns |= known.peers.statistics(np.log1p(_mean(recent_exposure[:, :7], axis=1)))
+    columns |= _other_measures(known) | _settings(known, bids, weekdays)
+    if known.has_market:
+        columns |= {
+            "reach": log_reach,
+            "win share": terms[:, 0],
+            "replayed wins": np.log1p(opportunity) - np.log1p(rule),
+            "requests given": ~np.isnan(plans["requests"].to_numpy()),
+        }
+    return columns
+
+
+def _past_days(known: PlansAsOf, response: Response) -> tuple[Doubles, Doubles]:
+    """Each recent day's exposure and opportunity, both NaN where either is."""
+    exposure = known.past("exposure").astype(np.float64)
+    opportunity = np.exp(response(*known.past_terms()))
+    return exposure + 0 * opportunity, opportunity + 0 * exposure
+
+
+def _log_yield(exposure: Doubles, opportunity: Doubles) -> Doubles:
+    return np.log((np.nansum(exposure, axis=1) + _HALF_AN_IMPRESSION) / np.nansum(opportunity, axis=1))
+
+
+def _long_levels(known: PlansAsOf) -> dict[str, Array]:
+    """Averages over months, of the days as they were."""
+    levels = {}
+    for days in (LONG_DAYS // 2, LONG_DAYS):
+        past = known.past("exposure", days)
+        levels[f"mean of {days}"] = _mean(past, axis=1)
+        levels[f"typical of {days}"] = _geometric_mean(past)
+    return levels
+
+
+def _other_measures(known: PlansAsOf) -> dict[str, Array]:
+    """What the history holds beside exposure."""
+    daily = known.history.daily
+    names = [name for name in ("bid", "price", "quality", "cover", "clicks") if name in daily]
+    columns: dict[str, Array] = {f"latest {name}": known.latest(name) for name in names}
+    if "clicks" in daily:
+        clicks = _mean(known.past("clicks")[:, :7], axis=1)
+        shown = _mean(known.past("exposure")[:, :7], axis=1)
+        columns |= {"clicks of 7": clicks, "click rate": clicks / (shown + 1)}
+    return columns
+
+
+def _settings(known: PlansAsOf, bids: Doubles, weekdays: Array) -> dict[str, Array]:
+    """The plan's budget and bid against the ad's own, and how narrow its periods and targeting are."""
+    history, plans = known.history, known.plans
+    columns: dict[str, Array] = {}
+    if "budget" in history.daily:
+        columns["budget change"] = plans["budget"].to_numpy() / known.latest("budget")
+        columns["budget used"] = _mean((known.past("spend") / known.past("budget"))[:, :7], axis=1)
+    if history.has_bids:
+        columns["bid change"] = bids / known.usual_bids
+    if history.versions:
+        masks = (periods_of(periods)[weekday] for periods, weekday in zip(plans["periods"], weekdays, strict=True))
+        columns["half hours"] = np.array([mask.bit_count() for mask in masks])
+        columns["clauses"] = np.array([len(clauses_of(targeting)) for targeting in plans["targeting"]])
+    return columns
+
+
+def _levels(scaled: Doubles, ahead: Array) -> dict[str, Array]:
+    """Several guesses at the planned day's exposure, from the rescaled past days."""
+    same_weekdays = np.take_along_axis(scaled, same_weekday_lag(ahead[:, None]) + np.arange(0, LAGS, 7), axis=1)
+    positive = np.where(scaled > 0, scaled, np.nan)
+    levels = {f"lag {lag + 1}": scaled[:, lag] for lag in range(3)}
+    levels |= {"same weekday": same_weekdays[:, 0], "same weekdays": _median(same_weekdays)}
+    for days in (3, 7, 14, 28):
+        levels |= {
+            f"mean of {days}": _mean(scaled[:, :days], axis=1),
+            f"median of {days}": _median(positive[:, :days]),
+        }
+    levels |= {f"typical of {days}": _geometric_mean(scaled[:, :days]) for days in (2, 5, 14)}
+    return levels | {"least": np.fmin.reduce(scaled[:, :7], axis=1), "most": np.fmax.reduce(scaled[:, :14], axis=1)}
+
+
+def _trends(scaled: Doubles) -> dict[str, Array]:
+    logs = {days: _mean_log(scaled[:, :days]) for days in (1, 3, 7, 14, 28)}
+    return {f"{near} over {far}": logs[near] - logs[far] for near, far in ((1, 7), (3, 14), (7, 28))}
+
+
+def _shape(exposure: Doubles) -> dict[str, Array]:
+    """How often the ad got nothing, and how much its days differ."""
+    logs = np.log1p(exposure)
+    live = ~np.isnan(exposure)
+    shown = exposure > 0
+    shape = {}
+    for days in (3, 7, 28):
+        shape[f"zeros of {days}"] = (exposure[:, :days] == 0).sum(axis=1) / live[:, :days].sum(axis=1)
+    for days in (7, 28):
+        deviations = logs[:, :days] - _mean(logs[:, :days], axis=1, keepdims=True)
+        shape[f"spread of {days}"] = _mean(deviations**2, axis=1) ** 0.5
+    shape["roughness"] = _mean(np.abs(np.diff(logs[:, :15], axis=1)), axis=1)  # two weeks of daily changes
+    shape["live days"] = live.sum(axis=1)
+    shape["days since shown"] = np.where(shown.any(axis=1), shown.argmax(axis=1), LAGS)
+    return shape
+
+
+def _calendar(known: PlansAsOf, ahead: Array) -> dict[str, Array]:
+    """How this weekday usually compares with its week."""
+    days = same_weekday_lag(ahead[:, None]) + np.arange(0, LONG_DAYS, 7)
+    weeks = np.log1p(known.past("exposure", LONG_DAYS)).reshape(len(ahead), -1, 7)
+    lifts = (weeks - _mean(weeks, axis=2, keepdims=True)).reshape(len(ahead), -1)
+    return {
+        "weekday lift": _mean(np.take_along_axis(lifts, days, axis=1), axis=1),
+        "yesterday's weekday lift": _mean(lifts[:, ::7], axis=1),
+    }
+
+
+def _geometric_mean(values: Array) -> Array:
+    return np.expm1(_mean_log(values))
+
+
+def _mean_log(values: Array) -> Array:
+    return _mean(np.log1p(values), axis=1)
+
+
+def _median(values: Doubles) -> Doubles:
+    """Of each row, leaving out NaN."""
+    ordered = np.sort(values, axis=1)
+    count = (~np.isnan(values)).sum(axis=1, keepdims=True)
+    return np.take_along_axis(ordered, np.hstack(((count - 1) // 2, count // 2)), axis=1).mean(axis=1)
+
+
+def _mean(values: Array, axis: int, keepdims: bool = False) -> Array:
+    """As np.nanmean, whose warnings cannot be silenced for one thread."""
+    return np.nansum(values, axis, keepdims=keepdims) / (~np.isnan(values)).sum(axis, keepdims=keepdims)

@@ -1,0 +1,87 @@
+"""A day's exposure as a distribution that moves up, and only up, with the bid.
+
+Learners describe it at the ad's usual bid, which they are given whatever the plan's: the chance of no
+impression, the median if there is any, and the spread. The bid response then scales its rate.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import logit
+
+from adcast.core.arrays import Array, Doubles
+
+COVERAGE = 0.8  # the share of days that an interval should hold
+
+_LOGISTIC_SCALE = 3**0.5 / np.pi  # for a variance of one
+_WIDEST = 1.3  # a spread's effect on the mean is capped here, as a few wild days would otherwise decide it
+_RISING_POWER = 0.1  # the power of the chance of an impression that discounts a rising point
+_LEAST_VARIANCE = 0.003  # of the logarithm, once counting noise is taken out
+_LOWEST_SHARE = 0.01  # the logistic tail is followed no further down
+_LEAST_CHANCE = 1e-300  # so that a chance can be divided by
+
+
+@dataclass
+class Distribution:
+    usual_zero: Doubles
+    usual_level: Doubles  # one or more
+    usual_spread: Doubles  # the standard deviation of the logarithm
+    shift: Doubles  # the response's log ratio, from the usual bid to the plan's
+
+    @cached_property
+    def _usual_rate(self) -> Doubles:
+        """The rate that the level implies, or more if zeros are too rare for that."""
+        return np.maximum(self.usual_level - 1, 2 * (self.usual_zero**-0.5 - 1))
+
+    @cached_property
+    def _chance_awake(self) -> Doubles:
+        """Zeros that the rate cannot explain are days on which no bid would help."""
+        return np.minimum((1 - self.usual_zero) / _chance_of_any(self._usual_rate), 1)
+
+    @cached_property
+    def chance_shown(self) -> Doubles:
+        """The chance of at least one impression."""
+        return self._chance_awake * _chance_of_any(self._usual_rate * np.exp(self.shift))
+
+    @cached_property
+    def level(self) -> Doubles:
+        """The median, if there is any impression."""
+        growth = np.exp(self.shift)
+        return self.usual_level * growth * _chance_of_any(self._usual_rate) / _chance_of_any(self._usual_rate * growth)
+
+    @property
+    def mean(self) -> Doubles:
+        median_to_mean = np.minimum(self.usual_spread, _WIDEST) ** 2 / 2  # in logs, as for a log-normal variable
+        return (1 - self.usual_zero) * self.usual_level * np.exp(self.shift + median_to_mean)
+
+    def point(self, threshold: float) -> Doubles:
+        """SMAPE is symmetric in logs, so the median does best; but any forecast above a true zero costs the most."""
+        return np.where(self.chance_shown < threshold, 0, np.maximum(self.level.round(), 1))
+
+    @property
+    def rising(self) -> Doubles:
+        """The best point among those that rise strictly with the bid, as the contest wants."""
+        return self.level * self.chance_shown**_RISING_POWER
+
+    def quantile(self, share: float, width: Array | float) -> Doubles:
+        """The count that `share` of days stay at or below, with the spread scaled by `width`."""
+        share_of_shown = np.clip(1 - (1 - share) / self.chance_shown, 0, 1)
+        own_variance = np.maximum(self.usual_spread**2 - _counting_variance(self.usual_level), _LEAST_VARIANCE)
+        spread = np.sqrt(own_variance * width**2 + _counting_variance(self.level))
+        count = self.level * np.exp(spread * _LOGISTIC_SCALE * logit(share_of_shown.clip(_LOWEST_SHARE)))
+        return np.where(share_of_shown > 0, np.maximum(count, 1).round(), 0)
+
+    def interval(self, width: Array | float) -> tuple[Doubles, Doubles]:
+        """The bounds of the middle `COVERAGE` of days."""
+        return self.quantile(0.5 - COVERAGE / 2, width), self.quantile(0.5 + COVERAGE / 2, width)
+
+
+def _counting_variance(level: Doubles) -> Doubles:
+    """What counting alone adds to the variance of the logarithm. It falls as the level rises."""
+    return 0.5 / (level + 1)
+
+
+def _chance_of_any(rate: Doubles) -> Doubles:
+    """P(count > 0) for a negative binomial of shape two."""
+    return np.maximum(-np.expm1(-2 * np.log1p(rate / 2)), _LEAST_CHANCE)

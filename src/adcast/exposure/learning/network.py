@@ -1,0 +1,121 @@
+"""The winner's network: a CIN over fields, key-value memory for numbers, and dense vectors, all into one MLP."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import torch
+from torch import Tensor, nn
+
+from adcast.core.arrays import Array
+from adcast.core.keys import MISSING, keys_of_values
+from adcast.core.options import DenseEncoding
+from adcast.core.ragged import Ragged
+from adcast.core.rows import Batch, Layout, Rows, Space
+from adcast.core.saved import saved
+from adcast.data.cells.categories import keys_of
+from adcast.exposure.history import History
+from adcast.exposure.learning.profiles import Profile
+from adcast.exposure.targeting import HALF_HOURS, clauses_of, periods_of
+from adcast.models.neural.embedding import Embedding
+from adcast.models.neural.layers import Deep
+from adcast.models.neural.model import Network
+from adcast.models.neural.networks.xdeepfm import CIN
+from adcast.models.neural.options import NetworkOptions
+
+_MASKED = 0.05  # the share of vectors that training zeroes, as the winner's did
+_TARGETED = (
+    "age",
+    "gender",
+    "area",
+    "status",
+    "education",
+    "consuptionability",
+    "device",
+    "work",
+    "connectiontype",
+    "behavior",
+)
+
+
+@saved("exposure.network.options")
+class ExposureNetworkOptions(NetworkOptions, DenseEncoding):
+    maps: int = 16
+    vector_dim: int = 16
+
+
+class Architecture(nn.Module):
+    def __init__(self, space: Space, options: ExposureNetworkOptions) -> None:
+        super().__init__()
+        self.embedding = Embedding(space, options)
+        self.vector_dim = options.vector_dim
+        self.fields = len(space.id_fields) + space.list_count  # the rest are numbers
+        self.cin = CIN(self.fields, (options.maps, options.maps), halved=True)
+        width = self.cin.width + self.embedding.width + len(space.value_names)
+        self.deep = nn.Sequential(nn.BatchNorm1d(width), Deep(width, options))
+
+    def forward(self, batch: Batch) -> Tensor:
+        embedded = self.embedding(batch)
+        values = torch.from_numpy(batch.values).to(embedded.device)
+        vectors = values.view(len(batch), values.shape[1] // self.vector_dim, self.vector_dim)
+        if self.training:  # so that it also learns ads that have no vectors
+            vectors = vectors * (torch.rand(*vectors.shape[:2], 1, device=vectors.device) >= _MASKED)
+        crossed = self.cin(embedded[:, : self.fields])
+        return self.deep(torch.cat((crossed, embedded.flatten(1), vectors.flatten(1)), dim=1))
+
+
+@saved("exposure.network")
+@dataclass
+class ExposureNetwork(Network):
+    architecture = Architecture
+    options_type = ExposureNetworkOptions
+
+
+def network_rows(rows: Rows, plans: pl.DataFrame, history: History, profiles: dict[str, Profile]) -> Rows:
+    """Add the plans' attributes, targeting and periods, and the lists and vectors of their ads and attributes."""
+    ads = np.where(rows.number_column("hidden") == 0, plans["ad"].to_numpy(), -1)
+    ad_ids = history.ads.frame["ad_id"].extend_constant(None, 1)[ads]  # -1 picks the null
+    keys = {"ad_id": keys_of(ad_ids)} | {name: keys_of(plans[name]) for name in history.attributes}
+    lists = _setting_lists(plans, history)
+    vectors: dict[str, Array] = {}
+    for kind, profile in profiles.items():
+        found = profile.table.find(keys[kind])
+        for column, top in profile.lists.items():
+            lists[f"{kind}'s top {column}"] = _from_padded(top[found])
+        for method, table in profile.vectors.items():
+            vectors |= {f"{method} of {kind} {axis}": column for axis, column in enumerate(table[found].T)}
+    return Rows(
+        Layout(tuple(f"{name} key" for name in keys), rows.layout.numbers + tuple(vectors), tuple(lists)),
+        np.column_stack(list(keys.values())),
+        np.column_stack((rows.numbers, *vectors.values())),
+        Ragged.beside(list(lists.values())),
+        rows.label,
+        rows.weight,
+        rows.index,
+    )
+
+
+def _setting_lists(plans: pl.DataFrame, history: History) -> dict[str, Ragged]:
+    """The values that each plan targets, and the half hours in which it runs on its day."""
+    clauses = [dict(clauses_of(targeting)) for targeting in plans["targeting"]]
+    lists = {
+        f"targeted {name}": _from_texts([own.get(name, ()) for own in clauses])
+        for name in _TARGETED
+        if history.market and name in history.market.traits
+    }
+    weekdays = history.weekday(plans["day"].to_numpy())
+    periods = np.array([periods_of(own)[weekday] for own, weekday in zip(plans["periods"], weekdays, strict=True)])
+    running = periods[:, None] >> np.arange(HALF_HOURS) & 1
+    lists["half hours"] = _from_padded(np.where(running, keys_of_values(range(HALF_HOURS)), np.uint64(MISSING)))
+    return lists
+
+
+def _from_texts(cells: list[tuple[str, ...]]) -> Ragged:
+    keys = keys_of_values([value for cell in cells for value in cell])
+    return Ragged.of(keys, np.ones(len(keys), np.float32), np.array([[len(cell)] for cell in cells]))
+
+
+def _from_padded(keys: Array) -> Ragged:
+    """A list for each row of a matrix, less its missing keys."""
+    present = keys != MISSING
+    return Ragged.of(keys[present], np.ones(present.sum(), np.float32), present.sum(axis=1)[:, None])
