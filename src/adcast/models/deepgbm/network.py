@@ -9,8 +9,13 @@ from adcast.core.rows import Batch
 from adcast.models.deepgbm.options import DeepGBMOptions
 from adcast.models.neural.trainer import Loss
 
-KNOTS = 64
-_MISSING_SCORE = -2.5
+KNOTS = 64  # the quantiles of a column that a value is ranked among
+_RANK_SCALE = 3**0.5  # gives a variance of one to ranks that are even on [-1, 1]
+_MISSING_RANK = -2.5  # below any rank, so that a missing value can be told from the least
+
+# As in the paper's code, the weight of the distillation loss decays every few epochs, down to a share of its start.
+_EPOCHS_PER_DECAY = 2
+_LEAST_BETA_SHARE = 0.3
 
 
 class GroupedLinear(nn.Module):
@@ -26,6 +31,8 @@ class GroupedLinear(nn.Module):
 
 
 class GroupedNorm(nn.BatchNorm1d):
+    """Batch norm of (groups, rows, width), for each group's units apart."""
+
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(x.transpose(0, 1).flatten(1)).view(x.shape[1], len(x), -1).transpose(0, 1)
 
@@ -39,7 +46,8 @@ class GBDT2NN(nn.Module):
 
     def __init__(self, columns: int, options: DeepGBMOptions) -> None:
         super().__init__()
-        groups, inputs = options.groups, min(options.top_features, columns)
+        groups = options.groups
+        inputs = min(options.top_features, columns)
         self.register_buffer("knots", torch.zeros(columns, KNOTS))
         self.register_buffer("chosen", torch.zeros(groups, inputs, dtype=torch.int64))
         self.register_buffer("heads", torch.zeros(groups, options.leaf_dim))
@@ -52,8 +60,8 @@ class GBDT2NN(nn.Module):
         """(rows, groups, leaf_dim). Trees see only a column's order, so its standardised rank is the input."""
         columns = values.T.contiguous()
         ranks = torch.searchsorted(self.knots, columns) + torch.searchsorted(self.knots, columns, right=True)
-        scores = torch.where(columns.isnan(), _MISSING_SCORE, (ranks / KNOTS - 1) * 3**0.5)
-        return self.layers(scores[self.chosen].mT).transpose(0, 1).float()
+        standardised = torch.where(columns.isnan(), _MISSING_RANK, (ranks / KNOTS - 1) * _RANK_SCALE)
+        return self.layers(standardised[self.chosen].mT).transpose(0, 1).float()
 
     def score(self, embeddings: Tensor) -> Tensor:
         return (embeddings * self.heads).sum(dim=(1, 2))
@@ -66,7 +74,9 @@ class DeepGBMNetwork(nn.Module):
 
     def __init__(self, columns: int, categorical: nn.Module | None, options: DeepGBMOptions) -> None:
         super().__init__()
-        self.columns, self.options, self.categorical = columns, options, categorical
+        self.columns = columns
+        self.options = options
+        self.categorical = categorical
         self.distilled = None if options.variant == "d1" else GBDT2NN(columns, options)
         self.shares = nn.Parameter(torch.tensor([1.0, 0.0]))
         self.register_buffer("offset", torch.zeros(()))
@@ -78,11 +88,13 @@ class DeepGBMNetwork(nn.Module):
         scores, embeddings, targets = self._outputs(batch)
         if self.distilled is None or not targets.numel():
             return task_loss(scores)
-        beta = self.options.beta * max(0.3, self.options.beta_decay ** ((epoch - 1) // 2))
+        decays = (epoch - 1) // _EPOCHS_PER_DECAY
+        beta = self.options.beta * max(_LEAST_BETA_SHARE, self.options.beta_decay**decays)
         errors = (embeddings - targets.view(embeddings.shape)).square() * self.distilled.heads.abs()
         return (1 - beta) * task_loss(scores) + beta * errors.sum(dim=(1, 2)).mean()
 
     def _outputs(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """Scores, GBDT2NN's embeddings, and the values past the numeric view, which offline are their targets."""
         values = torch.from_numpy(batch.values).to(self.offset.device)
         embeddings = rest = values[:, self.columns :]
         if self.distilled is None:

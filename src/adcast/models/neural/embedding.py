@@ -11,6 +11,10 @@ from adcast.core.rows import Batch, Space
 from adcast.models.neural.options import NetworkOptions
 from adcast.models.neural.table import Table
 
+_ATTENTION_WIDTH = 16
+_LARGEST_ATTENTION = 30  # a score is clamped to this size, so that its exponential stays finite and above zero
+_LEAST_TOTAL = 1e-30  # so that a list's total attention can be divided by
+
 
 class Embedding(nn.Module):
     """A Batch to (rows, fields, dim), for all fields or for those named."""
@@ -19,19 +23,16 @@ class Embedding(nn.Module):
         self, space: Space, options: NetworkOptions, dim: int | None = None, names: Sequence[str] | None = None
     ) -> None:
         super().__init__()
-        self.whole, self.dim = names is None, dim or options.dim
-        self.id_places, self.bag_places = (
-            np.flatnonzero([names is None or name in names for name in fields])
-            for fields in (space.id_fields, space.bag_fields)
-        )
+        self.whole = names is None
+        self.dim = dim or options.dim
+        self.id_places = np.flatnonzero([names is None or name in names for name in space.id_fields])
+        self.bag_places = np.flatnonzero([names is None or name in names for name in space.bag_fields])
         self.fields = len(self.id_places) + len(self.bag_places)
         self.width = self.fields * self.dim
         self.table = Table(space.size, self.dim)
         self.list_count = int((self.bag_places < space.list_count).sum())
         attends = options.pooling == "attention" and self.list_count and self.dim > 1
-        self.attention = (
-            nn.Sequential(nn.Linear(self.dim, 16), nn.Tanh(), nn.Linear(16, self.list_count)) if attends else None
-        )
+        self.attention = _attention(self.dim, self.list_count) if attends else None
 
     def forward(self, batch: Batch) -> Tensor:
         ids = batch.ids if self.whole else batch.ids[:, self.id_places]
@@ -44,6 +45,7 @@ class Embedding(nn.Module):
         return torch.cat((vectors, pooled.view(len(ids), bags.width, self.dim)), dim=1)
 
     def _pooled(self, vectors: Tensor, bags: Ragged) -> Tensor:
+        """Each bag's weighted sum of its ids' vectors. With attention, a list's weights are learned."""
         cells, weights = (torch.from_numpy(part).to(vectors.device) for part in (bags.cells, bags.weights))
 
         def summed(values: Tensor) -> Tensor:
@@ -52,10 +54,15 @@ class Embedding(nn.Module):
         if self.attention:
             field = cells % bags.width
             scores = self.attention(vectors).gather(1, field.clamp(max=self.list_count - 1)[:, None])[:, 0]
-            attended = weights * scores.float().clamp(-30, 30).exp()
-            attended = attended / summed(attended.abs())[cells].clamp(min=1e-30)
+            attended = weights * scores.float().clamp(-_LARGEST_ATTENTION, _LARGEST_ATTENTION).exp()
+            attended = attended / summed(attended.abs())[cells].clamp(min=_LEAST_TOTAL)
             weights = torch.where(field < self.list_count, attended, weights)
         return summed(vectors * weights[:, None])
+
+
+def _attention(dim: int, lists: int) -> nn.Sequential:
+    """From an id's vector to a score for each list field, of which its own field's is used."""
+    return nn.Sequential(nn.Linear(dim, _ATTENTION_WIDTH), nn.Tanh(), nn.Linear(_ATTENTION_WIDTH, lists))
 
 
 class Linear(Embedding):

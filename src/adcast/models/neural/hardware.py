@@ -23,7 +23,7 @@ def uses_bfloat16(options: NetworkOptions) -> bool:
 
 @contextmanager
 def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
-    """PyTorch's random state and thread count belong to the process, so they are borrowed and put back."""
+    """Seed PyTorch and set its thread count. Both belong to the process, so they are borrowed and put back."""
     gpus = [] if device == "cpu" else [torch.device(device).index or 0]
     if gpus and gpus[0] >= torch.cuda.device_count():
         raise AdcastError(

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from adcast.models.neural.options import NetworkOptions
 
-_MASK_SHIFTS = 1 << 20
+_MASK_SHIFTS = 1 << 20  # the places in the pool at which a mask may start
+_FIRST_LOGIT_SPREAD = 0.1  # of a new network's logits, for inputs with a variance of one
 
 
 class Dropout(nn.Dropout):
@@ -16,14 +17,16 @@ class Dropout(nn.Dropout):
     def forward(self, x: Tensor) -> Tensor:
         if not (self.training and self.p and x.is_cpu):
             return super().forward(x)
-        pool = _mask_pool(self.p, 1 << (x.numel() + _MASK_SHIFTS).bit_length(), x.dtype)
+        size = 1 << (x.numel() + _MASK_SHIFTS).bit_length()  # a power of two, so that few pools serve all layers
+        pool = _mask_pool(self.p, size, x.dtype)
         start = int(torch.randint(_MASK_SHIFTS, ()))
         return x * pool[start : start + x.numel()].view(x.shape)
 
 
 @functools.lru_cache(maxsize=16)
 def _mask_pool(share: float, size: int, dtype: torch.dtype) -> Tensor:
-    return ((torch.rand(size, generator=torch.Generator().manual_seed(0)) >= share) / (1 - share)).to(dtype)
+    kept = torch.rand(size, generator=torch.Generator().manual_seed(0)) >= share
+    return (kept / (1 - share)).to(dtype)
 
 
 class Activation(nn.Sequential):
@@ -35,6 +38,8 @@ class Activation(nn.Sequential):
 
 
 class Layer(nn.Sequential):
+    """A linear map and an Activation."""
+
     def __init__(self, inputs: int, width: int, options: NetworkOptions) -> None:
         super().__init__(nn.Linear(inputs, width, bias=not options.batch_norm), Activation(width, options))
 
@@ -67,7 +72,7 @@ class Logit(nn.Linear):
 
     def __init__(self, inputs: int) -> None:
         super().__init__(inputs, 1)
-        nn.init.normal_(self.weight, std=0.1 / inputs**0.5)
+        nn.init.normal_(self.weight, std=_FIRST_LOGIT_SPREAD / inputs**0.5)
         nn.init.zeros_(self.bias)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -7,6 +7,14 @@ from pydantic import Field
 
 from adcast.core.options import IdEncoding, Sizes
 
+_BATCH_RANGE = (128, 4096)  # the largest is the published one
+
+# The default penalty is level on small data, and then falls as a power of the rows.
+# That passes near the published values at 0.2 and at 33 million rows.
+_SMALL_DATA_ROWS = 50_000
+_SMALL_DATA_L2 = 0.25
+_L2_POWER = 1.4
+
 
 class NetworkOptions(IdEncoding):
     """The options of every network. A subclass adds pydantic fields."""
@@ -47,6 +55,8 @@ class NetworkOptions(IdEncoding):
     """Of matrix products in training; auto takes bfloat16 where the hardware has it."""
 
     def suited_to(self, rows: int) -> "NetworkOptions":
-        batch_size = self.batch_size or int(np.clip(2 ** round(np.log2(2 * rows**0.5)), 128, 4096))
-        l2 = 0.25 * min(1, 50_000 / rows) ** 1.4  # near the published values at 0.2 and at 33 million rows
+        """With the defaults that depend on the number of rows filled in."""
+        power_of_two = 2 ** round(np.log2(2 * rows**0.5))
+        batch_size = self.batch_size or int(np.clip(power_of_two, *_BATCH_RANGE))
+        l2 = _SMALL_DATA_L2 * min(1, _SMALL_DATA_ROWS / rows) ** _L2_POWER
         return self.but(batch_size=batch_size, l2=l2 if self.l2 is None else self.l2)

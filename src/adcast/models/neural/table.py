@@ -16,8 +16,16 @@ from torch import Tensor, nn
 from adcast.core.arrays import Ids, Indices
 from adcast.core.compute.kernel import kernel
 
-_BETA, _EPSILON = 0.999, 1e-8
-_ROWS_AT_ONCE = 1 << 18
+# Adam's usual values.
+_BETA = 0.999
+_EPSILON = 1e-8
+
+_ROWS_AT_ONCE = 1 << 18  # so that bringing a whole table up to date does not copy it
+
+# These floors keep numbers out of the denormal range, where processors crawl.
+_LEAST_LOG_SHRINK = -10
+_LEAST_WEIGHT = 1e-12
+_LEAST_MOMENT = 1e-30
 
 
 @dataclass
@@ -37,7 +45,7 @@ class Table(nn.Module):
         super().__init__()
         self.register_buffer("weight", torch.empty(size, dim))  # filled by `reset`, or from a file
         self.register_buffer("moments", torch.empty(size))
-        self._read: list[tuple[Tensor, Tensor, Tensor]] = []
+        self._read: list[tuple[Tensor, Tensor, Tensor]] = []  # the rows, vectors and moments of this step
 
     def reset(self, spread: float) -> None:
         self.weight.normal_(std=spread)
@@ -49,7 +57,9 @@ class Table(nn.Module):
         self.moments = torch.cat((self.moments, self.moments.median().expand(len(origins))))
 
     def begin(self, pace: Pace) -> None:
-        self._pace, self._marks = pace, np.full(len(self.weight), -1, np.int32)
+        """Call before training."""
+        self._pace = pace
+        self._marks = np.full(len(self.weight), -1, np.int32)
         self._current = torch.full_like(self.moments, pace.steps, dtype=torch.int32)  # the step each row is at
 
     def forward(self, ids: Ids) -> tuple[Tensor, Tensor]:
@@ -67,11 +77,11 @@ class Table(nn.Module):
         if len(self._read) > 1:
             raise RuntimeError("a network may call each Embedding once in a forward pass")
         for rows, vectors, moments in self._read:
-            gradient = (torch.zeros_like(vectors) if vectors.grad is None else vectors.grad).add_(
-                vectors, alpha=self._pace.l2
-            )
+            gradient = torch.zeros_like(vectors) if vectors.grad is None else vectors.grad
+            gradient.add_(vectors, alpha=self._pace.l2)
             moments.lerp_(gradient.square().mean(dim=1), 1 - _BETA)
-            self._write(rows, vectors.addcmul_(gradient, self._rates(moments)[:, None], value=-1), moments)
+            vectors.addcmul_(gradient, self._rates(moments)[:, None], value=-1)
+            self._write(rows, vectors, moments)
         self._read.clear()
 
     def gradients(self) -> list[tuple[Tensor, Tensor]]:
@@ -95,13 +105,15 @@ class Table(nn.Module):
         return self._pace.rate / unbiased.sqrt_().add_(_EPSILON)
 
     def _caught_up(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        vectors, moments = self.weight.index_select(0, rows), self.moments.index_select(0, rows)
+        """Copies of these rows and of their moments, after the steps that they sat out."""
+        vectors = self.weight.index_select(0, rows)
+        moments = self.moments.index_select(0, rows)
         idle = (self._pace.steps - self._current.index_select(0, rows)).float()
         fade = torch.exp(idle * (math.log(_BETA) / 2))
         moments *= fade  # half of it before the shrinking, and half after
-        # The floors keep numbers out of the denormal range, where processors crawl.
-        vectors *= (self._rates(moments) * idle * -self._pace.l2).clamp_(min=-10).exp_()[:, None]
-        return nn.functional.hardshrink(vectors, 1e-12), (moments * fade).clamp_(min=1e-30)
+        log_shrink = self._rates(moments) * idle * -self._pace.l2
+        vectors *= log_shrink.clamp_(min=_LEAST_LOG_SHRINK).exp_()[:, None]
+        return nn.functional.hardshrink(vectors, _LEAST_WEIGHT), (moments * fade).clamp_(min=_LEAST_MOMENT)
 
     def _write(self, rows: Tensor, vectors: Tensor, moments: Tensor) -> None:
         self.weight.index_copy_(0, rows, vectors)
@@ -112,10 +124,13 @@ class Table(nn.Module):
 @kernel
 def _compact(ids: Ids, marks: Ids) -> tuple[Indices, Indices]:
     """The distinct ids, and each id's place among them. `marks` is scratch, and stays all -1."""
-    distinct, places, count = np.empty(len(ids), np.int64), np.empty(len(ids), np.int64), 0
+    distinct = np.empty(len(ids), np.int64)
+    places = np.empty(len(ids), np.int64)
+    count = 0
     for index, id in enumerate(ids):
         if marks[id] < 0:
-            marks[id], distinct[count] = count, id
+            marks[id] = count
+            distinct[count] = id
             count += 1
         places[index] = marks[id]
     for id in distinct[:count]:

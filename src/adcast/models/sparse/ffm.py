@@ -7,7 +7,6 @@ updated in place. A list is first summed into a scratch block, so its cost is li
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -40,7 +39,9 @@ from adcast.models.sparse.terms import (
     slope_of,
 )
 
-_FIELD_BYTES, _VECTOR_BYTES = 16, 32
+_FIELD_LANES = 4  # the factors toward one field that lie side by side
+_FIELD_BYTES = 4 * _FIELD_LANES  # they are float32
+_VECTOR_BYTES = 2 * _FIELD_BYTES
 
 
 @saved("ffm.options")
@@ -56,8 +57,10 @@ class FFM(FactorModel):
 
     def used_lanes(self, fields: int) -> Floats:
         dim = self.options.dim
-        lanes = np.arange(dim + -dim % 4).reshape(-1, 1, 4) < dim
-        return (lanes & (np.arange(fields + fields % 2) < fields)[:, None]).astype(np.float32)
+        padded_dim = dim + -dim % _FIELD_LANES
+        is_factor = np.arange(padded_dim).reshape(-1, 1, _FIELD_LANES) < dim
+        is_field = np.arange(fields + fields % 2) < fields
+        return (is_factor & is_field[:, None]).astype(np.float32)
 
     def embeddings(self) -> Floats:
         return self.factors.mean(axis=2).reshape(len(self.factors), -1)[:, : self.options.dim]
@@ -74,11 +77,11 @@ def _tile(blocks: Indices, a: int, b: int, plane: int) -> tuple[int, int, int, i
 
 
 @inlined
-def _interactions(blocks: Indices, upcoming: Indices, size: int) -> F:
+def _interactions(blocks: Indices, upcoming: Indices, block_bytes: int) -> F:
     """The sum over pairs of different fields. Meanwhile, it fetches the next row's blocks."""
     zero = splat(F(0))
     first = second = zero
-    for plane in range(0, size, _FIELD_BYTES * len(blocks)):
+    for plane in range(0, block_bytes, _FIELD_BYTES * len(blocks)):
         for a in range(0, len(blocks), 2):
             for offset in range(plane, plane + _FIELD_BYTES * len(blocks), LINE_BYTES):
                 prefetch(upcoming[a] + offset)
@@ -93,12 +96,13 @@ def _interactions(blocks: Indices, upcoming: Indices, size: int) -> F:
 
 
 @inlined
-def _blend(blocks: Indices, kept: Floats, pulls: Floats, size: int) -> None:
+def _blend(blocks: Indices, kept: Floats, pulls: Floats, block_bytes: int) -> None:
     """Make each field's block kept x itself + pull x the other fields' factors toward it."""
     zero = splat(F(0))
-    for plane in range(0, size, _FIELD_BYTES * len(blocks)):
+    for plane in range(0, block_bytes, _FIELD_BYTES * len(blocks)):
         for a in range(0, len(blocks), 2):
-            kept0, kept1, pull0, pull1 = (splat(kept[a]), splat(kept[a + 1]), splat(pulls[a]), splat(pulls[a + 1]))
+            kept0, kept1 = splat(kept[a]), splat(kept[a + 1])
+            pull0, pull1 = splat(pulls[a]), splat(pulls[a + 1])
             a0, a1, _, _ = _tile(blocks, a, a, plane)
             upper0, upper1 = load(a0), load(a1)
             store(a0, kept0 * upper0 + pull0 * low_halves(zero, upper1))
@@ -113,53 +117,60 @@ def _blend(blocks: Indices, kept: Floats, pulls: Floats, size: int) -> None:
 
 
 @inlined
-def _mix_into(target: int, kept: F, source: int, share: F, size: int) -> None:
-    for offset in range(0, size, _VECTOR_BYTES):
+def _mix_into(target: np.int64, kept: F, source: np.int64, share: F, block_bytes: int) -> None:
+    """Make the block at address `target` kept x itself + share x the block at `source`."""
+    for offset in range(0, block_bytes, _VECTOR_BYTES):
         store(target + offset, splat(kept) * load(target + offset) + splat(share) * load(source + offset))
 
 
 @inlined
-def _pool(factors: Any, ids: Ids, xs: Floats, span: Any, scale: F, field: int, pooled: Any, own: Any) -> F:
+def _pool(factors: Floats, ids: Ids, xs: Floats, span: range, scale: F, field: int, pooled: Floats, own: Floats) -> F:
     """Sum a list's blocks into `pooled`. Return the sum over pairs within the list, unscaled by r."""
-    size, alone = factors.strides[0], F(0)
+    block_bytes = factors.strides[0]
+    alone = F(0)
     pooled[field] = 0
     for term in span:
-        source = np.int64(factors.ctypes.data) + size * ids[term]
-        _mix_into(np.int64(pooled.ctypes.data) + size * field, F(1), source, xs[term], size)
+        source = np.int64(factors.ctypes.data) + block_bytes * ids[term]
+        _mix_into(np.int64(pooled.ctypes.data) + block_bytes * field, F(1), source, xs[term], block_bytes)
         for plane in range(factors.shape[1]):
-            for lane in range(4):
+            for lane in range(_FIELD_LANES):
                 alone += (scale * xs[term] * factors[ids[term], plane, field, lane]) ** 2
     together = F(0)
     for plane in range(factors.shape[1]):
-        for lane in range(4):
+        for lane in range(_FIELD_LANES):
             own[field, plane, lane] = pooled[field, plane, field, lane]
             together += (scale * own[field, plane, lane]) ** 2
     return (together - alone) / F(2)
 
 
 @inlined
-def _unpool(factors: Any, id: int, x: F, kept: F, pull: F, field: int, pooled: Any, own: Any) -> None:
+def _unpool(factors: Floats, id: int, x: F, kept: F, pull: F, field: int, pooled: Floats, own: Floats) -> None:
     """Update one id of a list, once `pooled` holds the other fields' factors toward its field."""
-    size = factors.strides[0]
+    block_bytes = factors.strides[0]
     for plane in range(factors.shape[1]):
-        for lane in range(4):
+        for lane in range(_FIELD_LANES):
             pooled[field, plane, field, lane] = own[field, plane, lane] - x * factors[id, plane, field, lane]
-    target = np.int64(factors.ctypes.data) + size * id
-    _mix_into(target, kept, np.int64(pooled.ctypes.data) + size * field, pull, size)
+    target = np.int64(factors.ctypes.data) + block_bytes * id
+    _mix_into(target, kept, np.int64(pooled.ctypes.data) + block_bytes * field, pull, block_bytes)
 
 
 @kernel
 def _run(
-    terms: Terms, order: Indices, step: Step, bias: float, weights: Floats, squares: Floats, factors: Any
+    terms: Terms, order: Indices, step: Step, bias: float, weights: Floats, squares: Floats, factors: Floats
 ) -> Floats:
     _, planes, width, _ = factors.shape
-    table, size, singles = np.int64(factors.ctypes.data), factors.strides[0], terms.ids.shape[1]
+    table = np.int64(factors.ctypes.data)
+    block_bytes = factors.strides[0]
+    singles = terms.ids.shape[1]  # the fields with one id, which come before the lists
     scores = np.empty(len(order), np.float32)
     ids, xs = buffers(terms, order)
-    pooled, own = np.empty((width, planes, width, 4), np.float32), np.empty((width, planes, 4), np.float32)
+    pooled = np.empty((width, planes, width, _FIELD_LANES), np.float32)  # a scratch block for each field
+    own = np.empty((width, planes, _FIELD_LANES), np.float32)  # each list's summed factors toward its own field
     pooled[width - 1] = 0  # an odd number of fields is padded with this one
-    scratch = np.int64(pooled.ctypes.data) + size * np.arange(width)
-    blocks, upcoming, starts = scratch.copy(), scratch.copy(), np.arange(singles + terms.bag_count + 1)
+    scratch = np.int64(pooled.ctypes.data) + block_bytes * np.arange(width)
+    blocks = scratch.copy()  # the address of each field's block, in this row
+    upcoming = scratch.copy()  # and in the next
+    starts = np.arange(singles + terms.bag_count + 1)  # where each field's terms start in ids and xs
     kept, pulls = np.zeros(width, np.float32), np.zeros(width, np.float32)
 
     for place, row in enumerate(order):
@@ -167,17 +178,20 @@ def _run(
         count, scale = gather(terms, row, ids, xs, step)
         score = F(bias) + scale * linear_sum(weights, ids, xs, count)
         for field in range(singles):
-            blocks[field] = table + size * ids[field]
-            upcoming[field] = table + size * row_of(terms.ids[order[min(place + 1, len(order) - 1)], field], step)
+            blocks[field] = table + block_bytes * ids[field]
+            upcoming[field] = table + block_bytes * row_of(
+                terms.ids[order[min(place + 1, len(order) - 1)], field], step
+            )
         for field in range(singles, len(starts) - 1):
-            cell, first = row * terms.bag_count + field - singles, starts[field]
+            cell = row * terms.bag_count + field - singles
+            first = starts[field]
             starts[field + 1] = first + terms.bag_offsets[cell + 1] - terms.bag_offsets[cell]
             if starts[field + 1] == first + 1 and xs[first] == 1:
-                blocks[field] = table + size * ids[first]
+                blocks[field] = table + block_bytes * ids[first]
             else:
                 blocks[field] = scratch[field]
                 score += _pool(factors, ids, xs, range(first, starts[field + 1]), scale, field, pooled, own)
-        scores[place] = score + scale * scale * _interactions(blocks, upcoming, size)
+        scores[place] = score + scale * scale * _interactions(blocks, upcoming, block_bytes)
         if not step.rate:
             continue
 
@@ -187,8 +201,9 @@ def _run(
                 kept[field], pulls[field] = 0, 1
             else:
                 rate = F(step.factor_rate) * linear_step(weights, squares, ids[starts[field]], slope, step)
-                kept[field], pulls[field] = F(1) - rate * F(step.l2), -rate * slope * scale
-        _blend(blocks, kept, pulls, size)
+                kept[field] = F(1) - rate * F(step.l2)
+                pulls[field] = -rate * slope * scale
+        _blend(blocks, kept, pulls, block_bytes)
         for field in range(singles, len(starts) - 1):
             if blocks[field] == scratch[field]:
                 for term in range(starts[field], starts[field + 1]):

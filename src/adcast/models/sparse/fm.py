@@ -23,6 +23,8 @@ from adcast.models.sparse.terms import (
     slope_of,
 )
 
+_VECTOR_BYTES = 4 * LANES  # of float32
+
 
 @saved("fm.options")
 class FMOptions(FactorOptions):
@@ -51,22 +53,26 @@ class FM(FactorModel):
 def _run(
     terms: Terms, order: Indices, step: Step, bias: float, weights: Floats, squares: Floats, factors: Floats
 ) -> Floats:
-    scores, sums = np.empty(len(order), np.float32), np.empty(factors.shape[1], np.float32)
+    scores = np.empty(len(order), np.float32)
+    sums = np.empty(factors.shape[1], np.float32)  # sum x v, which the update reads again
     ids, xs = buffers(terms, order)
     rates = np.empty_like(xs)
-    table, size, summed = np.int64(factors.ctypes.data), factors.strides[0], np.int64(sums.ctypes.data)
+    table = np.int64(factors.ctypes.data)
+    block_bytes = factors.strides[0]
+    sums_address = np.int64(sums.ctypes.data)
     for place, row in enumerate(order):
         prefetch_row(terms, order, place)
         for field in range(terms.ids.shape[1]):
-            prefetch(table + size * row_of(terms.ids[order[min(place + 1, len(order) - 1)], field], step))
+            prefetch(table + block_bytes * row_of(terms.ids[order[min(place + 1, len(order) - 1)], field], step))
         count, scale = gather(terms, row, ids, xs, step)
         pairs = splat(F(0))
-        for lanes in range(0, size, 4 * LANES):
+        for offset in range(0, block_bytes, _VECTOR_BYTES):
             vectors = own = splat(F(0))
             for term in range(count):
-                vector = load(table + size * ids[term] + lanes) * splat(scale * xs[term])
-                vectors, own = vectors + vector, own + vector * vector
-            store(summed + lanes, vectors)
+                vector = load(table + block_bytes * ids[term] + offset) * splat(scale * xs[term])
+                vectors = vectors + vector
+                own = own + vector * vector
+            store(sums_address + offset, vectors)
             pairs = pairs + vectors * vectors - own
         scores[place] = F(bias) + scale * linear_sum(weights, ids, xs, count) + total(pairs) / F(2)
         if not step.rate:
@@ -74,10 +80,11 @@ def _run(
         slope = scale * slope_of(scores[place], terms, row, step.binary)
         for term in range(count):
             rates[term] = F(step.factor_rate) * linear_step(weights, squares, ids[term], slope * xs[term], step)
-        for lanes in range(0, size, 4 * LANES):
-            vectors = load(summed + lanes)
+        for offset in range(0, block_bytes, _VECTOR_BYTES):
+            vectors = load(sums_address + offset)
             for term in range(count):
-                address, pull = table + size * ids[term] + lanes, rates[term] * slope * xs[term]
+                address = table + block_bytes * ids[term] + offset
+                pull = rates[term] * slope * xs[term]
                 kept = F(1) - rates[term] * F(step.l2) + pull * scale * xs[term]
                 store(address, load(address) * splat(kept) - vectors * splat(pull))
     keep_alive(sums)

@@ -53,7 +53,9 @@ class LR(SparseModel):
 
 @inlined
 def _ftrl_step(weights: Floats, squares: Floats, sums: Floats, id: int, gradient: F, step: Step) -> None:
-    before, rate = np.sqrt(squares[id]), F(step.rate)
+    """FTRL-Proximal for one id, with a beta of one."""
+    before = np.sqrt(squares[id])
+    rate = F(step.rate)
     squares[id] += gradient * gradient
     after = np.sqrt(squares[id])
     sums[id] += gradient - (after - before) / rate * weights[id]

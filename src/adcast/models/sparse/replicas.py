@@ -5,6 +5,7 @@ one. So each learns the hot ids in rows of its own, past the table's end, and th
 after every chunk. All other ids are shared without locks.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,27 +15,31 @@ from adcast.core.compute import memory, threads
 from adcast.core.rows import CHUNK_ROWS, Batch
 from adcast.models.sparse.terms import Step
 
-_HOT_SHARE, _MOST_HOT, _SAMPLE_ROWS = 1 / 500, 8192, 20_000
+_HOT_SHARE = 1 / 500  # an id is hot if it is in this share of the rows
+_MOST_HOT = 8192  # the copies are averaged after every chunk, so they have to be small
+_SAMPLE_ROWS = 20_000  # in which the ids are counted
 _ALIGNMENT = 16  # floats in a cache line
 
 
 @dataclass
 class Replicas:
-    size: int
-    hot: int
-    count: int
+    size: int  # the ids in the table
+    hot: int  # the first ones, which are copied
+    count: int  # of copies
 
     @staticmethod
     def count_for(batch: Batch) -> int:
-        """Threads are not repeatable, and learn less from each row: small data is spared them."""
-        return max(1, min(threads.count(), -(-len(batch) // CHUNK_ROWS) // 2 - 1))
+        """How many threads to train on. They are not repeatable, and learn less from a row, so small data gets one."""
+        chunks = math.ceil(len(batch) / CHUNK_ROWS)
+        return max(1, min(threads.count(), chunks // 2 - 1))
 
     @classmethod
     def plan(cls, batch: Batch, size: int, count: int) -> "Replicas":
-        """Ids are numbered by frequency, so the hot ones come first."""
-        sample = batch.take(np.arange(0, len(batch), -(-len(batch) // _SAMPLE_ROWS)))
+        """Find how many ids are hot. Ids are numbered by frequency, so those come first."""
+        sample = batch.take(np.arange(0, len(batch), math.ceil(len(batch) / _SAMPLE_ROWS)))
         counts = np.bincount(np.concatenate((sample.ids.ravel(), sample.bags.values)))[:_MOST_HOT]
-        return cls(size, int(np.flatnonzero(counts >= _HOT_SHARE * len(sample)).max(initial=-1)) + 1, count)
+        last_hot = int(np.flatnonzero(counts >= _HOT_SHARE * len(sample)).max(initial=-1))
+        return cls(size, last_hot + 1, count)
 
     def with_room(self, array: Floats) -> Floats:
         return memory.lengthened(array, self._start(self.count))
@@ -43,6 +48,7 @@ class Replicas:
         return step._replace(hot=self.hot, shift=self._start(replica))
 
     def spread(self, array: Floats) -> None:
+        """Start each copy from the table's own rows."""
         for replica in range(self.count):
             array[self._start(replica) :][: self.hot] = array[: self.hot]
 

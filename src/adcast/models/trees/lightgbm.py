@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -14,9 +14,18 @@ from adcast.core.saved import saved
 from adcast.metrics.scores import logit
 from adcast.models.base import Task
 from adcast.models.trees.base import TreeOptions, Trees
-from adcast.models.trees.matrix import matrix_of
+from adcast.models.trees.matrix import Matrix, matrix_of
 
-_ROWS_FOR_THREADS = 1000
+if TYPE_CHECKING:
+    from lightgbm import Booster, Dataset
+
+_ROWS_FOR_THREADS = 1000  # fewer get one thread
+_DART_PATIENCE = 3  # times the usual, since DART's loss wanders
+
+# On small data, the least sizes of a leaf and of a group of categories shrink, or no tree could split.
+_ROWS_PER_MINIMUM = 20  # neither is above the rows divided by this
+_MIN_GROUP = 100  # LightGBM's default
+_ROWS_PER_SMOOTHING = 100  # category_smoothing is at most the rows divided by this
 
 
 @saved("lightgbm.options")
@@ -43,7 +52,7 @@ class LightGBM(Trees):
         parameters = self._parameters(task)
         codes = list(range(task.space.category_count))
 
-        def dataset(batch: Batch, reference: Any = None) -> Any:
+        def dataset(batch: Batch, reference: "Dataset | None" = None) -> "Dataset":
             matrix = matrix_of(batch, self.token_count)
             return lightgbm.Dataset(
                 matrix, batch.label, reference, batch.weight, categorical_feature=codes, params=parameters
@@ -53,15 +62,18 @@ class LightGBM(Trees):
         booster = lightgbm.Booster(parameters, train)
         if task.valid is not None:
             booster.add_valid(dataset(task.valid, train), "valid")
-        best, dart = "", self.options.boosting == "dart"
-        patience = self.options.patience * (3 if dart else 1)  # DART's loss wanders
+        dart = self.options.boosting == "dart"
+        patience = self.options.patience * (_DART_PATIENCE if dart else 1)
+        best = ""
         for _ in self.boost(task, booster.update, lambda: _validation_scores(booster, task), patience):
             # DART rescales earlier trees, so its best model cannot be cut out of a later one.
             best = booster.model_to_string() if dart else ""
         return np.frombuffer((best or booster.model_to_string(self.best_count)).encode(), np.uint8)
 
     def _parameters(self, task: Task) -> dict[str, Any]:
-        options, goss = self.options, self.options.boosting == "goss"
+        options = self.options
+        goss = options.boosting == "goss"
+        largest_minimum = math.ceil(len(task.train) / _ROWS_PER_MINIMUM)
         return {
             "objective": task.objective,
             "alpha": task.quantile,
@@ -70,13 +82,13 @@ class LightGBM(Trees):
             "data_sample_strategy": "goss" if goss else "bagging",
             "learning_rate": options.learning_rate,
             "num_leaves": options.leaves,
-            "min_data_in_leaf": min(options.min_leaf, math.ceil(len(task.train) / 20)),
-            "min_data_per_group": min(100, math.ceil(len(task.train) / 20)),
+            "min_data_in_leaf": min(options.min_leaf, largest_minimum),
+            "min_data_per_group": min(_MIN_GROUP, largest_minimum),
             "feature_fraction": options.feature_fraction,
             "bagging_fraction": 1.0 if goss else options.row_fraction,
             "bagging_freq": int(options.row_fraction < 1 and not goss),
             "lambda_l2": options.l2,
-            "cat_smooth": min(options.category_smoothing, len(task.train) / 100),
+            "cat_smooth": min(options.category_smoothing, len(task.train) / _ROWS_PER_SMOOTHING),
             "extra_trees": options.extra_trees,
             "max_bin": options.max_bin,
             "seed": task.seed,
@@ -86,13 +98,13 @@ class LightGBM(Trees):
             "verbosity": -1,
         }
 
-    def opened(self, dump: Array) -> Any:
+    def opened(self, dump: Array) -> "Booster":
         import lightgbm
 
         return lightgbm.Booster(model_str=dump.tobytes().decode())
 
-    def scores(self, booster: Any, matrix: Any) -> Array:
-        return booster.predict(matrix, raw_score=True, num_threads=_threads_for(matrix.shape[0]))
+    def scores(self, booster: "Booster", matrix: Matrix) -> Array:
+        return np.asarray(booster.predict(matrix, raw_score=True, num_threads=_threads_for(matrix.shape[0])))
 
     def gains(self) -> Array:
         """Each column's summed split gain."""
@@ -103,8 +115,13 @@ def _threads_for(rows: int) -> int:
     return threads.count() if rows >= _ROWS_FOR_THREADS else 1
 
 
-def _validation_scores(booster: Any, task: Task) -> Floats:
-    """LightGBM keeps them up to date, and shows them only to a metric."""
+def _validation_scores(booster: "Booster", task: Task) -> Floats:
+    """The raw scores of the validation rows. LightGBM keeps them up to date, and shows them only to a metric."""
     shown = []
-    booster.eval_valid(lambda scores, _: shown.append(scores.copy()) or ("scores", 0.0, False))  # type: ignore[func-returns-value]
+
+    def metric(scores: Array, _: "Dataset") -> tuple[str, float, bool]:
+        shown.append(scores.copy())
+        return "scores", 0.0, False
+
+    booster.eval_valid(metric)
     return np.asarray(logit(shown[0]) if task.objective == "binary" else shown[0], np.float32)

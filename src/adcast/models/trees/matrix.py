@@ -1,21 +1,29 @@
 """A Batch as the matrix that tree libraries take."""
 
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
+from adcast.core.arrays import Floats
 from adcast.core.rows import Batch
 
+if TYPE_CHECKING:
+    import scipy.sparse
 
-def matrix_of(batch: Batch, token_count: int) -> Any:
+Matrix: TypeAlias = "Floats | scipy.sparse.csr_matrix"
+
+
+def matrix_of(batch: Batch, token_count: int) -> Matrix:
     """The dense values, or with lists, a sparse matrix of those and then the tokens' weights."""
     if not token_count:
         return batch.values
     import scipy.sparse
 
-    (rows, width), tokens = batch.values.shape, batch.tokens
+    rows, width = batch.values.shape
+    tokens = batch.tokens
     # Zeros are stored too, since some libraries take an absent entry for a missing one.
-    columns, offsets = np.tile(np.arange(width, dtype=np.int32), rows), width * np.arange(rows + 1)
+    columns = np.tile(np.arange(width, dtype=np.int32), rows)
+    offsets = width * np.arange(rows + 1)
     dense = scipy.sparse.csr_matrix((batch.values.ravel(), columns, offsets), (rows, width))
     sparse = scipy.sparse.csr_matrix((tokens.weights, tokens.values, tokens.offsets), (rows, token_count), copy=True)
     sparse.sum_duplicates()

@@ -16,10 +16,11 @@ from adcast.core.rows import Batch
 from adcast.core.stream import Stream
 from adcast.models.base import Task
 
-_SHARE_OF_BUDGET = 0.5
+_SHARE_OF_BUDGET = 0.5  # of memory, for one slice
 _ROW_BYTES = 64  # labels, weights, scores, gradients, and the row's place in a leaf
 _SPARSE_CELL_BYTES = 36  # a sparse matrix is copied on its way in
-_FEWEST_ROWS = 20
+_FEWEST_ROWS = 20  # in a slice, on average
+_SALT = -7  # keeps the draw of slices apart from other draws on the same rows
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,11 @@ class Slicing:
         positives = np.count_nonzero(task.train.label) if task.objective == "binary" else 0
         rare, common = sorted((positives, rows - positives))
         room = _rows_that_fit(task, cell_bytes)
-        count = min(count or math.ceil(common / max(room - rare, room / 2)), math.ceil(rows / _FEWEST_ROWS))
-        return cls(count, int(positives == rare), min(count, common / rare) if rare else 1.0)
+        room_for_common = max(room - rare, room / 2)
+        wanted = count or math.ceil(common / room_for_common)
+        count = min(wanted, math.ceil(rows / _FEWEST_ROWS))
+        copies = min(count, common / rare) if rare else 1.0
+        return cls(count, rare_label=int(positives == rare), copies=copies)
 
     @property
     def offset(self) -> float:
@@ -51,21 +55,26 @@ class Slicing:
             yield replace(task, train=self._slice(task.train, number), seed=task.seed + number)
 
     def _slice(self, batch: Batch, number: int) -> Batch:
+        """Each row draws a place on a ring of slices. A slice holds those within `copies` of it, or one if common."""
+
         def share(span: slice) -> Batch:
             rows = np.arange(span.start, span.stop)
             widths = np.where(batch.label[span] == self.rare_label, self.copies, 1)
-            return batch.take(rows[(draws(rows, -7) * self.count - number) % self.count < widths])
+            places = draws(rows, _SALT) * self.count
+            return batch.take(rows[(places - number) % self.count < widths])
 
         return batch if self.count == 1 else Stream(lambda: map(share, spans(len(batch)))).spool()
 
 
 def sample_that_fits(task: Task, cell_bytes: int) -> Task:
-    """With the labels in their true shares."""
+    """The task with as many of its rows as fit in memory, and the labels in their true shares."""
     return next(Slicing(math.ceil(len(task.train) / _rows_that_fit(task, cell_bytes))).tasks(task))
 
 
 def _rows_that_fit(task: Task, cell_bytes: int) -> float:
     train = task.train
     cells = (train.values.size + len(train.tokens.values)) / len(train)
-    row_bytes = _ROW_BYTES + cells * (cell_bytes + _SPARSE_CELL_BYTES * bool(task.space.token_count))
+    if task.space.token_count:
+        cell_bytes += _SPARSE_CELL_BYTES
+    row_bytes = _ROW_BYTES + cells * cell_bytes
     return _SHARE_OF_BUDGET * memory.budget() / row_bytes

@@ -1,7 +1,7 @@
 """XGBoost, grown leaf by leaf on histograms. It is an extra."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,7 +12,10 @@ from adcast.core.rows import Batch
 from adcast.core.saved import saved
 from adcast.models.base import Task
 from adcast.models.trees.base import TreeOptions, Trees
-from adcast.models.trees.matrix import matrix_of
+from adcast.models.trees.matrix import Matrix, matrix_of
+
+if TYPE_CHECKING:
+    from xgboost import Booster, DMatrix
 
 xgboost = import_extra("xgboost", "xgboost")
 _OBJECTIVES = {"binary": "binary:logistic", "regression": "reg:squarederror", "quantile": "reg:quantileerror"}
@@ -32,9 +35,9 @@ class XGBoost(Trees):
     def grown(self, task: Task) -> Array:
         space = task.space
         amounts = len(space.value_names) - space.category_count + self.token_count
-        kinds = ["c"] * space.category_count + ["q"] * amounts
+        kinds = ["c"] * space.category_count + ["q"] * amounts  # categorical, then quantitative
 
-        def matrix(batch: Batch) -> Any:
+        def matrix(batch: Batch) -> "DMatrix":
             values = matrix_of(batch, self.token_count)
             return xgboost.DMatrix(
                 values, batch.label, weight=batch.weight, feature_types=kinds, enable_categorical=True
@@ -45,9 +48,13 @@ class XGBoost(Trees):
 
         def grow() -> bool:
             booster.update(matrices[0], booster.num_boosted_rounds())
-            return False
+            return False  # XGBoost never says that it can grow no more
 
-        list(self.boost(task, grow, lambda: booster.predict(matrices[1], output_margin=True), self.options.patience))
+        def validation_scores() -> Array:
+            return booster.predict(matrices[1], output_margin=True)
+
+        for _ in self.boost(task, grow, validation_scores, self.options.patience):
+            pass  # the best model is cut out of the last one
         return np.frombuffer(booster[: self.best_count].save_raw("ubj"), np.uint8)
 
     def _parameters(self, task: Task) -> dict[str, Any]:
@@ -68,8 +75,8 @@ class XGBoost(Trees):
             "nthread": threads.count(),
         }
 
-    def opened(self, dump: Array) -> Any:
+    def opened(self, dump: Array) -> "Booster":
         return xgboost.Booster({"nthread": 1}, model_file=bytearray(dump))
 
-    def scores(self, booster: Any, matrix: Any) -> Array:
+    def scores(self, booster: "Booster", matrix: Matrix) -> Array:
         return booster.inplace_predict(matrix, predict_type="margin")

@@ -9,6 +9,8 @@ from adcast.models.neural.embedding import Embedding, Linear
 from adcast.models.neural.model import network
 from adcast.models.neural.options import NetworkOptions
 
+_L2_DIVISOR = 30  # no batch norm undoes the penalty's shrinking here, so it has to be lighter
+
 
 class AFMOptions(NetworkOptions):
     attention: int = Field(16, ge=1, le=1024)
@@ -17,16 +19,16 @@ class AFMOptions(NetworkOptions):
     learning_rate: float = Field(0.005, gt=0)
 
     def suited_to(self, rows: int) -> NetworkOptions:
-        """No batch norm undoes the penalty's shrinking here, so it has to be lighter."""
         suited = super().suited_to(rows)
-        return suited if self.l2 is not None else suited.but(l2=(suited.l2 or 0) / 30)
+        return suited if self.l2 is not None else suited.but(l2=(suited.l2 or 0) / _L2_DIVISOR)
 
 
 @network("afm", AFMOptions)
 class AFM(nn.Module):
     def __init__(self, space: Space, options: AFMOptions) -> None:
         super().__init__()
-        self.linear, self.embedding = Linear(space, options), Embedding(space, options)
+        self.linear = Linear(space, options)
+        self.embedding = Embedding(space, options)
         width = options.attention
         self.attention = nn.Sequential(nn.Linear(options.dim, width), nn.ReLU(), nn.Linear(width, 1, bias=False))
         self.projection = nn.Parameter(torch.ones(options.dim))

@@ -19,7 +19,8 @@ class DCNOptions(NetworkOptions):
 class Cross(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.map, self.bias = nn.Linear(width, 1, bias=False), nn.Parameter(torch.zeros(width))
+        self.map = nn.Linear(width, 1, bias=False)
+        self.bias = nn.Parameter(torch.zeros(width))
 
     def forward(self, x: Tensor, first: Tensor) -> Tensor:
         return x + first * self.map(x) + self.bias

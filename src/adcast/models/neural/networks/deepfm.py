@@ -13,7 +13,8 @@ from adcast.models.neural.options import NetworkOptions
 class DeepFM(nn.Module):
     def __init__(self, space: Space, options: NetworkOptions) -> None:
         super().__init__()
-        self.linear, self.embedding = Linear(space, options), Embedding(space, options)
+        self.linear = Linear(space, options)
+        self.embedding = Embedding(space, options)
         self.deep = Deep(self.embedding.width, options)
 
     def forward(self, batch: Batch) -> Tensor:

@@ -19,6 +19,10 @@ from adcast.models.neural.layers import MLP, Logit
 from adcast.models.neural.model import network
 from adcast.models.neural.options import NetworkOptions
 
+_MOST_DEFAULT_HEADS = 16
+_HEAD_INIT_SCALE = 0.01
+_LEAST_BLOCK_ROWS = 48  # heads are joined until their matrix has this many rows
+
 
 class FinalMLPOptions(NetworkOptions):
     hidden2: Sizes = Field((256,), min_length=1, max_length=32)
@@ -59,16 +63,20 @@ class Gate(nn.Module):
         if self.context.fields > 1 or len(self.context.bag_places):
             return 2 * self.mlp(self.context(batch).flatten(1)).sigmoid()
         # One column has few values in a batch, so the gate is computed once for each.
-        _, firsts, back = np.unique(batch.ids[:, self.context.id_places[0]], return_index=True, return_inverse=True)
+        ids = batch.ids[:, self.context.id_places[0]]
+        _, firsts, places = np.unique(ids, return_index=True, return_inverse=True)
         gates = 2 * self.mlp(self.context(batch.take(firsts)).flatten(1)).float().sigmoid()
-        return gates.index_select(0, torch.from_numpy(back).to(gates.device))
+        return gates.index_select(0, torch.from_numpy(places).to(gates.device))
 
 
 class Fusion(nn.Module):
+    """From the two streams' outputs to a logit: a linear map of each, and the bilinear heads."""
+
     def __init__(self, first: int, second: int, heads: int) -> None:
         super().__init__()
-        self.first, self.second = Logit(first), Logit(second)
-        self.heads = nn.Parameter(torch.randn(heads, first // heads, second // heads) * 0.01)
+        self.first = Logit(first)
+        self.second = Logit(second)
+        self.heads = nn.Parameter(torch.randn(heads, first // heads, second // heads) * _HEAD_INIT_SCALE)
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
         blocks = self._blocks()
@@ -79,7 +87,8 @@ class Fusion(nn.Module):
     def _blocks(self) -> Tensor:
         """The heads on the diagonals of a few matrices: large products are faster than many small ones."""
         count, rows, columns = self.heads.shape
-        together = min(size for size in range(1, count + 1) if not count % size and size >= min(count, 48 / rows))
+        fewest = min(count, _LEAST_BLOCK_ROWS / rows)
+        together = min(size for size in range(1, count + 1) if count % size == 0 and size >= fewest)
         diagonal = torch.eye(together, device=self.heads.device)[:, None, :, None]
         return (self.heads.view(-1, together, rows, 1, columns) * diagonal).flatten(3).flatten(1, 2)
 
@@ -90,22 +99,28 @@ class FinalMLP(nn.Module):
         super().__init__()
         self.embedding = Embedding(space, options)
         width = self.embedding.width
-        contexts = _named(options.context, space, space.user_side), _named(options.context2, space, space.ad_side)
+        contexts = (
+            _context_fields(options.context, space, space.user_side),
+            _context_fields(options.context2, space, space.ad_side),
+        )
         read = " and ".join(f"({', '.join(names) or 'nothing'})" for names in contexts)
         self.choices = [f"finalmlp's gates read {read}"] if any(contexts) else []
         self.gates = nn.ModuleList(Gate(space, options, names, width) for names in contexts)
         second = options.but(hidden=options.hidden2, dropout=options.dropout2)
         self.streams = nn.ModuleList((MLP(width, options), MLP(width, second)))
         widths = options.hidden[-1], options.hidden2[-1]
-        heads = options.heads or max(count for count in range(1, 17) if not np.gcd(*widths) % count)
+        divisors = [count for count in range(1, _MOST_DEFAULT_HEADS + 1) if np.gcd(*widths) % count == 0]
+        heads = options.heads or max(divisors)
         self.fusion = Fusion(*widths, heads)
 
     def forward(self, batch: Batch) -> Tensor:
         flat = self.embedding(batch).flatten(1)
-        return self.fusion(*(stream(gate(batch) * flat) for gate, stream in zip(self.gates, self.streams, strict=True)))
+        outputs = [stream(gate(batch) * flat) for gate, stream in zip(self.gates, self.streams, strict=True)]
+        return self.fusion(*outputs)
 
 
-def _named(given: tuple[str, ...] | None, space: Space, default: tuple[str, ...]) -> list[str]:
+def _context_fields(given: tuple[str, ...] | None, space: Space, default: tuple[str, ...]) -> list[str]:
+    """The fields that a gate reads: those given, which must exist, or else those of the default that do."""
     fields = dict.fromkeys(space.fields)
     for name in given or ():
         if find_name(name, fields) is None:

@@ -25,8 +25,10 @@ class Factorised(nn.Module):
 
 def block(inputs: int, options: NetworkOptions) -> nn.Sequential:
     layers = nn.Sequential(nn.Flatten())
-    for half in ((width + 1) // 2 for width in options.hidden):
-        layers.extend([Factorised(inputs, half), Activation(inputs := 2 * half, options)])
+    for width in options.hidden:
+        half = (width + 1) // 2
+        layers.extend([Factorised(inputs, half), Activation(2 * half, options)])
+        inputs = 2 * half
         if options.residual:
             layers.append(Residual(inputs, options))
     return layers.append(Logit(inputs))
@@ -40,10 +42,11 @@ class FinalNet(nn.Module):
         self.gate = nn.Linear(self.embedding.fields, self.embedding.fields)
         nn.init.zeros_(self.gate.weight)
         nn.init.ones_(self.gate.bias)
-        self.gated, self.plain = block(2 * self.embedding.width, options), block(self.embedding.width, options)
+        self.gated = block(2 * self.embedding.width, options)
+        self.plain = block(self.embedding.width, options)
 
     def blocks(self, batch: Batch) -> Tensor:
-        """(2, rows)"""
+        """(2, rows): each block's logits."""
         vectors = self.embedding(batch)
         gated = torch.cat((vectors, vectors * self.gate(vectors.mT).mT), dim=1)
         return torch.stack((self.gated(gated), self.plain(vectors)))

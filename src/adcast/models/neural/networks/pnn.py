@@ -21,7 +21,8 @@ class PNNOptions(NetworkOptions):
 class PNN(nn.Module):
     def __init__(self, space: Space, options: PNNOptions) -> None:
         super().__init__()
-        self.embedding, self.inner = Embedding(space, options), options.product == "inner"
+        self.embedding = Embedding(space, options)
+        self.inner = options.product == "inner"
         fields = self.embedding.fields
         products = fields * (fields - 1) // 2 if self.inner else options.dim**2
         self.deep = Deep(self.embedding.width + products, options)

@@ -26,18 +26,20 @@ class CIN(nn.Module):
     def __init__(self, fields: int, maps: tuple[int, ...], halved: bool = False) -> None:
         super().__init__()
         passed = [count // 2 if halved else count for count in maps[:-1]]
-        self.halved, self.width = halved, sum(maps) - sum(passed) * halved
-        self.layers = nn.ModuleList(
-            nn.Linear(fields * a, b, bias=False) for a, b in zip((fields, *passed), maps, strict=True)
-        )
+        self.halved = halved
+        self.width = sum(maps) - sum(passed) if halved else sum(maps)
+        sizes = zip((fields, *passed), maps, strict=True)
+        self.layers = nn.ModuleList(nn.Linear(fields * inputs, outputs, bias=False) for inputs, outputs in sizes)
 
     def forward(self, vectors: Tensor) -> Tensor:
         x = first = vectors.mT.contiguous()  # (rows, dim, fields)
         pooled = []
         for layer in self.layers:
             x = out = layer((first[..., None] * x[..., None, :]).flatten(2))
-            if self.halved:
-                x, out = x.relu().chunk(2, dim=2) if layer is not self.layers[-1] else (x, x.relu())
+            if self.halved and layer is self.layers[-1]:
+                out = x.relu()
+            elif self.halved:
+                x, out = x.relu().chunk(2, dim=2)
             pooled.append(out.sum(dim=1))
         return torch.cat(pooled, dim=1)
 
@@ -46,8 +48,10 @@ class CIN(nn.Module):
 class XDeepFM(nn.Module):
     def __init__(self, space: Space, options: XDeepFMOptions) -> None:
         super().__init__()
-        self.linear, self.embedding = Linear(space, options), Embedding(space, options)
-        self.cin, self.logit = CIN(self.embedding.fields, options.maps), Logit(sum(options.maps))
+        self.linear = Linear(space, options)
+        self.embedding = Embedding(space, options)
+        self.cin = CIN(self.embedding.fields, options.maps)
+        self.logit = Logit(sum(options.maps))
         self.deep = Deep(self.embedding.width, options)
 
     def forward(self, batch: Batch) -> Tensor:
