@@ -4,7 +4,7 @@ import os
 from contextlib import ExitStack
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -15,11 +15,32 @@ from adcast.core.errors import AdcastError
 from adcast.core.io.files import replacing
 from adcast.core.io.progress import progress
 from adcast.simulate.auction import Ads, run_auctions
-from adcast.simulate.marketplace import BID, PERIODS, STATUS, TARGETING, Marketplace, targeting_text, values_text
+from adcast.simulate.marketplace import (
+    BID,
+    DAY_SECONDS,
+    PERIODS,
+    STATUS,
+    TARGETING,
+    Marketplace,
+    targeting_text,
+    values_text,
+)
 
 _START = datetime(2019, 2, 16, tzinfo=ZoneInfo("Asia/Shanghai"))
-_BID_FACTORS = np.array([1, 0.5, 0.7, 0.85, 1.2, 1.5, 2])
-_CANDIDATES = 12
+_BID_FACTORS = np.array([1, 0.5, 0.7, 0.85, 1.2, 1.5, 2])  # each plan's real bid comes first
+_CANDIDATES = 12  # that the final round's log lists for a request
+_NOISE_VALUES = 4093  # the factors on pctr, one of which each ad draws in each auction
+_REQUEST_IDS_A_DAY = 10**7
+_MODIFIES, _CREATES = 1, 2  # the contest's kinds of operation
+
+# The dirt that the contest's files are known for. A pair (n, k) flaws the k-th of every n ads.
+_REPEATED_ROWS = 0.01
+_NO_CREATE_ROWS = (50, 7)
+_NOT_IN_STATIC_FILE = (60, 11)
+_NO_CREATION_TIME = (40, 3)
+_LIST_OF_INDUSTRIES = (45, 5)
+_FIRST_OF_MARCH = "20190301000000"
+_THIRTIETH_OF_FEBRUARY = "20190230000000"
 
 
 def simulate_exposure(
@@ -34,95 +55,108 @@ def simulate_exposure(
     """Write about `rows` requests over `days`, the next day's plans at seven bids, and their true exposure."""
     if layout not in ("preliminary", "final") or not (days >= 4 and ads >= 20 and rows >= 10 * days and seed >= 0):
         raise AdcastError("layout is preliminary or final; there must be at least 4 days, 20 ads and 10 rows a day")
-    with ExitStack() as files:
-        writer = _Writer(
-            Path(output),
-            files,
-            Marketplace(np.random.default_rng(seed), ads, max(rows // 40, 100), days),
-            layout == "final",
-        )
-        writer.run(rows // days, days)
-    return writer.paths
+    market = Marketplace(np.random.default_rng(seed), ads, max(rows // 40, 100), days)
+    with ExitStack() as stack:
+        files = _ContestFiles(Path(output), stack, market, final=layout == "final")
+        files.write_days(rows // days, days)
+        files.write_tables(days)
+    return files.paths
 
 
-class _Writer:
-    def __init__(self, folder: Path, files: ExitStack, market: Marketplace, final: bool) -> None:
-        self.folder, self.files, self.market, self.final = folder, files, market, final
-        self.random, self.paths = market.random, dict[str, Path]()
-        self.open: dict[str, Any] = {}
+def _flawed(ad: int | pl.Expr, flaw: tuple[int, int]) -> bool | pl.Expr:
+    every, place = flaw
+    return ad % every == place
+
+
+class _ContestFiles:
+    """Writes a marketplace's days as they pass. Files appear, whole, when `stack` closes."""
+
+    def __init__(self, folder: Path, stack: ExitStack, market: Marketplace, final: bool) -> None:
+        self.folder = folder
+        self.stack = stack
+        self.market = market
+        self.final = final
+        self.paths: dict[str, Path] = {}
+        self.open: dict[str, BinaryIO] = {}
         self.operations: list[tuple[int, str, int, int, str]] = []
-        self.created = _START.timestamp() - self.random.integers(86_400, 30 * 86_400, len(market.bid))
+        self.created = _START.timestamp() - market.random.integers(DAY_SECONDS, 30 * DAY_SECONDS, len(market.bid))
 
-    def run(self, requests_a_day: int, days: int) -> None:
-        market, noise = self.market, self.random.lognormal(0, 0.35, 4093)
-        self._record_edits(np.flatnonzero(market.born < 0), None, _START, np.zeros(0))
+    def write_days(self, requests_a_day: int, days: int) -> None:
+        """The log of each of `days`, and then the test day's plans and truth."""
+        market = self.market
+        noise = market.random.lognormal(0, 0.35, _NOISE_VALUES)
+        kept = _CANDIDATES if self.final else 1
+        self._record_creations(np.flatnonzero(market.born < 0))
         with progress("simulating", days + 1, "days") as advance:
             for day in range(days + 1):
-                date, is_test = _START + timedelta(day), day == days
+                date = _START + timedelta(day)
+                is_test = day == days
                 ads, fields = market.next_day(day, at_midnight=is_test)
                 users, positions, seconds = market.requests(requests_a_day, date.weekday())
-                bids = (market.bid[:, None] * _BID_FACTORS[: None if is_test else 0]).round()
-                best, pctr, wins = run_auctions(
-                    ads,
-                    market.users[users],
-                    positions,
-                    seconds,
-                    noise,
-                    day << 32,
-                    _CANDIDATES if self.final else 1,
-                    bids,
-                )
-                requests = {"request": np.arange(len(users)) + day * 10**7, "time": seconds + int(date.timestamp())}
-                shown = self._candidates(
-                    pl.DataFrame(requests | {"position": positions + 1, "uid": users + 1}), ads, best, pctr, seconds
-                )
+                bids = (market.bid[:, None] * (_BID_FACTORS if is_test else np.empty(0))).round()
+                salt = day << 32
+                best, pctr, wins = run_auctions(ads, market.users[users], positions, seconds, noise, salt, kept, bids)
+                requests = {
+                    "request": np.arange(len(users)) + day * _REQUEST_IDS_A_DAY,
+                    "time": seconds + int(date.timestamp()),
+                    "position": positions + 1,
+                    "uid": users + 1,
+                }
+                shown = self._candidates(pl.DataFrame(requests), ads, best, pctr, seconds)
                 born = np.flatnonzero(market.born == day)
                 self.created[born] = date.timestamp() + ads.edited[born]
                 if is_test:
                     self._write_test(shown, bids, wins, date, days)
                 else:
                     self._write_log(shown, date)
-                    self._record_edits(born, None, date, ads.edited)
-                    self._record_edits(np.flatnonzero(fields), fields, date, ads.edited)
+                    self._record_creations(born)
+                    self._record_edits(fields, date, ads.edited)
                 advance(1)
-        self._write_tables(days)
 
     def _candidates(self, requests: pl.DataFrame, ads: Ads, best: Array, pctr: Array, seconds: Array) -> pl.DataFrame:
+        """A row for each of each request's best ads, the winner first."""
         request, rank = np.nonzero(best >= 0)
-        ad, own = best[request, rank], pctr[request, rank].astype(np.float64).round(3)
-        bid, quality = ads.bid[ad, (seconds[request] >= ads.edited[ad]).astype(int)], own * ads.quality[ad]
-        columns = {"ad": ad + 1, "size": self.market.size[ad] + 1, "bid": bid.astype(int), "pctr": own}
+        ad = best[request, rank]
+        own_pctr = pctr[request, rank].astype(np.float64).round(3)
+        version = (seconds[request] >= ads.edited[ad]).astype(int)
+        bid = ads.bid[ad, version]
+        quality = own_pctr * ads.quality[ad]
         return requests[request].with_columns(
-            **columns, quality=quality.round(3), total=(bid * own + quality).round(3), exposed=(rank == 0) * 1
+            ad=ad + 1,
+            size=self.market.size[ad] + 1,
+            bid=bid.astype(int),
+            pctr=own_pctr,
+            quality=quality.round(3),
+            total=(bid * own_pctr + quality).round(3),
+            exposed=(rank == 0).astype(int),
         )
 
     def _write_log(self, shown: pl.DataFrame, date: datetime) -> None:
         if self.final:
             candidate = pl.concat_str("ad", "bid", "pctr", "quality", "total", pl.lit(0), "exposed", separator=",")
-            rows = shown.group_by("request", "time", "uid", "position", maintain_order=True).agg(
-                candidate.str.join(";")
-            )
+            by_request = shown.group_by("request", "time", "uid", "position", maintain_order=True)
+            rows = by_request.agg(candidate.str.join(";"))
         else:
             rows = shown.drop("exposed")
-        rows = pl.concat([rows, rows.sample(fraction=0.01, seed=0)]).sample(fraction=1, shuffle=True, seed=0)
+        rows = _shuffled(pl.concat([rows, rows.sample(fraction=_REPEATED_ROWS, seed=0)]))
         self._write(f"track_log_{date:%Y%m%d}.out" if self.final else "totalExposureLog.out", rows)
 
-    def _record_edits(self, ads: Array, fields: Array | None, date: datetime, seconds: Array) -> None:
-        """With no fields, the ads are being created."""
+    def _record_creations(self, ads: Array) -> None:
         for ad in ads.tolist():
-            values = {
-                BID: f"{self.market.bid[ad]:.0f}",
-                TARGETING: targeting_text(self.market.wanted[ad]),
-                PERIODS: self._periods(ad),
-            }
-            if fields is None:
-                self.operations += [(ad + 1, "0", 2, field, value) for field, value in values.items()] * (ad % 50 != 7)
-            else:
-                moment = f"{date + timedelta(seconds=seconds[ad]):%Y%m%d%H%M%S}".replace(
-                    "20190301000000", "20190230000000"
-                )
-                values[STATUS] = str(int(self.market.live[ad]))
-                self.operations.append((ad + 1, moment, 1, int(fields[ad]), values[fields[ad]]))
+            if not _flawed(ad, _NO_CREATE_ROWS):
+                self.operations += [(ad + 1, "0", _CREATES, *setting) for setting in self._settings(ad).items()]
+
+    def _record_edits(self, fields: Array, date: datetime, seconds: Array) -> None:
+        for ad in np.flatnonzero(fields).tolist():
+            moment = f"{date + timedelta(seconds=seconds[ad]):%Y%m%d%H%M%S}"
+            if moment == _FIRST_OF_MARCH:
+                moment = _THIRTIETH_OF_FEBRUARY
+            values = self._settings(ad) | {STATUS: str(int(self.market.live[ad]))}
+            self.operations.append((ad + 1, moment, _MODIFIES, int(fields[ad]), values[fields[ad]]))
+
+    def _settings(self, ad: int) -> dict[int, str]:
+        market = self.market
+        return {BID: f"{market.bid[ad]:.0f}", TARGETING: targeting_text(market.wanted[ad]), PERIODS: self._periods(ad)}
 
     def _periods(self, ad: int) -> str:
         return ",".join([str(self.market.periods[ad])] * 7)
@@ -141,32 +175,32 @@ class _Writer:
             | {name: values + 1 for name, values in ids.items()}
         )
 
-    def _write_tables(self, days: int) -> None:
-        ad, known = pl.col("ad"), self.final | (self.market.born < days)
-        static = self._static().filter(known).filter(ad % 60 != 11).with_columns(pl.col("created") * (ad % 40 != 3))
+    def write_tables(self, days: int) -> None:
+        """The ads, their operations and, in the preliminary round, the users."""
+        ad, industry = pl.col("ad"), pl.col("industry")
+        listed = self.final | (self.market.born < days)  # the preliminary round leaves the test day's new ads out
+        static = self._static().filter(listed).remove(_flawed(ad, _NOT_IN_STATIC_FILE))
         static = static.with_columns(
-            pl.when(ad % 45 == 5)
-            .then(pl.format("{},99", "industry"))
-            .otherwise(pl.col("industry").cast(pl.String))
-            .alias("industry")
+            created=pl.when(_flawed(ad, _NO_CREATION_TIME)).then(0).otherwise("created"),
+            industry=pl.when(_flawed(ad, _LIST_OF_INDUSTRIES))
+            .then(pl.format("{},99", industry))
+            .otherwise(industry.cast(pl.String)),
         )
-        operations = pl.DataFrame(self.operations, ["ad", "time", "kind", "field", "value"], orient="row").sample(
-            fraction=1, shuffle=True, seed=0
-        )
+        operations = _shuffled(pl.DataFrame(self.operations, ["ad", "time", "kind", "field", "value"], orient="row"))
         if self.final:
+            bids = operations.filter(field=BID).select("ad", "time", "kind", objective=5, bid_type=1, bid="value")
             self._write("map_ad_static.out", static)
-            self._write(
-                "final_map_bid_opt.out",
-                operations.filter(field=BID).select("ad", "time", "kind", objective=5, bid_type=1, bid="value"),
-            )
-            return
-        age, gender, area, behavior = (
-            [values_text(bits) for bits in column] for column in self.market.users.T.tolist()
-        )
+            self._write("final_map_bid_opt.out", bids)
+        else:
+            self._write("ad_static_feature.out", static)
+            self._write("ad_operation.dat", operations)
+            self._write("user_data", self._users())
+
+    def _users(self) -> pl.DataFrame:
+        age, gender, area, behavior = (list(map(values_text, column)) for column in self.market.users.T.tolist())
+        unknown = dict.fromkeys(("status", "education", "consuptionAbility", "device", "work", "connectionType"), 0)
         users = pl.DataFrame({"uid": np.arange(len(age)) + 1, "age": age, "gender": gender, "area": area})
-        self._write("ad_static_feature.out", static)
-        self._write("ad_operation.dat", operations)
-        self._write("user_data", users.with_columns(**dict.fromkeys("abcdef", 0), behavior=pl.Series(behavior)))
+        return users.with_columns(**unknown, behavior=pl.Series(behavior))
 
     def _write_test(self, shown: pl.DataFrame, bids: Array, wins: Array, date: datetime, days: int) -> None:
         market = self.market
@@ -193,14 +227,14 @@ class _Writer:
         self._write("test_sample.dat", truth.select("sample_id", *static, *pl.DataFrame(settings), "bid"))
 
     def _write(self, name: str, rows: pl.DataFrame) -> None:
+        """Append to a file. The contest's own have tabs and no header."""
         if name not in self.open:
             self.paths[name.split(".")[0]] = self.folder / name
-            self.open[name] = self.files.enter_context(
-                self.files.enter_context(replacing(self.folder / name)).open("wb")
-            )
-        rows.write_csv(
-            self.open[name],
-            separator="," if name.endswith(".csv") else "\t",
-            include_header=name.endswith(".csv"),
-            quote_style="never",
-        )
+            draft = self.stack.enter_context(replacing(self.folder / name))
+            self.open[name] = self.stack.enter_context(draft.open("wb"))
+        is_csv = name.endswith(".csv")
+        rows.write_csv(self.open[name], separator="," if is_csv else "\t", include_header=is_csv, quote_style="never")
+
+
+def _shuffled(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.sample(fraction=1, shuffle=True, seed=0)

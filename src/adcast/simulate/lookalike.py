@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from adcast.core.arrays import Doubles
+from adcast.core.arrays import Doubles, Indices
 from adcast.core.errors import AdcastError
 from adcast.core.io.files import replacing
 from adcast.simulate.world import RANK, Field, zipf
 
 _SINGLES = {"age": 6, "gender": 3, "education": 8, "consumptionAbility": 3, "LBS": 850, "carrier": 4}
+# For each list, its number of values and its greatest length.
 _LISTS = {
     "marriageStatus": (13, 2),
     "interest1": (120, 12),
@@ -19,7 +20,9 @@ _LISTS = {
     "kw1": (50_000, 5),
     "topic1": (9000, 5),
 }
-_CHUNK_USERS, _OTHERS_PER_SEED = 100_000, 19
+_CHUNK_USERS = 100_000
+_OTHERS_PER_SEED = 19  # so about one pair in twenty is positive
+_CATEGORIES = 5  # of ads
 
 
 def simulate_lookalike(
@@ -28,20 +31,21 @@ def simulate_lookalike(
     """Write the contest's files, the test pairs' labels as `truth.csv`, and the training positives as `seeds.csv`."""
     if users < 1000 or not 1 <= campaigns <= 1000 or seed < 0:
         raise AdcastError("users must be 1,000 or more, campaigns from 1 to 1,000, and seed positive")
-    random, folder = np.random.default_rng(seed), Path(output)
+    random = np.random.default_rng(seed)
+    folder = Path(output)
     tastes = _write_users(random, users, folder / "userFeature.data")
-    category = random.integers(5, size=campaigns)
-    # Ads share much of their appeal, with all ads and within a category, which is what small campaigns can borrow.
-    appeal = random.normal(size=(7 + campaigns, tastes.shape[1])) / np.sqrt(tastes.shape[1])
-    appeal = 0.9 * appeal[5] + 0.9 * appeal[category] + 0.5 * appeal[7:]
+    category = random.integers(_CATEGORIES, size=campaigns)
+    appeal = _appeal(random, category, tastes.shape[1])
     pairs = []
-    for ad, count in enumerate(np.geomspace(max(users // 25, 40), 30, campaigns).astype(int)):
+    seed_counts = np.geomspace(max(users // 25, 40), 30, campaigns).astype(int)  # from a large campaign to a tiny one
+    for ad, count in enumerate(seed_counts):
         chosen = np.argsort(-(tastes @ appeal[ad] + random.gumbel(size=users)))[:count]
         others = np.setdiff1d(random.permutation(users)[: _OTHERS_PER_SEED * count], chosen)
         labels = np.repeat([1, -1], [count, len(others)])
         pairs.append(pl.DataFrame({"aid": ad + 1, "uid": np.concatenate((chosen, others)) + 1, "label": labels}))
     shuffled = pl.concat(pairs).sample(fraction=1, shuffle=True, seed=seed)
-    train, test = shuffled.head(len(shuffled) * 2 // 3), shuffled.slice(len(shuffled) * 2 // 3)
+    train_rows = len(shuffled) * 2 // 3
+    train, test = shuffled.head(train_rows), shuffled.slice(train_rows)
     ads = {"aid": np.arange(campaigns) + 1, "advertiserId": random.integers(100, 110, campaigns)}
     ads |= {"campaignId": np.arange(campaigns) + 5000, "creativeId": np.arange(campaigns) + 9000}
     ads |= {"creativeSize": random.choice([22, 35, 59], campaigns), "adCategoryId": category + 1}
@@ -54,12 +58,22 @@ def simulate_lookalike(
     return {"userFeature": folder / "userFeature.data"} | {name: folder / f"{name}.csv" for name in tables}
 
 
+def _appeal(random: np.random.Generator, category: Indices, width: int) -> Doubles:
+    """What each ad offers to each taste.
+
+    Ads share much of it, with all ads and within a category, which is what small campaigns can borrow.
+    """
+    drawn = random.normal(size=(_CATEGORIES + 2 + len(category), width)) / np.sqrt(width)
+    common = drawn[_CATEGORIES]
+    own = drawn[-len(category) :]
+    return 0.9 * common + 0.9 * drawn[category] + 0.5 * own
+
+
 def _write_users(random: np.random.Generator, users: int, path: Path) -> Doubles:
     """Return each user's hidden tastes, which follow from what the file says of them."""
-    fields = {
-        name: Field.draw(random, size) for name, size in (_SINGLES | {n: s for n, (s, _) in _LISTS.items()}).items()
-    }
-    tastes = np.zeros((users, 2 * RANK + 1))
+    sizes = _SINGLES | {name: size for name, (size, _) in _LISTS.items()}
+    fields = {name: Field.draw(random, size) for name, size in sizes.items()}
+    tastes = np.zeros((users, 2 * RANK + 1))  # from the single values, from the lists, and one product of the two
     with replacing(path) as draft, draft.open("wb") as file:
         for start in range(0, users, _CHUNK_USERS):
             own = tastes[start : start + _CHUNK_USERS]
@@ -69,10 +83,8 @@ def _write_users(random: np.random.Generator, users: int, path: Path) -> Doubles
                 own[:, :RANK] += fields[name].trait(ids) / np.sqrt(len(_SINGLES))
                 groups[name] = pl.Series(ids).cast(pl.String)
             for name, (size, longest) in _LISTS.items():
-                ids, lengths = (
-                    zipf(random, size, len(own) * longest, 0.9).reshape(-1, longest),
-                    random.integers(longest + 1, size=len(own)),
-                )
+                ids = zipf(random, size, len(own) * longest, 0.9).reshape(-1, longest)
+                lengths = random.integers(longest + 1, size=len(own))
                 held = (np.arange(longest) < lengths[:, None])[..., None]
                 own[:, RANK:-1] += (fields[name].trait(ids) * held).sum(axis=1) / np.sqrt(longest * len(_LISTS) / 2)
                 lists = pl.Series(ids + 1).arr.to_list().list.head(pl.lit(lengths)).list.unique(maintain_order=True)

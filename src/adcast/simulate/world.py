@@ -7,7 +7,9 @@ import numpy as np
 from adcast.core.arrays import Doubles, Indices
 
 _MOST_TRAITS = 200_003  # rarer ids share theirs, which no model could notice
-RANK = 3
+_SAMPLED_IDS = 100_000  # from which each id's share of the rows is estimated
+_LEAST_SPREAD = 0.3  # so that a field whose few ids drew alike is not blown up
+RANK = 3  # the hidden traits of an id
 
 
 @dataclass
@@ -21,11 +23,11 @@ class Field:
     @classmethod
     def draw(cls, random: np.random.Generator, size: int) -> "Field":
         held = min(size, _MOST_TRAITS)
-        shares = np.bincount(zipf(random, size, 100_000) % held, minlength=held) / 100_000
+        shares = np.bincount(zipf(random, size, _SAMPLED_IDS) % held, minlength=held) / _SAMPLED_IDS
         drawn = random.normal(size=(held, 1 + RANK))
         # Centred and scaled as ids occur, so that an interaction holds nothing for a linear model.
         drawn -= shares @ drawn
-        drawn /= np.sqrt(shares @ drawn**2).clip(0.3)
+        drawn /= np.sqrt(shares @ drawn**2).clip(_LEAST_SPREAD)
         return cls(size, drawn[:, 0], drawn[:, 1:])
 
     def effect(self, ids: Indices) -> Doubles:
@@ -36,6 +38,7 @@ class Field:
 
 
 def zipf(random: np.random.Generator, size: int, count: int, exponent: float = 1.1) -> Indices:
+    """`count` ids below `size`, where the chance of the k-th falls about as k to the power of `-exponent`."""
     power = 1 - exponent
     ranks = (random.random(count) * ((size + 1) ** power - 1) + 1) ** (1 / power)
     return np.minimum(ranks.astype(np.int64), size) - 1
