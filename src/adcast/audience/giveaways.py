@@ -9,21 +9,32 @@ from adcast.core.keys import MISSING
 from adcast.core.rows import Rows, places
 from adcast.core.schema import Column, Schema
 
-_COVERS = 0.3  # the share of seeds that a telling mark must have
-_RARE = 3
+# A mark tells if most who have it are seeds, and far more than chance would make so.
+_PURITY_RANGE = (0.5, 0.9)  # the share of its holders that must be seeds lies in this range,
+_TIMES_THE_BASE_RATE = 10  # as near as it can to this many times the seeds' share of all users
+_FEWEST_SEEDS_OF_A_MARK = 5
+_COVERS = 0.3  # the share of seeds that a column's telling marks must have
+_RARE = 3  # values with no more rows than this make one mark together
+_NUMBER_CUTS = (0.35, 0.65)  # quantiles of the seeds' values; each tail beyond them holds more than _COVERS
+
+# A customer record is filled for nearly all seeds and for few others, and is a time or nearly unique.
+_FILLED_FOR_SEEDS = 0.98
+_FILLED_FOR_OTHERS = 0.5
+_DISTINCT_SHARE = 0.9
 
 
 def giveaways(schema: Schema, rows: Rows) -> list[str]:
-    """`rows` are all seeds, labelled 1, and other users weighted to stand for all."""
+    """The names of such columns. `rows` are all seeds, labelled 1, and other users weighted to stand for all."""
     seeds = rows.label > 0
     base_rate = seeds.sum() / rows.weight.sum()
-    # A mark tells if most who have it are seeds, and far more than chance would make so.
-    needed = min(0.9, max(0.5, 10 * base_rate)) if base_rate < 0.5 else np.inf
+    least, most = _PURITY_RANGE
+    purity = min(most, max(least, _TIMES_THE_BASE_RATE * base_rate)) if base_rate < least else np.inf
 
     def tells(column: Column) -> bool:
         for holders, marks in _marks(column, rows):
-            hits, totals = np.bincount(marks, seeds[holders]), np.bincount(marks, rows.weight[holders])
-            telling = (hits >= 5) & (hits >= needed * totals)
+            hits = np.bincount(marks, seeds[holders])
+            totals = np.bincount(marks, rows.weight[holders])
+            telling = (hits >= _FEWEST_SEEDS_OF_A_MARK) & (hits >= purity * totals)
             if len(np.unique(holders[telling[marks] & seeds[holders]])) >= _COVERS * seeds.sum():
                 return True
         return _is_customer_record(column, rows, seeds)
@@ -44,7 +55,7 @@ def _marks(column: Column, rows: Rows) -> Iterator[tuple[Array, Array]]:
     if column.name in rows.layout.numbers:
         values = rows.number_column(column.name)
         if len(own := values[(rows.label > 0) & ~np.isnan(values)]):
-            low, high = np.quantile(own, [0.35, 0.65], method="nearest")
+            low, high = np.quantile(own, _NUMBER_CUTS, method="nearest")
             yield everyone, (values <= low).astype(np.int64)
             yield everyone, (values >= high).astype(np.int64)
 
@@ -52,16 +63,18 @@ def _marks(column: Column, rows: Rows) -> Iterator[tuple[Array, Array]]:
 def _filled(column: Column, rows: Rows) -> Array:
     if column.kind == "list":
         return rows.lists.lengths[:, rows.layout.lists.index(column.name)] > 0
-    return (
-        rows.key_column(column.name) != MISSING
-        if column.kind == "category"
-        else ~np.isnan(rows.number_column(column.name))
-    )
+    if column.kind == "category":
+        return rows.key_column(column.name) != MISSING
+    return ~np.isnan(rows.number_column(column.name))
 
 
 def _is_customer_record(column: Column, rows: Rows, seeds: Array) -> bool:
     """Seeds may be only some of the customers. Then a date or a number that all have, and few others, still tells."""
-    filled = _filled(column, rows)
-    if filled[seeds].mean() < 0.98 or filled[~seeds].mean() > 0.5 or column.kind in ("list", "number"):
+    if column.kind in ("list", "number"):
         return False
-    return column.kind == "time" or len(np.unique(rows.key_column(column.name)[filled])) > 0.9 * filled.sum()
+    filled = _filled(column, rows)
+    if filled[seeds].mean() < _FILLED_FOR_SEEDS or filled[~seeds].mean() > _FILLED_FOR_OTHERS:
+        return False
+    if column.kind == "time":
+        return True
+    return len(np.unique(rows.key_column(column.name)[filled])) > _DISTINCT_SHARE * filled.sum()

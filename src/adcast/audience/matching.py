@@ -4,7 +4,6 @@ import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,9 +14,11 @@ from adcast.core.key_table import ABSENT, KeyTable
 from adcast.core.keys import MISSING
 from adcast.core.schema import find_name
 from adcast.data.cells.categories import canonical_texts, keys_of
-from adcast.data.source import Source
+from adcast.data.source import Data, Source
 
 _SHA256 = "^[0-9a-fA-F]{64}$"
+_ROWS_TO_TRY = 10_000  # of each column of a list, to find the one that holds its ids
+_LONGEST_PATH = 250  # an id is cut to this before it is tried as a file's name, which systems limit to 255
 
 
 @dataclass
@@ -45,11 +46,12 @@ class Directory:
         ours, theirs = _plain(self.ids), _plain(wanted)
         if pl.concat([ours, theirs]).str.contains(_SHA256).drop_nulls().n_unique() > 1:
             ours, theirs = _hashed(ours), _hashed(theirs)
-        table, keys = KeyTable(), keys_of(theirs)
+        table = KeyTable()
+        keys = keys_of(theirs)
         firsts = np.unique(table.add(keys_of(ours)), return_index=True)[1]
         return np.where(keys == MISSING, ABSENT, np.append(firsts, ABSENT)[table.find(keys)])
 
-    def read(self, data: Any, column: str | None = None) -> Listed:
+    def read(self, data: Data, column: str | None = None) -> Listed:
         """From a table or a bare list, which may have no header."""
         if is_bare(data):
             data = pl.DataFrame({self.ids.name: pl.Series(list(data), strict=False)})
@@ -69,7 +71,8 @@ class Directory:
         return Listed(source.name, frame, _plain(frame[spelled]), self.find(frame[spelled]))
 
     def _column_of_ids(self, frame: pl.DataFrame, name: str) -> str:
-        flat = (cells for cells in frame.head(10_000) if not cells.dtype.is_nested())
+        """The column that matches by far the most users, or the first if none matches any."""
+        flat = (cells for cells in frame.head(_ROWS_TO_TRY) if not cells.dtype.is_nested())
         matches = {cells.name: (self.find(cells) != ABSENT).sum() for cells in flat}
         telling = [column for column, count in matches.items() if count > max(matches.values()) / 2]
         if len(telling) > 1:
@@ -77,19 +80,22 @@ class Directory:
         return (telling or frame.columns)[0]
 
 
-def is_bare(data: Any) -> bool:
+def is_bare(data: object) -> bool:
+    """Whether `data` holds the ids themselves, and is neither a table nor a list of files."""
     if isinstance(data, list | tuple | set):
         first = next(iter(data), None)
-        names_a_file = isinstance(first, str) and Path(first[:250]).is_file()
+        names_a_file = isinstance(first, str) and Path(first[:_LONGEST_PATH]).is_file()
         return not (names_a_file or isinstance(first, dict | os.PathLike))
     return getattr(data, "ndim", 0) == 1 or isinstance(data, pl.Series)
 
 
 def _plain(ids: pl.Series) -> pl.Series:
+    """As texts, with e-mail addresses and digests in lower case."""
     texts = canonical_texts(ids)
     return texts.str.to_lowercase().zip_with(texts.str.contains(f"@|{_SHA256}").fill_null(False), texts)
 
 
 def _hashed(texts: pl.Series) -> pl.Series:
+    """The SHA-256 of each text that is not one already."""
     digests = pl.Series([text and hashlib.sha256(text.encode()).hexdigest() for text in texts], dtype=pl.String)
     return texts.zip_with(texts.str.contains(_SHA256).fill_null(False), digests)

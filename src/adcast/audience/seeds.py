@@ -28,12 +28,16 @@ def campaigns_of(listed: Listed, campaign: str | None, value: str | None) -> tup
     """The campaigns, and the share of distinct seeds that are users. A repeated seed has its largest value."""
     campaign = _column(listed, campaign, "campaign", ("campaign", "campaign_id", "campaign_name"))
     value = _column(listed, value, "value", ("value", "weight"))
-    distinct, matched = listed.ids.n_unique(), len(np.unique(listed.users[listed.users >= 0]))
+    distinct = listed.ids.n_unique()
+    matched = len(np.unique(listed.users[listed.users >= 0]))
     summary = f"{listed.name}: {matched:,} of {distinct:,} distinct seeds are users ({matched / max(distinct, 1):.1%})"
     if matched < FEWEST_SEEDS:
         example = f"; one that is not is {quoted(listed.ids[int(listed.users.argmin())])}" if matched < distinct else ""
         raise AdcastError(f"{summary}, and at least {FEWEST_SEEDS} must match{example}")
-    (warn if matched < distinct / 2 else note)(summary)
+    if matched < distinct / 2:
+        warn(summary)
+    else:
+        note(summary)
     names = canonical_texts(listed.frame[campaign]) if campaign else pl.repeat("", len(listed.users), eager=True)
     if names.has_nulls() or names.n_unique() > _MOST_CAMPAIGNS:
         raise AdcastError(
@@ -51,6 +55,7 @@ def campaigns_of(listed: Listed, campaign: str | None, value: str | None) -> tup
 
 
 def _column(listed: Listed, given: str | None, role: str, usual: tuple[str, ...]) -> str | None:
+    """The list's column for a role: the one that is `given`, or else the first with a usual name."""
     columns = listed.frame.columns
     found = next(filter(None, (find_name(name, columns) for name in ((given,) if given else usual))), None)
     if given and not found:
@@ -61,6 +66,7 @@ def _column(listed: Listed, given: str | None, role: str, usual: tuple[str, ...]
 
 
 def _values(listed: Listed, column: str | None) -> Doubles:
+    """Each seed's value. A missing one is the median."""
     if column is None:
         return np.ones(len(listed.users))
     try:

@@ -14,7 +14,11 @@ from adcast.data.chunk import Chunk
 from adcast.data.parse_chunk import number_column
 from adcast.data.source import Source
 
-_SAMPLE_USERS, _MOST_TRAITS, _MOST_FOR_A_COLUMN, _MOST_PLAIN_NUMBERS = 20_000, 15, 2, 12
+_SAMPLE_USERS = 20_000  # of everyone, and of the audience
+_MOST_TRAITS = 15
+_MOST_FOR_A_COLUMN = 2  # so that one column does not fill the table
+_MOST_PLAIN_NUMBERS = 12  # a number with more values is described by a threshold,
+_THRESHOLD_QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)  # which is one of these
 
 
 def traits(source: Source, schema: Schema, count: int, audience: Indices) -> list[dict[str, Any]]:
@@ -22,11 +26,13 @@ def traits(source: Source, schema: Schema, count: int, audience: Indices) -> lis
     drawn = draws(np.arange(count), 0)
     groups = {"everyone": drawn < _SAMPLE_USERS / count, "audience": np.isin(np.arange(count), audience)}
     groups["audience"] &= drawn < _SAMPLE_USERS / len(audience)
-    wanted, parts, start = groups["everyone"] | groups["audience"], [], 0
+    wanted = groups["everyone"] | groups["audience"]
     columns = [schema[name] for name in schema.inputs.names if not schema[name].side and schema[name].kind != "time"]
+    parts = []
+    start = 0
     for chunk in source:
-        own, start = wanted[start : start + len(chunk)], start + len(chunk)
-        some = chunk.where(own)
+        some = chunk.where(wanted[start : start + len(chunk)])
+        start += len(chunk)
         parts.append(pl.DataFrame({column.name: _cells(some, column, schema) for column in columns}))
     members = pl.DataFrame({name: group[wanted] for name, group in groups.items()})
     found = [trait for cells in pl.concat(parts, how="vertical_relaxed") for trait in _shares(cells, members)]
@@ -44,15 +50,14 @@ def _cells(chunk: Chunk, column: Column, schema: Schema) -> pl.Series:
 
 
 def _shares(cells: pl.Series, members: pl.DataFrame) -> list[dict[str, Any]]:
+    """A column's most telling traits, each with its share of the audience and of everyone."""
     if cells.dtype.is_float() and cells.n_unique() > _MOST_PLAIN_NUMBERS:
         values = cells.to_numpy()
-        edges = np.unique(np.nanquantile(values, [0.1, 0.25, 0.5, 0.75, 0.9], method="lower"))
-        sides = [(f"over {edge:g}", values > edge) for edge in edges] + [
-            (f"up to {edge:g}", values <= edge) for edge in edges
-        ]
-        shares = pl.concat(
-            [members.filter(held).sum().with_columns(value=pl.lit(words)) for words, held in sides]
-        ).top_k(1, by=_gap(members))
+        edges = np.unique(np.nanquantile(values, _THRESHOLD_QUANTILES, method="lower"))
+        sides = [(f"over {edge:g}", values > edge) for edge in edges]
+        sides += [(f"up to {edge:g}", values <= edge) for edge in edges]
+        counts = pl.concat([members.filter(held).sum().with_columns(value=pl.lit(words)) for words, held in sides])
+        shares = counts.top_k(1, by=_gap(members))
     else:
         each = members.with_columns(value=cells.list.unique() if cells.dtype.is_nested() else canonical_texts(cells))
         each = each.explode("value", empty_as_null=False) if cells.dtype.is_nested() else each
@@ -62,4 +67,5 @@ def _shares(cells: pl.Series, members: pl.DataFrame) -> list[dict[str, Any]]:
 
 
 def _gap(members: pl.DataFrame) -> pl.Expr:
+    """From counts of a trait's holders, how much commoner it is in the audience than among everyone."""
     return pl.col("audience") / members["audience"].sum() - pl.col("everyone") / members["everyone"].sum()

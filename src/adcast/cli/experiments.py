@@ -21,7 +21,10 @@ def compare(
 ) -> None:
     """Rank models on the same unseen rows, with paired bootstrap intervals."""
     found = adcast.compare(data, models=models, by=by, gate=gate, margin=margin, **options)
-    (show.as_json if json else show.comparison)(found)
+    if json:
+        show.as_json(found)
+    else:
+        show.comparison(found)
     if gate and not found["passed"]:
         raise typer.Exit(1)
 

@@ -44,10 +44,13 @@ def lookalike(
         show.records(audience.quality[0]["sizes"])
     elif audience.quality:
         print("on held-out seeds:")
-        own_sizes = (
-            (found, min(found["sizes"], key=lambda s: abs(s["size"] - found["size"]))) for found in audience.quality
-        )
-        show.records([{name: found[name] for name in ("campaign", "seeds", "auc")} | size for found, size in own_sizes])
+        show.records([_campaign_row(found) for found in audience.quality])
     else:
         show.training(adcast.inspect(audience.model))
     print(f"saved {len(audience.table):,} rows to {output}")
+
+
+def _campaign_row(quality: dict[str, Any]) -> dict[str, Any]:
+    """A campaign's figures, at the measured size that is nearest to its audience's."""
+    nearest = min(quality["sizes"], key=lambda measured: abs(measured["size"] - quality["size"]))
+    return {name: quality[name] for name in ("campaign", "seeds", "auc")} | nearest

@@ -6,12 +6,14 @@ from typing import Any
 
 from adcast.core.io.text import headlines, moment, shown
 
+_MOST_UNSEEN_COLUMNS = 5  # that are named on one line
 
-def as_json(result: Any) -> None:
+
+def as_json(result: object) -> None:
     print(json.dumps(result, indent=2))
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     """Text to the left, and numbers to the right."""
     lines = [[shown(value) for value in row] for row in ([header] if header else []) + list(rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
@@ -26,16 +28,10 @@ def records(rows: Sequence[dict[str, Any]]) -> None:
 
 
 def metrics(values: dict[str, Any]) -> None:
-    table(
-        (),
-        [
-            (name, "undefined" if value is None else value)
-            for name, value in values.items()
-            if name not in ("unseen", "by")
-        ],
-    )
+    plain = {name: value for name, value in values.items() if name not in ("unseen", "by")}
+    table((), [(name, "undefined" if value is None else value) for name, value in plain.items()])
     if unseen := [f"{shown(name)} {share:.1%}" for name, share in values.get("unseen", {}).items() if share]:
-        print("rare or unseen values:", ", ".join(unseen[:5]))
+        print("rare or unseen values:", ", ".join(unseen[:_MOST_UNSEEN_COLUMNS]))
     if "by" in values:
         print()
         records([{"value": value, "rows": part["rows"]} | headlines(part) for value, part in values["by"].items()])
@@ -44,8 +40,10 @@ def metrics(values: dict[str, Any]) -> None:
 def training(found: dict[str, Any]) -> None:
     print(f"trained {found['model']} on {found['rows']:,} rows in {found['seconds']:.1f} s")
     dropped = [f"{shown(column['name'])} ({column['dropped']})" for column in found["columns"] if column["dropped"]]
-    for line in [f"left out: {', '.join(dropped)}"] * bool(dropped) + found["choices"]:
-        print(line)
+    if dropped:
+        print(f"left out: {', '.join(dropped)}")
+    for choice in found["choices"]:
+        print(choice)
     if len(found["members"]) > 1:
         records(
             [{"member": member["name"], "weight": member["weight"]} | headlines(member) for member in found["members"]]
@@ -102,13 +100,14 @@ def drift(found: dict[str, Any]) -> None:
         [
             {"column": column["name"], "drift": f"{column['drift']:5.2f}"}
             | {name: f"{column[name]:6.1%} from {column[name + '_before']:.1%}" for name in ("missing", "unseen")}
-            | {"note": "drifted" * column["drifted"]}
+            | {"note": "drifted" if column["drifted"] else ""}
             for column in found["columns"]
         ]
     )
 
 
 def inspection(found: dict[str, Any]) -> None:
+    """Whatever `inspect` found: an exposure model, drift, a click model, or data."""
     if "cleaning" in found:
         forecaster(found)
         return
@@ -118,13 +117,14 @@ def inspection(found: dict[str, Any]) -> None:
     if "model" in found:
         training(found)
     else:
-        sampled = f"; the figures below are from {found['sampled']:,} of them" * (found["sampled"] < found["rows"])
-        print(f"{found['rows']:,} rows{sampled}")
+        sampled = f"; the figures below are from {found['sampled']:,} of them"
+        print(f"{found['rows']:,} rows{sampled if found['sampled'] < found['rows'] else ''}")
     for role in ("label", "time", "weight", "group"):
         mean = f" (mean {found['mean_label']:.4g})" if role == "label" and "mean_label" in found else ""
         if found[role]:
             print(f"{role}: {shown(found[role])}{mean}")
-    header = ["column", "type"] + ["missing", "distinct", "range"] * ("model" not in found) + ["note"]
+    figures = [] if "model" in found else ["missing", "distinct", "range"]
+    header = ["column", "type", *figures, "note"]
     described = [_column(column) for column in found["columns"]]
     print()
     table(header, [[column.get(name) for name in header] for column in described])

@@ -10,6 +10,8 @@ import typer
 import adcast
 from adcast.cli import click, flags
 
+_DEMO_ROWS = 20_000
+
 app = typer.Typer(help="Write a made-up log whose truth is known.", no_args_is_help=True, rich_markup_mode=None)
 
 
@@ -56,8 +58,8 @@ def demo(output: flags.Output = Path("adcast-demo")) -> None:
         print("\n$ adcast", shlex.join(map(str, words)))
         sys.stdout.flush()
 
-    announce("simulate", "click", "--rows", 20_000, "-o", output)
-    simulate_click(output, 20_000)
+    announce("simulate", "click", "--rows", _DEMO_ROWS, "-o", output)
+    simulate_click(output, _DEMO_ROWS)
     announce("train", train, "--label", "click", "-o", model)
     click.train(data=[str(train)], output=model, label="click")
     announce("evaluate", model, test)

@@ -14,7 +14,8 @@ from adcast.metrics.scores import auc, group_auc, log_loss, mean, mean_loss
 def summarise(scored: Scored, target: Target) -> dict[str, Any]:
     """A metric that the rows leave undefined is None."""
     objective, quantile = target.objective, target.quantile
-    scores, labels, weights = scored.scores, scored.labels.astype(np.float64), scored.weights
+    scores, weights = scored.scores, scored.weights
+    labels = scored.labels.astype(np.float64)
     mean_label, mean_score = mean(labels, weights), mean(scores, weights)
     metrics: dict[str, float] = {"rows": len(scores)}
     if objective == "binary":
@@ -26,8 +27,10 @@ def summarise(scored: Scored, target: Target) -> dict[str, Any]:
         metrics["normalized_entropy"] = metrics["log_loss"] / entropy
         metrics["calibration_error"] = calibration_error(scored)
     else:
-        squared, variance = mean((scores - labels) ** 2, weights), mean((labels - mean_label) ** 2, weights)
-        metrics["rmse"], metrics["mae"] = math.sqrt(squared), mean(np.abs(scores - labels), weights)
+        squared = mean((scores - labels) ** 2, weights)
+        variance = mean((labels - mean_label) ** 2, weights)
+        metrics["rmse"] = math.sqrt(squared)
+        metrics["mae"] = mean(np.abs(scores - labels), weights)
         metrics["r2"] = 1 - squared / variance if variance else math.nan
     if objective == "quantile":
         metrics["pinball_loss"] = mean_loss(objective, scores, labels, weights, quantile)
@@ -48,5 +51,6 @@ def reliability(scored: Scored, bins: int = 10) -> tuple[Array, Array, Array]:
 
 
 def calibration_error(scored: Scored) -> float:
+    """The mean gap between score and label, over the quantiles of the score."""
     scores, labels, weights = reliability(scored)
     return mean(np.abs(scores - labels), weights)

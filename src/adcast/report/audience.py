@@ -11,15 +11,16 @@ _MOST_CAMPAIGNS_DRAWN = 10
 def write_audience(qualities: list[dict[str, Any]], match_rate: float, left_out: list[str], path: Path) -> None:
     figures = {"seeds": sum(found["seeds"] for found in qualities), "matched": f"{match_rate:.1%}"}
     figures |= {"audience": qualities[0]["size"], "mean AUC": sum(found["auc"] for found in qualities) / len(qualities)}
-    notes = "Seeds are ranked by models that did not see them." + f" Left out: {', '.join(left_out)}." * bool(left_out)
+    notes = "Seeds are ranked by models that did not see them."
+    if left_out:
+        notes += f" Left out: {', '.join(left_out)}."
     page = Page("Lookalike audience", notes, figures)
     for measure, meaning in (("recall", "share of held-out seeds reached"), ("lift", "times better than random")):
         with page.chart(measure.title(), "audience size", meaning) as axes:
             for found in qualities[:_MOST_CAMPAIGNS_DRAWN]:
-                sizes = found["sizes"]
-                axes.plot(
-                    [part["size"] for part in sizes], [part[measure] for part in sizes], ".-", label=found["campaign"]
-                )
+                sizes = [part["size"] for part in found["sizes"]]
+                values = [part[measure] for part in found["sizes"]]
+                axes.plot(sizes, values, ".-", label=found["campaign"])
             axes.axvline(qualities[0]["size"], **GUIDE)
             axes.set_ylim(bottom=0)
     if len(qualities) == 1:

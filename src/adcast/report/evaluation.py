@@ -1,5 +1,6 @@
 """The pages of `evaluate` and `replay`."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,9 @@ from adcast.metrics.summary import reliability
 from adcast.report.page import COLOURS, GUIDE, Page
 
 _MOST_BARS = 12
+_MOST_DATE_TICKS = 6
+_LEAST_SHARE_FOR_LIFT = 0.01  # over fewer rows, lift is mostly noise
+_TREES_PER_EPOCH = 50  # so that trees and networks fit on one axis
 
 
 def write_evaluation(
@@ -26,21 +30,15 @@ def write_evaluation(
     subtitle = f"{record['model']}, trained on {record['rows']:,} rows, predicting {data.schema.target.column}"
     page = Page(f"Evaluation on {Path(data.name).name}", subtitle, {"rows": metrics["rows"]} | headlines(metrics))
     if metrics.get("auc") is not None:
-        _ranking(page, scored)
+        _draw_ranking(page, scored)
     with page.chart("Calibration", "mean score in each tenth", "mean label") as axes:
         scores, labels, _ = reliability(scored)
         axes.plot(scores[[0, -1]], scores[[0, -1]], **GUIDE)
         axes.plot(scores, labels, marker="o", markersize=4)
-    _learning(page, record["members"])
-    page.bars(
-        "Importance",
-        dict(list(importance.items())[:_MOST_BARS]),
-        "The mean size of each column's effect on a raw score.",
-    )
-    members = [
-        {"member": m["name"], "weight": m["weight"]} | dict(list(headlines(m).items())[:2]) for m in record["members"]
-    ]
-    page.table("Members, on validation rows", members, wide=False)
+    _draw_learning(page, record["members"])
+    strongest = dict(list(importance.items())[:_MOST_BARS])
+    page.bars("Importance", strongest, "The mean size of each column's effect on a raw score.")
+    page.table("Members, on validation rows", [_member_row(member) for member in record["members"]], wide=False)
     for name in data.extras.columns:
         page.table(
             f"By {name}",
@@ -49,31 +47,36 @@ def write_evaluation(
     page.write(path)
 
 
-def _ranking(page: Page, scored: Scored) -> None:
+def _member_row(member: dict[str, Any]) -> dict[str, Any]:
+    first_two_metrics = dict(list(headlines(member).items())[:2])
+    return {"member": member["name"], "weight": member["weight"]} | first_two_metrics
+
+
+def _draw_ranking(page: Page, scored: Scored) -> None:
     rows, negatives, positives = gains(scored)
     with page.chart("ROC", "false positive rate", "true positive rate") as axes:
         axes.plot([0, 1], [0, 1], **GUIDE)
         axes.plot(negatives, positives)
     with page.chart("Lift", "top share of rows", "click rate over the average") as axes:
-        steady = rows >= 0.01
+        steady = rows >= _LEAST_SHARE_FOR_LIFT
         axes.axhline(1, **GUIDE)
         axes.plot(rows[steady], positives[steady] / rows[steady])
         axes.xaxis.set_major_formatter(PercentFormatter(1))
 
 
-def _learning(page: Page, members: list[dict[str, Any]]) -> None:
+def _draw_learning(page: Page, members: list[dict[str, Any]]) -> None:
     histories = {member["name"]: member["history"] for member in members}
     first = next(iter(histories.values()))[0]
     measure = next((name for name in ("valid_auc", "valid_loss", "train_loss") if name in first), None)
     if measure is None:
         return
-    with page.chart("Learning", "epoch (for trees, each 50 of them)", measure.replace("valid_", "validation ")) as axes:
+    x_label = f"epoch (for trees, each {_TREES_PER_EPOCH} of them)"
+    with page.chart("Learning", x_label, measure.replace("valid_", "validation ")) as axes:
         for name, history in histories.items():
             entries = [entry for entry in history if measure in entry]
-            step = 1 if "train_loss" in history[0] else 50
-            axes.plot(
-                [entry["epoch"] / step for entry in entries], [entry[measure] for entry in entries], ".-", label=name
-            )
+            step = 1 if "train_loss" in history[0] else _TREES_PER_EPOCH  # trees record no training loss
+            epochs = [entry["epoch"] / step for entry in entries]
+            axes.plot(epochs, [entry[measure] for entry in entries], ".-", label=name)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
@@ -88,7 +91,8 @@ def write_replay(results: list[dict[str, Any]], path: Path) -> None:
             for kind, style in (("updated", ".-"), ("frozen", "--")):
                 values = [entry[kind][measure] for entry in results if entry["model"] == model]
                 axes.plot(starts, values, style, color=COLOURS[number % len(COLOURS)], label=f"{model}, {kind}")
-        axes.set_xticks(ticks := starts[:: -(-len(starts) // 6)], [moment(start) for start in ticks])
+        ticks = starts[:: math.ceil(len(starts) / _MOST_DATE_TICKS)]
+        axes.set_xticks(ticks, [moment(start) for start in ticks])
     page.table("Periods", replay_table(results))
     page.write(path)
 

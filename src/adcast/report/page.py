@@ -18,7 +18,9 @@ from adcast.core.io.files import replacing
 from adcast.core.io.text import shown
 
 COLOURS = ["#2563eb", "#ea580c", "#16a34a", "#9333ea", "#db2777", "#0891b2", "#ca8a04", "#475569"]
-GUIDE: dict[str, Any] = {"color": "#94a3b8", "linestyle": "--", "linewidth": 1}
+GUIDE: dict[str, Any] = {"color": "#94a3b8", "linestyle": "--", "linewidth": 1}  # a line to judge a curve by
+_CHART_INCHES = (3.8, 2.9)
+_WIDE_CHART_INCHES = (11, 3.6)
 _STYLE: Any = {
     "svg.fonttype": "none",
     "text.parse_math": False,
@@ -38,13 +40,15 @@ _STYLE: Any = {
 class Page:
     title: str
     subtitle: str
-    figures: Mapping[str, Any]
+    figures: Mapping[str, object]
     cards: list[dict[str, Any]] = field(default_factory=list)
 
     @contextmanager
     def chart(self, title: str, x: str, y: str, wide: bool = False) -> Iterator[Axes]:
+        """Axes to draw on. They become a card of the page when the block ends."""
+        drawing = io.StringIO()
         with matplotlib.rc_context(_STYLE):
-            figure, drawing = Figure((11, 3.6) if wide else (3.8, 2.9), layout="constrained"), io.StringIO()
+            figure = Figure(_WIDE_CHART_INCHES if wide else _CHART_INCHES, layout="constrained")
             axes = figure.add_subplot(xlabel=x, ylabel=y)
             yield axes
             if axes.get_legend_handles_labels()[0]:
@@ -54,11 +58,10 @@ class Page:
         self.cards.append({"title": title, "wide": wide, "svg": Markup(svg[svg.index("<svg") :])})
 
     def bars(self, title: str, values: Mapping[str, float], note: str = "") -> None:
-        self.cards.append(
-            {"title": title, "note": note, "bars": values, "longest": max(values.values(), default=0) or 1}
-        )
+        longest = max(values.values(), default=0) or 1
+        self.cards.append({"title": title, "note": note, "bars": values, "longest": longest})
 
-    def table(self, title: str, rows: Sequence[Mapping[str, Any]], wide: bool = True) -> None:
+    def table(self, title: str, rows: Sequence[Mapping[str, object]], wide: bool = True) -> None:
         if rows:
             self.cards.append({"title": title, "wide": wide, "rows": rows})
 

@@ -45,7 +45,7 @@ class Members:
 
 
 def choose_members(history: History, train: Examples, options: ExposureOptions) -> Members:
-    """Those that the options allow. The network needs a log, and enough examples from it."""
+    """Those that the options allow, with the network's profiles. It needs a log, and enough examples from it."""
     suits_a_network = history.versions is not None and np.count_nonzero(train.actual) >= _FEWEST_FOR_A_NETWORK
     possible = ("trees", "rule", "network") if suits_a_network else ("trees", "rule")
     names = tuple(name for name in possible if name in options.parts) or ("rule",)
