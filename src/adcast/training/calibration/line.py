@@ -24,6 +24,7 @@ FIXED: Spreads = (1e-9,)
 FREE: Spreads = (100.0,)
 
 _LEAST_STRETCH = 0.05  # so that the ranking is never turned over
+_BINS = 4096  # rows with nearly equal scores are pooled, so that the fits cost the same for any number of rows
 _MOST_STEPS, _MOST_HALVINGS = 50, 30
 _CONVERGED = 1e-6  # nats
 
@@ -36,7 +37,7 @@ def fitted_line(
     Weights should average one. For amounts, `noise` is the least standard deviation to assume of a label: a few skewed
     amounts often show far less than there is.
     """
-    if start.objective == "quantile" or not raw.weights.any():
+    if start.objective == "quantile" or not raw.weights.any() or not np.isfinite(raw.scores).all():
         return start
     problem = _Problem.of(start, raw, noise)
     fits = (problem.solved(np.array([a, b * problem.unit])) for a, b in itertools.product(slope, shift))
@@ -72,14 +73,15 @@ class _Problem:
 
     @classmethod
     def of(cls, start: Calibration, raw: Scored, noise: float) -> "_Problem":
-        line = start.slope * raw.scores.astype(np.float64) + start.shift
-        weights = raw.weights.astype(np.float64)
-        pivot = mean(line, weights * curvatures(start, start(raw.scores)))
+        all_lines = start.slope * raw.scores.astype(np.float64) + start.shift
+        line, labels, weights = _pooled(all_lines, raw.labels, raw.weights)
+        link = Calibration(start.objective)
+        pivot = mean(line, weights * curvatures(link, link(line)))
         if start.objective == "binary":
-            return cls(Calibration("binary"), line, pivot, raw.labels, weights, 1.0)
-        deviation = max(math.sqrt(mean((raw.labels - line) ** 2, weights)), noise) or 1.0
-        unit = min(deviation, max(mean(np.abs(raw.labels), weights), abs(pivot))) or deviation
-        return cls(Calibration("regression"), line, pivot, raw.labels, weights / deviation**2, unit)
+            return cls(link, line, pivot, labels, weights, 1.0)
+        deviation = max(math.sqrt(mean((raw.labels - all_lines) ** 2, raw.weights)), noise) or 1.0
+        typical_amount = max(mean(np.abs(raw.labels), raw.weights), abs(pivot))
+        return cls(link, line, pivot, labels, weights / deviation**2, min(deviation, typical_amount) or deviation)
 
     def solved(self, spreads: Doubles) -> tuple[float, Doubles]:
         """The log of the evidence for this prior, by Laplace's method, and the best change under it, by Newton's."""
@@ -102,3 +104,12 @@ class _Problem:
             change = next((tried for tried in shorter if cost(tried) < least), change)
             least = cost(change)
         return -least - np.linalg.slogdet(hessian)[1] / 2, change * spreads
+
+
+def _pooled(line: Doubles, labels: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """The mean line, the mean label and the weight of each bin of the line that holds any."""
+    bins = ((line - line.min()) * (_BINS / (np.ptp(line) or 1))).astype(np.int64)
+    totals = np.bincount(bins, weights)
+    used = totals > 0
+    mean_line, mean_label = (np.bincount(bins, weights * part)[used] / totals[used] for part in (line, labels))
+    return mean_line, mean_label, totals[used]
