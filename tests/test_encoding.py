@@ -4,6 +4,7 @@ import pytest
 from helpers import click_log, train
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit
 
 from adcast.features.views.numbers import Bins, Memory, long_tail_edges, quantile_edges
 
@@ -50,12 +51,24 @@ def test_rare_values_share_the_unseen_slot_and_missing_has_its_own():
     [
         *({"numbers": numbers} for numbers in ("uniform", "long-tail", "scaled", "memory")),
         *({"pooling": pooling} for pooling in ("mean", "weight")),
-        *({"hash_bits": 12}, {"max_length": 2}, {"max_ids": 25}),
+        *({"hash_bits": 12}, {"max_length": 2}),
     ],
     ids=str,
 )
 def test_each_encoding_learns(options):
     scores = train(LOG, "ffm", **options).predict(TEST)
-    least = 0.65 if "max_ids" in options else 0.75  # that cap pools half of the ads
-    assert np.corrcoef(scores, TEST["truth"])[0, 1] > least
+    assert np.corrcoef(scores, TEST["truth"])[0, 1] > 0.8
     assert not np.array_equal(scores, train(LOG, "ffm").predict(TEST))
+
+
+def test_under_a_cap_on_ids_all_that_stays_visible_is_learned():
+    """The cap pools half of the ads. Even the true model, given only their mean effect, then reaches just 0.86."""
+    model = train(LOG, "ffm", max_ids=25)
+    scores = model.predict(TEST)
+    pooled = np.isclose(scores, model.predict(TEST.with_columns(ad=pl.lit("never seen"))), rtol=0, atol=1e-12)
+    assert TEST.filter(pooled)["ad"].n_unique() == 6
+    ad, site = TEST["ad"].str.slice(1).cast(int).to_numpy(), TEST["site_id"].to_numpy()
+    effect = (ad % 4 - 1.5) * 0.8 + 0.6 * (ad % 2 == site % 2)
+    visible = TEST["truth"].to_numpy() - np.where(pooled, effect - effect[pooled].mean(), 0)
+    assert np.corrcoef(expit(visible), TEST["truth"])[0, 1] == pytest.approx(0.86, abs=0.01)
+    assert np.corrcoef(scores, visible)[0, 1] > 0.8

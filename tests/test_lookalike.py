@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 from helpers import click_log
+from scipy.special import expit
 
 import adcast
 from adcast.audience.matching import Directory
@@ -28,7 +29,10 @@ def test_an_audience_finds_hidden_customers_and_keeps_its_promises(run):
     assert audience["score"].is_sorted(descending=True)
     assert audience["holdout"].sum() == 30
     assert not set(audience["email"]) & {*SEEDS, *pl.read_csv("out.csv")["email"]}
-    assert audience.join(USERS, on="email")["click"].mean() > 1.8 * USERS["click"].mean()
+    # By the users' true chances: the clicks that 300 of them happen to draw move the lift by 0.11 either way.
+    found = audience.join(USERS, on="email")
+    assert expit(found["truth"].to_numpy()).mean() > 2 * USERS["click"].mean()
+    assert found["click"].mean() > 1.8 * USERS["click"].mean()
     assert audience["reason_1"].mode()[0] in ("ad", "price")
     assert "120 of 120" in err
     assert "recall" in out

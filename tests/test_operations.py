@@ -51,7 +51,9 @@ def test_aggregated_rows_are_their_expanded_rows(monkeypatch):
         .select("ad", "site_id", click=pl.col("n") < pl.col("click"))
     )
     assert_same_rows(read(totals, label="click", trials="shown"), read(expanded, label="click"))
-    np.testing.assert_array_equal(train(totals, trials="shown").predict(totals), train(expanded).predict(totals))
+    fixed = {"early_stopping": False}  # since the copies of a row of counts are held out together
+    from_totals, from_expanded = train(totals, trials="shown", **fixed), train(expanded, **fixed)
+    np.testing.assert_array_equal(from_totals.predict(totals), from_expanded.predict(totals))
     monkeypatch.setattr("adcast.data.labels.labelling.MOST_EXPANDED", 100)
     fewer = read(totals, label="click", trials="shown")
     assert len(fewer) < 250

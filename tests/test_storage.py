@@ -102,3 +102,11 @@ class Twice(Feature):
     command = [sys.executable, "-m", "adcast", "predict", "m", "log.csv", "-o", "scores.csv"]
     assert "ADCAST_IMPORT" in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
     subprocess.run(command, cwd=tmp_path, env=os.environ | {"ADCAST_IMPORT": "own"}, check=True)
+
+
+@pytest.mark.parametrize("other", [b"", bytes(100_000)], ids=["shorter", "longer"])
+def test_a_loaded_model_outlives_its_file_being_written_over(saved, other):
+    model = adcast.load(saved)
+    before = model.predict(LOG)
+    saved.write_bytes(other)
+    assert model.predict(LOG).tolist() == before.tolist()

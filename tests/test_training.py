@@ -68,9 +68,24 @@ def test_group_auc_is_reported():
 
 
 def test_a_time_limit_that_has_passed_still_gives_a_model():
-    model = train(LOG, "lightgbm", time_limit=1e-3)
+    with pytest.warns(adcast.AdcastWarning, match="time limit cut training short: lightgbm was stopped after 1 tree"):
+        model = train(LOG, "lightgbm", time_limit=1e-3)
     assert history(model)[-1]["epoch"] == 1
-    assert model.evaluate(TEST)["auc"] > 0.6
+    metrics = model.evaluate(TEST)
+    assert metrics["auc"] > 0.6
+    assert metrics["calibration_error"] < 0.05
+
+
+@pytest.mark.parametrize("name", ["ffm", "xgboost", "mlp", "deepgbm"])
+def test_a_time_limit_says_how_far_training_got(name):
+    with pytest.warns(adcast.AdcastWarning, match=rf"{name} was stopped after [\d.]+ .*{name} was not fitted again"):
+        model = train(LOG, name, time_limit=1e-3)
+    assert any("was stopped after" in choice for choice in adcast.inspect(model)["choices"])
+
+
+@pytest.mark.filterwarnings("error::adcast.AdcastWarning")
+def test_a_time_limit_that_was_kept_says_nothing():
+    assert train(LOG, "blend", members="lr,lightgbm", time_limit="1h").record.choices == []
 
 
 def test_calibration_mends_overconfidence():

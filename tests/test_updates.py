@@ -1,5 +1,7 @@
+import copy
 import gzip
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -24,11 +26,11 @@ def new_ads(seed):
 )
 def test_new_ads_become_learnable_and_old_ids_keep_their_rows(options):
     model, test = train(click_log(), **options), new_ads(2).head(2000)
-    view, rows = model.scorer.views[0], model.trained.parse(click_log(50).to_dicts())
-    ids = view.encode(model.scorer.extended(rows)).ids
+    rows = model.trained.parse(click_log(50).to_dicts())
+    ids = model.scorer.views[0].encode(model.scorer.extended(rows)).ids
     assert model.update(new_ads(1)).record.updates[-1]["before"]["auc"] < 0.55
     assert model.evaluate(test)["auc"] > 0.7
-    np.testing.assert_array_equal(view.encode(model.scorer.extended(rows)).ids, ids)
+    np.testing.assert_array_equal(model.scorer.views[0].encode(model.scorer.extended(rows)).ids, ids)
 
 
 def test_growth_has_a_cap():
@@ -81,3 +83,77 @@ def test_threads_learn_as_well_as_one():
     one, two = (train(log, "ffm", epochs=1, early_stopping=False, threads=count).predict(test) for count in (1, 2))
     assert not np.array_equal(one, two)
     assert auc(two, test["click"].to_numpy()) == pytest.approx(auc(one, test["click"].to_numpy()), abs=0.004)
+
+
+def test_one_thread_repeats_a_large_fit_and_several_say_that_they_do_not():
+    log = click_log(3000).sample(400_000, with_replacement=True, seed=0)
+    first, second, side_by_side = (train(log, "fm", epochs=1, early_stopping=False, threads=n) for n in (1, 1, 2))
+    np.testing.assert_array_equal(first.predict(log[:500]), second.predict(log[:500]))
+    assert first.record.choices == []
+    assert "the seed does not repeat this model" in side_by_side.record.choices[0]
+
+
+def one_ad(name, seed, rate, rows=200):
+    return click_log(rows, seed).with_columns(ad=pl.lit(name), click=np.random.default_rng(seed).random(rows) < rate)
+
+
+@pytest.mark.parametrize("name", ["lr", "ffm"])
+def test_many_small_updates_learn_what_one_large_one_does(name, tmp_path):
+    at_once = train(click_log(4000, shift=-3), name)
+    by_row, new = copy.deepcopy(at_once), one_ad("fresh", 1, 0.8)
+
+    def means(model):
+        return [model.predict(one_ad(ad, 2, 0)).mean() for ad in ("fresh", "another new one")]
+
+    before = means(at_once)[0]
+    at_once.update(new)
+    by_row.update(new[:1]).save(tmp_path / "m")
+    by_row = adcast.load(tmp_path / "m")
+    for row in new[1:].iter_slices(1):
+        by_row.update(row)
+    assert means(by_row) == pytest.approx(means(at_once), abs=0.08)
+    fresh, other = means(by_row)
+    assert fresh - before > 0.25
+    assert other - before < (fresh - before) / 2
+
+
+def test_values_that_are_rare_in_each_update_still_add_up_to_a_count(monkeypatch):
+    monkeypatch.setattr("adcast.training.planning.features._ROWS_TO_DROP_SINGLES", 0)
+    model = train(click_log(500), "lightgbm", counts="ad", trees=2)
+    for row in one_ad("fresh", 1, 0.8, rows=5).iter_slices(1):
+        model.update(row)
+    rows = model.scorer.extended(model.trained.parse(row.to_dicts()))
+    assert rows.number_column("count(ad)").tolist() == [5]
+
+
+@pytest.mark.parametrize("options", [{"model": "ffm", "rates": "ad"}, {"model": "mlp", "epochs": 1}], ids=str)
+def test_scoring_beside_an_update_gives_a_whole_models_scores(options):
+    model, rows = train(click_log(), **options), new_ads(2)[:20].to_dicts()
+    wholes, seen = [model.predict(rows)], []
+    with ThreadPoolExecutor(1) as pool:
+        updating = pool.submit(model.update, new_ads(1))
+        while not updating.done():
+            seen.append(model.predict(rows))
+    wholes.append(updating.result().predict(rows))
+    assert len(seen) > 1
+    assert all(any(np.allclose(scores, whole, rtol=0, atol=1e-6) for whole in wholes) for scores in seen)
+
+
+def test_an_update_that_is_interrupted_changes_nothing(monkeypatch):
+    model, test = train(click_log(), "ffm", rates="ad"), new_ads(2)[:100]
+    before = model.predict(test)
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("adcast.training.updating.sample_scores", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        model.update(new_ads(1))
+    np.testing.assert_array_equal(model.predict(test), before)
+
+
+def test_updates_from_two_threads_are_both_learned():
+    model = train(click_log(500))
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(model.update, (click_log(3000, seed) for seed in (1, 2))))
+    assert model.record.rows == 6500

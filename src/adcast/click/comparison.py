@@ -161,8 +161,8 @@ def _saved_models_scores(name: str, model: TrainedModel, test: _Test, gate: bool
         rows = rows.subset(test.set_aside)
     if reason := flattery(model, rows):
         if gate:
-            raise AdcastError(f"{quoted(name)} {reason}; a gate needs later ones")
-        warn(f"{quoted(name)} {reason}, which flatters it; compare on later ones")
+            raise AdcastError(f"{name} {reason}; a gate needs later ones")
+        warn(f"{name} {reason}, which flatters it; compare on later ones")
     if not np.array_equal(rows.labels, test.rows.labels):
         raise AdcastError(f"{name} reads other labels from the data than the other models do")
     return scored(model, rows).scores

@@ -88,7 +88,7 @@ class _Additive:
 
     def gain(self, members: Members) -> float:
         _, along, curvature = self._effects(members)
-        return max(along, 0) ** 2 / (2 * curvature)
+        return max(along, 0) ** 2 / (2 * curvature * self.dispersion)
 
     def add(self, members: Members) -> None:
         effects, along, curvature = self._effects(members)
@@ -102,6 +102,10 @@ class _Additive:
         expected = 1 / (1 + np.exp(-self.scores)) if self.binary else self.scores
         self.residuals = (self.label - expected) * self.weight
         self.curvatures = self.weight * (expected * (1 - expected) if self.binary else 1)
+        # Copies of a row of counts that stray together are less evidence than as many separate rows.
+        by_unit = np.add.reduceat(self.residuals, np.flatnonzero(np.diff(self.units, prepend=-1)))
+        has_copies = len(by_unit) < len(self.units)
+        self.dispersion = max(by_unit @ by_unit / (self.residuals @ self.residuals), 1.0) if has_copies else 1.0
 
 
 @kernel

@@ -38,7 +38,8 @@ def auto_plan(survey: Survey) -> Plan:
 
     # Models of ids learn each value's effect themselves. Trees get its count and rate instead, unless values are few.
     for_ids = columns.for_ids.without(columns.features.named(*TALLIES))
-    coded = tuple(name for name, size in survey.sizes.items() if size <= _MOST_VALUES_FOR_CODES or not tallied)
+    few_values = (name for name, size in survey.sizes.items() if size <= _MOST_VALUES_FOR_CODES or not tallied)
+    coded = tuple(name for name in few_values if name in columns.for_trees.categories)
     for_trees = replace(columns.for_trees.without(columns.features.named("cross")), categories=coded)
 
     negatives = settings.negatives or _share_of_negatives(dataset)

@@ -7,6 +7,7 @@ from adcast.features.base import Features
 from adcast.features.derived import TALLIES, name_of
 from adcast.scoring.plan import Candidate, Plan
 from adcast.training.options.features import FeatureOptions
+from adcast.training.planning.cycles import idle_cycles
 from adcast.training.planning.features import build_features, lists_named, narrowed, timing_of
 from adcast.training.planning.selection import useless_numbers
 from adcast.training.planning.survey import Survey
@@ -33,6 +34,10 @@ def choose_columns(survey: Survey, wanted: FeatureOptions) -> Columns:
         choices.append(f"crosses found: {', '.join(map(name_of, survey.found)) or 'none'}")
     if features.named(*TALLIES) and (timing := timing_of(survey, wanted)):
         choices.append(f"counts and rates are trained {_span(timing.delay)} stale")
+
+    if idle := idle_cycles(survey):
+        choices.append(f"left out {' and '.join(idle)}: the label shows no such cycle")
+        columns = columns.without(idle)
 
     added = [name for name in columns.numbers if name not in survey.columns.numbers]
     if wanted.select and added:

@@ -1,0 +1,114 @@
+"""The mean score of the model that is saved, against rates that are known."""
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import train
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+
+from adcast.core.rows import Scored
+from adcast.scoring.calibration import Calibration
+from adcast.training.calibration.level import Sample, levelled
+from adcast.training.calibration.line import FREE, fitted_line
+
+DAY = 86_400
+QUICK = {"mlp": {"hidden": 8, "epochs": 1, "batch_size": 2048}, "auto": {"epochs": 1, "hidden": 8, "hidden2": 8}}
+
+
+def days(first, last, seed, rate):
+    """10,000 rows a day, of 30 ads whose mean is the rate. That may be a function of the day."""
+    random, count = np.random.default_rng(seed), 10_000 * (last - first)
+    day = np.sort(random.uniform(first, last, count))
+    columns = {"time": 1_767_225_600 + (day * DAY).astype(int), "ad_id": random.permutation(count) % 30}
+    rates = (rate(day) if callable(rate) else rate) * np.linspace(0.5, 1.5, 30)[columns["ad_id"]]
+    return pl.DataFrame(columns | {"click": random.random(count) < rates})
+
+
+def next_days_mean(model):
+    return model.predict(days(10, 11, 99, 0.1)).mean()
+
+
+@pytest.mark.parametrize(("name", "seed"), [*(("lightgbm", seed) for seed in range(5)), ("ffm", 5), ("xgboost", 6)])
+def test_with_no_drift_the_next_day_is_within_three_percent(name, seed):
+    assert next_days_mean(train(days(0, 10, seed, 0.1), name, seed=seed)) == pytest.approx(0.1, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *((name, QUICK.get(name, {})) for name in ("lr", "ffm", "lightgbm", "mlp", "auto")),
+        *(("lightgbm", options) for options in ({"refit": False}, {"negatives": 0.3}, {"rates": "ad_id"})),
+        ("lr", {"early_stopping": False}),
+    ],
+    ids=str,
+)
+def test_after_a_step_the_next_day_is_near_the_new_rate(name, options):
+    log = days(0, 10, 0, lambda day: np.where(day < 8.5, 0.05, 0.1))
+    assert next_days_mean(train(log, name, **options)) == pytest.approx(0.1, rel=0.1)
+
+
+@pytest.mark.parametrize("name", ["ffm", "lightgbm"])
+def test_members_that_are_too_large_to_refit_follow_a_step_too(name, monkeypatch):
+    monkeypatch.setattr("adcast.training.budget._MOST_ROWS_TO_REFIT", 0)
+    log = days(0, 10, 1, lambda day: np.where(day < 8.5, 0.2, 0.1))
+    assert next_days_mean(train(log, name)) == pytest.approx(0.1, rel=0.1)
+
+
+@pytest.mark.parametrize("name", ["lr", "lightgbm"])
+@pytest.mark.parametrize("rows_at_once", [10_000, 250])
+def test_updates_of_any_size_follow_a_step(name, rows_at_once):
+    model = train(days(7, 9, 0, 0.05), name)
+    for part in days(9, 10, 1, 0.1).iter_slices(rows_at_once):
+        model.update(part)
+    assert next_days_mean(model) == pytest.approx(0.1, rel=0.1)
+
+
+def test_a_cycle_that_the_labels_show_is_kept_and_followed():
+    def rate(day):
+        return np.where(day.astype(int) % 7 == 3, 0.05, 0.1)
+
+    model = train(days(0, 10, 0, rate))
+    assert model.record.choices == ["left out hour(time): the label shows no such cycle"]
+    assert next_days_mean(model) == pytest.approx(0.05, rel=0.15)
+    assert model.predict(days(11, 12, 1, 0.1)).mean() == pytest.approx(0.1, rel=0.1)
+
+
+@pytest.mark.parametrize("name", ["lr", "fm", "ffm", "lightgbm", "mlp"])
+def test_skewed_amounts_keep_their_mean_in_every_segment(name):
+    random, count = np.random.default_rng(0), 60_000
+    segment = random.integers(2, size=count)
+    revenue = (random.random(count) < np.where(segment, 0.018, 0.002)) * random.lognormal(3, 1.5, count)
+    log = pl.DataFrame({"segment_id": segment, "ad_id": random.integers(10, size=count), "click": revenue})
+    scores = train(log, name, objective="regression", **{"mlp": {"hidden": 8, "epochs": 3}}.get(name, {})).predict(log)
+    assert scores.mean() == pytest.approx(revenue.mean(), rel=0.02)
+    assert scores[segment == 1].mean() == pytest.approx(revenue[segment == 1].mean(), rel=0.25)
+
+
+@given(st.integers(0, 99), st.floats(0.1, 8), st.floats(-3, 3))
+def test_with_free_priors_the_line_is_a_logistic_regression(seed, slope, shift):
+    random = np.random.default_rng(seed)
+    raw, weights = random.normal(size=2000) / slope, random.uniform(0.5, 1.5, 2000)
+    labels = random.random(2000) < expit(slope * raw + shift)
+    ours = fitted_line(Calibration("binary"), Scored(raw, labels, weights), FREE, FREE)
+    theirs = LogisticRegression(C=1e9, tol=1e-9).fit(raw[:, None], labels, weights)
+    np.testing.assert_allclose(ours(raw), theirs.predict_proba(raw[:, None])[:, 1], atol=1e-3)
+
+
+def level_of(labels, objective="binary"):
+    raw = Scored(np.zeros(len(labels)), labels, np.ones(len(labels)))
+    return levelled(Calibration(objective), Sample(raw, np.arange(len(labels), dtype=float)))(np.zeros(1))[0]
+
+
+def test_steady_rows_all_count_toward_the_level():
+    for seed in range(20):
+        labels = np.random.default_rng(seed).random(50_000) < 0.1
+        assert level_of(labels) == pytest.approx(labels.mean(), rel=1e-3)
+
+
+def test_one_huge_amount_at_the_end_is_no_change():
+    amounts = np.random.default_rng(0).lognormal(size=20_000)
+    amounts[-5] = 20_000
+    assert level_of(amounts, "regression") == pytest.approx(amounts.mean(), rel=1e-3)
