@@ -4,13 +4,20 @@ import logging
 import os
 import signal
 import sys
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
 import typer
 
 import adcast
 from adcast.cli import click, experiments, exposure, lookalike, serve, simulate
+from adcast.core.io.scratch import NO_ROOM
+
+_SIGNALLED = 128  # a shell's exit status for a signal is this plus its number
+_RESEND_SECONDS = 0.05
 
 app = typer.Typer(
     help=adcast.__doc__,
@@ -49,17 +56,70 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     print("warning:", *str(message).split(), file=sys.stderr)
 
 
+@contextmanager
+def _stopping_plainly() -> Iterator[None]:
+    """Ctrl-C and SIGTERM leave by an exception, so that unfinished files are removed, and show no traceback."""
+    received: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(_SIGNALLED + number)
+
+    def on_unraisable(failure: Any) -> None:
+        # Python drops an exception in a finaliser or in a callback of compiled code, so the signal is sent again.
+        if received and isinstance(failure.exc_value, KeyboardInterrupt | SystemExit):
+            again = threading.Timer(_RESEND_SECONDS, os.kill, (os.getpid(), received[0]))
+            again.daemon = True
+            again.start()
+        elif not received:
+            usual_hook(failure)
+
+    heeded = [number for number in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(number) != signal.SIG_IGN]
+    usual_handlers = {number: signal.signal(number, stop) for number in heeded}
+    usual_hook = sys.unraisablehook
+    sys.unraisablehook = on_unraisable
+    try:
+        yield
+    except BaseException:
+        if received:  # whatever a library has turned the interruption into
+            sys.exit(_SIGNALLED + received[0])
+        raise
+    finally:
+        sys.unraisablehook = usual_hook
+        for number, handler in usual_handlers.items():
+            # After a stop, a second Ctrl-C must not break into the interpreter's exit.
+            signal.signal(number, signal.SIG_DFL if received or handler is None else handler)
+
+
+@contextmanager
+def _naming_a_full_output() -> Iterator[None]:
+    """Our files name their own disk when it fills. This covers the standard output, and libraries' files."""
+    try:
+        try:
+            yield
+        finally:
+            with suppress(BrokenPipeError):
+                sys.stdout.flush()
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        with suppress(OSError):
+            sys.stdout.close()  # else Python tries again as it exits
+        place = error.filename or "the standard output or a library's cache"
+        raise adcast.AdcastError(f"cannot write to {place}: {error.strerror}") from error
+
+
 def main(arguments: list[str] | None = None) -> None:
-    notes, handler = logging.getLogger("adcast"), logging.StreamHandler(sys.stderr)
+    notes = logging.getLogger("adcast")
+    handler = logging.StreamHandler(sys.stderr)
     notes.addHandler(handler)
     notes.setLevel(logging.INFO)
-    # Leaving by an exception lets unfinished files be removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        with warnings.catch_warnings():
+        with _stopping_plainly(), warnings.catch_warnings():
             warnings.showwarning = _show_warning
             warnings.simplefilter("default", adcast.AdcastWarning)
-            app(arguments, prog_name="adcast")
+            with _naming_a_full_output():
+                app(arguments, prog_name="adcast")
     except adcast.AdcastError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

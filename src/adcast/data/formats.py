@@ -8,9 +8,10 @@ import polars as pl
 
 from adcast.core.errors import AdcastError, suggestion
 from adcast.data.chunk import Origin
-from adcast.data.readers import criteo, delimited, sparse_text, tencent2018, typed
+from adcast.data.readers import criteo, delimited, sparse_text, tencent2018, typed, workbook
+from adcast.data.readers.archives import content_name, unpacked_name
 
-Reader = Callable[[Path, Origin], Iterator[pl.DataFrame]]
+Reader = Callable[[Path, Origin, str | None], Iterator[pl.DataFrame]]  # the last argument overrides the encoding
 
 
 @dataclass(frozen=True)
@@ -37,14 +38,17 @@ FORMATS = {
         group="aid",
     ),
 }
-_TYPED_READERS = {
+WORKBOOK_EXTENSIONS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_TEXT_EXTENSIONS = (".csv", ".tsv", ".tab")
+_TYPED_READERS: dict[str, Reader] = {
     ".parquet": typed.read_parquet,
     ".pq": typed.read_parquet,
-    ".jsonl": typed.read_json_lines,
-    ".ndjson": typed.read_json_lines,
-    ".json": typed.read_json_lines,
+    ".jsonl": typed.read_json,
+    ".ndjson": typed.read_json,
+    ".json": typed.read_json,
+    **dict.fromkeys(WORKBOOK_EXTENSIONS, workbook.read_workbook),
 }
-TABLE_EXTENSIONS = {".csv", ".tsv", ".tab", ".txt", *_TYPED_READERS}
+TABLE_EXTENSIONS = {*_TEXT_EXTENSIONS, *_TYPED_READERS}
 
 
 def format_named(name: str | None) -> Format:
@@ -56,12 +60,17 @@ def format_named(name: str | None) -> Format:
 
 
 def extension(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    """The extension that tells a table's type, which for `log.csv.gz` is `.csv`."""
+    return Path(unpacked_name(path).lower()).suffix
 
 
 def reader_for(path: Path, format_name: str | None) -> Reader:
-    if extension(path) in (".xlsx", ".xls", ".ods", ".zip"):
-        raise AdcastError(f"cannot read {path}: save the table as CSV or Parquet")
-    if path.name.lower().startswith("userfeature.data"):
+    name = content_name(path).lower()
+    suffix = Path(name).suffix
+    if name.startswith("userfeature.data"):
         return tencent2018.read_users
-    return _TYPED_READERS.get(extension(path), format_named(format_name).read)
+    if suffix in _TYPED_READERS:
+        return _TYPED_READERS[suffix]
+    if suffix not in _TEXT_EXTENSIONS and typed.is_parquet(path):
+        return typed.read_parquet
+    return format_named(format_name).read

@@ -1,7 +1,6 @@
 """A source is a file, a folder, a glob, a frame or a list of these. It is read in chunks of raw cells."""
 
 import csv
-import glob
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,19 +11,22 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from adcast.core.errors import AdcastError
-from adcast.core.io.locations import failing_to, is_remote, located
+from adcast.core.compute import forks
+from adcast.core.errors import AdcastError, quoted
+from adcast.core.io.locations import failing_to, is_remote
 from adcast.core.rows import CHUNK_ROWS
 from adcast.data.chunk import Chunk, Origin
-from adcast.data.formats import TABLE_EXTENSIONS, Reader, extension, format_named, reader_for
+from adcast.data.folders import files_at, partition_columns, root_depth
+from adcast.data.formats import Reader, format_named, reader_for
 from adcast.data.frames import frame_of
 from adcast.data.labels.period import Period
 from adcast.data.readers.delimited import read_rows
+from adcast.data.readers.limits import check_width
+from adcast.data.readers.text import check_encoding
 
 Data = Any  # a path, a glob, a Polars or pandas frame, or a list of paths or of dicts
 
-MAX_COLUMNS = 10_000
-_READ_ERRORS = (OSError, csv.Error, pa.ArrowException, pl.exceptions.PolarsError)
+_READ_ERRORS = (csv.Error, pa.ArrowException, pl.exceptions.PolarsError)
 
 
 @dataclass
@@ -35,27 +37,30 @@ class Source:
     empty_rows_skipped: int = 0  # in the last pass, between rows that have values
     folder: Path | None = None  # when the format names the files in it
     reader: Reader | None = None
+    encoding: str | None = None
+    root_depth: int = 0  # how many parts of a file's path only lead to the data
 
     @classmethod
-    def of(cls, data: Data, format: str | None = None) -> "Source":
-        data = (
-            data[0]
-            if isinstance(data, list | tuple) and len(data) == 1 and isinstance(data[0], str | os.PathLike)
-            else data
-        )
-        if isinstance(data, str | os.PathLike) and (main := format_named(format).main_file) and Path(data).is_dir():
-            return replace(cls.of(Path(data, main), format), folder=Path(data))
-        if isinstance(data, str | os.PathLike):
-            return cls(os.fspath(data), _files(os.fspath(data)), format)
-        if isinstance(data, list | tuple) and data and isinstance(data[0], str | os.PathLike):
-            files = [file for path in data for file in _files(os.fspath(path))]
-            return cls(", ".join(map(os.fspath, data)), files, format)
-        return cls("the data", [frame_of(data)], format)
+    def of(cls, data: Data, format: str | None = None, encoding: str | None = None) -> "Source":
+        """`encoding` is that of the text files. Without it, each file's is found."""
+        forks.check_polars()
+        check_encoding(encoding)
+        paths = [data] if isinstance(data, str | os.PathLike) else data
+        if not (isinstance(paths, list | tuple) and paths and isinstance(paths[0], str | os.PathLike)):
+            return cls("the data", [frame_of(data)], format)
+        if strays := [path for path in paths if not isinstance(path, str | os.PathLike)]:
+            raise AdcastError(f"a list of paths cannot also hold {quoted(strays[0])}")
+        if len(paths) == 1 and (main := format_named(format).main_file) and Path(paths[0]).is_dir():
+            return replace(cls.of(Path(paths[0], main), format, encoding), folder=Path(paths[0]))
+        patterns = [str(path) if is_remote(path) else os.fspath(path) for path in paths]
+        files = [file for pattern in patterns for file in files_at(pattern)]
+        return cls(", ".join(patterns), files, format, encoding=encoding, root_depth=root_depth(patterns))
 
     @classmethod
     def headerless(cls, paths: list[Path], names: list[str]) -> "Source":
         """Tab-separated files with these columns."""
-        return cls(", ".join(map(str, paths)), paths, reader=lambda path, _: read_rows(path, "\t", names, skipped=0))
+        name = ", ".join(map(str, paths))
+        return cls(name, paths, reader=lambda path, _, encoding: read_rows(path, "\t", names, encoding))
 
     def within(self, period: Period, zone: str) -> "Source":
         """Without the files in date-partitioned folders that are out of range."""
@@ -73,6 +78,7 @@ class Source:
 
     def __iter__(self) -> Iterator[Chunk]:
         """At least one chunk for each part, though it may have no rows."""
+        forks.check_polars()
         self.empty_rows_skipped = 0
         for part in self.parts:
             yield from self._chunks(part)
@@ -93,26 +99,25 @@ class Source:
         origin = Origin(self.name if isinstance(part, pl.DataFrame) else str(part))
         start, last_kept, skipped = 1, 0, 0
         for frame in _even_frames(iter([part]) if isinstance(part, pl.DataFrame) else self._read(part, origin)):
-            if frame.width > MAX_COLUMNS:
-                raise AdcastError(f"{origin.name} has {frame.width:,} columns, and the limit is {MAX_COLUMNS:,}")
+            check_width(origin.name, frame.width)
             numbers = np.arange(start, start + len(frame))
             start += len(frame)
-            if origin.separator and frame.width > 1:
+            if origin.separator and frame.width > 1 and all(cells.has_nulls() for cells in frame):
                 filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
                 frame, numbers = frame.filter(filled), numbers[filled.to_numpy()]
             if len(numbers):
                 skipped, last_kept = skipped + numbers[-1] - last_kept - len(numbers), numbers[-1]
             if not isinstance(part, pl.DataFrame):
-                frame = frame.with_columns(**_partition_columns(part, frame.columns))
+                frame = frame.hstack(partition_columns(part, self.root_depth, frame))
             yield Chunk(frame, origin, numbers)
         self.empty_rows_skipped += int(skipped)
 
     def _read(self, path: Path, origin: Origin) -> Iterator[pl.DataFrame]:
         try:
             with failing_to(f"read {path}"):
-                yield from (self.reader or reader_for(path, self.format))(path, origin)
-        except UnicodeDecodeError:
-            raise AdcastError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+                yield from (self.reader or reader_for(path, self.format))(path, origin, self.encoding)
+        except UnicodeError as error:
+            raise AdcastError(f"{path} {error}") from None
         except _READ_ERRORS as error:
             raise AdcastError(f"cannot read {path}: {str(error).strip().splitlines()[0]}") from error
 
@@ -127,32 +132,3 @@ def _even_frames(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
             pending, started = pending.slice(CHUNK_ROWS), True
     if len(pending) or not started:
         yield pending
-
-
-def _partition_columns(path: Path, present: list[str]) -> dict[str, pl.Expr]:
-    """A folder named `day=2026-01-31` gives its files that column."""
-    pairs = (folder.partition("=") for folder in path.parts[:-1])
-    return {name: pl.lit(value) for name, mark, value in pairs if mark and name and name not in present}
-
-
-def _files(pattern: str) -> list[Path]:
-    with failing_to(f"read {pattern}"):
-        found = _found_at(located(os.path.expanduser(pattern)))  # noqa: PTH111
-    if not found:
-        raise AdcastError(f"no file found at {pattern}")
-    return list(dict.fromkeys(found))
-
-
-def _found_at(path: Any) -> list[Path]:
-    if path.is_file():
-        return [path]
-    if path.is_dir():
-        inside = [Path(*file.parts[len(path.parts) :]) for file in path.rglob("*") if file.is_file()]
-        files = sorted(path / file for file in inside if not any(part[0] in "._" for part in file.parts))
-        tables = [file for file in files if extension(file) in TABLE_EXTENSIONS - {".txt"}]
-        return tables or files
-    if is_remote(path):
-        matches = [located(f"s3://{match}") for match in path.fs.glob(path.path)]
-    else:
-        matches = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
-    return [file for match in sorted(matches, key=str) if match != path for file in _found_at(match)]

@@ -1,18 +1,21 @@
 """Starting the server and its workers."""
 
+import errno
 import json
 import os
-import tempfile
+import socket
 from pathlib import Path
 
 from adcast.core.errors import AdcastError, import_extra, note, quoted, warn
 from adcast.core.io import storage
+from adcast.core.io.scratch import temporary_folder
 
 CONFIGURATION, TOKEN = "ADCAST_SERVE_CONFIGURATION", "ADCAST_TOKEN"
 
 
 def serve(paths: list[Path], host: str, port: int, workers: int) -> None:
-    with tempfile.TemporaryDirectory(prefix="adcast-serve-") as folder:
+    with temporary_folder("serve") as scratch:
+        folder = str(scratch)
         # Workers are spawned, and read these as they import their libraries. A request is scored on one thread.
         configuration = json.dumps({"paths": [str(path.absolute()) for path in paths], "folder": folder})
         os.environ.update({CONFIGURATION: configuration, "PROMETHEUS_MULTIPROC_DIR": folder, "OMP_NUM_THREADS": "1"})
@@ -22,6 +25,7 @@ def serve(paths: list[Path], host: str, port: int, workers: int) -> None:
             if names.count(path.stem) > 1:
                 raise AdcastError(f"two models would be named {quoted(path.stem)}; rename one of the files")
             storage.read(path)
+        _check_address(host, port)
         if host not in ("127.0.0.1", "::1", "localhost") and not os.environ.get(TOKEN):
             warn(f"anyone who can reach {host} can use the models; set {TOKEN} to ask for a bearer token")
         note(f"serving {', '.join(names)} at http://{host}:{port}/")
@@ -33,3 +37,14 @@ def serve(paths: list[Path], host: str, port: int, workers: int) -> None:
             "timeout_graceful_shutdown": 10,
         }
         uvicorn.run("adcast.serve.app:from_environment", factory=True, timeout_worker_healthcheck=60, **settings)
+
+
+def _check_address(host: str, port: int) -> None:
+    """Refuse an address that is taken or is not this machine's, before saying that the server is up."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise AdcastError(f"port {port} of {host} is already in use; choose another with --port") from None
+        raise AdcastError(f"cannot listen on port {port} of {host}: {error.strerror}") from None

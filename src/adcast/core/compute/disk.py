@@ -10,7 +10,7 @@ import numpy as np
 
 from adcast.core.arrays import Array
 from adcast.core.compute import memory
-from adcast.core.errors import AdcastError
+from adcast.core.io.scratch import temporary_disk_error
 
 _LARGEST_IN_MEMORY, _SHARE_IN_MEMORY = 256 << 20, 1 / 64
 _SPAN = 1 << 18
@@ -31,9 +31,7 @@ class ArraySpool:
             self.file.write(np.ascontiguousarray(array, self.first.dtype))
             self.file.flush()
         except OSError as error:
-            raise AdcastError(
-                f"cannot cache rows in {tempfile.gettempdir()}: {error.strerror}; point TMPDIR at a larger disk"
-            ) from error
+            raise temporary_disk_error("cache rows", error) from error
         self.length += len(array)
 
     def finish(self) -> Array:

@@ -1,6 +1,8 @@
 """How many threads the work may use, for our kernels and for every library."""
 
+import ctypes
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -9,6 +11,8 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from adcast.core.compute import forks
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -16,6 +20,8 @@ _limit: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
 def count() -> int:
+    if forks.lost_threads():
+        return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return _limit.get() or cores or 1
 
@@ -29,7 +35,7 @@ def limit(threads: int | None) -> Iterator[None]:
     os.environ.setdefault("POLARS_MAX_THREADS", str(threads))
     token = _limit.set(threads)
     try:
-        with threadpool_limits(threads):
+        with threadpool_limits(count()):
             yield
     finally:
         _limit.reset(token)
@@ -41,11 +47,43 @@ def keep_to_one() -> None:
 
 
 def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """Map in parallel, with one thread for each call. No pool outlives it, so forking stays safe."""
+    """Map in parallel, with one thread for each call. No thread outlives it, even when it is interrupted."""
     work = list(items)
     if min(len(work), count()) <= 1:
         return [function(item) for item in work]
     context = copy_context()
     context.run(keep_to_one)
+    calls = _Calls()
     with ThreadPoolExecutor(count()) as pool:
-        return list(pool.map(lambda item: context.copy().run(function, item), work))
+        try:
+            return list(pool.map(lambda item: context.copy().run(calls.run, function, item), work))
+        except (KeyboardInterrupt, SystemExit):
+            calls.stop()
+            raise
+
+
+class _Calls:
+    """Calls in other threads. Python interrupts only its main thread, so that one passes the stop on."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.running: set[int] = set()
+        self.stopped = False
+
+    def run(self, function: Callable[[T], R], item: T) -> R:
+        with self.lock:
+            if self.stopped:
+                raise SystemExit
+            self.running.add(threading.get_ident())
+        try:
+            return function(item)
+        finally:
+            with self.lock:
+                self.running.remove(threading.get_ident())
+
+    def stop(self) -> None:
+        """Each running call raises SystemExit as soon as it is back in Python code, and no other starts."""
+        with self.lock:
+            self.stopped = True
+            for thread in self.running:
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(SystemExit))

@@ -1,16 +1,15 @@
 """Atomic writes."""
 
 import os
-import secrets
 import sys
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from adcast.core.errors import AdcastError
 from adcast.core.io.locations import failing_to, is_remote
+from adcast.core.io.scratch import lock, scratch_folder, temporary_folder
 
 
 def check_writable(target: Path) -> None:
@@ -41,11 +40,8 @@ def replacing(target: Path) -> Iterator[Path]:
 def exclusive(target: Path) -> Iterator[None]:
     """Wait for other processes that are changing this local file. The lock dies with its holder."""
     while sys.platform != "win32" and not is_remote(target) and os.access(target, os.R_OK) and target.is_file():
-        import fcntl
-
         with target.open("rb") as file:
-            with suppress(OSError):  # some network file systems have no locks
-                fcntl.flock(file, fcntl.LOCK_EX)
+            lock(file, wait=True)
             if os.path.samestat(os.fstat(file.fileno()), target.stat()):  # else it was replaced meanwhile
                 yield
                 return
@@ -55,19 +51,19 @@ def exclusive(target: Path) -> Iterator[None]:
 @contextmanager
 def _renamed(target: Path) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
-    try:
+    # A folder, so that what a library writes beside the draft goes with it.
+    with scratch_folder(target.parent, target.name) as folder:
+        draft = folder / "draft"
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 @contextmanager
 def _uploaded(target: Any) -> Iterator[Path]:
     """A store shows an object only once all of it has arrived."""
-    with tempfile.TemporaryDirectory() as folder:
-        yield Path(folder, "draft")
-        target.fs.put_file(str(Path(folder, "draft")), target.path)
+    with temporary_folder("upload") as folder:
+        yield folder / "draft"
+        with failing_to(f"write {target}"):
+            target.fs.put_file(str(folder / "draft"), target.path)

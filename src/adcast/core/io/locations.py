@@ -2,14 +2,17 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, Any, cast
 
 from adcast.core.errors import AdcastError, import_extra
+from adcast.core.io.scratch import temporary_folder
 
 Location = str | os.PathLike[str]
+
+_NETWORK_LIBRARIES = ("botocore", "aiobotocore", "aiohttp")
 
 
 def located(location: Location) -> Path:
@@ -32,19 +35,50 @@ def failing_to(action: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if not isinstance(error, OSError) and "botocore" not in type(error).__module__:
+        if not isinstance(error, OSError) and not type(error).__module__.startswith(_NETWORK_LIBRARIES):
             raise
         reason = "it does not exist" if isinstance(error, FileNotFoundError) else getattr(error, "strerror", None)
         raise AdcastError(f"cannot {action}: {reason or error}") from error
 
 
 @contextmanager
+def opened(path: Path) -> Iterator[IO[bytes]]:
+    """A file's bytes. A download that stops short is an error, not the end of the file."""
+    with path.open("rb") as file:
+        yield cast(IO[bytes], _Download(file)) if is_remote(path) else file
+
+
+@contextmanager
 def local_copy(path: Path) -> Iterator[Path]:
-    """For readers that map a file into memory."""
+    """For readers that map a file into memory, or read it twice."""
     if not is_remote(path):
         yield path
         return
-    with path.open("rb") as remote, tempfile.NamedTemporaryFile() as copy:
-        shutil.copyfileobj(remote, copy)
-        copy.flush()
-        yield Path(copy.name)
+    with opened(path) as remote, copied(remote) as copy:
+        yield copy
+
+
+@contextmanager
+def copied(stream: IO[bytes]) -> Iterator[Path]:
+    """The rest of a stream, as a temporary file."""
+    with temporary_folder("copy") as folder:
+        with (folder / "copy").open("wb") as file:
+            shutil.copyfileobj(stream, file)
+        yield folder / "copy"
+
+
+class _Download:
+    """A remote file that checks each read against the size that the store gave."""
+
+    def __init__(self, file: Any) -> None:
+        self._file = file
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    def read(self, count: int = -1) -> bytes:
+        left = max(self._file.size - self._file.tell(), 0)
+        data = self._file.read(count)
+        if len(data) < (left if count < 0 else min(count, left)):
+            raise OSError(f"the download stopped after {self._file.tell():,} of {self._file.size:,} bytes")
+        return data

@@ -2,127 +2,177 @@
 
 import csv
 import io
-import itertools
-import tempfile
-from collections import Counter
+import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
-from adcast.core.errors import AdcastError, quoted
-from adcast.core.io.locations import is_remote
-from adcast.core.rows import CHUNK_ROWS
+from adcast.core.errors import AdcastError, quoted, warn
 from adcast.data.chunk import Origin
+from adcast.data.formulas import unguarded
+from adcast.data.readers.archives import content_name
+from adcast.data.readers.header import column_names, header_index
+from adcast.data.readers.limits import MAX_ROW_BYTES, too_long
+from adcast.data.readers.quotes import refuse_stray_quotes, whole_rows
+from adcast.data.readers.text import blocks, count_lines, head_lines, read_lines
 
-_BLOCK_BYTES = 8 << 20  # also the limit on a row
-_HEAD_BYTES = 1 << 20
-_HEAD_ROWS = 200
+__all__ = ["head_lines", "read_delimited", "read_lines", "read_rows"]
 
-
-def open_bytes(path: Path) -> pa.NativeFile:
-    return pa.input_stream(
-        path.open("rb") if is_remote(path) else path, compression="gzip" if path.suffix.lower() == ".gz" else None
-    )
-
-
-def head_lines(path: Path) -> list[str]:
-    with io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig", newline="") as file:
-        return list(itertools.islice(iter(lambda: file.readline(_HEAD_BYTES), ""), _HEAD_ROWS))
+_SEPARATORS = "\t;,|"  # in the order that wins a tie: the later ones are commoner inside values
+_MAY_BE_GUARDED = re.compile(rb"'[^0-9A-Za-z]")
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, pl.Series]]:
-    """Chunks of lines, each with the number of its first."""
-    with io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig") as file:
-        for start in itertools.count(1, CHUNK_ROWS):
-            if not (lines := list(itertools.islice(file, CHUNK_ROWS))):
-                return
-            if max(map(len, lines)) > _BLOCK_BYTES:
-                raise _too_long(path)
-            yield start, pl.Series("line", lines, pl.String)
+@dataclass(frozen=True)
+class _Head:
+    """The first lines of a file, as one separator divides them."""
+
+    separator: str
+    names: list[str]
+    lines: int  # up to and including the names
+    fitting: int  # rows below the names that have as many cells
+    misfits: int
+
+    @property
+    def merit(self) -> tuple[bool, int]:
+        """The wrong separator leaves the right one inside the names, and gives rows of uneven widths."""
+        others = re.escape(_SEPARATORS.replace(self.separator, ""))
+        return not re.search(f"[{others}](?! )", "\n".join(self.names)), self.fitting - self.misfits
 
 
-def read_delimited(path: Path, origin: Origin) -> Iterator[pl.DataFrame]:
-    lines = head_lines(path)
+def read_delimited(path: Path, origin: Origin, encoding: str | None) -> Iterator[pl.DataFrame]:
+    lines = head_lines(path, encoding)
     if not "".join(lines).strip():
         raise AdcastError(f"{path} is empty")
-    origin.separator = _sniff_separator(lines)
-    names, skipped = _find_header(lines, origin.separator)
-    if repeated := [name for name, count in Counter(names).items() if count > 1 and name]:
-        raise AdcastError(f"{path} has two columns named {quoted(repeated[0])}; is its header row missing?")
-    unique_names = [name or f"column {index + 1}" for index, name in enumerate(names)]
-    yield from read_rows(path, origin.separator, unique_names, skipped)
+    if len(lines[0].rstrip("\r\n").encode()) > MAX_ROW_BYTES:
+        raise too_long(path, "line 1")
+    head = _best_head(lines, usual="\t" if content_name(path).lower().endswith((".tsv", ".tab")) else ",")
+    if not head.names:
+        raise AdcastError(f"{path} is empty")
+    origin.separator = head.separator
+    names = column_names(path, unguarded(pl.Series(head.names)).to_list())
+    header = "".join(lines[: head.lines]).encode()
+    if head.lines > 1 and b'"' in header:
+        refuse_stray_quotes(path, 1, header, head.separator, len(names))
+    yield from read_rows(path, head.separator, names, encoding, header)
 
 
-def read_rows(path: Path, separator: str, names: list[str], skipped: int) -> Iterator[pl.DataFrame]:
-    misfits = []
-
-    def on_misfit(row: pyarrow.csv.InvalidRow) -> str:
-        if not row.text.replace(separator, "").strip():
-            return "skip"
-        misfits.append(row)
-        return "error"
-
-    try:
-        yield pl.DataFrame(schema=dict.fromkeys(names, pl.String))
-        for batch in pyarrow.csv.open_csv(
-            open_bytes(path),
-            pyarrow.csv.ReadOptions(column_names=names, skip_rows=skipped, block_size=_BLOCK_BYTES, use_threads=False),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=on_misfit),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
-            ),
-        ):
-            yield pl.DataFrame(batch)
-    except pa.ArrowInvalid as error:
-        if misfits:
-            row = misfits[0]
-            raise AdcastError(
-                f"{path}, line {row.number}: {row.actual_columns} cells where there should be "
-                f"{row.expected_columns}: {quoted(row.text)}"
-            ) from None
-        if "straddl" in str(error):
-            raise _too_long(path) from None
-        if not str(error).startswith(("Empty CSV file", "Could not skip initial")):  # a header and no rows
-            raise
+def _best_head(lines: list[str], usual: str) -> _Head:
+    text = "".join(lines)
+    heads = [_head(lines, separator) for separator in _SEPARATORS if separator in text]
+    tables = [head for head in heads if len(head.names) > 1]
+    # Below a line that it does not divide, a separator has to fit most rows: else it is part of one column's values.
+    likely = [head for head in tables if head.lines == 1 or head.fitting >= 4 * head.misfits]
+    return max(likely, key=lambda head: head.merit) if likely else _head(lines, usual)
 
 
-def _too_long(path: Path) -> AdcastError:
-    return AdcastError(f"{path} passes the limit on a row, {_BLOCK_BYTES >> 20} MB; is a quote left open?")
-
-
-def _sniff_separator(lines: list[str]) -> str:
-    import duckdb
-
-    filled = list(filter(str.strip, lines))
-    table = list(itertools.dropwhile(lambda line: not set(line) & set(",;\t"), filled))
-    if len(table) > 1 and all(set(line) & set(",;\t") for line in table):
-        lines = table  # a bare title above it would pass for a table of one column
-    query = "SELECT Delimiter FROM sniff_csv(?, ignore_errors = true, strict_mode = false)"
-    try:
-        with duckdb.connect() as connection, tempfile.TemporaryDirectory() as folder:
-            (head := Path(folder, "head")).write_bytes("".join(lines).encode())
-            return str(connection.execute(query, [str(head)]).fetchall()[0][0])
-    except duckdb.Error as error:
-        raise csv.Error(error) from error
-
-
-def _find_header(lines: list[str], separator: str) -> tuple[list[str], int]:
-    """The names, and the lines up to and including them. Titles are narrower or emptier than the table."""
-    csv.field_size_limit(max(csv.field_size_limit(), _BLOCK_BYTES))
+def _head(lines: list[str], separator: str) -> _Head:
+    _allow_long_cells()
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows = [([cell.strip() for cell in row], reader.line_num) for row in reader if "".join(row).strip()]
-    if not rows:
-        return [], len(lines)
-    widths = Counter(len(cells) for cells, _ in reversed(rows))
-    width = widths.most_common(1)[0][0]
-    used = sum(any(column) for column in zip(*(cells for cells, _ in rows if len(cells) == width), strict=True))
+    found = [([cell.strip() for cell in row], reader.line_num) for row in reader if "".join(row).strip()]
+    if not found:
+        return _Head(separator, [], len(lines), 0, 0)
+    rows = [cells for cells, _ in found]
+    index = header_index(rows)
+    names, last_line = found[index]
+    fitting = sum(len(cells) == len(names) for cells in rows[index + 1 :])
+    return _Head(separator, names, last_line, fitting, len(rows) - index - 1 - fitting)
 
-    def could_be_header(cells: list[str]) -> bool:
-        named = sum(map(bool, cells))
-        # A saved index has no name, so the first cell may be empty.
-        return named >= used - (not cells[0]) or (named > 2 and named > 0.75 * used)
 
-    return next((row for row in rows if could_be_header(row[0]) and row[0][0].lower() != "sep="), rows[0])
+def _allow_long_cells() -> None:
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_BYTES))
+
+
+def read_rows(
+    path: Path, separator: str, names: list[str], encoding: str | None, header: bytes = b""
+) -> Iterator[pl.DataFrame]:
+    """The rows that follow `header`, which is the text that the file starts with."""
+    yield pl.DataFrame(schema=dict.fromkeys(names, pl.String))
+    table = _Table(path, separator, names)
+    found = blocks(path, encoding, lambda text: whole_rows(text, separator), header)
+    if len(names) == 1:
+        yield from table.single_column(found)
+    else:
+        yield from (table.frame(line, block) for line, block in found)
+
+
+@dataclass(frozen=True)
+class _Table:
+    path: Path
+    separator: str
+    names: list[str]
+
+    def frame(self, line: int, block: bytes) -> pl.DataFrame:
+        """The rows of a block that starts at this line."""
+        try:
+            frame = self._parsed(block)
+        except pa.ArrowInvalid:
+            refuse_stray_quotes(self.path, line, block, self.separator, len(self.names))
+            frame = self._parsed(self._without_empty_misfits(line, block))
+        else:
+            if b'"' in block and len(frame) < count_lines(block) + (not block.endswith((b"\n", b"\r"))):
+                refuse_stray_quotes(self.path, line, block, self.separator, len(self.names))
+        if b"'" in block and _MAY_BE_GUARDED.search(block):
+            return pl.DataFrame([unguarded(cells) for cells in frame])
+        return frame
+
+    def single_column(self, found: Iterator[tuple[int, bytes]]) -> Iterator[pl.DataFrame]:
+        """Here a blank line is how most programs write a missing value, so it is a row, unless it ends the file."""
+        held = b""
+        blanks = 0
+        for line, block in found:
+            filled = block.rstrip(b"\r\n")
+            if not filled:
+                held = b"\n" * (len(held) + count_lines(block))
+                continue
+            frame = self.frame(line - len(held), held + filled)
+            if frame.to_series().has_nulls():
+                blanks += (held + filled).splitlines().count(b"")
+            held = b"\n" * (count_lines(block[len(filled) :]) - 1)
+            yield frame
+        if blanks:
+            warn(f"{self.path} has one column, so its {blanks:,} blank lines are rows with no value")
+        if held:
+            warn(f"{self.path} has one column, and the {len(held):,} blank lines at its end are not taken for rows")
+
+    def _parsed(self, block: bytes) -> pl.DataFrame:
+        # Arrow gets no Python object, not even bytes. Its threads may release one while Python exits, which aborts.
+        own = pa.BufferOutputStream()
+        own.write(block or b"\n")
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(own.getvalue()),
+            pyarrow.csv.ReadOptions(column_names=self.names, block_size=len(block) + 2, use_threads=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=len(self.names) > 1
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(self.names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,  # blocks are valid already
+            ),
+        )
+        return pl.DataFrame(table)
+
+    def _without_empty_misfits(self, line: int, block: bytes) -> bytes:
+        """A row of the wrong width is dropped if it has only separators and spaces. Any other is an error."""
+        _allow_long_cells()
+        lines = io.StringIO(block.decode(), newline="").readlines()
+        reader = csv.reader(lines, delimiter=self.separator)
+        kept = []
+        start = 0
+        for cells in reader:
+            text = "".join(lines[start : reader.line_num])
+            if not cells or len(cells) == len(self.names):
+                kept.append(text)
+            elif text.replace(self.separator, "").strip():
+                hint = "; is a quote left open?" if reader.line_num > start + 1 else ""
+                raise AdcastError(
+                    f"{self.path}, line {line + start}: {len(cells)} cells where there should be "
+                    f"{len(self.names)}: {quoted(text.rstrip())}{hint}"
+                )
+            start = reader.line_num
+        return "".join(kept).encode()

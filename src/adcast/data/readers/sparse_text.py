@@ -11,37 +11,43 @@ import polars as pl
 
 from adcast.core.errors import AdcastError, quoted
 from adcast.data.chunk import Origin
-from adcast.data.readers.delimited import read_lines
+from adcast.data.readers.text import read_lines
 
 MAX_FIELDS = 2000
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
 
-def read_libffm(path: Path, origin: Origin) -> Iterator[pl.DataFrame]:
-    return _read(path, origin, "field:id:value")
+def read_libffm(path: Path, origin: Origin, encoding: str | None) -> Iterator[pl.DataFrame]:
+    return _read(path, origin, encoding, "field:id:value")
 
 
-def read_libsvm(path: Path, origin: Origin) -> Iterator[pl.DataFrame]:
-    return _read(path, origin, "id:value")
+def read_libsvm(path: Path, origin: Origin, encoding: str | None) -> Iterator[pl.DataFrame]:
+    return _read(path, origin, encoding, "id:value")
 
 
-def _read(path: Path, origin: Origin, shape: str) -> Iterator[pl.DataFrame]:
+def _read(path: Path, origin: Origin, encoding: str | None, shape: str) -> Iterator[pl.DataFrame]:
     origin.sparse = True
     term = r"\d{1,9}:" * (shape.count(":") - 1) + rf"[^\s:]+:{_NUMBER}"
     well_formed = rf"^(?:(?:{_NUMBER}|{term})(?:\s+{term})*)?$"
-    for start, lines in read_lines(path):
+    seen: set[int] = set()
+    for start, lines in read_lines(path, encoding):
         lines = lines.str.replace("#.*", "").str.strip_chars()
         if shape == "id:value":
             lines = lines.str.replace(r"\sqid:\S+", "")
         if len(malformed := (~lines.str.contains(well_formed)).arg_true()):
             line = lines[malformed[0]]
             raise AdcastError(f"{path}, line {start + malformed[0]}: {quoted(line)} is not `label {shape} ...`")
-        yield _fields(lines.filter(lines != ""), path)
+        lines = lines.filter(lines != "")
+        terms = _terms(lines)
+        seen.update(terms["field"].unique())
+        if len(seen) > MAX_FIELDS:
+            raise AdcastError(f"{path} has more than {MAX_FIELDS:,} fields, which is the limit")
+        yield _fields(lines, terms)
 
 
-def _fields(lines: pl.Series, path: Path) -> pl.DataFrame:
+def _terms(lines: pl.Series) -> pl.DataFrame:
     parts = pl.col("term").str.split(":")
-    terms = (
+    return (
         lines.str.extract_all(r"\S+:\S+")
         .to_frame("term")
         .with_row_index("row")
@@ -54,12 +60,14 @@ def _fields(lines: pl.Series, path: Path) -> pl.DataFrame:
             value=pl.col("parts").list.get(-1).cast(pl.Float64),
         )
     )
-    if terms["field"].n_unique() > MAX_FIELDS:
-        raise AdcastError(f"{path} has more than {MAX_FIELDS:,} fields, which is the limit")
-    frame = lines.str.extract(r"^([^\s:]+)(?:\s|$)").to_frame("label").with_row_index("row")
-    for (field,), part in sorted(terms.partition_by("field", as_dict=True).items()):
-        lists = part.group_by("row", maintain_order=True).agg(
-            pl.col("id").alias(f"field_{field}"), pl.col("value").alias(f"field_{field}_weights")
-        )
-        frame = frame.join(lists, on="row", how="left", maintain_order="left")
-    return frame.drop("row")
+
+
+def _fields(lines: pl.Series, terms: pl.DataFrame) -> pl.DataFrame:
+    columns = [lines.str.extract(r"^([^\s:]+)(?:\s|$)").alias("label")]
+    rows = lines.to_frame().with_row_index("row").select("row")
+    lists = terms.group_by("field", "row", maintain_order=True).agg("id", "value")
+    for (field,), part in sorted(lists.partition_by("field", as_dict=True).items()):
+        if len(part) < len(rows):
+            part = rows.join(part, on="row", how="left", maintain_order="left")
+        columns += [part["id"].alias(f"field_{field}"), part["value"].alias(f"field_{field}_weights")]
+    return pl.DataFrame(columns)

@@ -7,7 +7,7 @@ import polars as pl
 
 from adcast.core.errors import AdcastError, quoted
 from adcast.data.chunk import Origin
-from adcast.data.readers.delimited import read_lines
+from adcast.data.readers.text import read_lines
 
 SINGLES = ("uid", "age", "gender", "education", "consumptionAbility", "LBS", "carrier", "house")
 LISTS = ("marriageStatus", "ct", "os", "appIdInstall", "appIdAction", *(f"interest{n}" for n in range(1, 6)))
@@ -28,10 +28,10 @@ _GROUP = rf"(?:(?:{'|'.join(SINGLES)}) +[0-9]+|(?:{'|'.join(LISTS)})(?: +[0-9]+)
 _LINE = rf"^(?:uid +[0-9]+ *(?:\|{_GROUP})*\|?)?$"
 
 
-def read_users(path: Path, origin: Origin) -> Iterator[pl.DataFrame]:
+def read_users(path: Path, origin: Origin, encoding: str | None) -> Iterator[pl.DataFrame]:
     names = (*SINGLES, *LISTS)
     yield pl.DataFrame(schema=dict.fromkeys(names, pl.String))
-    for start, lines in read_lines(path):
+    for start, lines in read_lines(path, encoding):
         lines = lines.str.strip_chars()
         if len(malformed := (~lines.str.contains(_LINE)).arg_true()):
             line = lines[malformed[0]]

@@ -1,31 +1,100 @@
-"""Parquet and JSON Lines files."""
+"""Parquet and JSON files."""
 
-from collections.abc import Iterator
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet
 
-from adcast.core.io.locations import local_copy
+from adcast.core.errors import AdcastError, quoted
+from adcast.core.io.locations import copied, is_remote, opened
 from adcast.core.rows import CHUNK_ROWS
 from adcast.data.chunk import Origin
+from adcast.data.readers.archives import is_packed, unpacked
+from adcast.data.readers.limits import MAX_ROW_BYTES, check_width, too_long
+from adcast.data.readers.text import blocks, utf8_pieces
+
+_PARQUET_MARK = b"PAR1"
+_NOT_A_RECORD = re.compile(rb"\n[ \t]*[^{\s]")
 
 
-def read_parquet(path: Path, origin: Origin) -> Iterator[pl.DataFrame]:
-    with path.open("rb") as file, pyarrow.parquet.ParquetFile(file) as parquet:
+def is_parquet(path: Path) -> bool:
+    with unpacked(path) as file:
+        start = file.read(len(_PARQUET_MARK) + 1)
+    return start.startswith(_PARQUET_MARK) and start[-1:] < b" " and not start[-1:].isspace()  # not a column's name
+
+
+def read_parquet(path: Path, origin: Origin, encoding: str | None) -> Iterator[pl.DataFrame]:
+    with ExitStack() as stack:
+        stored = path
+        if is_packed(path):  # Parquet is read from its end
+            stored = stack.enter_context(copied(stack.enter_context(unpacked(path))))
+        file = opened(stored) if is_remote(stored) else pa.OSFile(str(stored))
+        parquet = pyarrow.parquet.ParquetFile(stack.enter_context(file))
+        check_width(path, len(parquet.schema_arrow))
         yield pl.DataFrame(parquet.schema_arrow.empty_table())
         yield from map(pl.DataFrame, parquet.iter_batches(CHUNK_ROWS))
 
 
-def read_json_lines(path: Path, origin: Origin) -> Iterator[pl.DataFrame]:
+def read_json(path: Path, origin: Origin, encoding: str | None) -> Iterator[pl.DataFrame]:
+    """An array of records, or a record on each line."""
     origin.omits_empty = True
-    with local_copy(path) as local, local.open("rb") as file:
-        found = pl.scan_ndjson(file, infer_schema_length=None).collect_schema()
-        file.seek(0)
-        # As text, a long id survives a neighbour such as 576.0.
-        schema = {name: _as_text(dtype) for name, dtype in found.items()}
-        yield pl.DataFrame(schema=schema)
-        yield from pl.scan_ndjson(file, schema=schema).collect_batches(chunk_size=CHUNK_ROWS)
+    start = next(filter(None, map(bytes.lstrip, utf8_pieces(path, encoding))), b"")
+    if not start:
+        raise AdcastError(f"{path} is empty")
+    if start.startswith(b"["):
+        lines = _array_as_lines(path, encoding)
+        return _frames(path, lambda: iter(lines))
+    return _frames(path, lambda: _lines(path, encoding))
+
+
+def _frames(path: Path, records: Callable[[], Iterator[bytes]]) -> Iterator[pl.DataFrame]:
+    """`records` gives blocks of lines: once to find every key, and once for the values."""
+    found = pl.DataFrame()
+    for block in records():
+        keys = pl.scan_ndjson(block, infer_schema_length=None).collect_schema()
+        check_width(path, len({*found.columns, *keys}))
+        if keys != found.schema:
+            found = pl.concat([found, pl.DataFrame(schema=keys)], how="diagonal_relaxed")
+    # As text, a long id survives a neighbour such as 576.0.
+    schema = {name: _as_text(dtype) for name, dtype in found.schema.items()}
+    yield pl.DataFrame(schema=schema)
+    for block in records():
+        yield pl.read_ndjson(block, schema=schema)
+
+
+def _lines(path: Path, encoding: str | None) -> Iterator[bytes]:
+    for line, block in blocks(path, encoding):
+        if other := _NOT_A_RECORD.search(b"\n" + block):
+            number = line + block.count(b"\n", 0, other.start())
+            text = block[other.start() :].splitlines()[0].decode()
+            raise AdcastError(
+                f"{path}, line {number}: {quoted(text)} is not a record; "
+                "JSON has to be an array of records, or have one on each line"
+            )
+        if not block.isspace():
+            yield block
+
+
+def _array_as_lines(path: Path, encoding: str | None) -> list[bytes]:
+    try:
+        records = json.loads(b"".join(utf8_pieces(path, encoding)), parse_constant=lambda _: None)
+        lines = [json.dumps(record, ensure_ascii=False, separators=(",", ":")).encode() for record in records]
+    except json.JSONDecodeError as error:
+        raise AdcastError(f"{path}, line {error.lineno}: this is not valid JSON: {error.msg}") from None
+    except RecursionError:
+        raise AdcastError(f"{path} is nested too deeply; a cell is a value or a flat list") from None
+    for number, line in enumerate(lines, 1):
+        if not line.startswith(b"{"):
+            raise AdcastError(f"{path}, row {number}: {quoted(line.decode())} is not a record with named values")
+        if len(line) > MAX_ROW_BYTES:
+            raise too_long(path, f"row {number}")
+    check_width(path, len(set().union(*records)))
+    return [b"\n".join(lines[start : start + CHUNK_ROWS]) for start in range(0, len(lines), CHUNK_ROWS)]
 
 
 def _as_text(dtype: pl.DataType) -> pl.DataType:

@@ -1,0 +1,69 @@
+"""What still works in a forked process.
+
+A fork copies a library's pool of threads but not the threads, so work that is handed to the pool waits for ever.
+OpenMP, under LightGBM and PyTorch, leaves its pool alone when it is kept to one thread. Polars has no such way out.
+"""
+
+import os
+import re
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from adcast.core.errors import AdcastError
+
+_POLARS_THREAD = re.compile(r"polars-\d|async-executor")
+_OPENMP_USERS = ("torch", "lightgbm", "xgboost")
+
+
+@dataclass(frozen=True)
+class _Pools:
+    polars: bool = False
+    openmp: bool = False
+
+
+_at_fork = _Pools()  # that this process had when it last forked
+_lost = _Pools()  # that it inherited without their threads
+
+
+def lost_threads() -> bool:
+    """Whether this process must keep to one thread."""
+    return _lost.openmp
+
+
+def check_polars() -> None:
+    """Refuse work that would hang."""
+    if _lost.polars:
+        raise AdcastError(
+            "a process that was forked after Polars had started its threads cannot read frames or files; "
+            'start it with multiprocessing.get_context("spawn")'
+        )
+
+
+def _thread_names() -> list[str]:
+    """As Linux lists them. Elsewhere Python spawns its processes unless it is told otherwise."""
+    names = []
+    for task in Path("/proc/self/task").glob("*"):
+        with suppress(OSError):  # it has ended meanwhile
+            names.append((task / "comm").read_text(errors="replace"))
+    return names
+
+
+def _before_fork() -> None:
+    global _at_fork
+    _at_fork = _Pools(
+        polars=_lost.polars or any(map(_POLARS_THREAD.match, _thread_names())),
+        openmp=any(name in sys.modules for name in _OPENMP_USERS),
+    )
+
+
+def _in_child() -> None:
+    global _lost
+    _lost = _at_fork
+    if "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(1)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_in_child)

@@ -1,0 +1,86 @@
+"""Folders for unfinished files. One that a killed process leaves is cleared by the next that needs its like."""
+
+import errno
+import glob
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from adcast.core.errors import AdcastError
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_LONGEST_NAME = 50  # characters of up to four bytes, in a file name of at most 255
+_TOKEN_BYTES = 4
+
+
+@contextmanager
+def scratch_folder(parent: Path, name: str) -> Iterator[Path]:
+    """Yield a private, hidden folder in `parent`. A locked file beside it shows that its owner is alive."""
+    prefix = f".{name[:_LONGEST_NAME]}."
+    for claim in parent.glob(glob.escape(prefix) + "[0-9a-f]" * 2 * _TOKEN_BYTES + ".partial"):
+        with suppress(OSError), claim.open("rb+") as file:
+            if lock(file, wait=False):
+                _remove(claim)
+    with _claimed(parent, prefix) as claim:
+        _folder_of(claim).mkdir(mode=0o700)
+        yield _folder_of(claim)
+
+
+@contextmanager
+def temporary_folder(purpose: str) -> Iterator[Path]:
+    """A scratch folder on the temporary disk, which is named if it fills."""
+    try:
+        with scratch_folder(Path(tempfile.gettempdir()), f"adcast-{purpose}") as folder:
+            yield folder
+    except OSError as error:
+        # Libraries in other languages pass on the system's words, but not its number.
+        if not any(os.strerror(number) in str(error) for number in NO_ROOM):
+            raise
+        raise temporary_disk_error("keep a temporary file", error) from error
+
+
+def temporary_disk_error(action: str, error: OSError) -> AdcastError:
+    folder = tempfile.tempdir or "the temporary folder"
+    return AdcastError(f"cannot {action} in {folder}: {error.strerror or error}; point TMPDIR at a larger disk")
+
+
+def lock(file: IO[bytes], wait: bool) -> bool:
+    """Lock a file until it is closed or its holder dies. False if it is taken, or if the file system has no locks."""
+    if sys.platform == "win32":
+        return False
+    import fcntl
+
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    return True
+
+
+@contextmanager
+def _claimed(parent: Path, prefix: str) -> Iterator[Path]:
+    while True:
+        claim = parent / f"{prefix}{secrets.token_hex(_TOKEN_BYTES)}.partial"
+        try:
+            with claim.open("xb") as file:
+                lock(file, wait=True)
+                if claim.exists():  # else another process cleared it before it was locked
+                    yield claim
+                    return
+        finally:
+            _remove(claim)
+
+
+def _folder_of(claim: Path) -> Path:
+    return claim.with_suffix(".draft")
+
+
+def _remove(claim: Path) -> None:
+    shutil.rmtree(_folder_of(claim), ignore_errors=True)
+    claim.unlink(missing_ok=True)

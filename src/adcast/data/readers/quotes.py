@@ -1,0 +1,78 @@
+"""Where the rows of CSV text end, and quotes that swallow rows.
+
+A quote opens a cell only at the cell's start. So `"big tv` and a later `tv 55"` make one valid cell of all the rows
+between them, and only the shape of its lines tells it from a text of several lines.
+"""
+
+import re
+from pathlib import Path
+
+import polars as pl
+
+from adcast.core.errors import AdcastError, quoted, warn
+from adcast.data.readers.text import count_lines, whole_lines
+
+_QUOTED = r'"(?:[^"]|"")*"'
+_LINE_END = r"(?:\r\n?|\n)"
+_MOST_LINES_ALONE = 10  # of a cell in a file of one column, where every line has the shape of a row
+
+
+def whole_rows(text: bytes, separator: str) -> int:
+    """The length of the rows that end within the text."""
+    length = whole_lines(text)
+    if b'"' not in text:
+        return length
+    rest = _series(text[:length]).str.replace(f"^(?:{_row(separator)})*", "")
+    return length - rest.str.len_bytes().item()
+
+
+def refuse_stray_quotes(path: Path, line: int, block: bytes, separator: str, width: int) -> None:
+    """Raise for the first cell of several lines that are really rows. `line` is the number of the block's first."""
+    rows = _series(block + b"\n").str.extract_all(f"{_row(separator)}|(?s:.+)").explode(empty_as_null=False)
+    suspects = rows.str.contains(r"[\r\n][^\r\n]") & (
+        (rows.str.count_matches(separator, literal=True) >= 2 * (width - 1))
+        | ~rows.str.contains(f"^{_row(separator)}$")
+    )
+    for index in suspects.arg_true():
+        if _holds_rows(rows[index], separator, width):
+            first = line + count_lines(rows.head(index).str.join().item().encode())
+            lines = rows[index].rstrip("\r\n").encode()
+            raise AdcastError(
+                f"{path}, line {first}: a quote in {quoted(lines.splitlines()[0].decode())} joins the lines up to "
+                f"{first + count_lines(lines)} into one row; remove the quote, or put every cell in quotes"
+            )
+    if width == 1 and suspects.any():
+        warn(f"{path}: quotes join several lines into one value, as in {quoted(rows.filter(suspects)[0].strip())}")
+
+
+def _holds_rows(row: str, separator: str, width: int) -> bool:
+    mark = re.escape(separator)
+    if not re.fullmatch(f"{_row(separator)}", row):
+        return True  # the quote is never closed
+    lines = [line for line in re.split(_LINE_END, row) if line.strip()]
+    if width == 1:
+        return len(lines) > _MOST_LINES_ALONE
+    counts = [line.count(separator) for line in lines]
+    wide_enough = sum(count >= width - 1 for count in counts)
+    if wide_enough < 0.9 * len(lines) or counts.count(width - 1) < len(lines) / 2:
+        return False
+    tidy_cell = rf'(?:{_QUOTED}|[^"{mark}\r\n]*)'
+    if not re.fullmatch(f"{tidy_cell}(?:{mark}{tidy_cell})*{_LINE_END}", row):
+        return True
+    # A writer that quotes every cell or doubles its quotes leaves none astray, and prose has a space after a comma.
+    all_quoted = re.fullmatch(f"{_QUOTED}(?:{mark}{_QUOTED})*{_LINE_END}", row)
+    doubled = re.search(r'\w""|""\w', row)
+    prose = separator != "\t" and len(re.findall(f"{mark}(?! )", row)) == width - 1
+    return not (all_quoted or doubled or prose)
+
+
+def _row(separator: str) -> str:
+    """A pattern for one row, as Arrow and Python's csv module read it."""
+    mark = rf"\x{ord(separator):02x}"
+    bare = rf'(?:[^"{mark}\r\n][^{mark}\r\n]*)?'
+    cell = f"(?:{_QUOTED})?{bare}"
+    return f"{cell}(?:{mark}{cell})*{_LINE_END}"
+
+
+def _series(text: bytes) -> pl.Series:
+    return pl.Series([text]).cast(pl.String)
