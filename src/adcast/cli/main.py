@@ -1,5 +1,6 @@
 """The entry point: commands, and how their errors, warnings and notes reach the terminal."""
 
+import io
 import logging
 import os
 import signal
@@ -110,6 +111,8 @@ def _naming_a_full_output() -> Iterator[None]:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal that is not UTF-8 still shows every name
     notes = logging.getLogger("adcast")
     handler = logging.StreamHandler(sys.stderr)
     notes.addHandler(handler)

@@ -118,6 +118,8 @@ class Source:
                 yield from (self.reader or reader_for(path, self.format))(path, origin, self.encoding)
         except UnicodeError as error:
             raise AdcastError(f"{path} {error}") from None
+        except RecursionError:
+            raise AdcastError(f"{path} is nested too deeply; a cell is a value or a flat list") from None
         except _READ_ERRORS as error:
             raise AdcastError(f"cannot read {path}: {str(error).strip().splitlines()[0]}") from error
 

@@ -11,6 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 from adcast.core.errors import AdcastError
 
 _POLARS_THREAD = re.compile(r"polars-\d|async-executor")
@@ -61,8 +63,13 @@ def _before_fork() -> None:
 def _in_child() -> None:
     global _lost
     _lost = _at_fork
+    if _lost.openmp:
+        threadpool_limits(1, "openmp")
+    # These two remember a count of their own.
     if "torch" in sys.modules:
         sys.modules["torch"].set_num_threads(1)
+    if "lightgbm" in sys.modules:
+        sys.modules["lightgbm"].basic._LIB.LGBM_SetMaxThreads(1)
 
 
 if hasattr(os, "register_at_fork"):

@@ -14,6 +14,7 @@ from adcast.data.readers.text import count_lines, whole_lines
 
 _QUOTED = r'"(?:[^"]|"")*"'
 _LINE_END = r"(?:\r\n?|\n)"
+_NEAR_BYTES = 1 << 12
 _MOST_LINES_ALONE = 10  # of a cell in a file of one column, where every line has the shape of a row
 
 
@@ -22,8 +23,18 @@ def whole_rows(text: bytes, separator: str) -> int:
     length = whole_lines(text)
     if b'"' not in text:
         return length
-    rest = _series(text[:length]).str.replace(f"^(?:{_row(separator)})*", "")
-    return length - rest.str.len_bytes().item()
+    # A lone quote after a letter ends a quoted cell or is plain text. Either way none is open, so the scan can
+    # start at the last of these.
+    lone = re.compile(rb'(?<=[^"\r\n%b])"[^"]' % re.escape(separator.encode()))
+    starts = [found.start() + 1 for found in lone.finditer(text, max(length - _NEAR_BYTES, 0), length)]
+    if starts and (rest := _unfinished(text[starts[-1] : length], separator)) < length - starts[-1]:
+        return length - rest
+    return length - _unfinished(text[:length], separator)
+
+
+def _unfinished(text: bytes, separator: str) -> int:
+    """The length of what follows the last whole row."""
+    return _series(text).str.replace(f"^(?:{_row(separator)})*", "").str.len_bytes().item()
 
 
 def refuse_stray_quotes(path: Path, line: int, block: bytes, separator: str, width: int) -> None:

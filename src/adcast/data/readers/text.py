@@ -1,24 +1,29 @@
 """Files as UTF-8 text, in blocks of whole rows."""
 
 import codecs
+import functools
 import io
 import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import charset_normalizer
+import numpy as np
 import polars as pl
 
-from adcast.core.errors import AdcastError, quoted, warn
+from adcast.core.errors import AdcastError, note, quoted, warn
+from adcast.core.rows import CHUNK_ROWS
 from adcast.data.readers.archives import unpacked
 from adcast.data.readers.limits import MAX_ROW_BYTES, too_long
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
-_MOST_MESS = 0.5  # the library's usual 0.2 is for prose, and refuses tables of ids
+_DOUBTFUL_MESS = 0.2  # where the library usually gives up, which suits prose but refuses some tables of ids
+_MOST_MESS = 0.5
 _READ_BYTES = 1 << 20
 _WINDOW_BYTES = MAX_ROW_BYTES + len(b"\r\n")
 _HEAD_LINES = 200
 _ADVICE = "name its encoding with --encoding, or save it as UTF-8"
+_note_once = functools.lru_cache(note)  # a file is opened several times
 
 
 def check_encoding(name: str | None) -> None:
@@ -63,8 +68,11 @@ def _encoding_of(piece: bytes, path: Path) -> str:
     ).best()
     if match is None:
         raise UnicodeError(f"is not plainly text in UTF-8, UTF-16 or Windows-1252; {_ADVICE}")
-    if not match.bom:
-        warn(f"{path} is not UTF-8, and is read as {match.encoding}; if its text looks wrong, use --encoding")
+    guess = f"{path} is not UTF-8, and is read as {match.encoding}; if its text looks wrong, use --encoding"
+    if match.chaos > _DOUBTFUL_MESS:
+        warn(guess)
+    elif not match.bom:
+        _note_once(guess)
     return match.encoding
 
 
@@ -81,7 +89,7 @@ def whole_lines(text: bytes) -> int:
 
 
 def count_lines(text: bytes) -> int:
-    feeds = text.count(b"\n")
+    feeds = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))  # quicker than bytes.count
     return feeds + text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else feeds
 
 
@@ -128,4 +136,6 @@ def head_lines(path: Path, encoding: str | None = None) -> list[str]:
 def read_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[int, pl.Series]]:
     """Chunks of lines, each with the number of its first."""
     for start, block in blocks(path, encoding):
-        yield start, pl.Series("line", io.StringIO(block.decode(), newline=None).readlines(), pl.String)
+        lines = io.StringIO(block.decode(), newline=None).readlines()
+        for first in range(0, len(lines), CHUNK_ROWS):
+            yield start + first, pl.Series("line", lines[first : first + CHUNK_ROWS], pl.String)

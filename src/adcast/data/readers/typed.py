@@ -18,6 +18,8 @@ from adcast.data.readers.archives import is_packed, unpacked
 from adcast.data.readers.limits import MAX_ROW_BYTES, check_width, too_long
 from adcast.data.readers.text import blocks, utf8_pieces
 
+_SURVEY_BYTES = 1 << 17  # few enough to stop soon after the limit on columns: Polars takes keys times lines
+_FRAME_BYTES = 1 << 22
 _PARQUET_MARK = b"PAR1"
 _NOT_A_RECORD = re.compile(rb"\n[ \t]*[^{\s]")
 
@@ -54,17 +56,29 @@ def read_json(path: Path, origin: Origin, encoding: str | None) -> Iterator[pl.D
 
 def _frames(path: Path, records: Callable[[], Iterator[bytes]]) -> Iterator[pl.DataFrame]:
     """`records` gives blocks of lines: once to find every key, and once for the values."""
-    found = pl.DataFrame()
-    for block in records():
-        keys = pl.scan_ndjson(block, infer_schema_length=None).collect_schema()
-        check_width(path, len({*found.columns, *keys}))
-        if keys != found.schema:
-            found = pl.concat([found, pl.DataFrame(schema=keys)], how="diagonal_relaxed")
+    found: dict[str, pl.DataType] = {}
+    for lines in _slices(records(), _SURVEY_BYTES):
+        keys = pl.scan_ndjson(lines, infer_schema_length=None).collect_schema()
+        if changed := {name: dtype for name, dtype in keys.items() if found.get(name) != dtype}:
+            check_width(path, len(found.keys() | changed.keys()))
+            known = pl.DataFrame(schema={name: found[name] for name in changed if name in found})
+            found |= pl.concat([known, pl.DataFrame(schema=changed)], how="diagonal_relaxed").schema
     # As text, a long id survives a neighbour such as 576.0.
-    schema = {name: _as_text(dtype) for name, dtype in found.schema.items()}
+    schema = {name: _as_text(dtype) for name, dtype in found.items()}
     yield pl.DataFrame(schema=schema)
-    for block in records():
-        yield pl.read_ndjson(block, schema=schema)
+    for lines in _slices(records(), _FRAME_BYTES):
+        yield pl.read_ndjson(lines, schema=schema)
+
+
+def _slices(texts: Iterator[bytes], size: int) -> Iterator[bytes]:
+    """Runs of whole lines of about this size, but for those that are blank."""
+    for text in texts:
+        start = 0
+        while start < len(text):
+            end = text.find(b"\n", start + size) + 1 or len(text)
+            if not (lines := text[start:end]).isspace():
+                yield lines
+            start = end
 
 
 def _lines(path: Path, encoding: str | None) -> Iterator[bytes]:
@@ -76,8 +90,7 @@ def _lines(path: Path, encoding: str | None) -> Iterator[bytes]:
                 f"{path}, line {number}: {quoted(text)} is not a record; "
                 "JSON has to be an array of records, or have one on each line"
             )
-        if not block.isspace():
-            yield block
+        yield block
 
 
 def _array_as_lines(path: Path, encoding: str | None) -> list[bytes]:
@@ -86,8 +99,6 @@ def _array_as_lines(path: Path, encoding: str | None) -> list[bytes]:
         lines = [json.dumps(record, ensure_ascii=False, separators=(",", ":")).encode() for record in records]
     except json.JSONDecodeError as error:
         raise AdcastError(f"{path}, line {error.lineno}: this is not valid JSON: {error.msg}") from None
-    except RecursionError:
-        raise AdcastError(f"{path} is nested too deeply; a cell is a value or a flat list") from None
     for number, line in enumerate(lines, 1):
         if not line.startswith(b"{"):
             raise AdcastError(f"{path}, row {number}: {quoted(line.decode())} is not a record with named values")
