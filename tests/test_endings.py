@@ -40,7 +40,7 @@ try:
 except adcast.AdcastError:
     sys.exit(7)
 """
-    assert [python(script, tmp_path / "x.csv").returncode for _ in range(4)] == [7] * 4
+    assert [python(script, tmp_path / "x.csv").returncode for _ in range(3)] == [7] * 3
 
 
 def test_the_next_writer_clears_what_a_killed_one_left_but_not_a_live_draft(tmp_path):

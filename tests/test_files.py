@@ -198,6 +198,24 @@ def test_rows_survive_wherever_a_block_ends(tmp_path_factory, rows, ending, enco
         assert table(path, encoding=encoding).rows() == rows
 
 
+def test_a_footer_below_a_blank_line_is_left_out_and_named(tmp_path):
+    with pytest.warns(AdcastWarning, match="line 20: .*All rights reserved.* is taken for a footer"):
+        assert table(saved(tmp_path / "x.csv", f'Report\n\n{CSV}\n"©2026. All rights reserved."\n')).equals(TABLE)
+    with pytest.raises(AdcastError, match="line 18: 1 cells"):
+        table(saved(tmp_path / "x.csv", f"{CSV}\nParis\nRome,1,0\n"))
+
+
+def test_the_row_numbers_of_r_have_no_name(tmp_path):
+    found = table(saved(tmp_path / "x.csv", '"a";"b"\n"1";"x";1,5\n"2";"y";2\n'))
+    assert found.select("a", "b").rows() == [("x", "1,5"), ("y", "2")]
+
+
+def test_json_lines_take_nan_and_name_a_bad_line(tmp_path):
+    assert table(saved(tmp_path / "x.jsonl", '{"a": 1}\n\n{"a": NaN}\n'))["a"].to_list() == ["1", None]
+    with pytest.raises(AdcastError, match="line 3: this is not valid JSON"):
+        table(saved(tmp_path / "x.jsonl", '{"a": 1}\n\n{"a": 2,}\n'))
+
+
 def test_a_bad_line_is_numbered_as_an_editor_would(tmp_path):
     with pytest.raises(AdcastError, match="line 7: 1 cells where there should be 2: '5'"):
         table(saved(tmp_path / "x.csv", 'Title\na,b\n1,"x\ny"\n\n3,4\n5\n6,7\n8,9\n1,1\n'))

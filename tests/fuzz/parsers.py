@@ -1,6 +1,6 @@
 """Coverage-guided fuzzing of the parsers that we wrote. Anything but a clear error is a finding.
 
-pip install atheris; python tests/fuzz/parsers.py libffm|libsvm|tencent2018|tencent2019|targeting -max_total_time=60
+pip install atheris; python tests/fuzz/parsers.py csv|libffm|libsvm|tencent2018|tencent2019|targeting -max_total_time=60
 """
 
 import contextlib
@@ -14,18 +14,19 @@ import atheris
 
 import adcast
 from adcast.data.cells.leftovers import BadCell
-from adcast.data.readers import sparse_text, tencent2018
+from adcast.data.readers import delimited, header, quotes, sparse_text, tencent2018
 from adcast.exposure import sources, targeting
 from adcast.exposure.options import ExposureOptions
 
 # Not at import, since Numba cannot compile an instrumented kernel.
-for module in (sparse_text, tencent2018, sources.tencent2019, targeting):
+for module in (delimited, header, quotes, sparse_text, tencent2018, sources.tencent2019, targeting):
     for function in map(inspect.unwrap, vars(module).values()):
         if inspect.isfunction(function) and function.__module__ == module.__name__:
             atheris.instrument_func(function)
 
 FOLDER = Path(tempfile.mkdtemp())
 SAMPLES = {
+    "csv": 'Report\n\na;b\n1,5;"x\ny"\n2;\'=1\n',
     "libffm": "1 0:3:1 1:7:0.5\n0 0:4:1 2:a:1e-3\n",
     "libsvm": "+1 qid:3 3:1 7:0.5 # a\n-1 4:1\n",
     "tencent2018": "uid 7|age 4|LBS 3|interest1 75 29|kw1 5\nuid 8|gender 1|ct 1 3\n",
@@ -62,7 +63,7 @@ def try_input(data):
     else:
         (path := FOLDER / ("userFeature.data" if kind == "tencent2018" else "rows.txt")).write_bytes(data)
         with contextlib.suppress(adcast.AdcastError):
-            adcast.inspect(path, format=None if kind == "tencent2018" else kind)
+            adcast.inspect(path, format=kind if kind.startswith("lib") else None)
 
 
 if __name__ == "__main__":

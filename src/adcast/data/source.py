@@ -22,11 +22,11 @@ from adcast.data.frames import frame_of
 from adcast.data.labels.period import Period
 from adcast.data.readers.delimited import read_rows
 from adcast.data.readers.limits import check_width
-from adcast.data.readers.text import check_encoding
+from adcast.data.readers.text import NotText, check_encoding
 
 Data = Any  # a path, a glob, a Polars or pandas frame, or a list of paths or of dicts
 
-_READ_ERRORS = (csv.Error, pa.ArrowException, pl.exceptions.PolarsError)
+_READ_ERRORS = (UnicodeError, csv.Error, pa.ArrowException, pl.exceptions.PolarsError)
 
 
 @dataclass
@@ -116,8 +116,8 @@ class Source:
         try:
             with failing_to(f"read {path}"):
                 yield from (self.reader or reader_for(path, self.format))(path, origin, self.encoding)
-        except UnicodeError as error:
-            raise AdcastError(f"{path} {error}") from None
+        except NotText as error:
+            raise AdcastError(f"{path} {error.reason}") from None
         except RecursionError:
             raise AdcastError(f"{path} is nested too deeply; a cell is a value or a flat list") from None
         except _READ_ERRORS as error:

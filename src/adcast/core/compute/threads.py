@@ -4,7 +4,7 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from typing import TypeVar
@@ -16,6 +16,7 @@ from adcast.core.compute import forks
 T = TypeVar("T")
 R = TypeVar("R")
 
+_WAKE_SECONDS = 0.1
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
@@ -56,10 +57,21 @@ def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     calls = _Calls()
     with ThreadPoolExecutor(count()) as pool:
         try:
-            return list(pool.map(lambda item: context.copy().run(calls.run, function, item), work))
-        except (KeyboardInterrupt, SystemExit):
+            futures = [pool.submit(context.copy().run, calls.run, function, item) for item in work]
+            return [_result(future) for future in futures]
+        except Exception:
+            pool.shutdown(wait=False, cancel_futures=True)
+            raise
+        except BaseException:
             calls.stop()
             raise
+
+
+def _result(future: Future[R]) -> R:
+    # In short waits, since Polars sets up signals so that they do not end a wait that has no deadline.
+    while not wait([future], _WAKE_SECONDS).done:
+        pass
+    return future.result()
 
 
 class _Calls:

@@ -7,6 +7,7 @@ import secrets
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ from adcast.core.errors import AdcastError
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _LONGEST_NAME = 50  # characters of up to four bytes, in a file name of at most 255
 _TOKEN_BYTES = 4
+_RETRY_SECONDS = 0.02
 
 
 @contextmanager
@@ -56,11 +58,17 @@ def lock(file: IO[bytes], wait: bool) -> bool:
         return False
     import fcntl
 
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError:
-        return False
-    return True
+    while True:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if not wait:
+                return False
+            time.sleep(_RETRY_SECONDS)  # Ctrl-C would not end a wait inside flock, once Polars has set up signals
+        except OSError:
+            return False
+        else:
+            return True
 
 
 @contextmanager

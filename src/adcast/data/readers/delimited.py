@@ -23,6 +23,8 @@ from adcast.data.readers.text import blocks, count_lines, head_lines, read_lines
 __all__ = ["head_lines", "read_delimited", "read_lines", "read_rows"]
 
 _SEPARATORS = "\t;,|"  # in the order that wins a tie: the later ones are commoner inside values
+_FITS_FOR_A_MISFIT = 4  # below a title; room for a footer or a bad line
+_MOST_FOOTER_LINES = 6
 _MAY_BE_GUARDED = re.compile(rb"'[^0-9A-Za-z]")
 
 
@@ -35,12 +37,23 @@ class _Head:
     lines: int  # up to and including the names
     fitting: int  # rows below the names that have as many cells
     misfits: int
+    names_recur: bool = False  # as values, so they are no names
+    set_apart: bool = False  # by a blank line below them, as a title is
 
     @property
-    def merit(self) -> tuple[bool, int]:
-        """The wrong separator leaves the right one inside the names, and gives rows of uneven widths."""
+    def is_table(self) -> bool:
+        """Whether the separator divides columns, rather than the values of one column."""
+        if len(self.names) < 2 or self.lines == 1:
+            return len(self.names) > 1
+        like_lists = self.separator == "|" and self.lines == 2
+        return self.fitting >= _FITS_FOR_A_MISFIT * self.misfits and not (like_lists or self.names_recur)
+
+    @property
+    def merit(self) -> tuple[bool, bool, int]:
+        """The wrong separator leaves the right one inside the names, or takes a title for them, or fits fewer rows."""
         others = re.escape(_SEPARATORS.replace(self.separator, ""))
-        return not re.search(f"[{others}](?! )", "\n".join(self.names)), self.fitting - self.misfits
+        clean = not re.search(f"[{others}](?! )", "\n".join(self.names))
+        return not self.set_apart, clean, self.fitting - self.misfits
 
 
 def read_delimited(path: Path, origin: Origin, encoding: str | None) -> Iterator[pl.DataFrame]:
@@ -63,10 +76,8 @@ def read_delimited(path: Path, origin: Origin, encoding: str | None) -> Iterator
 def _best_head(lines: list[str], usual: str) -> _Head:
     text = "".join(lines)
     heads = [_head(lines, separator) for separator in _SEPARATORS if separator in text]
-    tables = [head for head in heads if len(head.names) > 1]
-    # Below a line that it does not divide, a separator has to fit most rows: else it is part of one column's values.
-    likely = [head for head in tables if head.lines == 1 or head.fitting >= 4 * head.misfits]
-    return max(likely, key=lambda head: head.merit) if likely else _head(lines, usual)
+    tables = [head for head in heads if head.is_table]
+    return max(tables, key=lambda head: head.merit) if tables else _head(lines, usual)
 
 
 def _head(lines: list[str], separator: str) -> _Head:
@@ -76,10 +87,20 @@ def _head(lines: list[str], separator: str) -> _Head:
     if not found:
         return _Head(separator, [], len(lines), 0, 0)
     rows = [cells for cells, _ in found]
+    if len(rows) > 2 and [(len(cells), cells[0]) for cells in rows[1:3]] == [(len(rows[0]) + 1, n) for n in "12"]:
+        rows[0].insert(0, "")  # R's write.table numbers the rows, and leaves that column out of the header
     index = header_index(rows)
     names, last_line = found[index]
     fitting = sum(len(cells) == len(names) for cells in rows[index + 1 :])
-    return _Head(separator, names, last_line, fitting, len(rows) - index - 1 - fitting)
+    return _Head(
+        separator,
+        names,
+        last_line,
+        fitting,
+        misfits=len(rows) - index - 1 - fitting,
+        names_recur=2 * rows[index + 1 :].count(names) > fitting,
+        set_apart=last_line < len(lines) and not lines[last_line].strip(),
+    )
 
 
 def _allow_long_cells() -> None:
@@ -158,7 +179,7 @@ class _Table:
         return pl.DataFrame(table)
 
     def _without_empty_misfits(self, line: int, block: bytes) -> bytes:
-        """A row of the wrong width is dropped if it has only separators and spaces. Any other is an error."""
+        """A row of the wrong width is dropped if it has only separators and spaces, or is a footer. Any other is an error."""
         _allow_long_cells()
         lines = io.StringIO(block.decode(), newline="").readlines()
         reader = csv.reader(lines, delimiter=self.separator)
@@ -168,6 +189,8 @@ class _Table:
             text = "".join(lines[start : reader.line_num])
             if not cells or len(cells) == len(self.names):
                 kept.append(text)
+            elif self._is_footer(lines, start):
+                warn(f"{self.path}, line {line + start}: {quoted(text.strip())} is taken for a footer, not a row")
             elif text.replace(self.separator, "").strip():
                 hint = "; is a quote left open?" if reader.line_num > start + 1 else ""
                 raise AdcastError(
@@ -176,3 +199,11 @@ class _Table:
                 )
             start = reader.line_num
         return "".join(kept).encode()
+
+    def _is_footer(self, lines: list[str], start: int) -> bool:
+        """Whether this line is in a few of text that end the table, below a blank one."""
+        first = max(len(lines) - _MOST_FOOTER_LINES, 0)
+        blank = next((place for place in range(start - 1, first - 1, -1) if not lines[place].strip()), None)
+        if blank is None or not lines[start].replace(self.separator, "").strip():
+            return False
+        return all(len(cells) <= 1 for cells in csv.reader(lines[blank:], delimiter=self.separator))

@@ -23,7 +23,8 @@ def header_index(rows: list[list[str]]) -> int:
 
     index = next((index for index, cells in enumerate(rows) if could_be_header(cells)), 0)
     # Bare numbers below a narrower line are rows that do not fit their header, not a header below a title.
-    return index if any(map(_LETTER.search, rows[index])) else 0
+    numbered = rows[index] == [str(place) for place in range(len(rows[index]))]  # as pandas names columns
+    return index if numbered or any(map(_LETTER.search, rows[index])) else 0
 
 
 def column_names(path: Path, header: list[str]) -> list[str]:

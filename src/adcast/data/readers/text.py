@@ -26,6 +26,13 @@ _ADVICE = "name its encoding with --encoding, or save it as UTF-8"
 _note_once = functools.lru_cache(note)  # a file is opened several times
 
 
+class NotText(UnicodeDecodeError):
+    """Its `reason` ends a sentence that starts with the file's name."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__("text", b"", 0, 0, reason)
+
+
 def check_encoding(name: str | None) -> None:
     try:
         if name is not None:
@@ -35,7 +42,7 @@ def check_encoding(name: str | None) -> None:
 
 
 def utf8_pieces(path: Path, encoding: str | None) -> Iterator[bytes]:
-    """A file's text as UTF-8, with no byte-order mark. Raises UnicodeError with the end of a sentence about the file.
+    """A file's text as UTF-8, with no byte-order mark. Raises NotText.
 
     ASCII reads the same in UTF-8 and Windows-1252, so the encoding is settled by the first piece that is not ASCII.
     """
@@ -50,7 +57,7 @@ def utf8_pieces(path: Path, encoding: str | None) -> Iterator[bytes]:
             try:
                 text = piece if decoder is None else decoder.decode(piece, final=not piece).encode()
             except UnicodeError as error:
-                raise UnicodeError(f"is not {encoding} text throughout{_place(error)}; {_ADVICE}") from None
+                raise NotText(f"is not {encoding} text throughout{_place(error)}; {_ADVICE}") from None
             yield text if number else text.removeprefix(codecs.BOM_UTF8)
             if not piece:
                 return
@@ -67,7 +74,7 @@ def _encoding_of(piece: bytes, path: Path) -> str:
         piece, cp_isolation=_ENCODINGS, preemptive_behaviour=False, threshold=_MOST_MESS
     ).best()
     if match is None:
-        raise UnicodeError(f"is not plainly text in UTF-8, UTF-16 or Windows-1252; {_ADVICE}")
+        raise NotText(f"is not plainly text in UTF-8, UTF-16 or Windows-1252; {_ADVICE}")
     guess = f"{path} is not UTF-8, and is read as {match.encoding}; if its text looks wrong, use --encoding"
     if match.chaos > _DOUBTFUL_MESS:
         warn(guess)

@@ -4,7 +4,9 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -48,26 +50,31 @@ def read_json(path: Path, origin: Origin, encoding: str | None) -> Iterator[pl.D
     start = next(filter(None, map(bytes.lstrip, utf8_pieces(path, encoding))), b"")
     if not start:
         raise AdcastError(f"{path} is empty")
-    if start.startswith(b"["):
-        lines = _array_as_lines(path, encoding)
-        return _frames(path, lambda: iter(lines))
-    return _frames(path, lambda: _lines(path, encoding))
+    is_array = start.startswith(b"[")
+    records: Callable[[], Iterator[bytes]]  # blocks of lines: once to find every key, and once for the values
+    records = partial(iter, _array_as_lines(path, encoding)) if is_array else partial(_lines, path, encoding)
+    try:
+        schema = _schema(path, records())
+    except pl.exceptions.ComputeError:
+        if is_array:
+            raise
+        records = partial(_rewritten_lines, path, encoding)
+        schema = _schema(path, records())
+    yield pl.DataFrame(schema=schema)
+    for lines in _slices(records(), _FRAME_BYTES):
+        yield pl.read_ndjson(lines, schema=schema)
 
 
-def _frames(path: Path, records: Callable[[], Iterator[bytes]]) -> Iterator[pl.DataFrame]:
-    """`records` gives blocks of lines: once to find every key, and once for the values."""
+def _schema(path: Path, records: Iterator[bytes]) -> dict[str, pl.DataType]:
+    """Every key in these blocks of lines. Values are read as text, so a long id survives a neighbour such as 576.0."""
     found: dict[str, pl.DataType] = {}
-    for lines in _slices(records(), _SURVEY_BYTES):
+    for lines in _slices(records, _SURVEY_BYTES):
         keys = pl.scan_ndjson(lines, infer_schema_length=None).collect_schema()
         if changed := {name: dtype for name, dtype in keys.items() if found.get(name) != dtype}:
             check_width(path, len(found.keys() | changed.keys()))
             known = pl.DataFrame(schema={name: found[name] for name in changed if name in found})
             found |= pl.concat([known, pl.DataFrame(schema=changed)], how="diagonal_relaxed").schema
-    # As text, a long id survives a neighbour such as 576.0.
-    schema = {name: _as_text(dtype) for name, dtype in found.items()}
-    yield pl.DataFrame(schema=schema)
-    for lines in _slices(records(), _FRAME_BYTES):
-        yield pl.read_ndjson(lines, schema=schema)
+    return {name: _as_text(dtype) for name, dtype in found.items()}
 
 
 def _slices(texts: Iterator[bytes], size: int) -> Iterator[bytes]:
@@ -93,12 +100,29 @@ def _lines(path: Path, encoding: str | None) -> Iterator[bytes]:
         yield block
 
 
-def _array_as_lines(path: Path, encoding: str | None) -> list[bytes]:
+def _rewritten_lines(path: Path, encoding: str | None) -> Iterator[bytes]:
+    """Through Python's parser, which is slower, but takes the NaN that Python writes and can name a bad line."""
+    for first, block in blocks(path, encoding):
+        lines = enumerate(block.splitlines(), first)
+        yield b"\n".join(_dumped(_loaded(path, number, line)) for number, line in lines if line.strip())
+
+
+def _loaded(path: Path, line: int, text: bytes) -> Any:
     try:
-        records = json.loads(b"".join(utf8_pieces(path, encoding)), parse_constant=lambda _: None)
-        lines = [json.dumps(record, ensure_ascii=False, separators=(",", ":")).encode() for record in records]
+        return json.loads(text, parse_constant=lambda _: None)
     except json.JSONDecodeError as error:
-        raise AdcastError(f"{path}, line {error.lineno}: this is not valid JSON: {error.msg}") from None
+        raise AdcastError(f"{path}, line {line + error.lineno - 1}: this is not valid JSON: {error.msg}") from None
+    except ValueError:
+        raise AdcastError(f"{path} has a number with too many digits") from None
+
+
+def _dumped(record: Any) -> bytes:
+    return json.dumps(record, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def _array_as_lines(path: Path, encoding: str | None) -> list[bytes]:
+    records = _loaded(path, 1, b"".join(utf8_pieces(path, encoding)))
+    lines = list(map(_dumped, records))
     for number, line in enumerate(lines, 1):
         if not line.startswith(b"{"):
             raise AdcastError(f"{path}, row {number}: {quoted(line.decode())} is not a record with named values")
