@@ -87,7 +87,8 @@ def _head(lines: list[str], separator: str) -> _Head:
     if not found:
         return _Head(separator, [], len(lines), 0, 0)
     rows = [cells for cells, _ in found]
-    if len(rows) > 2 and [(len(cells), cells[0]) for cells in rows[1:3]] == [(len(rows[0]) + 1, n) for n in "12"]:
+    numbered = [(len(cells), cells[0]) for cells in rows[1:3]] == [(len(rows[0]) + 1, number) for number in "12"]
+    if numbered and lines[0].startswith('"'):
         rows[0].insert(0, "")  # R's write.table numbers the rows, and leaves that column out of the header
     index = header_index(rows)
     names, last_line = found[index]
@@ -179,7 +180,7 @@ class _Table:
         return pl.DataFrame(table)
 
     def _without_empty_misfits(self, line: int, block: bytes) -> bytes:
-        """A row of the wrong width is dropped if it has only separators and spaces, or is a footer. Any other is an error."""
+        """A row of the wrong width is an error, unless it is a footer or has only separators and spaces."""
         _allow_long_cells()
         lines = io.StringIO(block.decode(), newline="").readlines()
         reader = csv.reader(lines, delimiter=self.separator)
