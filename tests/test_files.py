@@ -18,6 +18,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from adcast import AdcastError, AdcastWarning
+from adcast.core.compute import memory
 from adcast.data.readers import text
 from adcast.data.source import Source
 
@@ -140,6 +141,15 @@ def test_a_workbook_keeps_ids_dates_and_small_numbers(tmp_path):
     }
     with pytest.warns(AdcastWarning, match="'id' has numbers of more than 15 digits"):
         table(saved(tmp_path / "x.xlsx", workbook(log=[["id"], [1234567890123456789]])))
+
+
+def test_a_stray_cell_in_a_far_corner_of_a_sheet_is_refused(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "x.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", "ad")
+        sheet.write("XFD1048576", "oops")
+    with pytest.raises(AdcastError, match="reaches cell XFD1048576"), memory.limit(1 << 30):
+        table(tmp_path / "x.xlsx")
 
 
 def test_json_keeps_long_ids_and_keys_that_come_late(tmp_path):

@@ -1,11 +1,19 @@
 """Excel and OpenDocument workbooks."""
 
+import fnmatch
+import io
+import logging
+import re
+import zipfile
+import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import fastexcel
 import polars as pl
 
+from adcast.core.compute import memory
 from adcast.core.errors import AdcastError, listing, quoted, warn
 from adcast.data.chunk import Origin
 from adcast.data.readers.archives import unpacked
@@ -14,7 +22,13 @@ from adcast.data.readers.limits import check_width
 
 _HEAD_ROWS = 200
 _FIRST_INEXACT = 1e15  # a spreadsheet keeps 15 digits
-_DAY_ZERO = r"^1899-12-3[01] "  # the date of a cell that holds only a time of day
+# A cell that holds only a time of day comes with day zero, and one that holds only a date with midnight.
+_HALF_A_MOMENT = r"^(?:1899-12-3[01] (\d\d:\d\d:[\d.]+)|(\d{4}-\d\d-\d\d) 00:00:00)$"
+_LAST_CELL = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,7})"')
+_SHEET_HEAD_BYTES = 4096
+_CELL_BYTES = 32  # that the library sets aside for each cell of a sheet's rectangle, filled or not
+
+logging.getLogger("fastexcel").addHandler(logging.NullHandler())  # it remarks on every empty column
 
 
 def read_workbook(path: Path, origin: Origin, encoding: str | None) -> Iterator[pl.DataFrame]:
@@ -22,6 +36,7 @@ def read_workbook(path: Path, origin: Origin, encoding: str | None) -> Iterator[
     origin.separator = ","  # empty rows, and numbers that were typed as text, are as in the sheet saved as CSV
     with unpacked(path) as file:
         content = file.read()
+    _check_extent(path, content)
     try:
         book = fastexcel.read_excel(content)
         sheet = _main_sheet(path, book)
@@ -41,6 +56,24 @@ def read_workbook(path: Path, origin: Origin, encoding: str | None) -> Iterator[
     yield pl.DataFrame(
         [_column(path, text.alias(name), cells) for name, text, cells in zip(names, texts, values, strict=True)]
     )
+
+
+def _check_extent(path: Path, content: bytes) -> None:
+    """Refuse a sheet whose stated size would end the process, as one stray cell in a far corner can."""
+    # What is wrong with a file that is no sound archive is left for the library to say.
+    with suppress(zipfile.BadZipFile, zlib.error, EOFError), zipfile.ZipFile(io.BytesIO(content)) as archive:
+        for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
+            with archive.open(name) as sheet:
+                last = _LAST_CELL.search(sheet.read(_SHEET_HEAD_BYTES))
+            if last is None:
+                continue
+            letters, rows = last[1].decode(), int(last[2])
+            columns = sum((ord(letter) - ord("A") + 1) * 26**place for place, letter in enumerate(letters[::-1]))
+            if columns * rows * _CELL_BYTES > memory.budget():
+                raise AdcastError(
+                    f"{path} has a sheet that reaches cell {letters}{rows}, which is more than fits in memory; "
+                    "delete the rows and columns beyond the table, or save it as CSV"
+                )
 
 
 def _main_sheet(path: Path, book: fastexcel.ExcelReader) -> fastexcel.ExcelSheet:
@@ -66,8 +99,7 @@ def _header(path: Path, texts: pl.DataFrame) -> tuple[int, list[str]]:
 
 def _column(path: Path, texts: pl.Series, values: pl.Series) -> pl.Series:
     if not values.dtype.is_float() or values.null_count() != texts.null_count():
-        has_moments = values.dtype.is_temporal()
-        return texts.str.replace(_DAY_ZERO, "").str.replace(" 00:00:00$", "") if has_moments else texts
+        return texts.str.replace(_HALF_A_MOMENT, "${1}${2}")
     numbers = values.alias(texts.name)
     if not (numbers == numbers.floor()).all():
         return numbers
