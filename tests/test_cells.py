@@ -15,6 +15,8 @@ from adcast.data.cells.categories import keys_of
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.lists import items_of, lists_of
 from adcast.data.cells.numbers import number_of, numbers_of
+from adcast.data.cells.precision import settle
+from adcast.data.cells.spelling import Spelling, keys_of_cells
 from adcast.data.cells.times import instant_of, instants_of, unit_of
 
 awkward_text = st.text("0123456789.,-+eE Tta:é\u0301\u00a0", max_size=9) | st.sampled_from(["True", "FALSE", "NA"])
@@ -98,6 +100,19 @@ def test_a_column_has_the_numbers_of_its_values(text, decimal):
         ("-$1,200.50", ".", -1200.5),
         ("3,5 €", ".", 3.5),
         ("12.5%", ".", 0.125),
+        ("CA$1,200.50", None, 1200.5),
+        ("R$ 1.200,50", None, 1200.5),
+        ("1 200,50 zł", None, 1200.5),
+        ("CHF 1'200.50", None, 1200.5),
+        ("12.50 EUR", None, 12.5),
+        ("($1,200.50)", None, -1200.5),
+        ("auto: 0.50", None, 0.5),
+        ("Auto: $0.50", None, 0.5),
+        ("0,50 (enhanced)", None, 0.5),
+        (" --", None, math.nan),
+        ("TRUE", None, 1),
+        ("-1 days +23:59:30", None, -30),
+        ("1 day, 0:00:01.5", None, 86_401.5),
     ],
 )
 def test_written_numbers(text, decimal, number):
@@ -128,3 +143,52 @@ def test_zones_and_ambiguous_dates():
     assert instant_of(date(2026, 1, 1), None, None, "Asia/Tokyo") == instant_of("2025-12-31T15:00Z", None, None, "UTC")
     with pytest.raises(BadCell, match="day_first"):
         instant_of("01/02/2026", None, None, "UTC")
+
+
+SPELLED = [
+    "tRuE",
+    "0.50",
+    "1,200",
+    "1.000",
+    "09:00:00.500",
+    "2026-01-01T05:30:00+05:30",
+    "(0.0, 1.5]",
+    "$5",
+    "-0",
+    "007",
+]
+spellings = st.builds(
+    Spelling, st.sampled_from([1, 2]), st.sampled_from([16, 32, 64]), st.booleans(), st.sampled_from(".,")
+)
+spelled = st.lists(st.sampled_from(SPELLED) | st.uuids().map(str).map(str.upper) | awkward_text, min_size=1)
+
+
+@given(columns | spelled, spellings)
+def test_every_spelling_is_the_same_for_a_column_and_for_its_values(values, spelling):
+    expected = [spelling.key(value) for value in values]
+    assert spelling.keys(pl.Series(values)).tolist() == expected
+    assert keys_of_cells(values, [spelling] * len(values), range(len(values) * spelling.numeric)).tolist() == expected
+
+
+def test_the_second_reading_never_changes():
+    texts = [Spelling(reading=2, bits=32).text(text) for text in SPELLED]
+    assert texts == ["1", "0.5", "1,200", "1", "09:00:00.5", "2026-01-01", "(0, 1.5]", "$5", "-0", "007"]
+    ids = ["1234567890.1698765432", "1234567890.1698765433", "1.2.3", "NA", "Ab"]
+    assert [Spelling(reading=2, bits=32).text(text) for text in ids] == ids
+
+
+@pytest.mark.parametrize(("bits", "narrow"), [(32, np.float32), (16, np.float16)])
+def test_a_number_is_settled_by_its_float_alone(bits, narrow):
+    random = np.random.default_rng(0)
+    wide = random.choice([-1, 1], 20_000) * np.exp(random.uniform(*np.log([1e-8, 6e4 if bits == 16 else 1e38]), 20_000))
+    held = wide.astype(narrow)
+    numbers = np.column_stack([wide, held, held.astype(str).astype(float)])
+    settle(numbers, np.full(3, bits))
+    assert (numbers == numbers[:, :1]).all()
+    np.testing.assert_array_equal(numbers[:, 0].astype(narrow), held)
+
+
+def test_short_decimals_are_settled_as_they_are():
+    cents = np.arange(-100_000, 900_000, 7)[:, None] / 100
+    settle(settled := cents.copy(), np.array([32]))
+    np.testing.assert_array_equal(settled, cents)

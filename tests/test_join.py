@@ -1,4 +1,6 @@
 import logging
+import uuid
+import warnings
 
 import numpy as np
 import polars as pl
@@ -54,3 +56,23 @@ def test_keys_match_across_spellings_and_few_matches_warn():
     sites = pl.DataFrame({"id": [570.0, 999.0], "kind": ["news", "games"]})
     with pytest.warns(adcast.AdcastWarning, match=f"{(LOG['site_id'] == 570).mean():.1%} of rows matched"):
         train(LOG, join={"site_id=id": sites})
+
+
+def test_a_misspelt_override_is_named_and_other_extra_columns_are_not():
+    model, row = train(LOG, join={"ad": ADS}), LOG.row(0, named=True) | {"ad": "a0"}
+    for call in (model.predict, lambda row: model.rank(row, [{}]), lambda row: model.predict(pl.DataFrame([row]))):
+        for slip, name in [("szie", "size"), ("Word", "words")]:
+            with pytest.warns(adcast.AdcastWarning, match=f"no column '{slip}'.* did you mean '{name}'"):
+                call(row | {slip: 3.5})
+        with warnings.catch_warnings(action="error"):
+            call(row | {"request_id": 7, "time": 1, "size2": 1, "SIZE": 3.5})
+
+
+def test_keys_match_across_types():
+    ids = {f"a{n}": str(uuid.UUID(int=0xABCDEF << 100 | n)) for n in range(12)}
+    log = LOG.with_columns(pl.col("ad").replace(ids), tier=pl.Series([0.99, 1.99] * 500, dtype=pl.Float32))
+    ads = ADS.with_columns(pl.col("ad").replace(ids).str.to_uppercase())
+    with warnings.catch_warnings(action="error", category=adcast.AdcastWarning):
+        model = train(log, join={"ad": ads, "tier": pl.DataFrame({"tier": [0.99, 1.99], "plan": ["a", "b"]})})
+    row = log.row(0, named=True) | {"ad": ids["a1"]}
+    assert model.predict(row) == model.predict(row | {"size": 1.5, "plan": "a"}) != model.predict(row | {"plan": "b"})

@@ -1,6 +1,7 @@
 """Keys: every category value is a stable 64-bit hash of its canonical text.
 
 Saved models hold keys, so neither `canonical`, `key_of` nor `mix` may ever change its result.
+Later readings of values build on `canonical`, in `data.cells.spelling`.
 """
 
 import re

@@ -1,9 +1,10 @@
 """The schema: what each column holds, and what it is for."""
 
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 from adcast.core.errors import AdcastError, listing
@@ -12,6 +13,12 @@ from adcast.core.saved import saved
 
 Kind = Literal["category", "number", "both", "list", "time"]
 Objective = Literal["binary", "regression", "quantile"]
+DecimalMark = Literal[".", ","]
+Bits = Literal[16, 32, 64]
+
+# A model holds keys and bin edges that its own reading of values made, so it keeps that reading for good.
+FIRST_READING = 1
+LATEST_READING = 2
 
 
 @saved("column")
@@ -25,6 +32,9 @@ class Column:
     separators: str = ""  # of a list written as text: any one of these characters
     weights: str | None = None  # of a list: the column with a weight for each value
     unit: str | None = None  # of a time written as a number
+    decimal: DecimalMark | None = None  # as in training, where that differed from the conventions
+    day_first: bool | None = None  # as training showed it
+    bits: Bits = 64  # numbers that a float of this width cannot tell apart are one value
 
 
 @saved("target")
@@ -43,11 +53,12 @@ class Target:
 @saved("conventions")
 @dataclass(frozen=True)
 class Conventions:
-    """How to read text that could mean two things, when the file itself does not show which."""
+    """How values are read. For text that could mean two things: what the user said, or else training showed."""
 
-    decimal: Literal[".", ","] | None = None
+    decimal: DecimalMark | None = None
     day_first: bool | None = None
     timezone: str = "UTC"
+    reading: int = FIRST_READING
 
 
 @saved("schema")
@@ -68,6 +79,9 @@ class Schema:
 
     def __getitem__(self, name: str) -> Column:
         return self._by_name[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._by_name
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:
@@ -95,17 +109,36 @@ def _layout(columns: list[Column]) -> Layout:
     return Layout(named("category", "both"), named("number", "both", "time"), named("list"))
 
 
+@lru_cache(maxsize=32_768)  # a few spellings of each column of the widest table
 def plain_name(name: str) -> str:
     """A column's name without case, spaces or joining marks: "Ad ID" and "ad_id" agree."""
     return re.sub(r"[\s_\-\"]+", "", name).casefold()
 
 
+class NameIndex:
+    """The names of a source's columns, for finding many among them."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self._spellings: dict[str, list[str]] = defaultdict(list)
+        for name in names:
+            self.add(name)
+
+    def add(self, name: str) -> None:
+        self._spellings[plain_name(name)].append(name)
+
+    def find(self, wanted: str) -> str | None:
+        """How the source spells a column's name, if it has that column."""
+        alike = self._spellings.get(plain_name(wanted), [])
+        if wanted in alike:
+            return wanted
+        if len(alike) > 1:
+            raise AdcastError(f"column {wanted!r} could be any of {listing(alike)}; rename all but one")
+        return alike[0] if alike else None
+
+
 def find_name(wanted: str, names: Iterable[str]) -> str | None:
     """How a source spells a column's name, if it has that column."""
-    present = list(names)
-    if wanted in present:
+    if isinstance(names, Collection) and wanted in names:
         return wanted
-    alike = [name for name in present if plain_name(name) == plain_name(wanted)]
-    if len(alike) > 1:
-        raise AdcastError(f"column {wanted!r} could be any of {listing(alike)}; rename all but one")
-    return alike[0] if alike else None
+    plain = plain_name(wanted)
+    return NameIndex(name for name in names if plain_name(name) == plain).find(wanted)

@@ -21,7 +21,7 @@ from adcast.core.saved import saved
 from adcast.core.schema import Schema, find_name
 from adcast.core.stream import Stream
 from adcast.data.chunk import Chunk
-from adcast.data.parse_chunk import key_columns, parse_chunk
+from adcast.data.parse_chunk import keys_like, parse_chunk
 from adcast.data.source import Source
 
 
@@ -70,10 +70,12 @@ class SideTable:
         relayed = tuple(key for key in (*schema.join_keys, schema.group) if key in names)
         time = schema.time if schema.time in names else None
         wanted = Schema(own, time=time, join_keys=relayed, conventions=schema.conventions)
+        pairs = zip(keys, join.side_keys, strict=True)
+        key_columns = [dataclasses.replace(schema[key], name=side_key) for key, side_key in pairs]
         table = KeyTable()
 
         def parse(chunk: Chunk) -> Rows:
-            own_keys = key_columns(chunk, join.side_keys)
+            own_keys = keys_like(chunk, key_columns, schema.conventions)
             usable = np.flatnonzero((own_keys != MISSING).all(axis=1))
             known, added = table.size, table.add(composite(own_keys[usable]))
             if table.size - known < len(usable):

@@ -1,5 +1,6 @@
 """A chunk of raw cells to Rows."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
@@ -13,72 +14,94 @@ from adcast.core.errors import AdcastError, quoted, suggestion, warn
 from adcast.core.keys import MISSING
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows
-from adcast.core.schema import Column, Conventions, Schema
-from adcast.data.cells.categories import keys_of
+from adcast.core.schema import FIRST_READING, LATEST_READING, Column, Conventions, Kind, Schema, Target
+from adcast.data.binding import Binder
 from adcast.data.cells.labels import labels_of
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.lists import SEPARATORS, flat, lists_of
-from adcast.data.cells.numbers import numbers_of
+from adcast.data.cells.numbers import numbers_of, unambiguous
+from adcast.data.cells.precision import settle
+from adcast.data.cells.spelling import Spelling
 from adcast.data.cells.times import instants_of
+from adcast.data.cells.typed import plain_cells
 from adcast.data.chunk import Chunk
 
 T = TypeVar("T")
 
 
 def parse_chunk(chunk: Chunk, schema: Schema, labelled: bool = False) -> Rows:
+    if any(column.side for column in schema.columns):
+        Binder(schema).warn_of_misspellings(chunk.frame.columns)
     return _Parser(chunk, schema).rows(labelled)
 
 
 def key_columns(chunk: Chunk, names: tuple[str, ...]) -> Keys:
-    for name in names:
-        if chunk.find(name) is None:
-            hint = suggestion(name, chunk.frame.columns)
-            raise AdcastError(f"{chunk.origin.name} has no key column {quoted(name)}; {hint}")
-    return parse_chunk(chunk, Schema((), join_keys=names)).keys
+    """For keys that are matched at once, and never saved."""
+    return keys_like(chunk, [Column(name, "category") for name in names], Conventions(reading=LATEST_READING))
+
+
+def keys_like(chunk: Chunk, columns: list[Column], conventions: Conventions) -> Keys:
+    """The keys of the columns with these names, each spelled as its `Column` says."""
+    for column in columns:
+        if chunk.raw(column.name) is None:
+            hint = suggestion(column.name, chunk.frame.columns)
+            raise AdcastError(f"{chunk.origin.name} has no key column {quoted(column.name)}; {hint}")
+    only_keys = tuple(replace(column, dropped="key", side=None) for column in columns)
+    names = tuple(column.name for column in columns)
+    return parse_chunk(chunk, Schema(only_keys, join_keys=names, conventions=conventions)).keys
 
 
 def number_column(chunk: Chunk, column: Column, conventions: Conventions) -> Doubles:
-    return parse_chunk(chunk, Schema((replace(column, dropped=None),), conventions=conventions)).numbers[:, 0]
+    """With every digit, since these numbers are counted or shown, and are no model's input."""
+    kind: Kind = "time" if column.kind == "time" else "number"
+    exact = replace(column, kind=kind, dropped=None, bits=64)
+    return _Parser(chunk, Schema((exact,), conventions=conventions)).rows(labelled=False).numbers[:, 0]
 
 
 class _Parser:
     def __init__(self, chunk: Chunk, schema: Schema) -> None:
-        self.chunk, self.schema = chunk, schema
+        self.chunk = chunk
+        self.schema = schema
         self.optional = {column.name for column in schema.columns if column.optional or column.side}
+        self.is_first_reading = schema.conventions.reading == FIRST_READING
 
     def rows(self, labelled: bool) -> Rows:
         schema, layout = self.schema, self.schema.layout
         target = schema.target if labelled else None
+        self.chunk.check_row_sizes()
         amounts = [name for name in layout.numbers if schema[name].kind != "time"]
         self.chunk.learn_decimals([*amounts, *filter(None, [schema.target.column, schema.weight])])
-        keys = threads.each(lambda name: self.read(name, keys_of), layout.categories)
         lists = threads.each(self.list_column, layout.lists)
         rows = Rows(
             layout,
-            self.matrix(keys, np.uint64),
+            self.matrix(threads.each(self.key_column, layout.categories), np.uint64),
             self.matrix(threads.each(self.number_column, layout.numbers), np.float64),
             Ragged.beside(lists) if lists else Ragged.none(np.uint64),
         )
+        bits = np.array([schema[name].bits for name in layout.numbers], np.int64)
+        if (bits < 64).any():
+            settle(rows.numbers, bits)
         if target and target.click_keys:
             rows.label = np.zeros(len(rows), np.float32)
             rows.weight = self.weights(rows.label == 0)
         elif target:
-            labels = self.read(target.column, lambda cells: labels_of(cells, target, self.decimal(target.column)))
+            labels = self.labels(target)
             self.refuse(target.column, np.abs(labels) > np.finfo(np.float32).max, "the label is infinite")
             rows.label, rows.weight = labels.astype(np.float32), self.weights(~np.isnan(labels))
         return rows
 
-    def read(self, name: str, parse: Callable[[pl.Series], T], optional: bool = False) -> T:
-        cells = self.chunk.find(name)
+    def read(
+        self, name: str, parse: Callable[[pl.Series], T], optional: bool = False, separators: str | None = None
+    ) -> T:
+        """`parse` of a column's plain cells. Its errors gain the file, row and column."""
+        cells = self.chunk.find(name) if self.is_first_reading else self.chunk.raw(name)
         if cells is None:
             if not (optional or name in self.optional or self.chunk.origin.sparse):
                 hint = suggestion(name, self.chunk.frame.columns)
                 raise AdcastError(f"{self.chunk.origin.name} has no column {quoted(name)}; {hint}")
             cells = pl.repeat(None, len(self.chunk), dtype=pl.String, eager=True)
-        try:
-            return parse(cells)
-        except BadCell as error:
-            raise self.chunk.error(name, error.index, str(error)) from error
+        with self.chunk.reading(name):
+            return parse(cells if self.is_first_reading else plain_cells(cells, separators))
 
     def refuse(self, name: str, wrong: Array, problem: str) -> None:
         if wrong.any():
@@ -88,16 +111,40 @@ class _Parser:
         return np.stack(columns, axis=1) if columns else np.empty((len(self.chunk), 0), dtype)
 
     def decimal(self, name: str) -> str | None:
-        return self.chunk.decimal(name, self.schema.conventions)
+        trained = self.schema[name].decimal if name in self.schema else None
+        return self.chunk.decimal(name, self.schema.conventions, trained)
+
+    def written_numbers(self, name: str, cells: pl.Series) -> pl.Series:
+        """The cells, such that a typed number which the reader made text is not taken to have a thousands mark."""
+        may_be_misread = self.chunk.origin.has_typed_numbers and cells.dtype == pl.String and not self.is_first_reading
+        return unambiguous(cells) if may_be_misread and self.decimal(name) == "," else cells
 
     def amounts(self, name: str) -> Doubles:
-        return self.read(name, lambda cells: numbers_of(cells, self.decimal(name)))
+        return self.read(name, lambda cells: numbers_of(self.written_numbers(name, cells), self.decimal(name)))
+
+    def labels(self, target: Target) -> Doubles:
+        name = target.column
+        return self.read(name, lambda cells: labels_of(self.written_numbers(name, cells), target, self.decimal(name)))
+
+    def key_column(self, name: str) -> Keys:
+        spelling = Spelling.of(self.schema[name], self.schema.conventions)
+        if not spelling.numeric or self.is_first_reading:
+            return self.read(name, spelling.keys)
+        return self.read(
+            name, lambda cells: replace(spelling, decimal=self.decimal(name)).keys(self.written_numbers(name, cells))
+        )
+
+    def times(self, column: Column) -> Doubles:
+        conventions = self.schema.conventions
+        trained = conventions.day_first if column.day_first is None else column.day_first
+        day_first, strict = self.chunk.day_first(column.name, trained), not self.is_first_reading
+        return self.read(
+            column.name, lambda cells: instants_of(cells, column.unit, day_first, conventions.timezone, strict)
+        )
 
     def number_column(self, name: str) -> Doubles:
-        column, conventions = self.schema[name], self.schema.conventions
-        if column.kind == "time":
-            day_first = self.chunk.day_first(name, conventions)
-            return self.read(name, lambda cells: instants_of(cells, column.unit, day_first, conventions.timezone))
+        if self.schema[name].kind == "time":
+            return self.times(self.schema[name])
         numbers = self.amounts(name)
         if np.isinf(numbers).any():
             warn(f"{self.chunk.origin.name}: column {quoted(name)} has infinite values, which count as missing")
@@ -113,12 +160,15 @@ class _Parser:
 
     def list_column(self, name: str) -> Ragged:
         column = self.schema[name]
-        lists = self.read(name, lambda cells: lists_of(cells, column.separators))
+        split = functools.partial(lists_of, separators=column.separators, quotes=not self.is_first_reading)
+        lists = self.read(name, split, separators=column.separators)
         lengths = lists.list.len().to_numpy().astype(np.int64)
-        keys = self.read(name, lambda _: keys_of(flat(lists)))
+        with self.chunk.reading(name):
+            keys = Spelling.of(column, self.schema.conventions).keys(flat(lists))
         weights = np.ones(len(keys), np.float32)
         if column.weights:
-            weights = self.read(column.weights, lambda cells: _list_weights(cells, lengths), name in self.optional)
+            weigh = functools.partial(_list_weights, lengths=lengths)
+            weights = self.read(column.weights, weigh, name in self.optional, SEPARATORS)
         ragged = Ragged.of(keys, weights, lengths[:, None])
         return ragged if keys.all() else ragged.keep(keys != MISSING)
 
@@ -129,7 +179,7 @@ def _list_weights(cells: pl.Series, lengths: Array) -> Floats:
         row = int(unequal.argmax())
         raise BadCell(f"{len(lists[row])} weights for a list of {lengths[row]} values", row)
     try:
-        weights = numbers_of(flat(lists))
+        weights = numbers_of(plain_cells(flat(lists)))
         if (unusable := ~(np.abs(weights) <= np.finfo(np.float32).max)).any():
             raise BadCell("a list's weight must be a finite number", int(unusable.argmax()))
     except BadCell as error:

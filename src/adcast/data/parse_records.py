@@ -1,41 +1,141 @@
 """Dicts to Rows, with no data frame on the way."""
 
 import functools
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
+import polars as pl
 
-from adcast.core.arrays import Keys
+from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError, listing, quoted, suggestion
-from adcast.core.keys import key_of, keys_of_values
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows
-from adcast.core.schema import Column, Schema, find_name
+from adcast.core.schema import FIRST_READING, Column, Schema
+from adcast.data.binding import Binder
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.lists import SEPARATORS, items_of
 from adcast.data.cells.numbers import number_of
+from adcast.data.cells.precision import settle
+from adcast.data.cells.sizes import ITEM_BYTES, MAX_COLUMNS, MAX_ROW_BYTES, TOO_LARGE, cell_bytes
+from adcast.data.cells.spelling import Spelling, keys_of_cells
 from adcast.data.cells.times import instant_of
+from adcast.data.chunk import Chunk, Origin
+from adcast.data.frames import frame_of, is_frame, series_of
+from adcast.data.parse_chunk import parse_chunk
 
 Record = Mapping[str, Any]
 _NO_LISTS = Ragged.none(np.uint64)
-_NESTED = frozenset({list, tuple, dict, set, np.ndarray})
 _TYPED_NUMBERS = frozenset({float, int, type(None)})
+_LARGEST_WEIGHT = float(np.finfo(np.float32).max)
+_SURELY_SMALL = MAX_ROW_BYTES // ITEM_BYTES  # characters
 
 
 class RecordParser:
     def __init__(self, schema: Schema) -> None:
-        self.schema, self.layout = schema, schema.layout
-        self.lists = [schema[name] for name in self.layout.lists]
-        self.number_readers = [(name, self._number_reader(schema[name])) for name in self.layout.numbers]
-        self.list_names = frozenset([*self.layout.lists, *(column.weights for column in self.lists if column.weights)])
-        self.names = frozenset(self.layout.names) | self.list_names
-        self.needed = [name for name in self.layout.names if not (schema[name].optional or schema[name].side)]
+        self.schema = schema
+        self.layout = layout = schema.layout
+        self.binder = Binder(schema)
+        self.names = self.binder.names
+        self.blank = dict.fromkeys(self.names)
+        self.needed = [name for name in layout.names if not (schema[name].optional or schema[name].side)]
+        self.is_first_reading = schema.conventions.reading == FIRST_READING
+        self.spellings = [Spelling.of(schema[name], schema.conventions) for name in layout.categories]
+        self.numeric_places = [place for place, spelling in enumerate(self.spellings) if spelling.numeric]
+        self.has_times = any(schema[name].kind == "time" for name in layout.numbers)
+        self.number_readers = [(name, self._number_reader(schema[name])) for name in layout.numbers]
+        self.bits = np.array([schema[name].bits for name in layout.numbers], np.int64)
+        self.lists = [(schema[name], Spelling.of(schema[name], schema.conventions)) for name in layout.lists]
+        self.list_names = frozenset([*layout.lists, *(column.weights for column, _ in self.lists if column.weights)])
 
-    def __call__(self, records: Sequence[Record]) -> Rows:
-        if not all(record.keys() >= self.names for record in records):
-            records = self._completed(records)
+    def __call__(self, records: Any) -> Rows:
+        """From a sequence of mappings, or from a frame."""
+        if not isinstance(records, (list, tuple)) and is_frame(records):
+            return self._merged_frame({}, frame_of(records))
+        records = _mappings(records, "row")
+        self._check_sizes(records)
+        for record in records:
+            if not record.keys() >= self.names:
+                bound = list(map(self.binder.bound, records))
+                self._check_names(records, bound)
+                return self._parsed([{**self.blank, **record} for record in bound])
+        return self._parsed(records)
+
+    def merged(self, context: Record, candidates: Any) -> Rows:
+        """As for each candidate laid over the context. Columns that no candidate has are read once."""
+        if not isinstance(context, dict | Mapping):
+            raise AdcastError(f"the context must be a dict of values by column name, not {type(context).__name__}")
+        if not isinstance(candidates, list) and is_frame(candidates):
+            return self._merged_frame(context, frame_of(candidates))
+        candidates = _mappings(candidates, "candidate")
+        if not candidates:
+            return Rows.missing(self.layout, 0)
+        self._check_sizes(candidates, context)
+        shared, own = self.binder.bound(context), list(map(self.binder.bound, candidates))
+        self._check_names([context, *candidates], [shared, *own])
+        shared, varying = {**self.blank, **shared}, set().union(*own)
+        if varying & self.list_names:
+            varying |= self.list_names
+        try:
+            rows = self._one({**shared, **own[0]}).take(np.zeros(len(own), int))
+            self._fill(rows, {name: [record.get(name, shared[name]) for record in own] for name in varying})
+        except BadCell:
+            raise self._located({**shared, **record} for record in own) from None
+        return rows
+
+    def _merged_frame(self, context: Record, frame: pl.DataFrame) -> Rows:
+        """The frame's columns are read as any frame's are, and the context fills the others."""
+        header = dict.fromkeys(frame.columns)
+        given = self.binder.bound(header)
+        shared = {name: cell for name, cell in self.binder.bound(context).items() if name not in given}
+        self._check_sizes([context])
+        self._check_names([context, header], [shared, given])
+        # A list and its weights are read together, and may come one from each side.
+        repeated = [series_of(name, [shared.pop(name)] * len(frame)) for name in self.list_names & shared.keys()]
+        chunk = Chunk(frame.with_columns(repeated), Origin("the candidates"), np.arange(len(frame)) + 1)
+        rows = parse_chunk(chunk, self._all_optional)
+        fixed = self._parsed([{**self.blank, **shared}])
+        rows.keys = np.where([name in shared for name in self.layout.categories], fixed.keys, rows.keys)
+        rows.numbers = np.where([name in shared for name in self.layout.numbers], fixed.numbers, rows.numbers)
+        return rows
+
+    @functools.cached_property
+    def _all_optional(self) -> Schema:
+        columns = tuple(replace(column, optional=True, side=None) for column in self.schema.columns)
+        return replace(self.schema, columns=columns)
+
+    def _check_sizes(self, records: Sequence[Record], context: Record | None = None) -> None:
+        room = _SURELY_SMALL - self._rough_size(context) if context else _SURELY_SMALL
+        for row, record in enumerate(records, 1):
+            if self._rough_size(record) > room:
+                sizes = {name: cell_bytes(cell) for name, cell in {**(context or {}), **record}.items()}
+                if sum(sizes.values()) > MAX_ROW_BYTES:
+                    raise AdcastError(f"row {row}, column {quoted(max(sizes, key=sizes.__getitem__))}: {TOO_LARGE}")
+
+    def _rough_size(self, record: Record) -> int:
+        """With text counted in characters, which costs far less than in bytes."""
+        if len(record) > MAX_COLUMNS:
+            raise AdcastError(f"a row has {len(record):,} columns, and the limit is {MAX_COLUMNS:,}")
+        size = 0
+        for cell in record.values():
+            if type(cell) is str:
+                size += len(cell)
+            elif type(cell) not in _TYPED_NUMBERS:
+                size += cell_bytes(cell)
+        return size
+
+    def _check_names(self, records: Sequence[Record], bound: Sequence[Record]) -> None:
+        """As in a file, some record must have each needed column."""
+        present = set().union(*bound)
+        if not present.issuperset(self.needed):
+            absent = [name for name in self.needed if name not in present]
+            hint = suggestion(absent[0], dict.fromkeys(map(str, chain(*records))))
+            raise AdcastError(f"the rows have no column {listing(absent)}; {hint}")
+        self.binder.warn_of_misspellings(chain(*records))
+
+    def _parsed(self, records: Sequence[Record]) -> Rows:
         try:
             if len(records) == 1:
                 return self._one(records[0])
@@ -45,41 +145,27 @@ class RecordParser:
             raise self._located(records) from None
         return rows
 
-    def merged(self, context: Record, candidates: Sequence[Record]) -> Rows:
-        """As for each candidate laid over the context. Columns that no candidate has are read once."""
-        varying = set().union(*candidates)
-        try:
-            if all(name in self.names or not find_name(str(name), self.names) for name in (*varying, *context)):
-                rows = self([{**dict.fromkeys(varying), **context, **candidates[0]}]).take(
-                    np.zeros(len(candidates), int)
-                )
-                varying |= self.list_names if varying & self.list_names else set()
-                shared = {name: context.get(name) for name in varying & self.names}
-                self._fill(rows, {name: [row.get(name, value) for row in candidates] for name, value in shared.items()})
-                return rows
-        except BadCell:
-            pass  # the plain way says where
-        return self([{**context, **candidate} for candidate in candidates])
-
     def _one(self, record: Record) -> Rows:
-        numbers = [read(record[name]) for name, read in self.number_readers]
-        if math.inf in numbers or -math.inf in numbers:
-            numbers = [math.nan if math.isinf(number) else number for number in numbers]
-        keys = _keys([record[name] for name in self.layout.categories])
-        return Rows(self.layout, keys[None], np.array([numbers]), self._lists([record]) if self.lists else _NO_LISTS)
+        cells = [record[name] for name in self.layout.numbers]
+        numbers = None if self.has_times else _typed_numbers(cells)
+        if numbers is None:
+            numbers = np.array([read(record[name]) for name, read in self.number_readers], np.float64)
+        numbers = numbers[None]
+        settle(numbers, self.bits)
+        keys = keys_of_cells([record[name] for name in self.layout.categories], self.spellings, self.numeric_places)
+        return Rows(self.layout, keys[None], numbers, self._lists([record]) if self.lists else _NO_LISTS)
 
     def _fill(self, rows: Rows, columns: dict[str, list[Any]]) -> None:
         for place, name in enumerate(self.layout.categories):
             if name in columns:
-                rows.keys[:, place] = _keys(columns[name])
+                spelling = self.spellings[place]
+                numeric = range(len(rows)) if spelling.numeric else ()
+                rows.keys[:, place] = keys_of_cells(columns[name], [spelling] * len(rows), numeric)
         for place, (name, read) in enumerate(self.number_readers):
             if name in columns:
-                typed = self.schema[name].kind != "time" and _TYPED_NUMBERS.issuperset(map(type, columns[name]))
-                try:
-                    rows.numbers[:, place] = columns[name] if typed else list(map(read, columns[name]))
-                except OverflowError:
-                    rows.numbers[:, place] = list(map(read, columns[name]))
-        rows.numbers[np.isinf(rows.numbers)] = np.nan
+                typed = None if self.schema[name].kind == "time" else _typed_numbers(columns[name])
+                rows.numbers[:, place] = list(map(read, columns[name])) if typed is None else typed
+        settle(rows.numbers, self.bits)
         if self.lists and self.list_names <= columns.keys():
             names = list(self.list_names)
             cells = zip(*(columns[name] for name in names), strict=True)
@@ -88,59 +174,61 @@ class RecordParser:
     def _number_reader(self, column: Column) -> Callable[[Any], float]:
         conventions = self.schema.conventions
         if column.kind == "time":
-            return lambda value: instant_of(value, column.unit, conventions.day_first, conventions.timezone)
-        return functools.partial(number_of, decimal=",") if conventions.decimal == "," else number_of
-
-    def _completed(self, records: Sequence[Record]) -> list[Record]:
-        """Under the schema's own names. As in a file, some record must have each needed column."""
-        present = tuple(dict.fromkeys(str(name) for record in records for name in record))
-        spelled = _spellings(self.names, present)
-        if absent := [name for name in self.needed if spelled[name] is None]:
-            raise AdcastError(f"the rows have no column {listing(absent)}; {suggestion(absent[0], present)}")
-        return [{name: record.get(spelling or name) for name, spelling in spelled.items()} for record in records]
+            day_first = conventions.day_first if column.day_first is None else column.day_first
+            strict = not self.is_first_reading
+            return lambda value: instant_of(value, column.unit, day_first, conventions.timezone, strict)
+        decimal = column.decimal or conventions.decimal
+        return functools.partial(number_of, decimal=",") if decimal == "," else number_of
 
     def _lists(self, records: Sequence[Record]) -> Ragged:
-        cells = [_weighted_keys(record, column) for record in records for column in self.lists]
+        cells = [self._weighted_keys(record, *reading) for record in records for reading in self.lists]
         return Ragged.of(
             np.array([key for cell in cells for key, _ in cell], np.uint64),
             np.array([weight for cell in cells for _, weight in cell], np.float32),
             np.array([len(cell) for cell in cells], np.int64).reshape(len(records), len(self.lists)),
         )
 
-    def _located(self, records: Sequence[Record]) -> AdcastError:
+    def _weighted_keys(self, record: Record, column: Column, spelling: Spelling) -> list[tuple[int, float]]:
+        items = items_of(record[column.name], column.separators, quotes=not self.is_first_reading)
+        weights = [1.0] * len(items)
+        if column.weights:
+            weights = [number_of(weight) for weight in items_of(record[column.weights], SEPARATORS)]
+            if len(weights) != len(items):
+                raise BadCell(f"{len(weights)} weights for a list of {len(items)} values")
+            if not all(abs(weight) <= _LARGEST_WEIGHT for weight in weights):
+                raise BadCell("a list's weight must be a finite number")
+        return [(key, weight) for key, weight in zip(map(spelling.key, items), weights, strict=True) if key]
+
+    def _located(self, records: Iterable[Record]) -> AdcastError:
         """Read again, slowly, to say where the bad cell is."""
         for row, record in enumerate(records, 1):
             try:
-                for name in self.layout.categories:
-                    if type(record[name]) in _NESTED:
-                        raise BadCell("it holds a list or a record where one value is expected")
+                for name, spelling in zip(self.layout.categories, self.spellings, strict=True):
+                    spelling.text(record[name])
                 for name, read in self.number_readers:
                     read(record[name])
-                for name in self.layout.lists:
-                    _weighted_keys(record, self.schema[name])
+                for column, spelling in self.lists:
+                    name = column.name
+                    self._weighted_keys(record, column, spelling)
             except BadCell as error:
                 return AdcastError(f"row {row}, column {quoted(name)}: {error}")
         raise AssertionError("no cell was bad on the second reading")
 
 
-def _keys(cells: list[Any]) -> Keys:
-    if not _NESTED.isdisjoint(map(type, cells)):
-        raise BadCell("")
-    return keys_of_values(cells)
+def _typed_numbers(cells: list[Any]) -> Doubles | None:
+    """The cells, if all are Python's own numbers or None."""
+    try:
+        return np.array(cells, np.float64) if _TYPED_NUMBERS.issuperset(map(type, cells)) else None
+    except OverflowError:
+        return None
 
 
-@functools.lru_cache(maxsize=64)
-def _spellings(names: frozenset[str], present: tuple[str, ...]) -> dict[str, str | None]:
-    return {name: find_name(name, present) for name in names}
-
-
-def _weighted_keys(record: Record, column: Column) -> list[tuple[int, float]]:
-    items = items_of(record[column.name], column.separators)
-    weights = [1.0] * len(items)
-    if column.weights:
-        weights = [number_of(weight) for weight in items_of(record[column.weights], SEPARATORS)]
-        if len(weights) != len(items):
-            raise BadCell(f"{len(weights)} weights for a list of {len(items)} values")
-        if not all(abs(weight) <= np.finfo(np.float32).max for weight in weights):
-            raise BadCell("a list's weight must be a finite number")
-    return [(key, weight) for key, weight in zip(map(key_of, items), weights, strict=True) if key]
+def _mappings(given: Any, noun: str) -> Sequence[Record]:
+    if not isinstance(given, (list, tuple)):
+        if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
+            raise AdcastError(f"{noun}s must be a list of dicts or a frame, not {type(given).__name__}")
+        given = list(given)
+    for row, record in enumerate(given, 1):
+        if type(record) is not dict and not isinstance(record, Mapping):
+            raise AdcastError(f"{noun} {row} must be a dict of values by column name, not {quoted(record)}")
+    return given

@@ -8,20 +8,21 @@ import polars as pl
 
 from adcast.core.arrays import Doubles
 from adcast.core.errors import quoted
-from adcast.core.keys import canonical
 from adcast.core.schema import Target
 from adcast.data.cells.categories import canonical_texts
-from adcast.data.cells.leftovers import BadCell, mend
+from adcast.data.cells.leftovers import BadCell, each_distinct
 from adcast.data.cells.numbers import MISSING_WORDS, numbers_of
+from adcast.data.cells.spelling import Spelling
 
 YES = frozenset({"1", "+1", "y", "yes", "true", "t"})
 NO = frozenset({"0", "-1", "n", "no", "false", "f"})
+_SPELLING = Spelling()
 
 
 def label_of(value: Any, positive: str | None) -> float:
-    text = canonical(value).casefold()
+    text = _SPELLING.text(value).casefold()
     if positive is not None:
-        return float(text == canonical(positive).casefold()) if text else math.nan
+        return float(text == _SPELLING.text(positive).casefold()) if text else math.nan
     if text in YES or text in NO:
         return float(text in YES)
     if text in MISSING_WORDS:
@@ -38,6 +39,4 @@ def labels_of(cells: pl.Series, target: Target, decimal: str | None) -> Doubles:
     if target.above_zero:
         numbers = numbers_of(cells, decimal)
         return np.where(np.isnan(numbers), np.nan, numbers > 0)
-    texts = canonical_texts(cells)
-    blank = pl.repeat(None, len(texts), dtype=pl.Float64, eager=True)
-    return mend(blank, texts, texts.is_not_null(), lambda text: label_of(text, target.positive)).to_numpy()
+    return each_distinct(canonical_texts(cells), lambda text: label_of(text, target.positive), pl.Float64).to_numpy()

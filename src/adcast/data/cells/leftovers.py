@@ -1,6 +1,6 @@
 """The slow path of a column: cells that the shortcut could not read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import polars as pl
@@ -14,17 +14,34 @@ class BadCell(ValueError):
         self.index = index
 
 
+def each_cell(cells: Iterable[Any], parse: Callable[[Any], Any]) -> list[Any]:
+    """`parse(cell)` for each. A bad cell's error says which it is."""
+    parsed = []
+    try:
+        for cell in cells:
+            parsed.append(parse(cell))
+    except BadCell as error:
+        error.index = len(parsed)
+        raise
+    return parsed
+
+
 def mend(read: pl.Series, cells: pl.Series, unread: pl.Series, parse: Callable[[Any], Any]) -> pl.Series:
     """`read`, with `parse(cell)` wherever `unread` is true. Each distinct cell is parsed once."""
     if not unread.any():
         return read
     places = unread.arg_true()
     leftovers = cells.gather(places)
-    distinct, parsed = leftovers.unique(maintain_order=True), []
-    for cell in distinct.to_list():
-        try:
-            parsed.append(parse(cell))
-        except BadCell as error:
-            error.index = int(places[int((leftovers == cell).arg_true()[0])])
-            raise
+    distinct = leftovers.unique(maintain_order=True)
+    try:
+        parsed = each_cell(distinct.to_list(), parse)
+    except BadCell as error:
+        error.index = int(places[int(leftovers.is_first_distinct().arg_true()[error.index])])
+        raise
     return read.clone().scatter(places, leftovers.replace_strict(distinct, pl.Series(parsed, dtype=read.dtype)))
+
+
+def each_distinct(cells: pl.Series, parse: Callable[[Any], Any], dtype: type[pl.DataType]) -> pl.Series:
+    """`parse(cell)` for each cell that is not null."""
+    blank = pl.repeat(None, len(cells), dtype=dtype, eager=True).alias(cells.name)
+    return mend(blank, cells, cells.is_not_null(), parse)

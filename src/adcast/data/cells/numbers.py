@@ -9,20 +9,41 @@ import polars as pl
 
 from adcast.core.arrays import Doubles
 from adcast.core.errors import quoted
+from adcast.core.schema import DecimalMark
 from adcast.data.cells.leftovers import BadCell, mend
+from adcast.data.cells.values import plain_value
 
 MISSING_WORDS = frozenset(
-    {"", "na", "n/a", "nan", "nat", "none", "null", "\\n", "?", "-", "<na>"}
+    {"", "na", "n/a", "nan", "nat", "none", "null", "\\n", "?", "-", "--", "<na>"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
 
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _POINT_STYLE = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?([eE][-+]?\d+)?")
 _COMMA_STYLE = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][-+]?\d+)?")
-_SIGNS = "$€£¥₹"
-UNITS = f"{_SIGNS}%"
-_CURRENCY = re.compile(rf"^([-+]?)[{_SIGNS}]\s*(-?\.?[0-9].*)$|^(.*[0-9])\s*[{_SIGNS}]$")
+_BARE = re.compile(r"[-+0-9.,]+")
+_SPACED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([ '\u2019]\d{3})+([.,]\d+)?")
 _PLAIN_MARKS = str.maketrans({"\u2212": "-", "\u00a0": None, "\u202f": None})
+_TAKEN_AS_IS = frozenset({str, int, float, type(None)})
+_TRUTHS = {"true": 1.0, "false": 0.0}
+
+_SIGNS = "$€£¥₹₩₽₺₪₫₱₴₦฿"
+# Any three capitals could as well start a product's code, so only these count.
+_CODES = (
+    "AED|ARS|AUD|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|EUR|GBP|HKD|HUF|IDR|ILS|INR|JPY|KRW|MXN|MYR|NGN|NOK|NZD|PEN|PHP"
+    "|PKR|PLN|RON|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR"
+)
+_CURRENCY = rf"(?:[A-Z]{{0,3}}[{_SIGNS}]|{_CODES}|kr\.?|zł|Kč|Rp|Rs\.?|円|元)"
+_MONEY = re.compile(rf"^([-+]?){_CURRENCY}\s*(-?\.?[0-9].*)$|^(.*[0-9])\s*{_CURRENCY}$")
+_DEBT = re.compile(rf"\((.*[{_SIGNS}].*|[\d,]+\.\d\d)\)")  # as accountants write it
+_BID_NOTE = re.compile(r"(?i)^auto:\s*|\s*\((?:auto|enhanced|portfolio)\)$")  # as ad platforms report bids
+# What shows a number to be an amount, and no id.
+UNIT = rf"%|{_CURRENCY}|^(?i:auto):|^-?P|day"
+
+# As pandas, Python and ISO 8601 write a duration.
+_CLOCK_DURATION = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):(\d\d):(\d\d(?:\.\d+)?)|(-?\d+) days?")
+_ISO_DURATION = re.compile(r"(-?)P(?=.*\d)(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?")
+_SECONDS_IN = (86_400, 3600, 60, 1)
 
 
 class NotANumber(BadCell):
@@ -30,7 +51,12 @@ class NotANumber(BadCell):
 
 
 def number_of(value: Any, decimal: str | None = ".") -> float:
-    """NaN if missing. `decimal` settles 1,234 and 1.234, which are errors without it. $5 is 5, and 5% is 0.05."""
+    """NaN if missing. `decimal` settles 1,234 and 1.234, which are errors without it.
+
+    $5 is 5, 5% is 0.05, true is 1, and a duration is its seconds.
+    """
+    if type(value) not in _TAKEN_AS_IS:
+        value = plain_value(value)
     if type(value) is not str:
         try:
             return math.nan if value is None else float(value)
@@ -41,13 +67,38 @@ def number_of(value: Any, decimal: str | None = ".") -> float:
     text = unicodedata.normalize("NFKC", value.strip().translate(_PLAIN_MARKS))
     if text.lower() in MISSING_WORDS:
         return math.nan
-    text = _CURRENCY.sub(r"\1\2\3", text)
     try:
-        return _plain_number(text[:-1].rstrip(), decimal) / 100 if text.endswith("%") else _plain_number(text, decimal)
+        return _plain_number(text, decimal) if _BARE.fullmatch(text) else _dressed_number(text, decimal)
     except BadCell as error:
         raise BadCell(f"{quoted(value)} {error}") from None
     except ValueError:
         raise NotANumber(f"{quoted(value)} is not a number") from None
+
+
+def _dressed_number(text: str, decimal: str | None) -> float:
+    """A number with a unit, a note, or spaces between its thousands."""
+    if text.lower() in _TRUTHS:
+        return _TRUTHS[text.lower()]
+    if (seconds := _duration(text)) is not None:
+        return seconds
+    if debt := _DEBT.fullmatch(text):
+        text = f"-{debt[1]}"
+    text = _MONEY.sub(r"\1\2\3", _BID_NOTE.sub("", text))
+    whole = 100 if text.endswith("%") else 1
+    text = text.removesuffix("%").rstrip()
+    if _SPACED_THOUSANDS.fullmatch(text):
+        return float(re.sub("[ '\u2019]", "", text).replace(",", ".")) / whole
+    return _plain_number(text, decimal) / whole
+
+
+def _duration(text: str) -> float | None:
+    if clock := _CLOCK_DURATION.fullmatch(text):
+        sign, parts = 1, (clock[1] or clock[5], *clock.groups()[1:4])
+    elif iso := _ISO_DURATION.fullmatch(text):
+        sign, parts = -1 if iso[1] else 1, iso.groups()[1:]
+    else:
+        return None
+    return sign * sum(float(part or 0) * seconds for part, seconds in zip(parts, _SECONDS_IN, strict=True))
 
 
 def _plain_number(text: str, decimal: str | None) -> float:
@@ -66,7 +117,7 @@ def _plain_number(text: str, decimal: str | None) -> float:
 
 def numbers_of(cells: pl.Series, decimal: str | None = ".") -> Doubles:
     if cells.dtype.is_nested() or cells.dtype.is_temporal():
-        raise BadCell(f"it holds {cells.dtype} where numbers are expected")
+        raise BadCell(f"it holds {cells.dtype} where numbers are expected", cells.is_not_null().arg_max() or 0)
     if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
         return cells.cast(pl.Float64).to_numpy()
     texts = cells.cast(pl.String)
@@ -77,12 +128,19 @@ def numbers_of(cells: pl.Series, decimal: str | None = ".") -> Doubles:
     return mend(read, texts, unread, lambda text: number_of(text, decimal)).to_numpy()
 
 
-def decimal_shown(cells: pl.Series) -> str | None:
+def unambiguous(texts: pl.Series) -> pl.Series:
+    """For typed numbers that were turned to text: 1.125 becomes 1.1250, which has no thousands mark."""
+    return texts.str.replace(r"^(-?[1-9]\d{0,2}\.\d{3})$", "${1}0")
+
+
+def decimal_shown(cells: pl.Series) -> DecimalMark | None:
     """The decimal mark, if some cell can be read in only one way."""
-    if cells.dtype != pl.String:
+    if cells.dtype != pl.String or not (has_mark := cells.str.contains("[.,]")).any():
         return None
-    marked = cells.filter(cells.str.contains("[.,]")).str.replace_all(f"[\u00a0\u202f{UNITS}]", "").str.strip_chars()
-    plain = marked.filter(~marked.str.contains(f"^{_EITHER_WAY.pattern}$"))
-    points = plain.str.contains(f"^{_POINT_STYLE.pattern}$").sum()
-    commas = plain.str.contains(f"^{_COMMA_STYLE.pattern}$").sum()
+    dressing = f"[\u00a0\u202f%]|{_CURRENCY}|{_BID_NOTE.pattern}"
+    bare = pl.first().str.replace_all(dressing, "").str.strip_chars()
+    styles = {"either": _EITHER_WAY, "point": _POINT_STYLE, "comma": _COMMA_STYLE}
+    fits = {name: pl.first().str.contains(f"^{style.pattern}$") for name, style in styles.items()}
+    plain = cells.filter(has_mark).to_frame().select(bare).select(**fits).filter(~pl.col("either"))
+    points, commas = plain["point"].sum(), plain["comma"].sum()
     return None if points == commas else "." if points > commas else ","

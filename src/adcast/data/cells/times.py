@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime, time
 from typing import Any
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Doubles
@@ -15,6 +16,7 @@ from adcast.core.keys import canonical
 from adcast.data.cells.categories import canonical_texts
 from adcast.data.cells.leftovers import BadCell, mend
 from adcast.data.cells.numbers import MISSING_WORDS
+from adcast.data.cells.values import plain_value
 
 # A time written as a number has a unit: a packed date, one of these, or one of the two below.
 _PER_SECOND = {"seconds": 1.0, "milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
@@ -22,6 +24,7 @@ _SPREADSHEET_DAYS = "spreadsheet days"
 STEPS = "steps"  # any other numbers: they order the rows, but have no hour or weekday
 _PACKED = {"%Y%m%d": 8, "%y%m%d%H": 8, "%Y%m%d%H": 10, "%Y%m%d%H%M": 12, "%Y%m%d%H%M%S": 14}
 _PLAUSIBLE_SECONDS = (631_152_000, 2_524_608_000)  # 1990 to 2050
+_POSSIBLE_SECONDS = (315_532_800, 7_258_118_400)  # 1980 to 2200; other numbers are in some other unit
 
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 _DAY_AND_MONTH = r"^\s*(\d{1,2})[/-](\d{1,2})[/-]\d{2}"
@@ -34,31 +37,46 @@ _ISO_SHORTCUTS: tuple[str, ...] = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f
 _ISO_SHORTCUTS += ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f%#z")
 
 
-def instant_of(value: Any, unit: str | None, day_first: bool | None, zone: str) -> float:
-    """NaN if missing. A time with no offset of its own is in `zone`."""
-    if isinstance(value, date) and value == value:
-        moment = value if isinstance(value, datetime) else datetime.combine(value, time())
-    elif (text := canonical(value)).lower() in MISSING_WORDS:
+def instant_of(value: Any, unit: str | None, day_first: bool | None, zone: str, strict: bool = False) -> float:
+    """NaN if missing. A time with no offset of its own is in `zone`.
+
+    A Unix time is read in whichever unit makes it plausible. `strict` refuses what is no time in any unit.
+    """
+    value = plain_value(value)
+    text = "a date" if isinstance(value, date) else canonical(value)
+    if text.lower() in MISSING_WORDS:
         return math.nan
-    elif unit == STEPS and not _NUMBER.fullmatch(text):
+    is_number = _NUMBER.fullmatch(text)
+    if unit == STEPS and not is_number and (strict or not isinstance(value, date)):
         raise BadCell(f"{quoted(value)} is not a number, as this time column's values were in training")
-    elif not _NUMBER.fullmatch(text):
-        moment = _written_moment(text, day_first)
-    elif unit in _PER_SECOND or unit == STEPS:
-        return float(text.replace(",", ".")) / _PER_SECOND.get(unit, 1.0)
+    if isinstance(value, date):
+        return _timestamp(value if isinstance(value, datetime) else datetime.combine(value, time()), zone)
+    if not is_number:
+        return _timestamp(_written_moment(text, day_first), zone)
+    number = float(text.replace(",", "."))
+    if unit == STEPS:
+        return number
+    if unit in _PER_SECOND:
+        seconds = number / _PER_SECOND[_unix_unit(number) or unit]
     else:
-        moment = _numbered_moment(text, unit)
-    return (moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone))).timestamp()
+        seconds = _timestamp(_numbered_moment(text, unit), zone)
+    if not strict:
+        return seconds
+    low, high = _POSSIBLE_SECONDS
+    if number > 0 and not low < seconds < high:  # logs write 0 or -1 for never
+        raise _unlike_training(text, unit)
+    return float(_to_microseconds(seconds))
 
 
-def instants_of(cells: pl.Series, unit: str | None, day_first: bool | None, zone: str) -> Doubles:
-    if cells.dtype in (pl.Date, pl.Datetime):
+def instants_of(cells: pl.Series, unit: str | None, day_first: bool | None, zone: str, strict: bool = False) -> Doubles:
+    if cells.dtype in (pl.Date, pl.Datetime) and not (strict and unit == STEPS):
         read = _seconds(cells if cells.dtype == pl.Datetime else cells.cast(pl.Datetime), zone)
     else:
         cells = canonical_texts(cells)
         read = _shortcut(cells, unit, day_first, zone)
     unread = read.is_null() & cells.is_not_null()
-    return mend(read, cells, unread, lambda cell: instant_of(cell, unit, day_first, zone)).to_numpy()
+    seconds = mend(read, cells, unread, lambda cell: instant_of(cell, unit, day_first, zone, strict)).to_numpy()
+    return _to_microseconds(seconds) if strict and unit != STEPS else seconds
 
 
 def day_first_shown(cells: pl.Series) -> bool | None:
@@ -77,14 +95,42 @@ def unit_of(cells: pl.Series) -> str | None:
         return None
     ordered = texts.gather(texts.str.replace(",", ".").cast(pl.Float64).arg_sort())
     probes = ordered.gather_every(max(1, len(ordered) // 50)).append(ordered.tail(1)).to_list()
+    unix_units = [_unix_unit(float(text.replace(",", "."))) for text in probes]
+    if unit := next((unit for unit in _PACKED if _are_plausible(probes, unit)), None):
+        return unit
+    if all(unix_units):
+        return unix_units[0]
+    return _SPREADSHEET_DAYS if _are_plausible(probes, _SPREADSHEET_DAYS) else STEPS
+
+
+def _are_plausible(texts: list[str], unit: str) -> bool:
     low, high = _PLAUSIBLE_SECONDS
-    for unit in (*_PACKED, *_PER_SECOND, _SPREADSHEET_DAYS):
-        try:
-            if all(low < instant_of(text, unit, None, "UTC") < high for text in probes):
-                return unit
-        except BadCell:
-            continue
-    return STEPS
+    try:
+        return all(low < instant_of(text, unit, None, "UTC") < high for text in texts)
+    except BadCell:
+        return False
+
+
+def _unix_unit(number: float) -> str | None:
+    """Units are a thousand times apart, so at most one makes a number a plausible time."""
+    low, high = _PLAUSIBLE_SECONDS
+    for unit, per_second in _PER_SECOND.items():
+        if low < number / per_second < high:
+            return unit
+    return None
+
+
+def _timestamp(moment: datetime, zone: str) -> float:
+    return (moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone))).timestamp()
+
+
+def _to_microseconds(seconds: Any) -> Any:
+    """Division leaves a last bit that depends on the unit, and could move a time across a bin's edge."""
+    return np.rint(seconds * 1e6) / 1e6
+
+
+def _unlike_training(text: str, unit: str | None) -> BadCell:
+    return BadCell(f"{quoted(text)} is not a time like those in training ({unit or 'written dates'})")
 
 
 def _numbered_moment(text: str, unit: str | None) -> datetime:
@@ -96,7 +142,7 @@ def _numbered_moment(text: str, unit: str | None) -> datetime:
             return datetime.strptime(text, unit)
     except (ValueError, OverflowError, OSError):
         pass
-    raise BadCell(f"{quoted(text)} is not a time like those in training ({unit or 'written dates'})")
+    raise _unlike_training(text, unit)
 
 
 def _written_moment(text: str, day_first: bool | None) -> datetime:
@@ -121,6 +167,8 @@ def _pattern_of(text: str, day_first: bool | None) -> str:
         # A column keeps to one pattern, so the next value should try this one first.
         patterns[:] = dict.fromkeys([pattern, *patterns])
         return pattern
+    if re.match(_DAY_AND_MONTH, text):
+        raise BadCell(f"{quoted(text)} is not a date with the {'day' if day_first else 'month'} first")
     raise BadCell(f"{quoted(text)} is not a date or a time")
 
 
@@ -131,13 +179,22 @@ def _patterns(day_first: bool) -> list[str]:
 
 
 def _shortcut(texts: pl.Series, unit: str | None, day_first: bool | None, zone: str) -> pl.Series:
-    if unit in _PER_SECOND or unit == STEPS:
-        return texts.cast(pl.Float64, strict=False).fill_nan(None) / _PER_SECOND.get(unit, 1.0)
+    if unit == STEPS:
+        return texts.cast(pl.Float64, strict=False).fill_nan(None)
+    if unit in _PER_SECOND:
+        return _unix_seconds(texts.cast(pl.Float64, strict=False), unit)
     first = texts.drop_nulls().head(1)
     for pattern in _ISO_SHORTCUTS:
         if first.str.contains(r"^\d{4}-").any() and first.str.to_datetime(pattern, strict=False).count():
             return _seconds(texts.str.to_datetime(pattern, strict=False), zone)
     return pl.repeat(None, len(texts), dtype=pl.Float64, eager=True)
+
+
+def _unix_seconds(numbers: pl.Series, unit: str) -> pl.Series:
+    """Null where a number is no plausible time in the unit of the first."""
+    first = numbers.drop_nulls().first()
+    seconds = numbers / _PER_SECOND[(isinstance(first, float) and _unix_unit(first)) or unit]
+    return seconds.set(~seconds.is_between(*_PLAUSIBLE_SECONDS, closed="none").fill_null(False), None)
 
 
 def _seconds(moments: pl.Series, zone: str) -> pl.Series:

@@ -10,12 +10,24 @@ from pydantic import BeforeValidator, Field, model_validator
 from adcast.core.errors import AdcastError, listing, quoted, suggestion, warn
 from adcast.core.keys import canonical
 from adcast.core.options import Duration, Names, Options, TimeZone
-from adcast.core.schema import Column, Conventions, Objective, Schema, Target, find_name, plain_name
+from adcast.core.schema import (
+    LATEST_READING,
+    Column,
+    Conventions,
+    NameIndex,
+    Objective,
+    Schema,
+    Target,
+    find_name,
+    plain_name,
+)
 from adcast.data.cells.categories import canonical_texts
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.times import instants_of
+from adcast.data.cells.typed import plain_cells
 from adcast.data.chunk import Chunk
 from adcast.data.formats import format_named
+from adcast.data.inference.conventions import with_conventions
 from adcast.data.inference.infer import infer_column
 from adcast.data.join import Join, joins_of
 
@@ -85,6 +97,7 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
     """Join keys are spelled as in the schema afterwards."""
     format_ = format_named(declared.format)
     sampled = _sampled_columns(sample)
+    samples: dict[str | None, list[Chunk]] = {None: sample}
 
     def spelled(name: Any, purpose: str) -> Any:
         found = None if name is None else find_name(name, sampled)
@@ -97,7 +110,8 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
     weight = spelled(declared.weight, "weight column")
     for join in joins:
         join.keys = tuple(spelled(key, "key column") for key in join.keys)
-        _add_side_columns(sampled, join, declared.ignore)
+        samples[join.name] = join.source.sample()
+        _add_side_columns(sampled, _sampled_columns(samples[join.name]), join, declared.ignore)
     time, group = spelled(declared.time, "time column"), spelled(declared.group or format_.group, "group column")
     if label and label in (time, group, weight, trials, position):
         raise AdcastError(f"column {quoted(label)} cannot be the label and also have another role")
@@ -111,10 +125,11 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
     columns = {}
     for name, source in sampled.items():
         if name in ignored and name != time:
-            columns[name] = Column(name, "category")
+            columns[name] = Column(name, "category", bits=32)
         elif name not in (label, weight, trials, *weights_of.values()):
             columns[name] = infer_column(name, source.cells, kinds.get(name))
     weights_of = _named_weights(columns.values(), kinds) | weights_of
+    join_keys = tuple(dict.fromkeys(key for join in joins for key in join.keys))
     final = tuple(
         replace(
             column,
@@ -122,51 +137,65 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
             side=sampled[name].side,
             optional=sampled[name].optional or name == position,
             weights=weights_of.get(name),
+            bits=64 if name in join_keys else column.bits,  # a side table may hold keys that the sample lacks
         )
         for name, column in columns.items()
         if name not in weights_of.values()
     )
-    conventions = Conventions(declared.decimal, declared.day_first, declared.timezone)
+    conventions = Conventions(declared.decimal, declared.day_first, declared.timezone, LATEST_READING)
     target = _target(label, sampled[label].cells, declared, format_.sparse) if label else Target()
     if declared.clicks:
         clicks = joins_of([declared.clicks])[0]
         keys = tuple(spelled(key, "key column") for key in clicks.keys), clicks.side_keys
         target = Target(declared.label or "click", click_keys=keys, window=declared.window)
         final = tuple(replace(c, dropped="label") if find_name(target.column, [c.name]) else c for c in final)
-    return Schema(
+    schema = Schema(
         final,
         replace(target, trials=trials),
         weight,
         time or _event_time(final, sampled),
         group,
-        tuple(dict.fromkeys(key for join in joins for key in join.keys)),
+        join_keys,
         conventions,
         position,
     )
+    return with_conventions(schema, samples)
 
 
 def _sampled_columns(sample: list[Chunk]) -> dict[str, _Sampled]:
     names = list(sample[0].frame.columns)
-    for chunk in sample[1:]:
-        names += [name for name in chunk.frame.columns if find_name(name, names) is None]
-    sampled = {}
+    index = NameIndex(names)
+    for chunk in sample:
+        chunk.check_row_sizes()
+        for name in [name for name in chunk.frame.columns if index.find(name) is None]:
+            names.append(name)
+            index.add(name)
+    sampled, origin = {}, sample[0].origin
     for name in names:
-        parts = [cells.to_frame("cells") for chunk in sample if (cells := chunk.find(name)) is not None]
-        try:
-            cells = pl.concat(parts, how="vertical_relaxed").to_series()
-        except pl.exceptions.PolarsError:  # one file has typed lists, and another has text
-            cells = parts[0].to_series()
-        origin = sample[0].origin
+        cells = _concatenated([cells for chunk in sample if (cells := chunk.raw(name)) is not None])
         sampled[name] = _Sampled(cells, optional=origin.sparse or (origin.omits_empty and cells.has_nulls()))
     return sampled
 
 
-def _add_side_columns(sampled: dict[str, _Sampled], join: Join, ignored: Iterable[str]) -> None:
-    for name, column in _sampled_columns(join.source.sample()).items():
+def _concatenated(parts: list[pl.Series]) -> pl.Series:
+    if len(parts) == 1:
+        return parts[0]
+    try:
+        return pl.concat([cells.to_frame("cells") for cells in parts], how="vertical_relaxed").to_series()
+    except pl.exceptions.PolarsError:  # one file has typed lists, and another has text
+        return parts[0]
+
+
+def _add_side_columns(
+    sampled: dict[str, _Sampled], own: dict[str, _Sampled], join: Join, ignored: Iterable[str]
+) -> None:
+    index = NameIndex(sampled)
+    for name, column in own.items():
         if find_name(name, join.side_keys):
             continue
-        if (clash := find_name(name, sampled)) is None:
+        if (clash := index.find(name)) is None:
             sampled[name] = replace(column, side=join.name)
+            index.add(name)
         elif not find_name(name, ignored) and column.cells.count():
             holder = f"side table {sampled[clash].side}" if sampled[clash].side else "the log"
             warn(f"column {quoted(name)} is in {holder} and in {join.source.name}; the first is used")
@@ -187,7 +216,8 @@ def _event_time(columns: Iterable[Column], sampled: dict[str, _Sampled]) -> str 
             return column.name
     for column in times:
         try:
-            instants = instants_of(sampled[column.name].cells.head(2000), column.unit, None, "UTC")
+            cells = plain_cells(sampled[column.name].cells.head(2000))
+            instants = instants_of(cells, column.unit, None, "UTC")
         except BadCell:
             continue
         if len(instants) >= 20 and (instants[1:] >= instants[:-1]).all():
@@ -196,11 +226,13 @@ def _event_time(columns: Iterable[Column], sampled: dict[str, _Sampled]) -> str 
 
 
 def _target(label: str, cells: pl.Series, declared: Declarations, above_zero: bool) -> Target:
-    if cells.dtype.is_nested():
-        raise AdcastError(f"the label column {quoted(label)} holds lists or records")
+    try:
+        texts = canonical_texts(plain_cells(cells))
+    except BadCell as error:
+        raise AdcastError(f"the label column {quoted(label)} cannot be read: {error}") from None
     if declared.trials:
         return Target(label)
-    seen = set(canonical_texts(cells).drop_nulls().str.to_lowercase().unique())
+    seen = set(texts.drop_nulls().str.to_lowercase().unique())
     if declared.objective == "binary" and declared.positive is not None and len(seen) > 2:
         others = sorted(seen - {declared.positive.lower()})
         warn(f"column {quoted(label)} has {len(seen)} values, and all of {listing(others)} count as negative")

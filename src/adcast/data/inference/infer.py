@@ -1,24 +1,31 @@
 """What kind of column a sample of cells comes from."""
 
 import re
-from dataclasses import replace
 from typing import cast, get_args
 
 import numpy as np
 import polars as pl
 
+from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError, quoted, warn
-from adcast.core.schema import Column, Kind
+from adcast.core.schema import Bits, Column, Kind
 from adcast.data.cells.categories import LARGEST_EXACT_FLOAT, canonical_texts
 from adcast.data.cells.leftovers import BadCell
-from adcast.data.cells.lists import SEPARATORS, flat, lists_of
-from adcast.data.cells.numbers import MISSING_WORDS, UNITS, decimal_shown, number_of
+from adcast.data.cells.lists import SEPARATORS, flat, is_too_nested, lists_of
+from adcast.data.cells.numbers import MISSING_WORDS, UNIT, decimal_shown, number_of
+from adcast.data.cells.spelling import FRACTION, Spelling
 from adcast.data.cells.times import STEPS, instant_of, unit_of
+from adcast.data.cells.typed import plain_cells
 
 _ID_WORDS = {"id", "ids", "uid", "aid", "uuid", "key", "code", "zip", "zipcode", "hash", "sku", "userid", "adid"}
 _TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "dt", "ds", "day", "hour", "at", "epoch"}
 _PROBES = 2000  # distinct values that are parsed one by one
 _MOSTLY = 0.9
+_LARGEST_EXACT: dict[type, int] = {pl.Float16: 2**11, pl.Float32: 2**24, pl.Float64: LARGEST_EXACT_FLOAT}
+_LONGEST_AMOUNT = 10**15  # a whole number with more digits is an id
+# A column of numbers may hold these, but they alone do not make it one.
+_NO_AMOUNT = re.compile(r"(?i)true|false|\d+:\d\d:\d\d.*|P\d+D|(?-i:[A-Z][A-Za-z]{1,2})\d+")
+_PLAIN_NUMBER = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?$"
 
 
 def words_of(name: str) -> list[str]:
@@ -29,21 +36,74 @@ def infer_column(name: str, cells: pl.Series, declared: str | None = None) -> Co
     if declared and declared not in get_args(Kind):
         kinds = ", ".join(get_args(Kind))
         raise AdcastError(f"column {quoted(name)} cannot be of type {quoted(declared)}; use {kinds} or weights:COL")
-    if cells.dtype.is_nested() or cells.dtype == pl.Object:
-        inner = getattr(cells.dtype, "inner", None)
-        if inner is None or inner.is_nested():
-            return Column(name, "category", dropped="nested records")
+    try:
+        plain = plain_cells(cells, separators=SEPARATORS[0])
+        if not is_too_nested(plain.dtype):
+            return _inferred(name, plain, cells.dtype, cast(Kind | None, declared))
+    except BadCell:
+        pass
+    # Parsing names the row and the cause, if the column is used.
+    return Column(name, "list")
+
+
+def _inferred(name: str, cells: pl.Series, dtype: pl.DataType, declared: Kind | None) -> Column:
+    """`cells` are plain, and `dtype` is the type that they came in."""
+    if cells.dtype.is_nested():
         return _list(name, cells, None)
-    if cells.dtype.is_temporal() and not declared:
-        return Column(name, "time" if cells.dtype in (pl.Date, pl.Datetime) else "category")
+    if cells.dtype.is_temporal() and declared in (None, "time"):
+        return Column(name, "time") if cells.dtype != pl.Time or declared else Column(name, "category", bits=32)
+    if declared is None and dtype == pl.Duration:
+        declared = "number"
+    may_be_amounts = declared in ("number", "both") or (declared is None and not _named_as_time(name))
+    if may_be_amounts and (numbers := _plain_numbers(cells)) is not None:
+        kind = declared or _kind_of_amounts(name, numbers)
+        if kind != "category":
+            return Column(name, kind, bits=16 if dtype == pl.Float16 else _bits_of_numbers(numbers))
     texts = canonical_texts(cells).drop_nulls()
     separator = _list_separator(texts.unique()) if declared in (None, "list") else None
-    kind = cast(Kind, declared or _kind(name, texts, separator is not None))
+    kind = declared or _kind(name, texts, separator is not None)
     if kind == "list":
         return _list(name, cells, separator or next((c for c in SEPARATORS if _share_with(texts, c)), None))
-    if kind == "category" and cells.dtype.is_float() and (cells.abs() > LARGEST_EXACT_FLOAT).any():
+    if kind == "time":
+        return Column(name, kind, unit=unit_of(texts))
+    if kind == "category" and dtype.is_float() and (cells.abs() > _LARGEST_EXACT[type(dtype)]).any():
         warn(f"column {quoted(name)} holds long ids as floats, which have lost digits; load it as text")
-    return Column(name, kind, unit=unit_of(texts) if kind == "time" else None)
+    if dtype == pl.Float16:
+        return Column(name, kind, bits=16)
+    if kind == "category":
+        return Column(name, kind, bits=_bits_of_categories(texts))
+    decimal = decimal_shown(texts) or "."
+    numbers = np.array([_number_or_nan(text, decimal) for text in texts.unique().sort().head(_PROBES)])
+    return Column(name, kind, bits=_bits_of_numbers(numbers))
+
+
+def _plain_numbers(cells: pl.Series) -> Doubles | None:
+    """The values, if all are numbers that are typed or plainly written, and could be amounts."""
+    if cells.dtype == pl.String:
+        if not cells.str.contains(_PLAIN_NUMBER).all():
+            return None
+    elif not cells.dtype.is_numeric():
+        return None
+    numbers = cells.cast(pl.Float64).to_numpy()
+    numbers = numbers[np.isfinite(numbers)]
+    return numbers if len(numbers) and np.abs(numbers).max() < _LONGEST_AMOUNT else None
+
+
+def _bits_of_numbers(numbers: Doubles) -> Bits:
+    """32, unless that would merge whole numbers, or half of the fractions."""
+    distinct = np.unique(numbers[np.abs(numbers) <= np.finfo(np.float32).max])
+    left = len(np.unique(distinct.astype(np.float32)))
+    is_enough = left > len(distinct) / 2 if (distinct % 1).any() else left == len(distinct)
+    return 32 if is_enough else 64
+
+
+def _bits_of_categories(texts: pl.Series) -> Bits:
+    """32, unless that would merge values such as the versions 1.1 and 1.10."""
+    fractions = texts.filter(texts.str.contains(f"^{FRACTION.pattern}$")).unique()
+    if fractions.is_empty():
+        return 32
+    written, rounded = (Spelling(bits=bits).texts(fractions).n_unique() for bits in (64, 32))
+    return 32 if rounded == written else 64
 
 
 def _kind(name: str, texts: pl.Series, splits: bool) -> Kind:
@@ -53,13 +113,15 @@ def _kind(name: str, texts: pl.Series, splits: bool) -> Kind:
         return "category"
     probes = counts.gather_every(-(-len(counts) // _PROBES))
     decimal = decimal_shown(counts["text"]) or "."
-    numbers = np.array([_number_or_nan(text, decimal) for text in probes["text"]])
+    numbers = np.array(
+        [np.nan if _NO_AMOUNT.fullmatch(text) else _number_or_nan(text, decimal) for text in probes["text"]]
+    )
     is_number = ~np.isnan(numbers)
     # 101,205,317 could be either, but thousands marks would also follow one or two digits.
-    marks_thousands = counts["text"].str.contains(rf"^-?\d{{1,2}},|[{UNITS}]").any()
+    marks_thousands = counts["text"].str.contains(rf"^-?\d{{1,2}},|{UNIT}").any()
     if is_number.all() and (not splits or decimal == "," or marks_thousands):
         return _kind_of_numbers(name, counts["text"], numbers)
-    if probes["text"].head(50).map_elements(_is_time, pl.Boolean).mean() >= _MOSTLY:  # type: ignore[operator]
+    if np.mean([_is_time(text) for text in probes["text"].head(50)]) >= _MOSTLY:
         return "time"
     if splits:
         return "list"
@@ -72,19 +134,27 @@ def _kind(name: str, texts: pl.Series, splits: bool) -> Kind:
 
 
 def _kind_of_numbers(name: str, texts: pl.Series, numbers: np.ndarray) -> Kind:
-    if texts.str.contains(f"[{UNITS}]").any():
+    if texts.str.contains(UNIT).any():
         return "number"
     finite = numbers[np.isfinite(numbers)]
-    if _TIME_WORDS.intersection(words_of(name)) and not _named_as_id(name):
+    if _named_as_time(name):
         unit = unit_of(texts)
         # Durations and counts can fall in the range of spreadsheet dates, so those need a plainer name.
         if unit not in (None, STEPS) and (finite.min() > 1e7 or np.ptp(finite) < 4000):
             return "time"
     if texts.str.contains(r"^0\d|^\d{16}").any():
         return "number" if texts.str.contains("[.,]").any() else "category"
+    return _kind_of_amounts(name, finite)
+
+
+def _kind_of_amounts(name: str, finite: Doubles) -> Kind:
     if (finite % 1).any():
         return "number"
     return "category" if _named_as_id(name) else "both"
+
+
+def _named_as_time(name: str) -> bool:
+    return bool(_TIME_WORDS.intersection(words_of(name))) and not _named_as_id(name)
 
 
 def _named_as_id(name: str) -> bool:
@@ -115,6 +185,8 @@ def _share_with(texts: pl.Series, character: str) -> float:
 
 def _list_separator(distinct: pl.Series) -> str | None:
     """The character that cuts values into parts which recombine, as tags do and as names do not."""
+    if not distinct.str.contains(f"[\\[{SEPARATORS}]").any():
+        return None
     if _share_with(distinct, "[") > _MOSTLY and distinct.str.contains(r"^\[.*\]$").all():
         return "," if _share_with(distinct, ",") else " "
     for separator in SEPARATORS:
@@ -133,8 +205,6 @@ def _list_separator(distinct: pl.Series) -> str | None:
 
 def _list(name: str, cells: pl.Series, separator: str | None) -> Column:
     """With no separator to go by, text may later use any that is not inside a value."""
-    column = Column(name, "list", separators=separator or "")
-    if separator:
-        return column
-    items = canonical_texts(flat(lists_of(cells, "")))
-    return replace(column, separators="".join(c for c in SEPARATORS if not _share_with(items, c)))
+    items = canonical_texts(plain_cells(flat(lists_of(cells, separator or "", quotes=True))))
+    separators = separator or "".join(c for c in SEPARATORS if not _share_with(items, c))
+    return Column(name, "list", separators=separators, bits=_bits_of_categories(items))

@@ -18,38 +18,51 @@ _SAMPLED_KEYS = 200_000
 def pruned(schema: Schema, rows: Stream[Rows], count: int, declared: Collection[str]) -> Schema:
     """A column whose type the user declared is kept."""
     first = next(iter(rows))
-    return replace(
-        schema,
-        columns=tuple(
-            column if column.dropped or column.name in declared else _judged(column, first, rows, count)
-            for column in schema.columns
-        ),
-    )
+    judged = [column for column in schema.columns if not column.dropped and column.name not in declared]
+    reasons = _without_variety(judged, first, rows)
+    verdicts = {
+        column.name: replace(column, dropped=reasons[column.name]) for column in judged if column.name in reasons
+    }
+    maybe_ids = [column for column in judged if column.kind in ("category", "both") and column.name not in reasons]
+    for column in _without_repeats(maybe_ids, first, rows, count) if count >= _FEWEST_ROWS else ():
+        is_amount = column.kind == "both" and not _counts_rows(first.number_column(column.name), count)
+        verdicts[column.name] = replace(column, kind="number") if is_amount else replace(column, dropped="row id")
+    return replace(schema, columns=tuple(verdicts.get(column.name, column) for column in schema.columns))
 
 
-def _judged(column: Column, first: Rows, rows: Stream[Rows], count: int) -> Column:
-    name = column.name
-    if column.kind == "list":
-        place = first.layout.lists.index(name)
-        filled = any(chunk.lists.lengths[:, place].any() for chunk in rows)
-        return column if filled else replace(column, dropped="empty")
+def _without_variety(columns: list[Column], first: Rows, rows: Stream[Rows]) -> dict[str, str]:
+    """The names of the columns that are empty or constant, and which. One pass judges all."""
+    layout = first.layout
+    same_keys, same_numbers = np.ones(len(layout.categories), bool), np.ones(len(layout.numbers), bool)
+    no_items = np.ones(len(layout.lists), bool)
+    for chunk in rows:
+        same_keys &= (chunk.keys == first.keys[0]).all(axis=0)
+        both_missing = np.isnan(chunk.numbers) & np.isnan(first.numbers[0])
+        same_numbers &= ((chunk.numbers == first.numbers[0]) | both_missing).all(axis=0)
+        if layout.lists:
+            no_items &= ~chunk.lists.lengths.any(axis=0)
+        if not (same_keys.any() or same_numbers.any() or no_items.any()):
+            break
+    # A column that is both a number and a category is judged by its keys, which come later.
+    names = layout.numbers + layout.categories + layout.lists
+    same = dict(zip(names, np.concatenate((same_numbers, same_keys, no_items)), strict=True))
+    starts_empty = np.concatenate((np.isnan(first.numbers[0]), first.keys[0] == MISSING, no_items))
+    empty = dict(zip(names, starts_empty, strict=True))
+    return {column.name: "empty" if empty[column.name] else "constant" for column in columns if same[column.name]}
 
-    def values(chunk: Rows) -> Array:
-        return chunk.key_column(name) if name in chunk.layout.categories else chunk.number_column(name)
 
-    start = values(first)[:1]
-    if all(np.array_equal(np.unique(values(chunk)), start, equal_nan=True) for chunk in rows):
-        empty = np.isnan(start[0]) if start.dtype.kind == "f" else start[0] == MISSING
-        return replace(column, dropped="empty" if empty else "constant")
-    if column.kind not in ("category", "both") or count < _FEWEST_ROWS or _repeats(values(first)):
-        return column
+def _without_repeats(columns: list[Column], first: Rows, rows: Stream[Rows], count: int) -> list[Column]:
+    """The columns in which nearly every row has a key of its own."""
+    place = {name: index for index, name in enumerate(first.layout.categories)}
+    suspects = [column for column in columns if not _repeats(first.keys[:, place[column.name]])]
     # Sampling by key keeps every repeat of the keys that it takes.
     ceiling = np.uint64(min(2**64 - 1, 2**64 * _SAMPLED_KEYS // count))
-    if _repeats(rows.column(lambda chunk: (keys := values(chunk))[keys <= ceiling])):
-        return column
-    if column.kind == "both" and not _counts_rows(first.number_column(name), count):
-        return replace(column, kind="number")
-    return replace(column, dropped="row id")
+    sampled: dict[str, list[Array]] = {column.name: [] for column in suspects}
+    for chunk in rows if suspects else ():
+        for name, parts in sampled.items():
+            keys = chunk.keys[:, place[name]]
+            parts.append(keys[keys <= ceiling])
+    return [column for column in suspects if not _repeats(np.concatenate(sampled[column.name]))]
 
 
 def _repeats(keys: Array) -> bool:
@@ -58,4 +71,4 @@ def _repeats(keys: Array) -> bool:
 
 def _counts_rows(numbers: Array, count: int) -> bool:
     steps = np.diff(numbers)
-    return bool((steps > 0).all() or (steps < 0).all() or np.nanmax(numbers) - np.nanmin(numbers) < 2 * count)
+    return bool((steps >= 0).all() or (steps <= 0).all() or np.nanmax(numbers) - np.nanmin(numbers) < 2 * count)

@@ -1,0 +1,55 @@
+"""The size of a row that is no line of a file: its text in UTF-8, and eight bytes for any other item of a list."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from adcast.core.arrays import Indices
+from adcast.data.cells.values import is_list
+
+MAX_COLUMNS = 10_000
+MAX_ROW_BYTES = 8 << 20
+TOO_LARGE = f"it passes the limit on a row, {MAX_ROW_BYTES >> 20} MB"
+ITEM_BYTES = 8  # also more than any character takes
+
+
+def cell_bytes(cell: Any) -> int:
+    if isinstance(cell, str | bytes):
+        return _item_bytes(cell)
+    if not is_list(cell):
+        return 0
+    return len(cell) * ITEM_BYTES if len(cell) > MAX_ROW_BYTES else sum(map(_item_bytes, cell))
+
+
+def largest_if_oversized(columns: Iterable[pl.Series]) -> tuple[str, int] | None:
+    """The column and row of the largest cell in the first row that passes the limit."""
+    sized = [cells for cells in columns if not (cells.dtype.is_numeric() or cells.dtype.is_temporal())]
+    total = sum(_column_bytes(cells) for cells in sized)
+    if not np.any(oversized := np.greater(total, MAX_ROW_BYTES)):
+        return None
+    row = int(oversized.argmax())
+    return max(sized, key=lambda cells: _column_bytes(cells.slice(row, 1))[0]).name, row
+
+
+def _item_bytes(item: Any) -> int:
+    if isinstance(item, str):
+        return len(item) if item.isascii() else len(item.encode(errors="replace"))
+    return len(item) if isinstance(item, bytes) else ITEM_BYTES
+
+
+def _column_bytes(cells: pl.Series) -> Indices:
+    if cells.dtype == pl.Object:
+        return np.array([cell_bytes(cell) for cell in cells], np.int64)
+    if isinstance(cells.dtype, pl.List | pl.Array):
+        lists = cells.arr.to_list() if isinstance(cells.dtype, pl.Array) else cells
+        ends = np.cumsum(lists.list.len().fill_null(0).to_numpy(), dtype=np.int64)
+        items = lists.drop_nulls().explode(empty_as_null=False)
+        before = np.concatenate(([0], np.cumsum(_column_bytes(items))))
+        return np.diff(before[ends], prepend=0)
+    if cells.dtype == pl.Binary:
+        return cells.bin.size().fill_null(0).to_numpy().astype(np.int64)
+    if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+        return cells.cast(pl.String).str.len_bytes().fill_null(0).to_numpy().astype(np.int64)
+    return np.full(len(cells), ITEM_BYTES)

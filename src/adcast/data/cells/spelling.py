@@ -1,0 +1,167 @@
+"""The one spelling of a category's value, whose hash is its key.
+
+Saved models hold keys, so a reading may never change its results. A new rule needs a new reading.
+"""
+
+import re
+import string
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import polars as pl
+from xxhash import xxh3_64_intdigest
+
+from adcast.core.arrays import Keys
+from adcast.core.keys import MAY_CHANGE, MISSING, canonical
+from adcast.core.schema import FIRST_READING, LATEST_READING, Bits, Column, Conventions
+from adcast.data.cells.categories import LARGEST_EXACT_FLOAT, canonical_texts, hashed
+from adcast.data.cells.leftovers import BadCell, mend
+from adcast.data.cells.numbers import number_of
+from adcast.data.cells.typed import plain_cells
+from adcast.data.cells.values import NOT_ONE_VALUE, is_nested, plain_value
+
+_TRUTHS = {"true": "1", "false": "0"}
+_UUID = re.compile(r"\{?[0-9a-fA-F]{8}(?:-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}\}?")
+_UUID_DIGITS = 32
+# With more than seven digits before its mark, it is an id such as 1234567890.1698765432.
+FRACTION = re.compile(r"-?(?:0|[1-9][0-9]{0,6})[.,][0-9]+")
+_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
+_MOMENT = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9]{2}:[0-9]{2}.*")
+_CLOCK = re.compile(r"([0-9]{2}:[0-9]{2}:[0-9]{2})\.([0-9]+)")
+_INTERVAL = re.compile(r"([(\[])([-+0-9.einf]+), ([-+0-9.einf]+)([)\]])")
+_PLAIN_BYTES = f"{string.ascii_letters}{string.digits}_\n".encode()
+_LARGEST_HALF = 65_504
+
+# All text that `Spelling.text` would change matches one of these, so columns skip the call for the rest.
+_MAY_CHANGE = "|".join(
+    [MAY_CHANGE, "^$", "^(?i:true|false)$"]
+    + [f"^(?:{form.pattern})$" for form in (_UUID, FRACTION, _MOMENT, _CLOCK, _INTERVAL)]
+)
+_MAY_CHANGE_AS_NUMBER = "[^0-9]|^$"
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How one column's values are spelled."""
+
+    reading: int = LATEST_READING
+    bits: Bits = 64
+    numeric: bool = False  # its values are amounts too, so 1,200 is 1200, and NA is missing
+    decimal: str | None = "."
+
+    @classmethod
+    def of(cls, column: Column, conventions: Conventions) -> "Spelling":
+        decimal = column.decimal or conventions.decimal or "."
+        return cls(conventions.reading, column.bits, column.kind in ("both", "number"), decimal)
+
+    def text(self, value: Any) -> str:
+        """A missing value is ""."""
+        if self.reading == FIRST_READING:
+            if type(value) is not str and is_nested(value):
+                raise BadCell(NOT_ONE_VALUE)
+            return canonical(value)
+        value = plain_value(value)
+        if self.numeric and type(value) is str and not value.strip().isdecimal():
+            value = self._as_number(value)
+        text = canonical(value)
+        if len(text) >= _UUID_DIGITS and _UUID.fullmatch(text):
+            return text.strip("{}").replace("-", "").lower()
+        if text.isalnum():
+            return _TRUTHS.get(text.lower(), text)
+        return self._punctuated(text)
+
+    def key(self, value: Any) -> int:
+        text = self.text(value)
+        return xxh3_64_intdigest(text.encode(errors="replace")) if text else MISSING
+
+    def texts(self, cells: pl.Series) -> pl.Series:
+        """`text` of each cell, with null for a missing one."""
+        if self.reading == FIRST_READING or cells.dtype.is_integer():
+            return canonical_texts(cells)
+        cells = plain_cells(cells)
+        if cells.dtype != pl.String:
+            return replace(self, numeric=False).texts(canonical_texts(cells))
+        unread = cells.str.contains(_MAY_CHANGE_AS_NUMBER if self.numeric else _MAY_CHANGE)
+        if not unread.any():
+            return cells
+        read = cells
+        if (is_uuid := cells.str.contains(f"^{_UUID.pattern}$")).any():  # too many are distinct to take one by one
+            read = cells.str.replace_all("[-{}]", "").str.to_lowercase().zip_with(is_uuid, cells)
+        return mend(read, cells, unread & ~is_uuid, lambda text: self.text(text) or None)
+
+    def keys(self, cells: pl.Series) -> Keys:
+        return hashed(self.texts(cells))
+
+    def _as_number(self, text: str) -> float | str:
+        """The text itself if it is no number, or is too long for a float to hold."""
+        try:
+            number = number_of(text, self.decimal)
+        except BadCell:
+            return text
+        return text if abs(number) >= LARGEST_EXACT_FLOAT else number
+
+    def _punctuated(self, text: str) -> str:
+        if FRACTION.fullmatch(text):
+            return self._fraction(text)
+        if _MOMENT.fullmatch(text):
+            with suppress(ValueError, OverflowError):
+                moment = datetime.fromisoformat(text.replace(" UTC", "Z"))
+                return canonical(moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment)
+        if clock := _CLOCK.fullmatch(text):
+            return f"{clock[1]}.{clock[2]}".rstrip("0").rstrip(".")
+        if interval := _INTERVAL.fullmatch(text):
+            return f"{interval[1]}{canonical(interval[2])}, {canonical(interval[3])}{interval[4]}"
+        return text
+
+    def _fraction(self, text: str) -> str:
+        """The shortest that gives the same float. At 64 bits it stays as written, unless it is a widened float32."""
+        number = float(text.replace(",", "."))
+        if _THOUSANDS.fullmatch(text) and self.decimal != ",":
+            return text
+        if self.bits == 64 and (text != canonical(number) or float(np.float32(number)) != number):
+            return text
+        narrow = np.float16 if self.bits == 16 and abs(number) <= _LARGEST_HALF else np.float32
+        return canonical(narrow(number))
+
+
+def keys_of_cells(cells: Sequence[Any], spellings: Sequence[Spelling], numeric: Sequence[int]) -> Keys:
+    """The key of each cell under its own spelling. `numeric` has the places of the spellings that are.
+
+    Most cells are whole numbers, or letters and digits that are spelled already. They are checked all at once.
+    """
+    texts = [cell if type(cell) is str else str(cell) if type(cell) is int else _quick_text(cell) for cell in cells]
+    joined = "\n".join(texts).encode(errors="replace")
+    spelled = joined.split(b"\n")
+    amounts = "".join([texts[place] for place in numeric])
+    if len(spelled) != len(texts) or not _is_spelled(joined, spelled) or (amounts and not amounts.isdecimal()):
+        spelled = [
+            (text if _is_plain(text, spelling) else spelling.text(cell)).encode(errors="replace")
+            for text, cell, spelling in zip(texts, cells, spellings, strict=True)
+        ]
+    return np.array([xxh3_64_intdigest(text) if text else MISSING for text in spelled], np.uint64)
+
+
+def _quick_text(cell: Any) -> str:
+    """The spelling of a blank or a whole float. For anything else, a text that is not plain."""
+    if cell is None:
+        return ""
+    if type(cell) is float and cell.is_integer() and abs(cell) < LARGEST_EXACT_FLOAT:
+        return str(int(cell))
+    return "?"
+
+
+def _is_spelled(joined: bytes, texts: list[bytes]) -> bool:
+    lower = joined.lower()
+    if joined.translate(None, _PLAIN_BYTES) or b"true" in lower or b"false" in lower:
+        return False
+    return lower == joined or max(map(len, texts)) < _UUID_DIGITS
+
+
+def _is_plain(text: str, spelling: Spelling) -> bool:
+    if len(text) >= _UUID_DIGITS or not text.isascii():
+        return False
+    return not text or (text.isdecimal() if spelling.numeric else text.isalnum() and text.lower() not in _TRUTHS)
