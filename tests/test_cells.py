@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 
 from adcast.core.key_table import ABSENT, KeyTable
 from adcast.core.keys import MISSING, canonical, combine, key_of
-from adcast.data.cells.categories import keys_of
+from adcast.data.cells.categories import hashed, keys_of
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.lists import items_of, lists_of
 from adcast.data.cells.numbers import number_of, numbers_of
 from adcast.data.cells.precision import settle
-from adcast.data.cells.spelling import Spelling, keys_of_cells
+from adcast.data.cells.spelling import Spelling
 from adcast.data.cells.times import instant_of, instants_of, unit_of
 
 awkward_text = st.text("0123456789.,-+eE Tta:é\u0301\u00a0", max_size=9) | st.sampled_from(["True", "FALSE", "NA"])
@@ -166,8 +166,8 @@ spelled = st.lists(st.sampled_from(SPELLED) | st.uuids().map(str).map(str.upper)
 @given(columns | spelled, spellings)
 def test_every_spelling_is_the_same_for_a_column_and_for_its_values(values, spelling):
     expected = [spelling.key(value) for value in values]
-    assert spelling.keys(pl.Series(values)).tolist() == expected
-    assert keys_of_cells(values, [spelling] * len(values), range(len(values) * spelling.numeric)).tolist() == expected
+    assert hashed(spelling.texts(pl.Series(values))).tolist() == expected
+    assert spelling.keys_of_values(values).tolist() == expected
 
 
 def test_the_second_reading_never_changes():

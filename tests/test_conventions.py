@@ -88,9 +88,8 @@ def test_dates_are_refused_where_training_had_steps():
 def test_a_schema_from_the_first_format_keeps_its_keys_and_digits():
     saved = flatten(Schema((Column("id", "category"), Column("n", "both"))), [])
     for column in saved["fields"]["columns"]["tuple"]:
-        for name in ("decimal", "day_first", "bits"):
+        for name in ("decimal", "day_first", "bits", "reading"):
             del column["fields"][name]
-    del saved["fields"]["conventions"]["fields"]["reading"]
     schema = rebuild(saved, [])
 
     upper = "6F9619FF-8B86-D011-B42D-00C04FC964FF"
@@ -101,6 +100,8 @@ def test_a_schema_from_the_first_format_keeps_its_keys_and_digits():
         for parsed in (RecordParser(schema)(rows), parse_chunk(chunk, schema)):
             assert parsed.keys.tolist() == [[key_of(text), key_of(1 / 3)], [key_of(text), key_of("NA")]]
             assert parsed.numbers[0, 0] == 1 / 3
+    halves = RecordParser(Schema((Column("price", "number"),)))([{"price": np.float16(0.99)}])
+    assert halves.numbers.item() == 0.990234375
 
 
 def test_a_released_model_gains_what_changes_no_key():

@@ -4,6 +4,7 @@ import pytest
 from helpers import click_log, read, train
 
 import adcast
+from adcast.core import schema as names
 
 ROWS = 400
 random = np.random.default_rng(0)
@@ -78,3 +79,13 @@ def test_money_and_shares_are_numbers_but_price_levels_are_not():
     data = read(pl.DataFrame(columns | {"level": ["$" * (1 + n % 3) for n in amounts]}))
     assert [column.kind for column in data.schema.columns] == ["number", "number", "category"]
     assert data.rows.spool().number_column("price").tolist() == list(amounts)
+
+
+def test_the_work_of_binding_names_grows_with_the_width_alone():
+    def lookups(width):
+        frame = pl.DataFrame({f"c{n}": ["1.5", "2", "2"] for n in range(width)})
+        before = sum(names.plain_name.cache_info()[:2])
+        read(frame).rows.spool()
+        return sum(names.plain_name.cache_info()[:2]) - before
+
+    assert 0 < lookups(120) <= 4 * lookups(30)

@@ -125,6 +125,8 @@ def test_every_carrier_gives_the_same_scores(seed, tmp_path):
     assert_same_scores([model.predict(row) for row in mixed], expected)
     assert_same_scores(model.predict(pd.DataFrame(mixed, dtype=object)), expected)
     assert_same_scores(model.rank({}, mixed), expected)
+    long = pd.DataFrame(mixed * 5, dtype=object)  # long columns are read in bulk
+    assert_same_scores(model.predict(long), np.tile(expected, 5))
 
 
 @pytest.mark.parametrize("carrier", ["rows.csv", "rows.jsonl", "rows.parquet", "pandas", "widened"])

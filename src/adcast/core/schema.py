@@ -35,6 +35,11 @@ class Column:
     decimal: DecimalMark | None = None  # as in training, where that differed from the conventions
     day_first: bool | None = None  # as training showed it
     bits: Bits = 64  # numbers that a float of this width cannot tell apart are one value
+    reading: int = FIRST_READING  # the version of the rules by which its values become keys and numbers
+
+    @property
+    def has_first_reading(self) -> bool:
+        return self.reading == FIRST_READING
 
 
 @saved("target")
@@ -53,12 +58,11 @@ class Target:
 @saved("conventions")
 @dataclass(frozen=True)
 class Conventions:
-    """How values are read. For text that could mean two things: what the user said, or else training showed."""
+    """How to read text that could mean two things: as the user said, or else as the training data showed."""
 
     decimal: DecimalMark | None = None
     day_first: bool | None = None
     timezone: str = "UTC"
-    reading: int = FIRST_READING
 
 
 @saved("schema")

@@ -37,7 +37,7 @@ class Binder:
         """A side table's column is optional, so nothing else would tell that a value meant for it was not used."""
         if not self._overridable:
             return
-        given = {plain_name(str(key)): key for key in keys}
+        given = {plain_name(str(key)): key for key in dict.fromkeys(keys)}
         extras = (plain for plain in given if plain not in self._known_plainly)
         for extra in islice(extras, _MOST_EXTRAS):
             if (name := self._intended(extra)) and plain_name(name) not in given:

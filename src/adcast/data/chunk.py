@@ -9,7 +9,7 @@ import polars as pl
 
 from adcast.core.arrays import Array, Indices
 from adcast.core.errors import AdcastError, quoted
-from adcast.core.schema import FIRST_READING, Conventions, DecimalMark, NameIndex
+from adcast.core.schema import Column, Conventions, DecimalMark, NameIndex
 from adcast.data.cells.categories import canonical_texts
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.numbers import decimal_shown
@@ -86,10 +86,11 @@ class Chunk:
                 if mark:
                     self.origin.marks.add(mark)
 
-    def decimal(self, name: str, conventions: Conventions, trained: DecimalMark | None = None) -> DecimalMark | None:
+    def decimal(self, column: Column, conventions: Conventions) -> DecimalMark | None:
         """What the column shows, or showed in training; then its neighbours, the conventions, and the separator."""
+        name, trained = column.name, column.decimal
         origin, shown = self.origin, self.origin.decimals.get(name)
-        if conventions.reading > FIRST_READING and not origin.separator and (saved := trained or conventions.decimal):
+        if not (column.has_first_reading or origin.separator) and (saved := trained or conventions.decimal):
             # Only a text file spells all its columns in one way, and typed numbers show nothing about text.
             return saved if origin.has_typed_numbers else shown or saved
         neighbours = next(iter(origin.marks)) if len(origin.marks) == 1 else None

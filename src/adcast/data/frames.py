@@ -16,7 +16,8 @@ from adcast.core.keys import canonical
 from adcast.core.schema import plain_name
 
 _UNCONVERTIBLE = (pa.ArrowException, pl.exceptions.PolarsError, OverflowError, TypeError, ValueError)
-_FAMILIES = (str, int | float | np.int64 | np.int32 | np.float32, list | tuple | np.ndarray)  # which Arrow mixes safely
+# Arrow mixes these safely, or refuses to. A float may be pandas' mark for a blank.
+_FAMILIES = (str | float, int | float | np.int64 | np.int32 | np.float32, list | tuple | np.ndarray | float)
 _SAFE_AS_TEXT = frozenset({str, int, bool})
 _UNNAMED_INDEX = "__index_level_"  # how Arrow names a pandas index that has no name
 
@@ -63,7 +64,8 @@ def series_of(name: str, values: Any) -> pl.Series:
         return pl.Series(
             name, [canonical(value).encode(errors="replace").decode() or None for value in objects], pl.String
         )
-    return pl.Series(name, [None if _is_blank(value) else value for value in objects], pl.Object)
+    # Polars converts all objects as it would the first, so one that it leaves alone goes before them.
+    return pl.Series(name, [object(), *(None if _is_blank(value) else value for value in objects)], pl.Object).slice(1)
 
 
 def _columns(data: Any) -> list[tuple[Any, Any]]:

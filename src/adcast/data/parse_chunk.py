@@ -14,7 +14,7 @@ from adcast.core.errors import AdcastError, quoted, suggestion, warn
 from adcast.core.keys import MISSING
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows
-from adcast.core.schema import FIRST_READING, LATEST_READING, Column, Conventions, Kind, Schema, Target
+from adcast.core.schema import LATEST_READING, Column, Conventions, Kind, Schema, Target
 from adcast.data.binding import Binder
 from adcast.data.cells.labels import labels_of
 from adcast.data.cells.leftovers import BadCell
@@ -37,7 +37,7 @@ def parse_chunk(chunk: Chunk, schema: Schema, labelled: bool = False) -> Rows:
 
 def key_columns(chunk: Chunk, names: tuple[str, ...]) -> Keys:
     """For keys that are matched at once, and never saved."""
-    return keys_like(chunk, [Column(name, "category") for name in names], Conventions(reading=LATEST_READING))
+    return keys_like(chunk, [Column(name, "category", reading=LATEST_READING) for name in names], Conventions())
 
 
 def keys_like(chunk: Chunk, columns: list[Column], conventions: Conventions) -> Keys:
@@ -63,7 +63,6 @@ class _Parser:
         self.chunk = chunk
         self.schema = schema
         self.optional = {column.name for column in schema.columns if column.optional or column.side}
-        self.is_first_reading = schema.conventions.reading == FIRST_READING
 
     def rows(self, labelled: bool) -> Rows:
         schema, layout = self.schema, self.schema.layout
@@ -90,18 +89,23 @@ class _Parser:
             rows.label, rows.weight = labels.astype(np.float32), self.weights(~np.isnan(labels))
         return rows
 
+    def column(self, name: str) -> Column:
+        """Labels and weights have no column in the schema. They make no keys, so they take the latest reading."""
+        return self.schema[name] if name in self.schema else Column(name, "number", reading=LATEST_READING)
+
     def read(
         self, name: str, parse: Callable[[pl.Series], T], optional: bool = False, separators: str | None = None
     ) -> T:
         """`parse` of a column's plain cells. Its errors gain the file, row and column."""
-        cells = self.chunk.find(name) if self.is_first_reading else self.chunk.raw(name)
+        is_first_reading = self.column(name).has_first_reading
+        cells = self.chunk.find(name) if is_first_reading else self.chunk.raw(name)
         if cells is None:
             if not (optional or name in self.optional or self.chunk.origin.sparse):
                 hint = suggestion(name, self.chunk.frame.columns)
                 raise AdcastError(f"{self.chunk.origin.name} has no column {quoted(name)}; {hint}")
             cells = pl.repeat(None, len(self.chunk), dtype=pl.String, eager=True)
         with self.chunk.reading(name):
-            return parse(cells if self.is_first_reading else plain_cells(cells, separators))
+            return parse(cells if is_first_reading else plain_cells(cells, separators))
 
     def refuse(self, name: str, wrong: Array, problem: str) -> None:
         if wrong.any():
@@ -111,13 +115,13 @@ class _Parser:
         return np.stack(columns, axis=1) if columns else np.empty((len(self.chunk), 0), dtype)
 
     def decimal(self, name: str) -> str | None:
-        trained = self.schema[name].decimal if name in self.schema else None
-        return self.chunk.decimal(name, self.schema.conventions, trained)
+        return self.chunk.decimal(self.column(name), self.schema.conventions)
 
     def written_numbers(self, name: str, cells: pl.Series) -> pl.Series:
         """The cells, such that a typed number which the reader made text is not taken to have a thousands mark."""
-        may_be_misread = self.chunk.origin.has_typed_numbers and cells.dtype == pl.String and not self.is_first_reading
-        return unambiguous(cells) if may_be_misread and self.decimal(name) == "," else cells
+        if self.column(name).has_first_reading or not self.chunk.origin.has_typed_numbers:
+            return cells
+        return unambiguous(cells) if cells.dtype == pl.String and self.decimal(name) == "," else cells
 
     def amounts(self, name: str) -> Doubles:
         return self.read(name, lambda cells: numbers_of(self.written_numbers(name, cells), self.decimal(name)))
@@ -128,7 +132,7 @@ class _Parser:
 
     def key_column(self, name: str) -> Keys:
         spelling = Spelling.of(self.schema[name], self.schema.conventions)
-        if not spelling.numeric or self.is_first_reading:
+        if not spelling.numeric or self.schema[name].has_first_reading:
             return self.read(name, spelling.keys)
         return self.read(
             name, lambda cells: replace(spelling, decimal=self.decimal(name)).keys(self.written_numbers(name, cells))
@@ -137,7 +141,7 @@ class _Parser:
     def times(self, column: Column) -> Doubles:
         conventions = self.schema.conventions
         trained = conventions.day_first if column.day_first is None else column.day_first
-        day_first, strict = self.chunk.day_first(column.name, trained), not self.is_first_reading
+        day_first, strict = self.chunk.day_first(column.name, trained), not column.has_first_reading
         return self.read(
             column.name, lambda cells: instants_of(cells, column.unit, day_first, conventions.timezone, strict)
         )
@@ -160,7 +164,7 @@ class _Parser:
 
     def list_column(self, name: str) -> Ragged:
         column = self.schema[name]
-        split = functools.partial(lists_of, separators=column.separators, quotes=not self.is_first_reading)
+        split = functools.partial(lists_of, separators=column.separators, quotes=not column.has_first_reading)
         lists = self.read(name, split, separators=column.separators)
         lengths = lists.list.len().to_numpy().astype(np.int64)
         with self.chunk.reading(name):

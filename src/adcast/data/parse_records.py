@@ -13,13 +13,13 @@ from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError, listing, quoted, suggestion
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows
-from adcast.core.schema import FIRST_READING, Column, Schema
+from adcast.core.schema import Column, Schema
 from adcast.data.binding import Binder
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.lists import SEPARATORS, items_of
 from adcast.data.cells.numbers import number_of
 from adcast.data.cells.precision import settle
-from adcast.data.cells.sizes import ITEM_BYTES, MAX_COLUMNS, MAX_ROW_BYTES, TOO_LARGE, cell_bytes
+from adcast.data.cells.sizes import MAX_COLUMNS, MAX_ROW_BYTES, TOO_LARGE, cell_bytes
 from adcast.data.cells.spelling import Spelling, keys_of_cells
 from adcast.data.cells.times import instant_of
 from adcast.data.chunk import Chunk, Origin
@@ -28,9 +28,10 @@ from adcast.data.parse_chunk import parse_chunk
 
 Record = Mapping[str, Any]
 _NO_LISTS = Ragged.none(np.uint64)
+_NO_CONTEXT: Record = {}
 _TYPED_NUMBERS = frozenset({float, int, type(None)})
 _LARGEST_WEIGHT = float(np.finfo(np.float32).max)
-_SURELY_SMALL = MAX_ROW_BYTES // ITEM_BYTES  # characters
+_SURELY_SMALL = MAX_ROW_BYTES // 4  # characters, of which none takes more bytes
 
 
 class RecordParser:
@@ -41,7 +42,6 @@ class RecordParser:
         self.names = self.binder.names
         self.blank = dict.fromkeys(self.names)
         self.needed = [name for name in layout.names if not (schema[name].optional or schema[name].side)]
-        self.is_first_reading = schema.conventions.reading == FIRST_READING
         self.spellings = [Spelling.of(schema[name], schema.conventions) for name in layout.categories]
         self.numeric_places = [place for place, spelling in enumerate(self.spellings) if spelling.numeric]
         self.has_times = any(schema[name].kind == "time" for name in layout.numbers)
@@ -59,7 +59,7 @@ class RecordParser:
         for record in records:
             if not record.keys() >= self.names:
                 bound = list(map(self.binder.bound, records))
-                self._check_names(records, bound)
+                self._check_names(chain(*records), set().union(*bound))
                 return self._parsed([{**self.blank, **record} for record in bound])
         return self._parsed(records)
 
@@ -73,14 +73,18 @@ class RecordParser:
         if not candidates:
             return Rows.missing(self.layout, 0)
         self._check_sizes(candidates, context)
-        shared, own = self.binder.bound(context), list(map(self.binder.bound, candidates))
-        self._check_names([context, *candidates], [shared, *own])
-        shared, varying = {**self.blank, **shared}, set().union(*own)
+        given = set().union(*candidates)
+        own = candidates if given <= self.names else list(map(self.binder.bound, candidates))
+        varying = given if own is candidates else set().union(*own)
+        shared = self.binder.bound(context)
+        self._check_names([*context, *given], varying.union(shared))
+        shared = {**self.blank, **shared}
         if varying & self.list_names:
             varying |= self.list_names
         try:
             rows = self._one({**shared, **own[0]}).take(np.zeros(len(own), int))
-            self._fill(rows, {name: [record.get(name, shared[name]) for record in own] for name in varying})
+            defaults = {name: shared[name] for name in varying}
+            self._fill(rows, {name: [record.get(name, cell) for record in own] for name, cell in defaults.items()})
         except BadCell:
             raise self._located({**shared, **record} for record in own) from None
         return rows
@@ -91,7 +95,7 @@ class RecordParser:
         given = self.binder.bound(header)
         shared = {name: cell for name, cell in self.binder.bound(context).items() if name not in given}
         self._check_sizes([context])
-        self._check_names([context, header], [shared, given])
+        self._check_names([*context, *header], {*shared, *given})
         # A list and its weights are read together, and may come one from each side.
         repeated = [series_of(name, [shared.pop(name)] * len(frame)) for name in self.list_names & shared.keys()]
         chunk = Chunk(frame.with_columns(repeated), Origin("the candidates"), np.arange(len(frame)) + 1)
@@ -106,34 +110,32 @@ class RecordParser:
         columns = tuple(replace(column, optional=True, side=None) for column in self.schema.columns)
         return replace(self.schema, columns=columns)
 
-    def _check_sizes(self, records: Sequence[Record], context: Record | None = None) -> None:
-        room = _SURELY_SMALL - self._rough_size(context) if context else _SURELY_SMALL
-        for row, record in enumerate(records, 1):
-            if self._rough_size(record) > room:
-                sizes = {name: cell_bytes(cell) for name, cell in {**(context or {}), **record}.items()}
-                if sum(sizes.values()) > MAX_ROW_BYTES:
-                    raise AdcastError(f"row {row}, column {quoted(max(sizes, key=sizes.__getitem__))}: {TOO_LARGE}")
-
-    def _rough_size(self, record: Record) -> int:
-        """With text counted in characters, which costs far less than in bytes."""
-        if len(record) > MAX_COLUMNS:
-            raise AdcastError(f"a row has {len(record):,} columns, and the limit is {MAX_COLUMNS:,}")
+    def _check_sizes(self, records: Sequence[Record], context: Record = _NO_CONTEXT) -> None:
+        # Every request pays for this, so rows are measured one by one only if together they are large.
         size = 0
-        for cell in record.values():
-            if type(cell) is str:
-                size += len(cell)
-            elif type(cell) not in _TYPED_NUMBERS:
-                size += cell_bytes(cell)
-        return size
+        for record in (context, *records):
+            if len(record) > MAX_COLUMNS:
+                raise AdcastError(f"a row has {len(record):,} columns, and the limit is {MAX_COLUMNS:,}")
+            for cell in record.values():
+                if type(cell) is str:
+                    size += len(cell)
+                elif type(cell) not in _TYPED_NUMBERS:
+                    size += cell_bytes(cell)
+        if size <= _SURELY_SMALL:
+            return
+        shared = {name: cell_bytes(cell) for name, cell in context.items()}
+        for row, record in enumerate(records, 1):
+            sizes = shared | {name: cell_bytes(cell) for name, cell in record.items()}
+            if sum(sizes.values()) > MAX_ROW_BYTES:
+                raise AdcastError(f"row {row}, column {quoted(max(sizes, key=sizes.__getitem__))}: {TOO_LARGE}")
 
-    def _check_names(self, records: Sequence[Record], bound: Sequence[Record]) -> None:
-        """As in a file, some record must have each needed column."""
-        present = set().union(*bound)
+    def _check_names(self, keys: Iterable[Any], present: set[str]) -> None:
+        """As in a file, some record must have each needed column. `present` names those that `keys` give."""
         if not present.issuperset(self.needed):
             absent = [name for name in self.needed if name not in present]
-            hint = suggestion(absent[0], dict.fromkeys(map(str, chain(*records))))
+            hint = suggestion(absent[0], dict.fromkeys(map(str, keys)))
             raise AdcastError(f"the rows have no column {listing(absent)}; {hint}")
-        self.binder.warn_of_misspellings(chain(*records))
+        self.binder.warn_of_misspellings(keys)
 
     def _parsed(self, records: Sequence[Record]) -> Rows:
         try:
@@ -158,9 +160,7 @@ class RecordParser:
     def _fill(self, rows: Rows, columns: dict[str, list[Any]]) -> None:
         for place, name in enumerate(self.layout.categories):
             if name in columns:
-                spelling = self.spellings[place]
-                numeric = range(len(rows)) if spelling.numeric else ()
-                rows.keys[:, place] = keys_of_cells(columns[name], [spelling] * len(rows), numeric)
+                rows.keys[:, place] = self.spellings[place].keys_of_values(columns[name])
         for place, (name, read) in enumerate(self.number_readers):
             if name in columns:
                 typed = None if self.schema[name].kind == "time" else _typed_numbers(columns[name])
@@ -175,10 +175,13 @@ class RecordParser:
         conventions = self.schema.conventions
         if column.kind == "time":
             day_first = conventions.day_first if column.day_first is None else column.day_first
-            strict = not self.is_first_reading
+            strict = not column.has_first_reading
             return lambda value: instant_of(value, column.unit, day_first, conventions.timezone, strict)
         decimal = column.decimal or conventions.decimal
-        return functools.partial(number_of, decimal=",") if decimal == "," else number_of
+        read = functools.partial(number_of, decimal=",") if decimal == "," else number_of
+        if column.has_first_reading and column.kind == "number":  # which took a float16 with all its digits
+            return lambda value: read(float(value) if type(value) is np.float16 else value)
+        return read
 
     def _lists(self, records: Sequence[Record]) -> Ragged:
         cells = [self._weighted_keys(record, *reading) for record in records for reading in self.lists]
@@ -189,7 +192,7 @@ class RecordParser:
         )
 
     def _weighted_keys(self, record: Record, column: Column, spelling: Spelling) -> list[tuple[int, float]]:
-        items = items_of(record[column.name], column.separators, quotes=not self.is_first_reading)
+        items = items_of(record[column.name], column.separators, quotes=not column.has_first_reading)
         weights = [1.0] * len(items)
         if column.weights:
             weights = [number_of(weight) for weight in items_of(record[column.weights], SEPARATORS)]

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from typing import Any
 
 import polars as pl
@@ -10,6 +11,7 @@ import polars as pl
 from adcast.core.arrays import Doubles
 from adcast.core.errors import quoted
 from adcast.core.schema import DecimalMark
+from adcast.data.cells.categories import canonical_texts
 from adcast.data.cells.leftovers import BadCell, mend
 from adcast.data.cells.values import plain_value
 
@@ -37,6 +39,7 @@ _CURRENCY = rf"(?:[A-Z]{{0,3}}[{_SIGNS}]|{_CODES}|kr\.?|zł|Kč|Rp|Rs\.?|円|元
 _MONEY = re.compile(rf"^([-+]?){_CURRENCY}\s*(-?\.?[0-9].*)$|^(.*[0-9])\s*{_CURRENCY}$")
 _DEBT = re.compile(rf"\((.*[{_SIGNS}].*|[\d,]+\.\d\d)\)")  # as accountants write it
 _BID_NOTE = re.compile(r"(?i)^auto:\s*|\s*\((?:auto|enhanced|portfolio)\)$")  # as ad platforms report bids
+_DRESSING = re.compile(f"[\u00a0\u202f%]|{_CURRENCY}")
 # What shows a number to be an amount, and no id.
 UNIT = rf"%|{_CURRENCY}|^(?i:auto):|^-?P|day"
 
@@ -55,6 +58,8 @@ def number_of(value: Any, decimal: str | None = ".") -> float:
 
     $5 is 5, 5% is 0.05, true is 1, and a duration is its seconds.
     """
+    if type(value) is str and value.isdecimal():
+        return float(value)
     if type(value) not in _TAKEN_AS_IS:
         value = plain_value(value)
     if type(value) is not str:
@@ -62,8 +67,6 @@ def number_of(value: Any, decimal: str | None = ".") -> float:
             return math.nan if value is None else float(value)
         except (TypeError, ValueError, OverflowError):
             value = str(value)
-    if value.isdecimal():
-        return float(value)
     text = unicodedata.normalize("NFKC", value.strip().translate(_PLAIN_MARKS))
     if text.lower() in MISSING_WORDS:
         return math.nan
@@ -120,8 +123,10 @@ def numbers_of(cells: pl.Series, decimal: str | None = ".") -> Doubles:
         raise BadCell(f"it holds {cells.dtype} where numbers are expected", cells.is_not_null().arg_max() or 0)
     if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
         return cells.cast(pl.Float64).to_numpy()
-    texts = cells.cast(pl.String)
+    texts = canonical_texts(cells) if cells.dtype == pl.Object else cells.cast(pl.String)
     read = texts.cast(pl.Float64, strict=False)
+    if decimal == "." and read.null_count() == texts.null_count():
+        return read.to_numpy()
     unread = read.is_null() & texts.is_not_null()
     if decimal != ".":
         unread |= texts.str.contains(f"^{_EITHER_WAY.pattern}$")
@@ -135,12 +140,18 @@ def unambiguous(texts: pl.Series) -> pl.Series:
 
 def decimal_shown(cells: pl.Series) -> DecimalMark | None:
     """The decimal mark, if some cell can be read in only one way."""
-    if cells.dtype != pl.String or not (has_mark := cells.str.contains("[.,]")).any():
+    if cells.dtype != pl.String:
         return None
-    dressing = f"[\u00a0\u202f%]|{_CURRENCY}|{_BID_NOTE.pattern}"
-    bare = pl.first().str.replace_all(dressing, "").str.strip_chars()
-    styles = {"either": _EITHER_WAY, "point": _POINT_STYLE, "comma": _COMMA_STYLE}
-    fits = {name: pl.first().str.contains(f"^{style.pattern}$") for name, style in styles.items()}
-    plain = cells.filter(has_mark).to_frame().select(bare).select(**fits).filter(~pl.col("either"))
-    points, commas = plain["point"].sum(), plain["comma"].sum()
-    return None if points == commas else "." if points > commas else ","
+    marked = [text for text in cells.to_list() if text and ("." in text or "," in text)]
+    if not any("," in text for text in marked):
+        return "." if any(_mark_shown(text) == "." for text in marked) else None
+    votes = Counter(map(_mark_shown, marked))
+    return None if votes["."] == votes[","] else "." if votes["."] > votes[","] else ","
+
+
+def _mark_shown(text: str) -> DecimalMark | None:
+    bare = text if _BARE.fullmatch(text) else _DRESSING.sub("", _BID_NOTE.sub("", text)).strip()
+    is_point_style, is_comma_style = _POINT_STYLE.fullmatch(bare), _COMMA_STYLE.fullmatch(bare)
+    if bool(is_point_style) == bool(is_comma_style):
+        return None
+    return "." if is_point_style else ","

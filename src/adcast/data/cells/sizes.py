@@ -12,7 +12,7 @@ from adcast.data.cells.values import is_list
 MAX_COLUMNS = 10_000
 MAX_ROW_BYTES = 8 << 20
 TOO_LARGE = f"it passes the limit on a row, {MAX_ROW_BYTES >> 20} MB"
-ITEM_BYTES = 8  # also more than any character takes
+_ITEM_BYTES = 8
 
 
 def cell_bytes(cell: Any) -> int:
@@ -20,7 +20,7 @@ def cell_bytes(cell: Any) -> int:
         return _item_bytes(cell)
     if not is_list(cell):
         return 0
-    return len(cell) * ITEM_BYTES if len(cell) > MAX_ROW_BYTES else sum(map(_item_bytes, cell))
+    return len(cell) * _ITEM_BYTES if len(cell) > MAX_ROW_BYTES else sum(map(_item_bytes, cell))
 
 
 def largest_if_oversized(columns: Iterable[pl.Series]) -> tuple[str, int] | None:
@@ -36,7 +36,7 @@ def largest_if_oversized(columns: Iterable[pl.Series]) -> tuple[str, int] | None
 def _item_bytes(item: Any) -> int:
     if isinstance(item, str):
         return len(item) if item.isascii() else len(item.encode(errors="replace"))
-    return len(item) if isinstance(item, bytes) else ITEM_BYTES
+    return len(item) if isinstance(item, bytes) else _ITEM_BYTES
 
 
 def _column_bytes(cells: pl.Series) -> Indices:
@@ -52,4 +52,4 @@ def _column_bytes(cells: pl.Series) -> Indices:
         return cells.bin.size().fill_null(0).to_numpy().astype(np.int64)
     if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
         return cells.cast(pl.String).str.len_bytes().fill_null(0).to_numpy().astype(np.int64)
-    return np.full(len(cells), ITEM_BYTES)
+    return np.full(len(cells), _ITEM_BYTES)

@@ -34,6 +34,7 @@ _MOMENT = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9]{2}:[0-9]{2}.*")
 _CLOCK = re.compile(r"([0-9]{2}:[0-9]{2}:[0-9]{2})\.([0-9]+)")
 _INTERVAL = re.compile(r"([(\[])([-+0-9.einf]+), ([-+0-9.einf]+)([)\]])")
 _PLAIN_BYTES = f"{string.ascii_letters}{string.digits}_\n".encode()
+_FEW_CELLS = 1000  # for fewer, each call of Polars costs more than it saves, which adds up in a wide table
 _LARGEST_HALF = 65_504
 
 # All text that `Spelling.text` would change matches one of these, so columns skip the call for the rest.
@@ -56,7 +57,7 @@ class Spelling:
     @classmethod
     def of(cls, column: Column, conventions: Conventions) -> "Spelling":
         decimal = column.decimal or conventions.decimal or "."
-        return cls(conventions.reading, column.bits, column.kind in ("both", "number"), decimal)
+        return cls(column.reading, column.bits, column.kind in ("both", "number"), decimal)
 
     def text(self, value: Any) -> str:
         """A missing value is ""."""
@@ -94,7 +95,12 @@ class Spelling:
         return mend(read, cells, unread & ~is_uuid, lambda text: self.text(text) or None)
 
     def keys(self, cells: pl.Series) -> Keys:
-        return hashed(self.texts(cells))
+        if len(cells) > _FEW_CELLS or not (cells.dtype == pl.String or cells.dtype.is_integer()):
+            return hashed(self.texts(cells))
+        return self.keys_of_values(cells.to_list())
+
+    def keys_of_values(self, values: Sequence[Any]) -> Keys:
+        return keys_of_cells(values, [self] * len(values), range(len(values)) if self.numeric else ())
 
     def _as_number(self, text: str) -> float | str:
         """The text itself if it is no number, or is too long for a float to hold."""

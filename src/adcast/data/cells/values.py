@@ -32,6 +32,8 @@ def plain_value(value: Any) -> Any:
         return plain_value(value.value)
     if isinstance(value, np.generic | np.ndarray) and not value.ndim:
         return _numpy_scalar(value)
+    if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):  # a scalar of some other library of arrays
+        return plain_value(value.item())
     if isinstance(value, _BINARY):
         return text_of_bytes(bytes(value))
     if isinstance(value, pa.Scalar):
@@ -43,9 +45,7 @@ def plain_value(value: Any) -> Any:
 
 def is_nested(value: Any) -> bool:
     """Whether a cell is a list or a record."""
-    if isinstance(value, np.ndarray):
-        return value.ndim > 0
-    if isinstance(value, str | _BINARY | Enum | pa.BinaryScalar):
+    if isinstance(value, str | _BINARY | Enum | pa.BinaryScalar) or getattr(value, "ndim", None) == 0:
         return False
     return isinstance(value, Collection | BaseModel | pa.Array | pa.ChunkedArray | pa.ListScalar)
 

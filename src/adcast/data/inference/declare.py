@@ -125,7 +125,7 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
     columns = {}
     for name, source in sampled.items():
         if name in ignored and name != time:
-            columns[name] = Column(name, "category", bits=32)
+            columns[name] = Column(name, "category", bits=32, reading=LATEST_READING)
         elif name not in (label, weight, trials, *weights_of.values()):
             columns[name] = infer_column(name, source.cells, kinds.get(name))
     weights_of = _named_weights(columns.values(), kinds) | weights_of
@@ -142,7 +142,7 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
         for name, column in columns.items()
         if name not in weights_of.values()
     )
-    conventions = Conventions(declared.decimal, declared.day_first, declared.timezone, LATEST_READING)
+    conventions = Conventions(declared.decimal, declared.day_first, declared.timezone)
     target = _target(label, sampled[label].cells, declared, format_.sparse) if label else Target()
     if declared.clicks:
         clicks = joins_of([declared.clicks])[0]

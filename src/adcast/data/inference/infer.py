@@ -1,6 +1,7 @@
 """What kind of column a sample of cells comes from."""
 
 import re
+from dataclasses import replace
 from typing import cast, get_args
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars as pl
 
 from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError, quoted, warn
-from adcast.core.schema import Bits, Column, Kind
+from adcast.core.schema import LATEST_READING, Bits, Column, Kind
 from adcast.data.cells.categories import LARGEST_EXACT_FLOAT, canonical_texts
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.lists import SEPARATORS, flat, is_too_nested, lists_of
@@ -36,10 +37,14 @@ def infer_column(name: str, cells: pl.Series, declared: str | None = None) -> Co
     if declared and declared not in get_args(Kind):
         kinds = ", ".join(get_args(Kind))
         raise AdcastError(f"column {quoted(name)} cannot be of type {quoted(declared)}; use {kinds} or weights:COL")
+    return replace(_of_any_type(name, cells, cast(Kind | None, declared)), reading=LATEST_READING)
+
+
+def _of_any_type(name: str, cells: pl.Series, declared: Kind | None) -> Column:
     try:
         plain = plain_cells(cells, separators=SEPARATORS[0])
         if not is_too_nested(plain.dtype):
-            return _inferred(name, plain, cells.dtype, cast(Kind | None, declared))
+            return _inferred(name, plain, cells.dtype, declared)
     except BadCell:
         pass
     # Parsing names the row and the cause, if the column is used.
@@ -99,7 +104,7 @@ def _bits_of_numbers(numbers: Doubles) -> Bits:
 
 def _bits_of_categories(texts: pl.Series) -> Bits:
     """32, unless that would merge values such as the versions 1.1 and 1.10."""
-    fractions = texts.filter(texts.str.contains(f"^{FRACTION.pattern}$")).unique()
+    fractions = texts.filter(texts.str.contains(f"^{FRACTION.pattern}$"))
     if fractions.is_empty():
         return 32
     written, rounded = (Spelling(bits=bits).texts(fractions).n_unique() for bits in (64, 32))
@@ -107,28 +112,28 @@ def _bits_of_categories(texts: pl.Series) -> Bits:
 
 
 def _kind(name: str, texts: pl.Series, splits: bool) -> Kind:
+    if not texts.str.contains(r"\d").any():
+        return "list" if splits else "category"
     texts = texts.filter(~texts.str.to_lowercase().is_in(MISSING_WORDS))
     counts = texts.rename("text").value_counts().sort("count", "text", descending=[True, False])
     if counts.is_empty():
         return "category"
-    probes = counts.gather_every(-(-len(counts) // _PROBES))
-    decimal = decimal_shown(counts["text"]) or "."
-    numbers = np.array(
-        [np.nan if _NO_AMOUNT.fullmatch(text) else _number_or_nan(text, decimal) for text in probes["text"]]
-    )
+    distinct = counts["text"]
+    probes = distinct.gather_every(-(-len(distinct) // _PROBES)).to_list()
+    decimal = decimal_shown(distinct) or "."
+    numbers = np.array([np.nan if _NO_AMOUNT.fullmatch(text) else _number_or_nan(text, decimal) for text in probes])
     is_number = ~np.isnan(numbers)
     # 101,205,317 could be either, but thousands marks would also follow one or two digits.
-    marks_thousands = counts["text"].str.contains(rf"^-?\d{{1,2}},|{UNIT}").any()
-    if is_number.all() and (not splits or decimal == "," or marks_thousands):
-        return _kind_of_numbers(name, counts["text"], numbers)
-    if np.mean([_is_time(text) for text in probes["text"].head(50)]) >= _MOSTLY:
+    if is_number.all() and (not splits or decimal == "," or distinct.str.contains(rf"^-?\d{{1,2}},|{UNIT}").any()):
+        return _kind_of_numbers(name, distinct, numbers)
+    if np.mean([_is_time(text) for text in probes[:50]]) >= _MOSTLY:
         return "time"
     if splits:
         return "list"
     if is_number.mean() >= _MOSTLY and not _named_as_id(name):
         if (numbers[is_number] % 1).any():
             return "number"  # parsing will name the row that is not
-        odd = probes["text"][int(is_number.argmin())]
+        odd = probes[int(is_number.argmin())]
         warn(f"column {quoted(name)} is mostly numbers, but {quoted(odd)} is not, so it is read as a category")
     return "category"
 
