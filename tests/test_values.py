@@ -221,6 +221,15 @@ def test_what_is_no_value_is_refused_by_name(value, model):
                 model.predict(data)
 
 
+def test_nesting_of_any_depth_is_refused(model):
+    deep = []
+    for _ in range(100_000):
+        deep = [deep]
+    for call in (model.predict, model.explain):
+        with pytest.raises(adcast.AdcastError, match="column 'tags': it holds records or nested lists"):
+            call(log(0)[0] | {"tags": deep})
+
+
 def test_nested_lists_are_refused_in_files_too(model, tmp_path):
     frame = pl.DataFrame(pa.Table.from_pylist(log(0))).drop("user", "dwell").with_columns(tags=pl.lit([["a"], ["b"]]))
     frame.write_parquet(tmp_path / "x.parquet")

@@ -5,6 +5,7 @@ A column that no one type can hold keeps its Python objects. It is read, or refu
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime, time
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from adcast.core.schema import plain_name
 _UNCONVERTIBLE = (pa.ArrowException, pl.exceptions.PolarsError, OverflowError, TypeError, ValueError)
 # Arrow mixes these safely, or refuses to. A float may be pandas' mark for a blank.
 _FAMILIES = (str | float, int | float | np.int64 | np.int32 | np.float32, list | tuple | np.ndarray | float)
+_CONTAINERS = frozenset({list, tuple, dict})
+_DEEPEST = 32
 _SAFE_AS_TEXT = frozenset({str, int, bool})
 _UNNAMED_INDEX = "__index_level_"  # how Arrow names a pandas index that has no name
 
@@ -54,7 +57,7 @@ def series_of(name: str, values: Any) -> pl.Series:
     holds_objects = not is_arrow and getattr(values, "dtype", np.dtype(object)) == np.dtype(object)
     if holds_objects and not isinstance(values, list):
         values = np.asarray(values)  # pandas is slow to iterate
-    if not (holds_objects and _is_mixed(values)):
+    if not (holds_objects and (_is_mixed(values) or _is_too_deep(values))):
         try:
             return _from_arrow(name, values if is_arrow else pa.array(values, from_pandas=True))
         except _UNCONVERTIBLE:
@@ -121,6 +124,16 @@ def _is_mixed(values: Any) -> bool:
         if not _is_blank(value)
     }
     return len(forms) > 1 or (time, False) in forms
+
+
+def _is_too_deep(values: Any) -> bool:
+    """Arrow follows nesting with no limit, until the stack overflows."""
+    for _ in range(_DEEPEST):
+        if _CONTAINERS.isdisjoint(map(type, values)):
+            return False
+        containers = {id(value): value for value in values if type(value) in _CONTAINERS}.values()
+        values = list(chain.from_iterable(held.values() if type(held) is dict else held for held in containers))
+    return True
 
 
 def _is_blank(value: Any) -> bool:
