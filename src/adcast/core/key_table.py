@@ -10,7 +10,9 @@ from adcast.core.compute.simd import prefetch
 from adcast.core.saved import saved
 
 ABSENT = -1
-_LOOKAHEAD = 16
+_LOOKAHEAD = 16  # keys, for a slot to arrive from memory while those between are found
+_FEWEST_SLOTS = 16
+_MOST_KEYS_TO_PACK = 2_000_000  # a larger table is saved as it lies: it then opens at once, and processes share it
 
 
 @saved("key_table")
@@ -19,12 +21,13 @@ class KeyTable:
     """Numbers keys 0, 1, 2... in order of arrival. Owners keep their values in arrays beside it."""
 
     # Open addressing, at most two thirds full. A slot is (key, row + 1), or zeros when free.
-    slots: Keys = field(default_factory=lambda: np.zeros((16, 2), np.uint64))
+    slots: Keys = field(default_factory=lambda: np.zeros((_FEWEST_SLOTS, 2), np.uint64))
     size: int = 0
 
     @classmethod
     def of(cls, keys: Keys) -> "KeyTable":
-        table = cls()
+        slots = 1 << max(3 * len(keys) // 2, _FEWEST_SLOTS - 1).bit_length()  # so that it need not grow
+        table = cls(np.zeros((slots, 2), np.uint64))
         table.add(keys)
         return table
 
@@ -34,7 +37,9 @@ class KeyTable:
 
     def add(self, keys: Keys) -> Indices:
         """Each key's row, giving the next rows to new keys."""
-        flat, rows, done = keys.ravel(), np.empty(keys.size, np.int64), 0
+        flat = keys.ravel()
+        rows = np.empty(keys.size, np.int64)
+        done = 0
         while True:
             done, self.size = _add(self.slots, self.size, flat, rows, done)
             if done == len(flat):
@@ -48,6 +53,13 @@ class KeyTable:
         keys[used[:, 1] - np.uint64(1)] = used[:, 0]
         return keys
 
+    @property
+    def is_small(self) -> bool:
+        return self.size <= _MOST_KEYS_TO_PACK
+
+    def packed(self) -> "KeyTable | KeyList":
+        return KeyList(self.keys()) if self.is_small else self
+
     def padded(self, values: Array, spare: int = 0) -> Array:
         """`values` with at least a row for each key, and `spare` more. New rows are zeros."""
         if len(values) >= self.size + spare:
@@ -55,6 +67,17 @@ class KeyTable:
         longer = np.zeros((max(self.size + spare, len(values) * 5 // 4), *values.shape[1:]), values.dtype)
         longer[: len(values)] = values
         return longer
+
+
+@saved("key_list")
+@dataclass(frozen=True)
+class KeyList:
+    """A KeyTable as it is saved, in about a fifth of the bytes."""
+
+    keys: Keys
+
+    def unpacked(self) -> KeyTable:
+        return KeyTable.of(self.keys)
 
 
 @inlined

@@ -2,15 +2,18 @@
 
 import dataclasses
 import functools
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Floats, Ids, Indices, Keys
 from adcast.core.ragged import Ragged
 from adcast.core.saved import saved
+
+Owner = TypeVar("Owner")
+Answer = TypeVar("Answer")
 
 CHUNK_ROWS = 65_536
 UNLABELLED: Any = None  # typed loosely, since only training reads labels, and there they are present
@@ -45,6 +48,20 @@ class Layout:
 def places(names: tuple[str, ...], among: tuple[str, ...]) -> Indices:
     place = {name: index for index, name in enumerate(among)}
     return np.array([place[name] for name in names], np.int64)
+
+
+def for_latest_layout(method: Callable[[Owner, Layout], Answer]) -> Callable[[Owner, Layout], Answer]:
+    """Keep a method's answer for as long as it is given the very same layout, as it is from request to request."""
+    name = f"_latest{method.__name__}"
+
+    @functools.wraps(method)
+    def remembering(owner: Owner, layout: Layout) -> Answer:
+        latest = owner.__dict__.get(name)
+        if latest is None or latest[0] is not layout:
+            latest = owner.__dict__[name] = layout, method(owner, layout)
+        return latest[1]
+
+    return remembering
 
 
 @dataclass(slots=True)

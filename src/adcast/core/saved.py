@@ -1,7 +1,8 @@
 """Objects to JSON and arrays, and back, with no pickle.
 
 Only classes marked `@saved` can be built from a file. A tag and its class's field names are part of
-the file format.
+the file format. An object with a method `packed` is saved as what that returns, and one with a method
+`unpacked` is opened as what that returns.
 """
 
 import dataclasses
@@ -89,6 +90,7 @@ def flatten(value: Any, arrays: list[Array]) -> Any:
         case BaseModel():
             fields = dict(value)
         case _:
+            value = value.packed() if hasattr(value, "packed") else value
             fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return {"class": _tags[type(value)], "fields": {name: flatten(fields[name], arrays) for name in fields}}
 
@@ -108,7 +110,8 @@ def rebuild(data: Any, arrays: list[Array]) -> Any:
             known = getattr(kind, "model_fields", None) or kind.__dataclass_fields__
             if unknown := fields.keys() - known.keys():
                 raise _newer(f"{tag}.{unknown.pop()}")
-            return kind(**{name: rebuild(item, arrays) for name, item in fields.items()})
+            built = kind(**{name: rebuild(item, arrays) for name, item in fields.items()})
+            return built.unpacked() if hasattr(built, "unpacked") else built
     return data
 
 

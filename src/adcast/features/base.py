@@ -9,7 +9,7 @@ import numpy as np
 
 from adcast.core.arrays import Array
 from adcast.core.ragged import Ragged
-from adcast.core.rows import Layout, Rows
+from adcast.core.rows import Layout, Rows, for_latest_layout
 from adcast.core.saved import saved
 from adcast.core.stream import Stream
 from adcast.features.derived import Derived, Kind
@@ -66,11 +66,9 @@ class Feature(ABC):
             rows.origin,
         )
 
+    @for_latest_layout
     def _layout_after(self, before: Layout) -> Layout:
-        """The last answer is kept, since building a layout would be much of the time to score one row."""
-        if self.__dict__.get("_before") is not before:
-            self.__dict__.update(_after=before + self.adds, _before=before)
-        return self.__dict__["_after"]
+        return before + self.adds
 
 
 @saved("features")

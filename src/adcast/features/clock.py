@@ -1,12 +1,15 @@
 """Hour and weekday."""
 
 import functools
+import math
 from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from adcast.core.arrays import Doubles, Keys
+from adcast.core.compute.kernel import exact_kernel
 from adcast.core.keys import MISSING, key_of
 from adcast.core.rows import Layout, Rows, places
 from adcast.core.saved import saved
@@ -17,7 +20,7 @@ CYCLES: dict[Kind, int] = {"hour": 24, "weekday": 7}
 _HOUR, _DAY = 3600, 86_400
 _FIRST_WEEKDAY = 3  # 1 January 1970 was a Thursday
 _LAST_SECOND = 2**35  # about the year 3000, well inside what datetime takes
-_KEYS = np.array([*map(key_of, range(24)), MISSING], np.uint64)
+_KEYS = np.array([*map(key_of, range(24))], np.uint64)
 _QUARTER_HOUR = 900  # zones change their offset only on these
 
 
@@ -39,19 +42,38 @@ class Clock(Feature):
         return Layout(names_of(self.derived), hours)
 
     def transform(self, rows: Rows) -> Added:
-        local = rows.numbers[:, places(self.columns, rows.layout.numbers)]
+        local = rows.numbers.take(places(self.columns, rows.layout.numbers), axis=1)
         if self.timezone != "UTC":
-            quarters, back = np.unique(np.nan_to_num(local) // _QUARTER_HOUR, return_inverse=True)
-            local = local + np.array([_offset(self.timezone, quarter) for quarter in quarters.tolist()])[back]
-        hours = local % _DAY / _HOUR
-        weekdays = (local // _DAY + _FIRST_WEEKDAY) % 7
-        both = np.concatenate((hours, weekdays), axis=1)
-        return Added(_KEYS[np.where(np.isnan(both), -1, both).astype(np.int64)], hours)
+            local = local + _offsets(self.timezone, local)
+        return Added(*_hours_and_weekdays(local, _KEYS))
 
 
 def lacks_values(column: Derived, rows: Rows) -> bool:
     """Whether the column is an hour or a weekday, of which the rows do not hold all."""
     return column.kind in CYCLES and not np.isin(_KEYS[: CYCLES[column.kind]], rows.key_column(column.name)).all()
+
+
+@exact_kernel
+def _hours_and_weekdays(local: Doubles, keys_by_number: Keys) -> tuple[Keys, Doubles]:
+    """The keys of each column's hour and then of each one's weekday, and the hours as numbers."""
+    rows, columns = local.shape
+    keys = np.full((rows, 2 * columns), MISSING, np.uint64)
+    hours = np.full((rows, columns), np.nan)
+    for row in range(rows):
+        for column in range(columns):
+            if np.isfinite(local[row, column]):
+                days, seconds = divmod(local[row, column], _DAY)
+                hours[row, column] = seconds / _HOUR
+                keys[row, column] = keys_by_number[min(int(seconds) // _HOUR, 23)]
+                keys[row, columns + column] = keys_by_number[int((days + _FIRST_WEEKDAY) % 7)]
+    return keys, hours
+
+
+def _offsets(zone: str, times: Doubles) -> Doubles:
+    if times.size == 1:  # one request, for which finding the distinct ones would take longer
+        return np.array(_offset(zone, 0 if math.isnan(times.item()) else times.item() // _QUARTER_HOUR))
+    quarters, back = np.unique(np.nan_to_num(times) // _QUARTER_HOUR, return_inverse=True)
+    return np.array([_offset(zone, quarter) for quarter in quarters.tolist()])[back]
 
 
 @functools.lru_cache(maxsize=100_000)

@@ -7,7 +7,7 @@ import numpy as np
 
 from adcast.core.arrays import Indices, Keys
 from adcast.core.keys import combine, key_of, salts_for
-from adcast.core.rows import Layout, Rows, places
+from adcast.core.rows import Layout, Rows, for_latest_layout, places
 from adcast.core.saved import saved
 from adcast.core.stream import Stream, sample_of
 from adcast.features.base import Added, Feature
@@ -27,14 +27,14 @@ class Grouped(Feature):
 
     def keys(self, rows: Rows, which: slice = slice(None)) -> Keys:
         """(rows, groups). Keys of different groups never coincide."""
-        columns = np.append(places(self.columns, rows.layout.categories), -1)
-        return combine(rows.keys, columns[self._members[which]], self._salts[which])
+        return combine(rows.keys, self._members(rows.layout)[which], self._salts[which])
 
-    @cached_property
-    def _members(self) -> Indices:
+    @for_latest_layout
+    def _members(self, layout: Layout) -> Indices:
+        """(groups, the most columns in one): their places, padded with -1."""
         members = np.full((len(self.groups), max(map(len, self.groups))), -1)
         for padded, group in zip(members, self.groups, strict=True):
-            padded[: len(group)] = places(group, self.columns)
+            padded[: len(group)] = places(group, layout.categories)
         return members
 
     @cached_property
@@ -80,7 +80,7 @@ class Binned(Feature):
         return self.update(rows)
 
     def transform(self, rows: Rows) -> Added:
-        return Added(self._keys[self.bins.ids(rows.numbers, places(self.columns, rows.layout.numbers))])
+        return Added(self._keys.take(self.bins.ids(rows.numbers, places(self.columns, rows.layout.numbers))))
 
     @cached_property
     def _keys(self) -> Keys:

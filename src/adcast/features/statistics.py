@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from adcast.core.arrays import Array, Doubles, Indices
+from adcast.core.arrays import Array, Doubles, Floats, Indices
 from adcast.core.compute import memory
-from adcast.core.compute.disk import scratch
+from adcast.core.compute.disk import scratch, spans
+from adcast.core.compute.kernel import exact_kernel
 from adcast.core.key_table import ABSENT, KeyTable
 from adcast.core.keys import composite
 from adcast.core.rows import Rows, places
@@ -74,7 +75,13 @@ class Rates(Tally):
 
     def seen(self, ledger: Ledger, group: int, ids: Indices, totals: Doubles) -> Doubles:
         assert isinstance(ledger, _Entered)
-        return (ledger.earlier if self.timing else ledger.other_folds)(ids, ledger.amounts, totals)
+        if self.timing:
+            return ledger.earlier(ids, ledger.amounts, totals)
+        seen = ledger.other_folds(ids, ledger.amounts, totals)
+        if self.with_counts:  # a count shows no label, so it takes in the row's own fold too
+            for span in spans(len(ids)):
+                seen[span, 0] = totals[ids[span], 0] - ledger.copies[span]
+        return seen
 
     def finish(self, seen: Doubles, rows: Rows) -> Array:
         return self._smoothed(seen, self.overall)
@@ -84,10 +91,23 @@ class Rates(Tally):
         return self._smoothed(seen, ledger.overall[span])
 
     def _smoothed(self, seen: Doubles, overall: Doubles) -> Array:
-        prior = (overall[:, 2:] + self.binary / 2) / (overall[:, 1:2] + 1)
-        smoothing = self.smoothing or (1 / (prior * (1 - prior)) if self.binary else _SMOOTHING_OF_AMOUNTS)
-        rates = (seen[..., 2] + smoothing * prior) / (seen[..., 1] + smoothing)
-        return np.concatenate((rates, seen[..., 0]), axis=1) if self.with_counts else rates
+        return _rates(seen, overall, self.smoothing or 0.0, self.binary, self.with_counts)
+
+
+@exact_kernel
+def _rates(seen: Doubles, overall: Doubles, given_smoothing: float, binary: bool, with_counts: bool) -> Floats:
+    """`overall` has the totals of all rows: for each row, or once for all."""
+    rows, groups, _ = seen.shape
+    columns = np.empty((rows, 2 * groups if with_counts else groups), np.float32)
+    for row in range(rows):
+        _, weight, labels = overall[row if len(overall) > 1 else 0]
+        prior = (labels + (0.5 if binary else 0.0)) / (weight + 1)
+        smoothing = given_smoothing or (1 / (prior * (1 - prior)) if binary else _SMOOTHING_OF_AMOUNTS)
+        for group in range(groups):
+            columns[row, group] = (seen[row, group, 2] + smoothing * prior) / (seen[row, group, 1] + smoothing)
+            if with_counts:
+                columns[row, groups + group] = seen[row, group, 0]
+    return columns
 
 
 @dataclass

@@ -1,8 +1,8 @@
 """What counts, rates and recency share: totals for each value of each group, in one table."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, field
-from typing import ClassVar
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from adcast.features.base import Added
 from adcast.features.crosses import Grouped
 from adcast.features.derived import names_of
 from adcast.features.ledger import Ledger, Timing
+from adcast.features.repeats import Repeats
 from adcast.features.waiting import Waiting
 
 _KEY_BYTES = 48  # a key's slot in a table that has just doubled
@@ -46,6 +47,12 @@ class Tally(Grouped):
     def finish_training(self, seen: Doubles, ledger: Ledger, span: slice) -> Array:
         return self.finish(seen, ledger.rows.take(span))
 
+    def packed(self) -> Self:
+        """Most values are rare, and so have the same few totals."""
+        if not self.table.is_small or not self.table.size:
+            return self
+        return replace(self, totals=Repeats.of(self.totals[: self.table.size + 1]))  # type: ignore[arg-type]
+
     @property
     def adds(self) -> Layout:
         return Layout(numbers=names_of(self.derived))
@@ -55,7 +62,8 @@ class Tally(Grouped):
         return self.timing is not None and not self.timing.rolling
 
     def transform(self, rows: Rows) -> Added:
-        return Added(numbers=self.finish(self.totals[self.table.find(self.keys(rows))], rows).astype(np.float32))
+        seen = self.totals.take(self.table.find(self.keys(rows)), axis=0)
+        return Added(numbers=self.finish(seen, rows).astype(np.float32, copy=False))
 
     def fit(self, rows: Stream[Rows]) -> Stream[Rows]:
         self.table, self.totals = KeyTable(), np.zeros((1, self.width))
@@ -81,7 +89,9 @@ class Tally(Grouped):
             fewest = self._fewest_kept(totals[:, 0], group)
             for span in spans(len(ids)):
                 part = seen[span] * (seen[span, :1] >= fewest) if fewest > 1 else seen[span]
-                columns[group :: len(self.groups), span] = self.finish_training(part[:, None], ledger, span).T
+                columns[group :: len(self.groups), span] = self.finish_training(
+                    part.reshape(-1, 1, self.width), ledger, span
+                ).T
             kept = totals[:, 0] >= fewest
             return keys[kept], totals[kept], Waiting.of(keys[~kept], totals[~kept]) if keeps_waiting else Waiting()
 

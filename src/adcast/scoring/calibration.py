@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles
+from adcast.core.compute.kernel import kernel
 from adcast.core.saved import saved
 from adcast.core.schema import Objective
-from adcast.metrics.scores import sigmoid
 
 
 @saved("calibration")
@@ -20,8 +20,18 @@ class Calibration:
     shift: float = 0.0
 
     def __call__(self, raw: Array) -> Doubles:
-        line = np.multiply(raw, self.slope, dtype=np.float64) + self.shift
-        return sigmoid(line) if self.objective == "binary" else line
+        return _calibrated(
+            np.ascontiguousarray(raw, np.float64), float(self.slope), float(self.shift), self.objective == "binary"
+        )
 
     def shifted(self, change: float) -> "Calibration":
         return replace(self, shift=self.shift + change)
+
+
+@kernel
+def _calibrated(raw: Doubles, slope: float, shift: float, binary: bool) -> Doubles:
+    scores = np.empty(len(raw))
+    for row in range(len(raw)):
+        line = slope * raw[row] + shift
+        scores[row] = 1 / (1 + np.exp(-line)) if binary else line
+    return scores

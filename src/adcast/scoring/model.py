@@ -16,6 +16,7 @@ from adcast.data.join import SideTable, joined, joins_of, refreshed
 from adcast.data.labels.labelling import Reading
 from adcast.data.parse_records import RecordParser
 from adcast.data.source import Data, Source
+from adcast.models import registry  # noqa: F401  it says where each kind of saved model is defined
 from adcast.scoring.explaining import Explainer
 from adcast.scoring.learned import LearnedRows
 from adcast.scoring.plan import Plan

@@ -1,17 +1,20 @@
 """From Rows to scores: features, views, members and calibration."""
 
-import functools
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles
+from adcast.core.compute import threads
 from adcast.core.rows import Rows
 from adcast.core.saved import saved
 from adcast.features.base import Features
 from adcast.features.views.view import View
 from adcast.models.base import Model
 from adcast.scoring.calibration import Calibration
+
+_BLOCK_ROWS = 4096  # their features stay in the cache from one step to the next, and threads take a block each
 
 
 @saved("member")
@@ -34,6 +37,8 @@ class Scorer:
     fixed: dict[str, int] = field(default_factory=dict)  # columns that are scored with one key, as a position is
 
     def __call__(self, rows: Rows) -> Doubles:
+        if len(rows.keys) > _BLOCK_ROWS:
+            return np.concatenate(threads.each(self, rows.chunks(_BLOCK_ROWS)))
         return self.calibration(self.raw(self.extended(rows)))
 
     def extended(self, rows: Rows) -> Rows:
@@ -59,8 +64,11 @@ class Scorer:
         if len(self.members) == 1:
             return self.members[0].model.predict(self.views[0].encode(extended))
         batches = [view.encode(extended) for view in self.views]
-        scores = (member.weight * member.model.predict(batches[member.view]) for member in self.members)
-        return functools.reduce(np.add, scores)
+        return self._weights.dot([member.model.predict(batches[member.view]) for member in self.members])
+
+    @cached_property
+    def _weights(self) -> Doubles:
+        return np.array([member.weight for member in self.members])
 
     def unseen(self, rows: Rows) -> dict[str, int]:
         """For each column of categories or lists, the rows with a value that training did not make known."""

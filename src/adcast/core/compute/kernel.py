@@ -18,13 +18,22 @@ _compile = functools.partial(numba.njit, nogil=True, fastmath=_FAST_MATH, error_
 
 def kernel(function: F) -> F:
     """Compile a serial function that releases the GIL, cached on disk where a folder is writable."""
+    return _cached(function, _FAST_MATH)
+
+
+def exact_kernel(function: F) -> F:
+    """As `kernel`, but exact to the last bit: for values that bins and trees compare with thresholds."""
+    return _cached(function, False)
+
+
+def _cached(function: F, fastmath: set[str] | bool) -> F:
     # Numba watches only a kernel's own file. It names cache files after the function, so a digest
     # in the name makes an edit to an imported helper count too.
     function.__qualname__ += "_" + _digest_of_imports(function.__module__)
     try:
-        return cast(F, _compile(function, cache=True))
+        return cast(F, _compile(function, fastmath=fastmath, cache=True))
     except RuntimeError:
-        return cast(F, _compile(function))
+        return cast(F, _compile(function, fastmath=fastmath))
 
 
 def inlined(function: F) -> F:

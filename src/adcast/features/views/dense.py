@@ -1,14 +1,16 @@
 """The view of trees: a matrix of codes and numbers, then a sparse column for each frequent token."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from adcast.core.arrays import Floats, Ids, Indices
+from adcast.core.arrays import Doubles, Floats, Ids, Indices
+from adcast.core.compute.kernel import exact_kernel
 from adcast.core.options import DenseEncoding
 from adcast.core.ragged import Ragged
-from adcast.core.rows import Layout, Rows, Space, places
+from adcast.core.rows import Layout, Rows, Space, for_latest_layout, places
 from adcast.core.saved import saved
 from adcast.core.stream import Stream
 from adcast.features.views.vocabulary import Vocabulary
@@ -26,7 +28,7 @@ class DenseView:
     options: DenseEncoding
     vocabulary: Vocabulary
     numbers: tuple[str, ...]
-    origins: np.ndarray  # taken off each number, so that Unix times keep their seconds in float32
+    origins: Doubles  # taken off each number, so that Unix times keep their seconds in float32
 
     @classmethod
     def fit(cls, rows: Stream[Rows], sample: Rows, columns: Layout, options: DenseEncoding) -> "DenseView":
@@ -45,14 +47,18 @@ class DenseView:
         )
 
     def encode(self, rows: Rows) -> tuple[Floats, Ragged]:
-        numbers = rows.numbers.take(places(self.numbers, rows.layout.numbers), axis=1) - self.origins
-        parts = [self._codes[self.vocabulary.category_ids(rows)], np.clip(numbers, -_LARGEST, _LARGEST)]
+        ids = self.vocabulary.category_ids(rows)
+        values = _values(ids, self._codes, rows.numbers, self._number_places(rows.layout), self.origins)
         tokens = _NO_TOKENS
         if self.vocabulary.lists:
             lists = self.vocabulary.list_ids(rows)
             columns = self._token_columns[lists.values]
             tokens = Ragged(columns, lists.weights, lists.offsets[:: lists.width].copy(), 1).keep(columns >= 0)
-        return np.concatenate(parts, axis=1, dtype=np.float32), tokens
+        return values, tokens
+
+    @for_latest_layout
+    def _number_places(self, layout: Layout) -> Indices:
+        return places(self.numbers, layout.numbers)
 
     @cached_property
     def _ranks(self) -> Indices:
@@ -75,3 +81,17 @@ class DenseView:
         kept = in_list & (self._ranks < self.options.max_tokens)
         known = np.where(kept, np.cumsum(kept) - 1, -1)
         return np.concatenate((np.full(self.vocabulary.reserved, -1), known), dtype=np.int32)
+
+
+@exact_kernel
+def _values(ids: Ids, codes: Floats, numbers: Doubles, columns: Indices, origins: Doubles) -> Floats:
+    """Each id's code, and then each number less its origin, within the range of a float32."""
+    rows, categories = ids.shape
+    values = np.empty((rows, categories + len(columns)), np.float32)
+    for row in range(rows):
+        for place in range(categories):
+            values[row, place] = codes[ids[row, place]]
+        for place, column in enumerate(columns):
+            value = numbers[row, column] - origins[place]
+            values[row, categories + place] = math.copysign(_LARGEST, value) if abs(value) > _LARGEST else value
+    return values

@@ -61,9 +61,9 @@ class IdView:
         return self.encoder.size + 2 * fields + 1
 
     def encode(self, rows: Rows) -> tuple[Ids, Ragged]:
-        first, columns = self.encoder.size, places(self.numbers, rows.layout.numbers)
-        ids = self.vocabulary.category_ids(rows)
-        ids += first
+        first = self.encoder.size
+        columns = places(self.numbers, rows.layout.numbers)
+        ids = self.vocabulary.category_ids(rows, first)
         bags = self._list_bags(rows, first) if self.vocabulary.lists else _NO_BAGS
         if isinstance(self.encoder, Bins):
             return np.concatenate((ids, self.encoder.ids(rows.numbers, columns)), axis=1), bags

@@ -65,7 +65,7 @@ class Bins:
     def starts(self) -> Indices:
         return np.concatenate(([0], np.cumsum(np.isfinite(self.edges).sum(axis=1) + 2)))
 
-    @property
+    @cached_property
     def size(self) -> int:
         return int(self.starts[-1])
 

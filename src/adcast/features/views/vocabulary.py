@@ -11,7 +11,7 @@ from adcast.core.compute.kernel import kernel
 from adcast.core.key_table import KeyTable
 from adcast.core.keys import MISSING, combine, mix, salts_for
 from adcast.core.ragged import Ragged
-from adcast.core.rows import Rows, places
+from adcast.core.rows import Layout, Rows, for_latest_layout, places
 from adcast.core.saved import saved
 from adcast.core.stream import Stream
 from adcast.features.views.census import Census, Counted, merged
@@ -73,7 +73,7 @@ class Vocabulary:
         self.fields = np.concatenate((self.fields, fields[kept]))
         return kept
 
-    @property
+    @cached_property
     def reserved(self) -> int:
         return 2 * (len(self.categories) + len(self.lists))
 
@@ -81,11 +81,16 @@ class Vocabulary:
     def size(self) -> int:
         return self.reserved + (1 << self.hash_bits if self.hash_bits else self.table.size)
 
-    def category_ids(self, rows: Rows) -> Ids:
-        """(rows, categories)"""
-        columns = places(self.categories, rows.layout.categories)
-        found = self._find(combine(rows.keys, columns[:, None], self._salts))
-        return _category_ids(rows.keys, columns, found, self.reserved)
+    def category_ids(self, rows: Rows, first: int = 0) -> Ids:
+        """(rows, categories), with ids numbered from `first`."""
+        columns = self._category_places(rows.layout)
+        found = self._find(combine(rows.keys, columns, self._salts))
+        return _category_ids(rows.keys, columns, found, self.reserved, first)
+
+    @for_latest_layout
+    def _category_places(self, layout: Layout) -> Indices:
+        """(categories, 1), as `combine` takes them."""
+        return places(self.categories, layout.categories).reshape(-1, 1)
 
     def list_ids(self, rows: Rows) -> Ragged:
         """An empty list stays empty."""
@@ -117,22 +122,24 @@ class Vocabulary:
         return rows.lists if whole else rows.lists.select(places(self.lists, rows.layout.lists))
 
     def _counted(self, rows: Rows) -> Counted:
-        census, lists, columns = Census(), self._lists(rows), places(self.categories, rows.layout.categories)
-        salted = combine(rows.keys, columns[:, None], self._salts)
+        census = Census()
+        lists = self._lists(rows)
+        columns = places(self.categories, rows.layout.categories)
+        salted = combine(rows.keys, self._category_places(rows.layout), self._salts)
         census.count(rows.keys.take(columns, axis=1), salted, np.arange(len(columns), dtype=np.int32))
         census.count(lists.values, *_salt_lists(lists.values, lists.offsets, self._salts, len(columns)))
         return census.counted()
 
 
 @kernel
-def _category_ids(keys: Keys, columns: Indices, found: Indices, reserved: int) -> Ids:
+def _category_ids(keys: Keys, columns: Indices, found: Indices, reserved: int, first: int) -> Ids:
     ids = np.empty(found.shape, np.int32)
     for row in range(len(keys)):
-        for own, column in enumerate(columns):
-            if keys[row, column] == MISSING:
-                ids[row, own] = 2 * own
+        for own in range(len(columns)):
+            if keys[row, columns[own, 0]] == MISSING:
+                ids[row, own] = first + 2 * own
             else:
-                ids[row, own] = 2 * own + 1 if found[row, own] < 0 else reserved + found[row, own]
+                ids[row, own] = first + (2 * own + 1 if found[row, own] < 0 else reserved + found[row, own])
     return ids
 
 

@@ -69,7 +69,7 @@ def timing_of(survey: Survey, wanted: FeatureOptions) -> Timing | None:
 def _tallies(survey: Survey, wanted: FeatureOptions) -> list[Tally]:
     timing = timing_of(survey, wanted)
     counts, rates = _groups(survey, wanted.counts), _groups(survey, wanted.rates)
-    together = timing is not None and counts == rates  # one table then serves both
+    together = counts == rates  # one table then serves both
     min_count = 2 if len(survey.dataset) > _ROWS_TO_DROP_SINGLES else 1
     binary = survey.dataset.schema.target.objective == "binary"
     pairs = [_distinct_pair(survey, text) for text in dict.fromkeys(wanted.distinct)]
