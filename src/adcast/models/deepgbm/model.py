@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from adcast.core.arrays import Floats, Ids, Indices
+from adcast.core.arrays import Array, Floats, Ids, Indices
 from adcast.core.compute import workers
 from adcast.core.errors import AdcastError, quoted, warn
 from adcast.core.options import Options
@@ -27,7 +27,7 @@ from adcast.models.neural.model import Network
 from adcast.models.neural.options import NetworkOptions
 from adcast.models.neural.trainer import Trainer
 from adcast.models.registry import MODEL_NAMES, model_class
-from adcast.models.trees.lightgbm import LightGBM, LightGBMOptions
+from adcast.models.trees.lightgbm import LightGBM, LightGBMOptions, booster_of
 from adcast.models.trees.slices import sample_that_fits
 
 _TREES = {"min_leaf": 40, "patience": 30, "max_bin": 127, "slices": 1}  # one slice, since one forest is distilled
@@ -55,12 +55,12 @@ class DeepGBM(Network):
         self.bias = task.best_constant()
         self.digits = _digits_of_codes(task)
         numeric = _mapped(task, self._numeric)
-        trees = self._fit_trees(numeric)
+        trees, dump = self._fit_trees(numeric)
         with seeded(task.seed, self.options.device):
             network = self.started(task)
             assert isinstance(network, DeepGBMNetwork)
             self.trees = trees if self.options.variant == "d1" else None
-            offline = _mapped(task, self._prepared) if self.trees else self._distil(network, trees, numeric)
+            offline = _mapped(task, self._prepared) if self.trees else self._distil(network, trees, dump, numeric)
             trainer = Trainer(network, self.options, offline, self.bias)
             workers.current().train(trainer, self.history)
         self.keep(trainer)
@@ -102,21 +102,23 @@ class DeepGBM(Network):
         numeric = self._numeric(batch)
         return _with_values(numeric, self.trees.predict(numeric) - self.bias) if self.trees else numeric
 
-    def _fit_trees(self, numeric: Task) -> LightGBM:
+    def _fit_trees(self, numeric: Task) -> tuple[LightGBM, Array]:
+        """The trees, and their dump."""
         options = self.options
         sizes = {"trees": options.trees, "leaves": options.leaves, "learning_rate": options.tree_rate}
         trees = LightGBM(LightGBMOptions(**sizes, **_TREES))
         numeric = replace(numeric, space=Space())
-        trees.fit(sample_that_fits(numeric, trees.cell_bytes))
+        (dump,) = trees.grow_slices(sample_that_fits(numeric, trees.cell_bytes))
+        trees.keep([dump])
         self.tree_count = trees.best_count
-        return trees
+        return trees, dump
 
-    def _distil(self, network: DeepGBMNetwork, trees: LightGBM, numeric: Task) -> Task:
+    def _distil(self, network: DeepGBMNetwork, trees: LightGBM, dump: Array, numeric: Task) -> Task:
         """Set the network's frozen parts, and return the task with the leaf embeddings as targets."""
         options = self.options
         student = network.distilled
         assert student is not None
-        forest = Forest.grouped(trees.boosters[0], options, numeric.seed)
+        forest = Forest.grouped(booster_of(dump), options, numeric.seed)
         embedding = LeafEmbedding.fitted(forest, numeric, options)
         sample = _sample(numeric.train)
         never_all_missing = np.vstack((sample.values, np.nan_to_num(sample.values[0])))

@@ -4,9 +4,8 @@ import functools
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
-import numpy as np
 from pydantic import Field
 
 from adcast.core.arrays import Array, Floats
@@ -16,7 +15,8 @@ from adcast.core.options import DenseEncoding, Options
 from adcast.core.rows import Batch
 from adcast.models.base import Model, Task
 from adcast.models.stopping import Stopping, best_entry
-from adcast.models.trees.matrix import matrix_of
+from adcast.models.trees.compiled import CompiledForest
+from adcast.models.trees.forest import Forest
 from adcast.models.trees.slices import Slicing
 
 _TREES_WITH_STOPPING, _TREES_WITHOUT = 5000, 300
@@ -50,21 +50,23 @@ class Trees(Model):
 
     cell_bytes: ClassVar[int]  # what the library holds in training, for each cell of a dense matrix
 
-    dumps: list[Array] = field(default_factory=list)  # for each slice, in the library's own format
+    dumps: list[Array] = field(default_factory=list)  # in the library's own format: checkpoints, and format 1
     token_count: int = 0
     offset: float = 0.0  # taken off the trees' scores, since slices hold more than their share of the rarer label
+    forest: Forest | None = None  # the mean of the slices' trees
 
     @abstractmethod
     def grown(self, task: Task) -> Array:
         """The dump of trees fitted on all of the task's rows."""
 
     @abstractmethod
-    def opened(self, dump: Array) -> Any: ...
-
-    @abstractmethod
-    def scores(self, booster: Any, matrix: Any) -> Array: ...
+    def forest_of(self, dump: Array) -> Forest: ...
 
     def fit(self, task: Task) -> None:
+        self.keep(self.grow_slices(task))
+
+    def grow_slices(self, task: Task) -> list[Array]:
+        """The dump of each slice's trees."""
         self.token_count = task.space.token_count
         slicing = Slicing.of(task, self.cell_bytes, self.options.slices)
         self.offset = slicing.offset
@@ -73,24 +75,28 @@ class Trees(Model):
         for part in workers.current().tasks(grow, slicing.tasks(task, len(done))):
             done.append(part)
             task.checkpoints.offer("slices", lambda: done)
-        self.dumps = [part.dumps[0] for part in done]
         self.history = done[0].history
         self.cut_short = done[-1].cut_short
         if len(done) < slicing.count:
             self.cut_short = f"{len(done)} of {slicing.count} slices"
         if len(done) > 1:
             self.choices.append(f"trees learned from {len(done)} slices of the rows, and their scores are averaged")
+        return [part.dumps[0] for part in done]
+
+    def keep(self, dumps: list[Array]) -> None:
+        self.forest = self._mean_of(dumps)
+        vars(self).pop("compiled", None)
+
+    def _mean_of(self, dumps: list[Array]) -> Forest:
+        return Forest.total([self.forest_of(dump) for dump in dumps], scale=1 / len(dumps))
 
     @functools.cached_property
-    def boosters(self) -> list[Any]:
-        return list(map(self.opened, self.dumps))
+    def compiled(self) -> CompiledForest:
+        forest = self.forest or self._mean_of(self.dumps)
+        return CompiledForest.of(replace(forest, base=forest.base - self.offset))
 
     def predict(self, batch: Batch) -> Floats:
-        if not len(batch):
-            return np.empty(0, np.float32)
-        matrix = matrix_of(batch, self.token_count)
-        total = sum(self.scores(booster, matrix) for booster in self.boosters)
-        return np.asarray(total / len(self.dumps) - self.offset, np.float32)
+        return self.compiled(batch)
 
     def boost(
         self, task: Task, grow: Callable[[], bool], valid_scores: Callable[[], Floats], patience: int

@@ -1,20 +1,22 @@
 """LightGBM: plain boosting, GOSS or DART."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from adcast.core.arrays import Array, Floats
+from adcast.core.arrays import Array, Doubles, Floats
 from adcast.core.compute import threads
 from adcast.core.rows import Batch
 from adcast.core.saved import saved
 from adcast.metrics.scores import logit
 from adcast.models.base import Task
 from adcast.models.trees.base import TreeOptions, Trees
-from adcast.models.trees.matrix import Matrix, matrix_of
+from adcast.models.trees.dumps import lightgbm_forest, lightgbm_gains
+from adcast.models.trees.forest import Forest
+from adcast.models.trees.matrix import matrix_of
 
 if TYPE_CHECKING:
     from lightgbm import Booster, Dataset
@@ -45,6 +47,8 @@ class LightGBMOptions(TreeOptions):
 class LightGBM(Trees):
     options_type = LightGBMOptions
     cell_bytes = 2
+
+    column_gains: Doubles = field(default_factory=lambda: np.empty(0))
 
     def grown(self, task: Task) -> Array:
         import lightgbm
@@ -98,17 +102,22 @@ class LightGBM(Trees):
             "verbosity": -1,
         }
 
-    def opened(self, dump: Array) -> "Booster":
-        import lightgbm
+    def forest_of(self, dump: Array) -> Forest:
+        return lightgbm_forest(dump.tobytes().decode())
 
-        return lightgbm.Booster(model_str=dump.tobytes().decode())
+    def keep(self, dumps: list[Array]) -> None:
+        super().keep(dumps)
+        self.column_gains = np.sum([lightgbm_gains(dump.tobytes().decode()) for dump in dumps], axis=0)
 
-    def scores(self, booster: "Booster", matrix: Matrix) -> Array:
-        return np.asarray(booster.predict(matrix, raw_score=True, num_threads=_threads_for(matrix.shape[0])))
-
-    def gains(self) -> Array:
+    def gains(self) -> Doubles:
         """Each column's summed split gain."""
-        return np.sum([booster.feature_importance("gain") for booster in self.boosters], axis=0)
+        return self.column_gains
+
+
+def booster_of(dump: Array) -> "Booster":
+    import lightgbm
+
+    return lightgbm.Booster(model_str=dump.tobytes().decode())
 
 
 def _threads_for(rows: int) -> int:

@@ -1,4 +1,4 @@
-"""XGBoost, grown leaf by leaf on histograms. It is an extra."""
+"""XGBoost, grown leaf by leaf on histograms. It is an extra, which only training needs."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -12,12 +12,13 @@ from adcast.core.rows import Batch
 from adcast.core.saved import saved
 from adcast.models.base import Task
 from adcast.models.trees.base import TreeOptions, Trees
-from adcast.models.trees.matrix import Matrix, matrix_of
+from adcast.models.trees.dumps import xgboost_forest
+from adcast.models.trees.forest import Forest
+from adcast.models.trees.matrix import matrix_of
 
 if TYPE_CHECKING:
-    from xgboost import Booster, DMatrix
+    from xgboost import DMatrix
 
-xgboost = import_extra("xgboost", "xgboost")
 _OBJECTIVES = {"binary": "binary:logistic", "regression": "reg:squarederror", "quantile": "reg:quantileerror"}
 
 
@@ -33,6 +34,7 @@ class XGBoost(Trees):
     cell_bytes = 12
 
     def grown(self, task: Task) -> Array:
+        xgboost = import_extra("xgboost", "xgboost")
         space = task.space
         amounts = len(space.value_names) - space.category_count + self.token_count
         kinds = ["c"] * space.category_count + ["q"] * amounts  # categorical, then quantitative
@@ -75,8 +77,6 @@ class XGBoost(Trees):
             "nthread": threads.count(),
         }
 
-    def opened(self, dump: Array) -> "Booster":
-        return xgboost.Booster({"nthread": 1}, model_file=bytearray(dump))
-
-    def scores(self, booster: "Booster", matrix: Matrix) -> Array:
-        return booster.inplace_predict(matrix, predict_type="margin")
+    def forest_of(self, dump: Array) -> Forest:
+        booster = import_extra("xgboost", "xgboost").Booster({"nthread": 1}, model_file=bytearray(dump))
+        return xgboost_forest(booster.save_raw("json").decode())
