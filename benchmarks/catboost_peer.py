@@ -15,10 +15,15 @@ def catboost(model: Pipeline, train: Path, test: Path, ids: bool = False, **opti
     paths = {part: SCRATCH / f"catboost.{part}.parquet" for part in ("train", "test")}
     for path, data in zip(paths.values(), (train, test), strict=True):
         _frame(model, data, ids).write_parquet(path)
-    result = peer(
-        "run_catboost", **paths, scores=SCRATCH / "catboost.npy", ordered=bool(model.schema.time), options=options
-    )
-    return np.load(SCRATCH / "catboost.npy"), result
+    outputs = {"scores": SCRATCH / "catboost.npy", "model": SCRATCH / "catboost.cbm"}
+    result = peer("run_catboost", **paths, **outputs, ordered=bool(model.schema.time), options=options)
+    return np.load(outputs["scores"]), result | {"model": outputs["model"], "test": paths["test"]}
+
+
+def catboost_scoring(trained: dict, rows: int = 1000, candidates: int = 100, ranks: int = 100) -> dict:
+    """Microseconds for one row and for some candidates, and seconds for the test rows as a CSV file."""
+    files = {"model": trained["model"], "test": trained["test"], "as_text": SCRATCH / "catboost.test.csv"}
+    return peer("run_catboost_scoring", **files, rows=rows, candidates=candidates, ranks=ranks)
 
 
 def _frame(model: Pipeline, data: Path, ids: bool) -> pl.DataFrame:

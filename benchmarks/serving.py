@@ -15,7 +15,7 @@ from pathlib import Path
 
 import httpx
 import psutil
-from catboost_peer import catboost
+from catboost_peer import catboost, catboost_scoring
 from harness import SCRATCH, report, simulated, timed
 
 import adcast
@@ -65,12 +65,8 @@ ffm, which = trained("ffm", model="ffm"), sys.argv[1] if len(sys.argv) > 1 else 
 frame = next(iter(ffm.trained.source(files["test"]))).frame.drop("label")
 rows = frame.cast({f"I{number}": int for number in range(1, 14)}).head(3000).to_dicts()
 if which == "process":
-    table = [
-        {
-            "one row": "CatBoost (mean)",
-            "p50": round(1e6 * catboost(ffm, files["train"], files["test"])[1]["row_seconds"]),
-        }
-    ]
+    theirs = catboost_scoring(catboost(ffm, files["train"], files["test"])[1])["one row"]
+    table = [{"one row": "CatBoost", "p50": round(theirs["p50"]), "p99": round(theirs["p99"])}]
     models = {
         "ffm": ffm,
         "finalmlp": trained("finalmlp", model="finalmlp"),

@@ -20,9 +20,5 @@ model = CatBoostClassifier(cat_features=categories, verbose=0, allow_writing_fil
 model.fit(train.iloc[fit], labels.iloc[fit], eval_set=(train.iloc[held], labels.iloc[held]), early_stopping_rounds=50)
 result = {"seconds": time.perf_counter() - started, "trees": model.tree_count_}
 np.save(job["scores"], model.predict_proba(test[train.columns])[:, 1])
-
-rows = test[train.columns].head(2000).to_numpy().tolist()
-started = time.perf_counter()
-for row in rows:
-    model.predict(row, prediction_type="Probability", thread_count=1)
-print(json.dumps(result | {"row_seconds": (time.perf_counter() - started) / len(rows)}))
+model.save_model(job["model"])
+print(json.dumps(result))
