@@ -28,6 +28,13 @@ _tags: dict[type, str] = {}
 _homes: dict[str, str] = {}
 
 
+class Preparing:
+    """A saved object with work to do before it is written to a file."""
+
+    def prepare(self) -> None:
+        pass
+
+
 def saved(tag: str) -> Callable[[C], C]:
     """Mark a dataclass or pydantic model as savable. Derived values belong in cached properties."""
 
@@ -71,8 +78,11 @@ def class_tagged(tag: str) -> Any:
     return _classes[tag]
 
 
-def flatten(value: Any, arrays: list[Array]) -> Any:
-    """`value` as JSON data, with its arrays moved into `arrays`. What is held twice is written twice."""
+def flatten(value: Any, arrays: list[Array], prepare: bool = True) -> Any:
+    """`value` as JSON data, with its arrays moved into `arrays`. What is held twice is written twice.
+
+    With `prepare`, a model is first given its turn to get ready for scoring.
+    """
     match value:
         case np.ndarray():
             arrays.append(np.require(value, requirements="C"))
@@ -80,19 +90,21 @@ def flatten(value: Any, arrays: list[Array]) -> Any:
         case np.generic():
             return value.item()
         case list():
-            return [flatten(item, arrays) for item in value]
+            return [flatten(item, arrays, prepare) for item in value]
         case tuple():
-            return {"tuple": flatten(list(value), arrays)}
+            return {"tuple": flatten(list(value), arrays, prepare)}
         case dict():
-            return {"dict": [[flatten(key, arrays), flatten(item, arrays)] for key, item in value.items()]}
+            return {"dict": [[flatten(key, arrays), flatten(item, arrays, prepare)] for key, item in value.items()]}
         case None | bool() | int() | float() | str():
             return value
         case BaseModel():
             fields = dict(value)
         case _:
+            if prepare and isinstance(value, Preparing):
+                value.prepare()
             value = value.packed() if hasattr(value, "packed") else value
             fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return {"class": _tags[type(value)], "fields": {name: flatten(fields[name], arrays) for name in fields}}
+    return {"class": _tags[type(value)], "fields": {name: flatten(fields[name], arrays, prepare) for name in fields}}
 
 
 def rebuild(data: Any, arrays: list[Array]) -> Any:
@@ -122,7 +134,7 @@ def _newer(part: str) -> AdcastError:
 def reduced(value: Any) -> tuple[Any, ...]:
     """A `__reduce__`, so that other libraries can pass a saved object between processes."""
     arrays: list[Array] = []
-    return _unpickled, (type(value), FORMAT_VERSION, flatten(value, arrays), arrays)
+    return _unpickled, (type(value), FORMAT_VERSION, flatten(value, arrays, prepare=False), arrays)
 
 
 def _unpickled(_: type, version: int, data: Any, arrays: list[Array]) -> Any:

@@ -14,6 +14,7 @@ import numpy as np
 from adcast.core.arrays import Floats, Ids, Indices
 from adcast.core.options import Options
 from adcast.core.rows import CHUNK_ROWS, Batch, Space
+from adcast.core.saved import Preparing
 from adcast.core.schema import Objective
 from adcast.metrics.scores import logit, mean, mean_loss
 
@@ -87,7 +88,7 @@ class Task:
 
 
 @dataclass
-class Model(ABC):
+class Model(Preparing, ABC):
     """A saved dataclass. Its options extend IdEncoding, DenseEncoding or both: the views that it reads."""
 
     options_type: ClassVar[type[Options]]
@@ -109,6 +110,9 @@ class Model(ABC):
     def update(self, task: Task, origins: Ids) -> None:
         """One pass over new rows. Each id that is new starts as a copy of its entry in `origins`."""
         raise NotImplementedError
+
+    def prepare(self) -> None:
+        """Do the work that makes scoring quick and is too dear for every fit. Saving calls this."""
 
     def copy(self) -> Self:
         """One that can be updated while this one goes on scoring."""

@@ -1,4 +1,4 @@
-"""Every model, by name. A module is imported when its model is first wanted, so PyTorch often never is."""
+"""Every model, by name. A module is imported when its model is first wanted."""
 
 from adcast.core.saved import USERS, class_tagged, is_tag, saved_in
 from adcast.models.base import Model
@@ -11,7 +11,7 @@ _HOMES = {
     "lightgbm": "trees.lightgbm",
     "xgboost": "trees.xgboost",
     "deepgbm": "deepgbm.model",
-    **{name: f"neural.networks.{name.replace('-', '_')}" for name in _NETWORKS.split()},
+    **dict.fromkeys(_NETWORKS.split(), "neural.catalogue"),
 }
 for _name, _home in _HOMES.items():
     saved_in(f"adcast.models.{_home}", _name, f"{_name}.options")

@@ -1,29 +1,23 @@
-"""The winner's network: a CIN over fields, key-value memory for numbers, and dense vectors, all into one MLP."""
+"""The exposure network as a Model, and the rows that it reads. Importing this does not import PyTorch."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-import torch
-from torch import Tensor, nn
 
 from adcast.core.arrays import Array
 from adcast.core.keys import MISSING, keys_of_values
 from adcast.core.options import DenseEncoding
 from adcast.core.ragged import Ragged
-from adcast.core.rows import Batch, Layout, Rows, Space
+from adcast.core.rows import Layout, Rows
 from adcast.core.saved import saved
 from adcast.data.cells.categories import keys_of
 from adcast.exposure.history import History
 from adcast.exposure.learning.profiles import Profile
 from adcast.exposure.targeting import HALF_HOURS, clauses_of, periods_of
-from adcast.models.neural.embedding import Embedding
-from adcast.models.neural.layers import Deep
-from adcast.models.neural.model import Network
-from adcast.models.neural.networks.xdeepfm import CIN
+from adcast.models.neural.model import Imported, Network
 from adcast.models.neural.options import NetworkOptions
 
-_MASKED = 0.05  # the share of vectors that training zeroes, as the winner's did
 _TARGETED = (
     "age",
     "gender",
@@ -44,30 +38,10 @@ class ExposureNetworkOptions(NetworkOptions, DenseEncoding):
     vector_dim: int = 16
 
 
-class Architecture(nn.Module):
-    def __init__(self, space: Space, options: ExposureNetworkOptions) -> None:
-        super().__init__()
-        self.embedding = Embedding(space, options)
-        self.vector_dim = options.vector_dim
-        self.fields = len(space.id_fields) + space.list_count  # the rest are numbers
-        self.cin = CIN(self.fields, (options.maps, options.maps), halved=True)
-        width = self.cin.width + self.embedding.width + len(space.value_names)
-        self.deep = nn.Sequential(nn.BatchNorm1d(width), Deep(width, options))
-
-    def forward(self, batch: Batch) -> Tensor:
-        embedded = self.embedding(batch)
-        values = torch.from_numpy(batch.values).to(embedded.device)
-        vectors = values.view(len(batch), values.shape[1] // self.vector_dim, self.vector_dim)
-        if self.training:  # so that it also learns ads that have no vectors
-            vectors = vectors * (torch.rand(*vectors.shape[:2], 1, device=vectors.device) >= _MASKED)
-        crossed = self.cin(embedded[:, : self.fields])
-        return self.deep(torch.cat((crossed, embedded.flatten(1), vectors.flatten(1)), dim=1))
-
-
 @saved("exposure.network")
 @dataclass
 class ExposureNetwork(Network):
-    architecture = Architecture
+    architecture = Imported("adcast.exposure.learning.architecture:Architecture")
     options_type = ExposureNetworkOptions
 
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from adcast.core.rows import Batch
 from adcast.models.deepgbm.options import DeepGBMOptions
+from adcast.models.neural.embedding import is_tracing, values_of
 from adcast.models.neural.trainer import Loss
 
 KNOTS = 64  # the quantiles of a column that a value is ranked among
@@ -34,7 +35,7 @@ class GroupedNorm(nn.BatchNorm1d):
     """Batch norm of (groups, rows, width), for each group's units apart."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.transpose(0, 1).flatten(1)).view(x.shape[1], len(x), -1).transpose(0, 1)
+        return super().forward(x.transpose(0, 1).flatten(1)).view(x.shape[1], x.shape[0], -1).transpose(0, 1)
 
 
 class GBDT2NN(nn.Module):
@@ -58,10 +59,17 @@ class GBDT2NN(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         """(rows, groups, leaf_dim). Trees see only a column's order, so its standardised rank is the input."""
-        columns = values.T.contiguous()
-        ranks = torch.searchsorted(self.knots, columns) + torch.searchsorted(self.knots, columns, right=True)
+        columns = values.transpose(0, 1).contiguous()
+        ranks = self._ranks(columns)
         standardised = torch.where(columns.isnan(), _MISSING_RANK, (ranks / KNOTS - 1) * _RANK_SCALE)
-        return self.layers(standardised[self.chosen].mT).transpose(0, 1).float()
+        return self.layers(standardised[self.chosen].transpose(1, 2)).transpose(0, 1).float()
+
+    def _ranks(self, columns: Tensor) -> Tensor:
+        """The knots below each value, plus those that are not above it."""
+        if is_tracing():  # ONNX has no binary search
+            knots, values = self.knots[:, None, :], columns[:, :, None]
+            return ((knots < values).float() + (knots <= values).float()).sum(dim=2)
+        return torch.searchsorted(self.knots, columns) + torch.searchsorted(self.knots, columns, right=True)
 
     def score(self, embeddings: Tensor) -> Tensor:
         return (embeddings * self.heads).sum(dim=(1, 2))
@@ -95,7 +103,7 @@ class DeepGBMNetwork(nn.Module):
 
     def _outputs(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """Scores, GBDT2NN's embeddings, and the values past the numeric view, which offline are their targets."""
-        values = torch.from_numpy(batch.values).to(self.offset.device)
+        values = values_of(batch, self.offset.device)
         embeddings = rest = values[:, self.columns :]
         if self.distilled is None:
             trees = rest[:, 0]

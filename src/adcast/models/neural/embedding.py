@@ -1,12 +1,12 @@
 """The one embedding layer: a vector for each field, whether it holds an id, a list or a number."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from adcast.core.ragged import Ragged
 from adcast.core.rows import Batch, Space
 from adcast.models.neural.options import NetworkOptions
 from adcast.models.neural.table import Table
@@ -14,6 +14,22 @@ from adcast.models.neural.table import Table
 _ATTENTION_WIDTH = 16
 _LARGEST_ATTENTION = 30  # a score is clamped to this size, so that its exponential stays finite and above zero
 _LEAST_TOTAL = 1e-30  # so that a list's total attention can be divided by
+
+
+@dataclass(frozen=True)
+class TracedBatch:
+    """Stands for a Batch while a network is traced. It has no ids, so none can end up in the graph as a constant."""
+
+    values: Tensor
+    looked_up: "dict[Embedding, list[Tensor]]"  # what each one's Lookup gives
+
+
+def is_tracing() -> bool:
+    return torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+
+
+def values_of(batch: Batch | TracedBatch, device: torch.device) -> Tensor:
+    return batch.values if isinstance(batch, TracedBatch) else torch.from_numpy(batch.values).to(device)
 
 
 class Embedding(nn.Module):
@@ -34,30 +50,37 @@ class Embedding(nn.Module):
         attends = options.pooling == "attention" and self.list_count and self.dim > 1
         self.attention = _attention(self.dim, self.list_count) if attends else None
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Batch | TracedBatch) -> Tensor:
+        if isinstance(batch, TracedBatch):
+            vectors, *contents = batch.looked_up[self]
+            return self._with_bags(vectors, *contents) if contents else vectors
         ids = batch.ids if self.whole else batch.ids[:, self.id_places]
         bags = batch.bags if self.whole else batch.bags.select(self.bag_places)
         rows, places = self.table(np.concatenate((ids.ravel(), bags.values)))
         vectors = rows.index_select(0, places[: ids.size]).view(*ids.shape, self.dim)
         if not bags.width:
             return vectors
-        pooled = self._pooled(rows.index_select(0, places[ids.size :]), bags)
-        return torch.cat((vectors, pooled.view(len(ids), bags.width, self.dim)), dim=1)
-
-    def _pooled(self, vectors: Tensor, bags: Ragged) -> Tensor:
-        """Each bag's weighted sum of its ids' vectors. With attention, a list's weights are learned."""
         cells, weights = (torch.from_numpy(part).to(vectors.device) for part in (bags.cells, bags.weights))
+        return self._with_bags(vectors, rows.index_select(0, places[ids.size :]), cells, weights)
+
+    def _with_bags(self, fields: Tensor, vectors: Tensor, cells: Tensor, weights: Tensor) -> Tensor:
+        """After these fields, each bag's weighted sum of its ids' vectors. Attention learns a list's weights."""
+        rows, width = fields.shape[0], len(self.bag_places)
 
         def summed(values: Tensor) -> Tensor:
-            return values.new_zeros(len(bags.offsets) - 1, *values.shape[1:]).index_add(0, cells, values)
+            zeros = values.new_zeros(rows * width, values.shape[1])
+            if is_tracing():  # index_add is quicker, but its export mishandles repeated cells
+                return zeros.scatter_add(0, cells[:, None].expand_as(values), values)
+            return zeros.index_add(0, cells, values)
 
         if self.attention:
-            field = cells % bags.width
+            field = cells % width
             scores = self.attention(vectors).gather(1, field.clamp(max=self.list_count - 1)[:, None])[:, 0]
             attended = weights * scores.float().clamp(-_LARGEST_ATTENTION, _LARGEST_ATTENTION).exp()
-            attended = attended / summed(attended.abs())[cells].clamp(min=_LEAST_TOTAL)
+            attended = attended / summed(attended.abs()[:, None])[:, 0][cells].clamp(min=_LEAST_TOTAL)
             weights = torch.where(field < self.list_count, attended, weights)
-        return summed(vectors * weights[:, None])
+        pooled = summed(vectors * weights[:, None])
+        return torch.cat((fields, pooled.view(rows, width, self.dim)), dim=1)
 
 
 def _attention(dim: int, lists: int) -> nn.Sequential:
@@ -71,5 +94,5 @@ class Linear(Embedding):
     def __init__(self, space: Space, options: NetworkOptions) -> None:
         super().__init__(space, options, dim=1)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Batch | TracedBatch) -> Tensor:
         return super().forward(batch).sum(dim=(1, 2))

@@ -1,19 +1,12 @@
 """Cross layers x' = x + x0 (w . x) + b beside MLP(e), and one linear map over both (Wang et al., 2017)."""
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from adcast.core.rows import Batch, Space
+from adcast.models.neural.catalogue import DCNOptions
 from adcast.models.neural.embedding import Embedding
 from adcast.models.neural.layers import MLP, Logit
-from adcast.models.neural.model import network
-from adcast.models.neural.options import NetworkOptions
-
-
-class DCNOptions(NetworkOptions):
-    cross_layers: int = Field(3, ge=1, le=32)
-    """Each raises the order of the interactions by one."""
 
 
 class Cross(nn.Module):
@@ -26,7 +19,6 @@ class Cross(nn.Module):
         return x + first * self.map(x) + self.bias
 
 
-@network("dcn", DCNOptions)
 class DCN(nn.Module):
     layer: type[nn.Module] = Cross
 

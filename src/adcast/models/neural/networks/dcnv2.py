@@ -2,8 +2,7 @@
 
 from torch import Tensor, nn
 
-from adcast.models.neural.model import network
-from adcast.models.neural.networks.dcn import DCN, DCNOptions
+from adcast.models.neural.networks.dcn import DCN
 
 
 class MatrixCross(nn.Module):
@@ -15,6 +14,5 @@ class MatrixCross(nn.Module):
         return x + first * self.map(x)
 
 
-@network("dcnv2", DCNOptions)
 class DCNv2(DCN):
     layer = MatrixCross

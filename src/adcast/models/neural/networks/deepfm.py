@@ -5,11 +5,9 @@ from torch import Tensor, nn
 from adcast.core.rows import Batch, Space
 from adcast.models.neural.embedding import Embedding, Linear
 from adcast.models.neural.layers import Deep
-from adcast.models.neural.model import network
 from adcast.models.neural.options import NetworkOptions
 
 
-@network("deepfm")
 class DeepFM(nn.Module):
     def __init__(self, space: Space, options: NetworkOptions) -> None:
         super().__init__()

@@ -3,46 +3,20 @@
 logit = b + w1 . o1 + w2 . o2 + sum over heads j of o1j^T Wj o2j, where os = MLPs(gate_s * e).
 """
 
-from typing import Self
-
 import numpy as np
 import torch
-from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from adcast.core.errors import AdcastError, quoted, suggestion
-from adcast.core.options import Names, Sizes
 from adcast.core.rows import Batch, Space
 from adcast.core.schema import find_name
-from adcast.models.neural.embedding import Embedding
+from adcast.models.neural.catalogue import FinalMLPOptions
+from adcast.models.neural.embedding import Embedding, TracedBatch
 from adcast.models.neural.layers import MLP, Logit
-from adcast.models.neural.model import network
-from adcast.models.neural.options import NetworkOptions
 
 _MOST_DEFAULT_HEADS = 16
 _HEAD_INIT_SCALE = 0.01
 _LEAST_BLOCK_ROWS = 48  # heads are joined until their matrix has this many rows
-
-
-class FinalMLPOptions(NetworkOptions):
-    hidden2: Sizes = Field((256,), min_length=1, max_length=32)
-    """The second MLP's layers. `hidden` is the first's."""
-    dropout2: float = Field(0.2, ge=0, lt=1)
-    """The second MLP's dropout."""
-    context: Names | None = None
-    """The columns that steer the first gate. By default, those of the user."""
-    context2: Names | None = None
-    """The columns that steer the second gate. By default, those of the ad."""
-    gate_width: int = Field(64, ge=1, le=65_536)
-    """The hidden layer of each gate."""
-    heads: int | None = Field(None, ge=1)
-    """It must divide both MLPs' last widths. By default, the largest number up to 16 that does."""
-
-    @model_validator(mode="after")
-    def _heads_divide(self) -> Self:
-        if self.hidden[-1] % (self.heads or 1) or self.hidden2[-1] % (self.heads or 1):
-            raise ValueError(f"heads ({self.heads}) must divide both {self.hidden[-1]} and {self.hidden2[-1]}")
-        return self
 
 
 class Gate(nn.Module):
@@ -60,7 +34,7 @@ class Gate(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         if not self.context:
             return 2 * self.constant.sigmoid()
-        if self.context.fields > 1 or len(self.context.bag_places):
+        if self.context.fields > 1 or len(self.context.bag_places) or isinstance(batch, TracedBatch):
             return 2 * self.mlp(self.context(batch).flatten(1)).sigmoid()
         # One column has few values in a batch, so the gate is computed once for each.
         ids = batch.ids[:, self.context.id_places[0]]
@@ -72,28 +46,30 @@ class Gate(nn.Module):
 class Fusion(nn.Module):
     """From the two streams' outputs to a logit: a linear map of each, and the bilinear heads."""
 
+    diagonal: Tensor
+
     def __init__(self, first: int, second: int, heads: int) -> None:
         super().__init__()
         self.first = Logit(first)
         self.second = Logit(second)
         self.heads = nn.Parameter(torch.randn(heads, first // heads, second // heads) * _HEAD_INIT_SCALE)
+        fewest = min(heads, _LEAST_BLOCK_ROWS / (first // heads))
+        self.together = min(size for size in range(1, heads + 1) if heads % size == 0 and size >= fewest)
+        self.block_count = heads // self.together
+        self.register_buffer("diagonal", torch.eye(self.together)[:, None, :, None], persistent=False)
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
         blocks = self._blocks()
-        firsts, seconds = (side.view(len(side), len(blocks), -1).transpose(0, 1) for side in (first, second))
-        bilinear = ((seconds @ blocks.mT) * firsts).sum(dim=(0, 2), dtype=torch.float32)
+        firsts, seconds = (side.view(side.shape[0], self.block_count, -1).transpose(0, 1) for side in (first, second))
+        bilinear = ((seconds @ blocks.transpose(1, 2)) * firsts).sum(dim=(0, 2), dtype=torch.float32)
         return self.first(first) + self.second(second) + bilinear
 
     def _blocks(self) -> Tensor:
         """The heads on the diagonals of a few matrices: large products are faster than many small ones."""
-        count, rows, columns = self.heads.shape
-        fewest = min(count, _LEAST_BLOCK_ROWS / rows)
-        together = min(size for size in range(1, count + 1) if count % size == 0 and size >= fewest)
-        diagonal = torch.eye(together, device=self.heads.device)[:, None, :, None]
-        return (self.heads.view(-1, together, rows, 1, columns) * diagonal).flatten(3).flatten(1, 2)
+        _, rows, columns = self.heads.shape
+        return (self.heads.view(-1, self.together, rows, 1, columns) * self.diagonal).flatten(3).flatten(1, 2)
 
 
-@network("finalmlp", FinalMLPOptions)
 class FinalMLP(nn.Module):
     def __init__(self, space: Space, options: FinalMLPOptions) -> None:
         super().__init__()

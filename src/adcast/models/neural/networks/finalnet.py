@@ -6,7 +6,6 @@ from torch import Tensor, nn
 from adcast.core.rows import Batch, Space
 from adcast.models.neural.embedding import Embedding
 from adcast.models.neural.layers import Activation, Logit, Residual
-from adcast.models.neural.model import network
 from adcast.models.neural.options import NetworkOptions
 from adcast.models.neural.trainer import Loss
 
@@ -34,7 +33,6 @@ def block(inputs: int, options: NetworkOptions) -> nn.Sequential:
     return layers.append(Logit(inputs))
 
 
-@network("finalnet")
 class FinalNet(nn.Module):
     def __init__(self, space: Space, options: NetworkOptions) -> None:
         super().__init__()
@@ -48,7 +46,7 @@ class FinalNet(nn.Module):
     def blocks(self, batch: Batch) -> Tensor:
         """(2, rows): each block's logits."""
         vectors = self.embedding(batch)
-        gated = torch.cat((vectors, vectors * self.gate(vectors.mT).mT), dim=1)
+        gated = torch.cat((vectors, vectors * self.gate(vectors.transpose(1, 2)).transpose(1, 2)), dim=1)
         return torch.stack((self.gated(gated), self.plain(vectors)))
 
     def forward(self, batch: Batch) -> Tensor:

@@ -1,20 +1,12 @@
 """logit = linear + CIN(E) + MLP(e) (Lian et al., 2018)."""
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
-from adcast.core.options import Sizes
 from adcast.core.rows import Batch, Space
+from adcast.models.neural.catalogue import XDeepFMOptions
 from adcast.models.neural.embedding import Embedding, Linear
 from adcast.models.neural.layers import Deep, Logit
-from adcast.models.neural.model import network
-from adcast.models.neural.options import NetworkOptions
-
-
-class XDeepFMOptions(NetworkOptions):
-    maps: Sizes = Field((16, 16), min_length=1, max_length=32)
-    """The feature maps in each layer of the CIN."""
 
 
 class CIN(nn.Module):
@@ -32,7 +24,7 @@ class CIN(nn.Module):
         self.layers = nn.ModuleList(nn.Linear(fields * inputs, outputs, bias=False) for inputs, outputs in sizes)
 
     def forward(self, vectors: Tensor) -> Tensor:
-        x = first = vectors.mT.contiguous()  # (rows, dim, fields)
+        x = first = vectors.transpose(1, 2).contiguous()  # (rows, dim, fields)
         pooled = []
         for layer in self.layers:
             x = out = layer((first[..., None] * x[..., None, :]).flatten(2))
@@ -44,7 +36,6 @@ class CIN(nn.Module):
         return torch.cat(pooled, dim=1)
 
 
-@network("xdeepfm", XDeepFMOptions)
 class XDeepFM(nn.Module):
     def __init__(self, space: Space, options: XDeepFMOptions) -> None:
         super().__init__()

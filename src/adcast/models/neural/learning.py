@@ -1,0 +1,83 @@
+"""The parts of a Network's life that need PyTorch: building its module, fitting it and updating it."""
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from adcast.core.arrays import Floats, Ids
+from adcast.core.compute import memory, workers
+from adcast.models.base import Task
+from adcast.models.neural.embedding import Embedding
+from adcast.models.neural.hardware import seeded
+from adcast.models.neural.options import COPIES_IN_TRAINING, NetworkOptions
+from adcast.models.neural.table import Table
+from adcast.models.neural.trainer import Trainer
+from adcast.models.registry import model_class
+
+if TYPE_CHECKING:
+    from adcast.models.neural.model import Network
+
+
+def fitted(model: "Network", task: Task) -> Trainer:
+    with seeded(task.seed, model.options.device):
+        trainer = Trainer(started(model, task), model.options, task, model.bias)
+        workers.current().train(trainer, model.history)
+    return trainer
+
+
+def started(model: "Network", task: Task) -> nn.Module:
+    """A new module, with its tables filled."""
+    options = model.options
+    network = model.built()
+    model.choices += getattr(network, "choices", [])
+    tables = [module for module in network.modules() if isinstance(module, Table)]
+    copies = 1 if task.valid is None else COPIES_IN_TRAINING
+    needed = copies * sum(table.weight.nbytes + 3 * table.moments.nbytes for table in tables)
+    memory.require(needed, f"a network of {model.space.size:,} ids", "lower dim or max_ids, or raise min_count")
+    for table in tables:
+        table.reset(options.init_scale)
+    if options.start_from:
+        factors = torch.from_numpy(_factors(options, task))
+        for module in network.modules():
+            if isinstance(module, Embedding) and module.dim == options.dim:
+                module.table.weight.copy_(factors)
+                module.table.moments.fill_((options.l2 * factors.square().mean().sqrt()) ** 2)
+    return network
+
+
+def _factors(options: NetworkOptions, task: Task) -> Floats:
+    kind: Any = model_class(str(options.start_from))
+    model = kind(kind.options_type(dim=options.dim))
+    model.fit(task)
+    return model.embeddings()
+
+
+def restored(model: "Network") -> nn.Module:
+    """The module that the model's arrays belong to. It shares their memory."""
+    with seeded(0):
+        network = model.built()
+    network.load_state_dict({name: torch.from_numpy(array) for name, array in model.arrays.items()}, assign=True)
+    return network.eval()
+
+
+def updated(model: "Network", network: nn.Module, task: Task, origins: Ids) -> Trainer:
+    for module in network.modules():
+        if isinstance(module, Table) and len(origins):
+            module.grow(torch.from_numpy(origins))
+    # Rows that do not fill a batch take their share of a step. Scaling both the loss and the rate by its root
+    # keeps Adam's second moments what they were in training.
+    root = math.sqrt(min(len(task.train) / model.options.batch_size, 1))
+    rate = model.options.learning_rate * model.options.update_rate * root
+    options = model.options.but(learning_rate=rate, l2=model.options.l2 * root, device="cpu")
+    if root < 1:
+        task = replace(task, train=replace(task.train, weight=task.train.weight * np.float32(root)))
+    with seeded(task.seed):
+        trainer = Trainer(network, options, task, model.bias)
+        trainer.fixed_norms = True  # an update may hold one ad alone, whose effect its own statistics would hide
+        trainer.resume(model.optimiser, model.steps)
+        trainer.learn(trainer.batches(1))
+    return trainer
