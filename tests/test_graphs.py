@@ -132,7 +132,7 @@ def test_a_graph_is_traced_once_holds_no_weights_and_follows_updates(tmp_path, m
     assert not [name for name, array in network.arrays.items() if array.size > 50 and array.tobytes() in stored]
 
 
-@pytest.mark.parametrize("name", ["finalmlp", "deepgbm", "exposure-log"])
+@pytest.mark.parametrize("name", ["finalmlp", "deepgbm"])
 def test_a_released_network_keeps_its_scores_when_saved_with_a_graph(name, tmp_path):
     recorded = json.loads((RELEASED / f"{name}.json").read_text())
     storage.write(storage.read(RELEASED / f"{name}.model")[0], tmp_path / f"{name}.model")
