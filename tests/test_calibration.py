@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
+import adcast
 from adcast.core.rows import Scored
 from adcast.scoring.calibration import Calibration
-from adcast.training.calibration.level import Sample, levelled
+from adcast.training.calibration.level import latest_level
 from adcast.training.calibration.line import FREE, fitted_line
 
 DAY = 86_400
@@ -66,6 +67,29 @@ def test_updates_of_any_size_follow_a_step(name, rows_at_once):
     assert next_days_mean(model) == pytest.approx(0.1, rel=0.1)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_step_is_not_put_down_to_the_weekday_in_a_week_with_a_daily_cycle(seed):
+    def rate(day):
+        return np.where(day < 8.95, 0.05, 0.1) * (1 + 0.4 * np.sin(2 * np.pi * day))
+
+    model = train(days(3, 10, seed, rate))
+    assert next_days_mean(model) == pytest.approx(0.1, rel=0.1)
+    assert any("scores follow the latest" in choice for choice in model.record.choices)
+
+
+def test_an_hour_that_matters_only_within_ads_is_kept():
+    log, random = days(0, 3, 0, 0.1), np.random.default_rng(0)
+    suits = (log["time"].to_numpy() % DAY < DAY / 2) == (log["ad_id"].to_numpy() % 2 == 0)
+    log = log.with_columns(click=random.random(len(log)) < np.where(suits, 0.16, 0.04))
+    assert train(log[:20_000], "ffm").evaluate(log[20_000:])["auc"] > 0.63
+
+
+def test_a_tail_whose_clicks_have_not_arrived_is_named_and_passed_over():
+    with pytest.warns(adcast.AdcastWarning, match="the latest 5% of the rows have next to no positive labels"):
+        model = train(days(0, 10, 0, lambda day: np.where(day < 9.5, 0.1, 0)))
+    assert next_days_mean(model) == pytest.approx(0.1, rel=0.05)
+
+
 def test_a_cycle_that_the_labels_show_is_kept_and_followed():
     def rate(day):
         return np.where(day.astype(int) % 7 == 3, 0.05, 0.1)
@@ -99,7 +123,9 @@ def test_with_free_priors_the_line_is_a_logistic_regression(seed, slope, shift):
 
 def level_of(labels, objective="binary"):
     raw = Scored(np.zeros(len(labels)), labels, np.ones(len(labels)))
-    return levelled(Calibration(objective), Sample(raw, np.arange(len(labels), dtype=float)))(np.zeros(1))[0]
+    return latest_level(Calibration(objective), raw, np.arange(len(labels), dtype=float), False).calibration(
+        np.zeros(1)
+    )[0]
 
 
 def test_steady_rows_all_count_toward_the_level():

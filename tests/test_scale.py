@@ -76,7 +76,8 @@ def test_trees_past_the_budget_are_sliced(name, tmp_path):
     train(LOG, name, memory="3MB").save(tmp_path / "m")
     model = adcast.load(tmp_path / "m")
     assert "slices of the rows, and their scores are averaged" in model.record.choices[0]
-    assert len(model.scorer.members[0].model.dumps) > 1
+    trees = model.scorer.members[0].model
+    assert len(trees.forest.sizes) > trees.best_count  # those of one slice
     assert_near_the_truth(model)
 
 

@@ -117,6 +117,18 @@ def test_many_small_updates_learn_what_one_large_one_does(name, tmp_path):
     assert other - before < (fresh - before) / 2
 
 
+@pytest.mark.parametrize("name", ["lr", "lightgbm"])
+@pytest.mark.parametrize("rows_at_once", [1200, 40])
+def test_an_update_of_one_ad_leaves_the_others_alone_though_training_found_no_signal(name, rows_at_once):
+    flat = click_log(6000).with_columns(click=np.random.default_rng(1).random(6000) < 0.1)
+    model = train(flat.select("ad", "price", "click"), name)
+    for part in one_ad("fresh", 1, 0.8, rows=1200).iter_slices(rows_at_once):
+        model.update(part)
+    fresh, *others = (model.predict(one_ad(ad, 2, 0)).mean() for ad in ("fresh", "a1", "another new one"))
+    assert max(others) < 0.2
+    assert fresh > 0.7 or name == "lightgbm"
+
+
 def test_values_that_are_rare_in_each_update_still_add_up_to_a_count(monkeypatch):
     monkeypatch.setattr("adcast.training.planning.features._ROWS_TO_DROP_SINGLES", 0)
     model = train(click_log(500), "lightgbm", counts="ad", trees=2)
@@ -146,7 +158,7 @@ def test_an_update_that_is_interrupted_changes_nothing(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("adcast.training.updating.sample_scores", interrupt)
+    monkeypatch.setattr("adcast.training.updating.level_of", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.update(new_ads(1))
     np.testing.assert_array_equal(model.predict(test), before)

@@ -116,6 +116,27 @@ def test_the_gate_refuses_any_part_of_the_learned_rows_and_no_others(log, tmp_pa
     assert "passed" in adcast.compare(log[5000:], models=[champion, tmp_path / "m"], gate=True)
 
 
+def test_new_outcomes_of_the_same_rows_pass_a_gate_and_old_ones_do_not():
+    random, people, report = np.random.default_rng(1), TIMED.drop("time"), counted_rows(400)
+    mailed_again = people.with_columns(click=people["click"].shuffle(seed=0))
+    next_week = report.with_columns(click=random.binomial(report["shown"], report["click"] / report["shown"]))
+    for model, learned, new in (
+        (train(people), people, mailed_again),
+        (train(report, trials="shown"), report, next_week),
+    ):
+        assert "passed" in adcast.compare(new, models=[model, model], gate=True)
+        with pytest.raises(adcast.AdcastError, match="learned from these rows"):
+            adcast.compare(learned[100:300], models=[model, model], gate=True)
+
+
+def test_where_rows_repeat_the_gate_goes_by_the_date():
+    log = TIMED.select("ad", "click", time=pl.col("time") // DAY * DAY)
+    model = train(log[: 3 * 1440])
+    with pytest.raises(adcast.AdcastError, match="may have learned from these rows"):
+        adcast.compare(log[: 3 * 1440].sample(500, shuffle=True, seed=0), models=[model, model], gate=True)
+    assert "passed" in adcast.compare(log[3 * 1440 :], models=[model, model], gate=True)
+
+
 def test_since_does_not_hide_learned_rows_from_a_gate_or_from_evaluate():
     model = train(TIMED)
     with pytest.raises(adcast.AdcastError, match="learned from these rows"):
@@ -133,6 +154,6 @@ def test_a_large_log_is_recognised_from_a_small_sample_of_its_hashes():
     dataset = read(click_log(150_000).drop("truth"), label="click")
     index = np.arange(len(dataset))
     learned = LearnedRows().with_more(dataset.subset(index < 100_000))
-    assert len(learned.singles.hashes) < 20_000
+    assert len(learned.singles.values) < 20_000
     assert learned.share_of(dataset.subset(index >= 100_000)) == 0
     assert learned.share_of(dataset.subset(index >= 50_000)) == pytest.approx(0.5, abs=0.05)

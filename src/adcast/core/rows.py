@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
@@ -80,6 +80,15 @@ class Block:
         taken = {name: part.take(rows) if isinstance(part, Ragged) else part[rows] for name, part in parts}
         return dataclasses.replace(self, **taken)
 
+    @classmethod
+    def chain(cls, blocks: Sequence[Self]) -> Self:
+        """One block's rows after another's, in memory."""
+        joined: dict[str, Any] = {}
+        for name, first in blocks[0].parts().items():
+            parts = [getattr(block, name) for block in blocks]
+            joined[name] = Ragged.chain(parts) if isinstance(first, Ragged) else np.concatenate(parts)
+        return dataclasses.replace(blocks[0], **joined)
+
     def chunks(self, size: int = CHUNK_ROWS) -> Iterator[Self]:
         for start in range(0, max(len(self), 1), size):
             yield self.take(slice(start, start + size))
@@ -150,7 +159,6 @@ class Batch(Block):
         return len(self.ids)
 
 
-@saved("scored")
 @dataclass(slots=True)
 class Scored(Block):
     """Scores, beside their rows' labels."""

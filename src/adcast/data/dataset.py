@@ -85,6 +85,12 @@ class Dataset:
         origin = self.cache.origin
         return np.ones(len(self), bool) if origin is None else np.diff(origin, prepend=-1) != 0
 
+    @cached_property
+    def counts(self) -> Array:
+        """For each row of counts, by its number: its weighted impressions and clicks."""
+        assert self.cache.origin is not None
+        return np.column_stack([np.bincount(self.cache.origin, w) for w in (self.weights, self.weights * self.labels)])
+
     def dealt(self, deal: Callable[[Floats], Array]) -> Array:
         """What `deal` gives each row, such as a fold, from the labels. Copies of a row of counts stay together."""
         if self.cache.origin is None:

@@ -37,3 +37,7 @@ class Stopping:
 def best_entry(history: list[dict[str, float]]) -> dict[str, float]:
     scored = [entry for entry in history if math.isfinite(entry.get("valid_loss", math.nan))]
     return min(scored, key=lambda entry: entry["valid_loss"]) if scored else history[-1]
+
+
+def in_epochs(count: float) -> str:
+    return "1 epoch" if count == 1 else f"{count:.3g} epochs"

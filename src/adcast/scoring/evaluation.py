@@ -18,6 +18,7 @@ from adcast.scoring.model import TrainedModel
 
 MOST_SEGMENTS = 50  # about a screen of lines
 _NEARLY_ALL = 0.9
+_FEW = 0.05  # new rows may begin in the very second or hour in which the learned ones end
 _MOST = 0.5  # the first rows after training always lie within a window of it
 
 
@@ -47,8 +48,10 @@ def flattery(model: TrainedModel, dataset: Dataset) -> str | None:
     learned_until = model.record.latest_time
     if learned_until is None:
         return None
-    if model.learned is None and (older := np.mean(dataset.times < learned_until)):
-        return f"may have learned from these rows, since {max(older, 0.01):.0%} of them are older than its latest"
+    # Where hashes cannot tell, in a model that has none or a log whose rows repeat, the time has to.
+    early = dataset.times <= learned_until
+    if early.mean() > _FEW and (model.learned is None or model.learned.could_hold(dataset.subset(early))):
+        return f"may have learned from these rows, since {early.mean():.0%} of them are no later than its latest"
     if dataset.label_delay:
         too_soon = np.mean(dataset.times < learned_until + dataset.label_delay)
         if too_soon > _MOST:

@@ -9,7 +9,7 @@ import numpy as np
 from adcast.core.arrays import Array, Indices, Keys
 from adcast.core.compute.kernel import kernel
 from adcast.core.keys import composite, mix
-from adcast.core.rows import Rows
+from adcast.core.rows import Block
 from adcast.core.saved import saved
 from adcast.core.stream import Stream
 from adcast.data.dataset import Dataset
@@ -22,42 +22,65 @@ _ALL = 2**64 - 1
 _RUN_ROWS = 8  # where single rows repeat by chance, so many in a row still do not
 _MARGIN = 2.0  # later rows may repeat learned ones this much more often than learned ones repeat each other
 _BY_CHANCE = 1e-6
+_SHARE_THAT_MAY_BE_NEW = 0.2  # of the rows with known values, for the others still to count as learned
+
+
+@dataclass(slots=True)
+class Hashed(Block):
+    """For each row, or each run of rows: a hash of its values, and one of its outcome."""
+
+    values: Keys
+    outcomes: Array
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def below(self, ceiling: int) -> "Hashed":
+        return self.take(np.flatnonzero(self.values <= np.uint64(ceiling)))
 
 
 @saved("hash_sample")
 @dataclass(frozen=True)
 class HashSample:
-    hashes: Keys = field(default_factory=lambda: np.empty(0, np.uint64))  # sorted
+    values: Keys = field(default_factory=lambda: np.empty(0, np.uint64))  # sorted
+    outcomes: Array = field(default_factory=lambda: np.empty(0, np.uint16))  # of the first row with each
     counts: Array = field(default_factory=lambda: np.empty(0, np.uint8))  # of each: 1, 2, or 3 for more
     ceiling: int = _ALL
     total: int = 0  # how many were sampled, with repeats
 
-    def with_more(self, hashes: Keys) -> "HashSample":
-        new = hashes[hashes <= np.uint64(self.ceiling)]
-        distinct, places = np.unique(np.concatenate((self.hashes, new)), return_inverse=True)
-        counts = np.bincount(places, np.append(self.counts, np.ones(len(new))), len(distinct))
+    def with_more(self, hashed: Hashed) -> "HashSample":
+        new = hashed.below(self.ceiling)
+        both = Hashed.chain([Hashed(self.values, self.outcomes), new])
+        values, firsts, places = np.unique(both.values, return_index=True, return_inverse=True)
+        counts = np.bincount(places, np.append(self.counts, np.ones(len(new))), len(values))
         ceiling = self.ceiling
-        if len(distinct) > _USUAL_SIZE:
-            ceiling = max(int(distinct[_USUAL_SIZE - 1]), int(_LEAST_SHARE * _ALL))
-        kept = distinct <= np.uint64(ceiling)
+        if len(values) > _USUAL_SIZE:
+            ceiling = max(int(values[_USUAL_SIZE - 1]), int(_LEAST_SHARE * _ALL))
+        kept = values <= np.uint64(ceiling)
         total = round((self.total + len(new)) * kept.mean()) if len(kept) else 0
-        return HashSample(distinct[kept], np.minimum(counts[kept], 3).astype(np.uint8), ceiling, total)
+        capped = np.minimum(counts[kept], 3).astype(np.uint8)
+        return HashSample(values[kept], both.outcomes[firsts[kept]], capped, ceiling, total)
 
-    def share_known(self, hashes: Keys) -> float:
-        """About what share of `hashes`, which are below the ceiling, was added here. Zero if chance explains it.
+    def share_known(self, hashed: Hashed) -> float:
+        """About what share of these, which are below the ceiling, was added here. Zero if chance explains it.
 
-        Only hashes that were added once count. By Good and Turing, a new row meets one of them about as often as a
-        learned row has exactly one twin.
+        Only values that were added once count. By Good and Turing, a new row meets one of them about as often as a
+        learned row has exactly one twin. A new mailing to the same people meets them all, but has outcomes of its own.
         """
-        once = self.hashes[self.counts == 1]
-        if not len(once) or not len(hashes):
+        once = self.counts == 1
+        met = hashed.take(np.flatnonzero(np.isin(hashed.values, self.values[once])))
+        if not len(met):
             return 0.0
-        met = np.isin(hashes, once)
         twins = np.count_nonzero(self.counts == 2) + 1  # the one is for a chance too small to have shown itself
-        expected = _MARGIN * len(hashes) * 2 * twins / self.total
-        if _chance_of_so_many(len(np.unique(hashes[met])), expected) > _BY_CHANCE:
+        by_chance = _MARGIN * len(hashed) * 2 * twins / self.total
+        earlier = self.outcomes[np.searchsorted(self.values, met.values)]
+        same = met.outcomes == earlier
+        if _chance_of_so_many(len(np.unique(met.values[same])), by_chance) > _BY_CHANCE:
             return 0.0
-        return min(float(met.mean()) * self.total / len(once), 1.0)
+        allowed = (by_chance + _SHARE_THAT_MAY_BE_NEW * len(met)) * _chance_to_differ(met.outcomes, earlier)
+        if np.count_nonzero(~same) > allowed:
+            return 0.0
+        return min(float(same.sum() / len(hashed) * self.total / once.sum()), 1.0)
 
 
 @saved("learned_rows")
@@ -75,29 +98,43 @@ class LearnedRows:
 
     def share_of(self, dataset: Dataset) -> float:
         """About what share of the dataset's rows was learned. Zero unless some surely were."""
-        singles, runs = [], []
-        for of_rows, of_runs in _hashes(dataset):
-            singles.append(of_rows[of_rows <= np.uint64(self.singles.ceiling)])
-            runs.append(of_runs[of_runs <= np.uint64(self.runs.ceiling)])
-        return max(self.singles.share_known(np.concatenate(singles)), self.runs.share_known(np.concatenate(runs)))
+        parts = [(rows.below(self.singles.ceiling), runs.below(self.runs.ceiling)) for rows, runs in _hashes(dataset)]
+        singles, runs = (Hashed.chain(part) for part in zip(*parts, strict=True))
+        return max(self.singles.share_known(singles), self.runs.share_known(runs))
+
+    def could_hold(self, dataset: Dataset) -> bool:
+        """Whether all the rows' values were learned, mostly more than once, so that outcomes can tell nothing."""
+        singles = self.singles
+        values = np.concatenate([rows.below(singles.ceiling).values for rows, _ in _hashes(dataset)])
+        repeated = np.isin(values, singles.values[singles.counts > 1])
+        return bool(len(values) and np.isin(values, singles.values).all() and repeated.mean() > 0.5)
 
 
-def _hashes(dataset: Dataset) -> Iterator[tuple[Keys, Keys]]:
-    """For each chunk: a hash of each row with its label, and one of each run of rows. Side tables play no part."""
+def _hashes(dataset: Dataset) -> Iterator[tuple[Hashed, Hashed]]:
+    """For each chunk: those of its rows, and those of its runs. Side tables play no part."""
     for chunk in Stream(dataset.cache.chunks).where(lambda chunk: dataset.first_copies[chunk.index]):
         rows = chunk.select(dataset.schema.layout)
-        singles = _row_hashes(rows)
-        if len(rows) < _RUN_ROWS:
-            yield singles, singles[:0]
-        else:
-            yield singles, composite(np.lib.stride_tricks.sliding_window_view(singles, _RUN_ROWS).copy())
+        lists = rows.lists
+        values = _mixed(rows.keys, _bits(rows.numbers), lists.values, lists.offsets, lists.width)
+        outcomes = composite(_bits(rows.label[:, None] if rows.origin is None else dataset.counts[rows.origin]))
+        yield Hashed(values, outcomes.astype(np.uint16)), Hashed(_of_runs(values), _of_runs(outcomes).astype(np.uint16))
 
 
-def _row_hashes(rows: Rows) -> Keys:
-    numbers: Array = np.column_stack((rows.numbers, rows.label))
-    numbers = np.where(np.isnan(numbers), np.inf, numbers + 0.0)  # one NaN and one zero, whatever their bits were
-    lists = rows.lists
-    return _mixed(rows.keys, numbers.view(np.uint64), lists.values, lists.offsets, lists.width)
+def _of_runs(hashes: Keys) -> Keys:
+    if len(hashes) < _RUN_ROWS:
+        return hashes[:0]
+    return composite(np.lib.stride_tricks.sliding_window_view(hashes, _RUN_ROWS).copy())
+
+
+def _bits(numbers: Array) -> Keys:
+    """With one NaN and one zero, whatever their bits were."""
+    return np.where(np.isnan(numbers), np.inf, numbers.astype(np.float64) + 0.0).view(np.uint64)
+
+
+def _chance_to_differ(first: Array, second: Array) -> float:
+    """That of an outcome drawn from each."""
+    shares = (np.bincount(outcomes, minlength=2**16) / len(outcomes) for outcomes in (first, second))
+    return 1 - float(np.dot(*shares))
 
 
 @kernel

@@ -8,7 +8,7 @@ from typing import Any
 from adcast.core.errors import AdcastError
 from adcast.core.io import storage
 from adcast.core.io.locations import Location, located
-from adcast.core.rows import Rows, Scored
+from adcast.core.rows import Rows
 from adcast.core.saved import reduced, saved
 from adcast.core.schema import Schema
 from adcast.data.dataset import Dataset
@@ -16,7 +16,6 @@ from adcast.data.join import SideTable, joined, joins_of, refreshed
 from adcast.data.labels.labelling import Reading
 from adcast.data.parse_records import RecordParser
 from adcast.data.source import Data, Source
-from adcast.models import registry  # noqa: F401  it says where each kind of saved model is defined
 from adcast.scoring.explaining import Explainer
 from adcast.scoring.learned import LearnedRows
 from adcast.scoring.plan import Plan
@@ -42,7 +41,7 @@ class TrainedModel:
     standardisation: Standardisation
     sampling: NegativeSampling
     learned: LearnedRows | None = None  # none in models of format 1
-    waiting: Scored | None = None  # raw scores from small updates, until they are enough to calibrate on
+    waiting: Rows | None = None  # of small updates, with their features, until they are enough to calibrate on
 
     __reduce__ = reduced
 

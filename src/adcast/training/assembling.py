@@ -14,15 +14,18 @@ from adcast.scoring.reference import REFERENCE_ROWS, Reference
 from adcast.scoring.scorer import Scorer
 from adcast.training.blending import Blend
 from adcast.training.budget import refits
+from adcast.training.calibration.level import Level
 from adcast.training.folds import Folds
 from adcast.training.options.settings import Settings
 
 
-def assemble(scorer: Scorer, blend: Blend, folds: Folds, plan: Plan, settings: Settings) -> TrainedModel:
+def assemble(scorer: Scorer, level: Level, blend: Blend, folds: Folds, plan: Plan, settings: Settings) -> TrainedModel:
     dataset = folds.dataset
+    scorer = replace(scorer, calibration=level.calibration)
     chosen = [trial for trial, _ in blend.chosen]
     members_choices = [choice for trial in chosen for choice in trial.fits[0].model.choices]
     left_out = [str(trial.left_out) for trial in blend.left_out]
+    changes = [f"the label's level changed, so scores follow the latest {level.share:.0%} of the rows"]
     shortfalls = _shortfalls(blend, scorer, folds, settings)
     if shortfalls:
         warn(f"the time limit cut training short: {'; '.join(shortfalls)}")
@@ -32,7 +35,9 @@ def assemble(scorer: Scorer, blend: Blend, folds: Folds, plan: Plan, settings: S
         held_out=folds.holdout.description,
         validation=summarise(blend.held_out, dataset.schema.target) if blend.held_out else {},
         members=[_account(blend, place, folds) for place in range(len(blend.trials))],
-        choices=list(dict.fromkeys(plan.choices + left_out + members_choices + shortfalls)),
+        choices=list(
+            dict.fromkeys(plan.choices + left_out + members_choices + (changes if level.share < 1 else []) + shortfalls)
+        ),
         options=settings.lasting(),
         fingerprints=list(dataset.fingerprints),
         latest_time=dataset.latest_time,

@@ -10,7 +10,7 @@ from adcast.metrics.scores import mean_loss
 from adcast.metrics.weights import blend_weights
 from adcast.scoring.calibration import Calibration
 from adcast.training.budget import quick_enough
-from adcast.training.calibration.line import fitted_line
+from adcast.training.calibration.line import SLOPE, SLOPE_IF_CUT_SHORT, fitted_line
 from adcast.training.fitting import Trial
 from adcast.training.folds import Folds
 from adcast.training.options.settings import Settings
@@ -56,8 +56,10 @@ def weigh(trials: list[Trial], folds: Folds, settings: Settings) -> Blend:
     if settings.max_latency:
         allowed = quick_enough([(trial.fits[0].model, trial.fits[0].view) for trial in trials], folds, settings)
     weights = min(map(weights_among, allowed), key=loss)
+    cut_short = any(fit.model.cut_short for trial in trials for fit in trial.fits)
+    blended = Scored(raw @ weights, truth.labels, row_weights)
     calibration = fitted_line(
-        folds.uncalibrated, Scored(raw @ weights, truth.labels, row_weights), noise=standard.spread
+        folds.uncalibrated, blended, SLOPE_IF_CUT_SHORT if cut_short else SLOPE, noise=standard.spread
     )
     return Blend(trials, weights, left_out, calibration, replace(truth, scores=calibration(raw @ weights)), raw)
 

@@ -13,7 +13,7 @@ from adcast.training.blending import Blend
 from adcast.training.budget import REFIT_COST, refits
 from adcast.training.fitting import Fit, Trial, fit
 from adcast.training.folds import Folds
-from adcast.training.learning import learn
+from adcast.training.online import learn
 from adcast.training.options.settings import Settings
 
 

@@ -38,7 +38,7 @@ class Holdout:
         folds = self.folds[rows.index]
         return (folds != fold) & (folds != NOT_YET_LABELLED)
 
-    def teaches(self, rows: Rows) -> Array:
+    def chooses_features(self, rows: Rows) -> Array:
         """The rows on which features may be chosen. With several folds every row is held out once, so all are."""
         return (self.folds[rows.index] == NEVER_HELD_OUT) | (self.count > 1)
 
@@ -58,6 +58,8 @@ def split(dataset: Dataset, settings: Settings) -> Holdout:
     if settings.valid is not None:
         valid = read_valid(dataset, settings)
         valid = valid.subset(after_windows_closed(valid, dataset))
+        if not _learnable(valid.labels, valid):
+            warn(f"{valid.name} has next to no rows of one class, so it can hardly choose or calibrate a model")
         return Holdout(_none_held(dataset), 1, f"the {len(valid):,} rows of {valid.name}", valid)
     if not settings.early_stopping:
         return Holdout(_none_held(dataset), 0, None)

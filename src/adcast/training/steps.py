@@ -35,5 +35,5 @@ def fit_plan(dataset: Dataset, holdout: Holdout, plan: Plan, settings: Settings,
     trials = cross_fit(plan.candidates, folds, settings, deadline)  # each candidate on each fold
     blend = weigh(trials, folds, settings)  # their weights, from held-out scores
     scorer = refit(blend, folds, settings, deadline)  # the members, now with the held-out rows too
-    scorer = calibrate(scorer, blend, folds)  # raw scores to probabilities or amounts
-    return assemble(scorer, blend, folds, plan, settings)
+    level = calibrate(scorer, blend, folds)  # raw scores to probabilities or amounts
+    return assemble(scorer, level, blend, folds, plan, settings)

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from adcast.core.arrays import Array
+from adcast.core.arrays import Array, Keys
 from adcast.core.errors import AdcastError, listing, warn
-from adcast.core.rows import Rows, Scored
+from adcast.core.rows import Rows
 from adcast.core.stream import Stream
 from adcast.data.dataset import Dataset
+from adcast.data.inference.sides import user_and_ad_columns
 from adcast.data.labels.splits import latest, random_share
 from adcast.metrics.summary import summarise
 from adcast.scoring.evaluation import scored
@@ -17,13 +18,14 @@ from adcast.scoring.learned import LearnedRows
 from adcast.scoring.model import TrainedModel
 from adcast.scoring.record import Record
 from adcast.scoring.scorer import Scorer
-from adcast.training.calibration.level import Sample, levelled, sample_scores
+from adcast.training.calibration.level import level_of, level_rows, raw_scores
 from adcast.training.calibration.line import Spreads, with_fitted_slope
-from adcast.training.learning import learn
+from adcast.training.online import learn
 
 _SHARE_FOR_THE_SLOPE = 0.2
-# Calibration waits for so many rows, or in a small model for half as many as it has learned. Fewer may be one ad's.
+# Calibration waits for so many rows, or in a small model for half as many as it has learned.
 _ROWS_TO_CALIBRATE, _FEWEST_ROWS_TO_CALIBRATE = 1000, 100
+_MOST_OF_AN_UPDATE = 0.5
 _LEVEL_SPREADS: Spreads = (0.03, 2.0)  # tighter than in validation, since the noise of many updates adds up
 
 
@@ -43,21 +45,21 @@ def updated(model: TrainedModel, dataset: Dataset) -> TrainedModel:
     """Score the rows, learn from them, and then calibrate what has learned."""
     before = summarise(scored(model, dataset), model.schema.target)
     enough = int(np.clip(model.record.rows // 2, _FEWEST_ROWS_TO_CALIBRATE, _ROWS_TO_CALIBRATE))
-    scorer, extended = _learned(model, dataset, fits_slope=len(dataset) >= enough)
+    calibrates_alone = len(dataset) >= enough
+    scorer, extended = _after_learning(model, dataset, fits_slope=calibrates_alone)
 
-    sample = sample_scores(scorer, extended, dataset, model.standardisation.mean_weight)
-    if len(dataset) < enough:
-        sample = Sample(_after(model.waiting, sample.raw))
-    waiting: Scored | None = sample.raw
-    if len(sample.raw) >= enough:
-        calibration = levelled(scorer.calibration, sample, _LEVEL_SPREADS, model.standardisation.spread)
-        scorer, waiting = replace(scorer, calibration=calibration), None
+    rows = level_rows(extended, dataset)
+    if model.waiting is not None and not calibrates_alone:
+        rows = Rows.chain([model.waiting, rows])
+    waiting = rows if len(rows) < enough else None
+    if waiting is None:
+        scorer = _with_level_of(rows, scorer, model)
 
     learned = (model.learned or LearnedRows()).with_more(dataset)
     return replace(model, scorer=scorer, record=_recorded(model, dataset, before), learned=learned, waiting=waiting)
 
 
-def _learned(model: TrainedModel, dataset: Dataset, fits_slope: bool) -> tuple[Scorer, Stream[Rows]]:
+def _after_learning(model: TrainedModel, dataset: Dataset, fits_slope: bool) -> tuple[Scorer, Stream[Rows]]:
     """A scorer that has learned the rows, and those rows with their features.
 
     A slope needs rows that are still unseen, so it is fitted on the latest, before they too are learned.
@@ -76,16 +78,36 @@ def _learned(model: TrainedModel, dataset: Dataset, fits_slope: bool) -> tuple[S
         return scorer, learn_from(rows, seed)
     first_part = learn_from(rows.where(lambda chunk: ~last[chunk.index]), seed)
     rest = rows.where(lambda chunk: last[chunk.index])
-    raw = rest.column(lambda chunk: scorer.raw(scorer.features.extend(chunk)))
-    unseen = Scored(raw, dataset.labels[last], dataset.weights[last] / model.standardisation.mean_weight)
-    calibration = with_fitted_slope(scorer.calibration, unseen, model.standardisation.spread)
+    unseen = _usual_traffic(level_rows(rest.map(scorer.features.extend), dataset), model)
+    calibration = with_fitted_slope(scorer.calibration, raw_scores(scorer, unseen), model.standardisation.spread)
     return replace(scorer, calibration=calibration), first_part + learn_from(rest, seed + 1)
 
 
-def _after(earlier: Scored | None, later: Scored) -> Scored:
-    if earlier is None:
-        return later
-    return Scored(**{name: np.append(part, later.parts()[name]) for name, part in earlier.parts().items()})
+def _with_level_of(rows: Rows, scorer: Scorer, model: TrainedModel) -> Scorer:
+    rows = _usual_traffic(rows, model)
+    if len(rows) < _FEWEST_ROWS_TO_CALIBRATE:
+        return scorer
+    level = level_of(scorer, rows, model.schema, _LEVEL_SPREADS, model.standardisation.spread)
+    return replace(scorer, calibration=level.calibration)
+
+
+def _usual_traffic(rows: Rows, model: TrainedModel) -> Rows:
+    """Without the rows of an ad, or of any new value, that fills most of them. Those say nothing of other ads."""
+    _, ad_columns = user_and_ad_columns(model.schema)
+    wanted = np.ones(len(rows), bool)
+    for name in model.schema.inputs.categories if len(rows) else ():
+        keys, usual = rows.key_column(name), model.reference.rows.key_column(name)
+        commonest, share = _commonest(keys)
+        dominates = share > max(_MOST_OF_AN_UPDATE, 2 * _commonest(usual)[1])
+        if dominates and (name in ad_columns or commonest not in usual):
+            wanted &= keys != commonest
+    return rows if wanted.all() else rows.take(np.flatnonzero(wanted))
+
+
+def _commonest(keys: Keys) -> tuple[np.uint64, float]:
+    """The key, and its share."""
+    values, counts = np.unique(keys, return_counts=True)
+    return values[counts.argmax()], counts.max() / len(keys)
 
 
 def _own_copy(scorer: Scorer) -> Scorer:

@@ -79,5 +79,7 @@ def updated(model: "Network", network: nn.Module, task: Task, origins: Ids) -> T
         trainer = Trainer(network, options, task, model.bias)
         trainer.fixed_norms = True  # an update may hold one ad alone, whose effect its own statistics would hide
         trainer.resume(model.optimiser, model.steps)
+        # Momentum would hold back most of a short update's effect, and pass it on to the next.
+        trainer.adam.param_groups[0]["betas"] = 0.0, trainer.adam.param_groups[0]["betas"][1]
         trainer.learn(trainer.batches(1))
     return trainer

@@ -19,7 +19,7 @@ from adcast.models.base import Model, Task
 from adcast.models.neural.graph import Graph, Session
 from adcast.models.neural.options import COPIES_IN_TRAINING, NetworkOptions
 from adcast.models.registry import MODEL_NAMES
-from adcast.models.stopping import best_entry
+from adcast.models.stopping import best_entry, in_epochs
 
 if TYPE_CHECKING:
     from torch import nn
@@ -74,7 +74,7 @@ class Network(Model):
         self.arrays = {name: tensor.cpu().numpy() for name, tensor in trainer.network.state_dict().items()}
         self.optimiser, self.steps = trainer.state(), trainer.pace.steps
         if self.history and (epochs := self.history[-1].pop("cut_short_after", None)):
-            self.cut_short = f"{epochs:.2g} epochs"
+            self.cut_short = in_epochs(epochs)
         vars(self).pop("network", None)
         vars(self).pop("session", None)
 

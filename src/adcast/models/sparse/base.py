@@ -16,7 +16,7 @@ from adcast.metrics.scores import losses, mean
 from adcast.models.base import Model, Task
 from adcast.models.sparse.replicas import Replicas
 from adcast.models.sparse.terms import Step, Terms
-from adcast.models.stopping import Stopping, best_entry
+from adcast.models.stopping import Stopping, best_entry, in_epochs
 
 _SCORING_ROWS = 8192  # for each thread at a time
 _LOSS_ROWS = 8192  # of each chunk, for the training loss in the history
@@ -86,7 +86,7 @@ class SparseModel(Model):
             improved = stopping.record(epoch, train_loss, None if task.valid is None else self.predict(task.valid))
             finished = epoch == epochs or stopping.since_best >= self.options.patience
             if share_done < 1 or (task.out_of_time and not finished):
-                self.cut_short = f"{epoch - 1 + share_done:.2g} epochs"
+                self.cut_short = in_epochs(epoch - 1 + share_done)
             if finished or self.cut_short:
                 break
             if improved and task.valid is not None:

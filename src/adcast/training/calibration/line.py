@@ -1,7 +1,7 @@
 """Fitting a calibration's slope and shift to scores and labels.
 
 Both are usually nearly right already, so few rows should move them little. But now and then one is far off: the click
-rate has stepped, or training was cut short. So each is fitted under a narrow prior and under a wide one, and the rows
+rate has stepped, or training was cut short. It is then fitted under a narrow prior and under a wide one, and the rows
 decide between the two.
 """
 
@@ -18,7 +18,8 @@ from adcast.scoring.calibration import Calibration
 
 # How far each may stray: the slope as a share of itself, and the shift in log-odds, or as a share of a typical amount.
 Spreads = tuple[float, ...]
-SLOPE: Spreads = (0.1, 10.0)
+SLOPE: Spreads = (0.1,)
+SLOPE_IF_CUT_SHORT: Spreads = (0.1, 10.0)  # a few trees give the right order, but scores far too close together
 SHIFT: Spreads = (0.05, 2.0)
 FIXED: Spreads = (1e-9,)
 FREE: Spreads = (100.0,)
@@ -39,6 +40,8 @@ def fitted_line(
     """
     if start.objective == "quantile" or not raw.weights.any() or not np.isfinite(raw.scores).all():
         return start
+    if not np.ptp(raw.labels):  # more likely labels that are missing than a rate of none or all
+        slope, shift = slope[:1], shift[:1]
     problem = _Problem.of(start, raw, noise)
     fits = (problem.solved(np.array([a, b * problem.unit])) for a, b in itertools.product(slope, shift))
     _, change = max(fits, key=lambda fit: fit[0])

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 from adcast.scoring.scorer import Scorer
 from adcast.training.blending import Blend
-from adcast.training.calibration.level import levelled, sample_scores
+from adcast.training.calibration.level import Level, level_of, level_rows
 from adcast.training.folds import Folds
 
 
-def calibrate(scorer: Scorer, blend: Blend, folds: Folds) -> Scorer:
-    """A slope needs unseen rows, so it is that of the validated models. The level is the scorer's own."""
-    dataset, holdout = folds.dataset, folds.holdout
-    saved_as_validated = holdout.outside is not None or len({member.fold for member in scorer.members}) > 1
+def calibrate(scorer: Scorer, blend: Blend, folds: Folds) -> Level:
+    """A slope needs unseen rows, so it stays as `weigh` found it. The level is fitted anew if the members are new."""
+    dataset = folds.dataset
+    saved_as_validated = folds.holdout.outside is not None or len({member.fold for member in scorer.members}) > 1
     if saved_as_validated or dataset.schema.target.objective == "quantile":
-        return replace(scorer, calibration=blend.calibration)
-    sample = sample_scores(scorer, folds.whole.train, dataset, folds.standardisation.mean_weight)
-    return replace(scorer, calibration=levelled(blend.calibration, sample))
+        return Level(blend.calibration)
+    rows = level_rows(folds.whole.train, dataset)
+    return level_of(replace(scorer, calibration=blend.calibration), rows, dataset.schema)

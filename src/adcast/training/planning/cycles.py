@@ -6,56 +6,75 @@ to the hours and weekdays that it fell on, and tomorrow's scores would be off. S
 
 import numpy as np
 
-from adcast.core.arrays import Array, Doubles
-from adcast.core.keys import draws
-from adcast.core.ragged import Ragged
-from adcast.core.rows import Layout, Rows
+from adcast.core.arrays import Array, Doubles, Indices
 from adcast.data.cells.times import STEPS
 from adcast.features.clock import Clock
 from adcast.metrics.scores import mean
 from adcast.training.planning.survey import Survey
-from adcast.training.splitting import NEVER_HELD_OUT
 
-_MOST_ROWS = 2_000_000  # enough to show a cycle of a tenth in clicks as rare as one in a thousand
-_SAMPLE_SALT = -5  # keeps these draws apart from others of the same rows
-_FEWEST_ROWS = 5000  # fewer could not show even a strong cycle, so they do not speak against one
-_STANDARD_ERRORS = 3.0  # chance passes this about once in 100 times
+_FEWEST_POSITIVES = 500  # fewer could miss even a strong cycle, so they do not speak against one
+# Chance passes the first about once in 100 times. The second is tried once for every column.
+_ERRORS_ALONE, _ERRORS_WITHIN_A_COLUMN = 3.0, 4.5
+_ROUNDS = 3  # of fitting the step and the other cycle in turn
 
 
 def idle_cycles(survey: Survey) -> list[str]:
     """The event's hour and weekday, if the label varies with them no more than one step in time explains."""
-    dataset, time = survey.dataset, survey.dataset.schema.time
-    if time is None or dataset.schema[time].unit == STEPS:
+    schema = survey.dataset.schema
+    if schema.time is None or schema.time not in schema.inputs.numbers or schema[schema.time].unit == STEPS:
         return []
-    usable = (survey.holdout.folds == NEVER_HELD_OUT) & ~np.isnan(dataset.times)
-    rows = np.flatnonzero(usable & (draws(np.arange(len(dataset)), _SAMPLE_SALT) < _MOST_ROWS / len(dataset)))
-    if len(rows) < _FEWEST_ROWS:
+    rows = survey.sample.take(np.argsort(survey.sample.number_column(schema.time), kind="stable"))
+    if np.count_nonzero(rows.label) < _FEWEST_POSITIVES:
         return []
-    rows = rows[np.argsort(dataset.times[rows], kind="stable")]
-    weights = dataset.weights[rows].astype(np.float64)
-    residuals = weights * _beside_one_step(dataset.labels[rows], weights)
-    clock = Clock((time,), survey.settings.timezone)
-    timed = Rows(
-        Layout(numbers=(time,)), np.empty((len(rows), 0), np.uint64), dataset.times[rows, None], Ragged.none(np.uint64)
-    )
-    extended = clock.extend(timed)
-    return [column.name for column in clock.derived if not _varies_with(extended.key_column(column.name), residuals)]
+    cycles = {column.name: _codes(rows.key_column(column.name)) for column in Clock((schema.time,)).derived}
+    others = [name for name in rows.layout.categories if name not in (*cycles, survey.bins[schema.time])]
+    weights = rows.weight.astype(np.float64)
+
+    def shows(cycle: Indices, other_cycle: Indices) -> bool:
+        residuals = _beside_a_step_and(other_cycle, rows.label, weights)
+        if _excess(cycle, weights * residuals) > _ERRORS_ALONE:
+            return True
+        # Half of the ads may do well in the morning, and half in the evening.
+        for values in (_codes(rows.key_column(name)) for name in others):
+            within = weights * (residuals - _means_by(values, residuals, weights))
+            if _excess(_codes(values * (cycle.max() + 1) + cycle), within) > _ERRORS_WITHIN_A_COLUMN:
+                return True
+        return False
+
+    (hour, hours), (weekday, weekdays) = cycles.items()
+    return [name for name, shown in ((hour, shows(hours, weekdays)), (weekday, shows(weekdays, hours))) if not shown]
 
 
-def _beside_one_step(labels: Array, weights: Doubles) -> Doubles:
-    """Labels in time order, less their mean before the likeliest step, and after it."""
-    centred = labels - mean(labels, weights)
-    sums, before = np.cumsum(weights * centred)[:-1], np.cumsum(weights)[:-1]
-    after = weights.sum() - before
-    cut = int(np.argmax(np.divide(sums**2, before * after, out=np.zeros(len(sums)), where=before * after > 0))) + 1
-    parts = slice(cut), slice(cut, None)
-    return np.concatenate([centred[part] - np.nan_to_num(mean(centred[part], weights[part])) for part in parts])
+def _beside_a_step_and(values: Indices, labels: Array, weights: Doubles) -> Doubles:
+    """What is left of labels in time order, once one step and each value's mean are fitted to them."""
+    effects = np.zeros(len(labels))
+    for _ in range(_ROUNDS):
+        rest = labels - effects
+        step = _means_by(_sides_of_the_likeliest_step(rest, weights), rest, weights)
+        effects = _means_by(values, labels - step, weights)
+    return labels - step - effects
 
 
-def _varies_with(keys: Array, residuals: Doubles) -> bool:
-    """A chi-squared test."""
-    values = np.unique(keys, return_inverse=True)[1]
-    sums, squares = np.bincount(values, residuals), np.bincount(values, residuals**2)
-    variances = np.maximum(squares, np.bincount(values) * squares.sum() / len(values))
-    freedom = len(sums) - 1
-    return bool(variances.all() and (sums**2 / variances).sum() > freedom + _STANDARD_ERRORS * np.sqrt(2 * freedom))
+def _sides_of_the_likeliest_step(labels: Doubles, weights: Doubles) -> Indices:
+    sums = np.cumsum(weights * (labels - mean(labels, weights)))[:-1]
+    before = np.cumsum(weights)[:-1]
+    both = before * (weights.sum() - before)
+    last_before = np.argmax(np.divide(sums**2, both, out=np.zeros(len(sums)), where=both > 0))
+    return (np.arange(len(labels)) > last_before).astype(np.int64)
+
+
+def _excess(cells: Indices, residuals: Doubles) -> float:
+    """By how many standard errors residuals in the same cell agree more than by chance."""
+    sums, squares, fourths = (np.bincount(cells, residuals**power) for power in (1, 2, 4))
+    variance = 2 * (squares**2 - fourths).sum()
+    return float((sums**2 - squares).sum() / np.sqrt(variance)) if variance > 0 else 0.0
+
+
+def _means_by(values: Indices, labels: Array, weights: Doubles) -> Doubles:
+    """For each row, the mean label of its value."""
+    totals = np.bincount(values, weights)
+    return (np.bincount(values, weights * labels) / np.where(totals > 0, totals, 1))[values]
+
+
+def _codes(keys: Array) -> Indices:
+    return np.unique(keys, return_inverse=True)[1]

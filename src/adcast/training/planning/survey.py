@@ -51,13 +51,13 @@ class Survey:
 
     def sample_with(self, features: list[Feature], size: int) -> Rows:
         """About that many of the rows on which features may be chosen, extended by these features."""
-        rows = self.dataset.rows.where(self.holdout.teaches).map(Standardisation.of(self.dataset).apply)
+        rows = self.dataset.rows.where(self.holdout.chooses_features).map(Standardisation.of(self.dataset).apply)
         return Features(features).fit(Stream(sample_of(rows, size=size).chunks)).spool()
 
     @cached_property
     def sizes(self) -> dict[str, int]:
         """The distinct values of each category column, in a sample."""
-        return {name: len(np.unique(self._sample.key_column(name))) for name in self.columns.categories}
+        return {name: len(np.unique(self.sample.key_column(name))) for name in self.columns.categories}
 
     @cached_property
     def found(self) -> list[Group]:
@@ -65,11 +65,12 @@ class Survey:
         schema, settings = self.dataset.schema, self.settings
         amounts = [name for name in self.columns.numbers if self.sizes.get(name, np.inf) > _MOST_VALUES_OF_A_CATEGORY]
         columns = self.columns.categories + tuple(self.bins[name] for name in amounts if name != schema.time)
-        if len(columns) < 2 or len(self._sample) < 2 or not settings.search:
+        if len(columns) < 2 or len(self.sample) < 2 or not settings.search:
             return []
         binary = schema.target.objective == "binary"
-        return search_crosses(self._sample, columns, binary, settings.search, settings.seed)
+        return search_crosses(self.sample, columns, binary, settings.search, settings.seed)
 
     @cached_property
-    def _sample(self) -> Rows:
+    def sample(self) -> Rows:
+        """With the first features, and with the bins of every number."""
         return self.sample_with([*self.first_features(), Binned(self.columns.numbers)], _SEARCH_ROWS)
