@@ -72,3 +72,28 @@ def test_encoded_features_are_what_the_model_reads(name, tmp_path):
         *((table["ad"], batch.ids[:, 0]) if name == "ffm" else (table["rate(ad)"], batch.values[:, -1]))
     )
     assert adcast.train(tmp_path / "out.ffm", format="libffm", model="lr").record.validation["auc"] > 0.72
+
+
+def test_auto_saves_one_copy_of_each_member_and_reports_the_trade_of_time_for_accuracy():
+    model = train(LOG.head(1500), "auto")
+    names = [member.name for member in model.scorer.members]
+    assert names == [member["name"] for member in model.record.members if member["weight"]]
+    ladder = adcast.inspect(model)["tradeoff"]
+    assert len(ladder[0]["members"]) == 1
+    assert [rung["microseconds"] for rung in ladder] == sorted(rung["microseconds"] for rung in ladder)
+    assert max(rung["auc"] for rung in ladder) > model.record.validation["auc"] - 0.005
+
+
+def test_auto_leaves_out_a_member_that_is_not_worth_its_time_and_the_tables_that_it_read(monkeypatch):
+    monkeypatch.setattr("adcast.models.trees.base.Trees.microseconds", lambda *_: 1e300)
+    log = LOG.head(1500).with_columns(user_id=pl.int_range(1500) % 100)
+    model = train(log, "auto")
+    assert [member.name for member in model.scorer.members] == ["ffm"]
+    assert model.scorer.features.steps == []
+    assert model.update(click_log(300).with_columns(user_id=1)).evaluate(log)["auc"] > 0.7
+
+
+def test_auto_tries_only_trees_on_a_wide_table():
+    numbers = np.random.default_rng(0).random((100, 250))
+    model = train(pl.DataFrame(numbers).with_columns(click=numbers[:, :2].sum(axis=1) > 1), "auto", search=0, trees=10)
+    assert {member["name"] for member in model.record.members} == {"lightgbm", "extra-trees"}

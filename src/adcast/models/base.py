@@ -118,6 +118,10 @@ class Model(Preparing, ABC):
         """One that can be updated while this one goes on scoring."""
         return copy.deepcopy(self)
 
+    @abstractmethod
+    def microseconds(self, space: Space) -> float:
+        """Roughly what scoring one row takes, reckoned from the model's size for one core of a recent server."""
+
     def bytes_per_id(self, fields: int) -> int:
         """About what training needs, with the best epoch kept beside the current one."""
         return 0

@@ -19,4 +19,5 @@ class Record:
     options: dict[str, Any] = field(default_factory=dict)  # the settings that `train --like` repeats
     updates: list[dict[str, Any]] = field(default_factory=list)  # rows, metrics before learning, frozen members
     fingerprints: list[str] = field(default_factory=list)  # of the files that it has learned from
+    tradeoff: list[dict[str, Any]] = field(default_factory=list)  # sets of members: microseconds and held-out metrics
     latest_time: float | None = None  # of the rows that it has learned from

@@ -39,6 +39,7 @@ def assemble(scorer: Scorer, level: Level, blend: Blend, folds: Folds, plan: Pla
             dict.fromkeys(plan.choices + left_out + members_choices + (changes if level.share < 1 else []) + shortfalls)
         ),
         options=settings.lasting(),
+        tradeoff=_tradeoff(blend, folds),
         fingerprints=list(dataset.fingerprints),
         latest_time=dataset.latest_time,
     )
@@ -67,6 +68,20 @@ def _shortfalls(blend: Blend, scorer: Scorer, folds: Folds, settings: Settings) 
         if refits(folds, settings) and any(member.model is trial.fits[0].model for member in scorer.members):
             shortfalls.append(f"{name} was not fitted again with the held-out rows")
     return shortfalls + [str(trial.left_out) for trial in blend.left_out if trial.lacked_time]
+
+
+def _tradeoff(blend: Blend, folds: Folds) -> list[dict[str, Any]]:
+    """Each rung of the blend's ladder: its members, its time for one row, and its held-out metrics."""
+    if blend.held_out is None or blend.raw is None:
+        return []
+    lines = []
+    for mix, seconds in blend.ladder:
+        scores = replace(blend.held_out, scores=blend.calibration(blend.raw @ mix.weights))
+        names = [blend.trials[place].candidate.name for place in mix.places]
+        lines.append(
+            {"members": names, "microseconds": round(seconds * 1e6)} | summarise(scores, folds.dataset.schema.target)
+        )
+    return lines
 
 
 def _account(blend: Blend, place: int, folds: Folds) -> dict[str, Any]:

@@ -1,19 +1,35 @@
 """Step six: each candidate's weight, from the scores that it gave to rows it had not learned."""
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles
+from adcast.core.errors import warn
 from adcast.core.rows import Scored
 from adcast.metrics.scores import mean_loss
 from adcast.metrics.weights import blend_weights
 from adcast.scoring.calibration import Calibration
-from adcast.training.budget import quick_enough
+from adcast.training.budget import refits
 from adcast.training.calibration.line import SLOPE, SLOPE_IF_CUT_SHORT, fitted_line
 from adcast.training.fitting import Trial
 from adcast.training.folds import Folds
 from adcast.training.options.settings import Settings
+from adcast.training.scoring_cost import Timings, penalty
+
+
+@dataclass(frozen=True)
+class Mix:
+    """The best weights for some of the trials, and their held-out loss."""
+
+    weights: Doubles
+    loss: float
+
+    @property
+    def places(self) -> list[int]:
+        return np.flatnonzero(self.weights).tolist()
 
 
 @dataclass(frozen=True)
@@ -24,6 +40,7 @@ class Blend:
     calibration: Calibration  # of the models that were validated
     held_out: Scored | None = None  # the blend's calibrated scores
     raw: Array | None = None  # (held-out rows, trials)
+    ladder: Sequence[tuple[Mix, float]] = ()  # from the quickest mix to the best, with the seconds of each for one row
 
     @property
     def chosen(self) -> list[tuple[Trial, float]]:
@@ -43,25 +60,43 @@ def weigh(trials: list[Trial], folds: Folds, settings: Settings) -> Blend:
     labels = (truth.labels - standard.centre) / standard.spread
     row_weights = truth.weights / standard.mean_weight
 
-    def weights_among(places: list[int]) -> Doubles:
+    def mix_of(places: Sequence[int]) -> Mix:
         weights = np.zeros(len(trials))
-        weights[places] = blend_weights(raw[:, places], labels, row_weights, target)
-        return weights
-
-    def loss(weights: Doubles) -> float:
+        weights[list(places)] = blend_weights(raw[:, places], labels, row_weights, target)
         scores = raw @ weights + folds.sampling.correction
-        return mean_loss(target.objective, scores, labels, row_weights, target.quantile)
+        return Mix(weights, mean_loss(target.objective, scores, labels, row_weights, target.quantile))
 
-    allowed = [list(range(len(trials)))]
-    if settings.max_latency:
-        allowed = quick_enough([(trial.fits[0].model, trial.fits[0].view) for trial in trials], folds, settings)
-    weights = min(map(weights_among, allowed), key=loss)
+    everyone = range(len(trials))
+    if settings.model == "auto" or settings.max_latency:
+        subsets = (subset for size in everyone for subset in itertools.combinations(everyone, size + 1))
+        weights, ladder = _worth_its_time([mix_of(subset) for subset in subsets], trials, folds, settings)
+    else:
+        weights, ladder = mix_of(everyone).weights, []
     cut_short = any(fit.model.cut_short for trial in trials for fit in trial.fits)
     blended = Scored(raw @ weights, truth.labels, row_weights)
     calibration = fitted_line(
         folds.uncalibrated, blended, SLOPE_IF_CUT_SHORT if cut_short else SLOPE, noise=standard.spread
     )
-    return Blend(trials, weights, left_out, calibration, replace(truth, scores=calibration(raw @ weights)), raw)
+    return Blend(trials, weights, left_out, calibration, replace(truth, scores=calibration(raw @ weights)), raw, ladder)
+
+
+def _worth_its_time(
+    mixes: list[Mix], trials: list[Trial], folds: Folds, settings: Settings
+) -> tuple[Doubles, list[tuple[Mix, float]]]:
+    """The weights of the best mix within `max_latency`, or without one, of the best for its cost. And the ladder."""
+    fits = [trial.fits[0] for trial in trials]
+    copies = 1 if refits(folds, settings) else folds.holdout.count
+    timings = Timings.of(fits, folds, copies)
+    ladder: list[tuple[Mix, float]] = []
+    for mix in sorted(mixes, key=lambda mix: (timings.with_members(mix.places), mix.loss)):
+        if not ladder or (mix.loss < ladder[-1][0].loss and mix.places != ladder[-1][0].places):
+            ladder.append((mix, timings.with_members(mix.places)))
+    if not settings.max_latency:
+        return min(mixes, key=lambda mix: mix.loss * penalty([fits[n] for n in mix.places], copies)).weights, ladder
+    quickest, least = ladder[0]
+    if least > settings.max_latency:
+        warn(f"no member keeps max_latency; the fastest takes {least * 1e3:.2f} ms for a row")
+    return [quickest, *(mix for mix, seconds in ladder if seconds <= settings.max_latency)][-1].weights, ladder
 
 
 def _held_out(trials: list[Trial], folds: Folds) -> tuple[Array, Scored]:

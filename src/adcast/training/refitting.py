@@ -1,13 +1,19 @@
 """Step seven: the members that are saved. So that held-out rows are not wasted, each member gets them somehow."""
 
+import math
 import time
 from dataclasses import replace
 
 import numpy as np
 
+from adcast.core.options import Options
 from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
+from adcast.features.base import Feature, Features
 from adcast.features.views.view import View
+from adcast.models.stopping import best_entry
+from adcast.models.trees.base import TreeOptions
+from adcast.scoring.plan import Candidate
 from adcast.scoring.scorer import Member, Scorer
 from adcast.training.blending import Blend
 from adcast.training.budget import REFIT_COST, refits
@@ -15,6 +21,8 @@ from adcast.training.fitting import Fit, Trial, fit
 from adcast.training.folds import Folds
 from adcast.training.online import learn
 from adcast.training.options.settings import Settings
+
+_MORE_TREES = 1.2  # all rows bear more than a fold's share of them did
 
 
 def refit(blend: Blend, folds: Folds, settings: Settings, deadline: float) -> Scorer:
@@ -37,7 +45,11 @@ def refit(blend: Blend, folds: Folds, settings: Settings, deadline: float) -> Sc
     if behind and may_learn:
         unlearned = folds.whole.train.where(lambda rows: ~folds.holdout.trains(0, rows))
         learn(behind, views, unlearned, folds.sampling, folds.dataset.schema.target, settings.seed)
-    return Scorer(folds.features, views, members, folds.uncalibrated, _commonest_position(folds.dataset))
+    if settings.model == "auto" or settings.max_latency:
+        for member in members:
+            member.model.prepare()  # they were chosen for their speed, and would otherwise get it only when saved
+    features = _features_read(folds.features, [trial.candidate for trial, _ in blend.chosen])
+    return Scorer(features, views, members, folds.uncalibrated, _commonest_position(folds.dataset))
 
 
 def _fitted_again(trial: Trial, folds: Folds, settings: Settings, deadline: float) -> Fit | None:
@@ -45,8 +57,30 @@ def _fitted_again(trial: Trial, folds: Folds, settings: Settings, deadline: floa
     first = trial.fits[0]
     if not refits(folds, settings) or time.monotonic() + REFIT_COST * first.seconds >= deadline:
         return None
-    again = fit(replace(trial.candidate, options=first.model.settled()), folds.whole, settings.seed, deadline)
+    again = fit(replace(trial.candidate, options=_settled(trial)), folds.whole, settings.seed, deadline)
     return None if again.model.cut_short else again  # half of a model is not what was weighed and calibrated
+
+
+def _settled(trial: Trial) -> Options:
+    """The options of the fold whose best length was the middle one. Each fold's best is noisy."""
+    by_length = sorted(trial.fits, key=lambda fit: best_entry(fit.model.history)["epoch"])
+    options = by_length[len(by_length) // 2].model.settled()
+    if isinstance(options, TreeOptions) and options.trees and len(trial.fits) > 1:
+        most = getattr(trial.candidate.options, "trees", None) or math.inf
+        return options.but(trees=min(round(options.trees * _MORE_TREES), most))
+    return options
+
+
+def _features_read(features: Features, chosen: list[Candidate]) -> Features:
+    """Without those whose columns no member reads, since their tables would fill the file."""
+    read = {name for candidate in chosen for name in candidate.columns}
+    kept: list[Feature] = []
+    for step in reversed(features.steps):
+        builds_on_unknown = any(column.kind == "custom" for later in kept for column in later.derived)
+        if builds_on_unknown or read.intersection(step.adds.names):
+            kept.insert(0, step)
+            read.update(source for column in step.derived for source in column.sources)
+    return Features(kept)
 
 
 def _place_of(view: View, views: list[View]) -> int:

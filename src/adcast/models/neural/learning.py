@@ -21,6 +21,8 @@ from adcast.models.registry import model_class
 if TYPE_CHECKING:
     from adcast.models.neural.model import Network
 
+_BATCHES_IN_A_SHORT_UPDATE = 10  # about the steps over which momentum spreads a gradient
+
 
 def fitted(model: "Network", task: Task) -> Trainer:
     with seeded(task.seed, model.options.device):
@@ -77,9 +79,8 @@ def updated(model: "Network", network: nn.Module, task: Task, origins: Ids) -> T
         task = replace(task, train=replace(task.train, weight=task.train.weight * np.float32(root)))
     with seeded(task.seed):
         trainer = Trainer(network, options, task, model.bias)
-        trainer.fixed_norms = True  # an update may hold one ad alone, whose effect its own statistics would hide
         trainer.resume(model.optimiser, model.steps)
-        # Momentum would hold back most of a short update's effect, and pass it on to the next.
-        trainer.adam.param_groups[0]["betas"] = 0.0, trainer.adam.param_groups[0]["betas"][1]
+        if len(task.train) < _BATCHES_IN_A_SHORT_UPDATE * options.batch_size:
+            trainer.go_gently()
         trainer.learn(trainer.batches(1))
     return trainer

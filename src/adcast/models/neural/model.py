@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 Architecture = TypeVar("Architecture", bound="type[nn.Module]")
 
+_MICROSECONDS_TO_CALL, _WEIGHTS_A_MICROSECOND = 100, 10_000
 _FLOATS_BESIDE_AN_EMBEDDING = 7  # its moment and two marks, and a linear weight with the same three
 
 
@@ -80,6 +81,10 @@ class Network(Model):
 
     def bytes_per_id(self, fields: int) -> int:
         return COPIES_IN_TRAINING * 4 * (self.options.dim + _FLOATS_BESIDE_AN_EMBEDDING)
+
+    def microseconds(self, space: Space) -> float:
+        weights = sum(array.size for array in self.arrays.values() if array.shape[:1] != (self.space.size,))
+        return _MICROSECONDS_TO_CALL + weights / _WEIGHTS_A_MICROSECOND
 
     def built(self) -> "nn.Module":
         return type(self).architecture(self.space, self.options)

@@ -24,6 +24,7 @@ Loss = Callable[..., Tensor]
 _EPOCHS_WITH_STOPPING, _EPOCHS_WITHOUT = 100, 2
 _LONGEST_GRADIENT = 10.0  # far above the usual, so it only stops a step that would diverge
 _SCORING_ROWS = 2048  # at a time, so that activations stay in the cache
+_GENTLE_RATE = 0.2  # of the layers, against the tables
 _FEWEST_FOR_BATCH_NORM = 8  # fewer rows have no statistics worth the name
 
 
@@ -65,7 +66,7 @@ class Trainer:
         self.pace = Pace(options.learning_rate, options.l2 or 0.0)
         self.bfloat16 = uses_bfloat16(options)
         self.team = Team()
-        self.fixed_norms = False  # batch norm keeps the statistics that it has
+        self._gently = False
         self._share_done = 0.0  # of the latest epoch's rows
 
     def fit(self, history: list[dict[str, float]]) -> None:
@@ -108,6 +109,15 @@ class Trainer:
         if stopping.since_best and best is not None:
             self.restore(best)
 
+    def go_gently(self) -> None:
+        """For a few rows, which may all be one ad's, and should then move that ad's vectors rather than the layers.
+
+        Batch norm keeps its statistics, and there is no momentum, which would pass most of the effect on to later rows.
+        """
+        self._gently = True
+        layers = self.adam.param_groups[0]
+        layers["betas"] = 0.0, layers["betas"][1]
+
     def _validation_scores(self) -> Floats | None:
         return None if self.task.valid is None else scores_of(self.network, self.task.valid, self.bias)
 
@@ -129,7 +139,7 @@ class Trainer:
     def learn(self, batches: Iterable[Batch], epoch: int = 1) -> float:
         """Take a step on each batch, and return the mean loss. The network is left ready to score."""
         self.network.train()
-        self.adam.param_groups[0]["lr"] = self.pace.rate
+        self.adam.param_groups[0]["lr"] = self.pace.rate * (_GENTLE_RATE if self._gently else 1)
         for table in self.tables:
             table.begin(self.pace)
         losses = [self._step(batch, epoch) for batch in batches]
@@ -139,7 +149,7 @@ class Trainer:
         return float(torch.stack(losses).mean())
 
     def _step(self, batch: Batch, epoch: int) -> Tensor:
-        if self.fixed_norms or len(batch) < _FEWEST_FOR_BATCH_NORM:
+        if self._gently or len(batch) < _FEWEST_FOR_BATCH_NORM:
             for module in self.network.modules():
                 module.training &= not isinstance(module, nn.BatchNorm1d)
         network: Any = self.network

@@ -11,7 +11,7 @@ from adcast.core.arrays import Floats, Ids, Indices
 from adcast.core.compute import threads
 from adcast.core.io.progress import progress
 from adcast.core.options import IdEncoding, Options
-from adcast.core.rows import Batch
+from adcast.core.rows import Batch, Space
 from adcast.metrics.scores import losses, mean
 from adcast.models.base import Model, Task
 from adcast.models.sparse.replicas import Replicas
@@ -24,6 +24,7 @@ _EPOCHS_WITH_STOPPING, _EPOCHS_WITHOUT = 100, 3
 # The default penalty falls as the rows grow, from 25,000 rows to 250,000.
 _L2_TIMES_ROWS = 5
 _LEAST_L2, _MOST_L2 = 2e-5, 2e-4
+_MICROSECONDS_TO_CALL, _BYTES_A_MICROSECOND = 7, 10_000
 _BYTES_PER_ID = 24  # a weight, AdaGrad's sum and FTRL's, for this epoch and for the best
 
 
@@ -58,6 +59,9 @@ class SparseModel(Model):
 
     def bytes_per_id(self, fields: int) -> int:
         return _BYTES_PER_ID
+
+    def microseconds(self, space: Space) -> float:
+        return _MICROSECONDS_TO_CALL + len(space.fields) * self.bytes_per_id(len(space.fields)) / _BYTES_A_MICROSECOND
 
     def allocate(self, task: Task) -> None:
         self.weights = np.zeros(task.space.size, np.float32)

@@ -1,6 +1,7 @@
 """What the tree libraries share: options, slices, and the boosting loop with its early stopping."""
 
 import functools
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,7 @@ from adcast.core.arrays import Array, Floats
 from adcast.core.compute import workers
 from adcast.core.io.progress import progress
 from adcast.core.options import DenseEncoding, Options
-from adcast.core.rows import Batch
+from adcast.core.rows import Batch, Space
 from adcast.models.base import Model, Task
 from adcast.models.stopping import Stopping, best_entry
 from adcast.models.trees.compiled import CompiledForest
@@ -20,6 +21,7 @@ from adcast.models.trees.forest import Forest
 from adcast.models.trees.slices import Slicing
 
 _TREES_WITH_STOPPING, _TREES_WITHOUT = 5000, 300
+_MICROSECONDS_TO_CALL, _STEPS_A_MICROSECOND = 5, 200
 _TREES_PER_CHECK = 10  # validation's loss and AUC cost more than a small tree does
 
 
@@ -97,6 +99,10 @@ class Trees(Model):
 
     def predict(self, batch: Batch) -> Floats:
         return self.compiled(batch)
+
+    def microseconds(self, space: Space) -> float:
+        steps = len(self.compiled.roots) * math.log2(self.options.leaves)
+        return _MICROSECONDS_TO_CALL + steps / _STEPS_A_MICROSECOND
 
     def boost(
         self, task: Task, grow: Callable[[], bool], valid_scores: Callable[[], Floats], patience: int

@@ -16,6 +16,7 @@ _SHORTEST_STRETCH = 0.04  # of the rows; a shorter one says little of tomorrow
 _SIGNIFICANT = 4.0  # standard errors: so many, since a change is looked for at every block
 _ABOVE_ZERO = 1e-30  # for a block whose rows all have no weight
 _DAY = 86_400
+_NEARLY_A_DAY = 0.9 * _DAY
 
 # To measure how far a real log wanders beyond chance.
 _BLOCKS_TO_COMPARE = 4  # at a time, with the next so many
@@ -52,8 +53,10 @@ def _is_the_time_of_day(
     """Whether the latest rows span less than a day, and are no different from the same hours of earlier days."""
     start, span = times[latest].min(), np.ptp(times[latest])
     same_hours = among & ~latest & ((times - start) % _DAY <= span)
-    if span >= _DAY or same_hours.sum() < latest.sum() / 2:
+    if span >= _DAY:
         return False
+    if same_hours.sum() < latest.sum() / 2:  # nothing to compare with, so a whole day is not cut into
+        return bool(np.ptp(times[among]) >= _NEARLY_A_DAY)
     totals = _Totals.by_block(calibration, raw, np.select([latest, same_hours], [0, 1], 2))
     return bool((totals.shifts[0] - totals.shifts[1]) ** 2 <= threshold * totals.variances[:2].sum())
 

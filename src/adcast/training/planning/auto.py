@@ -18,6 +18,7 @@ _MOST_VALUES_FOR_CODES = 32  # trees can tell this many values apart by themselv
 _MOST_TALLIED_COLUMNS = 40  # those with the most values, which bounds the time on wide tables
 _TALLY_CELL_BYTES = 48  # for each cell of a category: its count and rate, and those of crosses, in each view
 _FEWEST_ROWS_FOR_A_NETWORK = 2000
+_MOST_FIELDS = 200  # ffm's time and weights grow with the square of this, and a network's first layer with it
 
 # Past twenty negatives for each positive, more of them teach little. Small logs keep all their rows.
 _NEGATIVES_PER_POSITIVE = 20
@@ -46,6 +47,8 @@ def auto_plan(survey: Survey) -> Plan:
     choices = []
     if large:
         choices.append("counts and rates were left out, to keep the memory budget")
+    if len(for_ids.names) > _MOST_FIELDS:
+        choices.append(f"only trees were tried, since there are more than {_MOST_FIELDS} columns")
     if negatives:
         choices.append(f"trained on {negatives:.1%} of the negative rows; scores are corrected for it")
     candidates = _candidates(settings, for_ids, for_trees, len(dataset) * (negatives or 1), large)
@@ -59,12 +62,13 @@ def _candidates(settings: Settings, for_ids: Layout, for_trees: Layout, rows: fl
 
     trees = _LARGER_TREES if rows > _ROWS_FOR_LARGER_TREES else _TREES
     candidates = []
-    if "ffm" in settings.members_of("auto"):
+    wide = len(for_ids.names) > _MOST_FIELDS
+    if "ffm" in settings.members_of("auto") and not wide:
         candidates.append(candidate("ffm", "ffm", for_ids, {}))
     candidates.append(candidate("lightgbm", "lightgbm", for_trees, {"leaves": 16} | trees))
     if not large:
         candidates.append(candidate("extra-trees", "lightgbm", for_trees, {"extra_trees": True} | trees))
-    if rows >= _FEWEST_ROWS_FOR_A_NETWORK:
+    if rows >= _FEWEST_ROWS_FOR_A_NETWORK and not wide:
         numbers = "quantile" if large else "memory"  # with bins, it shares ffm's encoded rows
         network = candidate("finalmlp", "finalmlp", for_ids, {"numbers": numbers, "patience": 1})
         candidates.append(replace(network, on_trial=True))
