@@ -12,7 +12,7 @@ import threading
 import time
 
 import pytest
-from helpers import assert_same_scores, click_log, train
+from helpers import assert_same_scores, click_log, daily_report, train
 
 import adcast
 from adcast.cli import main as cli
@@ -21,6 +21,7 @@ from adcast.core.io.files import replacing
 from adcast.core.io.locations import located
 from adcast.data.source import Source
 from adcast.data.write import write_table
+from adcast.sklearn import AdcastClassifier
 
 LOG = click_log(1500).drop("truth")
 
@@ -169,6 +170,18 @@ def test_a_forked_child_scores_dicts_and_refuses_what_would_hang(name, tmp_path)
     assert_same_scores(in_a_fork(lambda: adcast.load(tmp_path / "m").predict(records)), scores)
     for data in (LOG, tmp_path / "log.csv"):
         assert "spawn" in in_a_fork(lambda data=data: model.predict(data))
+    assert "spawn" in in_a_fork(lambda: model.rank({}, LOG))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems spawn")
+def test_a_forked_child_refuses_the_other_jobs_too():
+    forecaster = adcast.exposure.fit(daily_report(6, 20), parts="rule")
+    for work in (
+        lambda: forecaster.forecast([{"ad_id": "ad1"}]),
+        lambda: adcast.lookalike(LOG, ["a1"], id="ad", size=1),
+        lambda: AdcastClassifier("lr").fit([[0], [1]], [0, 1]),
+    ):
+        assert "spawn" in in_a_fork(work)
 
 
 @pytest.fixture

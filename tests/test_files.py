@@ -3,6 +3,7 @@
 import bz2
 import csv
 import datetime
+import decimal
 import gzip
 import io
 import json
@@ -12,8 +13,10 @@ import zipfile
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet
 import pytest
 import xlsxwriter
+from helpers import assert_same_scores, click_log, read, train
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -244,8 +247,70 @@ def test_one_column_is_not_split_at_marks_in_its_values(tmp_path):
         table(saved(tmp_path / "x.csv", "price\n1,5\n2,5\n3,5\n"))
 
 
+@pytest.mark.parametrize("title", ["Report, March\n", "Report,March\n\n", "Ads, all\nMarch 1, 2026\n", "Report\n"])
+def test_a_title_as_wide_as_the_table_is_no_header(title, tmp_path):
+    found = table(saved(tmp_path / "x.csv", f"{title}ad,click\na1,0\na2,1\n"))
+    assert found.to_dict(as_series=False) == {"ad": ["a1", "a2"], "click": ["0", "1"]}
+
+
+@pytest.mark.parametrize("body", ["a1,0\na2,1\n", "new,none\na2,1\na3,1\n", "\nred,Rome\nred,Oslo\n"])
+def test_a_header_with_spaces_is_no_title(body, tmp_path):
+    assert table(saved(tmp_path / "x.csv", f"ad, x\n{body}")).columns == ["ad", "x"]
+
+
+@pytest.mark.parametrize(
+    "values", [["red;big", "blue;big", "red;small"], ["Oslo; NO", *["Rome; IT"] * 4], ["a1;b2", "c3;d4", "e5;f6"]]
+)
+def test_values_that_all_split_alike_are_no_header(values, tmp_path):
+    content = "\n".join(["tags", *values])
+    assert table(saved(tmp_path / "x.csv", content)).to_dict(as_series=False) == {"tags": values}
+    with pytest.raises(AdcastError, match="line 2: 2 cells where there should be 1"):
+        table(saved(tmp_path / "x.csv", content.replace(";", ",")))
+
+
+@pytest.mark.parametrize("names", ["ad,click", "0,1", "c1,c2"])
+def test_a_title_may_lie_right_above_any_header(names, tmp_path):
+    assert table(saved(tmp_path / "x.csv", f"Report\n{names}\na1,7\na2,8\na3,9\n")).columns == names.split(",")
+
+
+def test_units_and_totals_are_no_rows(tmp_path):
+    rows = [("Shell", "1.5"), ("Esso", "2"), ("Total", "4")]
+    lines = [("brand", "cost"), ("", "$"), *rows, ("Total", "7.5")]
+    for path in (
+        saved(tmp_path / "x.csv", "\n".join(map(",".join, lines))),
+        saved(tmp_path / "x.xlsx", workbook(log=lines)),
+    ):
+        with pytest.warns(AdcastWarning, match="the first row, with '\\$', is taken for units"):
+            assert table(path).rows() == rows
+    rows.insert(0, (None, "-"))
+    pl.DataFrame(rows, ["brand", "cost"], orient="row").write_csv(tmp_path / "x.csv")
+    assert table(tmp_path / "x.csv").rows() == rows
+
+
+@pytest.mark.parametrize(("cell", "number"), [(1.125, 1.125), ("1.125", 1125)])
+def test_a_workbook_tells_a_typed_point_from_one_between_thousands(cell, number, tmp_path):
+    path = saved(tmp_path / "x.xlsx", workbook(log=[["price"], ["2,5"], ["3,5"], [cell]]))
+    assert read(path).cache.numbers[:, 0].tolist() == [2.5, 3.5, number]
+
+
+def test_points_between_thousands_leave_numbers_whole(tmp_path):
+    dataset = read(saved(tmp_path / "x.csv", "price;views\n" + "2,5;959\n3,5;1.370\n" * 2))
+    assert dataset.schema["views"].kind == "both"
+    assert dataset.cache.number_column("views").tolist() == [959, 1370] * 2
+
+
+def test_parquet_has_types_that_polars_lacks(tmp_path):
+    prices = pa.array([decimal.Decimal("1.125"), None, decimal.Decimal(2)] * 2, pa.decimal256(40, 3))
+    times = pa.array(range(1_767_225_600_000, 1_767_225_606_000, 1000), pa.timestamp("ms", "+05:30"))
+    for name in ("a.parquet", "b.parquet"):
+        pyarrow.parquet.write_table(pa.table({"price": prices, "time": times}), tmp_path / name, row_group_size=1)
+    rows = read(tmp_path).cache
+    assert rows.number_column("price")[[0, 2, 6, 8]].tolist() == [1.125, 2] * 2
+    assert rows.number_column("time").tolist() == [*range(1_767_225_600, 1_767_225_606)] * 2
+
+
 def test_hive_folders_are_decoded(tmp_path):
-    root = tmp_path / "run=3" / "logs"
+    root = tmp_path / "logs"
     for city in ("S%C3%A3o%20Paulo", "__HIVE_DEFAULT_PARTITION__", "a%3Db+c"):
         saved(root / f"city={city}" / "Ad=9" / "part-0", parquet(pl.DataFrame({"ad": [1]})))
     saved(root / "_SUCCESS", "")
@@ -253,6 +318,15 @@ def test_hive_folders_are_decoded(tmp_path):
     for data in (root, f"{root}/*/*/*", sorted(root.glob("*/*/*"))):
         assert table(data).to_dicts() == expected
     assert table(root / "city=a%3Db+c" / "Ad=9" / "part-0").to_dicts() == expected[2:]
+
+
+def test_a_model_of_partitioned_files_scores_one_of_them_at_any_depth(tmp_path):
+    log = click_log(600).drop("truth")
+    for (noise,), rows in log.group_by("noise"):
+        saved(tmp_path / f"noise={noise}" / "raw" / "x.csv", rows.drop("noise").write_csv())
+    model = train(tmp_path)
+    assert "noise" in model.schema.inputs.names
+    assert_same_scores(model.predict(tmp_path / "noise=n1/raw/x.csv"), model.predict(log.filter(noise="n1")))
 
 
 def test_files_that_a_folder_passes_over_are_named(tmp_path):

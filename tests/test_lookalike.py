@@ -1,4 +1,5 @@
 import hashlib
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.special import expit
 
 import adcast
 from adcast.audience.matching import Directory
+from adcast.audience.seeds import campaigns_of
 from adcast.metrics.scores import group_auc
 
 USERS = click_log(3000, shift=-2).with_columns(email=pl.format("User{}@Example.com", pl.int_range(pl.len())))
@@ -124,3 +126,13 @@ def test_the_contests_real_joined_rows_are_read(shared_data):
     found = adcast.inspect(shared_data / "formats" / "tencent2018" / "joined.csv", format="tencent2018")
     kinds = {column["name"]: column["type"] for column in found["columns"]}
     assert (kinds["LBS"], kinds["kw1"], found["group"]) == ("category", "list", "aid")
+
+
+def test_seeds_and_campaigns_match_in_any_spelling_of_a_value():
+    ids = [uuid.UUID(int=0xABCDEF << 100 | number) for number in range(24)]
+    directory = Directory(pl.Series("id", list(map(str, ids))))
+    digests = [hashlib.sha256(str(id).encode()).hexdigest() for id in ids]
+    for seeds in (ids, [id.hex.upper() for id in ids], [id.bytes for id in ids], digests):
+        assert directory.read(seeds).users.tolist() == list(range(24))
+    listed = directory.read(pl.DataFrame({"id": digests, "campaign": [str(ids[0]), str(ids[0]).upper()] * 12}))
+    assert [campaign.name for campaign in campaigns_of(listed, None, None)[0]] == [str(ids[0])]

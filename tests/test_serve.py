@@ -74,6 +74,19 @@ def test_a_bad_request_is_a_4xx_that_says_why(client, route, body, status, messa
     assert message in response.json()["error"]
 
 
+def test_a_misspelt_override_is_named_in_the_answer(tmp_path):
+    sites = [{"site_id": 570 + n, "region": f"r{n % 2}"} for n in range(5)]
+    train(LOG, join=[(sites, "site_id")]).save(tmp_path / "m.model")
+    with TestClient(app.create([tmp_path / "m.model"], tmp_path)) as client:
+        assert "warnings" not in client.post("/v1/models/m/predict", json={"rows": [ROW]}).json()
+        for route, body in (
+            ("predict", {"rows": [ROW | {"regoin": "r0"}]}),
+            ("rank", {"context": ROW, "candidates": [{"regoin": "r0"}]}),
+        ):
+            (warning,) = client.post(f"/v1/models/m/{route}", json=body).json()["warnings"]
+            assert warning.endswith("did you mean 'region'?")
+
+
 def test_the_token_guards_all_but_the_health_check_and_the_page(client):
     wrong = {"Authorization": "Bearer guess"}
     assert [client.get(path, headers=wrong).status_code for path in ("/v1/models", "/metrics", "/healthz", "/")] == [

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-from helpers import assert_same_scores, train
+from helpers import assert_same_scores, click_log, train
 
 import adcast
 
@@ -198,7 +198,8 @@ def test_encodings_of_a_column_change_nothing():
         assert_same_scores(model.predict(data), model.predict(table))
 
 
-UNREADABLE = [{"a": 1}, [[1], [2]], [{"a": 1}], np.ones((2, 2)), object(), 1 + 2j, len, pa.MonthDayNano([1, 2, 3])]
+RECORDS = [{"a": 1}, [{"a": 1}]]
+UNREADABLE = [[[1], [2]], np.ones((2, 2)), object(), 1 + 2j, len, pa.MonthDayNano([1, 2, 3]), 10**5000, [10**5000]]
 
 
 @pytest.fixture(scope="module")
@@ -214,11 +215,41 @@ def test_what_is_no_value_is_refused_by_name(value, model):
             train(data)
         assert_same_scores(model.predict(pd.DataFrame(data)), model.predict(data))
     adcast.inspect(data, ignore="extra")
+
+
+@pytest.mark.parametrize("value", RECORDS + UNREADABLE, ids=range(len(RECORDS + UNREADABLE)))
+def test_what_is_no_value_is_never_scored(value, model):
+    rows = log(0)[:2]
     for name in ("colour", "price", "seen", "tags"):
         spoilt = [rows[0], rows[1] | {name: value}]
         for data in (spoilt, pd.DataFrame(spoilt, dtype=object)):
             with pytest.raises(adcast.AdcastError, match=f"row 2, column '{name}'"):
                 model.predict(data)
+
+
+def test_columns_of_records_are_left_out_and_named(tmp_path):
+    plain = click_log(100).drop("truth")
+    nested = {
+        "struct": pa.array([{"a": n} for n in range(100)]),
+        "structs": pa.array([[{"a": n}] for n in range(100)]),
+        "map": pa.array([[("a", n)] for n in range(100)], pa.map_(pa.string(), pa.int64())),
+    }
+    arrow = pa.table({name: plain[name].to_list() for name in plain.columns} | nested)
+    pq.write_table(arrow, tmp_path / "x.parquet")
+    dicts = [row | {"map": {"a": 1} if n % 2 else "none"} for n, row in enumerate(arrow.to_pylist())]
+    expected = train(plain).predict(plain)
+    for data in (arrow, tmp_path / "x.parquet", dicts):
+        with pytest.warns(adcast.AdcastWarning, match="left out 'struct', 'structs', 'map'"):
+            model = train(data)
+        assert_same_scores(model.predict(data), expected)
+
+
+def test_look_alike_characters_are_one_value():
+    model = train(one_column(pa.array(["New York 1", "Rome 2"])), type={"x": "category"})
+    rows = [{"x": text} for text in ("New York 1", "New\u00a0York \uff11", "Oslo")]
+    for data in (rows, pl.DataFrame(rows * 400)):
+        usual, twin, unseen = model.predict(data)[:3]
+        assert usual == pytest.approx(twin) != unseen
 
 
 def test_nesting_of_any_depth_is_refused(model):
@@ -268,6 +299,27 @@ def test_a_row_within_the_limits_is_read(model):
         model.predict(row | dict.fromkeys(map(str, range(10_000))))
 
 
+def test_a_table_that_is_too_wide_is_refused_at_every_door(model):
+    row = dict.fromkeys(map(str, range(10_001)), 1)
+    calls = [train, model.predict, lambda data: model.rank({}, data), adcast.exposure.fit]
+    calls.append(lambda data: adcast.lookalike(data, [1], id="0", size=1))
+    for data in ([row], pd.DataFrame([row]), pl.DataFrame([row])):
+        for call in calls:
+            with pytest.raises(adcast.AdcastError, match="10,001 columns, and the limit is 10,000"):
+                call(data)
+
+
+def test_a_row_that_is_too_long_is_refused_in_every_job():
+    long = {"note": "x" * (9 << 20)}
+    users = pl.DataFrame({"id": range(30), "age": [20, 30] * 15})
+    for call in (
+        lambda: adcast.exposure.fit([{"date": "2026-01-01", "ad_id": "a", "impressions": 1} | long]),
+        lambda: adcast.lookalike(users, [{"id": 1} | long], id="id", size=1),
+    ):
+        with pytest.raises(adcast.AdcastError, match="row 1, column 'note': it passes the limit on a row"):
+            call()
+
+
 @pytest.mark.parametrize(
     ("values", "declared"),
     [(["1.1", "1.10"], "category"), ([10**9, 10**9 + 1], "number"), ([1e9 + 0.25, 1e9 + 0.5], "number")],
@@ -292,6 +344,10 @@ def test_candidates_may_be_a_frame(model):
     frame = pd.DataFrame(candidates)
     for data in (candidates, frame, frame.set_index("Colour"), pl.DataFrame(candidates), pa.table(frame)):
         assert_same_scores(model.rank(context, data), expected)
+    for data in (iter(candidates), pl.LazyFrame(candidates)):
+        assert_same_scores(model.rank(context, data), expected)
+    for data in ([], iter([]), pd.DataFrame(), frame[:0]):
+        assert model.rank(context, data).shape == (0,)
     with pytest.raises(adcast.AdcastError, match="no column 'mobile'"):
         model.rank({}, frame)
 
@@ -303,6 +359,7 @@ def test_candidates_may_be_a_frame(model):
         ({}, [{}, None], "candidate 2 must be a dict"),
         ({}, {"colour": "red"}, "candidates must be a list of dicts or a frame, not dict"),
         ({}, "red", "not str"),
+        ({}, 3, "not int"),
         ([{}], [{}], "the context must be a dict"),
     ],
 )

@@ -20,6 +20,7 @@ from sklearn.utils.validation import (
 
 from adcast.click.training import train
 from adcast.core.arrays import Array, Doubles
+from adcast.core.compute import forks
 from adcast.data.frames import frame_of, is_frame, is_pandas, series_of
 
 __all__ = ["AdcastClassifier", "AdcastRegressor"]
@@ -72,6 +73,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _frame(self, X: Any, reset: bool) -> pl.DataFrame:
         """A frame keeps its raw columns, text and lists included. A pandas index is no feature."""
+        forks.check_polars()
         if is_pandas(X) and is_frame(X):
             validate_data(self, X, reset=reset, skip_check_array=True)
             return frame_of(X.reset_index(drop=True))

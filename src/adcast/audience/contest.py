@@ -21,6 +21,6 @@ def submission(folder: Path, pairs: Any, options: dict[str, Any]) -> tuple[Pipel
     note(f"scoring the pairs in {pairs if isinstance(pairs, str | Path) else 'the data'}")
     parts = (
         pl.DataFrame([kept_column(chunk, "aid"), kept_column(chunk, "uid"), pl.Series("score", model.scorer(rows))])
-        for chunk, rows in rows_of(model.trained, pairs)
+        for chunk, rows in rows_of(model.trained, model.trained.source(pairs, options.get("encoding")))
     )
     return model, pl.concat(parts)

@@ -76,7 +76,8 @@ def lookalike(
         asked = AudienceOptions.parse(own, "lookalike")
         settings = read_settings(given, models_for_seeds)
         with settings.applied():
-            audience = _find_audience(Source.of(users, settings.format), seeds, asked, settings, report)
+            source = Source.of(users, settings.format, settings.encoding)
+            audience = _find_audience(source, seeds, asked, settings, report)
     if output is not None:
         write_table([audience.table], located(output))
     return audience
@@ -86,7 +87,7 @@ def _find_audience(
     source: Source, seeds: Any, asked: AudienceOptions, settings: Settings, report: Location | None
 ) -> Audience:
     users = _read_users(source, asked, settings)
-    directory = Directory(users.extras[asked.id])
+    directory = Directory(users.extras[asked.id], settings.encoding)
     eligible = directory.firsts() == np.arange(len(users))
     if not eligible.all():
         warn(f"{users.name}: left out {(~eligible).sum():,} rows whose {quoted(asked.id)} is empty or a repeat")
@@ -126,7 +127,8 @@ def _read_users(source: Source, asked: AudienceOptions, settings: Settings) -> D
     contest_types = format_named("tencent2018").types if source.name.lower().endswith("userfeature.data") else {}
     types = {name: kind for name, kind in contest_types.items() if sample.find(name) is not None} | settings.type
     declared = settings.but(ignore=(*settings.ignore, asked.id), format=None, type=types)
-    return Dataset.infer(source, joins_of(settings.join), declared, tuple(dict.fromkeys((asked.id, *asked.keep))))
+    joins = joins_of(settings.join, settings.encoding)
+    return Dataset.infer(source, joins, declared, tuple(dict.fromkeys((asked.id, *asked.keep))))
 
 
 def _excluded(directory: Directory, given: Any) -> Array:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,11 @@ from adcast.core.errors import AdcastError, note, quoted, suggestion
 from adcast.core.key_table import ABSENT, KeyTable
 from adcast.core.keys import MISSING
 from adcast.core.schema import find_name
-from adcast.data.cells.categories import canonical_texts, keys_of
+from adcast.data.cells.categories import canonical_texts
+from adcast.data.cells.leftovers import BadCell
+from adcast.data.cells.spelling import Spelling, as_first_written
+from adcast.data.cells.typed import plain_cells
+from adcast.data.frames import series_of
 from adcast.data.source import Data, Source
 
 _SHA256 = "^[0-9a-fA-F]{64}$"
@@ -36,6 +41,7 @@ class Directory:
     """The users' ids."""
 
     ids: pl.Series
+    encoding: str | None = None  # of the lists that are read
 
     def firsts(self) -> Indices:
         """For each row, the first row with its id, or ABSENT if it has none."""
@@ -47,15 +53,15 @@ class Directory:
         if pl.concat([ours, theirs]).str.contains(_SHA256).drop_nulls().n_unique() > 1:
             ours, theirs = _hashed(ours), _hashed(theirs)
         table = KeyTable()
-        keys = keys_of(theirs)
-        firsts = np.unique(table.add(keys_of(ours)), return_index=True)[1]
+        keys = Spelling().keys(theirs)
+        firsts = np.unique(table.add(Spelling().keys(ours)), return_index=True)[1]
         return np.where(keys == MISSING, ABSENT, np.append(firsts, ABSENT)[table.find(keys)])
 
     def read(self, data: Data, column: str | None = None) -> Listed:
         """From a table or a bare list, which may have no header."""
         if is_bare(data):
-            data = pl.DataFrame({self.ids.name: pl.Series(list(data), strict=False)})
-        source = Source.of(data)
+            data = series_of(self.ids.name, list(data)).to_frame()
+        source = Source.of(data, encoding=self.encoding)
         frame = pl.concat([chunk.frame for chunk in source], how="diagonal_relaxed")
         spelled = find_name(column or self.ids.name, frame.columns)
         if spelled is None and column:
@@ -67,13 +73,19 @@ class Directory:
                 frame = pl.concat([first, frame], how="vertical_relaxed")
             else:
                 note(f"{source.name}: ids are read from column {quoted(spelled)}")
-        frame = frame.filter(canonical_texts(frame[spelled]).is_not_null())
-        return Listed(source.name, frame, _plain(frame[spelled]), self.find(frame[spelled]))
+        try:
+            ids = _plain(frame[spelled])
+        except BadCell as error:
+            raise AdcastError(f"{source.name}, row {error.index + 1}, column {quoted(spelled)}: {error}") from None
+        given = ids.drop_nulls()
+        return Listed(source.name, frame.filter(ids.is_not_null()), as_first_written(given), self.find(given))
 
     def _column_of_ids(self, frame: pl.DataFrame, name: str) -> str:
         """The column that matches by far the most users, or the first if none matches any."""
-        flat = (cells for cells in frame.head(_ROWS_TO_TRY) if not cells.dtype.is_nested())
-        matches = {cells.name: (self.find(cells) != ABSENT).sum() for cells in flat}
+        matches = {}
+        for cells in frame.head(_ROWS_TO_TRY):
+            with suppress(BadCell):  # lists and records are no ids
+                matches[cells.name] = (self.find(cells) != ABSENT).sum()
         telling = [column for column, count in matches.items() if count > max(matches.values()) / 2]
         if len(telling) > 1:
             raise AdcastError(f"{name} has no column {quoted(self.ids.name)}; name its ids with --seed-id")
@@ -90,8 +102,8 @@ def is_bare(data: object) -> bool:
 
 
 def _plain(ids: pl.Series) -> pl.Series:
-    """As texts, with e-mail addresses and digests in lower case."""
-    texts = canonical_texts(ids)
+    """As texts, with e-mail addresses and digests in lower case. A UUID keeps the hyphens that its digest covers."""
+    texts = canonical_texts(plain_cells(ids))
     return texts.str.to_lowercase().zip_with(texts.str.contains(f"@|{_SHA256}").fill_null(False), texts)
 
 

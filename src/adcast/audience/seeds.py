@@ -9,9 +9,10 @@ from adcast.audience.matching import Listed
 from adcast.core.arrays import Doubles, Indices
 from adcast.core.errors import AdcastError, listing, note, quoted, suggestion, warn
 from adcast.core.schema import find_name
-from adcast.data.cells.categories import canonical_texts
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.numbers import decimal_shown, numbers_of
+from adcast.data.cells.spelling import as_first_written
+from adcast.data.cells.typed import plain_cells
 
 FEWEST_SEEDS = 10
 _MOST_CAMPAIGNS = 1000
@@ -38,7 +39,7 @@ def campaigns_of(listed: Listed, campaign: str | None, value: str | None) -> tup
         warn(summary)
     else:
         note(summary)
-    names = canonical_texts(listed.frame[campaign]) if campaign else pl.repeat("", len(listed.users), eager=True)
+    names = _names(listed, campaign)
     if names.has_nulls() or names.n_unique() > _MOST_CAMPAIGNS:
         raise AdcastError(
             f"{listed.name}: each seed needs a {quoted(campaign)}, and the limit is {_MOST_CAMPAIGNS:,} of them"
@@ -65,17 +66,30 @@ def _column(listed: Listed, given: str | None, role: str, usual: tuple[str, ...]
     return found
 
 
+def _names(listed: Listed, column: str | None) -> pl.Series:
+    """Each seed's campaign."""
+    if column is None:
+        return pl.repeat("", len(listed.users), eager=True)
+    try:
+        return as_first_written(listed.frame[column])
+    except BadCell as error:
+        raise _refusal(listed, column, error) from None
+
+
+def _refusal(listed: Listed, column: str, error: BadCell) -> AdcastError:
+    return AdcastError(f"{listed.name}, seed {quoted(listed.ids[error.index])}, column {quoted(column)}: {error}")
+
+
 def _values(listed: Listed, column: str | None) -> Doubles:
     """Each seed's value. A missing one is the median."""
     if column is None:
         return np.ones(len(listed.users))
     try:
-        values = numbers_of(listed.frame[column], decimal_shown(listed.frame[column]))
+        cells = plain_cells(listed.frame[column])
+        values = numbers_of(cells, decimal_shown(cells))
         if (wrong := (values < 0) | np.isinf(values)).any():
             raise BadCell("a value must be zero or more", int(wrong.argmax()))
     except BadCell as error:
-        raise AdcastError(
-            f"{listed.name}, seed {quoted(listed.ids[error.index])}, column {quoted(column)}: {error}"
-        ) from None
+        raise _refusal(listed, column, error) from None
     known = values[~np.isnan(values)]
     return np.nan_to_num(values, nan=np.median(known) if len(known) else 1.0)

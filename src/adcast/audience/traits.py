@@ -8,8 +8,9 @@ import polars as pl
 from adcast.core.arrays import Indices
 from adcast.core.keys import draws
 from adcast.core.schema import Column, Schema
-from adcast.data.cells.categories import canonical_texts
 from adcast.data.cells.lists import lists_of
+from adcast.data.cells.spelling import as_first_written
+from adcast.data.cells.typed import plain_cells
 from adcast.data.chunk import Chunk
 from adcast.data.parse_chunk import number_column
 from adcast.data.source import Source
@@ -40,12 +41,12 @@ def traits(source: Source, schema: Schema, count: int, audience: Indices) -> lis
 
 
 def _cells(chunk: Chunk, column: Column, schema: Schema) -> pl.Series:
-    cells = chunk.find(column.name)
+    cells = chunk.raw(column.name)
     cells = pl.repeat(None, len(chunk), dtype=pl.String, eager=True) if cells is None else cells
     if column.kind == "list":
-        return lists_of(cells, column.separators).cast(pl.List(pl.String))
+        return lists_of(plain_cells(cells, column.separators), column.separators, quotes=True).cast(pl.List(pl.String))
     if column.kind == "category":
-        return canonical_texts(cells)
+        return as_first_written(cells)
     return pl.Series(number_column(chunk, column, schema.conventions), nan_to_null=True)
 
 
@@ -59,8 +60,9 @@ def _shares(cells: pl.Series, members: pl.DataFrame) -> list[dict[str, Any]]:
         counts = pl.concat([members.filter(held).sum().with_columns(value=pl.lit(words)) for words, held in sides])
         shares = counts.top_k(1, by=_gap(members))
     else:
-        each = members.with_columns(value=cells.list.unique() if cells.dtype.is_nested() else canonical_texts(cells))
+        each = members.with_columns(value=cells).with_row_index("user")
         each = each.explode("value", empty_as_null=False) if cells.dtype.is_nested() else each
+        each = each.with_columns(as_first_written(each["value"])).unique(["user", "value"]).drop("user")
         shares = each.group_by(pl.col("value").fill_null("(missing)")).sum().top_k(_MOST_FOR_A_COLUMN, by=_gap(members))
     shares = shares.filter(_gap(members) > 0).select("value", *(pl.col(c.name) / c.sum() for c in members))
     return [{"column": cells.name} | row for row in shares.to_dicts()]

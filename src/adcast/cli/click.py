@@ -66,10 +66,12 @@ def predict(
     keep: flags.Keep = None,
     explain: flags.Explain = False,
     join: flags.Refresh = None,
+    encoding: flags.Encoding = None,
 ) -> None:
     """Write a score for each row, in the rows' order."""
     flags.check_output(output, [*data, str(model)])
-    adcast.load(model).join(join).write_scores(data, output, keep or (), explain)
+    pipeline = adcast.load(model).join(join, encoding=encoding)
+    pipeline.write_scores(data, output, keep or (), explain, encoding=encoding)
     print(f"saved {output}")
 
 
@@ -82,11 +84,13 @@ def evaluate(
     by: flags.By = None,
     report: flags.Report = None,
     join: flags.Refresh = None,
+    encoding: flags.Encoding = None,
     **options: Any,
 ) -> None:
     """Measure a model on labelled rows."""
     flags.check_output(report, [*data, str(model)])
-    metrics = adcast.load(model).join(join).evaluate(data, by=by, report=report, **options)
+    pipeline = adcast.load(model).join(join, encoding=encoding)
+    metrics = pipeline.evaluate(data, by=by, report=report, encoding=encoding, **options)
     (show.as_json if json else show.metrics)(metrics)
 
 
@@ -100,12 +104,14 @@ def update(
     ] = None,
     force: Annotated[bool, Option("--force", help="Learn even from a file that it has learned from.")] = False,
     join: flags.Refresh = None,
+    encoding: flags.Encoding = None,
     **options: Any,
 ) -> None:
     """Score new rows, and then learn from them."""
     flags.check_output(output := output or model, data)
     with exclusive(output):
-        pipeline = adcast.load(model).join(join).update(data, force=force, **options)
+        pipeline = adcast.load(model).join(join, encoding=encoding)
+        pipeline.update(data, force=force, encoding=encoding, **options)
         pipeline.save(output)
     latest = pipeline.record.updates[-1]
     print(f"before learning from {latest['before']['rows']:,} new rows: {show.in_line(latest['before'])}")
@@ -115,9 +121,14 @@ def update(
 
 
 def encode(
-    model: flags.Model, data: flags.Data, output: flags.Output, keep: flags.Keep = None, join: flags.Refresh = None
+    model: flags.Model,
+    data: flags.Data,
+    output: flags.Output,
+    keep: flags.Keep = None,
+    join: flags.Refresh = None,
+    encoding: flags.Encoding = None,
 ) -> None:
     """Write a model's features for any rows, as a table (.parquet, .csv) or as libffm text (.ffm)."""
     flags.check_output(output, [*data, str(model)])
-    adcast.load(model).join(join).encode(data, output, keep or ())
+    adcast.load(model).join(join, encoding=encoding).encode(data, output, keep or (), encoding=encoding)
     print(f"saved {output}")

@@ -22,6 +22,7 @@ _FLAGS: dict[str, Any] = {
     for role in ("date", "ad_id", "impressions", "bid", "budget", "clicks", "spend")
 }
 _FLAGS["timezone"] = Annotated[str | None, text("--timezone", "ZONE", "Where days begin, such as Europe/Paris.")]
+_FLAGS["encoding"] = flags.Encoding
 _FLAGS |= {"config": flags.Config, "set": flags.Set, "seed": flags.Seed, "threads": flags.Threads}
 
 
@@ -44,6 +45,7 @@ def forecast(
     days: Days = 1,
     bids: Annotated[str, text("--bids", "A,B,...", "Forecast each plan at each of these bids.")] = "",
     submission: Annotated[Path | None, flags.path("--submission", "FILE", "Also write the contest's file.")] = None,
+    encoding: flags.Encoding = None,
 ) -> None:
     """Write each plan's impressions: a point, the mean, and an 80% interval."""
     from adcast.data.write import check_table_name, write_table
@@ -52,9 +54,9 @@ def forecast(
     for path in (output, submission):
         flags.check_output(path, [str(model), plans])
     forecaster = adcast.exposure.load(model)
-    write_table([forecaster.forecast(plans, days, bids)], output)
+    write_table([forecaster.forecast(plans, days, bids, encoding=encoding)], output)
     if submission:
-        forecaster.write_submission(plans, submission)
+        forecaster.write_submission(plans, submission, encoding=encoding)
     print("saved", *filter(None, (output, submission)))
 
 

@@ -46,6 +46,7 @@ Type = Annotated[list[str] | None, text("--type", "COL=KIND", "category, number,
 Positive = Annotated[str | None, text("--positive", "VALUE", "The label that counts as a click.")]
 Objective = Annotated[str | None, text("--objective", "NAME", "binary (the default), regression or quantile.")]
 Format = Annotated[str | None, text("--format", "NAME", "criteo, libffm, libsvm or tencent2018.")]
+Encoding = Annotated[str | None, text("--encoding", "NAME", "That of every text file, such as shift_jis.")]
 Config = Annotated[Path | None, text("--config", "FILE.toml", "Options, which flags and --set override.")]
 Set = Annotated[list[str] | None, text("--set", "KEY=VALUE", "Any option, such as dim=8.")]
 TimeLimit = Annotated[str | None, text("--time-limit", "SPAN", "Stop early to finish in time: seconds, or 30m.")]
@@ -68,7 +69,7 @@ Keep = Annotated[list[str] | None, text("--keep", "COL", "Copy this column to th
 DATA_FLAGS: dict[str, Any] = {"label": Label, "time": Time, "weight": Weight, "group": Group, "join": Join}
 DATA_FLAGS |= {"ignore": Ignore, "type": Type, "positive": Positive, "objective": Objective, "format": Format}
 DATA_FLAGS |= {"clicks": Clicks, "window": Window, "trials": Trials, "position": Position, "since": Since}
-DATA_FLAGS |= {"until": Until, "config": Config, "set": Set}
+DATA_FLAGS |= {"until": Until, "encoding": Encoding, "config": Config, "set": Set}
 RESOURCE_FLAGS: dict[str, Any] = {"threads": Threads, "memory": Memory, "cluster": Cluster}
 RUN_FLAGS = {"time_limit": TimeLimit, "seed": Seed, "device": Device} | RESOURCE_FLAGS
 TRAINING_FLAGS = DATA_FLAGS | {"valid": Valid} | RUN_FLAGS

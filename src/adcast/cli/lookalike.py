@@ -20,7 +20,7 @@ _FLAGS: dict[str, Any] = {
     "pairs": Annotated[str | None, text("--pairs", "FILE", "For tencent2018: the pairs to score.")],
     "keep": flags.Keep,
     "model": flags.ModelName,
-} | {name: flags.DATA_FLAGS[name] for name in ("join", "ignore", "type", "format", "config", "set")}
+} | {name: flags.DATA_FLAGS[name] for name in ("join", "ignore", "type", "format", "encoding", "config", "set")}
 
 
 @flags.taking(_FLAGS | flags.RUN_FLAGS)

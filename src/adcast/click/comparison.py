@@ -115,11 +115,10 @@ def _names_a_model(word: str) -> bool:
 def _test_rows(data: Data, entries: list[_Entry], settings: Settings, by: str | None) -> _Test:
     logged = [entry.column for entry in entries if entry.column is not None]
     extras = tuple(dict.fromkeys(filter(None, [by, *logged])))
-    reading = Reading(settings.clicks, settings.since, settings.until)
+    reading = settings.reading()
     if not any(entry.needs_training for entry in entries):
         if saved := next((entry.saved for entry in entries if entry.saved), None):
-            with_extras = Reading(settings.clicks, settings.since, settings.until, extras)
-            rows = saved.with_tables(settings.join).read(data, with_extras)
+            rows = saved.with_tables(settings.join, settings.encoding).read(data, settings.reading(extras))
         else:
             require_label(settings)
             rows = read_unchecked(data, settings, extras)
@@ -130,9 +129,8 @@ def _test_rows(data: Data, entries: list[_Entry], settings: Settings, by: str | 
         training = read(data, blind)
         given = read_valid(training, settings, extras)
         fair = after_windows_closed(given, training)
-        return _Test(
-            given.subset(fair), f"the rows of {given.name}", settings.valid, Reading(settings.clicks), fair, training
-        )
+        any_time = Reading(settings.clicks, encoding=settings.encoding)
+        return _Test(given.subset(fair), f"the rows of {given.name}", settings.valid, any_time, fair, training)
     whole = read(data, blind, extras)
     holdout = hold_out(whole, _TEST_SHARE, folds=1, seed=settings.seed)
     if not holdout.count:
@@ -146,7 +144,7 @@ def _entrant(entry: _Entry, test: _Test, settings: Settings, gate: bool) -> Entr
     if entry.column is not None:
         return Entrant(entry.name, test.rows.beside(_logged_scores(test.rows, entry.column)))
     if entry.saved:
-        model = entry.saved.with_tables(settings.join if entry.saved.sides else None)
+        model = entry.saved.with_tables(settings.join if entry.saved.sides else None, settings.encoding)
         return Entrant(entry.name, test.rows.beside(_saved_models_scores(entry.name, model, test, gate)))
     assert test.training
     started = time.monotonic()

@@ -11,23 +11,25 @@ from adcast.core.keys import MISSING, draws
 from adcast.core.rows import Rows, places
 from adcast.core.schema import Column
 from adcast.core.stream import Stream
-from adcast.data.source import Data
+from adcast.data.source import Source
 from adcast.metrics.drift import category_drift, number_drift
 from adcast.metrics.scores import mean
-from adcast.scoring.batch import rows_of
+from adcast.scoring.batch import unchecked_rows_of
 from adcast.scoring.model import TrainedModel
 
 DRIFTED = 0.25  # the usual mark of a major shift in the population stability index
 _SAMPLE_ROWS = 50_000
 
 
-def drift(model: TrainedModel, data: Data) -> dict[str, Any]:
-    whole = Stream(lambda: (rows for _, rows in rows_of(model, data))).spool()
+def drift(model: TrainedModel, source: Source) -> dict[str, Any]:
+    whole = Stream(lambda: (rows for _, rows in unchecked_rows_of(model, source))).spool()
     if not len(whole):
-        raise AdcastError(f"{model.source(data).name} has no rows")
+        raise AdcastError(f"{source.name} has no rows")
     before = model.reference.rows
     after = whole.take(np.flatnonzero(draws(np.arange(len(whole)), 0) < _SAMPLE_ROWS / len(whole)))
     unseen = [Counter(model.scorer.unseen(rows)) for rows in (before, after)]
+    # These include what the index cannot show, such as a new spelling of ids that have no frequent values.
+    mismatches = model.expectations.mismatches(after)
     columns: list[dict[str, Any]] = []
     for name in model.explainer.names:
         column = model.schema[name]
@@ -37,9 +39,7 @@ def drift(model: TrainedModel, data: Data) -> dict[str, Any]:
         if column.kind == "time":  # it moves on by its nature, so only whether it is there can drift
             index = category_drift(np.isnan(old).astype(np.uint64), np.isnan(new).astype(np.uint64))
         shares = {"missing": new_missing, "missing_before": old_missing, "unseen": rates[1], "unseen_before": rates[0]}
-        # An id column has no frequent values to compare, but its new spelling shows as values that are all unseen.
-        lost = rates[1] > 0.98 and rates[0] < 0.8 and len(after) >= 100
-        columns.append({"name": name, "drift": index, "drifted": index >= DRIFTED or lost} | shares)
+        columns.append({"name": name, "drift": index, "drifted": index >= DRIFTED or name in mismatches} | shares)
     columns.sort(key=lambda column: (-column["drifted"], -column["drift"], column["unseen_before"] - column["unseen"]))
     if drifted := [column["name"] for column in columns if column["drifted"]]:
         warn(f"these columns differ greatly from training: {listing(drifted)}")

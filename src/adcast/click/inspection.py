@@ -28,10 +28,11 @@ def inspect(
 ) -> dict[str, Any]:
     """How data would be read, given the options of `train`; how it differs from a model's; or what a model holds."""
     if against is not None:
-        model = opened(against).with_tables(options.pop("join", None))
+        encoding = options.pop("encoding", None)
+        model = opened(against).with_tables(options.pop("join", None), encoding)
         if label or config or options:
-            raise AdcastError("with against, data is read as the model reads it, so join is the only option")
-        return drift(model, data)
+            raise AdcastError("with against, data is read as the model reads it, so it takes only join and encoding")
+        return drift(model, model.source(data, encoding))
     if isinstance(data, Pipeline):
         return _model(data.trained)
     if isinstance(data, str | os.PathLike) and storage.is_model(located(data)):

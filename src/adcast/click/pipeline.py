@@ -17,6 +17,7 @@ from adcast.data.labels.labelling import Reading
 from adcast.data.source import Data
 from adcast.scoring import batch, evaluation
 from adcast.scoring.export import export_features
+from adcast.scoring.mismatch import spread_sample
 from adcast.scoring.model import TrainedModel, open_model
 from adcast.scoring.record import Record
 from adcast.scoring.scorer import Scorer
@@ -39,37 +40,52 @@ class Pipeline:
         return f"<adcast {self.record.model} model, trained on {self.record.rows:,} rows>"
 
     @overload
-    def predict(self, data: Mapping[str, Any]) -> float: ...
+    def predict(self, data: Mapping[str, Any], *, encoding: str | None = None) -> float: ...
     @overload
-    def predict(self, data: Data) -> Doubles: ...
-    def predict(self, data: Data) -> Any:
+    def predict(self, data: Data, *, encoding: str | None = None) -> Doubles: ...
+    def predict(self, data: Data, *, encoding: str | None = None) -> Any:
         """A score for each row, in order. One dict gives one number."""
         model = self.trained
         if isinstance(data, dict | Mapping):
             return model.scorer(model.parse((data,))).item()
         if isinstance(data, list | tuple) and all(isinstance(item, dict | Mapping) for item in data):
-            return model.scorer(model.parse(data)) if data else np.empty(0)
-        return batch.scores_of(model, data)
+            if not data:
+                return np.empty(0)
+            rows = model.parse(data)
+            batch.warn_of_mismatches(model, "the data", [spread_sample(rows)])
+            return model.scorer(rows)
+        return batch.scores_of(model, model.source(data, encoding))
 
-    def rank(self, context: Mapping[str, Any], candidates: Sequence[Mapping[str, Any]]) -> Doubles:
-        """A score for each candidate, in order, as if each were merged with `context`, which is read once."""
+    def rank(self, context: Mapping[str, Any], candidates: Data) -> Doubles:
+        """A score for each dict or row of a frame, in order, as if merged with `context`, which is read once."""
         model = self.trained
-        return model.scorer(model.parse(candidates, context)) if len(candidates) else np.empty(0)
+        rows = model.parse(candidates, context)
+        return model.scorer(rows) if len(rows) else np.empty(0)
 
-    def explain(self, data: Data) -> pl.DataFrame:
+    def explain(self, data: Data, *, encoding: str | None = None) -> pl.DataFrame:
         """For each row and each input column, how much the column's value raises the score; for clicks, in log-odds."""
         model = self.trained
-        chunks = batch.rows_of(model, [data] if isinstance(data, dict) else data)
+        chunks = batch.rows_of(model, model.source([data] if isinstance(data, dict) else data, encoding))
         effects = np.concatenate([model.explainer.effects(rows) for _, rows in chunks])
         return pl.DataFrame(effects, model.explainer.names, orient="row")
 
-    def write_scores(self, data: Data, output: Location, keep: Sequence[str] = (), explain: bool = False) -> None:
+    def write_scores(
+        self,
+        data: Data,
+        output: Location,
+        keep: Sequence[str] = (),
+        explain: bool = False,
+        *,
+        encoding: str | None = None,
+    ) -> None:
         """Write the columns in `keep`, `score`, and perhaps the three strongest reasons, for data of any size."""
-        batch.write_scores(self.trained, data, located(output), _names(keep), explain)
+        model = self.trained
+        batch.write_scores(model, model.source(data, encoding), located(output), _names(keep), explain)
 
-    def encode(self, data: Data, output: Location, keep: Sequence[str] = ()) -> None:
+    def encode(self, data: Data, output: Location, keep: Sequence[str] = (), *, encoding: str | None = None) -> None:
         """Write the features that the members read: a table, or libffm text if `output` ends in .ffm or .libffm."""
-        export_features(self.trained, data, located(output), _names(keep))
+        model = self.trained
+        export_features(model, model.source(data, encoding), located(output), _names(keep))
 
     def evaluate(
         self,
@@ -80,15 +96,17 @@ class Pipeline:
         clicks: Any = None,
         since: Any = None,
         until: Any = None,
+        encoding: str | None = None,
     ) -> dict[str, Any]:
         """Metrics on labelled rows, and with `by`, within each value of that column. An undefined one is None.
 
         `report` is an HTML file to write as well.
         """
         model = self.trained
-        dataset = model.read(data, Reading(clicks, since, until, (by,) if by else ()))
+        dataset = model.read(data, Reading(clicks, since, until, (by,) if by else (), encoding))
         if reason := evaluation.flattery(model, dataset):
             warn(f"the model {reason}, which flatters it; evaluate on later ones")
+        batch.warn_of_mismatches(model, dataset.name, list(map(spread_sample, dataset.rows)))
         scores = evaluation.scored(model, dataset)
         metrics = evaluation.measure(model, dataset, scores)
         if report is not None:
@@ -99,22 +117,29 @@ class Pipeline:
         return metrics
 
     def update(
-        self, data: Data, *, force: bool = False, clicks: Any = None, since: Any = None, until: Any = None
+        self,
+        data: Data,
+        *,
+        force: bool = False,
+        clicks: Any = None,
+        since: Any = None,
+        until: Any = None,
+        encoding: str | None = None,
     ) -> "Pipeline":
         """Learn from new rows, in place, and return this model. `inspect(model)["updates"]` has earlier scores."""
         from adcast.training.updating import check_new, updated  # a program that only scores never loads training
 
         with self._changing:
-            dataset = self.trained.read(data, Reading(clicks, since, until))
+            dataset = self.trained.read(data, Reading(clicks, since, until, encoding=encoding))
             if not force:
                 check_new(self.trained, dataset)
             self.trained = updated(self.trained, dataset)
         return self
 
-    def join(self, tables: Any) -> "Pipeline":
+    def join(self, tables: Any, *, encoding: str | None = None) -> "Pipeline":
         """Read side tables anew, in place, and return this model. `tables` is as `join` is in training."""
         with self._changing:
-            self.trained = self.trained.with_tables(tables)
+            self.trained = self.trained.with_tables(tables, encoding)
         return self
 
     def save(self, path: Location) -> None:

@@ -9,7 +9,6 @@ from adcast.click.pipeline import Pipeline, opened
 from adcast.core.errors import AdcastError, listing
 from adcast.core.io.config import Config, merged
 from adcast.core.io.locations import Location
-from adcast.data.labels.labelling import Reading
 from adcast.data.source import Data
 from adcast.scoring.model import TrainedModel
 from adcast.scoring.plan import Candidate
@@ -50,8 +49,7 @@ def _train_like(earlier: TrainedModel, data: Data, given: Mapping[str, Any]) -> 
         earlier.plan, candidates=candidates, choices=["schema, features and members are the earlier model's"]
     )
     with settings.applied():
-        reading = Reading(settings.clicks, settings.since, settings.until)
-        dataset = earlier.with_tables(settings.join).read(data, reading)
+        dataset = earlier.with_tables(settings.join, settings.encoding).read(data, settings.reading())
         check_learnable(dataset)
         return steps.fit_plan(dataset, split(dataset, settings), plan, settings, deadline)
 

@@ -3,12 +3,14 @@
 import difflib
 import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 from typing import Any
 
 from adcast.core.errors import quoted, warn
 from adcast.core.schema import NameIndex, Schema, plain_name
+
+Tell = Callable[[str], None]  # takes a warning
 
 _MOST_EXTRAS = 100  # are compared with the side tables' columns, so that a request with thousands stays quick
 _SHORTEST_TO_MISSPELL = 3
@@ -33,7 +35,7 @@ class Binder:
             return record
         return {name: record[key] for name, key in self._pairs(tuple(record))}
 
-    def warn_of_misspellings(self, keys: Iterable[Any]) -> None:
+    def warn_of_misspellings(self, keys: Iterable[Any], tell: Tell = warn) -> None:
         """A side table's column is optional, so nothing else would tell that a value meant for it was not used."""
         if not self._overridable:
             return
@@ -41,7 +43,7 @@ class Binder:
         extras = (plain for plain in given if plain not in self._known_plainly)
         for extra in islice(extras, _MOST_EXTRAS):
             if (name := self._intended(extra)) and plain_name(name) not in given:
-                warn(f"the model has no column {quoted(given[extra])}, so it is ignored; did you mean {quoted(name)}?")
+                tell(f"the model has no column {quoted(given[extra])}, so it is ignored; did you mean {quoted(name)}?")
 
     def _find_pairs(self, keys: tuple[Any, ...]) -> list[tuple[str, Any]]:
         by_text = {str(key): key for key in keys}

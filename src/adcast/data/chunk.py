@@ -33,10 +33,6 @@ class Origin:
     marks: set[DecimalMark] = field(default_factory=set)  # all that its columns show
     numbers_as_text: bool = False  # its reader turns typed numbers to text, in which a point is a decimal mark
 
-    @property
-    def has_typed_numbers(self) -> bool:
-        return self.numbers_as_text or self.omits_empty
-
 
 @dataclass
 class Chunk:
@@ -55,7 +51,10 @@ class Chunk:
     def find(self, name: str) -> pl.Series | None:
         """A column, with any Python objects as text."""
         cells = self.raw(name)
-        return canonical_texts(cells) if cells is not None and cells.dtype == pl.Object else cells
+        if cells is None or cells.dtype != pl.Object:
+            return cells
+        with self.reading(name):
+            return canonical_texts(cells)
 
     def where(self, wanted: Array) -> "Chunk":
         return Chunk(self.frame.filter(wanted), self.origin, self.row_numbers[wanted])
@@ -92,7 +91,7 @@ class Chunk:
         origin, shown = self.origin, self.origin.decimals.get(name)
         if not (column.has_first_reading or origin.separator) and (saved := trained or conventions.decimal):
             # Only a text file spells all its columns in one way, and typed numbers show nothing about text.
-            return saved if origin.has_typed_numbers else shown or saved
+            return saved if origin.numbers_as_text else shown or saved
         neighbours = next(iter(origin.marks)) if len(origin.marks) == 1 else None
         mark = shown or trained or neighbours or conventions.decimal
         if mark or origin.separator in (None, ","):

@@ -126,16 +126,16 @@ class Dataset:
         """Read data whose schema is not known yet."""
         if source.folder:
             files = format_named(declared.format).side_files
-            joins = joins_of({key: source.folder / name for key, name in files.items()}) + joins
+            joins = joins_of({key: source.folder / name for key, name in files.items()}, declared.encoding) + joins
         with suppress(AdcastError):  # a time written as a number has to wait for its column's unit
             period = Period.of(declared.since, declared.until, None, declared.day_first, declared.timezone)
             source = source.within(period, declared.timezone)
-        sample, reading = source.sample(), Reading(declared.clicks, declared.since, declared.until, extras)
+        sample = source.sample()
         while True:
             schema = declare_schema(sample, joins, declared)
             sides = [SideTable.read(join, join.name, join.keys, schema) for join in joins]
             try:
-                whole = cls.read(source, schema, sides, reading, sample)
+                whole = cls.read(source, schema, sides, declared.reading(extras), sample)
                 break
             except _SampleFellShort as surprise:
                 sample.append(surprise.chunk)

@@ -117,26 +117,9 @@ def _listed(folder: Any) -> list[Path]:
     return files
 
 
-def root_depth(patterns: list[str]) -> int:
-    """How many leading parts the patterns share, before any wildcard."""
-    depth = 0
-    for parts in zip(*(_located(pattern).parts for pattern in patterns), strict=False):
-        if len(set(parts)) > 1 or _WILDCARD.search(parts[0]):
-            break
-        depth += 1
-    return depth
-
-
-def partition_columns(path: Path, root_depth: int, frame: pl.DataFrame) -> list[pl.Series]:
-    """A folder named `day=2026-01-31` gives its files that column, unless they have it.
-
-    Above the place that the user named, this stops at the first folder that is neither such a one nor a date.
-    """
-    folders = path.parts[:-1]
-    first = min(root_depth, len(folders))
-    while first and (_PARTITION.fullmatch(folders[first - 1]) or folders[first - 1].replace("-", "").isdecimal()):
-        first -= 1
-    pairs = filter(None, map(_PARTITION.fullmatch, folders[first:]))
+def partition_columns(path: Path, frame: pl.DataFrame) -> list[pl.Series]:
+    """A folder named `day=2026-01-31`, anywhere in a file's path, gives it that column, unless it has it."""
+    pairs = filter(None, map(_PARTITION.fullmatch, path.parts[:-1]))
     values = {unquote(pair[1]): unquote(pair[2]) for pair in pairs}
     present = set(map(plain_name, frame.columns)) if values else set()
     return [

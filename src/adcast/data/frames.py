@@ -4,6 +4,7 @@ A column that no one type can hold keeps its Python objects. It is read, or refu
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime, time
 from itertools import chain
 from typing import Any
@@ -12,9 +13,11 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from adcast.core.compute import forks
 from adcast.core.errors import AdcastError, quoted
 from adcast.core.keys import canonical
 from adcast.core.schema import plain_name
+from adcast.data.cells.sizes import check_width
 
 _UNCONVERTIBLE = (pa.ArrowException, pl.exceptions.PolarsError, OverflowError, TypeError, ValueError)
 # Arrow mixes these safely, or refuses to. A float may be pandas' mark for a blank.
@@ -41,11 +44,11 @@ def is_pandas(data: Any) -> bool:
 
 def frame_of(data: Any) -> pl.DataFrame:
     """From a Polars or pandas frame, an Arrow table or batch, a structured array, or dicts."""
+    forks.check_polars()
     try:
-        if isinstance(data, pl.LazyFrame):
-            return data.collect()
-        if isinstance(data, pl.DataFrame):
-            return data
+        if isinstance(data, pl.DataFrame | pl.LazyFrame):
+            check_width("the data", len(data.collect_schema()))
+            return data.collect() if isinstance(data, pl.LazyFrame) else data
         return pl.DataFrame([series_of(str(name), values) for name, values in _columns(data)])
     except (pa.ArrowException, pl.exceptions.PolarsError) as error:
         raise AdcastError(f"cannot read the data: {str(error).strip().splitlines()[0]}") from error
@@ -64,9 +67,9 @@ def series_of(name: str, values: Any) -> pl.Series:
             pass
     objects = values.to_pylist() if is_arrow else list(values)
     if all(type(value) in _SAFE_AS_TEXT or _is_blank(value) for value in objects):
-        return pl.Series(
-            name, [canonical(value).encode(errors="replace").decode() or None for value in objects], pl.String
-        )
+        with suppress(ValueError):  # a whole number has too many digits
+            texts = [canonical(value).encode(errors="replace").decode() or None for value in objects]
+            return pl.Series(name, texts, pl.String)
     # Polars converts all objects as it would the first, so one that it leaves alone goes before them.
     return pl.Series(name, [object(), *(None if _is_blank(value) else value for value in objects)], pl.Object).slice(1)
 
@@ -80,10 +83,13 @@ def _columns(data: Any) -> list[tuple[Any, Any]]:
             f"not {type(data).__name__}"
         )
     if isinstance(data, np.ndarray):
+        check_width("the data", len(data.dtype.names or ()))
         return [(name, data[name] if data[name].ndim == 1 else list(data[name])) for name in data.dtype.names or ()]
     if is_pandas(data):
+        check_width("the data", len(data.columns))
         return _named_levels(data) + list(data.items())
     table = data if isinstance(data, pa.Table | pa.RecordBatch) else pa.table(data)
+    check_width("the data", table.num_columns)
     columns = zip(table.column_names, table.columns, strict=True)
     return [(name, column) for name, column in columns if not name.startswith(_UNNAMED_INDEX)]
 
@@ -103,6 +109,7 @@ def _record_columns(records: Sequence[Any]) -> list[tuple[Any, Any]]:
     alike: dict[str, list[Any]] = {}
     for key in dict.fromkeys(key for record in records for key in record):
         alike.setdefault(plain_name(str(key)), []).append(key)
+    check_width("the data", len(alike))
     columns = []
     for keys in alike.values():
         if len(keys) == 1 or any(len(record.keys() & keys) > 1 for record in records):

@@ -35,7 +35,7 @@ class Join:
     side_keys: tuple[str, ...]
 
 
-def joins_of(given: Any) -> list[Join]:
+def joins_of(given: Any, encoding: str | None = None) -> list[Join]:
     """From "FILE:KEY", (data, "KEY"), a list of these, or {"KEY": data}. KEY is `a`, `a,b` or `log=side`."""
     if isinstance(given, Mapping):
         given = [(data, key) for key, data in given.items()]
@@ -51,7 +51,7 @@ def joins_of(given: Any) -> list[Join]:
         name = Path(data).name.split(".")[0] if isinstance(data, str | os.PathLike) else "+".join(keys)
         while not name or any(name == join.name for join in joins):
             name += "+"
-        joins.append(Join(name, Source.of(data), keys, side_keys))
+        joins.append(Join(name, Source.of(data, encoding=encoding), keys, side_keys))
     return joins
 
 

@@ -119,7 +119,7 @@ class _Parser:
 
     def written_numbers(self, name: str, cells: pl.Series) -> pl.Series:
         """The cells, such that a typed number which the reader made text is not taken to have a thousands mark."""
-        if self.column(name).has_first_reading or not self.chunk.origin.has_typed_numbers:
+        if self.column(name).has_first_reading or not self.chunk.origin.numbers_as_text:
             return cells
         return unambiguous(cells) if cells.dtype == pl.String and self.decimal(name) == "," else cells
 

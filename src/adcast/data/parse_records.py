@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Doubles
-from adcast.core.errors import AdcastError, listing, quoted, suggestion
+from adcast.core.errors import AdcastError, listing, quoted, suggestion, warn
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows
 from adcast.core.schema import Column, Schema
-from adcast.data.binding import Binder
+from adcast.data.binding import Binder, Tell
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.lists import SEPARATORS, items_of
 from adcast.data.cells.numbers import number_of
@@ -50,25 +50,25 @@ class RecordParser:
         self.lists = [(schema[name], Spelling.of(schema[name], schema.conventions)) for name in layout.lists]
         self.list_names = frozenset([*layout.lists, *(column.weights for column, _ in self.lists if column.weights)])
 
-    def __call__(self, records: Any) -> Rows:
+    def __call__(self, records: Any, tell: Tell = warn) -> Rows:
         """From a sequence of mappings, or from a frame."""
         if not isinstance(records, (list, tuple)) and is_frame(records):
-            return self._merged_frame({}, frame_of(records))
+            return self._merged_frame({}, frame_of(records), tell)
         records = _mappings(records, "row")
         self._check_sizes(records)
         for record in records:
             if not record.keys() >= self.names:
                 bound = list(map(self.binder.bound, records))
-                self._check_names(chain(*records), set().union(*bound))
+                self._check_names(chain(*records), set().union(*bound), tell)
                 return self._parsed([{**self.blank, **record} for record in bound])
         return self._parsed(records)
 
-    def merged(self, context: Record, candidates: Any) -> Rows:
+    def merged(self, context: Record, candidates: Any, tell: Tell = warn) -> Rows:
         """As for each candidate laid over the context. Columns that no candidate has are read once."""
         if not isinstance(context, dict | Mapping):
             raise AdcastError(f"the context must be a dict of values by column name, not {type(context).__name__}")
         if not isinstance(candidates, list) and is_frame(candidates):
-            return self._merged_frame(context, frame_of(candidates))
+            return self._merged_frame(context, frame_of(candidates), tell)
         candidates = _mappings(candidates, "candidate")
         if not candidates:
             return Rows.missing(self.layout, 0)
@@ -77,7 +77,7 @@ class RecordParser:
         own = candidates if given <= self.names else list(map(self.binder.bound, candidates))
         varying = given if own is candidates else set().union(*own)
         shared = self.binder.bound(context)
-        self._check_names([*context, *given], varying.union(shared))
+        self._check_names([*context, *given], varying.union(shared), tell)
         shared = {**self.blank, **shared}
         if varying & self.list_names:
             varying |= self.list_names
@@ -89,13 +89,15 @@ class RecordParser:
             raise self._located({**shared, **record} for record in own) from None
         return rows
 
-    def _merged_frame(self, context: Record, frame: pl.DataFrame) -> Rows:
+    def _merged_frame(self, context: Record, frame: pl.DataFrame, tell: Tell) -> Rows:
         """The frame's columns are read as any frame's are, and the context fills the others."""
+        if not len(frame):
+            return Rows.missing(self.layout, 0)
         header = dict.fromkeys(frame.columns)
         given = self.binder.bound(header)
         shared = {name: cell for name, cell in self.binder.bound(context).items() if name not in given}
         self._check_sizes([context])
-        self._check_names([*context, *header], {*shared, *given})
+        self._check_names([*context, *header], {*shared, *given}, tell)
         # A list and its weights are read together, and may come one from each side.
         repeated = [series_of(name, [shared.pop(name)] * len(frame)) for name in self.list_names & shared.keys()]
         chunk = Chunk(frame.with_columns(repeated), Origin("the candidates"), np.arange(len(frame)) + 1)
@@ -129,13 +131,13 @@ class RecordParser:
             if sum(sizes.values()) > MAX_ROW_BYTES:
                 raise AdcastError(f"row {row}, column {quoted(max(sizes, key=sizes.__getitem__))}: {TOO_LARGE}")
 
-    def _check_names(self, keys: Iterable[Any], present: set[str]) -> None:
+    def _check_names(self, keys: Iterable[Any], present: set[str], tell: Tell) -> None:
         """As in a file, some record must have each needed column. `present` names those that `keys` give."""
         if not present.issuperset(self.needed):
             absent = [name for name in self.needed if name not in present]
             hint = suggestion(absent[0], dict.fromkeys(map(str, keys)))
             raise AdcastError(f"the rows have no column {listing(absent)}; {hint}")
-        self.binder.warn_of_misspellings(keys)
+        self.binder.warn_of_misspellings(keys, tell)
 
     def _parsed(self, records: Sequence[Record]) -> Rows:
         try:

@@ -15,16 +15,17 @@ from adcast.core.compute import forks
 from adcast.core.errors import AdcastError, quoted
 from adcast.core.io.locations import failing_to, is_remote
 from adcast.core.rows import CHUNK_ROWS
+from adcast.data.cells.sizes import check_width
 from adcast.data.chunk import Chunk, Origin
-from adcast.data.folders import files_at, partition_columns, root_depth
+from adcast.data.folders import files_at, partition_columns
 from adcast.data.formats import Reader, format_named, reader_for
 from adcast.data.frames import frame_of
 from adcast.data.labels.period import Period
 from adcast.data.readers.delimited import read_rows
-from adcast.data.readers.limits import check_width
+from adcast.data.readers.margins import without_total, without_units
 from adcast.data.readers.text import NotText, check_encoding
 
-Data = Any  # a path, a glob, a Polars or pandas frame, or a list of paths or of dicts
+Data = Any  # a path, a glob, a table in memory, or a list of paths or of dicts
 
 _READ_ERRORS = (UnicodeError, csv.Error, pa.ArrowException, pl.exceptions.PolarsError)
 
@@ -38,7 +39,6 @@ class Source:
     folder: Path | None = None  # when the format names the files in it
     reader: Reader | None = None
     encoding: str | None = None
-    root_depth: int = 0  # how many parts of a file's path only lead to the data
 
     @classmethod
     def of(cls, data: Data, format: str | None = None, encoding: str | None = None) -> "Source":
@@ -54,13 +54,14 @@ class Source:
             return replace(cls.of(Path(paths[0], main), format, encoding), folder=Path(paths[0]))
         patterns = [str(path) if is_remote(path) else os.fspath(path) for path in paths]
         files = [file for pattern in patterns for file in files_at(pattern)]
-        return cls(", ".join(patterns), files, format, encoding=encoding, root_depth=root_depth(patterns))
+        return cls(", ".join(patterns), files, format, encoding=encoding)
 
     @classmethod
-    def headerless(cls, paths: list[Path], names: list[str]) -> "Source":
+    def headerless(cls, paths: list[Path], names: list[str], encoding: str | None = None) -> "Source":
         """Tab-separated files with these columns."""
+        check_encoding(encoding)
         name = ", ".join(map(str, paths))
-        return cls(name, paths, reader=lambda path, _, encoding: read_rows(path, "\t", names, encoding))
+        return cls(name, paths, reader=lambda path, _, named: read_rows(path, "\t", names, named), encoding=encoding)
 
     def within(self, period: Period, zone: str) -> "Source":
         """Without the files in date-partitioned folders that are out of range."""
@@ -101,15 +102,21 @@ class Source:
         for frame in _even_frames(iter([part]) if isinstance(part, pl.DataFrame) else self._read(part, origin)):
             check_width(origin.name, frame.width)
             numbers = np.arange(start, start + len(frame))
+            is_first = start == 1
+            is_whole = is_first and len(frame) < CHUNK_ROWS
             start += len(frame)
             if origin.separator and frame.width > 1 and all(cells.has_nulls() for cells in frame):
                 filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
                 frame, numbers = frame.filter(filled), numbers[filled.to_numpy()]
             if len(numbers):
                 skipped, last_kept = skipped + numbers[-1] - last_kept - len(numbers), numbers[-1]
+            chunk = Chunk(frame, origin, numbers)
+            if origin.separator and is_first:
+                chunk = without_total(without_units(chunk)) if is_whole else without_units(chunk)
             if not isinstance(part, pl.DataFrame):
-                frame = frame.hstack(partition_columns(part, self.root_depth, frame))
-            yield Chunk(frame, origin, numbers)
+                chunk = replace(chunk, frame=chunk.frame.hstack(partition_columns(part, chunk.frame)))
+            chunk.check_row_sizes()
+            yield chunk
         self.empty_rows_skipped += int(skipped)
 
     def _read(self, path: Path, origin: Origin) -> Iterator[pl.DataFrame]:
@@ -128,7 +135,7 @@ def _even_frames(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Frames of CHUNK_ROWS rows, whatever sizes a reader delivers."""
     pending, started = pl.DataFrame(), False
     for frame in frames:
-        pending = pl.concat([pending, frame], how="diagonal", rechunk=False) if pending.width else frame
+        pending = pl.concat([pending, frame], how="diagonal", rechunk=False) if len(pending) else frame
         while len(pending) >= CHUNK_ROWS:
             yield pending.head(CHUNK_ROWS)
             pending, started = pending.slice(CHUNK_ROWS), True

@@ -51,13 +51,15 @@ class Forecaster:
     def __repr__(self) -> str:
         return f"<adcast exposure model of {self.record['ads']:,} ads and {self.record['days']:,} days>"
 
-    def forecast(self, plans: Data, days: int = 1, bids: str | Sequence[float] = ()) -> pl.DataFrame:
+    def forecast(
+        self, plans: Data, days: int = 1, bids: str | Sequence[float] = (), *, encoding: str | None = None
+    ) -> pl.DataFrame:
         """A row for each plan, each of `bids`, and each day from the one after the history ends, in that order.
 
         `exposure` minimises SMAPE, `expected` is the mean, and `low` and `high` bound an 80% interval.
         """
         asked = _Question.parse({"days": days, "bids": bids}, "forecast")
-        read = read_plans(plans, self.history, with_other_bids=bool(asked.bids))
+        read = read_plans(plans, self.history, encoding, with_other_bids=bool(asked.bids))
         if (count := len(read) * asked.days * max(len(asked.bids), 1)) > MOST_FORECASTS:
             raise AdcastError(f"that asks for {count:,} forecasts, and the limit is {MOST_FORECASTS:,}")
         if new := int((read["ad"] < 0).sum()):
@@ -74,9 +76,9 @@ class Forecaster:
         keys = read.select("ad_id", date=(pl.col("day") + self.history.first_day).cast(pl.Date))
         return keys.hstack(found if self.history.has_bids else found.drop("bid"))
 
-    def write_submission(self, plans: Data, output: Location) -> None:
+    def write_submission(self, plans: Data, output: Location, *, encoding: str | None = None) -> None:
         """The contest's file: `sample_id,exposure`, with no header. Its forecast rises strictly with the bid."""
-        read = read_plans(plans, self.history).with_columns(day=self.history.days)
+        read = read_plans(plans, self.history, encoding).with_columns(day=self.history.days)
         ids = read["sample_id"] if "sample_id" in read.columns else pl.int_range(1, len(read) + 1, eager=True)
         with replacing(located(output)) as draft:
             pl.DataFrame([ids, self.answers(read)["rising"]]).write_csv(draft, include_header=False, float_precision=4)

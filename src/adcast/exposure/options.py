@@ -20,6 +20,8 @@ class ExposureOptions(Options):
     spend: str | None = None
     timezone: TimeZone | None = None
     """Where days begin. Tencent's files are in Asia/Shanghai, and a log of your own must say."""
+    encoding: str | None = None
+    """That of every text file, such as `shift_jis`. By default UTF-8, UTF-16 or Windows-1252, as each file shows."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, for files in which every number could be read both ways."""
     day_first: bool | None = None

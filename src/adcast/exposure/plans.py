@@ -13,7 +13,7 @@ from adcast.core.errors import AdcastError, listing, note, warn
 from adcast.core.schema import Conventions, find_name
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.chunk import TOTAL, Chunk
-from adcast.data.readers.delimited import head_lines, read_lines
+from adcast.data.readers.text import check_encoding, head_lines, read_lines
 from adcast.data.source import Data, Source
 from adcast.exposure.history import History
 from adcast.exposure.sources import tencent2019
@@ -28,14 +28,16 @@ _CONTEST_COLUMNS = {
 _CONTEST_EXTRAS = ("created", "objective", "bid_type")
 
 
-def read_plans(data: Data, history: History, with_other_bids: bool = False) -> pl.DataFrame:
+def read_plans(
+    data: Data, history: History, encoding: str | None = None, with_other_bids: bool = False
+) -> pl.DataFrame:
     """A row for each plan, with every setting."""
-    source = _contest_source(data) or Source.of([data] if isinstance(data, dict) else data)
+    source = _contest_source(data, encoding) or Source.of([data] if isinstance(data, dict) else data, encoding=encoding)
     given = pl.concat([_given(chunk, history) for chunk in source], how="diagonal_relaxed")
     if given.is_empty():
         raise AdcastError(f"{source.name} has no plans")
     if source.reader:
-        given = _with_requests(given, Path(data).parent, history)
+        given = _with_requests(given, Path(data).parent, history, encoding)
     known = history.ads.frame.with_columns(ad=pl.int_range(pl.len()))
     standing = given.select("ad_id").join(known, on="ad_id", how="left", maintain_order="left")
     amounts = [name for name in ("bid", "budget") if name in known.columns]
@@ -130,26 +132,29 @@ def _checked(chunk: Chunk, name: str, texts: pl.Series, parse: Callable[[str], o
     return texts
 
 
-def _contest_source(data: Data) -> Source | None:
+def _contest_source(data: Data, encoding: str | None) -> Source | None:
     """The contest's test files have tabs and no header."""
     if not (isinstance(data, str | os.PathLike) and Path(data).is_file()):
         return None
+    check_encoding(encoding)
     try:
-        first = next(iter(head_lines(Path(data))), "")
+        first = next(iter(head_lines(Path(data), encoding)), "")
     except (UnicodeDecodeError, OSError):
         return None  # the reader will say what is wrong
     names = _CONTEST_COLUMNS.get(first.count("\t") + 1)
-    return Source.headerless([Path(data)], names.split()) if names and re.match(r"\d+\t\d+\t", first) else None
+    if not (names and re.match(r"\d+\t\d+\t", first)):
+        return None
+    return Source.headerless([Path(data)], names.split(), encoding)
 
 
-def _with_requests(given: pl.DataFrame, folder: Path, history: History) -> pl.DataFrame:
+def _with_requests(given: pl.DataFrame, folder: Path, history: History, encoding: str | None) -> pl.DataFrame:
     """The final round lists the requests that each ad will be a candidate for."""
     if set(tencent2019.STATIC.split()[2:]) <= set(given.columns):
         return tencent2019.single_ids(given, Counter())
     paths = tencent2019.files(folder, "requests")
     if not paths or "requests" not in history.daily:
         return given
-    lines = pl.concat(lines for _, lines in read_lines(paths[-1]))
+    lines = pl.concat(lines for _, lines in read_lines(paths[-1], encoding))
     counts = pl.DataFrame(
         {"ad_id": lines.str.extract(r"^(\d+)"), "requests": lines.str.count_matches(",", literal=True)}
     )

@@ -12,24 +12,26 @@ from adcast.core.compute import workers
 from adcast.core.errors import AdcastError, note, quoted, warn
 from adcast.core.io.progress import progress
 from adcast.core.rows import Rows
+from adcast.core.stream import Stream
 from adcast.data.chunk import Chunk
 from adcast.data.dataset import report_matches
 from adcast.data.join import joined
 from adcast.data.labels.labelling import kept_column
 from adcast.data.parse_chunk import parse_chunk
-from adcast.data.source import Data
+from adcast.data.source import Source
 from adcast.data.write import write_table
+from adcast.scoring.mismatch import FEWEST_ROWS, described, spread_sample
 from adcast.scoring.model import TrainedModel
 
 _COLUMNS_NOTED = 3
 
 
-def scores_of(model: TrainedModel, data: Data) -> Doubles:
-    chunks = (rows for _, rows in rows_of(model, data))
+def scores_of(model: TrainedModel, source: Source) -> Doubles:
+    chunks = (rows for _, rows in rows_of(model, source))
     return np.concatenate([*workers.current().stream(model.scorer, chunks)])
 
 
-def write_scores(model: TrainedModel, data: Data, path: Path, keep: Sequence[str], explain: bool) -> None:
+def write_scores(model: TrainedModel, source: Source, path: Path, keep: Sequence[str], explain: bool) -> None:
     def frame(part: tuple[dict[str, pl.Series], Rows]) -> pl.DataFrame:
         kept, rows = part
         own = {"score": model.scorer(rows)} | (model.explainer.reasons(rows) if explain else {})
@@ -37,13 +39,30 @@ def write_scores(model: TrainedModel, data: Data, path: Path, keep: Sequence[str
             raise AdcastError(f"cannot keep a column named {quoted(clash.pop())}, since the output has its own")
         return pl.DataFrame(kept | own)
 
-    parts = (({name: kept_column(chunk, name) for name in keep}, rows) for chunk, rows in rows_of(model, data))
+    parts = (({name: kept_column(chunk, name) for name in keep}, rows) for chunk, rows in rows_of(model, source))
     write_table(workers.current().stream(frame, parts), path)
 
 
-def rows_of(model: TrainedModel, data: Data) -> Iterator[tuple[Chunk, Rows]]:
+def rows_of(model: TrainedModel, source: Source) -> Iterator[tuple[Chunk, Rows]]:
+    """As `unchecked_rows_of`, and then a warning if they plainly differ from those of training."""
+    samples = []
+    for chunk, rows in unchecked_rows_of(model, source):
+        samples.append(spread_sample(rows))
+        yield chunk, rows
+    warn_of_mismatches(model, source.name, samples)
+
+
+def warn_of_mismatches(model: TrainedModel, name: str, samples: list[Rows]) -> None:
+    """`samples` has the `spread_sample` of each chunk."""
+    if sum(map(len, samples)) < FEWEST_ROWS:
+        return
+    sample = samples[0] if len(samples) == 1 else Stream(lambda: iter(samples)).spool()
+    if found := model.expectations.mismatches(sample):
+        warn(f"{name} differs from training, so its scores may be wrong: {described(found)}")
+
+
+def unchecked_rows_of(model: TrainedModel, source: Source) -> Iterator[tuple[Chunk, Rows]]:
     """Unlabelled rows, parsed and joined, beside their raw cells."""
-    source = model.source(data)
     count = 0
     matched = np.zeros(len(model.sides), np.int64)
     first = None

@@ -11,7 +11,7 @@ from adcast.core.arrays import Indices
 from adcast.core.compute import workers
 from adcast.core.errors import warn
 from adcast.core.rows import Scored
-from adcast.data.cells.categories import canonical_texts
+from adcast.data.cells.spelling import as_first_written
 from adcast.data.dataset import Dataset
 from adcast.metrics.summary import summarise
 from adcast.scoring.model import TrainedModel
@@ -61,7 +61,7 @@ def flattery(model: TrainedModel, dataset: Dataset) -> str | None:
 
 def segments(cells: pl.Series) -> Iterator[tuple[str, Indices]]:
     """The most frequent values with their rows, and then the rest together."""
-    texts = canonical_texts(cells.cast(pl.List(pl.String)).list.join("|") if cells.dtype.is_nested() else cells)
+    texts = as_first_written(cells.cast(pl.List(pl.String)).list.join("|") if cells.dtype.is_nested() else cells)
     frame = texts.fill_null("(missing)").to_frame("value").with_row_index("row")
     groups = frame.group_by("value").agg("row").sort(-pl.col("row").list.len().cast(pl.Int64), "value")
     for value, rows in zip(groups["value"].head(MOST_SEGMENTS), groups["row"], strict=False):

@@ -16,14 +16,14 @@ from adcast.core.schema import Schema
 from adcast.data.chunk import Chunk
 from adcast.data.labels.labelling import kept_column
 from adcast.data.parse_chunk import parse_chunk
-from adcast.data.source import Data
+from adcast.data.source import Source
 from adcast.data.write import write_table
 from adcast.scoring.batch import rows_of
 from adcast.scoring.model import TrainedModel
 from adcast.scoring.scorer import Scorer
 
 
-def export_features(model: TrainedModel, data: Data, path: Path, keep: Sequence[str]) -> None:
+def export_features(model: TrainedModel, source: Source, path: Path, keep: Sequence[str]) -> None:
     """Write a table, or libffm text if the path ends in .ffm or .libffm."""
     scorer, schema = model.scorer, model.schema
     if any(step.fold_bound for step in scorer.features.steps):
@@ -44,7 +44,7 @@ def export_features(model: TrainedModel, data: Data, path: Path, keep: Sequence[
             columns |= _columns(name, values)
         return pl.DataFrame(columns)
 
-    frames = (frame(chunk, rows) for chunk, rows in rows_of(model, data))
+    frames = (frame(chunk, rows) for chunk, rows in rows_of(model, source))
     if not as_text:
         write_table(frames, path)
         return

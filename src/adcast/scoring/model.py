@@ -1,16 +1,17 @@
 """A trained model: the one object that is saved and served."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from adcast.core.errors import AdcastError
+from adcast.core.errors import AdcastError, warn
 from adcast.core.io import storage
 from adcast.core.io.locations import Location, located
 from adcast.core.rows import Rows
 from adcast.core.saved import reduced, saved
 from adcast.core.schema import Schema
+from adcast.data.binding import Tell
 from adcast.data.dataset import Dataset
 from adcast.data.join import SideTable, joined, joins_of, refreshed
 from adcast.data.labels.labelling import Reading
@@ -18,6 +19,7 @@ from adcast.data.parse_records import RecordParser
 from adcast.data.source import Data, Source
 from adcast.scoring.explaining import Explainer
 from adcast.scoring.learned import LearnedRows
+from adcast.scoring.mismatch import Expectations
 from adcast.scoring.plan import Plan
 from adcast.scoring.presentation import NegativeSampling, Standardisation
 from adcast.scoring.record import Record
@@ -45,21 +47,25 @@ class TrainedModel:
 
     __reduce__ = reduced
 
-    def parse(self, records: Sequence[Mapping[str, Any]], context: Mapping[str, Any] | None = None) -> Rows:
-        """Dicts as rows, joined to the side tables. With a `context`, each is laid over it."""
-        rows = self._parser(records) if context is None else self._parser.merged(context, records)
+    def parse(self, records: Data, context: Mapping[str, Any] | None = None, tell: Tell = warn) -> Rows:
+        """Dicts or a frame as rows, joined to the side tables. With a `context`, each is laid over it.
+
+        `tell` gets the warnings about misspelt names.
+        """
+        rows = self._parser(records, tell) if context is None else self._parser.merged(context, records, tell)
         return joined(rows, self.sides) if self.sides else rows
 
-    def source(self, data: Data) -> Source:
-        return Source.of(data, self.format)
+    def source(self, data: Data, encoding: str | None = None) -> Source:
+        return Source.of(data, self.format, encoding)
 
     def read(self, data: Data, reading: Reading | None = None) -> Dataset:
         """Labelled rows, read as those of training were."""
-        return Dataset.read(self.source(data), self.schema, self.sides, reading or Reading())
+        reading = reading or Reading()
+        return Dataset.read(self.source(data, reading.encoding), self.schema, self.sides, reading)
 
-    def with_tables(self, tables: Any) -> "TrainedModel":
+    def with_tables(self, tables: Any, encoding: str | None = None) -> "TrainedModel":
         """With newer copies of some side tables. `tables` is as `join` is in training."""
-        return replace(self, sides=refreshed(self.sides, joins_of(tables), self.schema)) if tables else self
+        return replace(self, sides=refreshed(self.sides, joins_of(tables, encoding), self.schema)) if tables else self
 
     def share_learned(self, dataset: Dataset) -> float:
         """About what share of these rows the model has learned from. Zero unless it surely has some."""
@@ -76,6 +82,10 @@ class TrainedModel:
     @cached_property
     def explainer(self) -> Explainer:
         return Explainer(self.scorer, self.schema, self.reference.rows)
+
+    @cached_property
+    def expectations(self) -> Expectations:
+        return Expectations(self.scorer, self.schema, self.reference.rows)
 
     @cached_property
     def _parser(self) -> RecordParser:

@@ -31,7 +31,7 @@ class Predict(Question):
     rows: list[Row] = Field(max_length=MOST_ROWS, description="Raw values, by column name.")
 
     def answer(self, served: Served) -> dict[str, Any]:
-        return {"scores": _scores(served, served.model.parse(self.rows)) if self.rows else []}
+        return _scored(served, self.rows)
 
 
 class Rank(Question):
@@ -39,8 +39,9 @@ class Rank(Question):
     candidates: list[Row] = Field(max_length=MOST_ROWS)
 
     def answer(self, served: Served) -> dict[str, Any]:
-        scores = _scores(served, served.model.parse(self.candidates, self.context)) if self.candidates else []
-        return {"scores": scores, "order": np.argsort(np.negative(scores), kind="stable").tolist()}
+        answer = _scored(served, self.candidates, self.context)
+        answer["order"] = np.argsort(np.negative(answer["scores"]), kind="stable").tolist()
+        return answer
 
 
 class Forecast(Question):
@@ -82,6 +83,13 @@ def described(served: Served) -> dict[str, Any]:
         "settings": settings,
         "ads": history.ads.frame["ad_id"][largest].to_list(),
     }
+
+
+def _scored(served: Served, records: list[Row], context: Row | None = None) -> dict[str, Any]:
+    """The scores, and the warnings if there are any."""
+    told: list[str] = []
+    scores = _scores(served, served.model.parse(records, context, told.append)) if records else []
+    return {"scores": scores, "warnings": told} if told else {"scores": scores}
 
 
 def _scores(served: Served, rows: Rows) -> list[float]:

@@ -18,10 +18,12 @@ def read(data: Data, options: TrainingOptions, extras: tuple[str, ...] = ()) -> 
 
 
 def read_unchecked(data: Data, options: TrainingOptions, extras: tuple[str, ...] = ()) -> Dataset:
-    return Dataset.infer(Source.of(data, options.format), joins_of(options.join), options, extras)
+    source = Source.of(data, options.format, options.encoding)
+    return Dataset.infer(source, joins_of(options.join, options.encoding), options, extras)
 
 
 def read_valid(like: Dataset, options: TrainingOptions, extras: tuple[str, ...] = ()) -> Dataset:
     """The user's own validation data, under the schema of the training data."""
-    source = Source.of(options.valid, options.format)
-    return Dataset.read(source, like.schema, like.sides, Reading(options.clicks, extras=extras))
+    source = Source.of(options.valid, options.format, options.encoding)
+    reading = Reading(options.clicks, extras=extras, encoding=options.encoding)
+    return Dataset.read(source, like.schema, like.sides, reading)

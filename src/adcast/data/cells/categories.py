@@ -5,8 +5,8 @@ import polars_hash
 
 from adcast.core.arrays import Keys
 from adcast.core.keys import MAY_CHANGE, MISSING, canonical
-from adcast.data.cells.leftovers import BadCell, each_distinct, mend
-from adcast.data.cells.values import NOT_ONE_VALUE
+from adcast.data.cells.leftovers import BadCell, each_cell, each_distinct, mend
+from adcast.data.cells.values import NOT_ONE_VALUE, text_of
 
 LARGEST_EXACT_FLOAT = 2**53
 
@@ -16,7 +16,7 @@ def canonical_texts(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_nested():
         raise BadCell(NOT_ONE_VALUE, cells.is_not_null().arg_max() or 0)
     if cells.dtype == pl.Object:
-        return pl.Series(cells.name, [canonical(cell) or None for cell in cells], pl.String)
+        return pl.Series(cells.name, each_cell(cells, lambda cell: text_of(cell) or None), pl.String)
     if cells.dtype.is_float():
         cells = cells.fill_nan(None)
         if ((cells == cells.floor()) & (cells.abs() < LARGEST_EXACT_FLOAT)).all():

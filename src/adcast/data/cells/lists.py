@@ -8,7 +8,7 @@ import polars as pl
 
 from adcast.core.keys import canonical
 from adcast.data.cells.leftovers import BadCell, mend
-from adcast.data.cells.values import TOO_NESTED, is_list, list_items, plain_value
+from adcast.data.cells.values import TOO_NESTED, is_list, list_items, plain_value, text_of
 
 SEPARATORS = "|;, "
 _NEEDS_CARE = r"^\s*\[|[^ -~]|^ | $|  "
@@ -21,7 +21,7 @@ def items_of(value: Any, separators: str, quotes: bool = False) -> list[Any]:
     """The values in a cell. With `quotes`, text in brackets is read as JSON or Python wrote it."""
     if type(value) is not str and is_list(value):
         return list_items(value)
-    text = value.strip() if isinstance(value, str) else canonical(plain_value(value))
+    text = value.strip() if isinstance(value, str) else text_of(plain_value(value))
     if text.startswith("[") and text.endswith("]"):
         if quotes and (written := _written_items(text)) is not None:
             return [item for item in written if item.strip()]

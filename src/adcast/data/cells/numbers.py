@@ -13,14 +13,14 @@ from adcast.core.errors import quoted
 from adcast.core.schema import DecimalMark
 from adcast.data.cells.categories import canonical_texts
 from adcast.data.cells.leftovers import BadCell, mend
-from adcast.data.cells.values import plain_value
+from adcast.data.cells.values import plain_value, text_of
 
 MISSING_WORDS = frozenset(
     {"", "na", "n/a", "nan", "nat", "none", "null", "\\n", "?", "-", "--", "<na>"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
 
-_EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _POINT_STYLE = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?([eE][-+]?\d+)?")
 _COMMA_STYLE = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][-+]?\d+)?")
 _BARE = re.compile(r"[-+0-9.,]+")
@@ -35,13 +35,13 @@ _CODES = (
     "AED|ARS|AUD|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|EUR|GBP|HKD|HUF|IDR|ILS|INR|JPY|KRW|MXN|MYR|NGN|NOK|NZD|PEN|PHP"
     "|PKR|PLN|RON|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR"
 )
-_CURRENCY = rf"(?:[A-Z]{{0,3}}[{_SIGNS}]|{_CODES}|kr\.?|zł|Kč|Rp|Rs\.?|円|元)"
-_MONEY = re.compile(rf"^([-+]?){_CURRENCY}\s*(-?\.?[0-9].*)$|^(.*[0-9])\s*{_CURRENCY}$")
+CURRENCY = rf"(?:[A-Z]{{0,3}}[{_SIGNS}]|{_CODES}|kr\.?|zł|Kč|Rp|Rs\.?|円|元)"
+_MONEY = re.compile(rf"^([-+]?){CURRENCY}\s*(-?\.?[0-9].*)$|^(.*[0-9])\s*{CURRENCY}$")
 _DEBT = re.compile(rf"\((.*[{_SIGNS}].*|[\d,]+\.\d\d)\)")  # as accountants write it
 _BID_NOTE = re.compile(r"(?i)^auto:\s*|\s*\((?:auto|enhanced|portfolio)\)$")  # as ad platforms report bids
-_DRESSING = re.compile(f"[\u00a0\u202f%]|{_CURRENCY}")
+_DRESSING = re.compile(f"[\u00a0\u202f%]|{CURRENCY}")
 # What shows a number to be an amount, and no id.
-UNIT = rf"%|{_CURRENCY}|^(?i:auto):|^-?P|day"
+UNIT = rf"%|{CURRENCY}|^(?i:auto):|^-?P|day"
 
 # As pandas, Python and ISO 8601 write a duration.
 _CLOCK_DURATION = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):(\d\d):(\d\d(?:\.\d+)?)|(-?\d+) days?")
@@ -66,7 +66,7 @@ def number_of(value: Any, decimal: str | None = ".") -> float:
         try:
             return math.nan if value is None else float(value)
         except (TypeError, ValueError, OverflowError):
-            value = str(value)
+            value = text_of(value) if type(value) is int else str(value)
     text = unicodedata.normalize("NFKC", value.strip().translate(_PLAIN_MARKS))
     if text.lower() in MISSING_WORDS:
         return math.nan
@@ -105,7 +105,7 @@ def _duration(text: str) -> float | None:
 
 
 def _plain_number(text: str, decimal: str | None) -> float:
-    if _EITHER_WAY.fullmatch(text):
+    if EITHER_WAY.fullmatch(text):
         if decimal is None:
             raise BadCell("could have a decimal mark or a thousands mark; set decimal to . or ,")
         comma_style = decimal == ","
@@ -129,7 +129,7 @@ def numbers_of(cells: pl.Series, decimal: str | None = ".") -> Doubles:
         return read.to_numpy()
     unread = read.is_null() & texts.is_not_null()
     if decimal != ".":
-        unread |= texts.str.contains(f"^{_EITHER_WAY.pattern}$")
+        unread |= texts.str.contains(f"^{EITHER_WAY.pattern}$")
     return mend(read, texts, unread, lambda text: number_of(text, decimal)).to_numpy()
 
 

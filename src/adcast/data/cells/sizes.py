@@ -1,18 +1,32 @@
-"""The size of a row that is no line of a file: its text in UTF-8, and eight bytes for any other item of a list."""
+"""The limits on a table's shape.
+
+The size of a row that is no line of a file is its text in UTF-8, and eight bytes for any other item of a list.
+"""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Indices
+from adcast.core.errors import AdcastError
 from adcast.data.cells.values import is_list
 
 MAX_COLUMNS = 10_000
 MAX_ROW_BYTES = 8 << 20
 TOO_LARGE = f"it passes the limit on a row, {MAX_ROW_BYTES >> 20} MB"
 _ITEM_BYTES = 8
+
+
+def check_width(name: Path | str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise AdcastError(f"{name} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}")
+
+
+def too_long(path: Path, place: str, hint: str = "") -> AdcastError:
+    return AdcastError(f"{path}, {place}: {TOO_LARGE}{hint}")
 
 
 def cell_bytes(cell: Any) -> int:

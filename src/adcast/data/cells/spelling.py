@@ -22,7 +22,7 @@ from adcast.data.cells.categories import LARGEST_EXACT_FLOAT, canonical_texts, h
 from adcast.data.cells.leftovers import BadCell, mend
 from adcast.data.cells.numbers import number_of
 from adcast.data.cells.typed import plain_cells
-from adcast.data.cells.values import NOT_ONE_VALUE, is_nested, plain_value
+from adcast.data.cells.values import NOT_ONE_VALUE, is_nested, plain_value, text_of
 
 _TRUTHS = {"true": "1", "false": "0"}
 _UUID = re.compile(r"\{?[0-9a-fA-F]{8}(?:-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}\}?")
@@ -35,6 +35,10 @@ _CLOCK = re.compile(r"([0-9]{2}:[0-9]{2}:[0-9]{2})\.([0-9]+)")
 _INTERVAL = re.compile(r"([(\[])([-+0-9.einf]+), ([-+0-9.einf]+)([)\]])")
 _PLAIN_BYTES = f"{string.ascii_letters}{string.digits}_\n".encode()
 _FEW_CELLS = 1000  # for fewer, each call of Polars costs more than it saves, which adds up in a wide table
+# No-break spaces, and the full-width letters, digits and marks that East Asian keyboards type.
+_ASCII_TWINS = dict.fromkeys(map(ord, "\u00a0\u2007\u202f\u3000"), ord(" "))
+_ASCII_TWINS |= {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
+_NOT_PLAIN = "?"
 _LARGEST_HALF = 65_504
 
 # All text that `Spelling.text` would change matches one of these, so columns skip the call for the rest.
@@ -64,11 +68,13 @@ class Spelling:
         if self.reading == FIRST_READING:
             if type(value) is not str and is_nested(value):
                 raise BadCell(NOT_ONE_VALUE)
-            return canonical(value)
+            return text_of(value)
         value = plain_value(value)
+        if type(value) is str and not value.isascii():
+            value = value.translate(_ASCII_TWINS)
         if self.numeric and type(value) is str and not value.strip().isdecimal():
             value = self._as_number(value)
-        text = canonical(value)
+        text = text_of(value)
         if len(text) >= _UUID_DIGITS and _UUID.fullmatch(text):
             return text.strip("{}").replace("-", "").lower()
         if text.isalnum():
@@ -134,12 +140,22 @@ class Spelling:
         return canonical(narrow(number))
 
 
+def as_first_written(cells: pl.Series) -> pl.Series:
+    """Texts to group by and to show: all cells of one value get the text of the first. A missing one is null."""
+    written = canonical_texts(cells if cells.dtype == pl.Float32 else plain_cells(cells))
+    frame = pl.DataFrame({"written": written, "value": Spelling().texts(written)})
+    return frame.select(pl.col("written").first().over("value").alias(cells.name)).to_series()
+
+
 def keys_of_cells(cells: Sequence[Any], spellings: Sequence[Spelling], numeric: Sequence[int]) -> Keys:
     """The key of each cell under its own spelling. `numeric` has the places of the spellings that are.
 
     Most cells are whole numbers, or letters and digits that are spelled already. They are checked all at once.
     """
-    texts = [cell if type(cell) is str else str(cell) if type(cell) is int else _quick_text(cell) for cell in cells]
+    try:
+        texts = [cell if type(cell) is str else str(cell) if type(cell) is int else _quick_text(cell) for cell in cells]
+    except ValueError:  # a whole number has too many digits, which its spelling will say
+        texts = [_NOT_PLAIN] * len(cells)
     joined = "\n".join(texts).encode(errors="replace")
     spelled = joined.split(b"\n")
     amounts = "".join([texts[place] for place in numeric])
@@ -157,7 +173,7 @@ def _quick_text(cell: Any) -> str:
         return ""
     if type(cell) is float and cell.is_integer() and abs(cell) < LARGEST_EXACT_FLOAT:
         return str(int(cell))
-    return "?"
+    return _NOT_PLAIN
 
 
 def _is_spelled(joined: bytes, texts: list[bytes]) -> bool:

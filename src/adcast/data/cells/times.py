@@ -12,11 +12,10 @@ import polars as pl
 
 from adcast.core.arrays import Doubles
 from adcast.core.errors import quoted
-from adcast.core.keys import canonical
 from adcast.data.cells.categories import canonical_texts
 from adcast.data.cells.leftovers import BadCell, mend
 from adcast.data.cells.numbers import MISSING_WORDS
-from adcast.data.cells.values import plain_value
+from adcast.data.cells.values import plain_value, text_of
 
 # A time written as a number has a unit: a packed date, one of these, or one of the two below.
 _PER_SECOND = {"seconds": 1.0, "milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
@@ -43,7 +42,7 @@ def instant_of(value: Any, unit: str | None, day_first: bool | None, zone: str, 
     A Unix time is read in whichever unit makes it plausible. `strict` refuses what is no time in any unit.
     """
     value = plain_value(value)
-    text = "a date" if isinstance(value, date) else canonical(value)
+    text = "a date" if isinstance(value, date) else text_of(value)
     if text.lower() in MISSING_WORDS:
         return math.nan
     is_number = _NUMBER.fullmatch(text)

@@ -9,7 +9,7 @@ from adcast.core.keys import canonical
 from adcast.data.cells.leftovers import BadCell, each_cell, each_distinct
 from adcast.data.cells.lists import items_of
 from adcast.data.cells.numbers import unambiguous
-from adcast.data.cells.values import TOO_NESTED, half_float, is_list, is_nested, plain_value, text_of_bytes
+from adcast.data.cells.values import TOO_NESTED, half_float, is_list, is_nested, plain_value, text_of, text_of_bytes
 
 
 def plain_cells(cells: pl.Series, separators: str | None = None) -> pl.Series:
@@ -41,7 +41,7 @@ def _objects(cells: list[Any], separators: str | None) -> pl.Series:
     if separators is not None and any(map(is_list, cells)):
         return pl.Series(each_cell(cells, lambda cell: _item_texts(cell, separators)), dtype=pl.List(pl.String))
     values = each_cell(cells, _one_value)
-    texts = pl.Series([_text(value) for value in values], dtype=pl.String)
+    texts = pl.Series(each_cell(values, _text), dtype=pl.String)
     is_text = pl.Series([type(value) is str for value in values], dtype=pl.Boolean)
     return texts.zip_with(is_text, unambiguous(texts))
 
@@ -57,7 +57,7 @@ def _one_value(cell: Any) -> Any:
 
 
 def _text(value: Any) -> str | None:
-    return value.encode(errors="replace").decode() if type(value) is str else canonical(value) or None
+    return value.encode(errors="replace").decode() if type(value) is str else text_of(value) or None
 
 
 def _without_extension(cells: pl.Series, dtype: pl.BaseExtension) -> pl.Series:

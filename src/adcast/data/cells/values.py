@@ -1,5 +1,6 @@
 """Python, NumPy, pandas and Arrow objects as plain values: text, numbers, dates and times, or None."""
 
+import sys
 from collections.abc import Collection, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -11,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
 
+from adcast.core.keys import canonical
 from adcast.data.cells.leftovers import BadCell
 
 NOT_ONE_VALUE = "it holds a list or a record where one value is expected"
@@ -43,6 +45,14 @@ def plain_value(value: Any) -> Any:
     return _other_object(value)
 
 
+def text_of(value: Any) -> str:
+    """`canonical`, for a value that may be a whole number too long for Python to write."""
+    try:
+        return canonical(value)
+    except ValueError:
+        raise BadCell(f"it holds a number of more than {sys.get_int_max_str_digits():,} digits") from None
+
+
 def is_nested(value: Any) -> bool:
     """Whether a cell is a list or a record."""
     if isinstance(value, str | _BINARY | Enum | pa.BinaryScalar) or getattr(value, "ndim", None) == 0:
@@ -57,9 +67,15 @@ def is_list(value: Any) -> bool:
     return is_nested(value) and not is_record
 
 
+def holds_records(value: Any) -> bool:
+    """Whether a cell is a record, or a list of them."""
+    items = value if isinstance(value, list | tuple) or getattr(value, "ndim", None) == 1 else [value]
+    return any(isinstance(item, Mapping | BaseModel) for item in items)
+
+
 def list_items(values: Any) -> list[Any]:
     """The values of a flat list. Those of a set are sorted, so that their order is the same in every process."""
-    items = sorted(values, key=str) if isinstance(values, set | frozenset) else list(values)
+    items = sorted(values, key=_written) if isinstance(values, set | frozenset) else list(values)
     if not _PLAIN.issuperset(map(type, items)) and any(map(is_nested, items)):
         raise BadCell(TOO_NESTED)
     return items
@@ -77,6 +93,10 @@ def text_of_bytes(raw: bytes) -> str:
 def half_float(value: float) -> float:
     """The number that a float16 stands for: 0.99 rather than 0.990234375."""
     return value if value.is_integer() else float(str(np.float16(value)))
+
+
+def _written(value: Any) -> str:
+    return text_of(value) if type(value) is int else str(value)
 
 
 def _numpy_scalar(value: Any) -> Any:

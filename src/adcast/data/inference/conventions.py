@@ -43,7 +43,7 @@ def _mark(chunk: Chunk, name: str, declared: Conventions) -> DecimalMark | None:
     """The mark with which a column is read, if any of its cells has one."""
     if (cells := chunk.raw(name)) is None or (texts := written_cells(cells)).dtype != pl.String:
         return None
-    if chunk.origin.has_typed_numbers:  # which show nothing, so only commas do
+    if chunk.origin.numbers_as_text:  # which show nothing, so only commas do
         return decimal_shown(texts.filter(texts.str.contains(",", literal=True)))
     if shown := chunk.origin.decimals.get(name):
         return shown

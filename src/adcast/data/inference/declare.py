@@ -28,8 +28,9 @@ from adcast.data.cells.typed import plain_cells
 from adcast.data.chunk import Chunk
 from adcast.data.formats import format_named
 from adcast.data.inference.conventions import with_conventions
-from adcast.data.inference.infer import infer_column
+from adcast.data.inference.infer import RECORDS, infer_column, with_thousands_points
 from adcast.data.join import Join, joins_of
+from adcast.data.labels.labelling import Reading
 
 _EVENT_TIMES = {"time", "timestamp", "ts", "date", "datetime", "dt", "ds", "day", "hour", "timestamputc"}
 _EVENT_TIMES |= {a + b for a in ("event", "impression", "log", "request") for b in ("time", "date", "timestamp", "ts")}
@@ -68,6 +69,8 @@ class Declarations(Options):
     """Kinds for columns: category, number, both, list, time, or weights:COL for the weights of a list."""
     format: str | None = None
     """A named file format: criteo, libffm, libsvm or tencent2018."""
+    encoding: str | None = None
+    """That of every text file, such as `shift_jis`. By default UTF-8, UTF-16 or Windows-1252, as each file shows."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, for files in which every number could be read both ways."""
     day_first: bool | None = None
@@ -84,6 +87,10 @@ class Declarations(Options):
         if self.window and not self.clicks:
             raise ValueError("window needs a log of clicks; name it with --clicks FILE:KEY")
         return self
+
+    def reading(self, extras: tuple[str, ...] = ()) -> Reading:
+        """`extras` are columns to keep as they were written."""
+        return Reading(self.clicks, self.since, self.until, extras, self.encoding)
 
 
 @dataclass
@@ -128,6 +135,8 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
             columns[name] = Column(name, "category", bits=32, reading=LATEST_READING)
         elif name not in (label, weight, trials, *weights_of.values()):
             columns[name] = infer_column(name, source.cells, kinds.get(name))
+    if records := [name for name, column in columns.items() if column.dropped == RECORDS]:
+        warn(f"left out {listing(records)}, since a cell is a value or a flat list; flatten records to learn from them")
     weights_of = _named_weights(columns.values(), kinds) | weights_of
     join_keys = tuple(dict.fromkeys(key for join in joins for key in join.keys))
     final = tuple(
@@ -159,7 +168,14 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
         conventions,
         position,
     )
-    return with_conventions(schema, samples)
+    schema = with_conventions(schema, samples)
+    revised = (
+        column
+        if column.name in kinds
+        else with_thousands_points(column, sampled[column.name].cells, schema.conventions)
+        for column in schema.columns
+    )
+    return replace(schema, columns=tuple(revised))
 
 
 def _sampled_columns(sample: list[Chunk]) -> dict[str, _Sampled]:

@@ -9,14 +9,17 @@ import polars as pl
 
 from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError, quoted, warn
-from adcast.core.schema import LATEST_READING, Bits, Column, Kind
+from adcast.core.schema import LATEST_READING, Bits, Column, Conventions, Kind
 from adcast.data.cells.categories import LARGEST_EXACT_FLOAT, canonical_texts
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.lists import SEPARATORS, flat, is_too_nested, lists_of
-from adcast.data.cells.numbers import MISSING_WORDS, UNIT, decimal_shown, number_of
+from adcast.data.cells.numbers import MISSING_WORDS, UNIT, decimal_shown, number_of, numbers_of
 from adcast.data.cells.spelling import FRACTION, Spelling
 from adcast.data.cells.times import STEPS, instant_of, unit_of
 from adcast.data.cells.typed import plain_cells
+from adcast.data.cells.values import holds_records
+
+RECORDS = "nested records"  # why a column is left out
 
 _ID_WORDS = {"id", "ids", "uid", "aid", "uuid", "key", "code", "zip", "zipcode", "hash", "sku", "userid", "adid"}
 _TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "dt", "ds", "day", "hour", "at", "epoch"}
@@ -26,6 +29,7 @@ _LARGEST_EXACT: dict[type, int] = {pl.Float16: 2**11, pl.Float32: 2**24, pl.Floa
 _LONGEST_AMOUNT = 10**15  # a whole number with more digits is an id
 # A column of numbers may hold these, but they alone do not make it one.
 _NO_AMOUNT = re.compile(r"(?i)true|false|\d+:\d\d:\d\d.*|P\d+D|(?-i:[A-Z][A-Za-z]{1,2})\d+")
+_THOUSANDS_POINTS = r"^-?[0-9]{1,3}(?:\.[0-9]{3})*$"
 _PLAIN_NUMBER = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?$"
 
 
@@ -40,7 +44,18 @@ def infer_column(name: str, cells: pl.Series, declared: str | None = None) -> Co
     return replace(_of_any_type(name, cells, cast(Kind | None, declared)), reading=LATEST_READING)
 
 
+def with_thousands_points(column: Column, cells: pl.Series, conventions: Conventions) -> Column:
+    """Numbers such as 1.096 looked like fractions, but are whole if the file turns out to have decimal commas."""
+    if column.kind != "number" or (column.decimal or conventions.decimal) != "," or cells.dtype != pl.String:
+        return column
+    if not (cells.str.contains(_THOUSANDS_POINTS).all() and cells.str.contains(".", literal=True).any()):
+        return column
+    return replace(column, kind="both", bits=_bits_of_numbers(numbers_of(cells, ",")))
+
+
 def _of_any_type(name: str, cells: pl.Series, declared: Kind | None) -> Column:
+    if declared is None and _holds_records(cells):
+        return Column(name, "category", dropped=RECORDS)
     try:
         plain = plain_cells(cells, separators=SEPARATORS[0])
         if not is_too_nested(plain.dtype):
@@ -49,6 +64,14 @@ def _of_any_type(name: str, cells: pl.Series, declared: Kind | None) -> Column:
         pass
     # Parsing names the row and the cause, if the column is used.
     return Column(name, "list")
+
+
+def _holds_records(cells: pl.Series) -> bool:
+    """Whether it is a column of structs or maps, or of lists of them."""
+    if cells.dtype == pl.Object:
+        return any(map(holds_records, cells))
+    innermost = cells.dtype.inner if isinstance(cells.dtype, pl.List | pl.Array) else cells.dtype
+    return innermost.is_nested() and not isinstance(innermost, pl.List | pl.Array | pl.BaseExtension)
 
 
 def _inferred(name: str, cells: pl.Series, dtype: pl.DataType, declared: Kind | None) -> Column:

@@ -34,14 +34,14 @@ class ClickLog:
     states: Array  # of each click: 0 no impression has its key, 1 one has, 2 it labelled one
 
     @classmethod
-    def read(cls, given: Any, schema: Schema) -> "ClickLog":
+    def read(cls, given: Any, schema: Schema, encoding: str | None) -> "ClickLog":
         """`given` is as in training, or the data alone."""
         assert schema.target.click_keys
         if given is None:
             raise AdcastError("this model's labels come from a log of clicks; name it with --clicks FILE")
         keys, own_keys = schema.target.click_keys
         keyed = isinstance(given, tuple) or (isinstance(given, str) and ":" in given.removeprefix("s3://")[2:])
-        join = joins_of([given if keyed else (given, own_keys)])[0]
+        join = joins_of([given if keyed else (given, own_keys)], encoding)[0]
         clock = _time_column(join.source, join.side_keys, schema)
         parts = [_keys_and_times(chunk, join.side_keys, clock, schema) for chunk in join.source]
         found, times = (np.concatenate(part) for part in zip(*parts, strict=True))

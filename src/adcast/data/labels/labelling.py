@@ -30,6 +30,7 @@ class Reading:
     since: Any = None
     until: Any = None
     extras: tuple[str, ...] = ()  # columns to keep as they were written
+    encoding: str | None = None  # of the data and of its log of clicks
 
 
 @dataclass
@@ -50,7 +51,7 @@ class Labelling:
             raise AdcastError(f"this model's label is the column {quoted(target.column)}, not a log of clicks")
         self.period = Period.under(schema, self.reading.since, self.reading.until)
         self.source = self.source.within(self.period, schema.conventions.timezone)
-        self.clicks = ClickLog.read(self.reading.clicks, schema) if target.click_keys else None
+        self.clicks = ClickLog.read(self.reading.clicks, schema, self.reading.encoding) if target.click_keys else None
         self.last_labelled = math.inf
         if self.clicks and self.clicks.window:
             latest = max(np.fmax.reduce(self._times(chunk), initial=-math.inf) for chunk in self.source)

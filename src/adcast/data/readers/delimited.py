@@ -12,19 +12,26 @@ import pyarrow as pa
 import pyarrow.csv
 
 from adcast.core.errors import AdcastError, quoted, warn
+from adcast.data.cells.sizes import MAX_ROW_BYTES, too_long
 from adcast.data.chunk import Origin
 from adcast.data.formulas import unguarded
 from adcast.data.readers.archives import content_name
-from adcast.data.readers.header import column_names, header_index
-from adcast.data.readers.limits import MAX_ROW_BYTES, too_long
+from adcast.data.readers.header import (
+    are_names,
+    are_places,
+    column_names,
+    header_index,
+    is_new_to_its_columns,
+    is_unlike_values,
+)
 from adcast.data.readers.quotes import refuse_stray_quotes, whole_rows
-from adcast.data.readers.text import blocks, count_lines, head_lines, read_lines
-
-__all__ = ["head_lines", "read_delimited", "read_lines", "read_rows"]
+from adcast.data.readers.text import blocks, count_lines, head_lines
 
 _SEPARATORS = "\t;,|"  # in the order that wins a tie: the later ones are commoner inside values
 _FITS_FOR_A_MISFIT = 4  # below a title; room for a footer or a bad line
 _MOST_FOOTER_LINES = 6
+_MOST_TITLES = 5  # that have as many cells as the table
+_HINT = re.compile(r"(?i)\"?sep=")  # as Excel writes it
 _MAY_BE_GUARDED = re.compile(rb"'[^0-9A-Za-z]")
 
 
@@ -91,17 +98,56 @@ def _head(lines: list[str], separator: str) -> _Head:
     if numbered and lines[0].startswith('"'):
         rows[0].insert(0, "")  # R's write.table numbers the rows, and leaves that column out of the header
     index = header_index(rows)
+    if index == 1 and _is_one_column(lines, found, separator):
+        index = 0
+    else:
+        index += _titles_as_wide(lines, found[index:], separator)
     names, last_line = found[index]
-    fitting = sum(len(cells) == len(names) for cells in rows[index + 1 :])
+    below = rows[index + 1 :]
+    fitting = sum(len(cells) == len(names) for cells in below)
     return _Head(
         separator,
         names,
         last_line,
         fitting,
-        misfits=len(rows) - index - 1 - fitting,
-        names_recur=2 * rows[index + 1 :].count(names) > fitting,
-        set_apart=last_line < len(lines) and not lines[last_line].strip(),
+        misfits=len(below) - fitting,
+        names_recur=2 * below.count(names) > fitting,
+        set_apart=_is_set_apart(lines, last_line),
     )
+
+
+def _is_one_column(lines: list[str], found: list[tuple[list[str], int]], separator: str) -> bool:
+    """Whether the first row is one name, and no title, since the row right below it is like those that follow."""
+    (first, first_line), (second, second_line) = found[:2]
+    below = [cells for cells, _ in found[2:]]
+    if len(first) > 1 or _is_set_apart(lines, first_line) or _HINT.match(lines[0]) or not below:
+        return False
+    could_be_names = is_new_to_its_columns(second, below) and not _is_prose(lines[second_line - 1], separator)
+    return not (could_be_names or are_places(second) or is_unlike_values(second, below))
+
+
+def _titles_as_wide(lines: list[str], found: list[tuple[list[str], int]], separator: str) -> int:
+    """How many of these rows are titles such as `Report, March`, which the separator cuts into enough cells.
+
+    Each is written as prose or has a blank line below it, and a plain header follows them.
+    """
+    rows = [cells for cells, _ in found]
+    for count, (_, line) in enumerate(found[:-1][:_MOST_TITLES], 1):
+        if not (_is_prose(lines[line - 1], separator) or _is_set_apart(lines, line)):
+            break
+        names, below = rows[count], rows[count + 1 :]
+        is_written_apart = _is_set_apart(lines, line) or not _is_prose(lines[found[count][1] - 1], separator)
+        if is_written_apart and below and len(names) == len(below[0]) > 1 and are_names(names, below):
+            return count
+    return 0
+
+
+def _is_prose(line: str, separator: str) -> bool:
+    return separator in line and line.count(separator) == line.count(f"{separator} ")
+
+
+def _is_set_apart(lines: list[str], last_line: int) -> bool:
+    return last_line < len(lines) and not lines[last_line].strip()
 
 
 def _allow_long_cells() -> None:

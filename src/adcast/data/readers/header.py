@@ -5,7 +5,8 @@ from collections import Counter
 from pathlib import Path
 
 from adcast.core.errors import AdcastError, quoted
-from adcast.data.readers.limits import check_width
+from adcast.data.cells.numbers import MISSING_WORDS
+from adcast.data.cells.sizes import check_width
 
 _LETTER = re.compile(r"[^\W\d_]")
 
@@ -23,8 +24,52 @@ def header_index(rows: list[list[str]]) -> int:
 
     index = next((index for index, cells in enumerate(rows) if could_be_header(cells)), 0)
     # Bare numbers below a narrower line are rows that do not fit their header, not a header below a title.
-    numbered = rows[index] == [str(place) for place in range(len(rows[index]))]  # as pandas names columns
-    return index if numbered or any(map(_LETTER.search, rows[index])) else 0
+    return index if are_places(rows[index]) or any(map(_LETTER.search, rows[index])) else 0
+
+
+def are_places(row: list[str]) -> bool:
+    """Whether the cells count from zero, as pandas names columns."""
+    return row == [str(place) for place in range(len(row))]
+
+
+def is_unlike_values(row: list[str], below: list[list[str]]) -> bool:
+    """Whether some cell is a word, in a column whose other cells never have its form, as `price` is above numbers."""
+    return any(
+        _is_word(cell) and _form(cell) not in {_form(value) for value in values if _is_filled(value)}
+        for cell, values in _columns(row, below)
+        if any(map(_is_filled, values))
+    )
+
+
+def is_new_to_its_columns(row: list[str], below: list[list[str]]) -> bool:
+    """Whether no cell comes again below, though the values of some column mostly do."""
+    columns = _columns(row, below)
+    some_repeat = any(2 * len(set(values)) <= len(values) for _, values in columns)
+    return some_repeat and not any(cell in values for cell, values in columns)
+
+
+def are_names(row: list[str], below: list[list[str]]) -> bool:
+    """Whether the row is plainly a header: distinct words that stand out from what is below them."""
+    are_words = len(set(row)) == len(row) and all(map(_is_word, row))
+    recurs = any(cell in values for cell, values in _columns(row, below))
+    return are_words and not recurs and is_unlike_values(row, below)
+
+
+def _columns(row: list[str], below: list[list[str]]) -> list[tuple[str, tuple[str, ...]]]:
+    """Each cell, beside those under it in the rows that are as wide."""
+    return list(zip(row, zip(*(cells for cells in below if len(cells) == len(row)), strict=True), strict=False))
+
+
+def _is_filled(cell: str) -> bool:
+    return cell.lower() not in MISSING_WORDS
+
+
+def _is_word(cell: str) -> bool:
+    return _is_filled(cell) and bool(_LETTER.search(cell))
+
+
+def _form(cell: str) -> tuple[bool, bool, bool]:
+    return bool(_LETTER.search(cell)), any(map(str.isdigit, cell)), "@" in cell
 
 
 def column_names(path: Path, header: list[str]) -> list[str]:

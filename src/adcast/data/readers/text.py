@@ -13,8 +13,8 @@ import polars as pl
 
 from adcast.core.errors import AdcastError, note, quoted, warn
 from adcast.core.rows import CHUNK_ROWS
+from adcast.data.cells.sizes import MAX_ROW_BYTES, too_long
 from adcast.data.readers.archives import unpacked
-from adcast.data.readers.limits import MAX_ROW_BYTES, too_long
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _DOUBTFUL_MESS = 0.2  # where the library usually gives up, which suits prose but refuses some tables of ids
@@ -23,7 +23,7 @@ _READ_BYTES = 1 << 20
 _WINDOW_BYTES = MAX_ROW_BYTES + len(b"\r\n")
 _HEAD_LINES = 200
 _ADVICE = "name its encoding with --encoding, or save it as UTF-8"
-_note_once = functools.lru_cache(note)  # a file is opened several times
+note_once = functools.lru_cache(note)  # a file is opened several times
 
 
 class NotText(UnicodeDecodeError):
@@ -79,7 +79,7 @@ def _encoding_of(piece: bytes, path: Path) -> str:
     if match.chaos > _DOUBTFUL_MESS:
         warn(guess)
     elif not match.bom:
-        _note_once(guess)
+        note_once(guess)
     return match.encoding
 
 

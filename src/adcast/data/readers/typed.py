@@ -15,9 +15,10 @@ import pyarrow.parquet
 from adcast.core.errors import AdcastError, quoted
 from adcast.core.io.locations import copied, is_remote, opened
 from adcast.core.rows import CHUNK_ROWS
+from adcast.data.cells.sizes import MAX_ROW_BYTES, check_width, too_long
 from adcast.data.chunk import Origin
+from adcast.data.frames import series_of
 from adcast.data.readers.archives import is_packed, unpacked
-from adcast.data.readers.limits import MAX_ROW_BYTES, check_width, too_long
 from adcast.data.readers.text import blocks, utf8_pieces
 
 _SURVEY_BYTES = 1 << 17  # few enough to stop soon after the limit on columns: Polars takes keys times lines
@@ -40,13 +41,18 @@ def read_parquet(path: Path, origin: Origin, encoding: str | None) -> Iterator[p
         file = opened(stored) if is_remote(stored) else pa.OSFile(str(stored))
         parquet = pyarrow.parquet.ParquetFile(stack.enter_context(file))
         check_width(path, len(parquet.schema_arrow))
-        yield pl.DataFrame(parquet.schema_arrow.empty_table())
-        yield from map(pl.DataFrame, parquet.iter_batches(CHUNK_ROWS))
+        yield _frame(parquet.schema_arrow.empty_table())
+        yield from map(_frame, parquet.iter_batches(CHUNK_ROWS))
+
+
+def _frame(rows: pa.Table | pa.RecordBatch) -> pl.DataFrame:
+    return pl.DataFrame(list(map(series_of, rows.column_names, rows.columns)))
 
 
 def read_json(path: Path, origin: Origin, encoding: str | None) -> Iterator[pl.DataFrame]:
     """An array of records, or a record on each line."""
     origin.omits_empty = True
+    origin.numbers_as_text = True
     start = next(filter(None, map(bytes.lstrip, utf8_pieces(path, encoding))), b"")
     if not start:
         raise AdcastError(f"{path} is empty")

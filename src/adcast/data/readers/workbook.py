@@ -15,10 +15,11 @@ import polars as pl
 
 from adcast.core.compute import memory
 from adcast.core.errors import AdcastError, listing, quoted, warn
+from adcast.data.cells.numbers import EITHER_WAY
+from adcast.data.cells.sizes import check_width
 from adcast.data.chunk import Origin
 from adcast.data.readers.archives import unpacked
 from adcast.data.readers.header import column_names, header_index
-from adcast.data.readers.limits import check_width
 
 _HEAD_ROWS = 200
 _FIRST_INEXACT = 1e15  # a spreadsheet keeps 15 digits
@@ -48,6 +49,7 @@ def read_workbook(path: Path, origin: Origin, encoding: str | None) -> Iterator[
             # As text, a number is rounded to nine decimals.
             typed = book.load_sheet(sheet.name, header_row=None, skip_rows=first_row, schema_sample_rows=None)
             values = typed.to_polars()
+            origin.numbers_as_text = _has_fractions_among_text(book, sheet.name, first_row, values)
         else:
             values = texts
     except fastexcel.FastExcelError as error:
@@ -95,6 +97,20 @@ def _header(path: Path, texts: pl.DataFrame) -> tuple[int, list[str]]:
         raise AdcastError(f"{path} is empty")
     index = header_index(rows)
     return places[index] + 1, rows[index]
+
+
+def _has_fractions_among_text(book: fastexcel.ExcelReader, name: str, first_row: int, values: pl.DataFrame) -> bool:
+    """Whether a number such as 1.125 became text with its column. Typed in as text, it might be a thousand more."""
+    doubtful = {
+        place: cells.str.contains(f"^{EITHER_WAY.pattern}$")
+        for place, cells in enumerate(values)
+        if cells.dtype == pl.String
+    }
+    if not any(cells.any() for cells in doubtful.values()):
+        return False
+    # As a boolean, a number is true, and text is null.
+    truths = book.load_sheet(name, header_row=None, skip_rows=first_row, dtypes="boolean").to_polars()
+    return any((cells & truths.to_series(place)).any() for place, cells in doubtful.items())
 
 
 def _column(path: Path, texts: pl.Series, values: pl.Series) -> pl.Series:

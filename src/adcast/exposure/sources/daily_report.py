@@ -26,7 +26,7 @@ _ROWS_TO_SHOW_A_CHANGE = 3
 
 
 def read_report(data: Data, options: ExposureOptions) -> History:
-    source = Source.of(data)
+    source = Source.of(data, encoding=options.encoding)
     cleaning = Counter[str]()
     conventions = Conventions(options.decimal, options.day_first, options.timezone or "UTC")
     first = source.sample(10)[0]

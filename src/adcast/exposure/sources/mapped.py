@@ -30,7 +30,7 @@ _ROLES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
 
 def read_log(path: Path, options: ExposureOptions) -> Log:
     mapping = merged(path, {})
-    for name in mapping.keys() - {*_ROLES, "timezone", "decimal", "day_first"}:
+    for name in mapping.keys() - {*_ROLES, "timezone", "encoding", "decimal", "day_first"}:
         raise AdcastError(f"{path} has no use for {quoted(name)}; {suggestion(name, [*_ROLES, 'timezone'])}")
     given = {name: value for name, value in mapping.items() if name not in _ROLES}
     options = ExposureOptions.parse(given | options.model_dump(exclude_none=True), str(path))
@@ -41,7 +41,7 @@ def read_log(path: Path, options: ExposureOptions) -> Log:
 
     def parts(table: str) -> Iterator[tuple[Chunk, Columns]]:
         if table in mapping:
-            source = _source(path, table, mapping[table])
+            source = _source(path, table, mapping[table], options.encoding)
             first = source.sample(10)[0]
             columns = Columns.find(first, *_ROLES[table], mapping[table], conventions, f"{{role}} under [{table}]")
             yield from ((chunk, columns) for chunk in source)
@@ -60,7 +60,7 @@ def read_log(path: Path, options: ExposureOptions) -> Log:
     )
 
 
-def _source(path: Path, table: str, given: object) -> Source:
+def _source(path: Path, table: str, given: object, encoding: str | None) -> Source:
     """The file that a table of the TOML file names, once the table is checked."""
     needed, optional = _ROLES[table]
     known = ["file", *needed, *optional]
@@ -68,7 +68,7 @@ def _source(path: Path, table: str, given: object) -> Source:
         raise AdcastError(f'{path}: [{table}] needs file = "...", and takes only the names of columns beside it')
     for name in given.keys() - set(known):
         raise AdcastError(f"{path}: [{table}] has no use for {quoted(name)}; {suggestion(name, known)}")
-    return Source.of(path.parent / Path(given["file"]).expanduser())
+    return Source.of(path.parent / Path(given["file"]).expanduser(), encoding=encoding)
 
 
 def _with_others(chunk: Chunk, columns: Columns, key: str) -> pl.DataFrame:

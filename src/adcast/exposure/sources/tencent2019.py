@@ -10,6 +10,7 @@ import polars as pl
 from adcast.core.errors import AdcastError, quoted
 from adcast.core.schema import Conventions
 from adcast.data.chunk import Chunk, Origin
+from adcast.data.readers.archives import is_packed, unpacked_name
 from adcast.data.source import Source
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.sources.columns import Columns
@@ -18,6 +19,7 @@ from adcast.exposure.sources.log import EDIT_COLUMNS, Impressions, Log
 ZONE = "Asia/Shanghai"
 STATIC = "ad_id created account_id product_id product_type industry_id creative_size"
 _LOG = "request_id time position user_id ad_id creative_size bid pctr quality price"
+_TRACKS = "request_id time user_id position candidates"
 _USERS = "user_id age gender area status education consuptionAbility device work connectionType behavior"
 _FIELDS = {"1": "status", "2": "bid", "3": "targeting", "4": "periods"}  # the codes of the operation log
 _CANDIDATE_PARTS = ["ad_id", "bid", "pctr", "quality", "price", "filtered", "exposed"]  # a test day lacks the last
@@ -36,33 +38,35 @@ _NAMES = {
 def files(folder: Path, kind: str) -> list[Path]:
     """The files of one kind, in the folder or one level below it."""
     found = (path for pattern in ("*", "*/*") for path in folder.glob(pattern))
-    return sorted(
-        path for path in found if path.is_file() and re.fullmatch(rf"{_NAMES[kind]}(\.gz)?", path.name.lower())
-    )
+    named = {path for path in found if path.is_file() and re.fullmatch(_NAMES[kind], unpacked_name(path).lower())}
+    # An archive that was unpacked where it lies would give every row twice.
+    return sorted(path for path in named if not (is_packed(path) and path.with_suffix("") in named))
 
 
 def recognises(folder: Path) -> bool:
     return any(files(folder, kind) for kind in _NAMES)
 
 
-def chunks(paths: list[Path], names: str) -> Iterator[Chunk]:
-    return iter(Source.headerless(paths, names.split()))
+def chunks(paths: list[Path], names: str, encoding: str | None) -> Iterator[Chunk]:
+    return iter(Source.headerless(paths, names.split(), encoding))
 
 
 def read_log(folder: Path, options: ExposureOptions) -> Log:
     zone = options.timezone or ZONE
+    encoding = options.encoding
     cleaning = Counter[str]()
     if logs := files(folder, "log"):
         roles = Columns({role: role for role in _LOG.split() if role != "pctr"}, Conventions(".", None, zone))
-        parts = ((chunk, roles) for chunk in chunks(logs, _LOG))
+        parts = ((chunk, roles) for chunk in chunks(logs, _LOG, encoding))
     elif tracks := files(folder, "tracks"):
         labelled = [path for path in tracks if not path.name.lower().startswith("btest")] or tracks
-        parts = (_candidates(chunk, zone) for chunk in chunks(labelled, "request_id time user_id position candidates"))
+        parts = (_candidates(chunk, zone) for chunk in chunks(labelled, _TRACKS, encoding))
     else:
         raise AdcastError(f"{folder} has neither totalExposureLog.out nor any track_log_YYYYMMDD.out")
     impressions = Impressions.read(parts, str(folder), cleaning)
-    users = (chunk.frame for chunk in chunks(files(folder, "users"), _USERS))
-    return Log(str(folder), zone, impressions, cleaning, _ads(folder, cleaning), _edits(folder, zone, cleaning), users)
+    users = (chunk.frame for chunk in chunks(files(folder, "users"), _USERS, encoding))
+    ads = _ads(folder, encoding, cleaning)
+    return Log(str(folder), zone, impressions, cleaning, ads, _edits(folder, encoding, zone, cleaning), users)
 
 
 def single_ids(frame: pl.DataFrame, cleaning: Counter[str]) -> pl.DataFrame:
@@ -75,19 +79,19 @@ def single_ids(frame: pl.DataFrame, cleaning: Counter[str]) -> pl.DataFrame:
     )
 
 
-def _ads(folder: Path, cleaning: Counter[str]) -> pl.DataFrame | None:
-    if not (frames := [chunk.frame for chunk in chunks(files(folder, "static"), STATIC)]):
+def _ads(folder: Path, encoding: str | None, cleaning: Counter[str]) -> pl.DataFrame | None:
+    if not (frames := [chunk.frame for chunk in chunks(files(folder, "static"), STATIC, encoding)]):
         return None
     ads = single_ids(pl.concat(frames), cleaning).with_columns(pl.col("created").cast(pl.Float64, strict=False))
     cleaning["ads with no creation time"] += len(ads) - int((ads["created"] > 0).sum())
     return ads.with_columns(pl.when(pl.col("created") > 0).then("created"))
 
 
-def _edits(folder: Path, zone: str, cleaning: Counter[str]) -> pl.DataFrame:
+def _edits(folder: Path, encoding: str | None, zone: str, cleaning: Counter[str]) -> pl.DataFrame:
     frames = [pl.DataFrame(schema=dict.fromkeys(EDIT_COLUMNS, pl.String))]
-    for chunk in chunks(files(folder, "operations"), "ad_id time kind field value"):
+    for chunk in chunks(files(folder, "operations"), "ad_id time kind field value", encoding):
         frames.append(chunk.frame.select("ad_id", "time", pl.col("field").replace(_FIELDS), "value"))
-    for chunk in chunks(files(folder, "bids"), "ad_id time kind objective bid_type value"):
+    for chunk in chunks(files(folder, "bids"), "ad_id time kind objective bid_type value", encoding):
         frames.append(chunk.frame.select("ad_id", "time", field=pl.lit("bid"), value="value"))
     text = pl.col("time")
     exact = text.str.to_datetime("%Y%m%d%H%M%S", strict=False)

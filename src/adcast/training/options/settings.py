@@ -19,7 +19,7 @@ from adcast.training.options.features import FeatureOptions
 from adcast.training.options.resources import Resources
 
 # What says on which rows, or how fast, to train. A model does not remember these.
-PASSING = {"join", "valid", "clicks", "since", "until", "window", "features"}
+PASSING = {"join", "valid", "clicks", "since", "until", "window", "features", "encoding"}
 PASSING |= {"checkpoints", "checkpoint_every", "resume", *Resources.model_fields}
 
 

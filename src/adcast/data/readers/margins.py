@@ -1,0 +1,60 @@
+"""Rows that people add to a table: units below its header, and totals at its foot."""
+
+import math
+import re
+
+import numpy as np
+import polars as pl
+
+from adcast.core.arrays import Doubles
+from adcast.core.errors import listing, warn
+from adcast.data.cells.leftovers import BadCell
+from adcast.data.cells.numbers import CURRENCY, decimal_shown, numbers_of
+from adcast.data.chunk import TOTAL, Chunk
+from adcast.data.readers.text import note_once
+
+_UNIT = re.compile(rf"[(\[]?(?:in )?(?:{CURRENCY}|%|#|ms|s|sec|seconds|min|minutes|h|hours|days|years|px|count)[)\]]?")
+_NO_UNIT = (None, "", "-", "--")
+_ROWS_TO_JUDGE = 100
+_ROUNDING = 1e-3  # a total may be that of figures with more digits than are shown
+
+
+def without_units(first: Chunk) -> Chunk:
+    """Without the first row, if it has nothing but units such as `$`, each above numbers."""
+    if len(first) < 2 or first.frame.width < 2:
+        return first
+    units = {name: cell for name, cell in first.frame.row(0, named=True).items() if cell not in _NO_UNIT}
+    if not units or not all(_UNIT.fullmatch(str(cell).strip()) for cell in units.values()):
+        return first
+    if any(_numbers(first.frame[name].slice(1, _ROWS_TO_JUDGE)) is None for name in units):
+        return first
+    warn(f"{first.origin.name}: the first row, with {listing(units.values())}, is taken for units, and left out")
+    return first.where(np.arange(len(first)) > 0)
+
+
+def without_total(whole: Chunk) -> Chunk:
+    """Without the last row, if it is called a total and has the sum of some column. Total is also a brand."""
+    if len(whole) < 2:
+        return whole
+    is_named = any(isinstance(cell, str) and re.match(TOTAL, cell) for cell in whole.frame.row(-1))
+    if not (is_named and any(map(_ends_with_its_sum, whole.frame))):
+        return whole
+    note_once(f"{whole.origin.name}: the last row has totals, and is left out")
+    return whole.where(np.arange(len(whole)) < len(whole) - 1)
+
+
+def _ends_with_its_sum(cells: pl.Series) -> bool:
+    if (numbers := _numbers(cells)) is None:
+        return False
+    above = np.nan_to_num(numbers[:-1])
+    is_beyond_each = np.count_nonzero(above) > 1 and numbers[-1] > above.max()
+    return bool(is_beyond_each) and math.isclose(numbers[-1], above.sum(), rel_tol=_ROUNDING)
+
+
+def _numbers(cells: pl.Series) -> Doubles | None:
+    """None unless it is a column of numbers."""
+    try:
+        numbers = numbers_of(cells, decimal_shown(cells) or ".")
+    except BadCell:
+        return None
+    return None if np.isnan(numbers).all() else numbers
