@@ -37,8 +37,8 @@ def test_a_join_equals_a_joined_file_and_reports_its_matches(caplog, tmp_path):
 
 def test_side_tables_are_stored_once():
     model = train(LOG, join={"ad": ADS})
-    assert len(model.sides[0].rows.lists.values) == 2 * len(ADS)
-    assert not len(model.read(LOG).cache.lists.values)
+    assert len(model.trained.sides[0].rows.lists.values) == 2 * len(ADS)
+    assert not len(model.trained.read(LOG).cache.lists.values)
 
 
 def test_a_request_or_a_newer_table_overrides_what_is_stored():
