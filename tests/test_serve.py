@@ -3,6 +3,7 @@ import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 from helpers import click_log, daily_report, server, train, wait_until
@@ -49,9 +50,48 @@ def test_routes_answer_and_name_the_checksum(client, folder):
     assert "rows" in str(client.get("/openapi.json").json()["paths"]["/v1/models/{name}/predict"])
 
 
+def test_reasons_are_the_strongest_effects_with_the_values_that_were_sent(client, folder):
+    candidates = [{"AD": "a0"}, {"price": None, "tags": ["cars"]}]
+    rows = [ROW | {"ad": "a0"}, ROW | candidates[1]]
+    ranked = client.post("/v1/models/click/rank", json={"context": ROW, "candidates": candidates, "explain": True})
+    predicted = client.post("/v1/models/click/predict", json={"rows": rows, "explain": True})
+    effects = adcast.load(folder / "click.model").explain(rows).to_dicts()
+    expected = [
+        [
+            {"column": name, "effect": pytest.approx(own[name], abs=1e-4), "value": row[name]}
+            for name in sorted(own, key=lambda name: -abs(own[name]))[:3]
+        ]
+        for row, own in zip(rows, effects, strict=True)
+    ]
+    assert ranked.json()["reasons"] == predicted.json()["reasons"] == expected
+    assert "reasons" not in client.post("/v1/models/click/predict", json={"rows": rows}).json()
+    assert client.post("/v1/models/click/predict", json={"rows": [], "explain": True}).json()["reasons"] == []
+
+
+def test_a_reason_from_a_side_table_names_it(tmp_path):
+    ads = pl.DataFrame(
+        {"ad": [f"a{n}" for n in range(50)], "size": [n / 4 for n in range(50)], "brand": ["x", "y"] * 25}
+    )
+    train(LOG.select("ad", "click"), "lr", join={"ad": ads}).save(tmp_path / "joined.model")
+    with TestClient(app.create([tmp_path / "joined.model"], tmp_path)) as client:
+        body = {"rows": [{"ad": "a3"}, {"ad": "a3", "brand": "x"}], "explain": True}
+        answer = client.post("/v1/models/joined/predict", json=body).json()
+    stored, overridden = ({r["column"]: (r["value"], r.get("table")) for r in row} for row in answer["reasons"])
+    assert stored == {"ad": ("a3", None), "size": (0.75, "ad"), "brand": (None, "ad")}
+    assert overridden["brand"] == ("x", None)
+
+
+def test_effects_do_not_depend_on_how_many_rows_are_explained_together(folder):
+    model, rows = adcast.load(folder / "click.model"), pl.concat([LOG, LOG])
+    together = model.explain(rows)
+    for place in (0, 999):
+        assert model.explain(rows.row(place, named=True)).row(0) == pytest.approx(together.row(place), abs=1e-5)
+
+
 @pytest.mark.parametrize(
     ("route", "body", "status", "message"),
     [
+        ("click/predict", {"rows": [{}] * 1001, "explain": True}, 422, "up to 1,000 rows"),
         ("click/predict", {"rows": [ROW, ROW | {"price": "dear"}]}, 422, "row 2, column 'price'"),
         ("click/predict", {"rows": [ROW | {"ad": {"a": 1}}]}, 422, "row 1, column 'ad'"),
         ("click/predict", {"rows": [{"ad": "a1"}]}, 422, "no column"),

@@ -48,6 +48,14 @@ def training(found: dict[str, Any]) -> None:
         records(
             [{"member": member["name"], "weight": member["weight"]} | headlines(member) for member in found["members"]]
         )
+    if len(found["tradeoff"]) > 1:
+        print("time for one row against accuracy; --max-latency chooses among these:")
+        records(
+            [
+                {"members": " + ".join(line["members"]), "microseconds": line["microseconds"]} | headlines(line)
+                for line in found["tradeoff"]
+            ]
+        )
     if found["held_out"]:
         print(f"validation on {found['held_out']}: {in_line(found['validation'])}")
     if found["updates"]:

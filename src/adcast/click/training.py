@@ -13,7 +13,7 @@ from adcast.data.source import Data
 from adcast.scoring.model import TrainedModel
 from adcast.scoring.plan import Candidate
 from adcast.training import steps
-from adcast.training.checks import check_learnable
+from adcast.training.checks import check_learnable, warn_of_giveaways
 from adcast.training.options.settings import PASSING, Settings, TrainingOptions, read_settings
 from adcast.training.splitting import split
 
@@ -51,6 +51,7 @@ def _train_like(earlier: TrainedModel, data: Data, given: Mapping[str, Any]) -> 
     with settings.applied():
         dataset = earlier.with_tables(settings.join, settings.encoding).read(data, settings.reading())
         check_learnable(dataset)
+        warn_of_giveaways(dataset)
         return steps.fit_plan(dataset, split(dataset, settings), plan, settings, deadline)
 
 

@@ -5,7 +5,7 @@ column's value drawn from training data. For clicks, effects are in log-odds.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -20,6 +20,7 @@ REASONS = 3  # given for each row
 _DRAWS = 5  # values that stand in for a column; each costs one more scoring of every row
 _CANDIDATES = 100  # reference values that those are chosen among,
 _CONTEXTS = 3  # each tried in this many reference rows
+_ROWS_AT_ONCE = 4096  # the swaps of a few rows are scored together, since each call has a fixed cost
 
 
 @dataclass
@@ -35,27 +36,38 @@ class Explainer:
 
     def effects(self, rows: Rows) -> Doubles:
         """(rows, names)"""
-        own = self._raw(rows)
+        effects_of_block = partial(self._effects, typical=self._typical_values)
+        return np.concatenate(threads.each(effects_of_block, rows.chunks(_ROWS_AT_ONCE // _DRAWS)))
 
-        def effect(name: str) -> Array:
-            draws = self._typical_values[name]
-            return own - np.mean([self._raw(self._swapped(rows, name, np.full(len(rows), d))) for d in draws], axis=0)
-
-        return np.column_stack(threads.each(effect, self.names))
+    def strongest(self, rows: Rows) -> tuple[Array, Doubles]:
+        """Each row's strongest reasons, as names and signed effects: both are (rows, reasons)."""
+        effects = self.effects(rows)
+        places = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :REASONS]
+        return np.array(self.names)[places], np.take_along_axis(effects, places, axis=1).round(4)
 
     def reasons(self, rows: Rows) -> dict[str, Array]:
-        """Output columns: each row's strongest reasons, as names and signed effects."""
-        effects = self.effects(rows)
+        """The strongest reasons, as output columns."""
+        names, effects = self.strongest(rows)
         columns = {}
-        for rank, places in enumerate(np.argsort(-np.abs(effects), axis=1, kind="stable").T[:REASONS], 1):
-            columns[f"reason_{rank}"] = np.array(self.names)[places]
-            columns[f"effect_{rank}"] = effects[np.arange(len(rows)), places].round(4)
+        for rank in range(names.shape[1]):
+            columns |= {f"reason_{rank + 1}": names[:, rank], f"effect_{rank + 1}": effects[:, rank]}
         return columns
 
     def importance(self, rows: Rows) -> dict[str, float]:
         """Each column's mean absolute effect, largest first."""
         sizes = np.abs(self.effects(rows)).mean(axis=0)
         return {self.names[place]: float(sizes[place]) for place in np.argsort(-sizes, kind="stable")}
+
+    def _effects(self, rows: Rows, typical: dict[str, Indices]) -> Doubles:
+        count = len(rows)
+        repeated = rows.take(np.tile(np.arange(count), _DRAWS))
+        together = _ROWS_AT_ONCE // max(len(repeated), _DRAWS)
+        usual = []
+        for start in range(0, len(self.names), together):
+            names = self.names[start : start + together]
+            swapped = Rows.chain([self._swapped(repeated, name, typical[name].repeat(count)) for name in names])
+            usual.append(self._raw(swapped).reshape(len(names), _DRAWS, count).mean(axis=1))
+        return (self._raw(rows) - np.concatenate(usual)).T
 
     @cached_property
     def _typical_values(self) -> dict[str, Indices]:

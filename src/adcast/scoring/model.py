@@ -55,6 +55,10 @@ class TrainedModel:
         rows = self._parser(records, tell) if context is None else self._parser.merged(context, records, tell)
         return joined(rows, self.sides) if self.sides else rows
 
+    def cells_read(self, record: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The values that `parse` reads from a dict, under the schema's own names."""
+        return self._parser.binder.bound(record)
+
     def source(self, data: Data, encoding: str | None = None) -> Source:
         return Source.of(data, self.format, encoding)
 

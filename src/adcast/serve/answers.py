@@ -10,9 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field
 from adcast.core.errors import AdcastError, AdcastWarning
 from adcast.core.rows import Rows
 from adcast.serve import metrics
+from adcast.serve.reasons import reasons_for
 from adcast.serve.served import Served
 
 MOST_ROWS = 10_000
+MOST_EXPLAINED_ROWS = 1000  # each is scored five times for each of its columns
 # Counting unseen values costs as much as scoring, so it is done now and then, on a request's first rows.
 _SECONDS_BETWEEN_CHECKS, _CHECKED_ROWS = 0.1, 500
 _LISTED_ADS = 200  # the largest, for the page to offer
@@ -27,19 +29,38 @@ class Question(BaseModel):
         raise NotImplementedError
 
 
-class Predict(Question):
+class Scoring(Question):
+    explain: bool = Field(False, description="Give the strongest reasons for each score, with their values.")
+
+    def scored(self, served: Served, records: list[Row], context: Row | None = None) -> dict[str, Any]:
+        """The scores, the reasons if they are asked for, and the warnings if there are any."""
+        if self.explain and len(records) > MOST_EXPLAINED_ROWS:
+            raise AdcastError(f"reasons are given for up to {MOST_EXPLAINED_ROWS:,} rows in a request")
+        if not records:
+            return {"scores": [], "reasons": []} if self.explain else {"scores": []}
+        told: list[str] = []
+        rows = served.model.parse(records, context, told.append)
+        answer: dict[str, Any] = {"scores": _scores(served, rows)}
+        if self.explain:
+            answer["reasons"] = reasons_for(served.model, rows, records, context or {})
+        if told:
+            answer["warnings"] = told
+        return answer
+
+
+class Predict(Scoring):
     rows: list[Row] = Field(max_length=MOST_ROWS, description="Raw values, by column name.")
 
     def answer(self, served: Served) -> dict[str, Any]:
-        return _scored(served, self.rows)
+        return self.scored(served, self.rows)
 
 
-class Rank(Question):
+class Rank(Scoring):
     context: Row = Field(description="The values that all candidates share.")
     candidates: list[Row] = Field(max_length=MOST_ROWS)
 
     def answer(self, served: Served) -> dict[str, Any]:
-        answer = _scored(served, self.candidates, self.context)
+        answer = self.scored(served, self.candidates, self.context)
         answer["order"] = np.argsort(np.negative(answer["scores"]), kind="stable").tolist()
         return answer
 
@@ -83,13 +104,6 @@ def described(served: Served) -> dict[str, Any]:
         "settings": settings,
         "ads": history.ads.frame["ad_id"][largest].to_list(),
     }
-
-
-def _scored(served: Served, records: list[Row], context: Row | None = None) -> dict[str, Any]:
-    """The scores, and the warnings if there are any."""
-    told: list[str] = []
-    scores = _scores(served, served.model.parse(records, context, told.append)) if records else []
-    return {"scores": scores, "warnings": told} if told else {"scores": scores}
 
 
 def _scores(served: Served, rows: Rows) -> list[float]:

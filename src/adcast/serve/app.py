@@ -75,7 +75,7 @@ class Dispatcher:
         body = bytearray()
         try:
             await self._receive(request, body)
-            if len(body) <= _SMALL_BYTES and served.seconds < _QUICK_SECONDS and question is not Forecast:
+            if _is_light(body) and served.seconds < _QUICK_SECONDS and question is not Forecast:
                 answer = _answer(question, served, body)
             else:
                 answer = await asyncio.wrap_future(self.scorer.submit(_answer, question, served, body))
@@ -167,6 +167,11 @@ async def _watch(loaded: ServedModels) -> None:
             await asyncio.wrap_future(loader.submit(loaded.refresh))
 
 
+def _is_light(body: bytearray) -> bool:
+    """Whether the request costs about what scoring a few rows does."""
+    return len(body) <= _SMALL_BYTES and b'"explain"' not in body
+
+
 def _answer(question: type[Question], served: Served, body: bytearray) -> bytes:
     started = time.thread_time()
     try:
@@ -179,7 +184,7 @@ def _answer(question: type[Question], served: Served, body: bytearray) -> bytes:
         ) from None
     except AdcastError as error:
         raise HTTPException(422, str(error)) from None
-    if len(body) <= _SMALL_BYTES:
+    if _is_light(body):
         served.seconds += _LATEST_SHARE * (time.thread_time() - started - served.seconds)
     return to_json(answer | {"model": served.name, "checksum": served.checksum}, inf_nan_mode="null")
 
