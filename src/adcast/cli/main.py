@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import typer
 
 import adcast
-from adcast.cli import click, experiments, exposure, lookalike, serve, simulate
+from adcast.cli import click, compiling, experiments, exposure, lookalike, serve, simulate
 from adcast.core.io.scratch import NO_ROOM
 
 _SIGNALLED = 128  # a shell's exit status for a signal is this plus its number
@@ -33,6 +33,7 @@ for command in (
     *(experiments.compare, experiments.tune, experiments.replay, lookalike.lookalike, serve.serve),
 ):
     app.command()(command)
+app.command()(compiling.compile)
 app.add_typer(exposure.app, name="exposure")
 app.add_typer(simulate.app, name="simulate")
 

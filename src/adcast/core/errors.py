@@ -2,14 +2,30 @@
 
 import difflib
 import importlib
+import importlib.util
 import logging
+import sys
+import traceback
 import warnings
 from collections.abc import Iterable
 from typing import Any
 
+# What the slim install leaves out, by the names that are imported.
+FULL_ONLY = frozenset(
+    {"gensim", "jinja2", "lightgbm", "markupsafe", "matplotlib", "onnx", "optuna", "sklearn", "tomli_w", "torch"}
+)
+# These would run for a while before they reached a missing library, so the slim install refuses them at once.
+_LEARNING = frozenset({"adcast.training.steps", "adcast.training.updating"})
+_USE_THE_FULL_INSTALL = "the slim install only scores and serves, so use the full install of adcast"
+_RESAVE = " (a network of format 1 scores without torch once that has saved it again)"
+
 
 class AdcastError(ValueError):
     """A mistake in the input or the options. Its message says what to change."""
+
+
+class MissingLibraryError(AdcastError, ModuleNotFoundError):
+    """The work needs a library that this install lacks."""
 
 
 class AdcastWarning(UserWarning):
@@ -29,6 +45,35 @@ def import_extra(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ModuleNotFoundError:
         raise AdcastError(f"this needs {module}; install it with: pip install 'adcast[{extra}]'") from None
+
+
+class _SlimGuard:
+    """An import hook that finds nothing. It gives a clear error when adcast imports what the slim install lacks."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name in _LEARNING and not can_train():
+            raise MissingLibraryError(f"cannot train or update here; {_USE_THE_FULL_INSTALL}")
+        if name in FULL_ONLY and _importer().startswith("adcast.") and not _is_installed(name):
+            advice = _RESAVE if name == "torch" else ""
+            raise MissingLibraryError(f"this needs {name}; {_USE_THE_FULL_INSTALL}{advice}")
+
+
+def can_train() -> bool:
+    """False in the slim install."""
+    return _is_installed("lightgbm") or _is_installed("torch")
+
+
+def _is_installed(library: str) -> bool:
+    return library in sys.modules or importlib.util.find_spec(library) is not None
+
+
+def _importer() -> str:
+    """The module whose import statement reached the hook. Other libraries must get Python's usual answer."""
+    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+    return next((name for name in callers if name != __name__ and not name.startswith("importlib._bootstrap")), "")
+
+
+sys.meta_path.insert(0, _SlimGuard())
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

@@ -9,11 +9,14 @@ from typing import Any, TypeVar, cast
 import numba
 import xxhash
 
+from adcast.core.compute.kernel_cache import KernelCache
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Sums may be reordered and fused, but NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 _compile = functools.partial(numba.njit, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
+_declared: list[Any] = []
 
 
 def kernel(function: F) -> F:
@@ -30,10 +33,23 @@ def _cached(function: F, fastmath: set[str] | bool) -> F:
     # Numba watches only a kernel's own file. It names cache files after the function, so a digest
     # in the name makes an edit to an imported helper count too.
     function.__qualname__ += "_" + _digest_of_imports(function.__module__)
-    try:
-        return cast(F, _compile(function, fastmath=fastmath, cache=True))
-    except RuntimeError:
-        return cast(F, _compile(function, fastmath=fastmath))
+    compiled = _compile(function, fastmath=fastmath)
+    compiled._cache = KernelCache(function)
+    _declared.append(compiled)
+    return cast(F, compiled)
+
+
+def cache_folders() -> set[Path | None]:
+    """Where the kernels imported so far are saved. None stands for those that have no writable folder."""
+    paths = {compiled._cache.cache_path for compiled in _declared}
+    return {Path(path) if path else None for path in paths}
+
+
+def kernels_in_use() -> tuple[int, int]:
+    """How many versions of kernels this process has compiled, and how many it has found in the cache."""
+    compiled = sum(own.stats.cache_misses.total() for own in _declared)
+    found = sum(own.stats.cache_hits.total() for own in _declared)
+    return compiled, found
 
 
 def inlined(function: F) -> F:

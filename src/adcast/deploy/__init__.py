@@ -1,0 +1,1 @@
+"""Getting an install ready to run: its kernels, compiled ahead of time."""

@@ -1,0 +1,58 @@
+"""Using a saved model in each way that a program or the server can, on made-up rows."""
+
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from adcast.click.pipeline import Pipeline
+from adcast.core.schema import Schema
+from adcast.scoring.model import TrainedModel
+
+if TYPE_CHECKING:
+    from adcast.exposure import Forecaster
+
+# NumPy lays out one row unlike several, trees change kernels past a few, and thousands are cut into blocks.
+_ROW_COUNTS = (1, 2, 64, 5000)
+_MOST_EXPLAINED = 64  # each is scored five times for every column
+
+
+def rehearse(model: "TrainedModel | Forecaster") -> None:
+    if isinstance(model, TrainedModel):
+        _score(Pipeline(model))
+    else:
+        _forecast(model)
+
+
+def _score(model: Pipeline) -> None:
+    row = _made_up_row(model.schema)
+    blank = dict.fromkeys(row)
+    model.predict(row)
+    model.predict(blank)
+    for count in _ROW_COUNTS:
+        rows = ([row, blank] * count)[:count]
+        model.predict(rows)
+        model.predict(pl.DataFrame(rows))  # a file, once read, takes the same path
+        model.scorer.unseen(model.trained.parse(rows))
+        for candidate in (row, {}, dict([next(iter(row.items()))])):
+            model.rank(row, [candidate] * count)
+        if count <= _MOST_EXPLAINED:
+            model.explain(rows)
+
+
+def _made_up_row(schema: Schema) -> dict[str, Any]:
+    """A value for each column that is read. Times stay missing, since each model has its own way to write them."""
+    row: dict[str, Any] = {}
+    for name in schema.layout.names:
+        column = schema[name]
+        row[name] = None if column.kind == "time" else "1"
+        if column.weights:
+            row[column.weights] = "1"
+    return row
+
+
+def _forecast(model: "Forecaster") -> None:
+    history = model.history
+    plan = {"ad_id": history.ads.frame["ad_id"][0], "status": "on"}
+    for count in _ROW_COUNTS:
+        model.forecast([plan] * count)
+    model.forecast([plan], days=2, bids=[1, 2] if history.has_bids else [])

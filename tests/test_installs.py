@@ -1,0 +1,106 @@
+"""The dependencies that are declared, and what the slim install does with only its own."""
+
+import ast
+import json
+import sys
+from importlib import metadata
+
+import polars as pl
+import pytest
+from installs import FULL, ROOT, SLIM, brought_by, name_of, slim_python
+
+import adcast
+from adcast.core.errors import FULL_ONLY
+
+RELEASED = ROOT / "tests" / "released" / "format-1"
+USERS_OWN = {"pandas"}  # imported only to read what a user has made with it
+
+IN_THE_SLIM_INSTALL = """
+import contextlib, importlib.util, io, json, sys
+import adcast
+from adcast.cli.main import main
+
+outcomes = []
+for line in json.loads(sys.argv[1]):
+    with contextlib.redirect_stderr(io.StringIO()) as errors:
+        try:
+            main(line.split())
+        except SystemExit as stopped:
+            outcomes.append([stopped.code or 0, errors.getvalue()])
+
+import adcast.serve.app, uvicorn
+assert importlib.util.find_spec("torch") is None
+try:
+    import torch
+except ModuleNotFoundError as error:
+    assert not isinstance(error, adcast.AdcastError), "only adcast's own imports are explained"
+print(json.dumps([outcomes, adcast.load("mlp.model").predict(json.loads(sys.argv[2]))]))
+"""
+
+
+@pytest.fixture(scope="module")
+def providers():
+    return {module: set(map(name_of, names)) for module, names in metadata.packages_distributions().items()}
+
+
+def imported_libraries():
+    nodes = [node for path in (ROOT / "src").rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
+    modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    modules += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    return {module.partition(".")[0] for module in modules} - sys.stdlib_module_names - {"adcast"}
+
+
+def test_every_imported_library_is_declared(providers):
+    extras = [line for extra, lines in FULL["optional-dependencies"].items() if extra != "dev" for line in lines]
+    declared = set(map(name_of, FULL["dependencies"] + extras))
+    assert {library for library in imported_libraries() if not providers[library] & declared} == USERS_OWN
+
+
+def test_every_library_that_make_installs_is_pinned():
+    lines = [line for lines in FULL["optional-dependencies"].values() for line in lines] + FULL["dependencies"]
+    # PyTorch is pinned in the Makefile, and what it brings depends on its build.
+    wanted = brought_by(line for line in lines if name_of(line) not in ("adcast", "torch"))
+    pinned = {name_of(line) for line in (ROOT / "constraints.txt").read_text().splitlines() if line[0] != "#"}
+    assert wanted - pinned == set()
+
+
+def test_the_slim_install_explains_exactly_what_it_leaves_out(providers):
+    assert set(SLIM["left-out"]) < set(map(name_of, FULL["dependencies"]))
+    assert set().union(*(providers[library] for library in FULL_ONLY)) == set(SLIM["left-out"])
+
+
+def test_the_slim_install_scores_and_refuses_the_rest(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    kinds = ["ffm", "lightgbm", "mlp", "features", "lookalike", "exposure-log"]
+    recorded = {kind: json.loads((RELEASED / f"{kind}.json").read_text()) for kind in kinds}
+    scoring = []
+    for kind in kinds:
+        is_exposure = kind.startswith("exposure")
+        (adcast.exposure if is_exposure else adcast).load(RELEASED / f"{kind}.model").save(f"{kind}.model")
+        pl.DataFrame(recorded[kind]["rows"], strict=False).write_csv(f"{kind}.csv")
+        scoring.append(f"{'exposure forecast' if is_exposure else 'predict'} {kind}.model {kind}.csv -o {kind}.parquet")
+    (tmp_path / "old.model").write_bytes((RELEASED / "mlp.model").read_bytes())
+    pl.read_csv("ffm.csv").head(4).with_columns(click=pl.Series([0, 1, 0, 1])).write_csv("new.csv")
+    refused = {
+        "train new.csv --label click --model lr -o new.model": "cannot train or update",
+        "update ffm.model new.csv": "cannot train or update",
+        "lookalike new.csv --seeds new.csv --id id --size 1 -o users.csv": "cannot train or update",
+        "evaluate ffm.model new.csv --report report.html": "this needs matplotlib",
+        "predict old.model mlp.csv -o old.csv": "this needs torch",
+        "compile": "adcast compile MODEL",
+    }
+
+    python = slim_python(tmp_path_factory.mktemp("libraries"))
+    done = python("-c", IN_THE_SLIM_INSTALL, json.dumps([*scoring, *refused]), json.dumps(recorded["mlp"]["rows"][0]))
+    assert done.returncode == 0, done.stderr
+    outcomes, score = json.loads(done.stdout.splitlines()[-1])
+
+    assert score == pytest.approx(recorded["mlp"]["scores"][0], abs=1e-6)
+    for kind, (status, errors) in zip(kinds, outcomes[: len(kinds)], strict=True):
+        assert status == 0, errors
+        scores = pl.read_parquet(f"{kind}.parquet")["expected" if kind.startswith("exposure") else "score"]
+        assert scores.to_list() == pytest.approx(recorded[kind]["scores"], rel=1e-5, abs=1e-6)
+    for message, (status, errors) in zip(refused.values(), outcomes[len(kinds) :], strict=True):
+        assert status == 2, errors
+        assert message in errors.splitlines()[-1]
+        assert "slim install" in errors.splitlines()[-1]
