@@ -1,7 +1,6 @@
 """`adcast compile`, and the cache that it fills."""
 
 import importlib
-import json
 import os
 import re
 import subprocess
@@ -98,9 +97,8 @@ def doubling(tmp_path, monkeypatch):
 
     def call():
         monkeypatch.setattr(kernel, "_declared", [])
-        twice = importlib.import_module("doubling").twice
+        assert importlib.import_module("doubling").twice(21) == 42
         del sys.modules["doubling"]
-        assert twice(21) == 42
         return {(1, 0): "compiled", (0, 1): "cached"}[kernel.kernels_in_use()]
 
     return call

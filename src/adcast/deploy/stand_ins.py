@@ -30,7 +30,8 @@ _EVERY_FEATURE = {
 
 def trained_stand_ins(folder: Path) -> Iterator[Path]:
     """Train each, and save it in `folder`."""
-    for number, model in enumerate((*_click_models(), _exposure_model(folder))):
+    models: list[Pipeline | exposure.Forecaster] = [*_click_models(), _exposure_model(folder)]
+    for number, model in enumerate(models):
         path = folder / f"{number}.model"
         model.save(path)
         yield path
