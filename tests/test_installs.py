@@ -80,6 +80,7 @@ def test_the_slim_install_scores_and_refuses_the_rest(tmp_path, tmp_path_factory
         pl.DataFrame(recorded[kind]["rows"], strict=False).write_csv(f"{kind}.csv")
         scoring.append(f"{'exposure forecast' if is_exposure else 'predict'} {kind}.model {kind}.csv -o {kind}.parquet")
     (tmp_path / "old.model").write_bytes((RELEASED / "mlp.model").read_bytes())
+    (tmp_path / "xgboost.model").write_bytes((RELEASED / "xgboost.model").read_bytes())
     pl.read_csv("ffm.csv").head(4).with_columns(click=pl.Series([0, 1, 0, 1])).write_csv("new.csv")
     refused = {
         "train new.csv --label click --model lr -o new.model": "cannot train or update",
@@ -87,6 +88,7 @@ def test_the_slim_install_scores_and_refuses_the_rest(tmp_path, tmp_path_factory
         "lookalike new.csv --seeds new.csv --id id --size 1 -o users.csv": "cannot train or update",
         "evaluate ffm.model new.csv --report report.html": "this needs matplotlib",
         "predict old.model mlp.csv -o old.csv": "this needs torch",
+        "predict xgboost.model ffm.csv -o old.csv": "pip install 'adcast-slim[xgboost]'",
         "compile": "adcast compile MODEL",
     }
 
@@ -103,4 +105,4 @@ def test_the_slim_install_scores_and_refuses_the_rest(tmp_path, tmp_path_factory
     for message, (status, errors) in zip(refused.values(), outcomes[len(kinds) :], strict=True):
         assert status == 2, errors
         assert message in errors.splitlines()[-1]
-        assert "slim install" in errors.splitlines()[-1]
+        assert "slim" in errors.splitlines()[-1]

@@ -44,7 +44,8 @@ def import_extra(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError:
-        raise AdcastError(f"this needs {module}; install it with: pip install 'adcast[{extra}]'") from None
+        distribution = "adcast" if can_train() else "adcast-slim"
+        raise AdcastError(f"this needs {module}; install it with: pip install '{distribution}[{extra}]'") from None
 
 
 class _SlimGuard:
