@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 from catboost_peer import catboost
-from harness import CLICK_SETS, click_files, report, simulated, timed
+from harness import CLICK_SETS, SCRATCH, click_files, report, simulated, timed
 
 import adcast
 from adcast.core.schema import Target
@@ -33,7 +33,8 @@ for name, (train, test, options) in jobs.items():
     dataset = model.trained.read(test)
     ours = scored(model.trained, dataset)
     print(f"{seconds:.0f} s, validation AUC {model.record.validation['auc']:.4f}", flush=True)
-    scores, result = catboost(model, train, test, ids=name in ("amazon", "avazu"))
+    scores, result = catboost(model, train, test, ids=name in ("amazon", "avazu"), name=name)
+    model.save(SCRATCH / f"{name}.model")  # for auto_scoring.py
     draws = resampled([ours, dataset.beside(scores)], Target(), 0)
     row = {"set": name}
     for side, own, took in (("auto", ours.scores, seconds), ("CatBoost", scores, result["seconds"])):

@@ -9,15 +9,21 @@ from harness import SCRATCH, peer
 from adcast import Pipeline
 
 
-def catboost(model: Pipeline, train: Path, test: Path, ids: bool = False, **options: object) -> tuple[np.ndarray, dict]:
+def catboost_files(name: str) -> dict[str, Path]:
+    """Where a run under this name leaves its model and its test rows."""
+    return {"model": SCRATCH / f"catboost.{name}.cbm", "test": SCRATCH / f"catboost.{name}.test.parquet"}
+
+
+def catboost(
+    model: Pipeline, train: Path, test: Path, ids: bool = False, name: str = "latest", **options: object
+) -> tuple[np.ndarray, dict]:
     """Its test scores and timings. With `ids`, whole numbers are categories, as a person would declare them."""
     SCRATCH.mkdir(exist_ok=True)
-    paths = {part: SCRATCH / f"catboost.{part}.parquet" for part in ("train", "test")}
-    for path, data in zip(paths.values(), (train, test), strict=True):
-        _frame(model, data, ids).write_parquet(path)
-    outputs = {"scores": SCRATCH / "catboost.npy", "model": SCRATCH / "catboost.cbm"}
-    result = peer("run_catboost", **paths, **outputs, ordered=bool(model.schema.time), options=options)
-    return np.load(outputs["scores"]), result | {"model": outputs["model"], "test": paths["test"]}
+    files = catboost_files(name) | {"train": SCRATCH / "catboost.train.parquet", "scores": SCRATCH / "catboost.npy"}
+    _frame(model, train, ids).write_parquet(files["train"])
+    _frame(model, test, ids).write_parquet(files["test"])
+    result = peer("run_catboost", **files, ordered=bool(model.schema.time), options=options)
+    return np.load(files["scores"]), result | files
 
 
 def catboost_scoring(trained: dict, rows: int = 1000, candidates: int = 100, ranks: int = 100) -> dict:

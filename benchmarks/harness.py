@@ -4,12 +4,15 @@ import json
 import os
 import platform
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import numpy as np
 import polars as pl
 import psutil
@@ -21,6 +24,7 @@ HERE = Path(__file__).parent
 DATA = Path(os.environ.get("ADCAST_DATA", HERE.parent.parent / "shared" / "data"))
 SCRATCH = Path(os.environ.get("ADCAST_SCRATCH", Path(tempfile.gettempdir(), "adcast-benchmarks")))
 PEERS_PYTHON = os.environ.get("ADCAST_PEERS_PYTHON", sys.executable)
+PORT = 8765
 
 CLICK_SETS = {
     "criteo": {"format": "criteo"},
@@ -56,6 +60,23 @@ def timed(function, *arguments, **options) -> tuple[float, object]:
     started = time.perf_counter()
     result = function(*arguments, **options)
     return time.perf_counter() - started, result
+
+
+def microseconds(function, calls: list) -> dict:
+    times = sorted(timed(function, *arguments)[0] * 1e6 for arguments in calls)
+    return {"p50": round(statistics.median(times)), "p99": round(times[int(0.99 * len(times))])}
+
+
+@contextmanager
+def server(path: Path):
+    with subprocess.Popen([Path(sys.executable).with_name("adcast"), "serve", path, "--port", str(PORT)]) as process:
+        try:
+            httpx.Client(transport=httpx.HTTPTransport(retries=8), trust_env=False).get(
+                f"http://127.0.0.1:{PORT}/healthz"
+            )
+            yield psutil.Process(process.pid)
+        finally:
+            process.terminate()
 
 
 def command_seconds(*arguments: object) -> float:

@@ -6,44 +6,24 @@ python benchmarks/serving.py [process|http|soak]
 import json
 import re
 import shutil
-import statistics
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
-import psutil
 from catboost_peer import catboost, catboost_scoring
-from harness import SCRATCH, report, simulated, timed
+from harness import PORT, SCRATCH, microseconds, report, server, simulated
 
 import adcast
 
-PORT, SOAK_SECONDS = 8765, 600
+SOAK_SECONDS = 600
 files = simulated(50_000, layout="criteo")
 
 
 def trained(name: str, **options: object) -> adcast.Pipeline:
     adcast.train(files["train"], format="criteo", **options).save(SCRATCH / f"{name}.model")
     return adcast.load(SCRATCH / f"{name}.model")
-
-
-def microseconds(function, calls: list) -> dict:
-    times = sorted(timed(function, *arguments)[0] * 1e6 for arguments in calls)
-    return {"p50": round(statistics.median(times)), "p99": round(times[int(0.99 * len(times))])}
-
-
-@contextmanager
-def server(path: Path):
-    with subprocess.Popen([Path(sys.executable).with_name("adcast"), "serve", path, "--port", str(PORT)]) as process:
-        try:
-            httpx.Client(transport=httpx.HTTPTransport(retries=8), trust_env=False).get(
-                f"http://127.0.0.1:{PORT}/healthz"
-            )
-            yield psutil.Process(process.pid)
-        finally:
-            process.terminate()
 
 
 def wrk(route: str, connections: int, seconds: int) -> subprocess.Popen:

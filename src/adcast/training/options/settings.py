@@ -39,7 +39,7 @@ class TrainingOptions(Resources, FeatureOptions, Declarations):
     early_stopping: bool = True
     """When false, nothing is held out, and a model trains for exactly its epochs or trees."""
     refit: bool | None = None
-    """Train again with the held-out rows. By default up to 500,000 rows; past that, members are updated with them."""
+    """Fit members again on all rows. By default up to 500,000 rows, unless the folds' copies of a model are kept."""
     negatives: float | None = Field(None, gt=0, le=1)
     """The share of negative rows to train on. Scores are corrected for it."""
     time_limit: Duration | None = Field(None, gt=0)
