@@ -55,7 +55,7 @@ def test_after_a_step_the_next_day_is_near_the_new_rate(name, options):
 def test_members_that_are_too_large_to_refit_follow_a_step_too(name, monkeypatch):
     monkeypatch.setattr("adcast.training.budget._MOST_ROWS_TO_REFIT", 0)
     log = days(0, 10, 1, lambda day: np.where(day < 8.5, 0.2, 0.1))
-    assert next_days_mean(train(log, name)) == pytest.approx(0.1, rel=0.1)
+    assert next_days_mean(train(log, name, **{"lightgbm": {"trees": 200}}.get(name, {}))) == pytest.approx(0.1, rel=0.1)
 
 
 @pytest.mark.parametrize("name", ["lr", "lightgbm"])
@@ -119,6 +119,12 @@ def test_with_free_priors_the_line_is_a_logistic_regression(seed, slope, shift):
     ours = fitted_line(Calibration("binary"), Scored(raw, labels, weights), FREE, FREE)
     theirs = LogisticRegression(C=1e9, tol=1e-9).fit(raw[:, None], labels, weights)
     np.testing.assert_allclose(ours(raw), theirs.predict_proba(raw[:, None])[:, 1], atol=1e-3)
+
+
+def test_scores_that_are_all_certain_get_a_finite_line():
+    raw = Scored(np.array([-900.0, 900.0] * 50), np.arange(100) % 3 == 0, np.ones(100))
+    line = fitted_line(Calibration("binary"), raw)
+    assert np.isfinite([line.slope, line.shift]).all()
 
 
 def level_of(labels, objective="binary"):

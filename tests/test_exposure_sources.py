@@ -116,7 +116,7 @@ def test_the_contests_log_is_counted_by_days_in_china_without_its_dirt(tmp_path)
 
 def test_real_candidates_have_their_fields_in_the_expected_order(shared_data):
     tracks = tencent2019.files(shared_data / "formats" / "tencent2019-final", "tracks")
-    chunk = next(tencent2019.chunks(tracks, "request_id time user_id position candidates"))
+    chunk = next(tencent2019.chunks(tracks, "request_id time user_id position candidates", None))
     rows = tencent2019._candidates(chunk, "UTC")[0].frame.with_columns(pl.col("bid", "pctr", "quality").cast(float))
     assert rows.group_by("row").agg(pl.col("won").sum())["won"].max() == 1
     by_click, by_view = (pl.col("price") - pl.col("quality") - pl.col("bid") * rate for rate in (pl.col("pctr"), 1))

@@ -8,6 +8,11 @@ from adcast.core.rows import Scored
 from adcast.metrics.scores import auc
 from adcast.scoring.calibration import Calibration
 from adcast.training.calibration.line import fitted_line
+from adcast.training.folds import prepare
+from adcast.training.options.settings import read_settings
+from adcast.training.planning.plans import choose_plan
+from adcast.training.reading import read
+from adcast.training.splitting import split
 
 LOG, TEST = click_log(), click_log(seed=1).drop("truth")
 
@@ -86,6 +91,21 @@ def test_a_time_limit_says_how_far_training_got(name):
 @pytest.mark.filterwarnings("error::adcast.AdcastWarning")
 def test_a_time_limit_that_was_kept_says_nothing():
     assert train(LOG, "blend", members="lr,lightgbm", time_limit="1h").record.choices == []
+
+
+def test_a_member_that_is_not_refitted_is_scored_with_the_counts_that_it_learned():
+    log = click_log().select("ad", "click")
+    model = train(log, "lightgbm", counts="ad", rates="ad", refit=False)
+    assert len(model.scorer.features.steps) == 1
+    settings = read_settings({"label": "click", "model": "lightgbm", "counts": "ad", "rates": "ad"})
+    dataset = read(log, settings)
+    holdout = split(dataset, settings)
+    folds = prepare(dataset, holdout, choose_plan(dataset, holdout, settings), settings)
+    expected = log.select(pl.len().over("ad")).to_series().to_numpy()
+    learned = folds.validating[0].train.spool()
+    np.testing.assert_array_equal(learned.number_column("count(ad)"), expected[learned.index] - 1)
+    scored = model.scorer.extended(model.trained.parse(log))
+    np.testing.assert_array_equal(scored.number_column("count(ad)"), expected)
 
 
 def test_calibration_mends_overconfidence():

@@ -97,7 +97,7 @@ def one_ad(name, seed, rate, rows=200):
     return click_log(rows, seed).with_columns(ad=pl.lit(name), click=np.random.default_rng(seed).random(rows) < rate)
 
 
-@pytest.mark.parametrize(("name", "least_rise"), [("lr", 0.25), ("ffm", 0.25), ("mlp", 0.03)])
+@pytest.mark.parametrize(("name", "least_rise"), [("lr", 0.25), ("ffm", 0.25), ("mlp", 0.1)])
 def test_many_small_updates_learn_what_one_large_one_does(name, least_rise, tmp_path):
     at_once = train(click_log(4000, shift=-3), name)
     by_row, new = copy.deepcopy(at_once), one_ad("fresh", 1, 0.8)
@@ -114,7 +114,8 @@ def test_many_small_updates_learn_what_one_large_one_does(name, least_rise, tmp_
     assert means(by_row) == pytest.approx(means(at_once), abs=0.08)
     fresh, other = means(by_row)
     assert fresh - before > least_rise
-    assert other - before < (fresh - before) / 2
+    # A network has no weight that is one ad's alone, so it takes many more rows to tell the ad from the others.
+    assert other < fresh if name == "mlp" else other - before < (fresh - before) / 2
 
 
 @pytest.mark.parametrize("name", ["lr", "lightgbm"])

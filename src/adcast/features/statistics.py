@@ -63,6 +63,11 @@ class Rates(Tally):
         counts = _for_each_group("count", self) if self.with_counts else ()
         return _for_each_group("rate", self) + counts
 
+    def keeps_the_same(self, counts: Counts) -> bool:
+        """Whether its table holds those counts too, given that both were fitted on the same rows."""
+        alike = (self.groups, self.timing, self.min_count) == (counts.groups, counts.timing, counts.min_count)
+        return alike and self.table.size == counts.table.size
+
     def open(self, ledger: Ledger) -> Ledger:
         rows = ledger.rows
         amounts = scratch((len(rows), 3))

@@ -10,6 +10,7 @@ from adcast.core.options import Options
 from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
 from adcast.features.base import Feature, Features
+from adcast.features.statistics import Counts, Rates
 from adcast.features.views.view import View
 from adcast.models.stopping import best_entry
 from adcast.models.trees.base import TreeOptions
@@ -80,7 +81,16 @@ def _features_read(features: Features, chosen: list[Candidate]) -> Features:
         if builds_on_unknown or read.intersection(step.adds.names):
             kept.insert(0, step)
             read.update(source for column in step.derived for source in column.sources)
-    return Features(kept)
+    return Features(_sharing_tables(kept))
+
+
+def _sharing_tables(steps: list[Feature]) -> list[Feature]:
+    """With counts read from the table of the rates, where it holds them. That halves the lookups and the file."""
+    counts = next((step for step in steps if isinstance(step, Counts)), None)
+    rates = next((step for step in steps if isinstance(step, Rates)), None)
+    if counts is None or rates is None or not rates.keeps_the_same(counts):
+        return steps
+    return [replace(rates, with_counts=True) if step is counts else step for step in steps if step is not rates]
 
 
 def _place_of(view: View, views: list[View]) -> int:

@@ -13,17 +13,22 @@ from adcast.core.compute import memory
 from adcast.core.io.scratch import temporary_disk_error
 
 _LARGEST_IN_MEMORY, _SHARE_IN_MEMORY = 256 << 20, 1 / 64
+_TOO_SMALL_FOR_A_FILE = 1 << 18  # bytes
 _SPAN = 1 << 18
 
 
 class ArraySpool:
-    """Joins arrays end to end. One array alone stays in memory."""
+    """Joins arrays end to end. One array alone stays in memory, and so do a few small ones."""
 
     def __init__(self, first: Array) -> None:
         self.first, self.length = first, len(first)
         self.file: Any = None
 
     def append(self, array: Array) -> None:
+        self.length += len(array)
+        if self.file is None and self.first.nbytes + array.nbytes <= _TOO_SMALL_FOR_A_FILE:
+            self.first = np.concatenate((self.first, array.astype(self.first.dtype, copy=False)))
+            return
         try:
             if self.file is None:
                 self.file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -32,7 +37,6 @@ class ArraySpool:
             self.file.flush()
         except OSError as error:
             raise temporary_disk_error("cache rows", error) from error
-        self.length += len(array)
 
     def finish(self) -> Array:
         if self.file is None:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from adcast.models.neural.model import Network
 
 _BATCHES_IN_A_SHORT_UPDATE = 10  # about the steps over which momentum spreads a gradient
+_RATE_IF_SHORT = 0.2  # a few rows may all be one ad's, and they move the weights that all ads share
 
 
 def fitted(model: "Network", task: Task) -> Trainer:
@@ -73,14 +74,15 @@ def updated(model: "Network", network: nn.Module, task: Task, origins: Ids) -> T
     # Rows that do not fill a batch take their share of a step. Scaling both the loss and the rate by its root
     # keeps Adam's second moments what they were in training.
     root = math.sqrt(min(len(task.train) / model.options.batch_size, 1))
-    rate = model.options.learning_rate * model.options.update_rate * root
+    is_short = len(task.train) < _BATCHES_IN_A_SHORT_UPDATE * model.options.batch_size
+    rate = model.options.learning_rate * model.options.update_rate * root * (_RATE_IF_SHORT if is_short else 1)
     options = model.options.but(learning_rate=rate, l2=model.options.l2 * root, device="cpu")
     if root < 1:
         task = replace(task, train=replace(task.train, weight=task.train.weight * np.float32(root)))
     with seeded(task.seed):
         trainer = Trainer(network, options, task, model.bias)
         trainer.resume(model.optimiser, model.steps)
-        if len(task.train) < _BATCHES_IN_A_SHORT_UPDATE * options.batch_size:
+        if is_short:
             trainer.go_gently()
         trainer.learn(trainer.batches(1))
     return trainer

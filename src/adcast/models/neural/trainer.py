@@ -24,7 +24,6 @@ Loss = Callable[..., Tensor]
 _EPOCHS_WITH_STOPPING, _EPOCHS_WITHOUT = 100, 2
 _LONGEST_GRADIENT = 10.0  # far above the usual, so it only stops a step that would diverge
 _SCORING_ROWS = 2048  # at a time, so that activations stay in the cache
-_GENTLE_RATE = 0.2  # of the layers, against the tables
 _FEWEST_FOR_BATCH_NORM = 8  # fewer rows have no statistics worth the name
 
 
@@ -110,7 +109,7 @@ class Trainer:
             self.restore(best)
 
     def go_gently(self) -> None:
-        """For a few rows, which may all be one ad's, and should then move that ad's vectors rather than the layers.
+        """For a few rows, which may all be one ad's, whose effect a batch's own statistics would hide.
 
         Batch norm keeps its statistics, and there is no momentum, which would pass most of the effect on to later rows.
         """
@@ -139,7 +138,7 @@ class Trainer:
     def learn(self, batches: Iterable[Batch], epoch: int = 1) -> float:
         """Take a step on each batch, and return the mean loss. The network is left ready to score."""
         self.network.train()
-        self.adam.param_groups[0]["lr"] = self.pace.rate * (_GENTLE_RATE if self._gently else 1)
+        self.adam.param_groups[0]["lr"] = self.pace.rate
         for table in self.tables:
             table.begin(self.pace)
         losses = [self._step(batch, epoch) for batch in batches]

@@ -25,6 +25,7 @@ FIXED: Spreads = (1e-9,)
 FREE: Spreads = (100.0,)
 
 _LEAST_STRETCH = 0.05  # so that the ranking is never turned over
+_LEAST_CURVATURE = 1e-12  # a model that has diverged gives only zeros and ones
 _BINS = 4096  # rows with nearly equal scores are pooled, so that the fits cost the same for any number of rows
 _MOST_STEPS, _MOST_HALVINGS = 50, 30
 _CONVERGED = 1e-6  # nats
@@ -40,7 +41,7 @@ def fitted_line(
     """
     if start.objective == "quantile" or not raw.weights.any() or not np.isfinite(raw.scores).all():
         return start
-    if not np.ptp(raw.labels):  # more likely labels that are missing than a rate of none or all
+    if raw.labels.min() == raw.labels.max():  # more likely labels that are missing than a rate of none or all
         slope, shift = slope[:1], shift[:1]
     problem = _Problem.of(start, raw, noise)
     fits = (problem.solved(np.array([a, b * problem.unit])) for a, b in itertools.product(slope, shift))
@@ -79,7 +80,7 @@ class _Problem:
         all_lines = start.slope * raw.scores.astype(np.float64) + start.shift
         line, labels, weights = _pooled(all_lines, raw.labels, raw.weights)
         link = Calibration(start.objective)
-        pivot = mean(line, weights * curvatures(link, link(line)))
+        pivot = mean(line, weights * np.maximum(curvatures(link, link(line)), _LEAST_CURVATURE))
         if start.objective == "binary":
             return cls(link, line, pivot, labels, weights, 1.0)
         deviation = max(math.sqrt(mean((raw.labels - all_lines) ** 2, raw.weights)), noise) or 1.0

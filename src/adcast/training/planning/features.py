@@ -69,7 +69,8 @@ def timing_of(survey: Survey, wanted: FeatureOptions) -> Timing | None:
 def _tallies(survey: Survey, wanted: FeatureOptions) -> list[Tally]:
     timing = timing_of(survey, wanted)
     counts, rates = _groups(survey, wanted.counts), _groups(survey, wanted.rates)
-    together = counts == rates  # one table then serves both
+    # Without times, counts are made on all rows and rates on a fold's, so they share a table only once saved.
+    together = counts == rates and timing is not None
     min_count = 2 if len(survey.dataset) > _ROWS_TO_DROP_SINGLES else 1
     binary = survey.dataset.schema.target.objective == "binary"
     pairs = [_distinct_pair(survey, text) for text in dict.fromkeys(wanted.distinct)]
