@@ -6,6 +6,7 @@ python benchmarks/auto_scoring.py [SET...]
 
 import http.client
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -42,7 +43,9 @@ def auctions(frame: pl.DataFrame) -> list[tuple[dict, list[dict]]]:
 
 
 def start_seconds(python: str, program: str, model: Path, row: object) -> float:
-    return timed(subprocess.run, [python, "-c", program, model, json.dumps(row)], check=True)[0]
+    """With bytecode, as an install has it. The first round writes any that is missing."""
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    return timed(subprocess.run, [python, "-c", program, model, json.dumps(row)], check=True, env=environment)[0]
 
 
 def ours(path: Path, frame: pl.DataFrame) -> dict:
