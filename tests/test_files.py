@@ -41,6 +41,14 @@ def saved(path, content):
     return path
 
 
+def test_quotes_open_a_cell_after_a_space_too(tmp_path):
+    content = '"city", "ad", "note"\n"Zürich", "007", "a, ""b"", c"\n"x, ","y", 5" tall\n'
+    assert table(saved(tmp_path / "x.csv", content)).rows() == [
+        ("Zürich", "007", 'a, "b", c'),
+        ("x, ", "y", ' 5" tall'),
+    ]
+
+
 def zipped(members):
     with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in members.items():

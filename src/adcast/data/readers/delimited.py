@@ -24,7 +24,7 @@ from adcast.data.readers.header import (
     is_new_to_its_columns,
     is_unlike_values,
 )
-from adcast.data.readers.quotes import refuse_stray_quotes, whole_rows
+from adcast.data.readers.quotes import refuse_stray_quotes, whole_rows, without_spaces_before_quotes
 from adcast.data.readers.text import blocks, count_lines, head_lines
 
 _SEPARATORS = "\t;,|"  # in the order that wins a tie: the later ones are commoner inside values
@@ -175,6 +175,7 @@ class _Table:
 
     def frame(self, line: int, block: bytes) -> pl.DataFrame:
         """The rows of a block that starts at this line."""
+        block = without_spaces_before_quotes(block, self.separator)
         try:
             frame = self._parsed(block)
         except pa.ArrowInvalid:

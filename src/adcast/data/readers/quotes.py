@@ -37,6 +37,15 @@ def _unfinished(text: bytes, separator: str) -> int:
     return _series(text).str.replace(f"^(?:{_row(separator)})*", "").str.len_bytes().item()
 
 
+def without_spaces_before_quotes(block: bytes, separator: str) -> bytes:
+    """So that the quotes of `"a", "b"` open a cell, as they do in a header. Arrow would keep them as text."""
+    if f'{separator} "'.encode() not in block:
+        return block
+    mark = re.escape(separator.encode())
+    quoted_cell = rb'(?<![^%b\r\n]) *+("[^"]*+(?:""[^"]*+)*+")(?= *+(?:[%b\r\n]|\Z))' % (mark, mark)
+    return re.sub(quoted_cell, rb"\1", block)
+
+
 def refuse_stray_quotes(path: Path, line: int, block: bytes, separator: str, width: int) -> None:
     """Raise for the first cell of several lines that are really rows. `line` is the number of the block's first."""
     rows = _series(block + b"\n").str.extract_all(f"{_row(separator)}|(?s:.+)").explode(empty_as_null=False)
