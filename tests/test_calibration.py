@@ -41,7 +41,10 @@ def test_with_no_drift_the_next_day_is_within_three_percent(name, seed):
     ("name", "options"),
     [
         *((name, QUICK.get(name, {})) for name in ("lr", "ffm", "lightgbm", "mlp", "auto")),
-        *(("lightgbm", options) for options in ({"refit": False}, {"negatives": 0.3}, {"rates": "ad_id"})),
+        *(
+            ("lightgbm", options)
+            for options in ({"refit": False}, {"negatives": 0.3, "trees": 200}, {"rates": "ad_id"})
+        ),
         ("lr", {"early_stopping": False}),
     ],
     ids=str,

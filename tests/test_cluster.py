@@ -55,6 +55,7 @@ def test_vocabularies_and_scores_equal_local_ones(address, run):
 
 
 @pytest.mark.parametrize("way", ["stream", "tasks"])
+@pytest.mark.slow
 def test_no_chunk_is_lost_or_repeated_when_a_worker_dies(way, address, tmp_path):
     die = dying_once(tmp_path / "died")
 
@@ -70,6 +71,7 @@ def test_no_chunk_is_lost_or_repeated_when_a_worker_dies(way, address, tmp_path)
     assert os.getpid() not in processes
 
 
+@pytest.mark.slow
 def test_slices_as_tasks_equal_local_slices(address):
     options = {"slices": 2, "trees": 30, "refit": False}
     remote, local = (train(LOG, "lightgbm", cluster=cluster, **options) for cluster in (address, None))

@@ -117,6 +117,7 @@ def test_an_epoch_visits_every_row_once(rows):
     np.testing.assert_array_equal(np.sort(np.concatenate([chunk() for chunk in task.shuffled(1)])), np.arange(rows))
 
 
+@pytest.mark.slow
 def test_ffm_is_right_without_vector_extensions(tmp_path):
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     test = f"{__file__}::test_scores_and_adagrad_steps[ffm]"

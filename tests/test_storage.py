@@ -69,6 +69,7 @@ def test_a_new_process_compiles_nothing_again(saved):
     assert "data saved" not in cache_log
 
 
+@pytest.mark.slow
 def test_scoring_needs_no_writable_folder(saved):
     # Root may write anywhere, so Numba is told to consider only a folder that cannot be made.
     nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": f"{saved}/cache"}
