@@ -48,7 +48,7 @@ class Explainer:
     def reasons(self, rows: Rows) -> dict[str, Array]:
         """The strongest reasons, as output columns."""
         names, effects = self.strongest(rows)
-        columns = {}
+        columns: dict[str, Array] = {}
         for rank in range(names.shape[1]):
             columns |= {f"reason_{rank + 1}": names[:, rank], f"effect_{rank + 1}": effects[:, rank]}
         return columns
