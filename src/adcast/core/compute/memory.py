@@ -3,19 +3,17 @@
 import functools
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
-from pathlib import Path
 
 import numpy as np
-import psutil
 
 from adcast.core.arrays import Floats
+from adcast.core.compute import container
 from adcast.core.errors import AdcastError
 
 _CACHE_LINE, _CAPACITY = 64, 1.25
 _DEFAULT_SHARE = 0.75
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 _budget: ContextVar[int | None] = ContextVar("memory", default=None)
 
@@ -44,11 +42,9 @@ def require(needed: int, what: str, remedy: str) -> None:
 
 @functools.cache
 def _allowed() -> int:
-    limits = [psutil.virtual_memory().total]
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # outside a container there is no file, or it says "max"
-            limits.append(int(Path(path).read_text()))
-    return min(limits)
+    import psutil  # slow to import, and scoring has no budget
+
+    return int(min(psutil.virtual_memory().total, container.memory()))
 
 
 def aligned_zeros(*shape: int) -> Floats:

@@ -1,37 +1,51 @@
 """How many threads the work may use, for our kernels and for every library."""
 
 import ctypes
+import itertools
+import math
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from typing import TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from adcast.core.compute import forks
+from adcast.core.compute import container, forks
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _WAKE_SECONDS = 0.1
+_MOST_AHEAD = 8  # items of a stream that are worked on at once, each of which may hold tens of megabytes
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
 def count() -> int:
     if forks.lost_threads():
         return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return _limit.get() or cores or 1
+    return _limit.get() or _allowed()
+
+
+def _allowed() -> int:
+    """The cores that the process may run on, or as many as its container's quota keeps busy."""
+    return math.ceil(min(_cores_in_reach(), container.cores()))
+
+
+def _cores_in_reach() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager
 def limit(threads: int | None) -> Iterator[None]:
-    if threads is None:
+    """With None, a limit that is in force stays, and libraries that know nothing of containers keep to the quota."""
+    if threads is None and (_limit.get() or _allowed() == _cores_in_reach()):
         yield
         return
+    threads = threads or _allowed()
     # Polars sizes its pool once, when it is first used.
     os.environ.setdefault("POLARS_MAX_THREADS", str(threads))
     token = _limit.set(threads)
@@ -48,18 +62,54 @@ def keep_to_one() -> None:
 
 
 def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """Map in parallel, with one thread for each call. No thread outlives it, even when it is interrupted."""
+    """Map in parallel. Fewer items than threads share them out; otherwise each call has one."""
     work = list(items)
     if min(len(work), count()) <= 1:
         return [function(item) for item in work]
+    with _pool(min(len(work), count())) as submit:
+        return [_result(future) for future in [submit(function, item) for item in work]]
+
+
+def ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """A lazy map, whose next few results are worked out in parallel. Results and errors come in the items' order."""
+    rest = iter(items)
+    yield from map(function, itertools.islice(rest, 1))  # often the only one, or the only one that is wanted
+    if count() == 1:
+        yield from map(function, rest)
+        return
+    size = min(count(), _MOST_AHEAD)
+    started: deque[Future[R]] = deque()
+    with _pool(size) as submit:
+        for item in _or_error(rest):
+            started.append(submit(_reraise, item) if isinstance(item, Exception) else submit(function, item))
+            if len(started) > size:
+                yield _result(started.popleft())
+        while started:
+            yield _result(started.popleft())
+
+
+def _or_error(items: Iterator[T]) -> Iterator[T | Exception]:
+    """The items, and then the error that ended them, if one did."""
+    try:
+        yield from items
+    except Exception as error:
+        yield error
+
+
+def _reraise(error: Exception) -> NoReturn:
+    raise error
+
+
+@contextmanager
+def _pool(size: int) -> Iterator[Callable[..., Future[Any]]]:
+    """Yield a function that starts a call. No thread outlives the block, even when it is interrupted."""
     context = copy_context()
-    context.run(keep_to_one)
+    context.run(_limit.set, count() // size)
     calls = _Calls()
-    with ThreadPoolExecutor(count()) as pool:
+    with ThreadPoolExecutor(size) as pool:
         try:
-            futures = [pool.submit(context.copy().run, calls.run, function, item) for item in work]
-            return [_result(future) for future in futures]
-        except Exception:
+            yield lambda function, item: pool.submit(context.copy().run, calls.run, function, item)
+        except (Exception, GeneratorExit):
             pool.shutdown(wait=False, cancel_futures=True)
             raise
         except BaseException:

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from adcast.core.compute import threads
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -12,7 +14,7 @@ R = TypeVar("R")
 class Workers:
     def stream(self, function: Callable[[T], R], chunks: Iterable[T]) -> Iterator[R]:
         """Map over many small items, in order."""
-        return map(function, chunks)
+        return threads.ahead(function, chunks)
 
     def tasks(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Map over a few items that each take a whole machine, in order."""
