@@ -33,7 +33,7 @@ class KeyTable:
 
     def find(self, keys: Keys) -> Indices:
         """Each key's row, or ABSENT, in the shape of `keys`."""
-        return _find(self.slots, keys.ravel()).reshape(keys.shape)
+        return find_rows(self.slots, keys.ravel()).reshape(keys.shape)
 
     def add(self, keys: Keys) -> Indices:
         """Each key's row, giving the next rows to new keys."""
@@ -96,8 +96,11 @@ def _look_ahead(slots: Keys, keys: Keys, index: int) -> None:
 
 
 @kernel
-def _find(slots: Keys, keys: Keys) -> Indices:
+def find_rows(slots: Keys, keys: Keys) -> Indices:
+    """`KeyTable.find`, for other kernels."""
     rows = np.empty(len(keys), np.int64)
+    for index in range(-_LOOKAHEAD, 0):
+        _look_ahead(slots, keys, index)
     for index in range(len(keys)):
         _look_ahead(slots, keys, index)
         rows[index] = np.int64(slots[_slot_of(slots, keys[index]), 1]) - 1

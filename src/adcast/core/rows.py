@@ -75,6 +75,10 @@ class Block:
         values = ((field.name, getattr(self, field.name)) for field in dataclasses.fields(self))
         return {name: value for name, value in values if isinstance(value, np.ndarray | Ragged)}
 
+    def but(self, **changes: Any) -> Self:
+        """A copy with these fields changed. Unlike `dataclasses.replace`, it leaves coded rows coded."""
+        return dataclasses.replace(self, **changes)
+
     def take(self, rows: slice | Indices) -> Self:
         parts = self.parts().items()
         taken = {name: part.take(rows) if isinstance(part, Ragged) else part[rows] for name, part in parts}

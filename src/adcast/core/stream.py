@@ -34,7 +34,7 @@ class Stream(Generic[B]):
         return Stream(lambda: map(function, self))
 
     def spread(self, function: Callable[[B], Other]) -> "Stream[Other]":
-        """As `map`, on a cluster if there is one."""
+        """As `map`, on all threads, or on a cluster if there is one."""
         return Stream(lambda: workers.current().stream(function, self))
 
     def where(self, wanted: Callable[[B], Array]) -> "Stream[B]":

@@ -26,6 +26,7 @@ class Origin:
 
     name: str
     separator: str | None = None
+    limits_rows: bool = False  # its reader refuses a line that is too long, as those of delimited and sparse text do
     sparse: bool = False  # a column that it lacks is empty, not an error
     omits_empty: bool = False  # a column with no values may be absent, as in JSON
     decimals: dict[str, DecimalMark | None] = field(default_factory=dict)
@@ -113,5 +114,4 @@ class Chunk:
 
     @cached_property
     def _oversized_cell(self) -> tuple[str, int] | None:
-        """The readers of delimited and sparse text limit their own lines."""
-        return None if self.origin.separator or self.origin.sparse else largest_if_oversized(self.frame)
+        return None if self.origin.limits_rows or self.origin.sparse else largest_if_oversized(self.frame)

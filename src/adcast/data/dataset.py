@@ -1,5 +1,6 @@
 """Labelled rows, parsed once into a cache that every later pass reads."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -12,7 +13,8 @@ import polars as pl
 import xxhash
 
 from adcast.core.arrays import Array, Doubles, Floats, Keys
-from adcast.core.compute import memory
+from adcast.core.compact.rows import compacted
+from adcast.core.compute import memory, threads
 from adcast.core.errors import AdcastError, note, warn
 from adcast.core.rows import Rows, Scored
 from adcast.core.schema import Schema, find_name
@@ -70,13 +72,13 @@ class Dataset:
     def subset(self, wanted: Array) -> "Dataset":
         if wanted.all():
             return self
-        cache = Stream(self.cache.chunks).where(lambda rows: wanted[rows.index]).spool()
+        cache = compacted(Stream(self.cache.chunks).where(lambda rows: wanted[rows.index]))
         extras = self.extras.filter(wanted) if self.extras.width else self.extras
         ends = np.cumsum([count for _, count in self.parts], dtype=np.int64)
         parts = [
             (name, int(wanted[end - count : end].sum())) for (name, count), end in zip(self.parts, ends, strict=True)
         ]
-        cache = replace(cache, index=np.arange(len(cache)))
+        cache = cache.but(index=np.arange(len(cache)))
         return replace(self, cache=cache, extras=extras, parts=parts, whole=self.whole or self)
 
     @cached_property
@@ -104,15 +106,18 @@ class Dataset:
             return self.whole.fingerprints
         digests: dict[str, Any] = defaultdict(lambda: [xxhash.xxh3_64() for _ in range(4)])
         counts: Counter[str] = Counter()
-        for name, count in self.parts:
-            start = counts.total()
-            rows = self.cache.take(slice(start, start + count)).select(self.schema.layout)
-            arrays = rows.keys, np.nan_to_num(rows.numbers, nan=-0.1), rows.lists.values, rows.label
+        ends = itertools.accumulate(count for _, count in self.parts)
+        spans = (slice(end - count, end) for (_, count), end in zip(self.parts, ends, strict=True))
+        for (name, count), arrays in zip(self.parts, threads.ahead(self._digested, spans), strict=True):
             for digest, array in zip(digests[name], arrays, strict=True):  # apart, so that chunks' sizes do not count
                 digest.update(np.ascontiguousarray(array).ravel())
             counts[name] += count
         files = (name for name, count in counts.items() if count >= _FEWEST_TO_RECOGNISE)
         return {xxhash.xxh3_64_hexdigest(b"".join(part.digest() for part in digests[name])): name for name in files}
+
+    def _digested(self, span: slice) -> tuple[Array, ...]:
+        rows = self.cache.take(span).select(self.schema.layout)
+        return rows.keys, np.where(np.isnan(rows.numbers), -0.1, rows.numbers), rows.lists.values, rows.label
 
     @property
     def latest_time(self) -> float | None:
@@ -170,7 +175,7 @@ class Dataset:
                 count += len(rows)
                 memory.require(count * _ROW_BYTES, f"learning from {count:,} rows or more", "raise --memory")
 
-        cache = Stream(chunks).spool()
+        cache = compacted(Stream(chunks))
         if not len(cache):
             labelled = " with a label" if labelling.unlabelled or labelling.clicks else ""
             in_period = " between since and until" if labelling.period else ""

@@ -10,6 +10,7 @@ import polars as pl
 
 from adcast.core.arrays import Array, Doubles, Floats, Keys
 from adcast.core.compute import threads
+from adcast.core.compute.kernel import kernel
 from adcast.core.errors import AdcastError, quoted, suggestion, warn
 from adcast.core.keys import MISSING
 from adcast.core.ragged import Ragged
@@ -112,7 +113,8 @@ class _Parser:
             raise self.chunk.error(name, int(wrong.argmax()), problem)
 
     def matrix(self, columns: list[Array], dtype: type) -> Array:
-        return np.stack(columns, axis=1) if columns else np.empty((len(self.chunk), 0), dtype)
+        by_column: Array = np.array(columns, dtype).reshape(len(columns), len(self.chunk))
+        return _transposed(by_column.view(np.uint64)).view(dtype)
 
     def decimal(self, name: str) -> str | None:
         return self.chunk.decimal(self.column(name), self.schema.conventions)
@@ -150,8 +152,9 @@ class _Parser:
         if self.schema[name].kind == "time":
             return self.times(self.schema[name])
         numbers = self.amounts(name)
-        if np.isinf(numbers).any():
-            warn(f"{self.chunk.origin.name}: column {quoted(name)} has infinite values, which count as missing")
+        if not np.isinf(numbers).any():
+            return numbers
+        warn(f"{self.chunk.origin.name}: column {quoted(name)} has infinite values, which count as missing")
         return np.where(np.isinf(numbers), np.nan, numbers)
 
     def weights(self, needed: Array) -> Floats:
@@ -190,3 +193,13 @@ def _list_weights(cells: pl.Series, lengths: Array) -> Floats:
         error.index = int(np.searchsorted(np.cumsum(lengths), error.index, side="right"))
         raise
     return weights.astype(np.float32)
+
+
+@kernel
+def _transposed(by_column: Keys) -> Keys:
+    """Written in order, which NumPy's own copy is not, and so several times as quick."""
+    by_row = np.empty((by_column.shape[1], by_column.shape[0]), np.uint64)
+    for row in range(len(by_row)):
+        for column in range(len(by_column)):
+            by_row[row, column] = by_column[column, row]
+    return by_row

@@ -43,7 +43,7 @@ class RecordParser:
         self.blank = dict.fromkeys(self.names)
         self.needed = [name for name in layout.names if not (schema[name].optional or schema[name].side)]
         self.spellings = [Spelling.of(schema[name], schema.conventions) for name in layout.categories]
-        self.numeric_places = [place for place, spelling in enumerate(self.spellings) if spelling.numeric]
+        self.numeric = np.array([spelling.numeric for spelling in self.spellings], bool)
         self.has_times = any(schema[name].kind == "time" for name in layout.numbers)
         self.number_readers = [(name, self._number_reader(schema[name])) for name in layout.numbers]
         self.bits = np.array([schema[name].bits for name in layout.numbers], np.int64)
@@ -156,7 +156,7 @@ class RecordParser:
             numbers = np.array([read(record[name]) for name, read in self.number_readers], np.float64)
         numbers = numbers[None]
         settle(numbers, self.bits)
-        keys = keys_of_cells([record[name] for name in self.layout.categories], self.spellings, self.numeric_places)
+        keys = keys_of_cells([record[name] for name in self.layout.categories], self.spellings, self.numeric)
         return Rows(self.layout, keys[None], numbers, self._lists([record]) if self.lists else _NO_LISTS)
 
     def _fill(self, rows: Rows, columns: dict[str, list[Any]]) -> None:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from adcast.core.arrays import Array, Indices, Keys
+from adcast.core.compute import threads
 from adcast.core.compute.kernel import kernel
 from adcast.core.keys import composite, mix
-from adcast.core.rows import Block
+from adcast.core.rows import Block, Rows
 from adcast.core.saved import saved
 from adcast.core.stream import Stream
 from adcast.data.dataset import Dataset
@@ -112,12 +113,14 @@ class LearnedRows:
 
 def _hashes(dataset: Dataset) -> Iterator[tuple[Hashed, Hashed]]:
     """For each chunk: those of its rows, and those of its runs. Side tables play no part."""
-    for chunk in Stream(dataset.cache.chunks).where(lambda chunk: dataset.first_copies[chunk.index]):
-        rows = chunk.select(dataset.schema.layout)
-        lists = rows.lists
-        values = _mixed(rows.keys, _bits(rows.numbers), lists.values, lists.offsets, lists.width)
-        outcomes = composite(_bits(rows.label[:, None] if rows.origin is None else dataset.counts[rows.origin]))
-        yield Hashed(values, outcomes.astype(np.uint16)), Hashed(_of_runs(values), _of_runs(outcomes).astype(np.uint16))
+    chunks = Stream(dataset.cache.chunks).where(lambda chunk: dataset.first_copies[chunk.index])
+    return threads.ahead(lambda chunk: _hashes_of(chunk.select(dataset.schema.layout), dataset), chunks)
+
+
+def _hashes_of(rows: Rows, dataset: Dataset) -> tuple[Hashed, Hashed]:
+    values = _mixed(rows.keys, _bits(rows.numbers), rows.lists.values, rows.lists.offsets, rows.lists.width)
+    outcomes = composite(_bits(rows.label[:, None] if rows.origin is None else dataset.counts[rows.origin]))
+    return Hashed(values, outcomes.astype(np.uint16)), Hashed(_of_runs(values), _of_runs(outcomes).astype(np.uint16))
 
 
 def _of_runs(hashes: Keys) -> Keys:

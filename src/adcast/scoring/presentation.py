@@ -1,7 +1,7 @@
 """How rows are presented to models: standardised amounts, weights near one, and a share of the negatives."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class Standardisation:
 
     def apply(self, rows: Rows) -> Rows:
         label = (rows.label - np.float32(self.centre)) / np.float32(self.spread)
-        return replace(rows, label=label, weight=rows.weight / np.float32(self.mean_weight))
+        return rows.but(label=label, weight=rows.weight / np.float32(self.mean_weight))
 
 
 @saved("negative_sampling")

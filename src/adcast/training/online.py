@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from adcast.core.compact.rows import compacted
 from adcast.core.rows import Rows
 from adcast.core.schema import Target
 from adcast.core.stream import Stream
@@ -21,11 +22,11 @@ def learn(
     seed: int,
 ) -> None:
     """The rows already have their features. Members that learn online are changed in place, with their views."""
-    kept = extended.where(sampling.keeps).cached()
+    kept = Stream(compacted(extended.where(sampling.keeps)).chunks)
     for place, view in enumerate(views):
         models = [member.model for member in members if member.view == place and member.model.learns_online]
         if models and any(map(len, kept)):
             origins = view.grow(kept)
-            task = Task(kept.map(view.encode).spool(), None, view.space, target.objective, target.quantile)
+            task = Task(kept.spread(view.encode).spool(), None, view.space, target.objective, target.quantile)
             for number, model in enumerate(models):
                 model.update(replace(task, seed=seed + number), origins)

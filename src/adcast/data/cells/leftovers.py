@@ -1,9 +1,13 @@
 """The slow path of a column: cells that the shortcut could not read."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
+
+from adcast.core.arrays import Indices
+
+T = TypeVar("T")
 
 
 class BadCell(ValueError):
@@ -45,3 +49,12 @@ def each_distinct(cells: pl.Series, parse: Callable[[Any], Any], dtype: type[pl.
     """`parse(cell)` for each cell that is not null."""
     blank = pl.repeat(None, len(cells), dtype=dtype, eager=True).alias(cells.name)
     return mend(blank, cells, cells.is_not_null(), parse)
+
+
+def at_places(cells: pl.Series, places: Indices, read: Callable[[pl.Series], T]) -> T:
+    """`read` of just these cells. A bad cell's error says which of all it is."""
+    try:
+        return read(cells.gather(places))
+    except BadCell as error:
+        error.index = int(places[error.index])
+        raise

@@ -6,13 +6,15 @@ import unicodedata
 from collections import Counter
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Doubles
 from adcast.core.errors import quoted
 from adcast.core.schema import DecimalMark
 from adcast.data.cells.categories import canonical_texts
-from adcast.data.cells.leftovers import BadCell, mend
+from adcast.data.cells.leftovers import BadCell, at_places, mend
+from adcast.data.cells.shortcuts import UNREAD_NUMBER, quick_numbers
 from adcast.data.cells.values import plain_value, text_of
 
 MISSING_WORDS = frozenset(
@@ -124,6 +126,14 @@ def numbers_of(cells: pl.Series, decimal: str | None = ".") -> Doubles:
     if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
         return cells.cast(pl.Float64).to_numpy()
     texts = canonical_texts(cells) if cells.dtype == pl.Object else cells.cast(pl.String)
+    numbers = quick_numbers(texts, has_points=decimal == ".")
+    unread = np.flatnonzero(numbers == UNREAD_NUMBER)
+    if len(unread):
+        numbers[unread] = at_places(texts, unread, lambda rest: _mended_numbers(rest, decimal))
+    return numbers
+
+
+def _mended_numbers(texts: pl.Series, decimal: str | None) -> Doubles:
     read = texts.cast(pl.Float64, strict=False)
     if decimal == "." and read.null_count() == texts.null_count():
         return read.to_numpy()
@@ -142,7 +152,7 @@ def decimal_shown(cells: pl.Series) -> DecimalMark | None:
     """The decimal mark, if some cell can be read in only one way."""
     if cells.dtype != pl.String:
         return None
-    marked = [text for text in cells.to_list() if text and ("." in text or "," in text)]
+    marked = cells.filter(cells.str.contains("[.,]")).to_list()
     if not any("," in text for text in marked):
         return "." if any(_mark_shown(text) == "." for text in marked) else None
     votes = Counter(map(_mark_shown, marked))

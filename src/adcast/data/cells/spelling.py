@@ -4,7 +4,6 @@ Saved models hold keys, so a reading may never change its results. A new rule ne
 """
 
 import re
-import string
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,12 +14,13 @@ import numpy as np
 import polars as pl
 from xxhash import xxh3_64_intdigest
 
-from adcast.core.arrays import Keys
+from adcast.core.arrays import Array, Keys
 from adcast.core.keys import MAY_CHANGE, MISSING, canonical
 from adcast.core.schema import FIRST_READING, LATEST_READING, Bits, Column, Conventions
 from adcast.data.cells.categories import LARGEST_EXACT_FLOAT, canonical_texts, hashed
-from adcast.data.cells.leftovers import BadCell, mend
+from adcast.data.cells.leftovers import BadCell, at_places, each_cell, mend
 from adcast.data.cells.numbers import number_of
+from adcast.data.cells.shortcuts import UNREAD_KEY, keys_of_lines, quick_keys
 from adcast.data.cells.typed import plain_cells
 from adcast.data.cells.values import NOT_ONE_VALUE, is_nested, plain_value, text_of
 
@@ -33,12 +33,11 @@ _THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
 _MOMENT = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9]{2}:[0-9]{2}.*")
 _CLOCK = re.compile(r"([0-9]{2}:[0-9]{2}:[0-9]{2})\.([0-9]+)")
 _INTERVAL = re.compile(r"([(\[])([-+0-9.einf]+), ([-+0-9.einf]+)([)\]])")
-_PLAIN_BYTES = f"{string.ascii_letters}{string.digits}_\n".encode()
-_FEW_CELLS = 1000  # for fewer, each call of Polars costs more than it saves, which adds up in a wide table
+_FEW_CELLS = 200  # for fewer, each call of Polars costs more than it saves, which adds up in a wide table
 # No-break spaces, and the full-width letters, digits and marks that East Asian keyboards type.
 _ASCII_TWINS = dict.fromkeys(map(ord, "\u00a0\u2007\u202f\u3000"), ord(" "))
 _ASCII_TWINS |= {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
-_NOT_PLAIN = "?"
+_NOT_PLAIN = "\0"
 _LARGEST_HALF = 65_504
 
 # All text that `Spelling.text` would change matches one of these, so columns skip the call for the rest.
@@ -101,12 +100,23 @@ class Spelling:
         return mend(read, cells, unread & ~is_uuid, lambda text: self.text(text) or None)
 
     def keys(self, cells: pl.Series) -> Keys:
-        if len(cells) > _FEW_CELLS or not (cells.dtype == pl.String or cells.dtype.is_integer()):
+        if cells.dtype.is_integer():
+            return quick_keys(cells.cast(pl.String), numeric=False)
+        if cells.dtype != pl.String:
             return hashed(self.texts(cells))
-        return self.keys_of_values(cells.to_list())
+        keys = quick_keys(cells, self.numeric)
+        unread = np.flatnonzero(keys == UNREAD_KEY)
+        if len(unread):
+            keys[unread] = at_places(cells, unread, self._mended_keys)
+        return keys
+
+    def _mended_keys(self, texts: pl.Series) -> Keys:
+        if len(texts) > _FEW_CELLS:
+            return hashed(self.texts(texts))
+        return np.array(each_cell(texts.to_list(), self.key), np.uint64)
 
     def keys_of_values(self, values: Sequence[Any]) -> Keys:
-        return keys_of_cells(values, [self] * len(values), range(len(values)) if self.numeric else ())
+        return keys_of_cells(values, [self] * len(values), np.full(len(values), self.numeric))
 
     def _as_number(self, text: str) -> float | str:
         """The text itself if it is no number, or is too long for a float to hold."""
@@ -147,24 +157,19 @@ def as_first_written(cells: pl.Series) -> pl.Series:
     return frame.select(pl.col("written").first().over("value").alias(cells.name)).to_series()
 
 
-def keys_of_cells(cells: Sequence[Any], spellings: Sequence[Spelling], numeric: Sequence[int]) -> Keys:
-    """The key of each cell under its own spelling. `numeric` has the places of the spellings that are.
-
-    Most cells are whole numbers, or letters and digits that are spelled already. They are checked all at once.
-    """
+def keys_of_cells(cells: Sequence[Any], spellings: Sequence[Spelling], numeric: Array) -> Keys:
+    """The key of each cell under its own spelling. `numeric` says which of those are."""
     try:
         texts = [cell if type(cell) is str else str(cell) if type(cell) is int else _quick_text(cell) for cell in cells]
     except ValueError:  # a whole number has too many digits, which its spelling will say
         texts = [_NOT_PLAIN] * len(cells)
-    joined = "\n".join(texts).encode(errors="replace")
-    spelled = joined.split(b"\n")
-    amounts = "".join([texts[place] for place in numeric])
-    if len(spelled) != len(texts) or not _is_spelled(joined, spelled) or (amounts and not amounts.isdecimal()):
-        spelled = [
-            (text if _is_plain(text, spelling) else spelling.text(cell)).encode(errors="replace")
-            for text, cell, spelling in zip(texts, cells, spellings, strict=True)
-        ]
-    return np.array([xxh3_64_intdigest(text) if text else MISSING for text in spelled], np.uint64)
+    lines = ("\n".join(texts) + "\n").encode(errors="surrogatepass")
+    keys, unread = keys_of_lines(np.frombuffer(lines, np.uint8), numeric)
+    if unread:
+        for place, key in enumerate(keys.tolist()):
+            if key == UNREAD_KEY:
+                keys[place] = spellings[place].key(cells[place])
+    return keys
 
 
 def _quick_text(cell: Any) -> str:
@@ -174,16 +179,3 @@ def _quick_text(cell: Any) -> str:
     if type(cell) is float and cell.is_integer() and abs(cell) < LARGEST_EXACT_FLOAT:
         return str(int(cell))
     return _NOT_PLAIN
-
-
-def _is_spelled(joined: bytes, texts: list[bytes]) -> bool:
-    lower = joined.lower()
-    if joined.translate(None, _PLAIN_BYTES) or b"true" in lower or b"false" in lower:
-        return False
-    return lower == joined or max(map(len, texts)) < _UUID_DIGITS
-
-
-def _is_plain(text: str, spelling: Spelling) -> bool:
-    if len(text) >= _UUID_DIGITS or not text.isascii():
-        return False
-    return not text or (text.isdecimal() if spelling.numeric else text.isalnum() and text.lower() not in _TRUTHS)

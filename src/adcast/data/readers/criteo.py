@@ -7,7 +7,8 @@ import polars as pl
 
 from adcast.core.errors import AdcastError
 from adcast.data.chunk import Origin
-from adcast.data.readers.delimited import read_delimited, read_rows
+from adcast.data.readers.delimited import read_delimited
+from adcast.data.readers.delimited_rows import read_rows
 from adcast.data.readers.text import head_lines
 
 TYPES = {f"I{index}": "number" for index in range(1, 14)} | {f"C{index}": "category" for index in range(1, 27)}
@@ -20,4 +21,5 @@ def read_criteo(path: Path, origin: Origin, encoding: str | None) -> Iterator[pl
     width = first.count("\t") + 1
     if width not in (39, 40):
         raise AdcastError(f"{path} is not in Criteo's layout: its first row has {width} tab-separated cells, not 40")
+    origin.limits_rows = True
     return read_rows(path, "\t", ["label", *TYPES][-width:], encoding)

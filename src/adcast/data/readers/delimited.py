@@ -1,21 +1,19 @@
 """CSV and TSV files, with every cell as text."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
-import pyarrow as pa
-import pyarrow.csv
 
-from adcast.core.errors import AdcastError, quoted, warn
+from adcast.core.errors import AdcastError
 from adcast.data.cells.sizes import MAX_ROW_BYTES, too_long
 from adcast.data.chunk import Origin
 from adcast.data.formulas import unguarded
 from adcast.data.readers.archives import content_name
+from adcast.data.readers.delimited_rows import allow_long_cells, read_rows
 from adcast.data.readers.header import (
     are_names,
     are_places,
@@ -24,15 +22,13 @@ from adcast.data.readers.header import (
     is_new_to_its_columns,
     is_unlike_values,
 )
-from adcast.data.readers.quotes import refuse_stray_quotes, whole_rows, without_spaces_before_quotes
-from adcast.data.readers.text import blocks, count_lines, head_lines
+from adcast.data.readers.quotes import refuse_stray_quotes
+from adcast.data.readers.text import head_lines
 
 _SEPARATORS = "\t;,|"  # in the order that wins a tie: the later ones are commoner inside values
 _FITS_FOR_A_MISFIT = 4  # below a title; room for a footer or a bad line
-_MOST_FOOTER_LINES = 6
 _MOST_TITLES = 5  # that have as many cells as the table
 _HINT = re.compile(r"(?i)\"?sep=")  # as Excel writes it
-_MAY_BE_GUARDED = re.compile(rb"'[^0-9A-Za-z]")
 
 
 @dataclass(frozen=True)
@@ -73,6 +69,7 @@ def read_delimited(path: Path, origin: Origin, encoding: str | None) -> Iterator
     if not head.names:
         raise AdcastError(f"{path} is empty")
     origin.separator = head.separator
+    origin.limits_rows = True
     names = column_names(path, unguarded(pl.Series(head.names)).to_list())
     header = "".join(lines[: head.lines]).encode()
     if head.lines > 1 and b'"' in header:
@@ -88,7 +85,7 @@ def _best_head(lines: list[str], usual: str) -> _Head:
 
 
 def _head(lines: list[str], separator: str) -> _Head:
-    _allow_long_cells()
+    allow_long_cells()
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     found = [([cell.strip() for cell in row], reader.line_num) for row in reader if "".join(row).strip()]
     if not found:
@@ -148,110 +145,3 @@ def _is_prose(line: str, separator: str) -> bool:
 
 def _is_set_apart(lines: list[str], last_line: int) -> bool:
     return last_line < len(lines) and not lines[last_line].strip()
-
-
-def _allow_long_cells() -> None:
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_BYTES))
-
-
-def read_rows(
-    path: Path, separator: str, names: list[str], encoding: str | None, header: bytes = b""
-) -> Iterator[pl.DataFrame]:
-    """The rows that follow `header`, which is the text that the file starts with."""
-    yield pl.DataFrame(schema=dict.fromkeys(names, pl.String))
-    table = _Table(path, separator, names)
-    found = blocks(path, encoding, lambda text: whole_rows(text, separator), header)
-    if len(names) == 1:
-        yield from table.single_column(found)
-    else:
-        yield from (table.frame(line, block) for line, block in found)
-
-
-@dataclass(frozen=True)
-class _Table:
-    path: Path
-    separator: str
-    names: list[str]
-
-    def frame(self, line: int, block: bytes) -> pl.DataFrame:
-        """The rows of a block that starts at this line."""
-        block = without_spaces_before_quotes(block, self.separator)
-        try:
-            frame = self._parsed(block)
-        except pa.ArrowInvalid:
-            refuse_stray_quotes(self.path, line, block, self.separator, len(self.names))
-            frame = self._parsed(self._without_empty_misfits(line, block))
-        else:
-            if b'"' in block and len(frame) < count_lines(block) + (not block.endswith((b"\n", b"\r"))):
-                refuse_stray_quotes(self.path, line, block, self.separator, len(self.names))
-        if b"'" in block and _MAY_BE_GUARDED.search(block):
-            return pl.DataFrame([unguarded(cells) for cells in frame])
-        return frame
-
-    def single_column(self, found: Iterator[tuple[int, bytes]]) -> Iterator[pl.DataFrame]:
-        """Here a blank line is how most programs write a missing value, so it is a row, unless it ends the file."""
-        held = b""
-        blanks = 0
-        for line, block in found:
-            filled = block.rstrip(b"\r\n")
-            if not filled:
-                held = b"\n" * (len(held) + count_lines(block))
-                continue
-            frame = self.frame(line - len(held), held + filled)
-            if frame.to_series().has_nulls():
-                blanks += (held + filled).splitlines().count(b"")
-            held = b"\n" * (count_lines(block[len(filled) :]) - 1)
-            yield frame
-        if blanks:
-            warn(f"{self.path} has one column, so its {blanks:,} blank lines are rows with no value")
-        if held:
-            warn(f"{self.path} has one column, and the {len(held):,} blank lines at its end are not taken for rows")
-
-    def _parsed(self, block: bytes) -> pl.DataFrame:
-        # Arrow gets no Python object, not even bytes. Its threads may release one while Python exits, which aborts.
-        own = pa.BufferOutputStream()
-        own.write(block or b"\n")
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(own.getvalue()),
-            pyarrow.csv.ReadOptions(column_names=self.names, block_size=len(block) + 2, use_threads=False),
-            pyarrow.csv.ParseOptions(
-                delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=len(self.names) > 1
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(self.names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                check_utf8=False,  # blocks are valid already
-            ),
-        )
-        return pl.DataFrame(table)
-
-    def _without_empty_misfits(self, line: int, block: bytes) -> bytes:
-        """A row of the wrong width is an error, unless it is a footer or has only separators and spaces."""
-        _allow_long_cells()
-        lines = io.StringIO(block.decode(), newline="").readlines()
-        reader = csv.reader(lines, delimiter=self.separator)
-        kept = []
-        start = 0
-        for cells in reader:
-            text = "".join(lines[start : reader.line_num])
-            if not cells or len(cells) == len(self.names):
-                kept.append(text)
-            elif self._is_footer(lines, start):
-                warn(f"{self.path}, line {line + start}: {quoted(text.strip())} is taken for a footer, not a row")
-            elif text.replace(self.separator, "").strip():
-                hint = "; is a quote left open?" if reader.line_num > start + 1 else ""
-                raise AdcastError(
-                    f"{self.path}, line {line + start}: {len(cells)} cells where there should be "
-                    f"{len(self.names)}: {quoted(text.rstrip())}{hint}"
-                )
-            start = reader.line_num
-        return "".join(kept).encode()
-
-    def _is_footer(self, lines: list[str], start: int) -> bool:
-        """Whether this line is in a few of text that end the table, below a blank one."""
-        first = max(len(lines) - _MOST_FOOTER_LINES, 0)
-        blank = next((place for place in range(start - 1, first - 1, -1) if not lines[place].strip()), None)
-        if blank is None or not lines[start].replace(self.separator, "").strip():
-            return False
-        return all(len(cells) <= 1 for cells in csv.reader(lines[blank:], delimiter=self.separator))

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from adcast.core.arrays import Ids, Indices, Keys
+from adcast.core.compact.matrix import number_values, slots_for
 from adcast.core.compute import memory
 from adcast.core.compute.kernel import kernel
 from adcast.core.errors import note
 from adcast.core.key_table import KeyTable
-from adcast.core.keys import MISSING
+from adcast.core.keys import MISSING, mix
 
 Counted = tuple[Keys, Ids, Indices]  # values, their fields and their counts
 
@@ -24,14 +25,13 @@ class Census:
     fields: Ids = field(default_factory=lambda: np.zeros(0, np.int32))
     counts: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
 
-    def count(self, raw: Keys, salted: Keys, pattern: Ids) -> None:
-        """`pattern` gives the cells' fields, and repeats."""
-        _tally(raw.ravel(), self._places(salted).ravel(), pattern, self.fields, self.counts)
+    def count(self, raw: Keys, salted: Keys, fields: Ids) -> None:
+        """Count each cell that is not missing."""
+        self.add(salted, fields, (raw != MISSING).astype(np.int64))
 
     def add(self, keys: Keys, fields: Ids, counts: Indices) -> None:
         places = self._places(keys)
-        self.fields[places] = fields
-        self.counts[places] += counts
+        _tally(places, fields, counts, self.fields, self.counts)
 
     def counted(self) -> Counted:
         """In order of arrival."""
@@ -61,9 +61,29 @@ def merged(parts: Iterable[Counted], field_count: int) -> tuple[Counted, Indices
 
 
 @kernel
-def _tally(raw: Keys, found: Indices, pattern: Ids, fields: Ids, counts: Indices) -> None:
-    for start in range(0, len(found), max(len(pattern), 1)):
-        for step, own_field in enumerate(pattern):
-            if raw[start + step] != MISSING:
-                fields[found[start + step]] = own_field
-                counts[found[start + step]] += 1
+def counted_columns(keys: Keys, columns: Indices, salts: Keys) -> Counted:
+    """Each of these columns is a field, with its own salt. One at a time, their tables stay in the cache."""
+    rows = len(keys)
+    salted = np.empty(rows * len(columns), np.uint64)
+    fields = np.empty(len(salted), np.int32)
+    counts = np.empty(len(salted), np.int64)
+    slots, codes = slots_for(rows), np.empty(rows, np.uint32)
+    start = 0
+    for own, column in enumerate(columns):
+        stop = start + number_values(keys[:, column], slots, salted[start:], codes)
+        counts[start:stop] = 0
+        for code in codes:
+            counts[np.uint64(start + code)] += 1
+        for place in range(start, stop):
+            counts[place] *= salted[place] != MISSING
+            salted[place] = mix(salts[own], salted[place])
+            fields[place] = own
+        start = stop
+    return salted[:start].copy(), fields[:start].copy(), counts[:start].copy()
+
+
+@kernel
+def _tally(places: Indices, new_fields: Ids, new_counts: Indices, fields: Ids, counts: Indices) -> None:
+    for cell, place in enumerate(places):
+        fields[place] = new_fields[cell]
+        counts[place] += new_counts[cell]

@@ -8,14 +8,16 @@ import numpy as np
 from adcast.core.arrays import Array, Ids, Indices, Keys
 from adcast.core.compute import workers
 from adcast.core.compute.kernel import kernel
-from adcast.core.key_table import KeyTable
+from adcast.core.key_table import KeyTable, find_rows
 from adcast.core.keys import MISSING, combine, mix, salts_for
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Layout, Rows, for_latest_layout, places
 from adcast.core.saved import saved
 from adcast.core.stream import Stream
-from adcast.features.views.census import Census, Counted, merged
+from adcast.features.views.census import Census, Counted, counted_columns, merged
 from adcast.features.waiting import Waiting
+
+_CACHED_ROWS = 128  # their keys stay in the processor's cache from one loop to the next
 
 
 @saved("vocabulary")
@@ -84,8 +86,9 @@ class Vocabulary:
     def category_ids(self, rows: Rows, first: int = 0) -> Ids:
         """(rows, categories), with ids numbered from `first`."""
         columns = self._category_places(rows.layout)
-        found = self._find(combine(rows.keys, columns, self._salts))
-        return _category_ids(rows.keys, columns, found, self.reserved, first)
+        return _category_ids(
+            rows.keys, columns, self._salts, self.table.slots, self.hash_bits or 0, self.reserved, first
+        )
 
     @for_latest_layout
     def _category_places(self, layout: Layout) -> Indices:
@@ -96,7 +99,7 @@ class Vocabulary:
         """An empty list stays empty."""
         lists = self._lists(rows)
         salted, fields = _salt_lists(lists.values, lists.offsets, self._salts, len(self.categories))
-        found = self._find(salted)
+        found = _found(salted, self.table.slots, self.hash_bits or 0)
         ids = np.where(found < 0, 2 * fields + 1, found + self.reserved).astype(np.int32)
         return Ragged(ids, lists.weights, lists.offsets, lists.width)
 
@@ -112,34 +115,45 @@ class Vocabulary:
     def _salts(self) -> Keys:
         return salts_for([*self.categories, *self.lists])
 
-    def _find(self, salted: Keys) -> Indices:
-        if self.hash_bits:
-            return (salted >> np.uint64(64 - self.hash_bits)).view(np.int64)
-        return self.table.find(salted)
-
     def _lists(self, rows: Rows) -> Ragged:
         whole = self.lists == rows.layout.lists
         return rows.lists if whole else rows.lists.select(places(self.lists, rows.layout.lists))
 
     def _counted(self, rows: Rows) -> Counted:
-        census = Census()
-        lists = self._lists(rows)
         columns = places(self.categories, rows.layout.categories)
-        salted = combine(rows.keys, self._category_places(rows.layout), self._salts)
-        census.count(rows.keys.take(columns, axis=1), salted, np.arange(len(columns), dtype=np.int32))
+        counted = counted_columns(rows.keys, columns, self._salts)
+        if not self.lists:
+            return counted
+        lists = self._lists(rows)
+        census = Census()
+        census.add(*counted)
         census.count(lists.values, *_salt_lists(lists.values, lists.offsets, self._salts, len(columns)))
         return census.counted()
 
 
 @kernel
-def _category_ids(keys: Keys, columns: Indices, found: Indices, reserved: int, first: int) -> Ids:
-    ids = np.empty(found.shape, np.int32)
-    for row in range(len(keys)):
-        for own in range(len(columns)):
-            if keys[row, columns[own, 0]] == MISSING:
-                ids[row, own] = first + 2 * own
-            else:
-                ids[row, own] = first + (2 * own + 1 if found[row, own] < 0 else reserved + found[row, own])
+def _found(salted: Keys, slots: Keys, hash_bits: int) -> Indices:
+    """Each value's place among the known ones, or ABSENT."""
+    if hash_bits:
+        return (salted >> np.uint64(64 - hash_bits)).view(np.int64)
+    return find_rows(slots, salted)
+
+
+@kernel
+def _category_ids(
+    keys: Keys, columns: Indices, salts: Keys, slots: Keys, hash_bits: int, reserved: int, first: int
+) -> Ids:
+    ids = np.empty((len(keys), len(columns)), np.int32)
+    for start in range(0, len(keys), _CACHED_ROWS):
+        some = keys[start : start + _CACHED_ROWS]
+        found = _found(combine(some, columns, salts).ravel(), slots, hash_bits)
+        for row in range(len(some)):
+            for own in range(len(columns)):
+                place = found[row * len(columns) + own]
+                if some[row, columns[own, 0]] == MISSING:
+                    ids[start + row, own] = first + 2 * own
+                else:
+                    ids[start + row, own] = first + (2 * own + 1 if place < 0 else reserved + place)
     return ids
 
 

@@ -1,0 +1,1 @@
+"""Many rows in little room. Start at `rows.compacted`."""
