@@ -1,5 +1,6 @@
 """Step five: fitting each candidate on each fold, within a time limit."""
 
+import itertools
 import math
 import time
 from collections.abc import Sequence
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adcast.core.arrays import Floats
+from adcast.core.arrays import Doubles, Floats
 from adcast.core.compute import threads
 from adcast.core.io.progress import progress
 from adcast.core.rows import Rows
@@ -23,7 +24,9 @@ from adcast.training.folds import Fold, Folds
 from adcast.training.options.settings import Settings
 
 _SECONDS_TO_START_A_NETWORK = 4.0  # mostly the import of PyTorch
-_WEIGHT_TO_STAY = 0.3  # on the first fold, for a candidate on trial
+_MOST_ROWS_ABREAST = 300_000  # past this, one fit keeps all threads busy, and several would need too much memory
+# On the first fold: the weight of models of ids for a network to be tried, and its own for it to stay.
+_WEIGHT_TO_TRY, _WEIGHT_TO_STAY = 0.5, 0.3
 
 
 @dataclass(frozen=True)
@@ -81,46 +84,83 @@ def cross_fit(candidates: Sequence[Candidate], folds: Folds, settings: Settings,
     end = now + share_for_validation(folds, settings) * (deadline - now)
     trials: list[Trial] = []
     overrun = 0.0  # the most that a candidate has passed its allowance by: about what one costs at the least
-    with progress("training", len(candidates), "models") as advance:
-        for place, candidate in enumerate(candidates):
+    with progress("trying", len(candidates), "models") as advance:
+        for group in abreast(candidates, folds, deadline):
             started = time.monotonic()
-            allowance = (end - started) * candidate.cost / sum(other.cost for other in candidates[place:])
-            least_needed = 2 * overrun + (_SECONDS_TO_START_A_NETWORK if is_network(candidate.model) else 0)
+            allowance = (end - started) * _cost(group) / _cost(candidates[len(trials) :])
+            least_needed = 2 * overrun + (_SECONDS_TO_START_A_NETWORK if is_network(group[0].model) else 0)
             if trials and settings.model == "auto" and allowance < least_needed:
-                trials.append(
-                    Trial(candidate, left_out=f"{candidate.name} was left out for lack of time", lacked_time=True)
-                )
+                trials += [_left_out(one, " for lack of time", lacked_time=True) for one in group]
+            elif group[0].on_trial and trials:
+                trials.append(_on_trial(group[0], folds, trials, settings.seed, started + allowance))
             else:
-                trials.append(_try_on_each_fold(candidate, folds, trials, settings.seed, started + allowance))
+                trials += _on_each_fold(group, folds, settings.seed, started + allowance)
             overrun = max(overrun, time.monotonic() - started - allowance)
-            advance(1)
+            advance(len(group))
     return trials
 
 
-def _try_on_each_fold(candidate: Candidate, folds: Folds, earlier: list[Trial], seed: int, deadline: float) -> Trial:
+def abreast(candidates: Sequence[Candidate], folds: Folds, deadline: float) -> list[list[Candidate]]:
+    """The candidates in order, with those that may be fitted at the same time in one group.
+
+    On few rows, that uses cores better than the threads of one fit do, and no thread waits for another. But a time
+    limit is shared out from one candidate to the next, and PyTorch's threads are the process's.
+    """
+    may_share = len(folds.dataset) <= _MOST_ROWS_ABREAST and deadline == math.inf
+    groups: list[list[Candidate]] = []
+    for shares, run in itertools.groupby(candidates, lambda one: may_share and not is_network(one.model)):
+        neighbours = list(run)
+        groups += [neighbours] if shares else [[one] for one in neighbours]
+    return groups
+
+
+def _cost(candidates: Sequence[Candidate]) -> float:
+    return sum(candidate.cost for candidate in candidates)
+
+
+def _left_out(candidate: Candidate, reason: str, lacked_time: bool = False) -> Trial:
+    return Trial(candidate, left_out=f"{candidate.name} was left out{reason}", lacked_time=lacked_time)
+
+
+def _on_each_fold(
+    group: list[Candidate], folds: Folds, seed: int, deadline: float, numbers: range | None = None
+) -> list[Trial]:
+    """With `numbers`, on only those folds."""
     each = folds.validating or [folds.whole]
-    # Folds run side by side, which uses cores better than one fit does. But PyTorch's threads are the process's.
-    abreast = 1 if is_network(candidate.model) else min(threads.count(), len(each))
+    numbers = range(len(each)) if numbers is None else numbers
+    dearest_first = sorted(range(len(group)), key=lambda place: -group[place].cost)  # so that threads end together
+    work = list(itertools.product(dearest_first, numbers))
+    at_once = 1 if is_network(group[0].model) else min(threads.count(), len(work))
 
-    def fit_fold(number: int) -> Fit:
+    def fit_one(turn: int) -> Fit:
+        place, number = work[turn]
         now = time.monotonic()
-        rounds_left = math.ceil(len(each) / abreast) - number // abreast
-        return fit(candidate, each[number], seed + number, now + (deadline - now) / rounds_left)
+        rounds_left = math.ceil(len(work) / at_once) - turn // at_once
+        return fit(group[place], each[number], seed + number, now + (deadline - now) / rounds_left)
 
-    fits = []
+    turns = range(len(work))
+    fits = dict(zip(work, threads.each(fit_one, turns) if at_once > 1 else map(fit_one, turns), strict=True))
+    return [Trial(one, [fits[place, number] for number in numbers]) for place, one in enumerate(group)]
+
+
+def _on_trial(candidate: Candidate, folds: Folds, earlier: list[Trial], seed: int, deadline: float) -> Trial:
+    """A network is dear, so on few rows it is tried only where models of ids do well, and goes on only if it does."""
+    count = folds.holdout.count
+    if not count or folds.holdout.outside or len(folds.dataset) > _MOST_ROWS_ABREAST:
+        return _on_each_fold([candidate], folds, seed, deadline)[0]
     rivals = [trial.fits[0] for trial in earlier if trial.fits]
-    if candidate.on_trial and rivals and len(each) > 1:
-        fits.append(fit_fold(0))
-        weight = _weights_on_first_fold([*rivals, fits[0]], folds)[-1]
-        if weight < _WEIGHT_TO_STAY:
-            reason = f"{candidate.name} was left out: it earned a weight of {weight:.2f} on one fold"
-            return Trial(candidate, left_out=reason)
-    rest = range(len(fits), len(each))
-    fits += threads.each(fit_fold, rest) if abreast > 1 else map(fit_fold, rest)
-    return Trial(candidate, fits)
+    of_ids = [rival.view.ids is not None for rival in rivals]
+    if any(of_ids) and (weight := _weights_on_first_fold(rivals, folds)[of_ids].sum()) < _WEIGHT_TO_TRY:
+        return _left_out(candidate, f": beside trees, a model of ids earned a weight of only {weight:.2f}")
+    now = time.monotonic()
+    [first] = _on_each_fold([candidate], folds, seed, now + (deadline - now) / count, range(1))
+    if count > 1 and (weight := _weights_on_first_fold([*rivals, *first.fits], folds)[-1]) < _WEIGHT_TO_STAY:
+        return _left_out(candidate, f": it earned a weight of {weight:.2f} on one fold")
+    [rest] = _on_each_fold([candidate], folds, seed, deadline, range(1, count))
+    return Trial(candidate, [*first.fits, *rest.fits])
 
 
-def _weights_on_first_fold(fits: list[Fit], folds: Folds) -> list[float]:
+def _weights_on_first_fold(fits: list[Fit], folds: Folds) -> Doubles:
     rows = folds.standardisation.apply(folds.dataset.cache.take(np.flatnonzero(folds.holdout.folds == 0)))
     raw = np.column_stack([one.scores for one in fits])
-    return blend_weights(raw, rows.label, rows.weight, folds.dataset.schema.target).tolist()
+    return blend_weights(raw, rows.label, rows.weight, folds.dataset.schema.target)

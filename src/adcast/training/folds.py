@@ -1,11 +1,14 @@
 """Step four: each fold's training rows and validation rows, with features that never saw the latter's labels."""
 
 import copy
+import threading
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from adcast.core.compact.rows import compacted
+from adcast.core.io.progress import progress
 from adcast.core.options import DenseEncoding, IdEncoding
 from adcast.core.rows import Batch, Rows, Space
 from adcast.core.schema import Schema
@@ -47,24 +50,26 @@ class Fold:
     early_stopping: bool = True
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     _encoded: dict[object, Encoded] = field(default_factory=dict, init=False)
+    _locks: dict[object, threading.Lock] = field(default_factory=dict, init=False)  # candidates are fitted abreast
 
     def encoded_for(self, candidate: Candidate) -> Encoded:
         """Each view is built once, for all candidates that read the same columns in the same way."""
         id_options, dense_options = candidate.options.only(IdEncoding), candidate.options.only(DenseEncoding)
         ids = (candidate.id_columns, id_options) if id_options else None
         dense = (candidate.dense_columns, dense_options) if dense_options else None
-        if (ids, dense) not in self._encoded:
-            rows, count = self._sampled
-            view, train = View.fit(rows, count, self.schema.inputs, self.derived, ids, dense)
-            valid = self.valid.spread(view.encode).spool() if self.valid else None
-            self._encoded[ids, dense] = Encoded(view, self._space(view), train, valid, self._watched(valid))
+        with self._locks.setdefault((ids, dense), threading.Lock()):
+            if (ids, dense) not in self._encoded:
+                rows, count = self._sampled
+                view, train = View.fit(rows, count, self.schema.inputs, self.derived, ids, dense)
+                valid = self.valid.spread(view.encode).spool() if self.valid else None
+                self._encoded[ids, dense] = Encoded(view, self._space(view), train, valid, self._watched(valid))
         return self._encoded[ids, dense]
 
     @cached_property
     def _sampled(self) -> tuple[Stream[Rows], int]:
         rows = self.train.where(self.sampling.keeps)
         if self.sampling.share < 1:
-            rows = rows.cached()
+            rows = Stream(compacted(rows).chunks)
         return rows, sum(map(len, rows))
 
     def _watched(self, valid: Batch | None) -> Batch | None:
@@ -103,6 +108,7 @@ class Folds:
         return replace(self, validating=[replace(fold) for fold in self.validating], whole=replace(self.whole))
 
 
+@progress("making features")
 def prepare(dataset: Dataset, holdout: Holdout, plan: Plan, settings: Settings) -> Folds:
     standardisation = Standardisation.of(dataset)
     sampling = NegativeSampling(plan.negatives or 1.0)

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from adcast.core.compute import threads
+from adcast.core.io.progress import progress
 from adcast.core.options import Options
 from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
@@ -18,7 +20,7 @@ from adcast.scoring.plan import Candidate
 from adcast.scoring.scorer import Member, Scorer
 from adcast.training.blending import Blend
 from adcast.training.budget import REFIT_COST, refits
-from adcast.training.fitting import Fit, Trial, fit
+from adcast.training.fitting import Fit, Trial, abreast, fit
 from adcast.training.folds import Folds
 from adcast.training.online import learn
 from adcast.training.options.settings import Settings
@@ -26,13 +28,14 @@ from adcast.training.options.settings import Settings
 _MORE_TREES = 1.2  # all rows bear more than a fold's share of them did
 
 
+@progress("fitting on all rows")
 def refit(blend: Blend, folds: Folds, settings: Settings, deadline: float) -> Scorer:
     """A member is fitted again on all rows, or keeps a copy for each fold, or is updated with the held-out rows."""
     views: list[View] = []
     members: list[Member] = []
     behind: list[Member] = []  # those that have not learned the held-out rows
-    for trial, weight in blend.chosen:
-        again = _fitted_again(trial, folds, settings, deadline)
+    refitted = _all_fitted_again([trial for trial, _ in blend.chosen], folds, settings, deadline)
+    for (trial, weight), again in zip(blend.chosen, refitted, strict=True):
         fits = [again] if again else trial.fits
         for number, one in enumerate(fits):
             fold = number if len(fits) > 1 else None
@@ -53,20 +56,33 @@ def refit(blend: Blend, folds: Folds, settings: Settings, deadline: float) -> Sc
     return Scorer(features, views, members, folds.uncalibrated, _commonest_position(folds.dataset))
 
 
+def _all_fitted_again(trials: list[Trial], folds: Folds, settings: Settings, deadline: float) -> list[Fit | None]:
+    by_name = {trial.candidate.name: trial for trial in trials}
+    fits: dict[str, Fit | None] = {}
+    for group in abreast([trial.candidate for trial in trials], folds, deadline):
+        dearest_first = [candidate.name for candidate in sorted(group, key=lambda candidate: -candidate.cost)]
+        done = threads.each(lambda name: _fitted_again(by_name[name], folds, settings, deadline), dearest_first)
+        fits.update(zip(dearest_first, done, strict=True))
+    return [fits[name] for name in by_name]
+
+
 def _fitted_again(trial: Trial, folds: Folds, settings: Settings, deadline: float) -> Fit | None:
     """On all rows, for as many epochs or trees as were best. None if that is not wanted, or there is no time."""
     first = trial.fits[0]
     if not refits(folds, settings) or time.monotonic() + REFIT_COST * first.seconds >= deadline:
         return None
-    again = fit(replace(trial.candidate, options=_settled(trial)), folds.whole, settings.seed, deadline)
+    again = fit(
+        replace(trial.candidate, options=_settled(trial, folds, settings)), folds.whole, settings.seed, deadline
+    )
     return None if again.model.cut_short else again  # half of a model is not what was weighed and calibrated
 
 
-def _settled(trial: Trial) -> Options:
+def _settled(trial: Trial, folds: Folds, settings: Settings) -> Options:
     """The options of the fold whose best length was the middle one. Each fold's best is noisy."""
     by_length = sorted(trial.fits, key=lambda fit: best_entry(fit.model.history)["epoch"])
     options = by_length[len(by_length) // 2].model.settled()
-    if isinstance(options, TreeOptions) and options.trees and len(trial.fits) > 1:
+    left_out_a_fold = len(trial.fits) > 1 or (settings.model == "auto" and not folds.holdout.by_time)
+    if isinstance(options, TreeOptions) and options.trees and left_out_a_fold:
         most = getattr(trial.candidate.options, "trees", None) or math.inf
         return options.but(trees=min(round(options.trees * _MORE_TREES), most))
     return options

@@ -1,6 +1,7 @@
 """Step two: which rows validate a model."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +22,7 @@ _MOST_HELD_OUT = 2_000_000  # more would cost time, and make no choice surer
 _LEAST_SHARE_LEFT = 0.05  # of the rows, after leaving out those whose window was open
 _AUTO_FOLDS = 5
 _MOST_ROWS_FOR_FOLDS = 200_000  # past this, one held-out share is steady enough for auto
+_ENOUGH_ROWS, _ENOUGH_OF_A_CLASS = 5000, 600  # held out, for auto to settle its members' lengths and weights
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Holdout:
         return (folds != fold) & (folds != NOT_YET_LABELLED)
 
     def chooses_features(self, rows: Rows) -> Array:
-        """The rows on which features may be chosen. With several folds every row is held out once, so all are."""
+        """The rows on which features may be chosen. With several folds, too few would be left, so all are."""
         return (self.folds[rows.index] == NEVER_HELD_OUT) | (self.count > 1)
 
     def staleness(self, data: Dataset) -> float:
@@ -63,8 +65,25 @@ def split(dataset: Dataset, settings: Settings) -> Holdout:
         return Holdout(_none_held(dataset), 1, f"the {len(valid):,} rows of {valid.name}", valid)
     if not settings.early_stopping:
         return Holdout(_none_held(dataset), 0, None)
-    wants_folds = settings.model == "auto" and len(dataset) <= _MOST_ROWS_FOR_FOLDS
-    return hold_out(dataset, settings.valid_share, settings.folds or (_AUTO_FOLDS if wants_folds else 1), settings.seed)
+    if settings.folds or settings.model != "auto" or len(dataset) > _MOST_ROWS_FOR_FOLDS:
+        return hold_out(dataset, settings.valid_share, settings.folds or 1, settings.seed)
+    holdout = hold_out(dataset, settings.valid_share, _AUTO_FOLDS, settings.seed)
+    return holdout if settings.refit is False else _with_enough_folds(holdout, dataset)
+
+
+def _with_enough_folds(holdout: Holdout, dataset: Dataset) -> Holdout:
+    """Where the members are fitted again on all rows, further folds would only take time."""
+    labels = dataset.labels[dataset.first_copies]
+    rarer = np.count_nonzero(labels)  # amounts, too, are often zero in most rows
+    if dataset.schema.target.objective == "binary":
+        rarer = min(rarer, len(labels) - rarer)
+    share_needed = max(_ENOUGH_ROWS / len(labels), _ENOUGH_OF_A_CLASS / max(rarer, 1))
+    count = math.ceil(share_needed * holdout.count)
+    if count >= holdout.count:
+        return holdout
+    folds = np.where(holdout.folds < count, holdout.folds, np.int16(NEVER_HELD_OUT))
+    description = f"{np.sum(folds >= 0):,} random rows" + (f", in {count} folds" if count > 1 else "")
+    return replace(holdout, folds=folds, count=count, description=description)
 
 
 def hold_out(dataset: Dataset, share: float, folds: int, seed: int) -> Holdout:

@@ -1,5 +1,6 @@
 """The whole of training. Each step is a function in this package that returns a frozen value."""
 
+from adcast.core.io.progress import progress
 from adcast.data.dataset import Dataset
 from adcast.data.source import Data
 from adcast.scoring.model import TrainedModel
@@ -16,6 +17,7 @@ from adcast.training.refitting import refit
 from adcast.training.splitting import Holdout, split
 
 
+@progress("training")
 def train(data: Data, settings: Settings) -> TrainedModel:
     deadline = settings.deadline()
     dataset = read(data, settings)  # parse every row once, and check that there is something to learn

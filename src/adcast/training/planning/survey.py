@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from adcast.core.errors import AdcastError
+from adcast.core.io.progress import progress
 from adcast.core.rows import Layout, Rows
 from adcast.core.stream import Stream, sample_of
 from adcast.data.cells.times import STEPS
@@ -68,7 +69,8 @@ class Survey:
         if len(columns) < 2 or len(self.sample) < 2 or not settings.search:
             return []
         binary = schema.target.objective == "binary"
-        return search_crosses(self.sample, columns, binary, settings.search, settings.seed)
+        with progress("searching for crosses"):
+            return search_crosses(self.sample, columns, binary, settings.search, settings.seed)
 
     @cached_property
     def sample(self) -> Rows:
