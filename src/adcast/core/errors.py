@@ -12,7 +12,19 @@ from typing import Any
 
 # What the slim install leaves out, by the names that are imported.
 FULL_ONLY = frozenset(
-    {"gensim", "jinja2", "lightgbm", "markupsafe", "matplotlib", "onnx", "optuna", "sklearn", "tomli_w", "torch"}
+    {
+        "gensim",
+        "jinja2",
+        "lightgbm",
+        "markupsafe",
+        "matplotlib",
+        "onnx",
+        "optuna",
+        "phonenumbers",
+        "sklearn",
+        "tomli_w",
+        "torch",
+    }
 )
 # These would run for a while before they reached a missing library, so the slim install refuses them at once.
 _LEARNING = frozenset({"adcast.training.steps", "adcast.training.updating"})
