@@ -5,6 +5,8 @@ import polars as pl
 # Negative numbers and ids such as -aB3 are left as they are. Text that already starts with ' gets one more.
 _FORMULA = r"(?s)^'*\s*(?:=|[-+@].*[-+*/^&(|!])"
 _EXPONENT = r"^'*[-+][0-9.]+[eE][-+][0-9]+$"
+# It can call nothing, and ad platforms refuse it with a mark in front. One that has the mark still loses it when read.
+_PHONE_NUMBER = r"^\+ ?\(?(?:[0-9][ ()./-]{0,3}){7,17}(?i:(?:x|ext\.?) ?[0-9]+)?$"
 
 
 def guarded(cells: pl.Series) -> pl.Series:
@@ -21,4 +23,4 @@ def unguarded(texts: pl.Series) -> pl.Series:
 
 
 def _is_formula(texts: pl.Series) -> pl.Series:
-    return (texts.str.contains(_FORMULA) & ~texts.str.contains(_EXPONENT)).fill_null(False)
+    return (texts.str.contains(_FORMULA) & ~texts.str.contains(f"{_EXPONENT}|{_PHONE_NUMBER}")).fill_null(False)
