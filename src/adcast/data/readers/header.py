@@ -8,6 +8,7 @@ from adcast.core.errors import AdcastError, quoted
 from adcast.data.cells.numbers import MISSING_WORDS
 from adcast.data.cells.sizes import check_width
 
+_MAY_REPEAT = re.compile(r"(?i)[a-z _-]*(?:mail|phone)[a-z0-9 _-]*")  # as in the lists that ad platforms take
 _LETTER = re.compile(r"[^\W\d_]")
 
 
@@ -75,6 +76,11 @@ def _form(cell: str) -> tuple[bool, bool, bool]:
 def column_names(path: Path, header: list[str]) -> list[str]:
     check_width(path, len(header))
     names = [name or f"column {index + 1}" for index, name in enumerate(header)]
+    seen: Counter[str] = Counter()
+    for index, name in enumerate(names):
+        seen[name] += 1
+        if seen[name] > 1 and _MAY_REPEAT.fullmatch(name):
+            names[index] = f"{name} ({seen[name]})"
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise AdcastError(f"{path} has two columns named {quoted(repeated[0])}; is its header row missing?")
     return names
