@@ -8,6 +8,7 @@ import numpy as np
 from adcast.core.errors import AdcastError
 from adcast.core.rows import Layout
 from adcast.data.dataset import Dataset
+from adcast.models.additive.model import ADDITIVE, AdditiveOptions
 from adcast.scoring.plan import Candidate, Plan
 from adcast.training.options.settings import Settings, TrainingOptions
 from adcast.training.planning.columns import choose_columns
@@ -24,6 +25,7 @@ _TREES_FOR_FEW = {"trees": 150, "learning_rate": 0.04, "l2": 5, "max_bin": 63}
 _TREES_FOR_MORE = {"min_leaf": 50}
 _TREES_FOR_MANY = {"learning_rate": 0.16, "patience": 20}
 _EXTRA_TREES_FOR_FEW = {"leaves": 8, "feature_fraction": 0.2, "l2": 30, "min_leaf": 100}
+_OF_THE_VOCABULARY = ("min_count", "max_ids", "hash_bits", "max_length")
 _LINEAR = {"bins": 16, "min_count": 5, "numbers": "memory"}
 _LINEAR_FOR_FEW = {"bins": 6, "epochs": 3}
 
@@ -69,7 +71,7 @@ def plan_members(survey: Survey, campaign: str | None) -> Plan:
     few = seeds < _SEEDS_TO_STOP_EARLY
     linear = _LINEAR | _LINEAR_FOR_FEW if few else _LINEAR
     trees = _trees_for(seeds)
-    candidates = [candidate("lr", "lr", columns.for_ids, linear)]
+    candidates = [candidate("lr", "lr", columns.for_ids, linear) if campaign else _additive(columns.for_ids, settings)]
     if campaign or seeds < MANY_SEEDS:
         extra_trees = trees | (_EXTRA_TREES_FOR_FEW if few else {}) | {"extra_trees": True}
         candidates.append(candidate("extra-trees", "lightgbm", for_trees, extra_trees))
@@ -78,6 +80,13 @@ def plan_members(survey: Survey, campaign: str | None) -> Plan:
     elif seeds >= _SEEDS_FOR_PLAIN_TREES:
         candidates.append(candidate("lightgbm", "lightgbm", for_trees, trees))
     return columns.plan(candidates, negatives=None)
+
+
+def _additive(columns: Layout, settings: Settings) -> Candidate:
+    """It keeps to what the user said of the vocabulary."""
+    linear = settings.model_options["lr"]
+    options = AdditiveOptions(**{name: getattr(linear, name) for name in _OF_THE_VOCABULARY})
+    return Candidate(ADDITIVE, ADDITIVE, options, replace(columns, numbers=()), Layout(numbers=columns.numbers))
 
 
 def _trees_for(seeds: int) -> dict[str, Any]:

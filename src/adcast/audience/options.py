@@ -1,10 +1,11 @@
 """The options of a lookalike run."""
 
 import re
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
+from adcast.audience.matching.phones import region_of
 from adcast.core.errors import quoted
 from adcast.core.options import Names, Options
 
@@ -14,8 +15,18 @@ class AudienceOptions(Options):
     """The column of user ids."""
     size: str | int | float
     """Users in each audience: a number, or a share of all users such as `5%`."""
+    events: Any = None
+    """Tables of the users' events, each as FILE, or as FILE:COL if its column of user ids has another name."""
+    rows: Literal["auto", "users", "events"] = "auto"
+    """What the main table's rows are. By default events, if more than one id in twenty has several."""
     seed_id: str | None = None
-    """The seeds' column of ids, if it has another name."""
+    """The one column to match seeds by. By default their ids, e-mail addresses, phone numbers and device ids."""
+    seed_date: str | None = None
+    """The seeds' column of the dates on which they became customers, or `none`. By default, their column of dates."""
+    country: str | None = None
+    """That of phone numbers written without their country's code, such as `GB`."""
+    platform: Literal["google", "meta"] | None = None
+    """Write the output as the file that this platform takes. The command's flag is `--for`."""
     campaign: str | None = None
     """The seeds' column of campaigns. By default, one named `campaign`."""
     value: str | None = None
@@ -30,13 +41,17 @@ class AudienceOptions(Options):
     """Add each user's three strongest reasons."""
 
     @model_validator(mode="after")
-    def _amounts_can_be_read(self) -> Self:
+    def _values_can_be_read(self) -> Self:
         if not self.users_of(1):
             raise ValueError(
                 f"size is a number of users, such as 50000, or a share, such as 5%; not {quoted(self.size)}"
             )
         if not 0 <= self.held_share < 1:
             raise ValueError(f"holdout is a share below 100%, such as 10%; not {quoted(self.holdout)}")
+        if self.country and not self.region:
+            raise ValueError(f"country is two letters, such as US or GB; not {quoted(self.country)}")
+        if self.platform and self.explain:
+            raise ValueError("a platform's file holds only contacts, so it has no room for explain")
         return self
 
     def users_of(self, everyone: int) -> int:
@@ -45,6 +60,10 @@ class AudienceOptions(Options):
         if "%" in str(self.size):
             return max(1, round(amount * everyone)) if 0 < amount <= 1 else 0
         return int(amount) if amount >= 1 and amount.is_integer() else 0
+
+    @property
+    def region(self) -> str | None:
+        return region_of(self.country)
 
     @property
     def held_share(self) -> float:

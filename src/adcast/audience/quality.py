@@ -11,22 +11,85 @@ _SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)  # of all users: the sizes that are 
 # Seeds are distinct if their AUC is above a half by this much, and by this many standard errors.
 _LEAST_GAIN = 0.02
 _SIGNIFICANT = 2.6
+_ERRORS_IN_A_RANGE = 1.96  # either way, for 95%
+_CLEARLY_LARGER = 1.5  # a size is worth a mention if it is this many times the one before
 
 
-def quality(seeds: Array, others: Array, size: int) -> dict[str, Any]:
-    """From scores. Recall is the share of seeds that an audience of that size would have reached."""
+def quality(seeds: Array, others: Array, size: int, everyone: int) -> dict[str, Any]:
+    """From scores, of which `others` stand for `everyone` who could be chosen."""
     ordered = np.sort(others)
-    sizes = []
-    for count in sorted({min(size, len(others)), *(max(1, round(share * len(others))) for share in _SHARES)}):
-        cut = ordered[-count]
-        above, tied = (ordered > cut).sum(), (ordered == cut).sum()
-        recall = float((seeds > cut).mean() + (seeds == cut).mean() * (count - above) / tied)
-        sizes.append({"size": count, "recall": recall, "lift": recall * len(others) / count})
+    size = min(size, everyone)
+    counts = sorted({size, *(max(1, round(share * everyone)) for share in _SHARES)})
     area = auc(np.concatenate((seeds, others)), np.arange(len(seeds) + len(others)) < len(seeds))
     error = np.sqrt((1 / len(seeds) + 1 / len(others)) / 12)  # of an AUC, were the scores random
-    return {
+    found = {
+        "size": size,
+        "users": everyone,
         "seeds": len(seeds),
         "auc": area,
         "distinct": bool(area > 0.5 + max(_LEAST_GAIN, _SIGNIFICANT * error)),
-        "sizes": sizes,
+        "sizes": [{"size": count} | _at_share(seeds, ordered, count / everyone) for count in counts],
     }
+    return found | {"verdict": _verdict(found)}
+
+
+def overall_verdict(qualities: list[dict[str, Any]]) -> str:
+    """For one campaign or for several."""
+    if len(qualities) == 1:
+        return qualities[0]["verdict"]
+    lifts = [_at_own_size(found)["lift"] for found in qualities if found["distinct"]]
+    if not lifts:
+        return f"None of these {len(qualities):,} audiences is better than chance, as far as their seeds can show."
+    rest = "; the rest are no better than chance" if len(lifts) < len(qualities) else ""
+    times = " to ".join(dict.fromkeys(f"{lift:.1f}" for lift in (min(lifts), max(lifts))))
+    return (
+        f"In {len(lifts):,} of these {len(qualities):,} audiences, someone is {times} times as likely as a random user "
+        f"to be that campaign's customer{rest}."
+    )
+
+
+def _at_own_size(found: dict[str, Any]) -> dict[str, Any]:
+    return next(part for part in found["sizes"] if part["size"] == found["size"])
+
+
+def _at_share(seeds: Array, ordered: Array, share: float) -> dict[str, float]:
+    """Recall is the share of seeds that this share of the users would have reached, and lift is the ratio of the two."""
+    count = share * len(ordered)
+    cut = ordered[-max(round(count), 1)]
+    above, tied = (ordered > cut).sum(), (ordered == cut).sum()
+    recall = float((seeds > cut).mean() + (seeds == cut).mean() * min((count - above) / tied, 1))
+    low, high = _wilson_range(recall, len(seeds)) if share < 1 else (recall, recall)
+    return {"recall": recall, "lift": recall / share, "lift_low": low / share, "lift_high": high / share}
+
+
+def _wilson_range(share: float, count: int) -> tuple[float, float]:
+    pull = _ERRORS_IN_A_RANGE**2 / count
+    reach = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
+    return max(share + pull / 2 - reach, 0) / (1 + pull), (share + pull / 2 + reach) / (1 + pull)
+
+
+def _verdict(found: dict[str, Any]) -> str:
+    """In words for a marketer."""
+    audience = f"audience of {found['size']:,}"
+    if not found["distinct"]:
+        return (
+            f"This {audience} is no better than chance, as far as {found['seeds']:,} seeds can show: "
+            "nothing in the data sets them apart from other users."
+        )
+    own = _at_own_size(found)
+    if own["size"] == found["users"]:
+        best = max(found["sizes"], key=lambda part: part["lift_low"])
+        return (
+            f"This {audience} is everyone who could be chosen, so it is no better than chance; "
+            f"its best {best['size']:,} are {best['lift']:.1f} times as likely as a random user to be a customer."
+        )
+    doubt = ", so chance is not ruled out" if own["lift_low"] <= 1 else ""
+    words = (
+        f"Someone in this {audience} is {own['lift']:.1f} times as likely as a random user to be a customer "
+        f"(probably {own['lift_low']:.1f} to {own['lift_high']:.1f}{doubt})"
+    )
+    larger = [part for part in found["sizes"] if part["size"] >= _CLEARLY_LARGER * own["size"]]
+    if not larger:
+        return f"{words}."
+    steps = [f"{part['lift']:.1f} times at {part['size']:,} users" for part in larger[:: max(len(larger) - 1, 1)]]
+    return f"{words}; that {'falls to' if larger[0]['lift'] < own['lift'] else 'is'} {', and '.join(steps)}."

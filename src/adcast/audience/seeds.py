@@ -1,12 +1,14 @@
-"""Seeds, by campaign."""
+"""Seeds: how many are users, and their campaigns and values."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from adcast.audience.matching import Listed
-from adcast.core.arrays import Doubles, Indices
+from adcast.audience.matching.directory import Directory
+from adcast.audience.matching.people import Listed
+from adcast.core.arrays import Array, Doubles, Indices
 from adcast.core.errors import AdcastError, listing, note, quoted, suggestion, warn
 from adcast.core.schema import find_name
 from adcast.data.cells.leftovers import BadCell
@@ -24,21 +26,35 @@ class Campaign:
     users: Indices
     weights: Doubles  # they average one
 
+    def among(self, wanted: Array) -> "Campaign":
+        """With only those seeds for whom `wanted`, which has a place for each user, is true."""
+        kept = wanted[self.users]
+        return _campaign(self.name, self.users[kept], self.weights[kept])
 
-def campaigns_of(listed: Listed, campaign: str | None, value: str | None) -> tuple[list[Campaign], float]:
-    """The campaigns, and the share of distinct seeds that are users. A repeated seed has its largest value."""
-    campaign = _column(listed, campaign, "campaign", ("campaign", "campaign_id", "campaign_name"))
-    value = _column(listed, value, "value", ("value", "weight"))
-    distinct = listed.ids.n_unique()
-    matched = len(np.unique(listed.users[listed.users >= 0]))
+
+def match_report(listed: Listed, directory: Directory) -> dict[str, Any]:
+    """Tell how many distinct seeds are users, by which columns, and why the rest are not. Too few are an error."""
+    by_column, causes = listed.matched_by, listed.causes(directory)
+    matched = sum(by_column.values())
+    distinct = matched + len(listed.strangers)
     summary = f"{listed.name}: {matched:,} of {distinct:,} distinct seeds are users ({matched / max(distinct, 1):.1%})"
+    if by_column:
+        summary += ": " + ", ".join(f"{count:,} by {quoted(column)}" for column, count in by_column.items())
+    rest = [f"{one['people']:,} are {one['cause']} (such as {quoted(one['example'])})" for one in causes]
     if matched < FEWEST_SEEDS:
-        example = f"; one that is not is {quoted(listed.ids[int(listed.users.argmin())])}" if matched < distinct else ""
-        raise AdcastError(f"{summary}, and at least {FEWEST_SEEDS} must match{example}")
+        raise AdcastError("; ".join([f"{summary}, and at least {FEWEST_SEEDS} must match", *rest]))
     if matched < distinct / 2:
-        warn(summary)
+        warn("; ".join([summary, *rest]))
     else:
-        note(summary)
+        for line in (summary, *(f"{listed.name}: {words}" for words in rest)):
+            note(line)
+    return {"seeds": distinct, "matched": matched, "by": by_column, "unmatched": causes}
+
+
+def campaigns_of(listed: Listed, campaign: str | None, value: str | None) -> list[Campaign]:
+    """A repeated seed has its largest value."""
+    campaign = named_column(listed, campaign, "campaign", ("campaign",))
+    value = named_column(listed, value, "value", ("value", "weight"))
     names = _names(listed, campaign)
     if names.has_nulls() or names.n_unique() > _MOST_CAMPAIGNS:
         raise AdcastError(
@@ -46,16 +62,19 @@ def campaigns_of(listed: Listed, campaign: str | None, value: str | None) -> tup
         )
     seeds = pl.DataFrame({"name": names, "user": listed.users, "value": _values(listed, value)})
     seeds = seeds.filter(pl.col("user") >= 0).group_by("name", "user").max().sort("name", "user")
-    campaigns = []
-    for (name,), own in seeds.partition_by("name", as_dict=True).items():
-        weights = own["value"].to_numpy() if own["value"].sum() else np.ones(len(own))
-        campaigns.append(Campaign(name if campaign else None, own["user"].to_numpy(), weights / weights.mean()))
     if unmatched := sorted(set(names) - set(seeds["name"])):
         warn(f"no seed is a user in {listing(unmatched)}, so there is no audience for them")
-    return campaigns, matched / distinct
+    return [
+        _campaign(name if campaign else None, own["user"].to_numpy(), own["value"].to_numpy())
+        for (name,), own in seeds.partition_by("name", as_dict=True).items()
+    ]
 
 
-def _column(listed: Listed, given: str | None, role: str, usual: tuple[str, ...]) -> str | None:
+def _campaign(name: str | None, users: Indices, values: Doubles) -> Campaign:
+    return Campaign(name, users, values / values.mean() if values.sum() else np.ones(len(users)))
+
+
+def named_column(listed: Listed, given: str | None, role: str, usual: tuple[str, ...] = ()) -> str | None:
     """The list's column for a role: the one that is `given`, or else the first with a usual name."""
     columns = listed.frame.columns
     found = next(filter(None, (find_name(name, columns) for name in ((given,) if given else usual))), None)
@@ -73,10 +92,10 @@ def _names(listed: Listed, column: str | None) -> pl.Series:
     try:
         return as_first_written(listed.frame[column])
     except BadCell as error:
-        raise _refusal(listed, column, error) from None
+        raise refusal(listed, column, error) from None
 
 
-def _refusal(listed: Listed, column: str, error: BadCell) -> AdcastError:
+def refusal(listed: Listed, column: str, error: BadCell) -> AdcastError:
     return AdcastError(f"{listed.name}, seed {quoted(listed.ids[error.index])}, column {quoted(column)}: {error}")
 
 
@@ -90,6 +109,6 @@ def _values(listed: Listed, column: str | None) -> Doubles:
         if (wrong := (values < 0) | np.isinf(values)).any():
             raise BadCell("a value must be zero or more", int(wrong.argmax()))
     except BadCell as error:
-        raise _refusal(listed, column, error) from None
+        raise refusal(listed, column, error) from None
     known = values[~np.isnan(values)]
     return np.nan_to_num(values, nan=np.median(known) if len(known) else 1.0)

@@ -5,39 +5,50 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from adcast.audience.study import Study
+from adcast.audience.users import Users
 from adcast.core.arrays import Indices
 from adcast.core.keys import draws
 from adcast.core.schema import Column, Schema
 from adcast.data.cells.lists import lists_of
-from adcast.data.cells.spelling import as_first_written
+from adcast.data.cells.spelling import Spelling, as_first_written
 from adcast.data.cells.typed import plain_cells
 from adcast.data.chunk import Chunk
 from adcast.data.parse_chunk import number_column
-from adcast.data.source import Source
 
 _SAMPLE_USERS = 20_000  # of everyone, and of the audience
 _MOST_TRAITS = 15
+_MOST_AMOUNTS_OF_EVENTS = 5
 _MOST_FOR_A_COLUMN = 2  # so that one column does not fill the table
 _MOST_PLAIN_NUMBERS = 12  # a number with more values is described by a threshold,
 _THRESHOLD_QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)  # which is one of these
 
 
-def traits(source: Source, schema: Schema, count: int, audience: Indices) -> list[dict[str, Any]]:
-    """Those that are commoner in the audience than among all `count` users, by the most."""
-    drawn = draws(np.arange(count), 0)
-    groups = {"everyone": drawn < _SAMPLE_USERS / count, "audience": np.isin(np.arange(count), audience)}
+def traits(study: Study, audience: Indices) -> list[dict[str, Any]]:
+    """Those that are commoner in the audience than among all users, by the most."""
+    users, schema = study.users, study.now.users.schema
+    everyone = np.arange(len(users))
+    drawn = draws(everyone, 0)
+    groups = {"everyone": drawn < _SAMPLE_USERS / len(users), "audience": np.isin(everyone, audience)}
     groups["audience"] &= drawn < _SAMPLE_USERS / len(audience)
     wanted = groups["everyone"] | groups["audience"]
     columns = [schema[name] for name in schema.inputs.names if not schema[name].side and schema[name].kind != "time"]
-    parts = []
-    start = 0
-    for chunk in source:
-        some = chunk.where(wanted[start : start + len(chunk)])
-        start += len(chunk)
-        parts.append(pl.DataFrame({column.name: _cells(some, column, schema) for column in columns}))
+    parts = [pl.DataFrame({one.name: _cells(chunk, one, schema) for one in columns}) for chunk in users.chunks(wanted)]
     members = pl.DataFrame({name: group[wanted] for name, group in groups.items()})
     found = [trait for cells in pl.concat(parts, how="vertical_relaxed") for trait in _shares(cells, members)]
-    return sorted(found, key=lambda trait: trait["everyone"] - trait["audience"])[:_MOST_TRAITS]
+    found.sort(key=lambda trait: trait["everyone"] - trait["audience"])
+    # Amounts of events all rise together, and would crowd out the items.
+    summaries = {column.name for table in users.tables for column in table.columns if column.kind == "number"}
+    crowd = [trait for trait in found if trait["column"] in summaries][_MOST_AMOUNTS_OF_EVENTS:]
+    return [_named(trait, users) for trait in [trait for trait in found if trait not in crowd][:_MOST_TRAITS]]
+
+
+def _named(trait: dict[str, Any], users: Users) -> dict[str, Any]:
+    """With a value of a mix as the events wrote it."""
+    if trait["column"] not in users.mixes or not trait["value"].isdecimal():
+        return trait
+    key = Spelling().key(trait["value"])
+    return trait | {"value": users.names_in(trait["column"], [key]).get(key, "(unnamed)")}
 
 
 def _cells(chunk: Chunk, column: Column, schema: Schema) -> pl.Series:

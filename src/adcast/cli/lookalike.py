@@ -12,7 +12,11 @@ from adcast.cli.flags import text
 _FLAGS: dict[str, Any] = {
     "id": Annotated[str | None, text("--id", "COL", "The column of user ids.")],
     "size": Annotated[str | None, text("--size", "N|P%", "Users in the audience.")],
-    "seed_id": Annotated[str | None, text("--seed-id", "COL", "The seeds' id column, if named otherwise.")],
+    "seed_id": Annotated[str | None, text("--seed-id", "COL", "The one column to match seeds by.")],
+    "seed_date": Annotated[str | None, text("--seed-date", "COL", "When each seed became a customer, or none.")],
+    "events": flags.Events,
+    "platform": Annotated[str | None, text("--for", "NAME", "Write the file that google or meta takes.")],
+    "country": Annotated[str | None, text("--country", "CODE", "That of phone numbers with no code, such as GB.")],
     "campaign": Annotated[str | None, text("--campaign", "COL", "The seeds' campaign: an audience for each.")],
     "value": Annotated[str | None, text("--value", "COL", "The seeds' value, which weights them.")],
     "exclude": Annotated[list[Path] | None, flags.path("--exclude", "FILE", "Users to leave out of the audience.")],
@@ -20,12 +24,12 @@ _FLAGS: dict[str, Any] = {
     "pairs": Annotated[str | None, text("--pairs", "FILE", "For tencent2018: the pairs to score.")],
     "keep": flags.Keep,
     "model": flags.ModelName,
-} | {name: flags.DATA_FLAGS[name] for name in ("join", "ignore", "type", "format", "encoding", "config", "set")}
+} | {name: flags.DATA_FLAGS[name] for name in ("join", "time", "ignore", "type", "format", "encoding", "config", "set")}
 
 
 @flags.taking(_FLAGS | flags.RUN_FLAGS)
 def lookalike(
-    users: Annotated[str, Argument(metavar="USERS", help="A table with a row for each user.", show_default=False)],
+    users: Annotated[str, Argument(metavar="USERS", help="A table of users, or of their events.", show_default=False)],
     output: flags.Output,
     seeds: Annotated[str | None, text("--seeds", "FILE", "Customers: a list of ids, or a table.")] = None,
     save: Annotated[Path | None, flags.path("--save", "MODEL", "Keep the model, to score new users later.")] = None,
@@ -35,22 +39,32 @@ def lookalike(
 ) -> None:
     """Rank the users who most resemble a list of customers."""
     for path in (output, save, report):
-        flags.check_output(path, [users, *filter(None, [seeds]), *options.get("exclude", ())])
+        flags.check_output(
+            path, [users, *filter(None, [seeds]), *options.get("exclude", ()), *options.get("events", ())]
+        )
     audience = adcast.lookalike(users, seeds, output=output, report=report, explain=explain or None, **options)
     if save:
         audience.model.save(save)
+    if audience.verdict:
+        print(audience.verdict)
     if len(audience.quality) == 1:
-        print(f"on held-out seeds: AUC {audience.quality[0]['auc']:.4f}")
-        show.records(audience.quality[0]["sizes"])
+        [found] = audience.quality
+        print(f"on {found['seeds']:,} held-out seeds: AUC {found['auc']:.4f}, where chance has 0.5")
+        show.records(list(map(_size_row, found["sizes"])))
     elif audience.quality:
         print("on held-out seeds:")
         show.records([_campaign_row(found) for found in audience.quality])
     else:
         show.training(adcast.inspect(audience.model))
-    print(f"saved {len(audience.table):,} rows to {output}")
+    for path, rows in audience.files.items():
+        print(f"saved {rows:,} rows to {path}")
+
+
+def _size_row(measured: dict[str, Any]) -> dict[str, Any]:
+    likely = f"{measured['lift_low']:.1f} to {measured['lift_high']:.1f}"
+    return {name: measured[name] for name in ("size", "recall", "lift")} | {"probably": likely}
 
 
 def _campaign_row(quality: dict[str, Any]) -> dict[str, Any]:
-    """A campaign's figures, at the measured size that is nearest to its audience's."""
-    nearest = min(quality["sizes"], key=lambda measured: abs(measured["size"] - quality["size"]))
-    return {name: quality[name] for name in ("campaign", "seeds", "auc")} | nearest
+    own = next(measured for measured in quality["sizes"] if measured["size"] == quality["size"])
+    return {name: quality[name] for name in ("campaign", "seeds", "auc")} | _size_row(own)

@@ -1,0 +1,1 @@
+"""Finding a list's people among the users, however either spells them."""

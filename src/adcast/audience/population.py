@@ -1,0 +1,77 @@
+"""The users and each campaign's seeds among them, as rows for a model."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from adcast.audience.seeds import Campaign
+from adcast.core.arrays import Array, Doubles, Indices
+from adcast.core.keys import key_of
+from adcast.core.rows import Layout, Rows
+from adcast.core.schema import Column, Schema, Target
+from adcast.data.dataset import Dataset
+from adcast.data.join import joined
+from adcast.scoring.scorer import Scorer
+
+_USERS_AT_ONCE = 8192
+
+
+@dataclass(frozen=True)
+class Population:
+    """The users, and each campaign's seeds among them."""
+
+    users: Dataset
+    campaigns: list[Campaign]
+    eligible: Array  # the users that may stand for everyone else
+    drawn_for: Indices | None = None  # where users are cut off as one campaign's seeds are: which that is
+
+    @property
+    def seed_count(self) -> int:
+        return sum(len(campaign.users) for campaign in self.campaigns)
+
+    @cached_property
+    def campaign_column(self) -> str | None:
+        """The column that is added to tell campaigns apart, if there are several."""
+        taken = {column.name for column in self.users.schema.columns}
+        names = ("campaign", "seed_campaign", "lookalike_seed_campaign")
+        return next(name for name in names if name not in taken) if len(self.campaigns) > 1 else None
+
+    @cached_property
+    def schema(self) -> Schema:
+        """That of the model, whose rows are pairs of a user and a campaign."""
+        added = (Column(self.campaign_column, "category"),) if self.campaign_column else ()
+        columns = self.users.schema.columns + added
+        return replace(
+            self.users.schema,
+            columns=columns,
+            target=Target("seed"),
+            group=self.campaign_column,
+            time=None,
+            weight=None,
+        )
+
+    def others(self, campaign: int) -> Array:
+        """Whether each user may be set beside this campaign's seeds."""
+        others = self.eligible.copy() if self.drawn_for is None else self.eligible & (self.drawn_for == campaign)
+        others[self.campaigns[campaign].users] = False
+        return others
+
+    def unjoined(self, users: Indices, campaign: int | Indices) -> Rows:
+        rows = self.users.cache.take(users)
+        if not self.campaign_column:
+            return rows
+        keys = np.array([key_of(campaign.name) for campaign in self.campaigns], np.uint64)[campaign]
+        all_keys = np.column_stack((rows.keys, np.broadcast_to(keys, len(rows))))
+        return replace(rows, layout=rows.layout + Layout((self.campaign_column,)), keys=all_keys)
+
+    def rows(self, users: Indices, campaign: int) -> Rows:
+        """These users in one campaign, ready to be scored."""
+        return joined(self.unjoined(users, campaign).select(self.schema.layout), self.users.sides)
+
+    def scores(self, scorer: Scorer, users: Indices, campaign: int) -> Doubles:
+        return np.concatenate([scorer(self.rows(some, campaign)) for some in pieces(users)])
+
+
+def pieces(users: Indices) -> list[Indices]:
+    return [users[start : start + _USERS_AT_ONCE] for start in range(0, len(users), _USERS_AT_ONCE)]

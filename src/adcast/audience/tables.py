@@ -1,0 +1,55 @@
+"""The tables of a lookalike run, and which of them each join and each option about a column is meant for."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from adcast.audience.matching.contacts import Kind, country_column, kind_of
+from adcast.core.schema import find_name
+from adcast.data.inference.declare import Declarations
+from adcast.data.join import Join
+from adcast.data.source import Source
+
+
+@dataclass
+class Table:
+    """One of users or of events, before it is read."""
+
+    source: Source
+    joins: list[Join] = field(default_factory=list)
+
+    @cached_property
+    def kinds(self) -> dict[str, Kind]:
+        """Of its own columns."""
+        return {cells.name: kind_of(cells) for cells in self.source.sample()[0].frame}
+
+    @property
+    def contacts(self) -> list[str]:
+        """The columns that may tell who someone is, and the one with their phone numbers' country."""
+        names = [name for name, kind in self.kinds.items() if kind != "id"]
+        country = country_column(list(self.kinds)) if "phone" in self.kinds.values() else None
+        return [*names, country] if country else names
+
+    def has(self, name: str) -> bool:
+        """Whether it has this column, or gets it from a side table."""
+        joined = (column for join in self.joins for column in join.source.sample(1)[0].frame.columns)
+        return bool(find_name(name, self.kinds) or find_name(name, list(joined)))
+
+    def declared(self, given: Declarations, others: list["Table"]) -> Declarations:
+        """Without what is said of other tables' columns. A name that no table has stays, to be refused."""
+
+        def is_ours(name: str) -> bool:
+            return self.has(name) or not any(other.has(name) for other in others)
+
+        # An address or a number says nothing of a person, and has no place in a saved model.
+        private = [name for name, kind in self.kinds.items() if kind in ("email", "phone")]
+        types = {name: kind for name, kind in given.type.items() if is_ours(name)}
+        ignored = (*filter(is_ours, given.ignore), *(name for name in private if not find_name(name, types)))
+        return given.but(ignore=ignored, type=types, time=given.time if given.time and is_ours(given.time) else None)
+
+
+def share_joins(joins: list[Join], users: Table, events: list[Table]) -> None:
+    """Each goes to the users if they have its keys, and otherwise to every table of events that has."""
+    for join in joins:
+        fitting = [table for table in (users, *events) if all(map(table.has, join.keys))]
+        for table in [users] if any(table is users for table in fitting) else fitting or [(*events, users)[0]]:
+            table.joins.append(replace(join))

@@ -1,0 +1,155 @@
+"""The users of a lookalike run: their ids and contacts, their own columns, and their events."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from adcast.audience.events.inference import holds_events, infer_table
+from adcast.audience.events.naming import names_of
+from adcast.audience.options import AudienceOptions
+from adcast.audience.tables import Table, share_joins
+from adcast.core.arrays import Array, Doubles, Keys
+from adcast.core.errors import AdcastError, note, quoted, warn
+from adcast.core.schema import find_name
+from adcast.data.cells.leftovers import BadCell
+from adcast.data.chunk import Chunk
+from adcast.data.dataset import Dataset
+from adcast.data.events.histories import Histories, Summarised
+from adcast.data.events.log import EventLog
+from adcast.data.events.recipe import EventFile, EventRecipe, ended, event_files, name_of, read_with_users
+from adcast.data.events.roll import Roll, id_keys
+from adcast.data.events.table import EventTable
+from adcast.data.formats import format_named
+from adcast.data.inference.prune import pruned
+from adcast.data.join import joins_of
+from adcast.data.labels.labelling import kept_column
+from adcast.data.source import Data, Source
+from adcast.training.options.settings import Settings
+
+
+@dataclass(frozen=True)
+class Users:
+    source: Source  # a row for each
+    own: Dataset  # those rows, parsed
+    cells: pl.DataFrame  # as they were written: the id, the contacts, and the columns to keep
+    distinct: Array  # for each row, whether it is the first with its id
+    histories: Histories
+    event_sources: list[list[Source]]  # for each table of events: its own, and those of its side tables
+    main_is_events: bool
+
+    def __len__(self) -> int:
+        return len(self.own)
+
+    @property
+    def tables(self) -> list[EventTable]:
+        return [log.table for log in self.histories.logs]
+
+    @property
+    def mixes(self) -> dict[str, tuple[int, str]]:
+        """From the name of each to the place of its table, and the column that it is made of."""
+        return {table.named("mix", name): (n, name) for n, table in enumerate(self.tables) for name in table.mixed}
+
+    @property
+    def recipe(self) -> EventRecipe | None:
+        return EventRecipe(self.cells.columns[0], self.tables, self.main_is_events) if self.tables else None
+
+    def described(self, cutoffs: Doubles | None = None) -> Dataset:
+        """With the summaries of all their events, or of those before each one's cut-off."""
+        if not self.tables:
+            return self.own
+        summaries = tuple(column for table in self.tables for column in table.columns)
+        schema = replace(self.own.schema, columns=self.own.schema.columns + summaries)
+        dataset = Dataset.read(Summarised.of(self.source, self.histories, cutoffs), schema, [])
+        dataset = replace(dataset, sides=self.own.sides)
+        judged_already = {column.name for column in self.own.schema.columns}
+        return replace(dataset, schema=pruned(schema, dataset.rows, len(dataset), judged_already))
+
+    def chunks(self, wanted: Array) -> Iterator[Chunk]:
+        """The raw cells of these users, with their summaries."""
+        return iter(replace(Summarised.of(self.source, self.histories), wanted=wanted))
+
+    def names_in(self, mix: str, keys: Collection[int]) -> dict[int, str]:
+        """These values of a mix, as the events wrote them."""
+        place, column = self.mixes[mix]
+        return names_of(keys, column, self.tables[place].schema, self.event_sources[place])
+
+    def without_events(self, values: dict[str, Keys]) -> "Users":
+        """Without the events that have these values, which are listed by the name of their mix."""
+
+        def narrowed(log: EventLog) -> EventLog:
+            mixes = {name: log.table.named("mix", name) for name in log.table.mixed}
+            left_out = {name: values[mix] for name, mix in mixes.items() if mix in values}
+            return replace(log, table=replace(log.table, left_out=left_out))
+
+        return replace(self, histories=replace(self.histories, logs=list(map(narrowed, self.histories.logs))))
+
+
+def read_users(data: Data, asked: AudienceOptions, settings: Settings) -> Users:
+    main = Table(Source.of(data, settings.format, settings.encoding))
+    _check_columns(main.source, asked)
+    declared = _with_contest_types(settings, main)
+    contacts = [name for name in main.contacts if not find_name(name, (asked.id, *asked.keep))]
+    carried = tuple(dict.fromkeys((asked.id, *asked.keep, *contacts)))
+    files = event_files(asked.events, settings.encoding)
+    is_events = asked.rows == "events" or (asked.rows == "auto" and holds_events(main.source, asked.id))
+    people = main
+    if is_events:
+        files.insert(0, EventFile(name_of(data), main.source))
+        people = Table(Source.of(kept_column(main.source.sample()[0], asked.id).to_frame()))
+    events = [Table(file.source) for file in files]
+    share_joins(joins_of(settings.join, settings.encoding), people, events)
+    tables = [
+        infer_table(name, file.user or asked.id, file.source, own.joins, own.declared(declared, [people, *events]))
+        for name, file, own in zip(_distinct_names(files), files, events, strict=True)
+    ]
+    declared = people.declared(declared, events)
+    declared = declared.but(ignore=(*declared.ignore, asked.id))
+
+    source, logs = main.source, []
+    if is_events:
+        first_log, cells = read_with_users(tables[0], source, carried)
+        note(f"{source.name} is read as a table of events, by {len(cells):,} users")
+        source, logs = replace(Source.of(cells.select(asked.id)), name=source.name), [first_log]
+        own = Dataset.infer(source, people.joins, declared.but(time=None))
+    else:
+        own = Dataset.infer(source, people.joins, declared, carried)
+        cells = own.extras
+    roll = _roll_of(cells[asked.id], source.name)
+    logs += [EventLog.read(tables[n], files[n].source, roll.users_of) for n in range(len(logs), len(files))]
+    if empty := [log.name for log in logs if not len(log)]:
+        raise AdcastError(f"no event in {empty[0]} is that of a user in {source.name}")
+    histories = Histories([ended(log, len(own)) for log in logs], len(own))
+    sources = [[table.source, *(join.source for join in table.joins)] for table in events]
+    own = replace(own, schema=replace(own.schema, time=None, group=None))
+    return Users(source, own, cells, roll.is_first, histories, sources, is_events)
+
+
+def _check_columns(source: Source, asked: AudienceOptions) -> None:
+    """A misspelt name is refused before the table is read."""
+    if clash := {"score", "rank", "holdout"} & {asked.id, *asked.keep}:
+        raise AdcastError(f"cannot keep a column named {quoted(clash.pop())}, since the output has its own")
+    kept_column(source.sample(10)[0], asked.id)
+
+
+def _with_contest_types(settings: Settings, main: Table) -> Settings:
+    types = format_named("tencent2018").types if main.source.name.lower().endswith("userfeature.data") else {}
+    return settings.but(
+        format=None, type={name: kind for name, kind in types.items() if main.has(name)} | settings.type
+    )
+
+
+def _distinct_names(files: list[EventFile]) -> list[str]:
+    names = [file.name for file in files]
+    return [f"{name} {place + 1}" if names.count(name) > 1 else name for place, name in enumerate(names)]
+
+
+def _roll_of(ids: pl.Series, name: str) -> Roll:
+    try:
+        roll = Roll.of(id_keys(ids))
+    except BadCell as error:
+        raise AdcastError(f"{name}, row {error.index + 1}, column {quoted(ids.name)}: {error}") from None
+    if repeats := int((~roll.is_first).sum()):
+        advice = "if its rows are events, say --set rows=events"
+        warn(f"{name}: left out {repeats:,} rows whose {quoted(ids.name)} is empty or a repeat; {advice}")
+    return roll

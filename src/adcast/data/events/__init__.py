@@ -1,0 +1,1 @@
+"""Tables of events, such as orders and page views, summarised for each user."""

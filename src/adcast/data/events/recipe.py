@@ -1,0 +1,144 @@
+"""How a model makes its rows from events, so that it scores new ones as it learned the old."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from adcast.core.errors import AdcastError, listing, note, quoted, warn
+from adcast.core.saved import saved
+from adcast.core.schema import find_name, plain_name
+from adcast.data.events.days import day_of
+from adcast.data.events.histories import Histories, Summarised
+from adcast.data.events.log import EventLog
+from adcast.data.events.roll import OpenRoll, Roll, user_keys
+from adcast.data.events.table import EventTable
+from adcast.data.join import Join, refreshed
+from adcast.data.source import Source
+
+_FILE_AND_COLUMN = re.compile(r"(.{2,}):([^:/\\]+)")
+
+
+@dataclass(frozen=True)
+class EventFile:
+    """A table of events as the user names it."""
+
+    name: str
+    source: Source
+    user: str | None = None  # its column of user ids, if that has another name
+
+
+def event_files(given: Any, encoding: str | None = None) -> list[EventFile]:
+    """From "FILE", "FILE:COL", a frame, (data, "COL"), or a list of these."""
+    several = isinstance(given, list) and not (given and isinstance(given[0], dict))
+    files = []
+    for data in () if given is None else given if several else [given]:
+        user = None
+        if isinstance(data, tuple) and len(data) == 2:
+            data, user = data
+        elif isinstance(data, str) and (parts := _FILE_AND_COLUMN.fullmatch(data)) and not Path(data).exists():
+            data, user = parts.groups()
+        files.append(EventFile(name_of(data), Source.of(data, encoding=encoding), user))
+    return files
+
+
+def name_of(data: Any) -> str:
+    """What a table's summaries are named after: its file."""
+    stem = Path(data).name.split(".")[0] if isinstance(data, str | os.PathLike) else ""
+    return re.sub(r"[*?].*", "", stem).strip("-_ ") or "events"
+
+
+@saved("event_recipe")
+@dataclass(frozen=True)
+class EventRecipe:
+    user: str  # the column of ids in the main table
+    tables: list[EventTable]
+    main_is_events: bool  # if so it is the first of `tables`, and if not it has a row for each user
+
+    @property
+    def added(self) -> list[EventTable]:
+        """The tables that are named beside the main one."""
+        return self.tables[self.main_is_events :]
+
+    def source(self, main: Source, files: list[EventFile], keep: Sequence[str] = ()) -> Source:
+        """A row for each user. From a main table of events, each gets the first value in each column of `keep`."""
+        if not files and self.are_summaries(main.sample(1)[0].frame.columns):
+            return main
+        pairs = self._paired(files)
+        logs: list[EventLog] = []
+        if self.main_is_events:
+            first_log, cells = read_with_users(self.tables[0], main, tuple(dict.fromkeys((self.user, *keep))))
+            main, logs = replace(Source.of(cells), name=main.name), [first_log]
+        roll = Roll.of(np.concatenate([user_keys(chunk, self.user) for chunk in main]))
+        if repeats := int((~roll.is_first).sum()):
+            warn(f"{main.name}: {repeats:,} rows whose {quoted(self.user)} is empty or a repeat get no events")
+        logs += [EventLog.read(table, source, roll.users_of) for table, source in pairs]
+        users = len(roll.is_first)
+        return Summarised.of(main, Histories([ended(log, users) for log in logs], users))
+
+    def kept(self, names: Sequence[str]) -> Sequence[str]:
+        """Scores cannot be lined up with a table of events, so they always come with their ids."""
+        return [self.user, *names] if self.main_is_events and not find_name(self.user, names) else names
+
+    def are_summaries(self, names: Iterable[Any]) -> bool:
+        """Whether rows with these columns have been summarised already."""
+        made = {plain_name(column.name) for table in self.tables for column in table.columns}
+        return any(plain_name(str(name)) in made for name in names)
+
+    def require_summaries(self, records: Any, context: Mapping[str, Any] | None) -> None:
+        """Dicts are scored one by one, and an event would pass for a user with no history."""
+        first = next(iter(records), None) if isinstance(records, list | tuple) else None
+        if isinstance(first, Mapping) and not self.are_summaries([*first, *(context or ())]):
+            example = quoted(self.tables[0].named("count"))
+            raise AdcastError(
+                f"this model scores a user's summaries, such as {example}; give events to predict as a table"
+            )
+
+    def with_tables(self, joins: list[Join]) -> tuple["EventRecipe", list[Join]]:
+        """With newer copies of its events' side tables; and the joins that are for none of those."""
+        tables, rest = self.tables, []
+        for join in joins:
+            has_it = [all(find_name(key, table.schema.join_keys) for key in join.keys) for table in tables]
+            tables = [
+                replace(table, sides=refreshed(table.sides, [join], table.schema)) if has else table
+                for table, has in zip(tables, has_it, strict=True)
+            ]
+            rest += [] if any(has_it) else [join]
+        return replace(self, tables=tables), rest
+
+    def _paired(self, files: list[EventFile]) -> list[tuple[EventTable, Source]]:
+        """By name if the files are named as in training, and otherwise in order."""
+        names = [table.name for table in self.added]
+        if len(files) != len(names):
+            wanted = f"needs --events for {listing(names)}" if names else "takes no --events beside its main table"
+            raise AdcastError(f"this model {wanted}; {len(files)} given")
+        if sorted(file.name for file in files) == sorted(names):
+            files = sorted(files, key=lambda file: names.index(file.name))
+        return [
+            (replace(table, user=file.user or table.user), file.source)
+            for table, file in zip(self.added, files, strict=True)
+        ]
+
+
+def read_with_users(table: EventTable, source: Source, carried: tuple[str, ...]) -> tuple[EventLog, pl.DataFrame]:
+    """The events, and a row for each user whom they name, with the `carried` columns."""
+    roll = OpenRoll(carried)
+    log = EventLog.read(table, source, roll.users_of)
+    return log, roll.frame()
+
+
+def ended(log: EventLog, users: int) -> EventLog:
+    """With the moment at which its users are described, and a note of what is made.
+
+    That is never before the end of training's events, so that a few users score as they would among all.
+    """
+    table = log.table
+    end = max((end for end in (table.end, log.end(users)) if end is not None), default=None)
+    when = f" up to {day_of(end - 1, table.schema.conventions.timezone)}" if end and table.has_dates else ""
+    note(f"{log.name}: {len(log):,} events{when}, summarised for each user: {table.in_words}")
+    return replace(log, table=replace(table, end=end))

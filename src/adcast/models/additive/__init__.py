@@ -1,0 +1,1 @@
+"""The additive model, which is made for few seeds among many unlabelled users."""

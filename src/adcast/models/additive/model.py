@@ -1,0 +1,114 @@
+"""A sum of one term for each column, under a ceiling."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from pydantic import Field
+
+from adcast.core.arrays import Doubles, Floats
+from adcast.core.options import DenseEncoding, IdEncoding, Options
+from adcast.core.rows import Batch, Space
+from adcast.core.saved import saved
+from adcast.models.additive.posterior import Design, log_odds, most_likely
+from adcast.models.additive.terms import Basis, fields_of, list_entries, rarities, taste_axes, value_matrix
+from adcast.models.base import Model, Task
+
+ADDITIVE = "additive"
+
+# The usual standard deviations of weights, in log-odds. Training then scales each column's by the evidence.
+SPREADS = {"category": 0.4, "listed": 0.7, "taste": 1.5, "line": 0.7, "wave": 0.2, "missing": 0.4}
+_MOST_WAVES, _WAVES_IN_ALL = 8, 400  # for one number, and for all of a wide table's
+_TASTES_IN_ALL = 200
+_MOST_CELLS = 16_000_000  # past this, a sample of the other users stands for them all
+_MICROSECONDS_TO_CALL, _MICROSECONDS_A_NUMBER = 25, 3
+
+
+@saved("additive.options")
+class AdditiveOptions(IdEncoding, DenseEncoding):
+    tastes: int = Field(32, ge=0, le=512)
+    """How many directions of taste each list is reduced to, beside the weights of its own values."""
+
+
+@saved(ADDITIVE)
+@dataclass
+class Additive(Model):
+    """It reads categories and lists as ids, and numbers as they are."""
+
+    options_type = AdditiveOptions
+    objectives = ("binary",)
+
+    rarity: Floats = field(default_factory=lambda: np.empty(0, np.float32))  # of each id
+    weights: Floats = field(default_factory=lambda: np.empty(0, np.float32))  # of each id, with its tastes' added
+    curves: list[Doubles] = field(default_factory=list)  # for each number: its knots, above its heights there
+    if_missing: Doubles = field(default_factory=lambda: np.empty(0))  # for each number
+    bias: float = 0.0
+    ceiling: float = 0.0
+
+    def fit(self, task: Task) -> None:
+        numbers = task.train.values.shape[1]
+        lists = task.train.bags.width
+        waves = min(_MOST_WAVES, _WAVES_IN_ALL // max(numbers, 1))
+        tastes = min(self.options.tastes, _TASTES_IN_ALL // max(lists, 1))
+        batch = _within_cells(task.train, numbers * (waves + 2) + lists * tastes, task.seed)
+        self.rarity = rarities(batch, task.space.size)
+        values = value_matrix(batch, self.rarity)
+        fields = fields_of(batch, task.space.size)
+        categories = batch.ids.shape[1]
+
+        ids_of_lists = [np.flatnonzero(fields == categories + place) for place in range(lists)]
+        axes = [taste_axes(values[:, ids], tastes, task.seed) for ids in ids_of_lists]
+        places = [values[:, ids] @ own for ids, own in zip(ids_of_lists, axes, strict=True)]
+        centres = [own.mean(axis=0) for own in places]
+        bases = [Basis.of(column, waves) for column in batch.values.T]
+
+        groups = [fields]
+        spreads = [np.where(fields < categories, SPREADS["category"], SPREADS["listed"])]
+        blocks = [np.isnan(batch.values).astype(np.float32)]
+        missing_group = categories + lists
+        line_group = missing_group + 1
+        groups.append(np.full(numbers, missing_group))
+        spreads.append(np.full(numbers, SPREADS["missing"]))
+        for place, (basis, column) in enumerate(zip(bases, batch.values.T, strict=True)):
+            blocks.append(basis.at(column))
+            groups.append(np.array([line_group] + [line_group + 1 + place] * waves))
+            spreads.append(np.array([SPREADS["line"] / np.sqrt(numbers)] + [SPREADS["wave"]] * waves))
+        for place, (own, centre) in enumerate(zip(places, centres, strict=True)):
+            blocks.append(own - centre)
+            groups.append(np.full(len(centre), line_group + 1 + numbers + place))
+            spreads.append(np.full(len(centre), SPREADS["taste"]))
+        design = Design(values, np.hstack(blocks), np.concatenate(groups), np.concatenate(spreads))
+        found = most_likely(design, batch.label, batch.weight, lambda: task.out_of_time)
+
+        of_ids, self.if_missing, *rest = np.split(found.weights, np.cumsum([len(own) for own in groups])[:-1])
+        self.curves = [np.stack((basis.knots, basis.shapes @ own)) for basis, own in zip(bases, rest, strict=False)]
+        self.weights = of_ids.astype(np.float32)
+        self.bias, self.ceiling = found.bias, found.ceiling
+        for ids, own_axes, centre, own in zip(ids_of_lists, axes, centres, rest[numbers:], strict=True):
+            self.weights[ids] += own_axes @ own
+            self.bias -= float(centre @ own)
+
+    def predict(self, batch: Batch) -> Floats:
+        sums = self.bias + self.weights[batch.ids].sum(axis=1, dtype=np.float64)
+        if batch.bags.width:
+            rows, weights = list_entries(batch, self.rarity)
+            sums += np.bincount(rows, weights * self.weights[batch.bags.values], len(batch))
+        for column, (knots, heights), if_missing in zip(batch.values.T, self.curves, self.if_missing, strict=True):
+            sums += np.where(np.isnan(column), if_missing, np.interp(column, knots, heights))
+        return log_odds(sums, self.ceiling).astype(np.float32)
+
+    def microseconds(self, space: Space) -> float:
+        return _MICROSECONDS_TO_CALL + _MICROSECONDS_A_NUMBER * len(self.curves)
+
+    def settled(self) -> Options:
+        return self.options
+
+
+def _within_cells(batch: Batch, columns: int, seed: int) -> Batch:
+    """The batch, or else all its seeds and a sample of the others that is weighted to stand for them all."""
+    is_seed = batch.label > 0
+    cells_of_a_row = max(columns + len(batch.bags.values) / len(batch), 1)
+    share = max(_MOST_CELLS / cells_of_a_row - is_seed.sum(), is_seed.sum()) / max((~is_seed).sum(), 1)
+    if share >= 1:
+        return batch
+    kept = batch.take(np.flatnonzero(is_seed | (np.random.default_rng(seed).random(len(batch)) < share)))
+    return replace(kept, weight=np.where(kept.label > 0, kept.weight, kept.weight / share).astype(np.float32))
