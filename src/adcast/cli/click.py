@@ -67,11 +67,12 @@ def predict(
     explain: flags.Explain = False,
     join: flags.Refresh = None,
     encoding: flags.Encoding = None,
+    events: flags.Events = None,
 ) -> None:
     """Write a score for each row, in the rows' order."""
-    flags.check_output(output, [*data, str(model)])
+    flags.check_output(output, [*data, str(model), *(events or ())])
     pipeline = adcast.load(model).join(join, encoding=encoding)
-    pipeline.write_scores(data, output, keep or (), explain, encoding=encoding)
+    pipeline.write_scores(data, output, keep or (), explain, encoding=encoding, events=events)
     print(f"saved {output}")
 
 

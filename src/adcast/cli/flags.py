@@ -41,6 +41,7 @@ Weight = Annotated[str | None, text("--weight", "COL", "The column of row weight
 Group = Annotated[str | None, text("--group", "COL", "Also report the mean AUC within its values.")]
 Join = Annotated[list[str] | None, text("--join", "FILE:KEY", "A side table. KEY is a, a,b or log=side.")]
 Refresh = Annotated[list[str] | None, text("--join", "FILE:KEY", "A newer copy of one of the model's side tables.")]
+Events = Annotated[list[str] | None, text("--events", "FILE", "A table of the users' events, for an audience.")]
 Ignore = Annotated[list[str] | None, text("--ignore", "COL", "A column that models must not see.")]
 Type = Annotated[list[str] | None, text("--type", "COL=KIND", "category, number, both, list or time.")]
 Positive = Annotated[str | None, text("--positive", "VALUE", "The label that counts as a click.")]

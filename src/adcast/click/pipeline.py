@@ -42,10 +42,15 @@ class Pipeline:
     @overload
     def predict(self, data: Mapping[str, Any], *, encoding: str | None = None) -> float: ...
     @overload
-    def predict(self, data: Data, *, encoding: str | None = None) -> Doubles: ...
-    def predict(self, data: Data, *, encoding: str | None = None) -> Any:
-        """A score for each row, in order. One dict gives one number."""
+    def predict(self, data: Data, *, encoding: str | None = None, events: Any = None) -> Doubles: ...
+    def predict(self, data: Data, *, encoding: str | None = None, events: Any = None) -> Any:
+        """A score for each row, in order. One dict gives one number. `events` is as it is in `lookalike`.
+
+        A table of events gets a score for each user, in the order in which they first appear.
+        """
         model = self.trained
+        if events is not None:
+            return batch.scores_of(model, model.source([data] if isinstance(data, dict) else data, encoding, events))
         if isinstance(data, dict | Mapping):
             return model.scorer(model.parse((data,))).item()
         if isinstance(data, list | tuple) and all(isinstance(item, dict | Mapping) for item in data):
@@ -62,10 +67,10 @@ class Pipeline:
         rows = model.parse(candidates, context)
         return model.scorer(rows) if len(rows) else np.empty(0)
 
-    def explain(self, data: Data, *, encoding: str | None = None) -> pl.DataFrame:
+    def explain(self, data: Data, *, encoding: str | None = None, events: Any = None) -> pl.DataFrame:
         """For each row and each input column, how much the column's value raises the score; for clicks, in log-odds."""
         model = self.trained
-        chunks = batch.rows_of(model, model.source([data] if isinstance(data, dict) else data, encoding))
+        chunks = batch.rows_of(model, model.source([data] if isinstance(data, dict) else data, encoding, events))
         effects = np.concatenate([model.explainer.effects(rows) for _, rows in chunks])
         return pl.DataFrame(effects, model.explainer.names, orient="row")
 
@@ -77,15 +82,17 @@ class Pipeline:
         explain: bool = False,
         *,
         encoding: str | None = None,
+        events: Any = None,
     ) -> None:
         """Write the columns in `keep`, `score`, and perhaps the three strongest reasons, for data of any size."""
         model = self.trained
-        batch.write_scores(model, model.source(data, encoding), located(output), _names(keep), explain)
+        keep = model.events.kept(_names(keep)) if model.events else _names(keep)
+        batch.write_scores(model, model.source(data, encoding, events, keep), located(output), keep, explain)
 
     def encode(self, data: Data, output: Location, keep: Sequence[str] = (), *, encoding: str | None = None) -> None:
         """Write the features that the members read: a table, or libffm text if `output` ends in .ffm or .libffm."""
         model = self.trained
-        export_features(model, model.source(data, encoding), located(output), _names(keep))
+        export_features(model, model.source(data, encoding, keep=_names(keep)), located(output), _names(keep))
 
     def evaluate(
         self,

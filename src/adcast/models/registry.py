@@ -15,13 +15,14 @@ _HOMES = {
 }
 for _name, _home in _HOMES.items():
     saved_in(f"adcast.models.{_home}", _name, f"{_name}.options")
+saved_in("adcast.models.additive.model", "additive", "additive.options")  # audiences choose it; users cannot
 
 MODEL_NAMES = list(_HOMES)  # users' own networks are appended
 
 
 def is_network(name: str) -> bool:
     """Without importing it."""
-    return is_tag(USERS + name) or not _HOMES.get(name, "").startswith(("sparse.", "trees."))
+    return is_tag(USERS + name) or name in ("deepgbm", *_NETWORKS.split())
 
 
 def model_class(name: str) -> type[Model]:

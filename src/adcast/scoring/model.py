@@ -1,6 +1,6 @@
 """A trained model: the one object that is saved and served."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from adcast.core.saved import reduced, saved
 from adcast.core.schema import Schema
 from adcast.data.binding import Tell
 from adcast.data.dataset import Dataset
+from adcast.data.events.recipe import EventRecipe, event_files
 from adcast.data.join import SideTable, joined, joins_of, refreshed
 from adcast.data.labels.labelling import Reading
 from adcast.data.parse_records import RecordParser
@@ -22,6 +23,7 @@ from adcast.scoring.learned import LearnedRows
 from adcast.scoring.mismatch import Expectations
 from adcast.scoring.plan import Plan
 from adcast.scoring.presentation import NegativeSampling, Standardisation
+from adcast.scoring.ranking import Ranking
 from adcast.scoring.record import Record
 from adcast.scoring.reference import Reference
 from adcast.scoring.scorer import Scorer
@@ -44,6 +46,8 @@ class TrainedModel:
     sampling: NegativeSampling
     learned: LearnedRows | None = None  # none in models of format 1
     waiting: Rows | None = None  # of small updates, with their features, until they are enough to calibrate on
+    events: EventRecipe | None = None  # of an audience model whose rows are summaries of events
+    ranking: Ranking | None = None  # of an audience model: how all its users scored
 
     __reduce__ = reduced
 
@@ -52,6 +56,8 @@ class TrainedModel:
 
         `tell` gets the warnings about misspelt names.
         """
+        if self.events:
+            self.events.require_summaries(records, context)
         rows = self._parser(records, tell) if context is None else self._parser.merged(context, records, tell)
         return joined(rows, self.sides) if self.sides else rows
 
@@ -59,8 +65,12 @@ class TrainedModel:
         """The values that `parse` reads from a dict, under the schema's own names."""
         return self._parser.binder.bound(record)
 
-    def source(self, data: Data, encoding: str | None = None) -> Source:
-        return Source.of(data, self.format, encoding)
+    def source(self, data: Data, encoding: str | None = None, events: Any = None, keep: Sequence[str] = ()) -> Source:
+        """A model of events reads them as a row for each user, which also has the columns in `keep`."""
+        main, files = Source.of(data, self.format, encoding), event_files(events, encoding)
+        if files and not self.events:
+            raise AdcastError("this model did not learn from tables of events, so it takes none")
+        return self.events.source(main, files, keep) if self.events else main
 
     def read(self, data: Data, reading: Reading | None = None) -> Dataset:
         """Labelled rows, read as those of training were."""
@@ -69,7 +79,11 @@ class TrainedModel:
 
     def with_tables(self, tables: Any, encoding: str | None = None) -> "TrainedModel":
         """With newer copies of some side tables. `tables` is as `join` is in training."""
-        return replace(self, sides=refreshed(self.sides, joins_of(tables, encoding), self.schema)) if tables else self
+        if not tables:
+            return self
+        joins = joins_of(tables, encoding)
+        events, joins = self.events.with_tables(joins) if self.events else (None, joins)
+        return replace(self, sides=refreshed(self.sides, joins, self.schema), events=events)
 
     def share_learned(self, dataset: Dataset) -> float:
         """About what share of these rows the model has learned from. Zero unless it surely has some."""
