@@ -167,7 +167,7 @@ spelled = st.lists(st.sampled_from(SPELLED) | st.uuids().map(str).map(str.upper)
 def test_every_spelling_is_the_same_for_a_column_and_for_its_values(values, spelling):
     expected = [spelling.key(value) for value in values]
     assert hashed(spelling.texts(pl.Series(values))).tolist() == expected
-    assert spelling.keys_of_values(values).tolist() == expected
+    assert spelling.keys(pl.Series(values)).tolist() == expected
 
 
 def test_the_second_reading_never_changes():

@@ -27,6 +27,7 @@ class Binder:
         self._known_plainly = frozenset(map(plain_name, self._known))
         self._overridable = [name for name in layout.names if schema[name].side]
         self._pairs = functools.lru_cache(maxsize=256)(self._find_pairs)
+        self.has_respellings = functools.lru_cache(maxsize=256)(self._has_respellings)
         self._intended = functools.lru_cache(maxsize=1024)(self._find_intended)
 
     def bound(self, record: Mapping[Any, Any]) -> Mapping[str, Any]:
@@ -44,6 +45,10 @@ class Binder:
         for extra in islice(extras, _MOST_EXTRAS):
             if (name := self._intended(extra)) and plain_name(name) not in given:
                 tell(f"the model has no column {quoted(given[extra])}, so it is ignored; did you mean {quoted(name)}?")
+
+    def _has_respellings(self, extras: frozenset[Any]) -> bool:
+        """Whether any of these keys may be another spelling of a name. If none is, dicts with them need no binding."""
+        return any(key not in self._known and plain_name(str(key)) in self._known_plainly for key in extras)
 
     def _find_pairs(self, keys: tuple[Any, ...]) -> list[tuple[str, Any]]:
         by_text = {str(key): key for key in keys}

@@ -1,37 +1,36 @@
 """Dicts to Rows, with no data frame on the way."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError, listing, quoted, suggestion, warn
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows
 from adcast.core.schema import Column, Schema
 from adcast.data.binding import Binder, Tell
+from adcast.data.cells.dicts import AS_NUMBER, AS_TEXT, AS_TIME, WITH_DECIMAL_COMMA, DictScanner, Scan
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.lists import SEPARATORS, items_of
 from adcast.data.cells.numbers import number_of
 from adcast.data.cells.precision import settle
 from adcast.data.cells.sizes import MAX_COLUMNS, MAX_ROW_BYTES, TOO_LARGE, cell_bytes
-from adcast.data.cells.spelling import Spelling, keys_of_cells
+from adcast.data.cells.spelling import Spelling
 from adcast.data.cells.times import instant_of
 from adcast.data.chunk import Chunk, Origin
 from adcast.data.frames import frame_of, is_frame, series_of
 from adcast.data.parse_chunk import parse_chunk
 
 Record = Mapping[str, Any]
+Dicts = list[dict[str, Any]]
 _NO_LISTS = Ragged.none(np.uint64)
 _NO_CONTEXT: Record = {}
-_TYPED_NUMBERS = frozenset({float, int, type(None)})
 _LARGEST_WEIGHT = float(np.finfo(np.float32).max)
-_SURELY_SMALL = MAX_ROW_BYTES // 4  # characters, of which none takes more bytes
+_LONGEST_TIME = 40  # characters, of those that are remembered
 
 
 class RecordParser:
@@ -42,52 +41,63 @@ class RecordParser:
         self.names = self.binder.names
         self.blank = dict.fromkeys(self.names)
         self.needed = [name for name in layout.names if not (schema[name].optional or schema[name].side)]
+        self.needed_names = frozenset(self.needed)
         self.spellings = [Spelling.of(schema[name], schema.conventions) for name in layout.categories]
-        self.numeric = np.array([spelling.numeric for spelling in self.spellings], bool)
-        self.has_times = any(schema[name].kind == "time" for name in layout.numbers)
-        self.number_readers = [(name, self._number_reader(schema[name])) for name in layout.numbers]
+        self.number_readers = [self._number_reader(schema[name]) for name in layout.numbers]
         self.bits = np.array([schema[name].bits for name in layout.numbers], np.int64)
         self.lists = [(schema[name], Spelling.of(schema[name], schema.conventions)) for name in layout.lists]
         self.list_names = frozenset([*layout.lists, *(column.weights for column, _ in self.lists if column.weights)])
+        self.missing = Rows.missing(layout, 1)
+        key_readings = [AS_NUMBER if spelling.numeric else AS_TEXT for spelling in self.spellings]
+        number_readings = [self._number_reading(schema[name]) for name in layout.numbers]
+        self.scan = DictScanner(layout, key_readings, number_readings, self.bits)
 
     def __call__(self, records: Any, tell: Tell = warn) -> Rows:
         """From a sequence of mappings, or from a frame."""
         if not isinstance(records, (list, tuple)) and is_frame(records):
             return self._merged_frame({}, frame_of(records), tell)
-        records = _mappings(records, "row")
-        self._check_sizes(records)
-        for record in records:
-            if not record.keys() >= self.names:
-                bound = list(map(self.binder.bound, records))
-                self._check_names(chain(*records), set().union(*bound), tell)
-                return self._parsed([{**self.blank, **record} for record in bound])
-        return self._parsed(records)
+        records = _dicts(records, "row")
+        scan = self.scan(records, self.missing)
+        if scan.most_bytes > MAX_ROW_BYTES:
+            _check_sizes(records)
+        if not scan.has_all_names or self.lists:
+            bound = self._bound(records, _NO_CONTEXT, tell)
+            if bound is not records:
+                records, scan = bound, self.scan(bound, self.missing)
+        return self._finished(scan, records)
 
     def merged(self, context: Record, candidates: Any, tell: Tell = warn) -> Rows:
-        """As for each candidate laid over the context. Columns that no candidate has are read once."""
+        """As for each candidate laid over the context, which is read once."""
         if not isinstance(context, dict | Mapping):
             raise AdcastError(f"the context must be a dict of values by column name, not {type(context).__name__}")
         if not isinstance(candidates, list) and is_frame(candidates):
             return self._merged_frame(context, frame_of(candidates), tell)
-        candidates = _mappings(candidates, "candidate")
+        candidates = _dicts(candidates, "candidate")
         if not candidates:
             return Rows.missing(self.layout, 0)
-        self._check_sizes(candidates, context)
-        given = set().union(*candidates)
-        own = candidates if given <= self.names else list(map(self.binder.bound, candidates))
-        varying = given if own is candidates else set().union(*own)
-        shared = self.binder.bound(context)
-        self._check_names([*context, *given], varying.union(shared), tell)
-        shared = {**self.blank, **shared}
-        if varying & self.list_names:
-            varying |= self.list_names
+        own = self._bound(candidates, context, tell)
+        shared = dict(self.binder.bound(context))
         try:
-            rows = self._one({**shared, **own[0]}).take(np.zeros(len(own), int))
-            defaults = {name: shared[name] for name in varying}
-            self._fill(rows, {name: [record.get(name, cell) for record in own] for name, cell in defaults.items()})
-        except BadCell:
-            raise self._located({**shared, **record} for record in own) from None
-        return rows
+            base = self._mended(self.scan([shared], self.missing), [shared])
+        except BadCell:  # which is no fault if every candidate has its own
+            own, base = [shared | record for record in own], self.missing
+        scan = self.scan(own, base)
+        if own is not candidates or scan.most_bytes + self.scan([dict(context)], base).most_bytes > MAX_ROW_BYTES:
+            _check_sizes(candidates, context)
+        return self._finished(scan, own, shared)
+
+    def _bound(self, records: Dicts, context: Record, tell: Tell) -> Dicts:
+        """The records, under the schema's own names. Between them and the context, they must have all needed ones."""
+        given = frozenset().union(*records)
+        present, bound = given, records
+        if self.binder.has_respellings(given - self.names):
+            bound = [dict(self.binder.bound(record)) for record in records]
+            present = frozenset().union(*bound)
+        if context:
+            present = present.union(self.binder.bound(context))
+        if not present >= self.names:
+            self._check_names([*context, *given], present, tell)
+        return bound
 
     def _merged_frame(self, context: Record, frame: pl.DataFrame, tell: Tell) -> Rows:
         """The frame's columns are read as any frame's are, and the context fills the others."""
@@ -96,13 +106,13 @@ class RecordParser:
         header = dict.fromkeys(frame.columns)
         given = self.binder.bound(header)
         shared = {name: cell for name, cell in self.binder.bound(context).items() if name not in given}
-        self._check_sizes([context])
+        _check_sizes([context])
         self._check_names([*context, *header], {*shared, *given}, tell)
         # A list and its weights are read together, and may come one from each side.
         repeated = [series_of(name, [shared.pop(name)] * len(frame)) for name in self.list_names & shared.keys()]
         chunk = Chunk(frame.with_columns(repeated), Origin("the candidates"), np.arange(len(frame)) + 1)
         rows = parse_chunk(chunk, self._all_optional)
-        fixed = self._parsed([{**self.blank, **shared}])
+        fixed = self._finished(self.scan([shared], self.missing), [shared])
         rows.keys = np.where([name in shared for name in self.layout.categories], fixed.keys, rows.keys)
         rows.numbers = np.where([name in shared for name in self.layout.numbers], fixed.numbers, rows.numbers)
         return rows
@@ -112,86 +122,63 @@ class RecordParser:
         columns = tuple(replace(column, optional=True, side=None) for column in self.schema.columns)
         return replace(self.schema, columns=columns)
 
-    def _check_sizes(self, records: Sequence[Record], context: Record = _NO_CONTEXT) -> None:
-        # Every request pays for this, so rows are measured one by one only if together they are large.
-        size = 0
-        for record in (context, *records):
-            if len(record) > MAX_COLUMNS:
-                raise AdcastError(f"a row has {len(record):,} columns, and the limit is {MAX_COLUMNS:,}")
-            for cell in record.values():
-                if type(cell) is str:
-                    size += len(cell)
-                elif type(cell) not in _TYPED_NUMBERS:
-                    size += cell_bytes(cell)
-        if size <= _SURELY_SMALL:
-            return
-        shared = {name: cell_bytes(cell) for name, cell in context.items()}
-        for row, record in enumerate(records, 1):
-            sizes = shared | {name: cell_bytes(cell) for name, cell in record.items()}
-            if sum(sizes.values()) > MAX_ROW_BYTES:
-                raise AdcastError(f"row {row}, column {quoted(max(sizes, key=sizes.__getitem__))}: {TOO_LARGE}")
-
-    def _check_names(self, keys: Iterable[Any], present: set[str], tell: Tell) -> None:
+    def _check_names(self, keys: Iterable[Any], present: Set[Any], tell: Tell) -> None:
         """As in a file, some record must have each needed column. `present` names those that `keys` give."""
-        if not present.issuperset(self.needed):
+        if not present >= self.needed_names:
             absent = [name for name in self.needed if name not in present]
             hint = suggestion(absent[0], dict.fromkeys(map(str, keys)))
             raise AdcastError(f"the rows have no column {listing(absent)}; {hint}")
         self.binder.warn_of_misspellings(keys, tell)
 
-    def _parsed(self, records: Sequence[Record]) -> Rows:
+    def _finished(self, scan: Scan, records: Dicts, context: Record = _NO_CONTEXT) -> Rows:
         try:
-            if len(records) == 1:
-                return self._one(records[0])
-            rows = Rows.missing(self.layout, len(records))
-            self._fill(rows, {name: [record[name] for record in records] for name in self.names})
+            rows = self._mended(scan, records)
+            if self.lists:
+                rows.lists = self._lists(records, context)
         except BadCell:
-            raise self._located(records) from None
+            raise self._located({**self.blank, **context, **record} for record in records) from None
         return rows
 
-    def _one(self, record: Record) -> Rows:
-        cells = [record[name] for name in self.layout.numbers]
-        numbers = None if self.has_times else _typed_numbers(cells)
-        if numbers is None:
-            numbers = np.array([read(record[name]) for name, read in self.number_readers], np.float64)
-        numbers = numbers[None]
-        settle(numbers, self.bits)
-        keys = keys_of_cells([record[name] for name in self.layout.categories], self.spellings, self.numeric)
-        return Rows(self.layout, keys[None], numbers, self._lists([record]) if self.lists else _NO_LISTS)
+    def _mended(self, scan: Scan, records: Dicts) -> Rows:
+        """With the cells that the scan left unread, but without lists."""
+        keys, numbers, layout = scan.keys, scan.numbers, self.layout
+        if len(scan.unread):
+            for row, place in scan.unread.tolist():
+                if place < len(layout.categories):
+                    keys[row, place] = self.spellings[place].key(records[row][layout.categories[place]])
+                else:
+                    place -= len(layout.categories)
+                    numbers[row, place] = self.number_readers[place](records[row][layout.numbers[place]])
+            settle(numbers, self.bits)
+        return Rows(layout, keys, numbers, _NO_LISTS)
 
-    def _fill(self, rows: Rows, columns: dict[str, list[Any]]) -> None:
-        for place, name in enumerate(self.layout.categories):
-            if name in columns:
-                rows.keys[:, place] = self.spellings[place].keys_of_values(columns[name])
-        for place, (name, read) in enumerate(self.number_readers):
-            if name in columns:
-                typed = None if self.schema[name].kind == "time" else _typed_numbers(columns[name])
-                rows.numbers[:, place] = list(map(read, columns[name])) if typed is None else typed
-        settle(rows.numbers, self.bits)
-        if self.lists and self.list_names <= columns.keys():
-            names = list(self.list_names)
-            cells = zip(*(columns[name] for name in names), strict=True)
-            rows.lists = self._lists([dict(zip(names, row, strict=True)) for row in cells])
+    def _number_reading(self, column: Column) -> int:
+        if column.kind == "time":
+            return AS_TIME
+        return WITH_DECIMAL_COMMA if (column.decimal or self.schema.conventions.decimal) == "," else AS_NUMBER
 
     def _number_reader(self, column: Column) -> Callable[[Any], float]:
         conventions = self.schema.conventions
         if column.kind == "time":
             day_first = conventions.day_first if column.day_first is None else column.day_first
             strict = not column.has_first_reading
-            return lambda value: instant_of(value, column.unit, day_first, conventions.timezone, strict)
-        decimal = column.decimal or conventions.decimal
-        read = functools.partial(number_of, decimal=",") if decimal == "," else number_of
+            return _remembering(lambda value: instant_of(value, column.unit, day_first, conventions.timezone, strict))
+        read = functools.partial(number_of, decimal=",") if self._number_reading(column) != AS_NUMBER else number_of
         if column.has_first_reading and column.kind == "number":  # which took a float16 with all its digits
             return lambda value: read(float(value) if type(value) is np.float16 else value)
         return read
 
-    def _lists(self, records: Sequence[Record]) -> Ragged:
-        cells = [self._weighted_keys(record, *reading) for record in records for reading in self.lists]
-        return Ragged.of(
-            np.array([key for cell in cells for key, _ in cell], np.uint64),
-            np.array([weight for cell in cells for _, weight in cell], np.float32),
-            np.array([len(cell) for cell in cells], np.int64).reshape(len(records), len(self.lists)),
-        )
+    def _lists(self, records: Dicts, context: Record) -> Ragged:
+        """Each of the context's lists is read once."""
+        columns = []
+        for column, spelling in self.lists:
+            shared = {name: context.get(name) for name in (column.name, column.weights) if name}
+            if any(name in record for name in shared for record in records):
+                columns.append(_ragged([self._weighted_keys(shared | record, column, spelling) for record in records]))
+            else:
+                once = _ragged([self._weighted_keys(shared, column, spelling)])
+                columns.append(once.take(np.zeros(len(records), np.int64)) if len(records) > 1 else once)
+        return Ragged.beside(columns)
 
     def _weighted_keys(self, record: Record, column: Column, spelling: Spelling) -> list[tuple[int, float]]:
         items = items_of(record[column.name], column.separators, quotes=not column.has_first_reading)
@@ -210,7 +197,7 @@ class RecordParser:
             try:
                 for name, spelling in zip(self.layout.categories, self.spellings, strict=True):
                     spelling.text(record[name])
-                for name, read in self.number_readers:
+                for name, read in zip(self.layout.numbers, self.number_readers, strict=True):
                     read(record[name])
                 for column, spelling in self.lists:
                     name = column.name
@@ -220,20 +207,41 @@ class RecordParser:
         raise AssertionError("no cell was bad on the second reading")
 
 
-def _typed_numbers(cells: list[Any]) -> Doubles | None:
-    """The cells, if all are Python's own numbers or None."""
-    try:
-        return np.array(cells, np.float64) if _TYPED_NUMBERS.issuperset(map(type, cells)) else None
-    except OverflowError:
-        return None
+def _remembering(read: Callable[[Any], float]) -> Callable[[Any], float]:
+    """Times are slow to read, and requests that come together have the same few."""
+    remembered = functools.lru_cache(maxsize=1024)(read)
+    return lambda cell: remembered(cell) if type(cell) is str and len(cell) <= _LONGEST_TIME else read(cell)
 
 
-def _mappings(given: Any, noun: str) -> Sequence[Record]:
-    if not isinstance(given, (list, tuple)):
-        if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
-            raise AdcastError(f"{noun}s must be a list of dicts or a frame, not {type(given).__name__}")
-        given = list(given)
-    for row, record in enumerate(given, 1):
-        if type(record) is not dict and not isinstance(record, Mapping):
-            raise AdcastError(f"{noun} {row} must be a dict of values by column name, not {quoted(record)}")
-    return given
+def _ragged(cells: list[list[tuple[int, float]]]) -> Ragged:
+    """One column of lists, from each one's keys and weights."""
+    return Ragged.of(
+        np.array([key for cell in cells for key, _ in cell], np.uint64),
+        np.array([weight for cell in cells for _, weight in cell], np.float32),
+        np.array([len(cell) for cell in cells], np.int64).reshape(-1, 1),
+    )
+
+
+def _check_sizes(records: Sequence[Record], context: Record = _NO_CONTEXT) -> None:
+    for record in (context, *records):
+        if len(record) > MAX_COLUMNS:
+            raise AdcastError(f"a row has {len(record):,} columns, and the limit is {MAX_COLUMNS:,}")
+    shared = {name: cell_bytes(cell) for name, cell in context.items()}
+    for row, record in enumerate(records, 1):
+        sizes = shared | {name: cell_bytes(cell) for name, cell in record.items()}
+        if sum(sizes.values()) > MAX_ROW_BYTES:
+            raise AdcastError(f"row {row}, column {quoted(max(sizes, key=sizes.__getitem__))}: {TOO_LARGE}")
+
+
+def _dicts(given: Any, noun: str) -> Dicts:
+    if not isinstance(given, (list, tuple)) and (
+        isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable)
+    ):
+        raise AdcastError(f"{noun}s must be a list of dicts or a frame, not {type(given).__name__}")
+    records = list(given)
+    for row, record in enumerate(records):
+        if type(record) is not dict:
+            if not isinstance(record, Mapping):
+                raise AdcastError(f"{noun} {row + 1} must be a dict of values by column name, not {quoted(record)}")
+            records[row] = dict(record)
+    return records

@@ -29,11 +29,16 @@ def exact_kernel(function: F) -> F:
     return _cached(function, False)
 
 
-def _cached(function: F, fastmath: set[str] | bool) -> F:
+def kernel_with_gil(function: F) -> F:
+    """As `exact_kernel`, but it keeps the GIL, so that it may read Python's objects."""
+    return _cached(function, False, nogil=False)
+
+
+def _cached(function: F, fastmath: set[str] | bool, nogil: bool = True) -> F:
     # Numba watches only a kernel's own file. It names cache files after the function, so a digest
     # in the name makes an edit to an imported helper count too.
     function.__qualname__ += "_" + _digest_of_imports(function.__module__)
-    compiled = _compile(function, fastmath=fastmath)
+    compiled = _compile(function, fastmath=fastmath, nogil=nogil)
     compiled._cache = KernelCache(function)
     _declared.append(compiled)
     return cast(F, compiled)

@@ -6,6 +6,7 @@ They only save time: a cell that they read gets exactly what `Spelling.key` or `
 import string
 from collections.abc import Callable
 
+import numba
 import numpy as np
 import polars as pl
 
@@ -23,7 +24,7 @@ _VIEW_BYTES, _LONGEST_IN_A_VIEW = 16, 12
 _UUID_DIGITS = 32
 _EXACT_DIGITS = 15  # a float holds any whole number of so many, so one division rounds a decimal correctly
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(_EXACT_DIGITS + 1)])
-_LINE_FEED, _SPACE, _MINUS, _POINT, _ZERO = b"\n -.0"
+_SPACE, _MINUS, _POINT, _ZERO = b" -.0"
 _TRUE, _FALS = (int.from_bytes(word, "little") for word in (b"true", b"fals"))
 _TO_LOWER = 0x20202020
 
@@ -71,30 +72,11 @@ def _over_views(read: Callable[..., Array], texts: pl.Series, choice: bool) -> A
 
 
 @kernel
-def keys_of_lines(lines: Array, numeric: Array) -> tuple[Keys, int]:
-    """As `quick_keys` for texts that end in line feeds, each with its own `numeric`; and how many are unread."""
-    keys = np.full(len(numeric), UNREAD_KEY, np.uint64)
-    start = count = 0
-    for place in range(len(lines)):
-        if lines[place] == _LINE_FEED:
-            if count == len(keys):  # some text has a line feed of its own
-                keys[:] = UNREAD_KEY
-                break
-            keys[count] = _key(np.int64(lines.ctypes.data) + start, place - start, numeric[count])
-            start = place + 1
-            count += 1
-    unread = 0
-    for key in keys:
-        unread += key == UNREAD_KEY
-    return keys, unread
-
-
-@kernel
 def _keys_of_views(views: int, stores: Indices, count: int, numeric: bool) -> Keys:
     keys = np.empty(count, np.uint64)
     for row in range(count):
         start, length = _viewed(views + _VIEW_BYTES * row, stores)
-        keys[row] = _key(start, length, numeric)
+        keys[row] = quick_key(start, length, numeric)
     return keys
 
 
@@ -103,13 +85,18 @@ def _numbers_of_views(views: int, stores: Indices, count: int, has_points: bool)
     numbers = np.empty(count)
     for row in range(count):
         start, length = _viewed(views + _VIEW_BYTES * row, stores)
-        digits, decimals, is_plain = _digits(start, length)
-        if is_plain and (has_points or not decimals):
-            number = digits / _POWERS_OF_TEN[decimals] if decimals else float(digits)
-            numbers[row] = -number if read_8(start) == _MINUS else number
-        else:
-            numbers[row] = UNREAD_NUMBER if length else np.nan
+        numbers[row] = quick_number(start, length, has_points)
     return numbers
+
+
+@numba.njit(fastmath=False)  # type: ignore[untyped-decorator]  # the division must round as a float's own reading does
+def quick_number(start: int, length: int, has_points: bool) -> float:
+    """As `quick_numbers`, for the text at an address."""
+    digits, decimals, is_plain = _digits(start, length)
+    if not is_plain or (decimals and not has_points):
+        return UNREAD_NUMBER if length else np.nan
+    number = digits / _POWERS_OF_TEN[decimals] if decimals else float(digits)
+    return -number if read_8(start) == _MINUS else number
 
 
 @inlined
@@ -141,7 +128,8 @@ def _digits(start: int, length: int) -> tuple[int, int, bool]:
 
 
 @inlined
-def _key(start: int, length: int, numeric: bool) -> np.uint64:
+def quick_key(start: int, length: int, numeric: bool) -> np.uint64:
+    """As `quick_keys`, for the text at an address."""
     if not length:
         return np.uint64(MISSING)
     if length > LONGEST:

@@ -4,7 +4,6 @@ Saved models hold keys, so a reading may never change its results. A new rule ne
 """
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -14,13 +13,13 @@ import numpy as np
 import polars as pl
 from xxhash import xxh3_64_intdigest
 
-from adcast.core.arrays import Array, Keys
+from adcast.core.arrays import Keys
 from adcast.core.keys import MAY_CHANGE, MISSING, canonical
 from adcast.core.schema import FIRST_READING, LATEST_READING, Bits, Column, Conventions
 from adcast.data.cells.categories import LARGEST_EXACT_FLOAT, canonical_texts, hashed
 from adcast.data.cells.leftovers import BadCell, at_places, each_cell, mend
 from adcast.data.cells.numbers import number_of
-from adcast.data.cells.shortcuts import UNREAD_KEY, keys_of_lines, quick_keys
+from adcast.data.cells.shortcuts import UNREAD_KEY, quick_keys
 from adcast.data.cells.typed import plain_cells
 from adcast.data.cells.values import NOT_ONE_VALUE, is_nested, plain_value, text_of
 
@@ -37,7 +36,6 @@ _FEW_CELLS = 200  # for fewer, each call of Polars costs more than it saves, whi
 # No-break spaces, and the full-width letters, digits and marks that East Asian keyboards type.
 _ASCII_TWINS = dict.fromkeys(map(ord, "\u00a0\u2007\u202f\u3000"), ord(" "))
 _ASCII_TWINS |= {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
-_NOT_PLAIN = "\0"
 _LARGEST_HALF = 65_504
 
 # All text that `Spelling.text` would change matches one of these, so columns skip the call for the rest.
@@ -115,9 +113,6 @@ class Spelling:
             return hashed(self.texts(texts))
         return np.array(each_cell(texts.to_list(), self.key), np.uint64)
 
-    def keys_of_values(self, values: Sequence[Any]) -> Keys:
-        return keys_of_cells(values, [self] * len(values), np.full(len(values), self.numeric))
-
     def _as_number(self, text: str) -> float | str:
         """The text itself if it is no number, or is too long for a float to hold."""
         try:
@@ -155,27 +150,3 @@ def as_first_written(cells: pl.Series) -> pl.Series:
     written = canonical_texts(cells if cells.dtype == pl.Float32 else plain_cells(cells))
     frame = pl.DataFrame({"written": written, "value": Spelling().texts(written)})
     return frame.select(pl.col("written").first().over("value").alias(cells.name)).to_series()
-
-
-def keys_of_cells(cells: Sequence[Any], spellings: Sequence[Spelling], numeric: Array) -> Keys:
-    """The key of each cell under its own spelling. `numeric` says which of those are."""
-    try:
-        texts = [cell if type(cell) is str else str(cell) if type(cell) is int else _quick_text(cell) for cell in cells]
-    except ValueError:  # a whole number has too many digits, which its spelling will say
-        texts = [_NOT_PLAIN] * len(cells)
-    lines = ("\n".join(texts) + "\n").encode(errors="surrogatepass")
-    keys, unread = keys_of_lines(np.frombuffer(lines, np.uint8), numeric)
-    if unread:
-        for place, key in enumerate(keys.tolist()):
-            if key == UNREAD_KEY:
-                keys[place] = spellings[place].key(cells[place])
-    return keys
-
-
-def _quick_text(cell: Any) -> str:
-    """The spelling of a blank or a whole float. For anything else, a text that is not plain."""
-    if cell is None:
-        return ""
-    if type(cell) is float and cell.is_integer() and abs(cell) < LARGEST_EXACT_FLOAT:
-        return str(int(cell))
-    return _NOT_PLAIN
