@@ -80,7 +80,11 @@ class Binned(Feature):
         return self.update(rows)
 
     def transform(self, rows: Rows) -> Added:
-        return Added(self._keys.take(self.bins.ids(rows.numbers, places(self.columns, rows.layout.numbers))))
+        return Added(self._keys.take(self.bins.ids(rows.numbers, self._places(rows.layout))))
+
+    @for_latest_layout
+    def _places(self, layout: Layout) -> Indices:
+        return places(self.columns, layout.numbers)
 
     @cached_property
     def _keys(self) -> Keys:

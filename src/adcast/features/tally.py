@@ -9,8 +9,10 @@ import numpy as np
 from adcast.core.arrays import Array, Doubles, Indices, Keys
 from adcast.core.compute import memory, threads
 from adcast.core.compute.disk import computed, scratch, spans
+from adcast.core.compute.kernel import kernel
 from adcast.core.errors import note
-from adcast.core.key_table import KeyTable
+from adcast.core.key_table import KeyTable, find_rows
+from adcast.core.keys import combine
 from adcast.core.rows import Layout, Rows
 from adcast.core.stream import Stream
 from adcast.features.base import Added
@@ -62,7 +64,7 @@ class Tally(Grouped):
         return self.timing is not None and not self.timing.rolling
 
     def transform(self, rows: Rows) -> Added:
-        seen = self.totals.take(self.table.find(self.keys(rows)), axis=0)
+        seen = _totals_of(rows.keys, self._members(rows.layout), self._salts, self.table.slots, self.totals)
         return Added(numbers=self.finish(seen, rows).astype(np.float32, copy=False))
 
     def fit(self, rows: Stream[Rows]) -> Stream[Rows]:
@@ -124,3 +126,14 @@ class Tally(Grouped):
 def _span(columns: Array, index: Indices, chunk: Rows) -> Array:
     start = int(np.searchsorted(index, chunk.index[0])) if len(chunk) else 0
     return columns[:, start : start + len(chunk)].T
+
+
+@kernel
+def _totals_of(keys: Keys, members: Indices, salts: Keys, slots: Keys, totals: Doubles) -> Doubles:
+    """(rows, groups, width)"""
+    found = find_rows(slots, combine(keys, members, salts).ravel())
+    seen = np.empty((len(found), totals.shape[1]))
+    for cell, place in enumerate(found):
+        for part in range(totals.shape[1]):
+            seen[cell, part] = totals[place, part]
+    return seen.reshape(len(keys), len(members), totals.shape[1])

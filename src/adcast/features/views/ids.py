@@ -8,7 +8,7 @@ from adcast.core.arrays import Floats, Ids, Indices
 from adcast.core.compute.kernel import kernel
 from adcast.core.options import IdEncoding
 from adcast.core.ragged import Ragged
-from adcast.core.rows import Layout, Rows, Space, places
+from adcast.core.rows import Layout, Rows, Space, for_latest_layout, places
 from adcast.core.saved import saved
 from adcast.core.stream import Stream
 from adcast.features.views.numbers import Bins, Memory, Scaler
@@ -62,12 +62,16 @@ class IdView:
 
     def encode(self, rows: Rows) -> tuple[Ids, Ragged]:
         first = self.encoder.size
-        columns = places(self.numbers, rows.layout.numbers)
+        columns = self._number_places(rows.layout)
         ids = self.vocabulary.category_ids(rows, first)
         bags = self._list_bags(rows, first) if self.vocabulary.lists else _NO_BAGS
         if isinstance(self.encoder, Bins):
             return np.concatenate((ids, self.encoder.ids(rows.numbers, columns)), axis=1), bags
         return ids, Ragged.beside([bags, self.encoder.bags(rows.numbers.take(columns, axis=1))])
+
+    @for_latest_layout
+    def _number_places(self, layout: Layout) -> Indices:
+        return places(self.numbers, layout.numbers)
 
     def _list_bags(self, rows: Rows, first: int) -> Ragged:
         lists, vocabulary = self.vocabulary.list_ids(rows), self.vocabulary

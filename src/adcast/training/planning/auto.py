@@ -26,8 +26,12 @@ _FEWEST_NEGATIVES_KEPT = 150_000
 _LARGEST_SHARE_WORTH_SAMPLING = 0.5
 
 _ROWS_FOR_LARGER_TREES = 300_000
-_TREES = {"max_bin": 127}
-_LARGER_TREES = _TREES | {"leaves": 96, "learning_rate": 0.1, "min_leaf": 100}
+_TREES = {
+    "max_bin": 127,
+    "learning_rate": 0.1,
+    "patience": 40,
+}  # in a blend, twice the trees at half the rate add nothing
+_LARGER_TREES = _TREES | {"leaves": 96, "min_leaf": 100, "patience": 60}
 _COSTS = {"ffm": 2, "lightgbm": 3, "finalmlp": 4}  # each model's claim on a time limit
 
 
