@@ -1,5 +1,4 @@
 import hashlib
-import uuid
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +8,9 @@ from helpers import click_log
 from scipy.special import expit
 
 import adcast
-from adcast.audience.matching import Directory
-from adcast.audience.seeds import campaigns_of
+from adcast.audience.matching.directory import Directory
+from adcast.audience.matching.people import find_people
+from adcast.audience.quality import quality
 from adcast.metrics.scores import group_auc
 
 USERS = click_log(3000, shift=-2).with_columns(email=pl.format("User{}@Example.com", pl.int_range(pl.len())))
@@ -37,6 +37,7 @@ def test_an_audience_finds_hidden_customers_and_keeps_its_promises(run):
     assert found["click"].mean() > 1.8 * USERS["click"].mean()
     assert audience["reason_1"].mode()[0] in ("ad", "price")
     assert "120 of 120" in err
+    assert out.startswith("Someone in this audience of 300 is ")
     assert "recall" in out
     assert "price: up to" in Path("r.html").read_text()
     assert adcast.load("m").predict(TABLE.drop("email")).mean() == pytest.approx(120 / 3000, rel=0.3)
@@ -56,7 +57,7 @@ def test_an_audience_finds_hidden_customers_and_keeps_its_promises(run):
 )
 def test_seeds_match_as_marketers_bring_them(text, tmp_path):
     (tmp_path / "seeds.csv").write_text(text)
-    users = Directory(USERS["email"]).read(tmp_path / "seeds.csv").users
+    users = find_people(Directory(USERS.select("email")), tmp_path / "seeds.csv").users
     assert set(USERS["email"][users[users >= 0]]) == set(SEEDS)
 
 
@@ -83,6 +84,7 @@ def test_random_seeds_are_not_memorised_and_get_a_warning():
     with pytest.warns(adcast.AdcastWarning, match="no different from everyone else"):
         audience = adcast.lookalike(users, USERS["email"].sample(200, seed=0), **QUICK, min_count=1)
     assert audience.quality[0]["auc"] == pytest.approx(0.5, abs=0.06)
+    assert "no better than chance" in audience.verdict
 
 
 def test_values_weigh_the_seeds():
@@ -128,11 +130,24 @@ def test_the_contests_real_joined_rows_are_read(shared_data):
     assert (kinds["LBS"], kinds["kw1"], found["group"]) == ("category", "list", "aid")
 
 
-def test_seeds_and_campaigns_match_in_any_spelling_of_a_value():
-    ids = [uuid.UUID(int=0xABCDEF << 100 | number) for number in range(24)]
-    directory = Directory(pl.Series("id", list(map(str, ids))))
-    digests = [hashlib.sha256(str(id).encode()).hexdigest() for id in ids]
-    for seeds in (ids, [id.hex.upper() for id in ids], [id.bytes for id in ids], digests):
-        assert directory.read(seeds).users.tolist() == list(range(24))
-    listed = directory.read(pl.DataFrame({"id": digests, "campaign": [str(ids[0]), str(ids[0]).upper()] * 12}))
-    assert [campaign.name for campaign in campaigns_of(listed, None, None)[0]] == [str(ids[0])]
+@pytest.mark.parametrize("column", ["campaign_id", "Campaign Name", "campaign"])
+def test_no_seed_is_in_an_audience_unless_campaigns_are_asked_for(column):
+    seeds = pl.DataFrame({"email": SEEDS, column: ["spring", "autumn"] * 60})
+    table = adcast.lookalike(TABLE, seeds, **QUICK).table
+    assert len(table) == (400 if column == "campaign" else 200)
+    assert not set(table["email"]) & set(SEEDS)
+
+
+def test_lift_is_how_much_likelier_the_unknown_customers_are_in_the_audience():
+    random = np.random.default_rng(0)
+    scores = random.normal(size=200_000)
+    is_customer = random.random(len(scores)) < expit(1.5 * scores - 2)
+    is_seed = is_customer & (random.random(len(scores)) < 0.3)
+    hidden = is_customer[~is_seed][np.argsort(-scores[~is_seed])]
+    found = quality(scores[is_seed], scores[~is_seed], 5000, len(hidden))
+    for part in found["sizes"]:
+        assert part["lift"] == pytest.approx(hidden[: part["size"]].mean() / hidden.mean(), rel=0.06)
+        assert part["lift_low"] < part["lift"] < part["lift_high"]
+    lift = next(part["lift"] for part in found["sizes"] if part["size"] == 5000)
+    assert found["verdict"].startswith(f"Someone in this audience of 5,000 is {lift:.1f} times as likely")
+    assert "that falls to" in found["verdict"]

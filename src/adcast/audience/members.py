@@ -8,6 +8,7 @@ import numpy as np
 from adcast.core.errors import AdcastError
 from adcast.core.rows import Layout
 from adcast.data.dataset import Dataset
+from adcast.models.additive.grouped import GROUPED
 from adcast.models.additive.model import ADDITIVE, AdditiveOptions
 from adcast.scoring.plan import Candidate, Plan
 from adcast.training.options.settings import Settings, TrainingOptions
@@ -18,6 +19,7 @@ from adcast.training.planning.survey import Survey
 _SEEDS_TO_STOP_EARLY = 500  # with fewer, a fold's loss is too noisy to stop on
 _SEEDS_FOR_PLAIN_TREES = 80  # with fewer, only extra trees, which are smoother
 MANY_SEEDS = 2000  # labels then need less smoothing, and trees take most of the time
+_MOST_CAMPAIGNS_APART = 32  # for each to get an additive model, which holds a weight for every value
 _FEWEST_LEAVES, _MOST_LEAVES = 4, 24
 
 _TREES = {"max_tokens": 100, "max_categories": 24, "l2": 30, "patience": 30, "learning_rate": 0.08}
@@ -71,7 +73,9 @@ def plan_members(survey: Survey, campaign: str | None) -> Plan:
     few = seeds < _SEEDS_TO_STOP_EARLY
     linear = _LINEAR | _LINEAR_FOR_FEW if few else _LINEAR
     trees = _trees_for(seeds)
-    candidates = [candidate("lr", "lr", columns.for_ids, linear) if campaign else _additive(columns.for_ids, settings)]
+    candidates = [candidate("lr", "lr", columns.for_ids, linear)] if campaign else []
+    if not campaign or len(np.unique(survey.dataset.keys(campaign))) <= _MOST_CAMPAIGNS_APART:
+        candidates.append(_additive(columns.for_ids.without(crosses if campaign else ()), campaign, settings))
     if campaign or seeds < MANY_SEEDS:
         extra_trees = trees | (_EXTRA_TREES_FOR_FEW if few else {}) | {"extra_trees": True}
         candidates.append(candidate("extra-trees", "lightgbm", for_trees, extra_trees))
@@ -82,11 +86,13 @@ def plan_members(survey: Survey, campaign: str | None) -> Plan:
     return columns.plan(candidates, negatives=None)
 
 
-def _additive(columns: Layout, settings: Settings) -> Candidate:
+def _additive(columns: Layout, campaign: str | None, settings: Settings) -> Candidate:
     """It keeps to what the user said of the vocabulary."""
     linear = settings.model_options["lr"]
     options = AdditiveOptions(**{name: getattr(linear, name) for name in _OF_THE_VOCABULARY})
-    return Candidate(ADDITIVE, ADDITIVE, options, replace(columns, numbers=()), Layout(numbers=columns.numbers))
+    categories = tuple(sorted(columns.categories, key=lambda name: name != campaign))
+    for_ids, numbers = Layout(categories, (), columns.lists), Layout(numbers=columns.numbers)
+    return Candidate(ADDITIVE, GROUPED if campaign else ADDITIVE, options, for_ids, numbers)
 
 
 def _trees_for(seeds: int) -> dict[str, Any]:

@@ -31,9 +31,15 @@ def simulate_click(
 
 
 @app.command("lookalike")
-def simulate_lookalike(output: flags.Output, users: int = 50_000, campaigns: int = 20, seed: int = 0) -> None:
-    """Write users, ads and seeds in the layout of Tencent's 2018 contest."""
-    print("saved", *adcast.simulate_lookalike(output, users, campaigns=campaigns, seed=seed).values())
+def simulate_lookalike(
+    output: flags.Output,
+    users: int = 50_000,
+    campaigns: int = 20,
+    seed: int = 0,
+    layout: Annotated[str, typer.Option(help="contest (Tencent's of 2018) or shop (with orders).")] = "contest",
+) -> None:
+    """Write users and seeds, with the customers who are still to be found."""
+    print("saved", *adcast.simulate_lookalike(output, users, campaigns=campaigns, seed=seed, layout=layout).values())
 
 
 @app.command("exposure")

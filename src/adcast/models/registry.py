@@ -15,7 +15,9 @@ _HOMES = {
 }
 for _name, _home in _HOMES.items():
     saved_in(f"adcast.models.{_home}", _name, f"{_name}.options")
-saved_in("adcast.models.additive.model", "additive", "additive.options")  # audiences choose it; users cannot
+# Audiences choose these for themselves, so they are not among the names.
+saved_in("adcast.models.additive.model", "additive", "additive.options")
+saved_in("adcast.models.additive.grouped", "additive.grouped")
 
 MODEL_NAMES = list(_HOMES)  # users' own networks are appended
 

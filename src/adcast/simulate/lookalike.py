@@ -1,14 +1,16 @@
-"""`adcast.simulate_lookalike`: users, ads and seeds in the layout of Tencent's 2018 contest."""
+"""`adcast.simulate_lookalike`: users and seeds, in the layout of Tencent's 2018 contest or of a shop."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Doubles, Indices
-from adcast.core.errors import AdcastError
+from adcast.core.errors import AdcastError, quoted
 from adcast.core.io.files import replacing
+from adcast.simulate.shop import Shop
 from adcast.simulate.world import RANK, Field, zipf
 
 _SINGLES = {"age": 6, "gender": 3, "education": 8, "consumptionAbility": 3, "LBS": 850, "carrier": 4}
@@ -22,17 +24,26 @@ _LISTS = {
 }
 _CHUNK_USERS = 100_000
 _OTHERS_PER_SEED = 19  # so about one pair in twenty is positive
+_ORDERS_OF_A_USER = 25
 _CATEGORIES = 5  # of ads
 
 
 def simulate_lookalike(
-    output: str | os.PathLike[str], users: int = 50_000, *, campaigns: int = 20, seed: int = 0
+    output: str | os.PathLike[str], users: int = 50_000, *, campaigns: int = 20, seed: int = 0, layout: str = "contest"
 ) -> dict[str, Path]:
-    """Write the contest's files, the test pairs' labels as `truth.csv`, and the training positives as `seeds.csv`."""
+    """Write the contest's files, the test pairs' labels as `truth.csv`, and the training positives as `seeds.csv`.
+
+    The layout `shop` has users, their orders, the products, one list of seeds with dates, and as `truth.csv` the users
+    who become customers later.
+    """
     if users < 1000 or not 1 <= campaigns <= 1000 or seed < 0:
         raise AdcastError("users must be 1,000 or more, campaigns from 1 to 1,000, and seed positive")
-    random = np.random.default_rng(seed)
+    if layout not in ("contest", "shop"):
+        raise AdcastError(f"layout is contest or shop, not {quoted(layout)}")
     folder = Path(output)
+    if layout == "shop":
+        return _write_shop(Shop.draw(users, seed), _ORDERS_OF_A_USER * users, folder)
+    random = np.random.default_rng(seed)
     tastes = _write_users(random, users, folder / "userFeature.data")
     category = random.integers(_CATEGORIES, size=campaigns)
     appeal = _appeal(random, category, tastes.shape[1])
@@ -56,6 +67,16 @@ def simulate_lookalike(
         with replacing(folder / f"{name}.csv") as draft:
             table.write_csv(draft)
     return {"userFeature": folder / "userFeature.data"} | {name: folder / f"{name}.csv" for name in tables}
+
+
+def _write_shop(shop: Shop, orders: int, folder: Path) -> dict[str, Path]:
+    tables: dict[str, Iterable[pl.DataFrame]] = {"users": [shop.users()], "orders": shop.orders(orders)}
+    tables |= {"products": [shop.products()], "seeds": [shop.seeds()], "truth": [shop.future_members()]}
+    for name, parts in tables.items():
+        with replacing(folder / f"{name}.csv") as draft, draft.open("wb") as file:
+            for number, part in enumerate(parts):
+                part.write_csv(file, include_header=not number, datetime_format="%Y-%m-%d %H:%M:%S")
+    return {name: folder / f"{name}.csv" for name in tables}
 
 
 def _appeal(random: np.random.Generator, category: Indices, width: int) -> Doubles:

@@ -9,14 +9,13 @@ from adcast.core.arrays import Doubles, Floats
 from adcast.core.options import DenseEncoding, IdEncoding, Options
 from adcast.core.rows import Batch, Space
 from adcast.core.saved import saved
-from adcast.models.additive.posterior import Design, log_odds, most_likely
-from adcast.models.additive.terms import Basis, fields_of, list_entries, rarities, taste_axes, value_matrix
+from adcast.models.additive.design import design_of
+from adcast.models.additive.posterior import log_odds, most_likely
+from adcast.models.additive.terms import Basis, Tastes, Values, list_entries, rarities
 from adcast.models.base import Model, Task
 
 ADDITIVE = "additive"
 
-# The usual standard deviations of weights, in log-odds. Training then scales each column's by the evidence.
-SPREADS = {"category": 0.4, "listed": 0.7, "taste": 1.5, "line": 0.7, "wave": 0.2, "missing": 0.4}
 _MOST_WAVES, _WAVES_IN_ALL = 8, 400  # for one number, and for all of a wide table's
 _TASTES_IN_ALL = 200
 _MOST_CELLS = 16_000_000  # past this, a sample of the other users stands for them all
@@ -45,47 +44,26 @@ class Additive(Model):
     ceiling: float = 0.0
 
     def fit(self, task: Task) -> None:
-        numbers = task.train.values.shape[1]
-        lists = task.train.bags.width
+        numbers, lists = task.train.values.shape[1], task.train.bags.width
         waves = min(_MOST_WAVES, _WAVES_IN_ALL // max(numbers, 1))
-        tastes = min(self.options.tastes, _TASTES_IN_ALL // max(lists, 1))
-        batch = _within_cells(task.train, numbers * (waves + 2) + lists * tastes, task.seed)
+        most_tastes = min(self.options.tastes, _TASTES_IN_ALL // max(lists, 1))
+        batch = _within_cells(task.train, numbers * (waves + 2) + lists * most_tastes, task.seed)
         self.rarity = rarities(batch, task.space.size)
-        values = value_matrix(batch, self.rarity)
-        fields = fields_of(batch, task.space.size)
-        categories = batch.ids.shape[1]
-
-        ids_of_lists = [np.flatnonzero(fields == categories + place) for place in range(lists)]
-        axes = [taste_axes(values[:, ids], tastes, task.seed) for ids in ids_of_lists]
-        places = [values[:, ids] @ own for ids, own in zip(ids_of_lists, axes, strict=True)]
-        centres = [own.mean(axis=0) for own in places]
+        values = Values.of(batch, self.rarity)
+        tastes = [Tastes.of(values, place, most_tastes, task.seed) for place in range(lists)]
         bases = [Basis.of(column, waves) for column in batch.values.T]
 
-        groups = [fields]
-        spreads = [np.where(fields < categories, SPREADS["category"], SPREADS["listed"])]
-        blocks = [np.isnan(batch.values).astype(np.float32)]
-        missing_group = categories + lists
-        line_group = missing_group + 1
-        groups.append(np.full(numbers, missing_group))
-        spreads.append(np.full(numbers, SPREADS["missing"]))
-        for place, (basis, column) in enumerate(zip(bases, batch.values.T, strict=True)):
-            blocks.append(basis.at(column))
-            groups.append(np.array([line_group] + [line_group + 1 + place] * waves))
-            spreads.append(np.array([SPREADS["line"] / np.sqrt(numbers)] + [SPREADS["wave"]] * waves))
-        for place, (own, centre) in enumerate(zip(places, centres, strict=True)):
-            blocks.append(own - centre)
-            groups.append(np.full(len(centre), line_group + 1 + numbers + place))
-            spreads.append(np.full(len(centre), SPREADS["taste"]))
-        design = Design(values, np.hstack(blocks), np.concatenate(groups), np.concatenate(spreads))
+        design = design_of(values, tastes, bases, batch.values)
         found = most_likely(design, batch.label, batch.weight, lambda: task.out_of_time)
-
-        of_ids, self.if_missing, *rest = np.split(found.weights, np.cumsum([len(own) for own in groups])[:-1])
+        of_values, self.if_missing, *rest = np.split(found.weights, design.starts)
         self.curves = [np.stack((basis.knots, basis.shapes @ own)) for basis, own in zip(bases, rest, strict=False)]
-        self.weights = of_ids.astype(np.float32)
         self.bias, self.ceiling = found.bias, found.ceiling
-        for ids, own_axes, centre, own in zip(ids_of_lists, axes, centres, rest[numbers:], strict=True):
-            self.weights[ids] += own_axes @ own
-            self.bias -= float(centre @ own)
+        # A taste is a sum over the list's values, so scoring needs only their weights.
+        for taste, own in zip(tastes, rest[numbers:], strict=True):
+            of_values[taste.columns] += taste.axes @ own
+            self.bias -= float(taste.centre @ own)
+        self.weights = np.zeros(task.space.size, np.float32)
+        self.weights[values.ids] = of_values
 
     def predict(self, batch: Batch) -> Floats:
         sums = self.bias + self.weights[batch.ids].sum(axis=1, dtype=np.float64)

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.sparse import csr_array
 from scipy.special import expit, log_expit, logit
 
-from adcast.core.arrays import Doubles, Floats, Indices
+from adcast.core.arrays import Doubles, Floats
+from adcast.models.additive.design import Design
 
 _ROUNDS = 3  # of fitting the weights and then choosing the spreads
 _STEPS_IN_A_ROUND, _LAST_STEPS = 25, 60
@@ -19,28 +19,6 @@ _MULTIPLES = np.geomspace(1 / 16, 16, 25)  # of a group's usual spread, among wh
 _DOUBT = 0.7  # the standard deviation of the logarithm of that multiple, before any seed is seen
 _USUAL_CEILING = 2.5  # in log-odds above the seeds' share of the rows,
 _CEILING_DOUBT = 1.0  # and its standard deviation
-
-
-@dataclass(frozen=True)
-class Design:
-    """The columns to weigh: the sparse ones, and then the dense."""
-
-    sparse: csr_array
-    dense: Floats
-    groups: Indices  # of each column
-    spreads: Doubles  # the usual standard deviation of each column's weight
-
-    def times(self, weights: Doubles) -> Doubles:
-        of_sparse, of_dense = np.split(weights.astype(np.float32), [self.sparse.shape[1]])
-        return (self.sparse @ of_sparse + self.dense @ of_dense).astype(np.float64)
-
-    def sums(self, of_rows: Doubles) -> Doubles:
-        """Each column's sum, with these weights on its rows."""
-        narrow = of_rows.astype(np.float32)
-        return np.concatenate((narrow @ self.sparse, narrow @ self.dense), dtype=np.float64)
-
-    def squared(self) -> "Design":
-        return Design(self.sparse.power(2), self.dense**2, self.groups, self.spreads)
 
 
 @dataclass(frozen=True)

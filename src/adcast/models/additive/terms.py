@@ -10,6 +10,7 @@ from adcast.core.arrays import Array, Doubles, Floats, Indices
 from adcast.core.rows import Batch
 
 _KNOTS = 32
+_POWER_STEPS = 3
 _ROWS_FOR_TASTES = 20_000
 _VALUES_FOR_A_TASTE = 4  # a list with few values needs no more than their own weights
 
@@ -66,30 +67,49 @@ def list_entries(batch: Batch, rarity: Floats) -> tuple[Indices, Floats]:
     return cells // max(bags.width, 1), (weights / lengths[cells]).astype(np.float32)
 
 
-def value_matrix(batch: Batch, rarity: Floats) -> csr_array:
-    """(rows, ids), for categories and lists."""
-    count, width = batch.ids.shape
-    list_rows, list_weights = list_entries(batch, rarity)
-    rows = np.concatenate((np.repeat(np.arange(count), width), list_rows), dtype=np.int32)
-    ids = np.concatenate((batch.ids.ravel(), batch.bags.values))
-    weights = np.concatenate((np.ones(batch.ids.size, np.float32), list_weights))
-    return csr_array((weights, (rows, ids)), shape=(count, len(rarity)))
+@dataclass(frozen=True)
+class Values:
+    """A sparse column for each value of a category or a list that some row has."""
+
+    matrix: csr_array
+    ids: Indices  # of the columns
+    fields: Indices  # of the columns: the categories, and then the lists
+    categories: int
+
+    @classmethod
+    def of(cls, batch: Batch, rarity: Floats) -> "Values":
+        count, categories = batch.ids.shape
+        list_rows, list_weights = list_entries(batch, rarity)
+        fields = np.full(len(rarity), -1)
+        fields[batch.ids] = np.arange(categories)
+        fields[batch.bags.values] = categories + batch.bags.cells % max(batch.bags.width, 1)
+        column_of_id = np.cumsum(fields >= 0, dtype=np.int32) - 1
+        rows = np.concatenate((np.repeat(np.arange(count), categories), list_rows), dtype=np.int32)
+        columns = column_of_id[np.concatenate((batch.ids.ravel(), batch.bags.values))]
+        weights = np.concatenate((np.ones(batch.ids.size, np.float32), list_weights))
+        ids = np.flatnonzero(fields >= 0)
+        return cls(csr_array((weights, (rows, columns)), shape=(count, len(ids))), ids, fields[ids], categories)
 
 
-def fields_of(batch: Batch, size: int) -> Indices:
-    """Each id's field: the categories, and then the lists. An id that no row has gets the first."""
-    fields = np.zeros(size, np.int64)
-    fields[batch.ids] = np.arange(batch.ids.shape[1])
-    fields[batch.bags.values] = batch.ids.shape[1] + batch.bags.cells % max(batch.bags.width, 1)
-    return fields
+@dataclass(frozen=True)
+class Tastes:
+    """The directions in which users' lists differ most. They need no labels, so all users help to find them."""
 
+    columns: Indices  # of the list's values
+    axes: Floats  # (values, tastes), the strongest first
+    centre: Floats
+    places: Floats  # (rows, tastes), from the centre
 
-def taste_axes(values: csr_array, most: int, seed: int) -> Floats:
-    """(values, tastes): the directions in which users' lists differ most. They need no labels, so all users count."""
-    from sklearn.utils.extmath import randomized_svd
+    @classmethod
+    def of(cls, values: Values, place: int, most: int, seed: int) -> "Tastes":
+        from sklearn.utils.extmath import randomized_svd
 
-    sample = values[:: -(-values.shape[0] // _ROWS_FOR_TASTES)]
-    count = min(most, min(sample.shape) // _VALUES_FOR_A_TASTE)
-    if not count:
-        return np.empty((values.shape[1], 0), np.float32)
-    return randomized_svd(sample, count, n_iter=3, random_state=seed)[2].T
+        columns = np.flatnonzero(values.fields == values.categories + place)
+        own = values.matrix[:, columns]
+        sample = own[:: -(-own.shape[0] // _ROWS_FOR_TASTES)]
+        count = min(most, min(sample.shape) // _VALUES_FOR_A_TASTE)
+        axes = np.empty((len(columns), 0), np.float32)
+        if count:
+            axes = randomized_svd(sample, count, n_iter=_POWER_STEPS, random_state=seed)[2].T
+        places = own @ axes
+        return cls(columns, axes, places.mean(axis=0), places - places.mean(axis=0))

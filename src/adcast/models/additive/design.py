@@ -1,0 +1,70 @@
+"""The columns that are weighed, in groups, with how far each one's weight is expected to stray from zero."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from adcast.core.arrays import Doubles, Floats, Indices
+from adcast.models.additive.terms import Basis, Tastes, Values
+
+# The usual standard deviations of weights, in log-odds. Training then scales each group's by the evidence.
+SPREADS = {
+    "category": 0.4,
+    "listed": 0.7,
+    "taste": 1.5,
+    "line": 0.7,
+    "wave": 0.2,
+    "missing": 0.4,
+    "decay": 0.5,
+    "wp": 0.5,
+    "oct": 1,
+}
+
+
+@dataclass(frozen=True)
+class Design:
+    """The sparse columns come first, and then the dense."""
+
+    sparse: csr_array
+    dense: Floats
+    groups: Indices  # of each column
+    spreads: Doubles  # the usual standard deviation of each column's weight
+    starts: Indices  # of each block of dense columns
+
+    def times(self, weights: Doubles) -> Doubles:
+        of_sparse, of_dense = np.split(weights.astype(np.float32), [self.sparse.shape[1]])
+        return (self.sparse @ of_sparse + self.dense @ of_dense).astype(np.float64)
+
+    def sums(self, of_rows: Doubles) -> Doubles:
+        """Each column's sum, with these weights on its rows."""
+        narrow = of_rows.astype(np.float32)
+        return np.concatenate((narrow @ self.sparse, narrow @ self.dense), dtype=np.float64)
+
+    def squared(self) -> "Design":
+        return replace(self, sparse=self.sparse.power(2), dense=self.dense**2)
+
+
+def design_of(values: Values, tastes: list[Tastes], bases: list[Basis], numbers: Floats) -> Design:
+    """Its dense blocks are: whether each number is missing, each number's shapes, and each list's tastes."""
+    blocks = [np.isnan(numbers).astype(np.float32)]
+    terms = [("missing", SPREADS["missing"])] * len(bases)  # the group and the spread of each dense column
+    for place, (basis, column) in enumerate(zip(bases, numbers.T, strict=True)):
+        blocks.append(basis.at(column))
+        terms.append(("lines", SPREADS["line"] / np.sqrt(len(bases))))
+        terms += [(f"waves {place}", SPREADS["wave"] * (6 / len(bases)) ** SPREADS["wp"])] * (basis.shapes.shape[1] - 1)
+    for place, own in enumerate(tastes):
+        blocks.append(own.places)
+        terms += [
+            (
+                f"tastes {place} {int(np.log2(k + 2) * SPREADS['oct'])}",
+                SPREADS["taste"] * (12 / (k + 4)) ** SPREADS["decay"],
+            )
+            for k in range(len(own.centre))
+        ]
+
+    groups = np.unique([group for group, _ in terms], return_inverse=True)[1] + values.fields.max(initial=-1) + 1
+    of_values = np.where(values.fields < values.categories, SPREADS["category"], SPREADS["listed"])
+    starts = np.cumsum([len(values.ids), *(block.shape[1] for block in blocks[:-1])])
+    spreads = np.append(of_values, [spread for _, spread in terms])
+    return Design(values.matrix, np.hstack(blocks), np.append(values.fields, groups), spreads, starts)

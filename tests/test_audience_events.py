@@ -1,0 +1,120 @@
+"""Audiences from a shop's orders, from the files to the saved model."""
+
+import warnings
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import assert_same_scores
+from sklearn.metrics import roc_auc_score
+
+import adcast
+from adcast.simulate.shop import Shop
+
+pytestmark = pytest.mark.filterwarnings("ignore::adcast.AdcastWarning")
+SHOP = Shop.draw(1500)
+ORDERS, PRODUCTS, USERS, SEEDS = pl.concat(SHOP.orders(40_000)), SHOP.products(), SHOP.users(), SHOP.seeds()
+QUICK = {"id": "user_id", "size": "100%", "folds": 3, "join": [(PRODUCTS, "product_id")], "threads": 1}
+
+
+def auc_for_future_members(table):
+    return roc_auc_score(SHOP.joins[table["user_id"]], table["score"])
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shop")
+    for name, table in {"orders": ORDERS, "users": USERS, "products": PRODUCTS}.items():
+        table.write_parquet(folder / f"{name}.parquet")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def dated(folder):
+    with warnings.catch_warnings(action="ignore"):
+        audience = adcast.lookalike(USERS, SEEDS, events=folder / "orders.parquet", **QUICK)
+    audience.model.save(folder / "dated.model")
+    return audience
+
+
+@pytest.fixture(scope="module")
+def alone(folder):
+    """From the orders alone, with no dates."""
+    options = QUICK | {"size": 100, "report": folder / "report.html"}
+    with warnings.catch_warnings(action="ignore"):
+        audience = adcast.lookalike(folder / "orders.parquet", SHOP.members, **options)
+    audience.model.save(folder / "alone.model")
+    return audience
+
+
+def test_the_items_that_were_chosen_before_joining_find_those_who_will_join(dated):
+    assert auc_for_future_members(dated.table) > 0.72
+    assert dated.left_out == []
+    # Had it seen the club's own products, held-out seeds would stand out far more than future members do.
+    assert dated.quality[0]["auc"] < auc_for_future_members(dated.table) + 0.03
+    assert not set(dated.table["user_id"]) & set(SHOP.members)
+
+
+def test_without_dates_the_events_that_give_seeds_away_are_left_out(alone, folder):
+    assert alone.left_out == ["category = club"]
+    assert SHOP.joins[alone.table["user_id"]].mean() > 2.5 * len(SHOP.future_members()) / len(USERS)
+    report = (folder / "report.html").read_text()
+    assert alone.verdict in report
+    assert "orders: mix(product_id): 0<" in report  # the favourite of the taste that joins most
+
+
+def test_the_saved_model_gives_the_audience_its_scores_from_raw_events(dated, alone, folder, run):
+    run("predict", folder / "alone.model", folder / "orders.parquet", "-o alone.csv")
+    run(
+        "predict",
+        folder / "dated.model",
+        folder / "users.parquet",
+        "--keep user_id -o dated.csv --events",
+        folder / "orders.parquet",
+    )
+    for name, audience in {"alone": alone, "dated": dated}.items():
+        both = audience.table.join(pl.read_csv(f"{name}.csv"), "user_id")
+        assert len(both) == len(audience.table)
+        assert_same_scores(both["score"], both["score_right"])
+
+
+def test_a_users_score_does_not_depend_on_the_other_events_or_their_order(alone):
+    user, score, _ = alone.table.row(0)
+    own = ORDERS.filter(user_id=user).reverse()
+    assert_same_scores(alone.model.predict(own), [score])
+    assert "orders: mix(product_id)" in alone.model.explain(own).columns
+    later = pl.concat([own, own.head(1).with_columns(pl.col("user_id") + 1, pl.col("time") + pl.duration(days=30))])
+    assert alone.model.predict(later)[0] != pytest.approx(score)
+
+
+def test_a_newer_table_of_products_reaches_the_events(alone, folder):
+    model, own = adcast.load(folder / "alone.model"), ORDERS.filter(user_id=alone.table["user_id"][0])
+    all_in_club = model.join([(PRODUCTS.with_columns(category=pl.lit("club")), "product_id")]).predict(own)
+    assert_same_scores(all_in_club, alone.model.predict(own.with_columns(product_id=len(PRODUCTS) - 1)))
+
+
+def test_the_saved_model_ranks_a_score_among_all_users(dated, folder):
+    ranking = adcast.load(folder / "dated.model").trained.ranking
+    scores = dated.model.predict(USERS, events=ORDERS)
+    assert ranking.users == len(USERS)
+    np.testing.assert_allclose(ranking.share_above(scores), (scores > scores[:, None]).mean(axis=1), atol=0.011)
+    assert ranking.share_above(np.array([0.0, 1.0])).tolist() == [1, 0]
+
+
+def test_rows_of_the_wrong_kind_are_refused(dated, alone):
+    with pytest.raises(adcast.AdcastError, match="needs --events for 'orders'"):
+        dated.model.predict(USERS)
+    with pytest.raises(adcast.AdcastError, match="takes no --events"):
+        alone.model.predict(ORDERS, events=ORDERS)
+    with pytest.raises(adcast.AdcastError, match="give events to predict as a table"):
+        alone.model.predict(ORDERS.head(3).to_dicts())
+
+
+def test_each_campaign_learns_its_own_items():
+    seeds = pl.DataFrame({"user_id": range(len(USERS)), "campaign": SHOP.tastes[:, 0]})
+    seeds = seeds.filter(pl.col("campaign").is_in([4, 5])).group_by("campaign", maintain_order=True).head(40)
+    audience = adcast.lookalike(ORDERS, seeds, **QUICK | {"size": 40, "folds": 2, "join": ()})
+    found = audience.table
+    assert (SHOP.tastes[found["user_id"], 0] == found["campaign"].cast(pl.Int64).to_numpy()).mean() > 0.8
+    assert audience.verdict.startswith("In 2 of these 2 audiences")
+    assert audience.model.trained.ranking.campaigns == ["4", "5"]
