@@ -15,7 +15,7 @@ seeds, truth = pl.read_csv(files["seeds"]), pl.read_csv(files["truth"])
 
 
 def aucs(own_seeds: pl.DataFrame) -> list[float]:
-    table = adcast.lookalike(files["userFeature"], own_seeds, id="uid", size="100%").table
+    table = adcast.lookalike(files["userFeature"], own_seeds, id="uid", size="100%", campaign="campaign").table
     scored = table.select(pl.col("uid", "campaign").cast(pl.Int64), "score").join(
         truth, left_on=["uid", "campaign"], right_on=["uid", "aid"]
     )

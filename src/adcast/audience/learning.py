@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from adcast.audience.members import MANY_SEEDS, plan_members, settings_for_seeds
-from adcast.audience.population import Population, pieces
+from adcast.audience.members import SEEDS_TO_STOP_EARLY, plan_members, settings_for_seeds
+from adcast.audience.population import Population, users_within
 from adcast.audience.study import Study
 from adcast.core.arrays import Array, Indices
 from adcast.core.compute import threads
@@ -23,7 +23,7 @@ from adcast.training.splitting import Holdout
 from adcast.training.steps import fit_plan
 
 # Other users are sampled, so that training time follows the seeds and not the table.
-_OTHERS_PER_SEED = 40
+_OTHERS_PER_SEED, _FEWEST_OTHERS_PER_SEED = 40, 10
 _FEWEST_OTHERS, _MOST_OTHERS = 4000, 150_000
 _FOLDS_FOR_FEW, _FOLDS_FOR_MANY = 10, 5  # with few seeds, each model should get nearly all
 _PAIRS_TO_RANK_BY, _FEWEST_TO_RANK_BY = 10_000, 500  # users and campaigns in all, and users for one campaign
@@ -47,7 +47,8 @@ class Learned:
                 own[users] = scorers[fold](population.rows(users, campaign))
             advance(len(users))
 
-        parts = [(fold, users) for fold in range(folds.count) for users in pieces(np.flatnonzero(folds.folds == fold))]
+        of_folds = (np.flatnonzero(folds.folds == fold) for fold in range(folds.count))
+        parts = [(fold, users) for fold, own in enumerate(of_folds) for users in population.pieces(own)]
         with progress("scoring", len(population.users), "users") as advance:
             threads.each(score, parts)
         return scores
@@ -88,7 +89,7 @@ def _with_typical_users(model: TrainedModel, population: Population, seed: int) 
 
 def _folds_by_user(population: Population, settings: Settings) -> Holdout:
     """Every user has a fold, so that one in two campaigns is held out of both at once."""
-    count = settings.folds or (_FOLDS_FOR_MANY if population.seed_count >= MANY_SEEDS else _FOLDS_FOR_FEW)
+    count = settings.folds or (_FOLDS_FOR_MANY if population.seed_count >= SEEDS_TO_STOP_EARLY else _FOLDS_FOR_FEW)
     strata = np.zeros(len(population.users), np.int32)
     for number, campaign in enumerate(population.campaigns, 1):
         strata[campaign.users] = number
@@ -99,7 +100,8 @@ def _sampled_pairs(population: Population, seed: int) -> tuple[Dataset, Indices]
     """The training rows, which are each campaign's seeds and a sample of its other users; and each row's user."""
     random = np.random.default_rng(seed)
     seeds = population.seed_count
-    total = np.clip(_OTHERS_PER_SEED * seeds, _FEWEST_OTHERS, max(_MOST_OTHERS, seeds))
+    affordable = max(users_within(population.users, _MOST_OTHERS), _FEWEST_OTHERS_PER_SEED * seeds)
+    total = max(min(_OTHERS_PER_SEED * seeds, affordable, max(_MOST_OTHERS, seeds)), _FEWEST_OTHERS)
     claims = np.sqrt([len(campaign.users) for campaign in population.campaigns])
     parts = []
     for number, (campaign, count) in enumerate(zip(population.campaigns, total * claims / claims.sum(), strict=True)):

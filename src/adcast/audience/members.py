@@ -16,17 +16,18 @@ from adcast.training.planning.columns import choose_columns
 from adcast.training.planning.plans import plan_for
 from adcast.training.planning.survey import Survey
 
-_SEEDS_TO_STOP_EARLY = 500  # with fewer, a fold's loss is too noisy to stop on
+SEEDS_TO_STOP_EARLY = 500  # with fewer, a fold's loss is too noisy to stop on
 _SEEDS_FOR_PLAIN_TREES = 80  # with fewer, only extra trees, which are smoother
-MANY_SEEDS = 2000  # labels then need less smoothing, and trees take most of the time
+_MANY_SEEDS = 2000  # labels then need less smoothing, and trees take most of the time
 _MOST_CAMPAIGNS_APART = 32  # for each to get an additive model, which holds a weight for every value
 _FEWEST_LEAVES, _MOST_LEAVES = 4, 24
 
 _TREES = {"max_tokens": 100, "max_categories": 24, "l2": 30, "patience": 30, "learning_rate": 0.08}
 _TREES_FOR_FEW = {"trees": 150, "learning_rate": 0.04, "l2": 5, "max_bin": 63}
-_TREES_FOR_MORE = {"min_leaf": 50}
-_TREES_FOR_MANY = {"learning_rate": 0.16, "patience": 20}
+_TREES_FOR_MORE = {"l2": 15}
+_TREES_FOR_MANY = {"learning_rate": 0.16, "patience": 20, "l2": 30, "min_leaf": 50}
 _EXTRA_TREES_FOR_FEW = {"leaves": 8, "feature_fraction": 0.2, "l2": 30, "min_leaf": 100}
+_EXTRA_TREES_FOR_MORE = {"leaves": 12, "feature_fraction": 0.7}
 _OF_THE_VOCABULARY = ("min_count", "max_ids", "hash_bits", "max_length")
 _LINEAR = {"bins": 16, "min_count": 5, "numbers": "memory"}
 _LINEAR_FOR_FEW = {"bins": 6, "epochs": 3}
@@ -49,7 +50,7 @@ def models_for_seeds(options: TrainingOptions) -> tuple[str, ...]:
 
 def settings_for_seeds(dataset: Dataset, settings: Settings) -> Settings:
     """Each fold keeps its own models, and with few seeds, auto trains for a fixed length."""
-    fixed_length = settings.model == "auto" and _seeds_in(dataset) < _SEEDS_TO_STOP_EARLY
+    fixed_length = settings.model == "auto" and _seeds_in(dataset) < SEEDS_TO_STOP_EARLY
     return settings.but(refit=False, early_stopping=settings.early_stopping and not fixed_length)
 
 
@@ -70,14 +71,15 @@ def plan_members(survey: Survey, campaign: str | None) -> Plan:
         return Candidate(name, model, settings.model_options[model].with_defaults(defaults), layout, layout)
 
     seeds = _seeds_in(survey.dataset)
-    few = seeds < _SEEDS_TO_STOP_EARLY
+    few = seeds < SEEDS_TO_STOP_EARLY
     linear = _LINEAR | _LINEAR_FOR_FEW if few else _LINEAR
     trees = _trees_for(seeds)
     candidates = [candidate("lr", "lr", columns.for_ids, linear)] if campaign else []
     if not campaign or len(np.unique(survey.dataset.keys(campaign))) <= _MOST_CAMPAIGNS_APART:
         candidates.append(_additive(columns.for_ids.without(crosses if campaign else ()), campaign, settings))
-    if campaign or seeds < MANY_SEEDS:
-        extra_trees = trees | (_EXTRA_TREES_FOR_FEW if few else {}) | {"extra_trees": True}
+    if campaign or seeds < _MANY_SEEDS:
+        own = _EXTRA_TREES_FOR_FEW if few else _EXTRA_TREES_FOR_MORE if seeds < _MANY_SEEDS else {}
+        extra_trees = trees | own | {"extra_trees": True}
         candidates.append(candidate("extra-trees", "lightgbm", for_trees, extra_trees))
     if campaign:
         candidates.append(candidate("ffm", "ffm", columns.for_ids.without(crosses), linear))
@@ -97,8 +99,8 @@ def _additive(columns: Layout, campaign: str | None, settings: Settings) -> Cand
 
 def _trees_for(seeds: int) -> dict[str, Any]:
     leaves = int(np.clip(seeds**0.5 / 4, _FEWEST_LEAVES, _MOST_LEAVES))
-    trees = _TREES | {"leaves": leaves} | (_TREES_FOR_FEW if seeds < _SEEDS_TO_STOP_EARLY else _TREES_FOR_MORE)
-    return trees | _TREES_FOR_MANY if seeds >= MANY_SEEDS else trees
+    trees = _TREES | {"leaves": leaves} | (_TREES_FOR_FEW if seeds < SEEDS_TO_STOP_EARLY else _TREES_FOR_MORE)
+    return trees | _TREES_FOR_MANY if seeds >= _MANY_SEEDS else trees
 
 
 def _seeds_in(dataset: Dataset) -> int:

@@ -14,7 +14,8 @@ from adcast.data.dataset import Dataset
 from adcast.data.join import joined
 from adcast.scoring.scorer import Scorer
 
-_USERS_AT_ONCE = 8192
+_USERS_AT_ONCE = 16_384
+_MOST_LIST_VALUES = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,15 @@ class Population:
         return joined(self.unjoined(users, campaign).select(self.schema.layout), self.users.sides)
 
     def scores(self, scorer: Scorer, users: Indices, campaign: int) -> Doubles:
-        return np.concatenate([scorer(self.rows(some, campaign)) for some in pieces(users)])
+        return np.concatenate([scorer(self.rows(some, campaign)) for some in self.pieces(users)])
+
+    def pieces(self, users: Indices) -> list[Indices]:
+        """Each with few enough to score at once."""
+        most = users_within(self.users, _USERS_AT_ONCE)
+        return [users[start : start + most] for start in range(0, len(users), most)]
 
 
-def pieces(users: Indices) -> list[Indices]:
-    return [users[start : start + _USERS_AT_ONCE] for start in range(0, len(users), _USERS_AT_ONCE)]
+def users_within(users: Dataset, most: int) -> int:
+    """How many to work on: `most`, or fewer if their lists are long, as those of events are."""
+    values_of_a_user = len(users.cache.lists.values) / len(users)
+    return max(min(most, int(_MOST_LIST_VALUES / max(values_of_a_user, 1))), 1)

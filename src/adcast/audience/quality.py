@@ -53,7 +53,7 @@ def _at_own_size(found: dict[str, Any]) -> dict[str, Any]:
 
 
 def _at_share(seeds: Array, ordered: Array, share: float) -> dict[str, float]:
-    """Recall is the share of seeds that this share of the users would have reached, and lift is the ratio of the two."""
+    """Recall is the share of seeds that this share of the users would have reached. Lift is their ratio."""
     count = share * len(ordered)
     cut = ordered[-max(round(count), 1)]
     above, tied = (ordered > cut).sum(), (ordered == cut).sum()

@@ -6,7 +6,7 @@ import numpy as np
 
 from adcast.audience.events.cutoffs import Cutoffs
 from adcast.audience.giveaways import giveaway_values, giveaways
-from adcast.audience.population import Population
+from adcast.audience.population import Population, users_within
 from adcast.audience.seeds import FEWEST_SEEDS, Campaign
 from adcast.audience.users import Users
 from adcast.core.arrays import Array, Keys
@@ -82,7 +82,7 @@ def _usable_seeds(campaigns: list[Campaign], usable: Array, is_seed: Array, is_c
 
 def _sample(described: Dataset, is_seed: Array, usable: Array) -> Rows:
     """The seeds, labelled 1, and other users weighted to stand for all."""
-    share = min(1.0, _OTHERS_TO_CHECK / len(described))
+    share = min(1.0, users_within(described, _OTHERS_TO_CHECK) / len(described))
     wanted = usable & (is_seed | (draws(np.arange(len(described)), 0) < share))
     sample = described.rows.where(lambda rows: wanted[rows.index]).spool()
     sample.label, sample.weight = is_seed[sample.index], np.where(is_seed[sample.index], 1, 1 / share)

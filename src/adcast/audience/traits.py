@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from adcast.audience.population import users_within
 from adcast.audience.study import Study
 from adcast.audience.users import Users
 from adcast.core.arrays import Indices
@@ -29,8 +30,9 @@ def traits(study: Study, audience: Indices) -> list[dict[str, Any]]:
     users, schema = study.users, study.now.users.schema
     everyone = np.arange(len(users))
     drawn = draws(everyone, 0)
-    groups = {"everyone": drawn < _SAMPLE_USERS / len(users), "audience": np.isin(everyone, audience)}
-    groups["audience"] &= drawn < _SAMPLE_USERS / len(audience)
+    sample = users_within(study.now.users, _SAMPLE_USERS)
+    groups = {"everyone": drawn < sample / len(users), "audience": np.isin(everyone, audience)}
+    groups["audience"] &= drawn < sample / len(audience)
     wanted = groups["everyone"] | groups["audience"]
     columns = [schema[name] for name in schema.inputs.names if not schema[name].side and schema[name].kind != "time"]
     parts = [pl.DataFrame({one.name: _cells(chunk, one, schema) for one in columns}) for chunk in users.chunks(wanted)]

@@ -48,7 +48,7 @@ class Histories:
                 return
 
     def summary(self, block: slice, wanted: Array, cutoffs: Doubles | None) -> pl.DataFrame:
-        """Of the block's users who are `wanted`: as they are at the end, or at their own `cutoffs` if those are sooner."""
+        """Of the block's users who are `wanted`: as they are at the end, or at their `cutoffs` if sooner."""
         places = np.cumsum(wanted) - 1
         columns: list[pl.Series] = []
         for log in self.logs:

@@ -9,17 +9,10 @@ from adcast.core.arrays import Doubles, Floats, Indices
 from adcast.models.additive.terms import Basis, Tastes, Values
 
 # The usual standard deviations of weights, in log-odds. Training then scales each group's by the evidence.
-SPREADS = {
-    "category": 0.4,
-    "listed": 0.7,
-    "taste": 1.5,
-    "line": 0.7,
-    "wave": 0.2,
-    "missing": 0.4,
-    "decay": 0.5,
-    "wp": 0.5,
-    "oct": 1,
-}
+_CATEGORY, _LISTED, _MISSING = 0.4, 0.7, 0.4
+_LINES, _WAVES = 0.7, 0.5  # shared among all the numbers, since more columns do not mean more signal
+# A list's strongest tastes are the likeliest to matter, so the spread falls as a power of a taste's place.
+_FIRST_TASTE, _TASTES_ALIKE, _TASTE_DECAY = 3.4, 4, 0.75
 
 
 @dataclass(frozen=True)
@@ -48,23 +41,18 @@ class Design:
 def design_of(values: Values, tastes: list[Tastes], bases: list[Basis], numbers: Floats) -> Design:
     """Its dense blocks are: whether each number is missing, each number's shapes, and each list's tastes."""
     blocks = [np.isnan(numbers).astype(np.float32)]
-    terms = [("missing", SPREADS["missing"])] * len(bases)  # the group and the spread of each dense column
+    terms = [("missing", _MISSING)] * len(bases)  # the group and the spread of each dense column
     for place, (basis, column) in enumerate(zip(bases, numbers.T, strict=True)):
         blocks.append(basis.at(column))
-        terms.append(("lines", SPREADS["line"] / np.sqrt(len(bases))))
-        terms += [(f"waves {place}", SPREADS["wave"] * (6 / len(bases)) ** SPREADS["wp"])] * (basis.shapes.shape[1] - 1)
+        terms.append(("lines", _LINES / np.sqrt(len(bases))))
+        terms += [(f"waves {place}", _WAVES / np.sqrt(len(bases)))] * (basis.shapes.shape[1] - 1)
     for place, own in enumerate(tastes):
         blocks.append(own.places)
-        terms += [
-            (
-                f"tastes {place} {int(np.log2(k + 2) * SPREADS['oct'])}",
-                SPREADS["taste"] * (12 / (k + 4)) ** SPREADS["decay"],
-            )
-            for k in range(len(own.centre))
-        ]
+        decay = (1 + np.arange(len(own.centre)) / _TASTES_ALIKE) ** -_TASTE_DECAY
+        terms += [(f"tastes {place}", spread) for spread in _FIRST_TASTE * decay]
 
     groups = np.unique([group for group, _ in terms], return_inverse=True)[1] + values.fields.max(initial=-1) + 1
-    of_values = np.where(values.fields < values.categories, SPREADS["category"], SPREADS["listed"])
+    of_values = np.where(values.fields < values.categories, _CATEGORY, _LISTED)
     starts = np.cumsum([len(values.ids), *(block.shape[1] for block in blocks[:-1])])
     spreads = np.append(of_values, [spread for _, spread in terms])
     return Design(values.matrix, np.hstack(blocks), np.append(values.fields, groups), spreads, starts)

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 from pydantic import Field
+from scipy.special import log_expit
 
 from adcast.core.arrays import Doubles, Floats
 from adcast.core.options import DenseEncoding, IdEncoding, Options
 from adcast.core.rows import Batch, Space
 from adcast.core.saved import saved
 from adcast.models.additive.design import design_of
-from adcast.models.additive.posterior import log_odds, most_likely
 from adcast.models.additive.terms import Basis, Tastes, Values, list_entries, rarities
 from adcast.models.base import Model, Task
 
@@ -44,6 +44,8 @@ class Additive(Model):
     ceiling: float = 0.0
 
     def fit(self, task: Task) -> None:
+        from adcast.models.additive.posterior import most_likely  # its optimiser is slow to import
+
         numbers, lists = task.train.values.shape[1], task.train.bags.width
         waves = min(_MOST_WAVES, _WAVES_IN_ALL // max(numbers, 1))
         most_tastes = min(self.options.tastes, _TASTES_IN_ALL // max(lists, 1))
@@ -72,7 +74,8 @@ class Additive(Model):
             sums += np.bincount(rows, weights * self.weights[batch.bags.values], len(batch))
         for column, (knots, heights), if_missing in zip(batch.values.T, self.curves, self.if_missing, strict=True):
             sums += np.where(np.isnan(column), if_missing, np.interp(column, knots, heights))
-        return log_odds(sums, self.ceiling).astype(np.float32)
+        # From the log-odds of being a customer to those of being a seed.
+        return (log_expit(self.ceiling) - np.logaddexp(log_expit(-self.ceiling), -sums)).astype(np.float32)
 
     def microseconds(self, space: Space) -> float:
         return _MICROSECONDS_TO_CALL + _MICROSECONDS_A_NUMBER * len(self.curves)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, log_expit, logit
+from scipy.special import expit, logit
 
 from adcast.core.arrays import Doubles, Floats
 from adcast.models.additive.design import Design
@@ -26,11 +26,6 @@ class Posterior:
     weights: Doubles
     bias: float
     ceiling: float  # in log-odds
-
-
-def log_odds(sums: Doubles, ceiling: float) -> Doubles:
-    """Of being a seed, from the log-odds of being a customer."""
-    return log_expit(ceiling) - np.logaddexp(log_expit(-ceiling), -sums)
 
 
 def most_likely(design: Design, labels: Floats, row_weights: Floats, out_of_time: Callable[[], bool]) -> Posterior:
