@@ -29,7 +29,7 @@ def test_a_census_past_its_budget_keeps_frequent_values_and_accounts_for_every_c
     keys = (draws(values, 0) * 2**53).astype(np.uint64) + 1
 
     def counted(part):
-        (census := Census()).count(part, part, np.zeros(1, np.int32))
+        (census := Census()).count(part, part, np.zeros(len(part), np.int32))
         return census.counted()
 
     with memory.limit(10**6):

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from adcast.click.pipeline import Pipeline
+from adcast.core.io.scratch import temporary_folder
 from adcast.core.schema import Schema
+from adcast.data.source import Source
 from adcast.scoring.model import TrainedModel
 
 if TYPE_CHECKING:
@@ -28,6 +30,9 @@ def _score(model: Pipeline) -> None:
     blank = dict.fromkeys(row)
     model.predict(row)
     model.predict(blank)
+    with temporary_folder("rehearsal") as folder:
+        pl.DataFrame([row] * _MOST_EXPLAINED).write_csv(folder / "rows.csv")
+        list(Source.of(folder / "rows.csv"))
     for count in _ROW_COUNTS:
         rows = ([row, blank] * count)[:count]
         model.predict(rows)

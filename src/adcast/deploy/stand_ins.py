@@ -11,6 +11,7 @@ from adcast import exposure
 from adcast.audience.lookalike import lookalike
 from adcast.click.pipeline import Pipeline
 from adcast.click.training import train
+from adcast.core.compact.matrix import CodedBlock, CodedSpool
 from adcast.simulate.exposure import simulate_exposure
 
 _ROWS = 3000
@@ -30,11 +31,18 @@ _EVERY_FEATURE = {
 
 def trained_stand_ins(folder: Path) -> Iterator[Path]:
     """Train each, and save it in `folder`."""
+    _code_as_a_large_log_is()
     models: list[Pipeline | exposure.Forecaster] = [*_click_models(), _exposure_model(folder)]
     for number, model in enumerate(models):
         path = folder / f"{number}.model"
         model.save(path)
         yield path
+
+
+def _code_as_a_large_log_is() -> None:
+    spool = CodedSpool(np.uint64)
+    spool.append(CodedBlock.of(np.zeros((2, 2), np.uint64)))
+    spool.finish().decoded()
 
 
 def _click_models() -> Iterator[Pipeline]:

@@ -20,6 +20,7 @@ _USUAL_SIZE = 16_384
 _LEAST_SHARE = 1 / 256
 _ALL = 2**64 - 1
 
+_ROWS_ABREAST = 64  # each step of a row's hash waits for the one before, but those of different rows overlap
 _RUN_ROWS = 8  # where single rows repeat by chance, so many in a row still do not
 _MARGIN = 2.0  # later rows may repeat learned ones this much more often than learned ones repeat each other
 _BY_CHANCE = 1e-6
@@ -118,7 +119,9 @@ def _hashes(dataset: Dataset) -> Iterator[tuple[Hashed, Hashed]]:
 
 
 def _hashes_of(rows: Rows, dataset: Dataset) -> tuple[Hashed, Hashed]:
-    values = _mixed(rows.keys, _bits(rows.numbers), rows.lists.values, rows.lists.offsets, rows.lists.width)
+    values = _mixed(
+        np.ascontiguousarray(rows.keys), _bits(rows.numbers), rows.lists.values, rows.lists.offsets, rows.lists.width
+    )
     outcomes = composite(_bits(rows.label[:, None] if rows.origin is None else dataset.counts[rows.origin]))
     return Hashed(values, outcomes.astype(np.uint16)), Hashed(_of_runs(values), _of_runs(outcomes).astype(np.uint16))
 
@@ -131,7 +134,8 @@ def _of_runs(hashes: Keys) -> Keys:
 
 def _bits(numbers: Array) -> Keys:
     """With one NaN and one zero, whatever their bits were."""
-    return np.where(np.isnan(numbers), np.inf, numbers.astype(np.float64) + 0.0).view(np.uint64)
+    plain = np.add(numbers, 0.0, dtype=np.float64, order="C")
+    return np.fmin(plain, np.inf, out=plain).view(np.uint64)
 
 
 def _chance_to_differ(first: Array, second: Array) -> float:
@@ -142,16 +146,16 @@ def _chance_to_differ(first: Array, second: Array) -> float:
 
 @kernel
 def _mixed(keys: Keys, numbers: Keys, listed: Keys, offsets: Indices, lists: int) -> Keys:
-    hashes = np.empty(len(keys), np.uint64)
-    for row in range(len(keys)):
-        mixed = np.uint64(0)
-        for key in keys[row]:
-            mixed = mix(mixed, key)
-        for bits in numbers[row]:
-            mixed = mix(mixed, bits)
+    hashes = np.zeros(len(keys), np.uint64)
+    for start in range(0, len(keys), _ROWS_ABREAST):
+        own = hashes[start : start + _ROWS_ABREAST]
+        for cells in (keys[start:], numbers[start:]):
+            for column in range(cells.shape[1]):
+                for row in range(len(own)):
+                    own[row] = mix(own[row], cells[row, column])
+    for row in range(len(keys) if lists else 0):
         for key in listed[offsets[row * lists] : offsets[(row + 1) * lists]]:
-            mixed = mix(mixed, key)
-        hashes[row] = mixed
+            hashes[row] = mix(hashes[row], key)
     return hashes
 
 

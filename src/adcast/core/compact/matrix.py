@@ -17,6 +17,7 @@ from adcast.core.compute.kernel import inlined, kernel
 # What a block records of each of its columns.
 _FIRST_VALUE, _FIRST_WORD, _BITS = range(3)
 _WORD_BITS = 32
+_ROWS_AT_ONCE = 128
 _MOST_BITS = 24  # a code is read with the one load of 32 bits that starts at its byte
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)  # floats differ mostly in their high bits, which a table's slots would miss
 
@@ -162,16 +163,22 @@ def _pack(codes: Array, bits: int, words: Array) -> int:
 
 @kernel
 def _decode(values: Keys, words: Array, blocks: Indices, first_rows: Indices, rows: Indices, columns: Indices) -> Keys:
+    """A few rows of one block at a time, and within those a column at a time, so that its values stay in the cache."""
     cells = np.empty((len(rows), len(columns)), np.uint64)
-    block = 0
-    for place, row in enumerate(rows):
-        if not first_rows[block] <= row < first_rows[block + 1]:
-            block = np.searchsorted(first_rows, row, side="right") - 1
-        own, within = blocks[block], row - first_rows[block]
-        for number in range(len(columns)):
-            column = np.uint64(columns[number])
-            first_bit = within * own[column, _BITS]
-            address = np.int64(words.ctypes.data) + 4 * own[column, _FIRST_WORD] + (first_bit >> 3)
-            code = np.int64(read_32(address)) >> (first_bit & 7) & (1 << own[column, _BITS]) - 1
-            cells[place, number] = values[np.uint64(own[column, _FIRST_VALUE] + code)]
+    start = 0
+    while start < len(rows):
+        block = np.searchsorted(first_rows, rows[start], side="right") - 1
+        first, end = first_rows[block], first_rows[block + 1]
+        stop = start + 1
+        while stop < min(start + _ROWS_AT_ONCE, len(rows)) and first <= rows[stop] < end:
+            stop += 1
+        own_rows, own_cells = rows[start:stop], cells[start:stop]
+        for number, column in enumerate(columns):
+            first_value, bits = blocks[block, column, _FIRST_VALUE], blocks[block, column, _BITS]
+            codes = np.int64(words.ctypes.data) + 4 * blocks[block, column, _FIRST_WORD]
+            for place in range(len(own_rows)):
+                first_bit = (own_rows[place] - first) * bits
+                code = np.int64(read_32(codes + (first_bit >> 3))) >> (first_bit & 7) & (1 << bits) - 1
+                own_cells[place, number] = values[np.uint64(first_value + code)]
+        start = stop
     return cells
