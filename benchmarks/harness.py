@@ -84,10 +84,10 @@ def command_seconds(*arguments: object) -> float:
     return timed(subprocess.run, command, check=True, capture_output=True)[0]
 
 
-def measured(*arguments: object) -> dict:
+def measured(*arguments: object, environment: dict | None = None) -> dict:
     """An adcast command's seconds, its peak of private memory (not mapped files), and its peak of temporary disk."""
     started, free, private, disk = time.perf_counter(), shutil.disk_usage(tempfile.gettempdir()).free, 0, 0
-    process = psutil.Popen([sys.executable, "-m", "adcast", *map(str, arguments)])
+    process = psutil.Popen([sys.executable, "-m", "adcast", *map(str, arguments)], env=environment)
     while process.poll() is None:
         memory = process.memory_info()
         private = max(private, memory.rss - memory.shared)
