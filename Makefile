@@ -3,6 +3,7 @@ BIN := .venv/bin
 # PyPI's PyTorch for Linux brings gigabytes of CUDA. Take a CPU build where pip or PyTorch's own index has one.
 TORCH := torch==2.13.0
 CPU_INDEX := https://download.pytorch.org/whl/cpu
+INSTALL ?= $(BIN)/pip install -q
 
 .PHONY: demo test lint
 
@@ -23,9 +24,9 @@ lint: .venv/installed-dev
 	$(BIN)/pip install -q --no-deps '$(TORCH)+cpu' 2>/dev/null \
 		|| $(BIN)/pip install -q --no-deps --retries 1 --index-url $(CPU_INDEX) '$(TORCH)' \
 		|| $(BIN)/pip install -q --no-deps '$(TORCH)'
-	$(BIN)/pip install -q -c constraints.txt -e '.[serve]'
+	$(INSTALL) -c constraints.txt -e '.[serve]'
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	$(INSTALL) -c constraints.txt -e '.[dev]'
 	touch $@
