@@ -26,6 +26,6 @@ for drawn, found in zip(draws, peers, strict=True):
     shares.append(
         {"seeds": len(drawn)} | {name: np.mean(top.is_in(hidden.implode()).to_numpy()) for name, top in tops.items()}
     )
-report(
-    "Share of the top 5,000 in the hidden list", pl.DataFrame(shares).group_by("seeds").mean().sort("seeds").to_dicts()
-)
+by_seeds = pl.DataFrame(shares).group_by("seeds", maintain_order=True)
+report("Share of the top 5,000 in the hidden list", by_seeds.mean().to_dicts())
+report("In the worst draw", by_seeds.min().to_dicts())

@@ -1,4 +1,4 @@
-"""One audience from 50 million simulated orders, within a budget of 2 GB. An argument gives another number of orders."""
+"""One audience from 50 million simulated orders, within a budget of 2 GB. An argument gives another number."""
 
 import sys
 

@@ -68,7 +68,7 @@ def read(data, id="user", **options):
 
 
 def summaries(users, cutoffs=None):
-    frame = pl.concat(chunk.frame for chunk in Summarised.of(users.source, users.histories, cutoffs))
+    frame = pl.concat(chunk.frame for chunk in Summarised.over(users.source, users.histories, cutoffs))
     return frame.rename(lambda name: name.partition(": ")[2] or name)
 
 

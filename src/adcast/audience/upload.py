@@ -79,7 +79,7 @@ class Upload:
             )
         if reached < len(users):
             note(f"{path}: {len(users) - reached:,} of {len(users):,} people have no contact that can be uploaded")
-        written = {}
+        written: dict[Path, int] = {}
         for suffix, headers, frame in self._files([(kind, own) for kind, own in cells if own.count()]):
             own_path = beside(path, suffix) if written else path
             with replacing(own_path) as draft:  # hashes and device ids need no quotes, and are no formulas

@@ -21,6 +21,7 @@ from adcast.data.events.recipe import EventFile, EventRecipe, ended, event_files
 from adcast.data.events.roll import Roll, id_keys
 from adcast.data.events.table import EventTable
 from adcast.data.formats import format_named
+from adcast.data.inference.declare import Declarations
 from adcast.data.inference.prune import pruned
 from adcast.data.join import joins_of
 from adcast.data.labels.labelling import kept_column
@@ -60,14 +61,14 @@ class Users:
             return self.own
         summaries = tuple(column for table in self.tables for column in table.columns)
         schema = replace(self.own.schema, columns=self.own.schema.columns + summaries)
-        dataset = Dataset.read(Summarised.of(self.source, self.histories, cutoffs), schema, [])
+        dataset = Dataset.read(Summarised.over(self.source, self.histories, cutoffs), schema, [])
         dataset = replace(dataset, sides=self.own.sides)
         judged_already = {column.name for column in self.own.schema.columns}
         return replace(dataset, schema=pruned(schema, dataset.rows, len(dataset), judged_already))
 
     def chunks(self, wanted: Array) -> Iterator[Chunk]:
         """The raw cells of these users, with their summaries."""
-        return iter(replace(Summarised.of(self.source, self.histories), wanted=wanted))
+        return iter(replace(Summarised.over(self.source, self.histories), wanted=wanted))
 
     def names_in(self, mix: str, keys: Collection[int]) -> dict[int, str]:
         """These values of a mix, as the events wrote them."""
@@ -88,7 +89,7 @@ class Users:
 def read_users(data: Data, asked: AudienceOptions, settings: Settings) -> Users:
     main = Table(Source.of(data, settings.format, settings.encoding))
     _check_columns(main.source, asked)
-    declared = _with_contest_types(settings, main)
+    declared: Declarations = _with_contest_types(settings, main)
     contacts = [name for name in main.contacts if not find_name(name, (asked.id, *asked.keep))]
     carried = tuple(dict.fromkeys((asked.id, *asked.keep, *contacts)))
     files = event_files(asked.events, settings.encoding)

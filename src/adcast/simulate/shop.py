@@ -79,9 +79,8 @@ class Shop:
         parts = -(-count // _ORDERS_AT_ONCE)
         for part in range(parts):
             random = np.random.default_rng([self.seed, 3, part])
-            seconds = np.sort(
-                random.integers(*(DAYS * _DAY * end // parts for end in (part, part + 1)), count // parts)
-            )
+            start, stop = (DAYS * _DAY * end // parts for end in (part, part + 1))
+            seconds = np.sort(random.integers(start, stop, count // parts))
             users = random.permutation(
                 np.repeat(np.arange(len(self.joins)), random.multinomial(len(seconds), self.activity))
             )

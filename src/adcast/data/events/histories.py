@@ -71,7 +71,7 @@ class Summarised(Source):
     wanted: Array | None = field(default=None, kw_only=True)  # by default, every user
 
     @classmethod
-    def of(cls, users: Source, histories: Histories, cutoffs: Doubles | None = None) -> "Summarised":
+    def over(cls, users: Source, histories: Histories, cutoffs: Doubles | None = None) -> "Summarised":
         return cls(users.name, [], users=users, histories=histories, cutoffs=cutoffs)
 
     def __iter__(self) -> Iterator[Chunk]:

@@ -79,7 +79,7 @@ class EventRecipe:
             warn(f"{main.name}: {repeats:,} rows whose {quoted(self.user)} is empty or a repeat get no events")
         logs += [EventLog.read(table, source, roll.users_of) for table, source in pairs]
         users = len(roll.is_first)
-        return Summarised.of(main, Histories([ended(log, users) for log in logs], users))
+        return Summarised.over(main, Histories([ended(log, users) for log in logs], users))
 
     def kept(self, names: Sequence[str]) -> Sequence[str]:
         """Scores cannot be lined up with a table of events, so they always come with their ids."""

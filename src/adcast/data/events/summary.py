@@ -34,7 +34,7 @@ def summarise(table: EventTable, events: Rows, users: Indices, moments: Doubles,
     if not wanted.all():
         events, users = events.take(np.flatnonzero(wanted)), users[wanted]
     grouped = _Grouped(table, events, users, len(moments))
-    columns = {table.named("count"): grouped.sums(users)}
+    columns: dict[str, Array | pl.Series] = {table.named("count"): grouped.sums(users)}
     if table.time:
         columns |= {table.named(measure): values for measure, values in grouped.timing(moments)}
     for name in table.amounts:
