@@ -60,7 +60,10 @@ def test_without_dates_the_events_that_give_seeds_away_are_left_out(alone, folde
     assert SHOP.joins[alone.table["user_id"]].mean() > 2.5 * len(SHOP.future_members()) / len(USERS)
     report = (folder / "report.html").read_text()
     assert alone.verdict in report
-    assert "orders: mix(product_id): 0<" in report  # the favourite of the taste that joins most
+    trait = next(trait for trait in alone.quality[0]["traits"] if trait["column"] == "orders: mix(product_id)")
+    buyers = ORDERS.filter(product_id=int(trait["value"]))["user_id"].unique()
+    assert trait["audience"] == pytest.approx(alone.table["user_id"].is_in(buyers.implode()).mean())
+    assert f"orders: mix(product_id): {trait['value']}<" in report
 
 
 def test_the_saved_model_gives_the_audience_its_scores_from_raw_events(dated, alone, folder, run):
@@ -82,6 +85,7 @@ def test_a_users_score_does_not_depend_on_the_other_events_or_their_order(alone)
     user, score, _ = alone.table.row(0)
     own = ORDERS.filter(user_id=user).reverse()
     assert_same_scores(alone.model.predict(own), [score])
+    assert_same_scores(alone.model.predict(own.to_dicts()), [score])
     assert "orders: mix(product_id)" in alone.model.explain(own).columns
     later = pl.concat([own, own.head(1).with_columns(pl.col("user_id") + 1, pl.col("time") + pl.duration(days=30))])
     assert alone.model.predict(later)[0] != pytest.approx(score)
@@ -106,8 +110,8 @@ def test_rows_of_the_wrong_kind_are_refused(dated, alone):
         dated.model.predict(USERS)
     with pytest.raises(adcast.AdcastError, match="takes no --events"):
         alone.model.predict(ORDERS, events=ORDERS)
-    with pytest.raises(adcast.AdcastError, match="give events to predict as a table"):
-        alone.model.predict(ORDERS.head(3).to_dicts())
+    with pytest.raises(adcast.AdcastError, match="give raw events to adcast predict"):
+        alone.model.rank({}, ORDERS.head(3).to_dicts())
 
 
 def test_each_campaign_learns_its_own_items():

@@ -149,6 +149,13 @@ def test_metas_file(tmp_path):
     }
 
 
+def test_a_few_foreign_numbers_do_not_give_their_country_to_the_rest(tmp_path):
+    phones = [f"(415) 555-01{n:02}" for n in range(20)] + ["+44 20 7946 0000"]
+    files, warnings = uploaded("meta", tmp_path, pl.DataFrame({"phone": phones}))
+    assert files == {"list.csv": f"phone\n{sha('442079460000')}\n"}
+    assert "left out 20 phone numbers in 'phone' that could not be dialled; if they lack their country's" in warnings
+
+
 def test_hashes_are_not_hashed_again(tmp_path):
     files, warnings = uploaded("meta", tmp_path, pl.DataFrame({"email_sha256": [sha64("a@example.com")]}))
     assert files == {"list.csv": f"email\n{sha('a@example.com')}\n"}

@@ -15,6 +15,8 @@ from adcast.core.keys import draws
 from adcast.core.rows import Rows
 from adcast.data.dataset import Dataset
 
+_UNCUT = "; to learn from all their events, say --seed-date none"
+_FEW_WITH_EVENTS = 0.25
 _OTHERS_TO_CHECK = 100_000  # beside the seeds, for columns that give them away
 
 
@@ -42,6 +44,8 @@ def study_of(users: Users, campaigns: list[Campaign], cutoffs: Cutoffs | None) -
 
     usable = _usable(users, described, cutoffs)
     campaigns = _usable_seeds(campaigns, usable, is_seed, cutoffs is not None)
+    if cutoffs and (share := _have_events(users, described)[is_seed & usable].mean()) < _FEW_WITH_EVENTS:
+        warn(f"only {share:.0%} of the seeds have an event before their date, so the events teach little{_UNCUT}")
     if columns := giveaways(described.schema, sample, users.mixes):
         warn(f"left out {listing(columns)}, which give the seeds away: with them the model would find nobody new")
     described = _without(described, columns)
@@ -58,9 +62,11 @@ def study_of(users: Users, campaigns: list[Campaign], cutoffs: Cutoffs | None) -
 def _usable(users: Users, described: Dataset, cutoffs: Cutoffs | None) -> Array:
     """Whom to learn from. Those who are known only by their events have to have some."""
     usable = users.distinct & np.isfinite(cutoffs.moments) if cutoffs else users.distinct
-    if not users.main_is_events:
-        return usable
-    return usable & (sum(described.cache.number_column(table.named("count")) for table in users.tables) > 0)
+    return usable & _have_events(users, described) if users.main_is_events else usable
+
+
+def _have_events(users: Users, described: Dataset) -> Array:
+    return np.any([described.cache.number_column(table.named("count")) > 0 for table in users.tables], axis=0)
 
 
 def _usable_seeds(campaigns: list[Campaign], usable: Array, is_seed: Array, is_cut: bool) -> list[Campaign]:
@@ -70,7 +76,7 @@ def _usable_seeds(campaigns: list[Campaign], usable: Array, is_seed: Array, is_c
         return campaigns
     lack = "no date, or no event before it" if is_cut else "no other event"
     summary = f"{is_seed.sum() - count:,} of {is_seed.sum():,} seeds have {lack}"
-    advice = "; to learn from all their events, say --seed-date none" if is_cut else ""
+    advice = _UNCUT if is_cut else ""
     narrowed = [campaign.among(usable) for campaign in campaigns]
     if count < FEWEST_SEEDS:
         raise AdcastError(f"{summary}, and at least {FEWEST_SEEDS} are needed{advice}")

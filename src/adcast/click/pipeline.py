@@ -49,8 +49,9 @@ class Pipeline:
         A table of events gets a score for each user, in the order in which they first appear.
         """
         model = self.trained
-        if events is not None:
-            return batch.scores_of(model, model.source([data] if isinstance(data, dict) else data, encoding, events))
+        if model.events or events is not None:
+            scores = batch.scores_of(model, model.source([data] if isinstance(data, dict) else data, encoding, events))
+            return scores.item() if isinstance(data, dict) else scores
         if isinstance(data, dict | Mapping):
             return model.scorer(model.parse((data,))).item()
         if isinstance(data, list | tuple) and all(isinstance(item, dict | Mapping) for item in data):

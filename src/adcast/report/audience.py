@@ -64,7 +64,7 @@ def _draw(page: Page, measure: str, qualities: list[dict[str, Any]]) -> None:
             axes.fill_between(sizes, lows, highs, alpha=0.15, linewidth=0, label="probable range")
         by_chance = [1 if measure == "lift" else size / qualities[0]["users"] for size in sizes]
         axes.plot(sizes, by_chance, **GUIDE, label="random users")
-        axes.axvline(qualities[0]["size"], **GUIDE | {"linestyle": ":"}, label="this audience")
+        axes.axvline(qualities[0]["size"], color=GUIDE["color"], linestyle=":", label="this audience")
         axes.set_ylim(bottom=0)
 
 

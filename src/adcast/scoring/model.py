@@ -57,7 +57,7 @@ class TrainedModel:
         `tell` gets the warnings about misspelt names.
         """
         if self.events:
-            self.events.require_summaries(records, context)
+            self.events.refuse_events(records, self.schema)
         rows = self._parser(records, tell) if context is None else self._parser.merged(context, records, tell)
         return joined(rows, self.sides) if self.sides else rows
 

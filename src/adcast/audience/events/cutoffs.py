@@ -19,6 +19,9 @@ from adcast.data.events.table import EventTable
 from adcast.data.inference.declare import Declarations
 from adcast.data.inference.infer import infer_column, words_of
 
+# Under such a name, numbers may be the dates that a spreadsheet wrote.
+_BECAME_A_CUSTOMER = {"joined", "since", "converted", "signup", "created", "acquired", "subscribed", "ordered"}
+
 
 @dataclass(frozen=True)
 class Cutoffs:
@@ -85,6 +88,8 @@ def _column_of_dates(listed: Listed) -> str | None:
 
 def _holds_dates(cells: pl.Series) -> bool:
     column = infer_column(cells.name, cells)
+    if column.kind in ("number", "both") and _BECAME_A_CUSTOMER.intersection(words_of(cells.name)):
+        column = infer_column(cells.name, cells, "time")
     return column.kind == "time" and column.unit != STEPS and bool(cells.count())
 
 

@@ -7,7 +7,7 @@ import polars as pl
 from phonenumbers import NumberParseException, PhoneNumber, PhoneNumberFormat, ValidationResult
 
 _PROBES = 300  # numbers that show how a column is written
-_NEARLY_ALL = 0.9
+_NEARLY_ALL, _MOST = 0.9, 0.7
 _DIALLED_ABROAD = r"^[^0-9+]*(?:\+|00)"
 _IN_E164 = r"^\+[1-9][1-9]{2}[1-9][0-9]{4,11}$"  # with no zero that could be a trunk prefix after the country's code
 _UNUSUAL_CODES = {"UK": "GB", "USA": "US"}
@@ -21,13 +21,17 @@ def region_of(text: str | None) -> str | None:
 
 
 def region_shown(texts: pl.Series) -> str | None:
-    """The country of nearly all the numbers that state one."""
+    """The country of nearly all the numbers that state one, if the others fit it."""
     stated = _probes(texts.filter(texts.str.contains(_DIALLED_ABROAD)))
     numbers = (_parsed(text, None) for text in _with_plus(stated))
     codes = pl.Series([number.country_code for number in numbers if number], dtype=pl.Int64)
     if codes.is_empty() or (codes == (commonest := codes.mode()[0])).sum() < _NEARLY_ALL * len(codes):
         return None
-    return region_of(phonenumbers.region_code_for_country_code(commonest))
+    region = region_of(phonenumbers.region_code_for_country_code(commonest))
+    # Where only foreign numbers state their country, it is not that of the rest.
+    rest = [_parsed(text, region) for text in _probes(texts.filter(lacks_country(texts) & texts.str.contains("[0-9]")))]
+    valid = sum(bool(number and phonenumbers.is_valid_number(number)) for number in rest)
+    return region if valid >= _MOST * len(rest) else None
 
 
 def lacks_country(texts: pl.Series) -> pl.Series:

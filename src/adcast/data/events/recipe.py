@@ -12,7 +12,7 @@ import polars as pl
 
 from adcast.core.errors import AdcastError, listing, note, quoted, warn
 from adcast.core.saved import saved
-from adcast.core.schema import find_name, plain_name
+from adcast.core.schema import Schema, find_name, plain_name
 from adcast.data.events.days import day_of
 from adcast.data.events.histories import Histories, Summarised
 from adcast.data.events.log import EventLog
@@ -90,14 +90,15 @@ class EventRecipe:
         made = {plain_name(column.name) for table in self.tables for column in table.columns}
         return any(plain_name(str(name)) in made for name in names)
 
-    def require_summaries(self, records: Any, context: Mapping[str, Any] | None) -> None:
-        """Dicts are scored one by one, and an event would pass for a user with no history."""
+    def refuse_events(self, records: Any, known: Schema) -> None:
+        """A request's dicts are scored one by one, and an event would pass for a user with no history."""
         first = next(iter(records), None) if isinstance(records, list | tuple) else None
-        if isinstance(first, Mapping) and not self.are_summaries([*first, *(context or ())]):
+        if not isinstance(first, Mapping) or self.are_summaries(first):
+            return
+        of_events = {name for table in self.tables for name in table.schema.layout.names if name not in known}
+        if any(find_name(str(name), of_events) for name in first):
             example = quoted(self.tables[0].named("count"))
-            raise AdcastError(
-                f"this model scores a user's summaries, such as {example}; give events to predict as a table"
-            )
+            raise AdcastError(f"this scores users' summaries, such as {example}; give raw events to adcast predict")
 
     def with_tables(self, joins: list[Join]) -> tuple["EventRecipe", list[Join]]:
         """With newer copies of its events' side tables; and the joins that are for none of those."""

@@ -82,7 +82,7 @@ class _Problem:
             ceiling_stray = (at.ceiling - self.usual_ceiling) / _CEILING_DOUBT
             of_weights = self.design.sums(slopes) + strays / spreads
             gradient = np.append(of_weights, [slopes.sum(), ceiling_slope + ceiling_stray / _CEILING_DOUBT])
-            return loss + (strays @ strays + ceiling_stray**2) / 2, gradient * units
+            return loss + float(strays @ strays + ceiling_stray**2) / 2, gradient * units
 
         values = np.append(start.weights, [start.bias, start.ceiling]) / units
         limits = {"maxiter": steps, "ftol": 1e-6}
