@@ -111,6 +111,7 @@ class Rows(Block):
     weight: Floats = UNLABELLED
     index: Indices = UNLABELLED  # among all labelled rows, so that folds do not depend on chunks
     origin: Indices | None = None  # where rows are copies of a row of counts: the number of that row
+    outcomes: Floats = UNLABELLED  # where there are several labels: (rows, labels) as read, with NaN for none
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -176,6 +177,18 @@ class Scored(Block):
         return len(self.scores)
 
 
+@saved("head")
+@dataclass(frozen=True)
+class Head:
+    """One of the labels of a model that learns several at once."""
+
+    name: str
+    objective: Any = "binary"
+    quantile: float = 0.5
+    start: float = 0.0  # the raw score that does best with no knowledge of the row, given the label that it follows
+    follows: int | None = None  # the place of a label without which this one is not seen
+
+
 @saved("space")
 @dataclass(frozen=True)
 class Space:
@@ -191,6 +204,7 @@ class Space:
     crosses: tuple[str, ...] = ()  # these three name fields
     user_side: tuple[str, ...] = ()
     ad_side: tuple[str, ...] = ()
+    heads: tuple[Head, ...] = ()  # with these, labels, weights and scores have a column for each
 
     @property
     def fields(self) -> tuple[str, ...]:

@@ -26,6 +26,7 @@ IMPORTS = "ADCAST_IMPORT"
 _classes: dict[str, type] = {}
 _tags: dict[type, str] = {}
 _homes: dict[str, str] = {}
+_written_once: set[str] = set()
 
 
 class Preparing:
@@ -64,6 +65,11 @@ def saved_in(module: str, *tags: str) -> None:
     _homes.update(dict.fromkeys(tags, module))
 
 
+def written_once(*tags: str) -> None:
+    """An object with one of these tags is one object again when it is opened, however many others hold it."""
+    _written_once.update(tags)
+
+
 def is_tag(tag: str) -> bool:
     return tag in _classes or tag in _homes
 
@@ -79,52 +85,76 @@ def class_tagged(tag: str) -> Any:
 
 
 def flatten(value: Any, arrays: list[Array], prepare: bool = True) -> Any:
-    """`value` as JSON data, with its arrays moved into `arrays`. What is held twice is written twice.
+    """`value` as JSON data, with its arrays moved into `arrays`. Most of what is held twice is written twice.
 
     With `prepare`, a model is first given its turn to get ready for scoring.
     """
-    match value:
-        case np.ndarray():
-            arrays.append(np.require(value, requirements="C"))
-            return {"array": len(arrays) - 1}
-        case np.generic():
-            return value.item()
-        case list():
-            return [flatten(item, arrays, prepare) for item in value]
-        case tuple():
-            return {"tuple": flatten(list(value), arrays, prepare)}
-        case dict():
-            return {"dict": [[flatten(key, arrays), flatten(item, arrays, prepare)] for key, item in value.items()]}
-        case None | bool() | int() | float() | str():
-            return value
-        case BaseModel():
-            fields = dict(value)
-        case _:
-            if prepare and isinstance(value, Preparing):
-                value.prepare()
-            value = value.packed() if hasattr(value, "packed") else value
-            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return {"class": _tags[type(value)], "fields": {name: flatten(fields[name], arrays, prepare) for name in fields}}
+    written: dict[int, dict[str, Any]] = {}  # by the identity of the object
+
+    def flat(value: Any) -> Any:
+        match value:
+            case np.ndarray():
+                arrays.append(np.require(value, requirements="C"))
+                return {"array": len(arrays) - 1}
+            case np.generic():
+                return value.item()
+            case list():
+                return [flat(item) for item in value]
+            case tuple():
+                return {"tuple": flat(list(value))}
+            case dict():
+                return {"dict": [[flat(key), flat(item)] for key, item in value.items()]}
+            case None | bool() | int() | float() | str():
+                return value
+        if id(value) in written:
+            return {"same": written[id(value)].setdefault("number", list(written).index(id(value)))}
+        tag, fields = _taken_apart(value, prepare)
+        data = {"class": tag, "fields": {name: flat(item) for name, item in fields.items()}}
+        if tag in _written_once:
+            written[id(value)] = data
+        return data
+
+    return flat(value)
+
+
+def _taken_apart(value: Any, prepare: bool) -> tuple[str, dict[str, Any]]:
+    """Its tag and its fields."""
+    if isinstance(value, BaseModel):
+        return _tags[type(value)], dict(value)
+    if prepare and isinstance(value, Preparing):
+        value.prepare()
+    value = value.packed() if hasattr(value, "packed") else value
+    return _tags[type(value)], {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 
 def rebuild(data: Any, arrays: list[Array]) -> Any:
-    match data:
-        case list():
-            return [rebuild(item, arrays) for item in data]
-        case {"array": index}:
-            return arrays[index]
-        case {"tuple": items}:
-            return tuple(rebuild(items, arrays))
-        case {"dict": items}:
-            return {rebuild(key, arrays): rebuild(item, arrays) for key, item in items}
-        case {"class": tag, "fields": fields}:
-            kind = class_tagged(tag)
-            known = getattr(kind, "model_fields", None) or kind.__dataclass_fields__
-            if unknown := fields.keys() - known.keys():
-                raise _newer(f"{tag}.{unknown.pop()}")
-            built = kind(**{name: rebuild(item, arrays) for name, item in fields.items()})
-            return built.unpacked() if hasattr(built, "unpacked") else built
-    return data
+    numbered: dict[int, Any] = {}
+
+    def built(data: Any) -> Any:
+        match data:
+            case list():
+                return [built(item) for item in data]
+            case {"array": index}:
+                return arrays[index]
+            case {"tuple": items}:
+                return tuple(built(items))
+            case {"dict": items}:
+                return {built(key): built(item) for key, item in items}
+            case {"same": number}:
+                return numbered[number]
+            case {"class": tag, "fields": fields}:
+                kind = class_tagged(tag)
+                known = getattr(kind, "model_fields", None) or kind.__dataclass_fields__
+                if unknown := fields.keys() - known.keys():
+                    raise _newer(f"{tag}.{unknown.pop()}")
+                value = kind(**{name: built(item) for name, item in fields.items()})
+                value = value.unpacked() if hasattr(value, "unpacked") else value
+                if "number" in data:
+                    numbered[data["number"]] = value
+                return value
+        return data
+
+    return built(data)
 
 
 def _newer(part: str) -> AdcastError:

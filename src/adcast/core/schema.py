@@ -76,6 +76,11 @@ class Schema:
     join_keys: tuple[str, ...] = ()
     conventions: Conventions = Conventions()
     position: str | None = None  # learned with, and then held fixed
+    others: tuple[Target, ...] = ()  # the labels after the first
+
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        return (self.target, *self.others)
 
     @property
     def labelled(self) -> bool:

@@ -69,6 +69,22 @@ class Dataset:
     def beside(self, scores: Array) -> Scored:
         return Scored(scores, self.labels, self.weights, self.keys(self.schema.group) if self.schema.group else None)
 
+    def known(self, place: int) -> Array:
+        """Which rows have the label at this place among the schema's."""
+        return ~np.isnan(self.cache.outcomes[:, place]) if self.schema.others else np.ones(len(self), bool)
+
+    def for_label(self, place: int) -> "Dataset":
+        """The same rows, with only this label. Those that lack it have no weight."""
+        if not self.schema.others:
+            return self
+        labels = np.nan_to_num(self.cache.outcomes[:, place])
+        cache = self.cache.but(label=labels, weight=self.weights * self.known(place))
+        schema = replace(self.schema, target=self.schema.targets[place], others=())
+        one = replace(self, schema=schema, cache=cache, whole=self.whole or self)
+        if schema.time:
+            vars(one)["times"] = self.times
+        return one
+
     def subset(self, wanted: Array) -> "Dataset":
         if wanted.all():
             return self
@@ -117,7 +133,8 @@ class Dataset:
 
     def _digested(self, span: slice) -> tuple[Array, ...]:
         rows = self.cache.take(span).select(self.schema.layout)
-        return rows.keys, np.where(np.isnan(rows.numbers), -0.1, rows.numbers), rows.lists.values, rows.label
+        labels = np.nan_to_num(rows.outcomes, nan=-0.1) if self.schema.others else rows.label
+        return rows.keys, np.where(np.isnan(rows.numbers), -0.1, rows.numbers), rows.lists.values, labels
 
     @property
     def latest_time(self) -> float | None:

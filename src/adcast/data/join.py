@@ -102,7 +102,7 @@ class SideTable:
             stored = cells.size + np.arange(len(rows) * len(columns)).reshape(len(rows), len(columns))
             cells[:, columns] = np.where(lists.lengths[:, columns] > 0, cells[:, columns], stored)
             lists = Ragged.chain([lists, side.lists.take(found)]).pick(cells)
-        return Rows(rows.layout, keys, numbers, lists, rows.label, rows.weight, rows.index, rows.origin)
+        return Rows(rows.layout, keys, numbers, lists, rows.label, rows.weight, rows.index, rows.origin, rows.outcomes)
 
     def narrowed(self, schema: Schema) -> "SideTable":
         """Without the columns that the schema no longer parses."""

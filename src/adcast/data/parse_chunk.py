@@ -67,10 +67,10 @@ class _Parser:
 
     def rows(self, labelled: bool) -> Rows:
         schema, layout = self.schema, self.schema.layout
-        target = schema.target if labelled else None
         self.chunk.check_row_sizes()
         amounts = [name for name in layout.numbers if schema[name].kind != "time"]
-        self.chunk.learn_decimals([*amounts, *filter(None, [schema.target.column, schema.weight])])
+        roles = *(target.column for target in schema.targets), schema.weight
+        self.chunk.learn_decimals([*amounts, *filter(None, roles)])
         lists = threads.each(self.list_column, layout.lists)
         rows = Rows(
             layout,
@@ -81,13 +81,11 @@ class _Parser:
         bits = np.array([schema[name].bits for name in layout.numbers], np.int64)
         if (bits < 64).any():
             settle(rows.numbers, bits)
-        if target and target.click_keys:
-            rows.label = np.zeros(len(rows), np.float32)
-            rows.weight = self.weights(rows.label == 0)
-        elif target:
-            labels = self.labels(target)
-            self.refuse(target.column, np.abs(labels) > np.finfo(np.float32).max, "the label is infinite")
-            rows.label, rows.weight = labels.astype(np.float32), self.weights(~np.isnan(labels))
+        if labelled:
+            labels = np.column_stack([self.labels(target) for target in schema.targets])
+            rows.label, rows.weight = labels[:, 0].copy(), self.weights(~np.isnan(labels).all(axis=1))
+            if schema.others:
+                rows.outcomes = labels
         return rows
 
     def column(self, name: str) -> Column:
@@ -128,9 +126,14 @@ class _Parser:
     def amounts(self, name: str) -> Doubles:
         return self.read(name, lambda cells: numbers_of(self.written_numbers(name, cells), self.decimal(name)))
 
-    def labels(self, target: Target) -> Doubles:
+    def labels(self, target: Target) -> Floats:
+        """Zeros for one that a log of clicks has yet to mark."""
+        if target.click_keys:
+            return np.zeros(len(self.chunk), np.float32)
         name = target.column
-        return self.read(name, lambda cells: labels_of(self.written_numbers(name, cells), target, self.decimal(name)))
+        labels = self.read(name, lambda cells: labels_of(self.written_numbers(name, cells), target, self.decimal(name)))
+        self.refuse(name, np.abs(labels) > np.finfo(np.float32).max, "the label is infinite")
+        return labels.astype(np.float32)
 
     def key_column(self, name: str) -> Keys:
         spelling = Spelling.of(self.schema[name], self.schema.conventions)

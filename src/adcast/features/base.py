@@ -64,6 +64,7 @@ class Feature(ABC):
             rows.weight,
             rows.index,
             rows.origin,
+            rows.outcomes,
         )
 
     @for_latest_layout

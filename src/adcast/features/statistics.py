@@ -68,13 +68,16 @@ class Rates(Tally):
         alike = (self.groups, self.timing, self.min_count) == (counts.groups, counts.timing, counts.min_count)
         return alike and self.table.size == counts.table.size
 
-    def open(self, ledger: Ledger) -> Ledger:
-        rows = ledger.rows
+    def amounts_of(self, rows: Rows) -> Doubles:
         amounts = scratch((len(rows), 3))
         amounts[:, 0] = 1
         amounts[:, 1] = rows.weight
         amounts[:, 2] = rows.weight * rows.label
-        entered = _Entered(rows, ledger.timing, amounts, np.empty(0))
+        return amounts
+
+    def open(self, ledger: Ledger) -> Ledger:
+        rows = ledger.rows
+        entered = _Entered(rows, ledger.timing, self.amounts_of(rows), np.empty(0))
         entered.overall = self.seen(entered, 0, np.zeros(len(rows), np.int64), self.overall)
         return entered
 
@@ -96,11 +99,11 @@ class Rates(Tally):
         return self._smoothed(seen, ledger.overall[span])
 
     def _smoothed(self, seen: Doubles, overall: Doubles) -> Array:
-        return _rates(seen, overall, self.smoothing or 0.0, self.binary, self.with_counts)
+        return smoothed_rates(seen, overall, self.smoothing or 0.0, self.binary, self.with_counts)
 
 
 @exact_kernel
-def _rates(seen: Doubles, overall: Doubles, given_smoothing: float, binary: bool, with_counts: bool) -> Floats:
+def smoothed_rates(seen: Doubles, overall: Doubles, given_smoothing: float, binary: bool, with_counts: bool) -> Floats:
     """`overall` has the totals of all rows: for each row, or once for all."""
     rows, groups, _ = seen.shape
     columns = np.empty((rows, 2 * groups if with_counts else groups), np.float32)

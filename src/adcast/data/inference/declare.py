@@ -31,14 +31,15 @@ from adcast.data.inference.conventions import with_conventions
 from adcast.data.inference.infer import RECORDS, infer_column, with_thousands_points
 from adcast.data.join import Join, joins_of
 from adcast.data.labels.labelling import Reading
+from adcast.data.labels.targets import check_distinct, how_to_read, label_names
 
 _EVENT_TIMES = {"time", "timestamp", "ts", "date", "datetime", "dt", "ds", "day", "hour", "timestamputc"}
 _EVENT_TIMES |= {a + b for a in ("event", "impression", "log", "request") for b in ("time", "date", "timestamp", "ts")}
 
 
 class Declarations(Options):
-    label: str | None = None
-    """The column to predict."""
+    label: Annotated[str | tuple[str, ...] | None, BeforeValidator(label_names)] = None
+    """The column to predict, or a list of several."""
     positive: Annotated[str | None, BeforeValidator(lambda value: canonical(value) or None)] = None
     """The label that counts as a click, when labels are not a usual pair. All others are negative."""
     objective: Objective = "binary"
@@ -86,7 +87,13 @@ class Declarations(Options):
             raise ValueError("trials and clicks each make a binary label, so they go with no other kind of label")
         if self.window and not self.clicks:
             raise ValueError("window needs a log of clicks; name it with --clicks FILE:KEY")
+        if self.trials and len(self.labels) > 1:
+            raise ValueError("trials takes one label, since counts do not tell which outcomes came together")
         return self
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.label if isinstance(self.label, tuple) else (self.label,) if self.label else ()
 
     def reading(self, extras: tuple[str, ...] = ()) -> Reading:
         """`extras` are columns to keep as they were written."""
@@ -112,7 +119,10 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
             raise AdcastError(f"{sample[0].origin.name} has no {purpose} {quoted(name)}; {suggestion(name, sampled)}")
         return found
 
-    label = None if declared.clicks else spelled(declared.label or format_.label, "label column")
+    check_distinct(declared.labels)
+    first, *others = declared.labels or [None]
+    label = None if declared.clicks else spelled(first or format_.label, "label column")
+    labels = [*filter(None, [label]), *(spelled(name, "label column") for name in others)]
     trials, position = spelled(declared.trials, "trials column"), spelled(declared.position, "position column")
     weight = spelled(declared.weight, "weight column")
     for join in joins:
@@ -120,8 +130,8 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
         samples[join.name] = join.source.sample()
         _add_side_columns(sampled, _sampled_columns(samples[join.name]), join, declared.ignore)
     time, group = spelled(declared.time, "time column"), spelled(declared.group or format_.group, "group column")
-    if label and label in (time, group, weight, trials, position):
-        raise AdcastError(f"column {quoted(label)} cannot be the label and also have another role")
+    if taken := [name for name in labels if name in (time, group, weight, trials, position)]:
+        raise AdcastError(f"column {quoted(taken[0])} cannot be the label and also have another role")
     ignored = {spelled(name, "column to ignore,") for name in declared.ignore}
     kinds = {find_name(name, sampled): kind for name, kind in format_.types.items()}
     kinds |= {spelled(name, "column"): kind for name, kind in declared.type.items()} | {time: "time"}
@@ -133,7 +143,7 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
     for name, source in sampled.items():
         if name in ignored and name != time:
             columns[name] = Column(name, "category", bits=32, reading=LATEST_READING)
-        elif name not in (label, weight, trials, *weights_of.values()):
+        elif name not in (*labels, weight, trials, *weights_of.values()):
             columns[name] = infer_column(name, source.cells, kinds.get(name))
     if records := [name for name, column in columns.items() if column.dropped == RECORDS]:
         warn(f"left out {listing(records)}, since a cell is a value or a flat list; flatten records to learn from them")
@@ -152,11 +162,17 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
         if name not in weights_of.values()
     )
     conventions = Conventions(declared.decimal, declared.day_first, declared.timezone)
-    target = _target(label, sampled[label].cells, declared, format_.sparse) if label else Target()
+
+    def target_of(name: str) -> Target:
+        cells, asked = sampled[name].cells, (declared.objective, declared.positive)
+        own = how_to_read(cells, name == label, kinds.get(name), *asked) if others else {}
+        return _target(name, cells, declared.model_copy(update=own), format_.sparse)
+
+    target = target_of(label) if label else Target()
     if declared.clicks:
         clicks = joins_of([declared.clicks])[0]
         keys = tuple(spelled(key, "key column") for key in clicks.keys), clicks.side_keys
-        target = Target(declared.label or "click", click_keys=keys, window=declared.window)
+        target = Target(first or "click", click_keys=keys, window=declared.window)
         final = tuple(replace(c, dropped="label") if find_name(target.column, [c.name]) else c for c in final)
     schema = Schema(
         final,
@@ -167,6 +183,7 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
         join_keys,
         conventions,
         position,
+        tuple(target_of(name) for name in labels if name != label),
     )
     schema = with_conventions(schema, samples)
     revised = (

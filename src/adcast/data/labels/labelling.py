@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Array, Indices
-from adcast.core.errors import AdcastError, note, quoted, suggestion, warn
+from adcast.core.errors import AdcastError, listing, note, quoted, suggestion, warn
 from adcast.core.io.progress import progress
 from adcast.core.rows import CHUNK_ROWS, Rows
 from adcast.core.schema import Column, Schema
@@ -64,7 +64,7 @@ class Labelling:
         with progress(f"reading {self.source.name}") as advance:
             for chunk in self.source:
                 rows = parse_chunk(chunk, self.schema, self.schema.labelled)
-                wanted = ~np.isnan(rows.label) if self.schema.labelled else np.ones(len(rows), bool)
+                wanted = self._have_a_label(rows)
                 self.unlabelled += int((~wanted).sum())
                 if self.schema.target.trials:
                     wanted &= ~self._totals(chunk)
@@ -74,6 +74,8 @@ class Labelling:
                     rows.label = self.clicks.labels(chunk, times := self._times(chunk))
                     too_recent += int((wanted & (times > self.last_labelled)).sum())
                     wanted &= ~(times > self.last_labelled)
+                if self.schema.others:
+                    rows.outcomes[:, 0], rows.label = rows.label, np.nan_to_num(rows.label)
                 for places, part in self._parts(chunk, rows, wanted):
                     self.parts.append((chunk.origin.name, len(part)))
                     self.extras.append(
@@ -84,8 +86,13 @@ class Labelling:
         if self.clicks:
             self.clicks.report(too_recent, not self.period)
         if self.unlabelled and any(count for _, count in self.parts):
-            label = quoted(self.schema.target.column)
-            warn(f"{self.source.name}: left out {self.unlabelled:,} rows with no label in {label}")
+            labels = listing(target.column for target in self.schema.targets)
+            warn(f"{self.source.name}: left out {self.unlabelled:,} rows with no label in {labels}")
+
+    def _have_a_label(self, rows: Rows) -> Array:
+        if self.schema.others:
+            return ~np.isnan(rows.outcomes).all(axis=1)
+        return ~np.isnan(rows.label) if self.schema.labelled else np.ones(len(rows), bool)
 
     def _parts(self, chunk: Chunk, rows: Rows, wanted: Array) -> Iterator[tuple[Indices, Rows]]:
         places = np.flatnonzero(wanted)
