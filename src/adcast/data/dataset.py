@@ -85,6 +85,10 @@ class Dataset:
             vars(one)["times"] = self.times
         return one
 
+    def having(self, place: int) -> "Dataset":
+        """The rows that have this label, with it alone."""
+        return self.for_label(place).subset(self.known(place))
+
     def subset(self, wanted: Array) -> "Dataset":
         if wanted.all():
             return self

@@ -27,16 +27,17 @@ def _score(model: Pipeline) -> None:
     row = _made_up_row(model.schema)
     blank = dict.fromkeys(row)
     model.predict(row)
-    model.predict(blank)
+    model.scores(blank)
     for count in _ROW_COUNTS:
         rows = ([row, blank] * count)[:count]
-        model.predict(rows)
+        model.scores(rows)
         model.predict(pl.DataFrame(rows))  # a file, once read, takes the same path
         model.scorer.unseen(model.trained.parse(rows))
         for candidate in (row, {}, dict([next(iter(row.items()))])):
             model.rank(row, [candidate] * count)
         if count <= _MOST_EXPLAINED:
-            model.explain(rows)
+            for label in model.labels:
+                model.explain(rows, label=label)
 
 
 def _made_up_row(schema: Schema) -> dict[str, Any]:

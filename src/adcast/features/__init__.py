@@ -6,6 +6,7 @@ for _module, _tags in {
     "clock": "clock",
     "crosses": "crosses binned",
     "lists": "lengths tfidf",
+    "outcome_rates": "outcome_rates",
     "statistics": "counts rates recency distinct",
 }.items():
     saved_in(f"adcast.features.{_module}", *_tags.split())

@@ -16,7 +16,7 @@ from adcast.core.options import Options
 from adcast.core.rows import CHUNK_ROWS, Batch, Space
 from adcast.core.saved import Preparing
 from adcast.core.schema import Objective
-from adcast.metrics.scores import logit, mean, mean_loss
+from adcast.metrics.scores import logit, losses, mean, mean_loss
 
 _RUN_ROWS = 128  # neighbours that are read together, as a few pages of the cache
 
@@ -72,11 +72,19 @@ class Task:
         return [functools.partial(chunk, first) for first in range(0, len(starts), CHUNK_ROWS // run)]
 
     def loss(self, scores: Floats, batch: Batch) -> float:
-        """The objective's weighted mean, on raw scores."""
+        """The objective's weighted mean, on raw scores. With several labels, their mean, as training weighs them."""
+        if self.space.heads:
+            each = [
+                mean(losses(head.objective, scores[:, place], batch.label[:, place], head.quantile) * weight)
+                for place, (head, weight) in enumerate(zip(self.space.heads, batch.weight.T, strict=True))
+            ]
+            return mean(each)
         return mean_loss(self.objective, scores, batch.label, batch.weight, self.quantile)
 
     def best_constant(self) -> float:
         """The raw score that does best with no knowledge of the row."""
+        if self.space.heads:
+            return 0.0  # each head has its own
         label, weight = self.train.label, self.train.weight
         if self.objective == "quantile":
             return float(np.quantile(label, self.quantile, weights=weight, method="inverted_cdf"))

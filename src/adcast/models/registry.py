@@ -3,7 +3,7 @@
 from adcast.core.saved import USERS, class_tagged, is_tag, saved_in
 from adcast.models.base import Model
 
-_NETWORKS = "mlp fnn pnn wide-deep deepfm afm dcn dcnv2 xdeepfm finalmlp finalnet"
+_NETWORKS = "mlp fnn pnn wide-deep deepfm afm dcn dcnv2 xdeepfm finalmlp finalnet mmoe"
 _HOMES = {
     "lr": "sparse.lr",
     "fm": "sparse.fm",
@@ -22,6 +22,11 @@ MODEL_NAMES = list(_HOMES)  # users' own networks are appended
 def is_network(name: str) -> bool:
     """Without importing it."""
     return is_tag(USERS + name) or not _HOMES.get(name, "").startswith(("sparse.", "trees."))
+
+
+def is_joint(name: str) -> bool:
+    """Whether one such model learns several labels at once."""
+    return name == "mmoe" and not is_tag(USERS + name)
 
 
 def model_class(name: str) -> type[Model]:

@@ -25,7 +25,7 @@ class Stopping:
             entry["train_loss"] = train_loss
         if valid is not None and valid_scores is not None:
             entry["valid_loss"] = self.task.loss(valid_scores, valid)
-            if self.task.objective == "binary":
+            if self.task.objective == "binary" and not self.task.space.heads:
                 entry["valid_auc"] = auc(valid_scores, valid.label, valid.weight)
         loss = entry.get("valid_loss", train_loss or 0.0)
         if not math.isfinite(loss) and (valid is None or not self.history):

@@ -17,7 +17,7 @@ from adcast.core.stream import Stream
 from adcast.features.views.view import View
 from adcast.metrics.weights import blend_weights
 from adcast.models.base import Model, Task
-from adcast.models.registry import is_network, model_class
+from adcast.models.registry import is_joint, is_network, model_class
 from adcast.scoring.plan import Candidate
 from adcast.training.budget import share_for_validation, with_ids_capped
 from adcast.training.folds import Fold, Folds
@@ -51,6 +51,8 @@ class Trial:
 
 def fit(candidate: Candidate, fold: Fold, seed: int, deadline: float = math.inf) -> Fit:
     """Every model of every job is fitted here."""
+    if fold.fit_jointly and is_joint(candidate.model):
+        return fold.fit_jointly(candidate, seed, deadline)
     started = time.monotonic()
     rows = fold.encoded_for(candidate)
     checkpoints = fold.checkpoints.within(candidate, rows.view.space, len(rows.train), seed)

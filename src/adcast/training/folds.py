@@ -2,8 +2,10 @@
 
 import copy
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -49,6 +51,7 @@ class Fold:
     sampling: NegativeSampling = field(default_factory=NegativeSampling)
     early_stopping: bool = True
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    fit_jointly: Callable[..., Any] | None = None  # for one of several labels: fits a network that they share
     _encoded: dict[object, Encoded] = field(default_factory=dict, init=False)
     _locks: dict[object, threading.Lock] = field(default_factory=dict, init=False)  # candidates are fitted abreast
 

@@ -52,7 +52,7 @@ def refit(blend: Blend, folds: Folds, settings: Settings, deadline: float) -> Sc
     if settings.model == "auto" or settings.max_latency:
         for member in members:
             member.model.prepare()  # they were chosen for their speed, and would otherwise get it only when saved
-    features = _features_read(folds.features, [trial.candidate for trial, _ in blend.chosen])
+    features = features_read(folds.features, [trial.candidate for trial, _ in blend.chosen])
     return Scorer(features, views, members, folds.uncalibrated, _commonest_position(folds.dataset))
 
 
@@ -88,7 +88,7 @@ def _settled(trial: Trial, folds: Folds, settings: Settings) -> Options:
     return options
 
 
-def _features_read(features: Features, chosen: list[Candidate]) -> Features:
+def features_read(features: Features, chosen: list[Candidate]) -> Features:
     """Without those whose columns no member reads, since their tables would fill the file."""
     read = {name for candidate in chosen for name in candidate.columns}
     kept: list[Feature] = []

@@ -25,3 +25,11 @@ def moment(seconds: float) -> str:
 
 def headlines(metrics: dict[str, Any]) -> dict[str, Any]:
     return {name: metrics[name] for name in HEADLINES if name in metrics}
+
+
+def side_by_side(metrics: dict[str, dict[str, Any]], heading: str) -> list[dict[str, Any]]:
+    """A line of a table for each name, with every headline that any of them has."""
+    shown = [name for name in HEADLINES if any(name in own for own in metrics.values())]
+    return [
+        {heading: key, "rows": own["rows"]} | {name: own.get(name) for name in shown} for key, own in metrics.items()
+    ]

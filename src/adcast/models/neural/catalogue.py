@@ -62,6 +62,17 @@ class FinalMLPOptions(NetworkOptions):
         return self
 
 
+class MMoEOptions(NetworkOptions):
+    hidden: Sizes = Field((128,), min_length=1, max_length=32)
+    """The layers of each expert."""
+    experts: int = Field(4, ge=1, le=64)
+    """The MLPs that all labels share."""
+    tower: Sizes = Field((64,), min_length=1, max_length=32)
+    """The layers of each label's own MLP."""
+    funnel: bool = True
+    """Where one outcome only follows another, learn it as p(first) x p(second | first)."""
+
+
 _NETWORKS: dict[str, tuple[str, type[NetworkOptions]]] = {
     "mlp": ("PlainMLP", NetworkOptions),
     "fnn": ("FNN", FNNOptions),
@@ -74,6 +85,7 @@ _NETWORKS: dict[str, tuple[str, type[NetworkOptions]]] = {
     "xdeepfm": ("XDeepFM", XDeepFMOptions),
     "finalmlp": ("FinalMLP", FinalMLPOptions),
     "finalnet": ("FinalNet", NetworkOptions),
+    "mmoe": ("MMoE", MMoEOptions),
 }
 for _name, (_class, _options) in _NETWORKS.items():
     define(_name, _class, Imported(f"adcast.models.neural.networks.{_name.replace('-', '_')}:{_class}"), _options)

@@ -43,14 +43,13 @@ def auto_plan(survey: Survey) -> Plan:
     coded = tuple(name for name in few_values if name in columns.for_trees.categories)
     for_trees = replace(columns.for_trees.without(columns.features.named("cross")), categories=coded)
 
-    negatives = settings.negatives or _share_of_negatives(dataset)
+    negatives = settings.negatives or share_of_negatives(dataset)
     choices = []
     if large:
         choices.append("counts and rates were left out, to keep the memory budget")
     if len(for_ids.names) > _MOST_FIELDS:
         choices.append(f"only trees were tried, since there are more than {_MOST_FIELDS} columns")
-    if negatives:
-        choices.append(f"trained on {negatives:.1%} of the negative rows; scores are corrected for it")
+    choices += sampling_in_words(negatives)
     candidates = _candidates(settings, for_ids, for_trees, len(dataset) * (negatives or 1), large)
     return columns.plan(candidates, negatives, tuple(choices))
 
@@ -83,7 +82,11 @@ def _tallied(survey: Survey) -> tuple[str, ...]:
     return (*sorted(many, key=survey.sizes.__getitem__)[-_MOST_TALLIED_COLUMNS:], "found")
 
 
-def _share_of_negatives(dataset: Dataset) -> float | None:
+def sampling_in_words(negatives: float | None) -> list[str]:
+    return [f"trained on {negatives:.1%} of the negative rows; scores are corrected for it"] if negatives else []
+
+
+def share_of_negatives(dataset: Dataset) -> float | None:
     if dataset.schema.target.objective != "binary":
         return None
     positives = int(np.count_nonzero(dataset.labels))
