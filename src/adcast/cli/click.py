@@ -68,7 +68,7 @@ def predict(
     join: flags.Refresh = None,
     encoding: flags.Encoding = None,
 ) -> None:
-    """Write a score for each row, in the rows' order."""
+    """Write each row's score for each label, in the rows' order."""
     flags.check_output(output, [*data, str(model)])
     pipeline = adcast.load(model).join(join, encoding=encoding)
     pipeline.write_scores(data, output, keep or (), explain, encoding=encoding)
@@ -113,10 +113,7 @@ def update(
         pipeline = adcast.load(model).join(join, encoding=encoding)
         pipeline.update(data, force=force, encoding=encoding, **options)
         pipeline.save(output)
-    latest = pipeline.record.updates[-1]
-    print(f"before learning from {latest['before']['rows']:,} new rows: {show.in_line(latest['before'])}")
-    if latest["frozen"]:
-        print(f"trees stay frozen ({', '.join(latest['frozen'])}); their counts, rates and calibration follow")
+    show.update(adcast.inspect(pipeline))
     print(f"saved {output}")
 
 

@@ -33,7 +33,7 @@ Output = Annotated[
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Explain = Annotated[bool, Option("--explain", help="Add each row's three strongest reasons.")]
 
-Label = Annotated[str | None, text("--label", "COL", "The column to predict.")]
+Label = Annotated[list[str] | None, text("--label", "COL", "The column to predict. Repeat it for several.")]
 ModelName = Annotated[str | None, text("--model", "NAME", "auto (the default), ffm, lightgbm, finalmlp...")]
 Valid = Annotated[str | None, text("--valid", "DATA", "Validate on this, not on held-out rows.")]
 Time = Annotated[str | None, text("--time", "COL", "The column that orders the rows.")]

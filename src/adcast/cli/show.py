@@ -4,9 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from adcast.core.io.text import headlines, moment, shown
+from adcast.core.io.text import headlines, moment, shown, side_by_side
 
 _MOST_UNSEEN_COLUMNS = 5  # that are named on one line
+_KINDS = {"binary": "yes or no", "regression": "an amount", "quantile": "a quantile of an amount"}
 
 
 def as_json(result: object) -> None:
@@ -28,13 +29,21 @@ def records(rows: Sequence[dict[str, Any]]) -> None:
 
 
 def metrics(values: dict[str, Any]) -> None:
-    plain = {name: value for name, value in values.items() if name not in ("unseen", "by")}
-    table((), [(name, "undefined" if value is None else value) for name, value in plain.items()])
+    """With a column for each label, if there are several."""
+    labels = values.get("labels", {"": values})
+    names = dict.fromkeys(name for own in labels.values() for name in own if name not in ("unseen", "by"))
+    lines = [[name, *(_figure(own.get(name, "")) for own in labels.values())] for name in names]
+    table(["", *labels] if "labels" in values else (), lines)
     if unseen := [f"{shown(name)} {share:.1%}" for name, share in values.get("unseen", {}).items() if share]:
         print("rare or unseen values:", ", ".join(unseen[:_MOST_UNSEEN_COLUMNS]))
-    if "by" in values:
-        print()
-        records([{"value": value, "rows": part["rows"]} | headlines(part) for value, part in values["by"].items()])
+    for label, own in labels.items():
+        if own.get("by"):
+            print(f"\n{shown(label)}" if label else "")
+            records(side_by_side(own["by"], "value"))
+
+
+def _figure(value: Any) -> Any:
+    return "undefined" if value is None else value
 
 
 def training(found: dict[str, Any]) -> None:
@@ -42,8 +51,22 @@ def training(found: dict[str, Any]) -> None:
     dropped = [f"{shown(column['name'])} ({column['dropped']})" for column in found["columns"] if column["dropped"]]
     if dropped:
         print(f"left out: {', '.join(dropped)}")
-    for choice in found["choices"]:
+    labels = found.get("labels", {})
+    common = [choice for choice in found["choices"] if all(choice in own["choices"] for own in labels.values())]
+    for choice in common:
         print(choice)
+    if not labels:
+        _members(found)
+    for label, own in labels.items():
+        print(f"\n{shown(label)} ({_KINDS[own['objective']]})")
+        for choice in own["choices"]:
+            if choice not in common:
+                print(choice)
+        _members(own)
+
+
+def _members(found: dict[str, Any]) -> None:
+    """Those of one label, and how well they did."""
     if len(found["members"]) > 1:
         records(
             [{"member": member["name"], "weight": member["weight"]} | headlines(member) for member in found["members"]]
@@ -62,6 +85,19 @@ def training(found: dict[str, Any]) -> None:
         print(f"updated {len(found['updates']):,} times; before the last: {in_line(found['updates'][-1]['before'])}")
 
 
+def update(found: dict[str, Any]) -> None:
+    """The latest update of a model."""
+    labels = found.get("labels", {"": found})
+    for label, own in labels.items():
+        before = own["updates"][-1]["before"]
+        line = (
+            f"before learning from {before['rows']:,} new rows: {in_line(before)}" if before["rows"] else "no new rows"
+        )
+        print(f"{shown(label)}: {line}" if label else line)
+    if frozen := dict.fromkeys(name for own in labels.values() for name in own["updates"][-1]["frozen"]):
+        print(f"trees stay frozen ({', '.join(frozen)}); their counts, rates and calibration follow")
+
+
 def in_line(values: dict[str, Any]) -> str:
     return ", ".join(
         f"{name} {'undefined' if value is None else shown(value)}" for name, value in headlines(values).items()
@@ -70,6 +106,18 @@ def in_line(values: dict[str, Any]) -> str:
 
 def comparison(found: dict[str, Any]) -> None:
     print(f"tested on {found['tested_on']}; gaps to {shown(found['models'][0]['against'])} are 95% paired intervals")
+    if "labels" not in found:
+        _leaderboard(found)
+        return
+    for label, own in found["labels"].items():
+        print(f"\n{shown(label)}; gaps are to {shown(own['models'][0]['against'])}")
+        _leaderboard(own)
+    if "passed" in found:
+        failed = [shown(label) for label, own in found["labels"].items() if not own["passed"]]
+        print(f"\ngate failed on {', '.join(failed)}" if failed else "\ngate passed on every label")
+
+
+def _leaderboard(found: dict[str, Any]) -> None:
     rows = []
     for model in found["models"]:
         gaps = {name: f"{gap[0]:+.4f} to {gap[1]:+.4f}" for name, gap in model.items() if name.endswith("_gap") and gap}
@@ -127,7 +175,11 @@ def inspection(found: dict[str, Any]) -> None:
     else:
         sampled = f"; the figures below are from {found['sampled']:,} of them"
         print(f"{found['rows']:,} rows{sampled if found['sampled'] < found['rows'] else ''}")
-    for role in ("label", "time", "weight", "group"):
+    if "model" not in found:
+        for label, own in found.get("labels", {}).items():
+            level = f"mean {own['mean_label']:.4g} in {own['rows']:,} rows"
+            print(f"label: {shown(label)} ({_KINDS[own['objective']]}; {level})")
+    for role in ("time", "weight", "group") if "labels" in found else ("label", "time", "weight", "group"):
         mean = f" (mean {found['mean_label']:.4g})" if role == "label" and "mean_label" in found else ""
         if found[role]:
             print(f"{role}: {shown(found[role])}{mean}")

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,18 @@ import numpy as np
 from adcast.click.leaderboard import Draws, Entrant, leaderboard, verdict
 from adcast.click.pipeline import Pipeline, opened
 from adcast.core.arrays import Array
-from adcast.core.errors import AdcastError, quoted, warn
+from adcast.core.errors import AdcastError, listing, quoted, warn
 from adcast.core.io.config import Config, merged
+from adcast.core.schema import find_name
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.numbers import decimal_shown, numbers_of
 from adcast.data.dataset import Dataset
 from adcast.data.labels.labelling import Reading
+from adcast.data.labels.targets import Labels
 from adcast.data.source import Data
 from adcast.metrics.summary import summarise
 from adcast.models.registry import MODEL_NAMES
-from adcast.scoring.evaluation import flattery, scored, segments
+from adcast.scoring.evaluation import Tested, flattery, segments, tested
 from adcast.scoring.model import TrainedModel
 from adcast.training.options.settings import Settings, read_settings, require_label, side_by_side
 from adcast.training.reading import read, read_unchecked, read_valid
@@ -57,10 +60,15 @@ class _Test:
     set_aside: Array | None = None  # which rows of `data` they are, if not all
     training: Dataset | None = None  # for the models that are trained here
 
+    @cached_property
+    def by_label(self) -> dict[str, Dataset]:
+        """For each label, the rows that have it."""
+        return {target.column: self.rows.having(place) for place, target in enumerate(self.rows.schema.targets)}
+
 
 def compare(
     data: Data,
-    label: str | None = None,
+    label: Labels = None,
     *,
     models: str | Sequence[Any],
     by: str | None = None,
@@ -73,6 +81,7 @@ def compare(
 
     Each is the name of a model to train, a saved model, or `column:NAME` for logged scores. With `gate`,
     the first is the champion and the second the challenger, and `passed` says whether that is no worse.
+    With several labels, `labels` has the result for each, and the challenger has to pass on all.
     """
     given = [part.strip() for part in models.split(",") if part.strip()] if isinstance(models, str) else list(models)
     if not given or (gate and len(given) != 2) or not margin >= 0:
@@ -85,16 +94,46 @@ def compare(
     with settings.applied():
         test = _test_rows(data, entries, settings, by)
         entrants = [_entrant(entry, test, settings, gate) for entry in entries]
-        target = test.rows.schema.target
-        draws = Draws.of(entrants, target, settings.seed)
-    table = leaderboard(entrants, draws, target, first_leads=gate)
-    result = {"rows": len(test.rows), "tested_on": test.description, "models": table}
+        labels = {
+            label: _compared([own[label] for own in entrants], rows, by, settings.seed, margin if gate else None)
+            for label, rows in _judged(test, entries, entrants, gate).items()
+        }
+    first = next(iter(labels.values()))
+    result = {"rows": first["rows"], "tested_on": test.description} | first
+    if not test.rows.schema.others:
+        return result
+    return result | {"labels": labels} | ({"passed": all(one["passed"] for one in labels.values())} if gate else {})
+
+
+def _judged(test: _Test, entries: list[_Entry], entrants: list[dict[str, Entrant]], gate: bool) -> dict[str, Dataset]:
+    """The labels that every entry predicts, with their rows. A gate needs all those of the champion."""
+    judged = {label: rows for label, rows in test.by_label.items() if all(label in own for own in entrants)}
+    for entry, own in zip(entries, entrants, strict=True):
+        if lacking := [label for label in (entrants[0] if gate else test.by_label) if label not in own]:
+            if gate or not judged:
+                raise AdcastError(f"{entry.name} does not predict {listing(lacking)}, so it cannot be compared")
+            warn(f"{entry.name} does not predict {listing(lacking)}, so no model is compared on that")
+    if empty := [label for label, rows in judged.items() if not len(rows)]:
+        raise AdcastError(f"none of the rows to compare on has a label in {listing(empty)}")
+    return judged
+
+
+def _compared(
+    entrants: list[Entrant], rows: Dataset, by: str | None, seed: int, margin: float | None
+) -> dict[str, Any]:
+    """On one label. With a `margin`, as a gate."""
+    target = rows.schema.target
+    draws = Draws.of(entrants, target, seed)
+    result: dict[str, Any] = {
+        "rows": len(rows),
+        "models": leaderboard(entrants, draws, target, first_leads=margin is not None),
+    }
     if by:
         result["by"] = {
-            value: {entrant.name: summarise(entrant.scored.take(rows), target) for entrant in entrants}
-            for value, rows in segments(test.rows.extras[by])
+            value: {entrant.name: summarise(entrant.scored.take(part), target) for entrant in entrants}
+            for value, part in segments(rows.extras[by])
         }
-    return result | (verdict(draws, margin) if gate else {})
+    return result | ({} if margin is None else verdict(draws, margin))
 
 
 def _entry(model: Any, place: int) -> _Entry:
@@ -140,20 +179,22 @@ def _test_rows(data: Data, entries: list[_Entry], settings: Settings, by: str | 
     return _Test(whole.subset(set_aside), str(holdout.description), data, reading, set_aside, training)
 
 
-def _entrant(entry: _Entry, test: _Test, settings: Settings, gate: bool) -> Entrant:
+def _entrant(entry: _Entry, test: _Test, settings: Settings, gate: bool) -> dict[str, Entrant]:
+    """For each of the test's labels that it predicts. Logged scores are for the first."""
     if entry.column is not None:
-        return Entrant(entry.name, test.rows.beside(_logged_scores(test.rows, entry.column)))
+        label, rows = next(iter(test.by_label.items()))
+        return {label: Entrant(entry.name, rows.beside(_logged_scores(rows, entry.column)))}
     if entry.saved:
         model = entry.saved.with_tables(settings.join if entry.saved.sides else None, settings.encoding)
-        return Entrant(entry.name, test.rows.beside(_saved_models_scores(entry.name, model, test, gate)))
+        return _matched(entry.name, _saved_models_scores(entry.name, model, test, gate), test)
     assert test.training
     started = time.monotonic()
     model = train_on(test.training, settings.for_model(entry.name).but(valid=None), settings.deadline())
     seconds = time.monotonic() - started
-    return Entrant(entry.name, scored(model, test.rows), seconds)
+    return {one.label: Entrant(entry.name, one.scored, seconds) for one in tested(model, test.rows)}
 
 
-def _saved_models_scores(name: str, model: TrainedModel, test: _Test, gate: bool) -> Array:
+def _saved_models_scores(name: str, model: TrainedModel, test: _Test, gate: bool) -> list[Tested]:
     rows = model.read(test.data, test.reading)
     if test.set_aside is not None and len(rows) == len(test.set_aside):
         rows = rows.subset(test.set_aside)
@@ -161,9 +202,20 @@ def _saved_models_scores(name: str, model: TrainedModel, test: _Test, gate: bool
         if gate:
             raise AdcastError(f"{name} {reason}; a gate needs later ones")
         warn(f"{name} {reason}, which flatters it; compare on later ones")
-    if not np.array_equal(rows.labels, test.rows.labels):
-        raise AdcastError(f"{name} reads other labels from the data than the other models do")
-    return scored(model, rows).scores
+    return tested(model, rows)
+
+
+def _matched(name: str, each: list[Tested], test: _Test) -> dict[str, Entrant]:
+    """A saved model's scores under the test's labels. Those go by name, unless each side has only one."""
+    entrants = {}
+    for one in each:
+        is_only = len(each) == len(test.by_label) == 1
+        if label := next(iter(test.by_label)) if is_only else find_name(one.label, test.by_label):
+            rows = test.by_label[label]
+            if not np.array_equal(one.scored.labels, rows.labels):
+                raise AdcastError(f"{name} reads other labels from the data than the other models do")
+            entrants[label] = Entrant(name, rows.beside(one.scored.scores))
+    return entrants
 
 
 def _logged_scores(rows: Dataset, column: str) -> Array:

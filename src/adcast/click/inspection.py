@@ -13,8 +13,10 @@ from adcast.core.io.config import Config, merged
 from adcast.core.io.locations import located
 from adcast.core.keys import MISSING
 from adcast.core.rows import Rows
-from adcast.core.schema import Column, Schema
+from adcast.core.schema import Column, Schema, Target
 from adcast.core.stream import sample_of
+from adcast.data.dataset import Dataset
+from adcast.data.labels.targets import Labels
 from adcast.data.source import Data
 from adcast.metrics.scores import mean
 from adcast.scoring.model import TrainedModel
@@ -24,7 +26,7 @@ from adcast.training.reading import read_unchecked
 
 
 def inspect(
-    data: Data, label: str | None = None, *, against: Any = None, config: Config = None, **options: Any
+    data: Data, label: Labels = None, *, against: Any = None, config: Config = None, **options: Any
 ) -> dict[str, Any]:
     """How data would be read, given the options of `train`; how it differs from a model's; or what a model holds."""
     if against is not None:
@@ -45,8 +47,17 @@ def inspect(
 
 
 def _model(model: TrainedModel) -> dict[str, Any]:
-    record = {name: value for name, value in vars(model.record).items() if name != "fingerprints"}
-    return _roles(model.schema) | {"columns": [_described(column) for column in model.schema.columns]} | record
+    found = _roles(model.schema) | {"columns": [_described(column) for column in model.schema.columns]} | _record(model)
+    labels = {label: _kind(one.schema.target) | _record(one) for label, one in model.by_label.items()}
+    return found | ({"labels": labels} if model.others else {})
+
+
+def _record(model: TrainedModel) -> dict[str, Any]:
+    return {name: value for name, value in vars(model.record).items() if name != "fingerprints"}
+
+
+def _kind(target: Target) -> dict[str, Any]:
+    return {"objective": target.objective}
 
 
 def _data(data: Data, options: TrainingOptions) -> dict[str, Any]:
@@ -56,9 +67,16 @@ def _data(data: Data, options: TrainingOptions) -> dict[str, Any]:
     sample = sample_of(dataset.rows, len(dataset))
     found = {"rows": len(dataset), "sampled": len(sample)} | _roles(schema)
     if schema.labelled:
-        found["mean_label"] = mean(dataset.labels, dataset.weights)
+        labels = {target.column: _kind(target) | _level(dataset, place) for place, target in enumerate(schema.targets)}
+        found["mean_label"] = labels[schema.target.column]["mean_label"]
+        found |= {"labels": labels} if schema.others else {}
         warn_of_giveaways(dataset)
     return found | {"columns": [_described(column) | _measured(column, sample) for column in schema.columns]}
+
+
+def _level(dataset: Dataset, place: int) -> dict[str, Any]:
+    own = dataset.for_label(place)
+    return {"rows": int(dataset.known(place).sum()), "mean_label": mean(own.labels, own.weights)}
 
 
 def _roles(schema: Schema) -> dict[str, Any]:

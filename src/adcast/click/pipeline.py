@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
@@ -13,6 +14,7 @@ from adcast.core.io import storage
 from adcast.core.io.locations import Location, located
 from adcast.core.schema import Schema
 from adcast.core.stream import sample_of
+from adcast.data.dataset import Dataset
 from adcast.data.labels.labelling import Reading
 from adcast.data.source import Data
 from adcast.scoring import batch, evaluation
@@ -21,6 +23,7 @@ from adcast.scoring.mismatch import spread_sample
 from adcast.scoring.model import TrainedModel, open_model
 from adcast.scoring.record import Record
 from adcast.scoring.scorer import Scorer
+from adcast.scoring.value import expected_values
 
 _IMPORTANCE_ROWS = 1000  # each is scored five times for every column
 
@@ -40,31 +43,47 @@ class Pipeline:
         return f"<adcast {self.record.model} model, trained on {self.record.rows:,} rows>"
 
     @overload
-    def predict(self, data: Mapping[str, Any], *, encoding: str | None = None) -> float: ...
+    def predict(self, data: Mapping[str, Any], *, label: str | None = None, encoding: str | None = None) -> float: ...
     @overload
-    def predict(self, data: Data, *, encoding: str | None = None) -> Doubles: ...
-    def predict(self, data: Data, *, encoding: str | None = None) -> Any:
-        """A score for each row, in order. One dict gives one number."""
-        model = self.trained
+    def predict(self, data: Data, *, label: str | None = None, encoding: str | None = None) -> Doubles: ...
+    def predict(self, data: Data, *, label: str | None = None, encoding: str | None = None) -> Any:
+        """A score for each row, in order, for the first label or the one named. One dict gives one number."""
+        model = self.trained if label is None else self.trained.for_label(label)
         if isinstance(data, dict | Mapping):
             return model.scorer(model.parse((data,))).item()
-        if isinstance(data, list | tuple) and all(isinstance(item, dict | Mapping) for item in data):
-            if not data:
-                return np.empty(0)
-            rows = model.parse(data)
-            batch.warn_of_mismatches(model, "the data", [spread_sample(rows)])
-            return model.scorer(rows)
-        return batch.scores_of(model, model.source(data, encoding))
+        return _scores(model.by_label[model.labels[0]] if model.others else model, data, encoding)[:, 0]
 
-    def rank(self, context: Mapping[str, Any], candidates: Data) -> Doubles:
-        """A score for each dict or row of a frame, in order, as if merged with `context`, which is read once."""
+    @overload
+    def scores(self, data: Mapping[str, Any], *, encoding: str | None = None) -> dict[str, float]: ...
+    @overload
+    def scores(self, data: Data, *, encoding: str | None = None) -> pl.DataFrame: ...
+    def scores(self, data: Data, *, encoding: str | None = None) -> Any:
+        """A frame of `score`, and where there are several labels, `score_LABEL` for each. One dict gives a dict."""
+        model = self.trained
+        if isinstance(data, dict | Mapping):
+            scores = model.named_scores(model.scorers(model.parse((data,))))
+            return {name: column.item() for name, column in scores.items()}
+        return pl.DataFrame(model.named_scores(_scores(model, data, encoding)))
+
+    def rank(self, context: Mapping[str, Any], candidates: Data, *, value: str | None = None) -> Doubles:
+        """A score for each dict or row of a frame, in order, as if merged with `context`, which is read once.
+
+        With a `value`, such as `bid * score` or `score_purchase * score_amount`, it gives that for each instead.
+        """
         model = self.trained
         rows = model.parse(candidates, context)
-        return model.scorer(rows) if len(rows) else np.empty(0)
+        if not len(rows):
+            return np.empty(0)
+        if value is None:
+            return model.scorer(rows)
+        return expected_values(value, model, model.scorers(rows), rows, candidates, context)
 
-    def explain(self, data: Data, *, encoding: str | None = None) -> pl.DataFrame:
-        """For each row and each input column, how much the column's value raises the score; for clicks, in log-odds."""
-        model = self.trained
+    def explain(self, data: Data, *, label: str | None = None, encoding: str | None = None) -> pl.DataFrame:
+        """For each row and each input column, how much the column's value raises the score; for clicks, in log-odds.
+
+        The score is that of the first label, or of the one named.
+        """
+        model = self.trained if label is None else self.trained.for_label(label)
         chunks = batch.rows_of(model, model.source([data] if isinstance(data, dict) else data, encoding))
         effects = np.concatenate([model.explainer.effects(rows) for _, rows in chunks])
         return pl.DataFrame(effects, model.explainer.names, orient="row")
@@ -78,7 +97,7 @@ class Pipeline:
         *,
         encoding: str | None = None,
     ) -> None:
-        """Write the columns in `keep`, `score`, and perhaps the three strongest reasons, for data of any size."""
+        """Write the columns in `keep`, the scores, and perhaps the three strongest reasons, for data of any size."""
         model = self.trained
         batch.write_scores(model, model.source(data, encoding), located(output), _names(keep), explain)
 
@@ -100,6 +119,7 @@ class Pipeline:
     ) -> dict[str, Any]:
         """Metrics on labelled rows, and with `by`, within each value of that column. An undefined one is None.
 
+        They are those of the first label; where there are several, `labels` has each one's.
         `report` is an HTML file to write as well.
         """
         model = self.trained
@@ -107,13 +127,10 @@ class Pipeline:
         if reason := evaluation.flattery(model, dataset):
             warn(f"the model {reason}, which flatters it; evaluate on later ones")
         batch.warn_of_mismatches(model, dataset.name, list(map(spread_sample, dataset.rows)))
-        scores = evaluation.scored(model, dataset)
-        metrics = evaluation.measure(model, dataset, scores)
+        each = evaluation.tested(model, dataset)
+        metrics = evaluation.measure(model, dataset, each)
         if report is not None:
-            from adcast.report.evaluation import write_evaluation
-
-            importance = model.explainer.importance(sample_of(dataset.rows, len(dataset), _IMPORTANCE_ROWS))
-            write_evaluation(vars(model.record), importance, dataset, scores, metrics, located(report))
+            _write_report(model, dataset, each, metrics, located(report))
         return metrics
 
     def update(
@@ -147,6 +164,11 @@ class Pipeline:
         storage.write(self.trained, located(path))
 
     @property
+    def labels(self) -> list[str]:
+        """The columns that it predicts. `score` is for the first."""
+        return list(self.trained.labels)
+
+    @property
     def schema(self) -> Schema:
         return self.trained.schema
 
@@ -167,6 +189,30 @@ def load(path: Location) -> Pipeline:
 def opened(model: Pipeline | Location) -> TrainedModel:
     """The model that an argument stands for: one in memory, or a path."""
     return model.trained if isinstance(model, Pipeline) else open_model(model)
+
+
+def _scores(model: TrainedModel, data: Data, encoding: str | None) -> Doubles:
+    """(rows, labels)"""
+    if not (isinstance(data, list | tuple) and all(isinstance(item, dict | Mapping) for item in data)):
+        return batch.scores_of(model, model.source(data, encoding))
+    if not data:
+        return np.empty((0, len(model.labels)))
+    rows = model.parse(data)
+    batch.warn_of_mismatches(model, "the data", [spread_sample(rows)])
+    return model.scorers(rows)
+
+
+def _write_report(
+    model: TrainedModel, dataset: Dataset, each: list[evaluation.Tested], metrics: dict[str, Any], path: Path
+) -> None:
+    from adcast.report.evaluation import Evaluated, write_evaluation
+
+    sample = sample_of(dataset.rows, len(dataset), _IMPORTANCE_ROWS)
+    parts = []
+    for one, alone in zip(each, model.by_label.values(), strict=True):
+        own = metrics["labels"][one.label] if model.others else metrics
+        parts.append(Evaluated(one.label, alone.record.members, alone.explainer.importance(sample), one.scored, own))
+    write_evaluation(vars(model.record), dataset, parts, path)
 
 
 def _names(keep: Sequence[str]) -> Sequence[str]:

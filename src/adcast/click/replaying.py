@@ -15,9 +15,9 @@ from adcast.core.io.locations import Location, located
 from adcast.core.io.progress import progress
 from adcast.core.options import Duration, Names, Options
 from adcast.data.dataset import Dataset
+from adcast.data.labels.targets import Labels
 from adcast.data.source import Data
-from adcast.metrics.summary import summarise
-from adcast.scoring.evaluation import scored
+from adcast.scoring.evaluation import metrics_of, tested
 from adcast.scoring.model import TrainedModel
 from adcast.training.checks import check_learnable
 from adcast.training.options.settings import read_settings, side_by_side
@@ -43,7 +43,7 @@ class _Period:
 
 def replay(
     data: Data,
-    label: str | None = None,
+    label: Labels = None,
     *,
     models: str | Sequence[str],
     start: float = 0.3,
@@ -93,13 +93,14 @@ def _periods(whole: Dataset, shown: Array, labelled: Array) -> list[_Period]:
 
 
 def _replayed(frozen: TrainedModel, periods: list[_Period]) -> list[dict[str, Any]]:
-    name, target = frozen.record.model, frozen.schema.target
+    name = frozen.record.model
     model, entries = frozen, []
     with progress(f"replaying {name}", len(periods), "periods") as advance:
         for period in periods:
             entry = {"model": name, "start": float(period.shown.times.min()), "rows": len(period.shown)}
-            entry["frozen"] = summarise(scored(frozen, period.shown), target)
-            entry["updated"] = summarise(scored(model, period.shown), target)
+            pairs = zip(tested(frozen, period.shown), tested(model, period.shown), strict=True)
+            labels = {old.label: {"frozen": metrics_of(old), "updated": metrics_of(new)} for old, new in pairs}
+            entry |= labels[frozen.labels[0]] | ({"labels": labels} if frozen.others else {})
             started = time.monotonic()
             if len(period.labelled):
                 model = updated(model, period.labelled)

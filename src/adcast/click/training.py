@@ -9,21 +9,24 @@ from adcast.click.pipeline import Pipeline, opened
 from adcast.core.errors import AdcastError, listing
 from adcast.core.io.config import Config, merged
 from adcast.core.io.locations import Location
+from adcast.data.labels.targets import Labels
 from adcast.data.source import Data
 from adcast.scoring.model import TrainedModel
-from adcast.scoring.plan import Candidate
+from adcast.scoring.plan import Candidate, Plan
 from adcast.training import steps
 from adcast.training.checks import check_learnable, warn_of_giveaways
 from adcast.training.options.settings import PASSING, Settings, TrainingOptions, read_settings
+from adcast.training.outcomes.steps import fit_plans
 from adcast.training.splitting import split
 
 # What may differ from the model that another is trained like.
 _FREE = PASSING - {"features", "window"} | {"valid_share", "time_limit", "seed"}
 
 
-def train(data: Data, label: str | None = None, *, like: Any = None, config: Config = None, **options: Any) -> Pipeline:
+def train(data: Data, label: Labels = None, *, like: Any = None, config: Config = None, **options: Any) -> Pipeline:
     """Train a model on a file, a folder, a glob or a frame. Options are as in docs/options.md.
 
+    `label` is the column to predict, or a list of several.
     `like` is a model, or its path: the new one gets its schema, features and settings, with no search.
     """
     return train_as_given(data, merged(config, {"label": label, **options}), like)
@@ -38,21 +41,28 @@ def train_as_given(data: Data, given: Mapping[str, Any], like: Pipeline | Locati
         settings = read_settings(given)
         with settings.applied():
             model = steps.train(data, settings)
-    return Pipeline(replace(model, record=replace(model.record, seconds=time.monotonic() - started)))
+    seconds = time.monotonic() - started
+    timed = [replace(outcome, record=replace(outcome.record, seconds=seconds)) for outcome in model.outcomes]
+    return Pipeline(model.with_outcomes(timed))
 
 
 def _train_like(earlier: TrainedModel, data: Data, given: Mapping[str, Any]) -> TrainedModel:
     settings = _settings_like(earlier, {name: value for name, value in given.items() if name != "device"})
     deadline = settings.deadline()
-    candidates = [_on_device(candidate, given.get("device")) for candidate in earlier.plan.candidates]
-    plan = replace(
-        earlier.plan, candidates=candidates, choices=["schema, features and members are the earlier model's"]
-    )
+    plans = [_plan_like(outcome.plan, given.get("device")) for outcome in earlier.outcomes]
     with settings.applied():
         dataset = earlier.with_tables(settings.join, settings.encoding).read(data, settings.reading())
         check_learnable(dataset)
         warn_of_giveaways(dataset)
-        return steps.fit_plan(dataset, split(dataset, settings), plan, settings, deadline)
+        holdout = split(dataset, settings)
+        if earlier.others:
+            return fit_plans(dataset, holdout, plans, settings, deadline)
+        return steps.fit_plan(dataset, holdout, plans[0], settings, deadline)
+
+
+def _plan_like(plan: Plan, device: str | None) -> Plan:
+    candidates = [_on_device(candidate, device) for candidate in plan.candidates]
+    return replace(plan, candidates=candidates, choices=["schema, features and members are the earlier model's"])
 
 
 def _settings_like(earlier: TrainedModel, given: Mapping[str, Any]) -> Settings:

@@ -72,6 +72,8 @@ def tune(
     settings = read_settings(merged(config, {"label": label, **options}))
     if settings.model in ("auto", "blend") or tries < 1 or not settings.early_stopping:
         raise AdcastError("tune takes one model, such as --model ffm, at least one try, and early stopping")
+    if len(settings.labels) > 1:
+        raise AdcastError("tune takes one label; name the others with --ignore, so that they are no features")
     deadline = settings.deadline()
     asked = settings.model_options[settings.model]
     with settings.applied():

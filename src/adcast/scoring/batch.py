@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from adcast.core.arrays import Doubles
+from adcast.core.arrays import Array, Doubles
 from adcast.core.compute import workers
 from adcast.core.errors import AdcastError, note, quoted, warn
 from adcast.core.io.progress import progress
@@ -27,20 +27,29 @@ _COLUMNS_NOTED = 3
 
 
 def scores_of(model: TrainedModel, source: Source) -> Doubles:
+    """(rows, labels)"""
     chunks = (rows for _, rows in rows_of(model, source))
-    return np.concatenate([*workers.current().stream(model.scorer, chunks)])
+    return np.concatenate([*workers.current().stream(model.scorers, chunks)])
 
 
 def write_scores(model: TrainedModel, source: Source, path: Path, keep: Sequence[str], explain: bool) -> None:
     def frame(part: tuple[dict[str, pl.Series], Rows]) -> pl.DataFrame:
         kept, rows = part
-        own = {"score": model.scorer(rows)} | (model.explainer.reasons(rows) if explain else {})
+        own = model.named_scores(model.scorers(rows)) | (_reasons(model, rows) if explain else {})
         if clash := own.keys() & kept.keys():
             raise AdcastError(f"cannot keep a column named {quoted(clash.pop())}, since the output has its own")
         return pl.DataFrame(kept | own)
 
     parts = (({name: kept_column(chunk, name) for name in keep}, rows) for chunk, rows in rows_of(model, source))
     write_table(workers.current().stream(frame, parts), path)
+
+
+def _reasons(model: TrainedModel, rows: Rows) -> dict[str, Array]:
+    """`reason_1` and so on for the first label, and `reason_1_LABEL` for each of the others."""
+    columns = model.explainer.reasons(rows)
+    for label in model.labels[1:]:
+        columns |= {f"{name}_{label}": cells for name, cells in model.by_label[label].explainer.reasons(rows).items()}
+    return columns
 
 
 def rows_of(model: TrainedModel, source: Source) -> Iterator[tuple[Chunk, Rows]]:

@@ -1,7 +1,8 @@
 """Measuring a model on labelled rows, overall and within each value of a column."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import polars as pl
 
 from adcast.core.arrays import Indices
 from adcast.core.compute import workers
-from adcast.core.errors import warn
+from adcast.core.errors import quoted, warn
 from adcast.core.rows import Scored
 from adcast.data.cells.spelling import as_first_written
 from adcast.data.dataset import Dataset
@@ -22,23 +23,63 @@ _FEW = 0.05  # new rows may begin in the very second or hour in which the learne
 _MOST = 0.5  # the first rows after training always lie within a window of it
 
 
+@dataclass(frozen=True)
+class Tested:
+    """One label: the rows that have it, with it alone, and their scores."""
+
+    dataset: Dataset
+    scored: Scored
+
+    @property
+    def label(self) -> str:
+        return self.dataset.schema.target.column
+
+
 def scored(model: TrainedModel, dataset: Dataset) -> Scored:
-    return dataset.beside(np.concatenate([*workers.current().stream(model.scorer, dataset.rows)]))
+    """For the first label."""
+    return tested(model, dataset)[0].scored
 
 
-def measure(model: TrainedModel, dataset: Dataset, scores: Scored) -> dict[str, Any]:
-    """The metrics, each column's share of unseen values, and the metrics by the dataset's extra column."""
-    target = model.schema.target
-    metrics = summarise(scores, target)
-    if metrics.get("auc", 0) is None:
-        warn(f"{dataset.name} has one class only, so AUC is undefined")
+def tested(model: TrainedModel, dataset: Dataset) -> list[Tested]:
+    """For each of the model's labels, from one pass over the rows."""
+    scores = np.concatenate([*workers.current().stream(model.scorers, dataset.rows)])
+    each = []
+    for place, own in enumerate(scores.T):
+        rows = dataset.having(place)
+        each.append(Tested(rows, rows.beside(own[dataset.known(place)])))
+    return each
+
+
+def metrics_of(one: Tested) -> dict[str, Any]:
+    """Only `rows`, if no row has the label."""
+    return summarise(one.scored, one.dataset.schema.target) if len(one.scored) else {"rows": 0}
+
+
+def measure(model: TrainedModel, dataset: Dataset, each: Sequence[Tested]) -> dict[str, Any]:
+    """The metrics, each column's share of unseen values, and the metrics by the dataset's extra column.
+
+    They are those of the first label. Where there are several, `labels` has the metrics of each.
+    """
+    labels = {one.label: metrics_of(one) for one in each}
+    for label, metrics in labels.items():
+        if metrics.get("auc", 0) is None:
+            of_label = f" of {quoted(label)}" if model.others else ""
+            warn(f"{dataset.name} has one class{of_label} only, so AUC is undefined")
     unseen: Counter[str] = Counter()
     for rows in dataset.rows:
         unseen.update(model.scorer.unseen(rows))
-    metrics["unseen"] = {name: count / len(dataset) for name, count in unseen.most_common()}
-    for cells in dataset.extras:
-        metrics["by"] = {value: summarise(scores.take(rows), target) for value, rows in segments(cells)}
-    return metrics
+    first = labels[each[0].label] | {"unseen": {name: count / len(dataset) for name, count in unseen.most_common()}}
+    first |= _by_segment(each[0])
+    return first | (
+        {"labels": {one.label: labels[one.label] | _by_segment(one) for one in each}} if model.others else {}
+    )
+
+
+def _by_segment(one: Tested) -> dict[str, Any]:
+    target, extras = one.dataset.schema.target, one.dataset.extras
+    if not extras.width:
+        return {}
+    return {"by": {value: summarise(one.scored.take(rows), target) for value, rows in segments(extras.to_series())}}
 
 
 def flattery(model: TrainedModel, dataset: Dataset) -> str | None:

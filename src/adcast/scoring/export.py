@@ -1,6 +1,7 @@
 """A model's features, written out for other tools."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from adcast.core.errors import AdcastError, warn
 from adcast.core.io.files import replacing
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows
-from adcast.core.schema import Schema
+from adcast.core.schema import Schema, Target
 from adcast.data.chunk import Chunk
 from adcast.data.labels.labelling import kept_column
 from adcast.data.parse_chunk import parse_chunk
@@ -25,7 +26,8 @@ from adcast.scoring.scorer import Scorer
 
 def export_features(model: TrainedModel, source: Source, path: Path, keep: Sequence[str]) -> None:
     """Write a table, or libffm text if the path ends in .ffm or .libffm."""
-    scorer, schema = model.scorer, model.schema
+    schema = model.schema
+    scorer = replace(model.scorer, views=[view for each in model.scorers.each for view in each.views])
     if any(step.fold_bound for step in scorer.features.steps):
         warn("counts and rates include the rows that the model learned from; train other tools on later rows only")
     as_text = path.suffix.lower() in (".ffm", ".libffm")
@@ -34,12 +36,12 @@ def export_features(model: TrainedModel, source: Source, path: Path, keep: Seque
 
     def frame(chunk: Chunk, rows: Rows) -> pl.DataFrame:
         fields = _fields(scorer, scorer.extended(rows))
-        label = _label(chunk, schema)
+        labels = {target.column: _label(chunk, target, schema) for target in schema.targets}
         if as_text:
+            label = labels[schema.target.column]
             return _libffm(fields, np.zeros(len(rows)) if label is None else np.nan_to_num(label))
         columns = {f"raw({name})" if name in fields else name: kept_column(chunk, name) for name in keep}
-        if label is not None:
-            columns[schema.target.column] = pl.Series(label, nan_to_null=True)
+        columns |= {name: pl.Series(label, nan_to_null=True) for name, label in labels.items() if label is not None}
         for name, (values, _) in fields.items():
             columns |= _columns(name, values)
         return pl.DataFrame(columns)
@@ -53,10 +55,10 @@ def export_features(model: TrainedModel, source: Source, path: Path, keep: Seque
             lines.write_csv(file, include_header=False, quote_style="never")
 
 
-def _label(chunk: Chunk, schema: Schema) -> Array | None:
-    if schema.target.click_keys or chunk.find(schema.target.column) is None:
+def _label(chunk: Chunk, target: Target, schema: Schema) -> Array | None:
+    if target.click_keys or chunk.find(target.column) is None:
         return None
-    return parse_chunk(chunk, Schema((), schema.target, conventions=schema.conventions), labelled=True).label
+    return parse_chunk(chunk, Schema((), target, conventions=schema.conventions), labelled=True).label
 
 
 def _fields(scorer: Scorer, rows: Rows) -> dict[str, tuple[Array | Ragged, int]]:

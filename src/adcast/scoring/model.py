@@ -1,16 +1,19 @@
 """A trained model: the one object that is saved and served."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
-from adcast.core.errors import AdcastError, warn
+import numpy as np
+
+from adcast.core.arrays import Doubles
+from adcast.core.errors import AdcastError, quoted, suggestion, warn
 from adcast.core.io import storage
 from adcast.core.io.locations import Location, located
 from adcast.core.rows import Rows
 from adcast.core.saved import reduced, saved
-from adcast.core.schema import Schema
+from adcast.core.schema import Schema, find_name
 from adcast.data.binding import Tell
 from adcast.data.dataset import Dataset
 from adcast.data.join import SideTable, joined, joins_of, refreshed
@@ -20,6 +23,7 @@ from adcast.data.source import Data, Source
 from adcast.scoring.explaining import Explainer
 from adcast.scoring.learned import LearnedRows
 from adcast.scoring.mismatch import Expectations
+from adcast.scoring.outcomes import Outcome, Scorers
 from adcast.scoring.plan import Plan
 from adcast.scoring.presentation import NegativeSampling, Standardisation
 from adcast.scoring.record import Record
@@ -44,8 +48,44 @@ class TrainedModel:
     sampling: NegativeSampling
     learned: LearnedRows | None = None  # none in models of format 1
     waiting: Rows | None = None  # of small updates, with their features, until they are enough to calibrate on
+    others: list[Outcome] = field(default_factory=list)  # for each of the schema's further labels
 
     __reduce__ = reduced
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return [target.column for target in self.schema.targets]
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return [Outcome(**{part.name: getattr(self, part.name) for part in fields(Outcome)}), *self.others]
+
+    def with_outcomes(self, outcomes: Sequence[Outcome]) -> "TrainedModel":
+        return replace(self, others=list(outcomes[1:]), **vars(outcomes[0]))
+
+    @cached_property
+    def scorers(self) -> Scorers:
+        """Scores all labels at once."""
+        return Scorers([outcome.scorer for outcome in self.outcomes])
+
+    @cached_property
+    def by_label(self) -> dict[str, "TrainedModel"]:
+        """For each label, a model of it alone, which shares all its parts with this one."""
+        return {
+            target.column: replace(self.with_outcomes([outcome]), schema=replace(self.schema, target=target, others=()))
+            for target, outcome in zip(self.schema.targets, self.outcomes, strict=True)
+        }
+
+    def for_label(self, label: str) -> "TrainedModel":
+        if (name := find_name(str(label), self.labels)) is None:
+            raise AdcastError(f"the model has no label {quoted(label)}; {suggestion(str(label), self.labels)}")
+        return self.by_label[name]
+
+    def named_scores(self, scores: Doubles) -> dict[str, Doubles]:
+        """From (rows, labels): `score`, and where there are several labels, `score_LABEL` for each."""
+        columns = np.ascontiguousarray(scores.T)
+        each = {f"score_{label}": column for label, column in zip(self.labels, columns, strict=True)}
+        return {"score": columns[0]} | (each if self.others else {})
 
     def parse(self, records: Data, context: Mapping[str, Any] | None = None, tell: Tell = warn) -> Rows:
         """Dicts or a frame as rows, joined to the side tables. With a `context`, each is laid over it.

@@ -7,14 +7,17 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError, AdcastWarning
 from adcast.core.rows import Rows
+from adcast.scoring.model import TrainedModel
+from adcast.scoring.value import expected_values
 from adcast.serve import metrics
 from adcast.serve.reasons import reasons_for
 from adcast.serve.served import Served
 
 MOST_ROWS = 10_000
-MOST_EXPLAINED_ROWS = 1000  # each is scored five times for each of its columns
+MOST_EXPLAINED_ROWS = 1000  # each is scored five times for each of its columns and labels
 # Counting unseen values costs as much as scoring, so it is done now and then, on a request's first rows.
 _SECONDS_BETWEEN_CHECKS, _CHECKED_ROWS = 0.1, 500
 _LISTED_ADS = 200  # the largest, for the page to offer
@@ -32,20 +35,35 @@ class Question(BaseModel):
 class Scoring(Question):
     explain: bool = Field(False, description="Give the strongest reasons for each score, with their values.")
 
-    def scored(self, served: Served, records: list[Row], context: Row | None = None) -> dict[str, Any]:
-        """The scores, the reasons if they are asked for, and the warnings if there are any."""
-        if self.explain and len(records) > MOST_EXPLAINED_ROWS:
-            raise AdcastError(f"reasons are given for up to {MOST_EXPLAINED_ROWS:,} rows in a request")
-        if not records:
-            return {"scores": [], "reasons": []} if self.explain else {"scores": []}
+    def scored(
+        self, served: Served, records: list[Row], context: Row | None = None, value: str | None = None
+    ) -> dict[str, Any]:
+        """The scores, the values and reasons if they are asked for, and the warnings if there are any."""
+        model = served.model
+        if self.explain and len(records) > (most := MOST_EXPLAINED_ROWS // len(model.labels)):
+            raise AdcastError(f"reasons are given for up to {most:,} rows in a request")
         told: list[str] = []
-        rows = served.model.parse(records, context, told.append)
-        answer: dict[str, Any] = {"scores": _scores(served, rows)}
+        rows = model.parse(records, context, told.append) if records else None
+        scores = np.empty((0, len(model.labels))) if rows is None else _scores(served, rows)
+        answer = _for_each_label("scores", model, scores.T.tolist())
+        if value is not None:
+            answer["values"] = (
+                [] if rows is None else expected_values(value, model, scores, rows, records, context or {}).tolist()
+            )
         if self.explain:
-            answer["reasons"] = reasons_for(served.model, rows, records, context or {})
+            each = model.by_label.values()
+            reasons = [[] if rows is None else reasons_for(one, rows, records, context or {}) for one in each]
+            answer |= _for_each_label("reasons", model, reasons)
         if told:
             answer["warnings"] = told
         return answer
+
+
+def _for_each_label(name: str, model: TrainedModel, each: list[Any]) -> dict[str, Any]:
+    """The first label's under the plain name, and where there are several, all by label."""
+    if not model.others:
+        return {name: each[0]}
+    return {name: each[0], f"{name}_by_label": dict(zip(model.labels, each, strict=True))}
 
 
 class Predict(Scoring):
@@ -58,10 +76,11 @@ class Predict(Scoring):
 class Rank(Scoring):
     context: Row = Field(description="The values that all candidates share.")
     candidates: list[Row] = Field(max_length=MOST_ROWS)
+    value: str | None = Field(None, description="Order by this, such as `bid * score`, and not by the score.")
 
     def answer(self, served: Served) -> dict[str, Any]:
-        answer = self.scored(served, self.candidates, self.context)
-        answer["order"] = np.argsort(np.negative(answer["scores"]), kind="stable").tolist()
+        answer = self.scored(served, self.candidates, self.context, self.value)
+        answer["order"] = np.argsort(np.negative(answer.get("values", answer["scores"])), kind="stable").tolist()
         return answer
 
 
@@ -86,13 +105,17 @@ def described(served: Served) -> dict[str, Any]:
     about, model = {"model": served.name, "checksum": served.checksum, "kind": served.kind}, served.model
     if served.kind == "click":
         columns = [model.schema[name] for name in model.schema.layout.names]
-        return about | {
-            "label": model.schema.target.column,
-            "columns": [
-                {"name": c.name, "type": c.kind, "required": not (c.optional or c.side), "weights": c.weights}
-                for c in columns
-            ],
-        }
+        return (
+            about
+            | ({"labels": model.labels} if model.others else {})
+            | {
+                "label": model.schema.target.column,
+                "columns": [
+                    {"name": c.name, "type": c.kind, "required": not (c.optional or c.side), "weights": c.weights}
+                    for c in columns
+                ],
+            }
+        )
     history = model.history
     settings = ["budget"] if "spend" in history.daily else []
     if history.versions:
@@ -106,9 +129,10 @@ def described(served: Served) -> dict[str, Any]:
     }
 
 
-def _scores(served: Served, rows: Rows) -> list[float]:
+def _scores(served: Served, rows: Rows) -> Doubles:
+    """(rows, labels)"""
     if (now := time.monotonic()) > served.checked_at + _SECONDS_BETWEEN_CHECKS or len(rows) >= _CHECKED_ROWS * 2:
         served.checked_at = now
         sample = rows.take(slice(_CHECKED_ROWS))
         metrics.record_unseen(served.name, served.model.scorer.unseen(sample), len(sample))
-    return served.model.scorer(rows).tolist()
+    return served.model.scorers(rows)

@@ -71,7 +71,7 @@ class ServedModels:
 def _warm_up(model: Any) -> None:
     if isinstance(model, TrainedModel):
         blank = dict.fromkeys([*model.schema.layout.names, *filter(None, (c.weights for c in model.schema.columns))])
-        model.scorer(model.parse([{}, {}], blank))
+        model.scorers(model.parse([{}, {}], blank))
         model.scorer.unseen(model.parse([blank]))
     else:
         model.forecast([{"ad_id": model.history.ads.frame["ad_id"][0], "status": "on"}])

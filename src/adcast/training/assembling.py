@@ -1,13 +1,16 @@
 """The last step: the scorer, together with what the model remembers of its training."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from adcast.core.errors import warn
 from adcast.core.stream import sample_of
+from adcast.data.dataset import Dataset
 from adcast.metrics.summary import summarise
 from adcast.scoring.learned import LearnedRows
 from adcast.scoring.model import TrainedModel
+from adcast.scoring.outcomes import Outcome
 from adcast.scoring.plan import Plan
 from adcast.scoring.record import Record
 from adcast.scoring.reference import REFERENCE_ROWS, Reference
@@ -20,6 +23,11 @@ from adcast.training.options.settings import Settings
 
 
 def assemble(scorer: Scorer, level: Level, blend: Blend, folds: Folds, plan: Plan, settings: Settings) -> TrainedModel:
+    return model_of([outcome_of(scorer, level, blend, folds, plan, settings)], folds.dataset, blend, settings)
+
+
+def outcome_of(scorer: Scorer, level: Level, blend: Blend, folds: Folds, plan: Plan, settings: Settings) -> Outcome:
+    """What the model keeps for one label."""
     dataset = folds.dataset
     scorer = replace(scorer, calibration=level.calibration)
     chosen = [trial for trial, _ in blend.chosen]
@@ -43,18 +51,25 @@ def assemble(scorer: Scorer, level: Level, blend: Blend, folds: Folds, plan: Pla
         fingerprints=list(dataset.fingerprints),
         latest_time=dataset.latest_time,
     )
-    scores = blend.held_out.scores if blend.held_out else scorer(sample_of(dataset.rows, len(dataset), REFERENCE_ROWS))
+    plan = replace(plan, candidates=[replace(trial.candidate, on_trial=False) for trial in chosen])
+    return Outcome(scorer, record, plan, folds.standardisation, folds.sampling)
+
+
+def model_of(outcomes: Sequence[Outcome], dataset: Dataset, blend: Blend, settings: Settings) -> TrainedModel:
+    """`blend` is that of the first label."""
+    first, *others = outcomes
+    if blend.held_out:
+        scores = blend.held_out.scores
+    else:
+        scores = first.scorer(sample_of(dataset.rows, len(dataset), REFERENCE_ROWS))
     return TrainedModel(
         schema=dataset.schema,
         format=settings.format,
         sides=dataset.sides,
-        scorer=scorer,
-        record=record,
         reference=Reference.of(dataset, scores, settings.seed),
-        plan=replace(plan, candidates=[replace(trial.candidate, on_trial=False) for trial in chosen]),
-        standardisation=folds.standardisation,
-        sampling=folds.sampling,
         learned=LearnedRows().with_more(dataset),
+        others=others,
+        **vars(first),
     )
 
 

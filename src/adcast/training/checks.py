@@ -1,14 +1,18 @@
 """What is wrong with a data set, found before the work of training. `reading.read` runs these checks."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError, listing, quoted, warn
 from adcast.core.rows import CHUNK_ROWS, Rows
+from adcast.core.schema import Schema
 from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
 from adcast.data.inference.infer import words_of
 from adcast.metrics.scores import auc
+from adcast.training.aftermath import later_outcomes
 
 _GIVES_AWAY = 0.99  # of AUC: no honest column tells a click so well alone
 _FEWEST_OF_A_CLASS = 10  # with fewer, chance gives such an AUC
@@ -23,6 +27,16 @@ _RESULTS = {"ctr", "cpc", "cpa", "cvr", "roas", "cost", "spend", "spent", "conv"
 
 
 def check_learnable(data: Dataset) -> None:
+    for place, target in enumerate(data.schema.targets):
+        if not data.known(place).any():
+            raise AdcastError(f"no row of {data.name} has a label in {quoted(target.column)}")
+        _check_varies(data.for_label(place))
+    if not data.schema.inputs.names:
+        dropped = ", ".join(f"{quoted(column.name)} ({column.dropped})" for column in data.schema.columns[:12])
+        raise AdcastError(f"{data.name} has no column to learn from" + (f"; left out: {dropped}" if dropped else ""))
+
+
+def _check_varies(data: Dataset) -> None:
     target, labels = data.schema.target, data.labels[data.weights > 0]
     if not len(labels):
         raise AdcastError(f"every row of {data.name} has a weight of zero")
@@ -30,27 +44,37 @@ def check_learnable(data: Dataset) -> None:
         what = "value" if target.objective != "binary" else f"class ({'positive' if labels[0] else 'negative'})"
         hint = f"; no label is {quoted(target.positive)}" if target.positive and not labels[0] else ""
         raise AdcastError(f"column {quoted(target.column)} has one {what} only, so there is nothing to learn{hint}")
-    if not data.schema.inputs.names:
-        dropped = ", ".join(f"{quoted(column.name)} ({column.dropped})" for column in data.schema.columns[:12])
-        raise AdcastError(f"{data.name} has no column to learn from" + (f"; left out: {dropped}" if dropped else ""))
 
 
 def warn_of_giveaways(data: Dataset) -> None:
     results = [name for name in data.schema.inputs.numbers if _RESULTS.intersection(words_of(name))]
     if data.schema.target.trials and results:
         warn(f"{listing(results)} may follow from the clicks; pass --ignore for what is not known beforehand")
-    for name, strength in separations(data).items():
+    told: set[str] = set()
+    for place in range(len(data.schema.targets)):
+        one = data.for_label(place)
+        for name, warning in _suspects(_sample(one), one.schema, several=bool(data.schema.others)):
+            if name not in told:
+                warn(warning)
+                told.add(name)
+
+
+def _suspects(sample: Rows, schema: Schema, several: bool) -> Iterator[tuple[str, str]]:
+    """Columns that may not be known before the event, each with a warning."""
+    label = quoted(schema.target.column) if several else "the label"
+    for name, strength in separations(sample, schema).items():
         if strength >= _GIVES_AWAY:
-            warn(
-                f"column {quoted(name)} alone gives the label away ({strength:.3f} of 1); "
-                f"if it is not known before the event, pass --ignore {name}"
-            )
+            advice = f"if it is not known before the event, pass --ignore {name}"
+            yield name, f"column {quoted(name)} alone gives {label} away ({strength:.3f} of 1); {advice}"
+    for name, evidence in ({} if schema.target.trials else later_outcomes(sample, schema)).items():
+        advice = f"if it is not known before the event, pass --ignore {name}, or --label {name} to predict it too"
+        yield name, f"column {quoted(name)} looks like another outcome of the same event: {evidence}; {advice}"
 
 
-def separations(data: Dataset) -> dict[str, float]:
+def separations(sample: Rows, schema: Schema) -> dict[str, float]:
     """How well each column alone tells the label: its AUC, or for amounts, its rank correlation."""
-    sample, inputs = _sample(data), data.schema.inputs
-    if data.schema.target.objective != "binary":
+    inputs = schema.inputs
+    if schema.target.objective != "binary":
         return {name: _rank_correlation(sample.number_column(name), sample.label) for name in inputs.numbers}
     if min(sample.label.sum(), (1 - sample.label).sum()) < _FEWEST_OF_A_CLASS:
         return {}
@@ -67,8 +91,10 @@ def separations(data: Dataset) -> dict[str, float]:
 
 
 def _sample(data: Dataset) -> Rows:
-    rows = data.rows.head(1) if data.labels[:CHUNK_ROWS].std() > _SPREAD_OF_A_FAIR_CHUNK else data.rows
-    return sample_of(rows, size=_SAMPLE_ROWS)
+    """Of the rows that count."""
+    is_fair = data.labels[:CHUNK_ROWS].std() > _SPREAD_OF_A_FAIR_CHUNK
+    rows = data.rows.head(1) if is_fair else data.rows
+    return sample_of(rows.where(lambda chunk: chunk.weight > 0), size=_SAMPLE_ROWS)
 
 
 def _auc_of_rates(values: Array, labels: Array) -> float:

@@ -11,6 +11,8 @@ from adcast.training.calibration.step import calibrate
 from adcast.training.fitting import cross_fit
 from adcast.training.folds import prepare
 from adcast.training.options.settings import Settings
+from adcast.training.outcomes.plans import choose_plans
+from adcast.training.outcomes.steps import fit_plans
 from adcast.training.planning.plans import choose_plan
 from adcast.training.reading import read
 from adcast.training.refitting import refit
@@ -27,6 +29,8 @@ def train(data: Data, settings: Settings) -> TrainedModel:
 def train_on(dataset: Dataset, settings: Settings, deadline: float) -> TrainedModel:
     """Where `compare` and `replay` come in, with rows that they have read and set apart."""
     holdout = split(dataset, settings)  # which rows validate
+    if dataset.schema.others:
+        return fit_plans(dataset, holdout, choose_plans(dataset, holdout, settings), settings, deadline)
     plan = choose_plan(dataset, holdout, settings)  # which features, and which candidate models
     return fit_plan(dataset, holdout, plan, settings, deadline)
 

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,15 +13,19 @@ from adcast.core.stream import Stream
 from adcast.data.dataset import Dataset
 from adcast.data.inference.sides import user_and_ad_columns
 from adcast.data.labels.splits import latest, random_share
-from adcast.metrics.summary import summarise
-from adcast.scoring.evaluation import scored
+from adcast.models.base import Model
+from adcast.models.joint import Output
+from adcast.scoring.evaluation import metrics_of, tested
 from adcast.scoring.learned import LearnedRows
 from adcast.scoring.model import TrainedModel
+from adcast.scoring.outcomes import Outcome
 from adcast.scoring.record import Record
 from adcast.scoring.scorer import Scorer
 from adcast.training.calibration.level import level_of, level_rows, raw_scores
 from adcast.training.calibration.line import Spreads, with_fitted_slope
 from adcast.training.online import learn
+from adcast.training.outcomes.folds import made_once, rows_for_label
+from adcast.training.outcomes.joint import AllLabels, learn_jointly, networks_of
 
 _SHARE_FOR_THE_SLOPE = 0.2
 # Calibration waits for so many rows, or in a small model for half as many as it has learned.
@@ -43,44 +48,62 @@ def check_new(model: TrainedModel, dataset: Dataset) -> None:
 
 def updated(model: TrainedModel, dataset: Dataset) -> TrainedModel:
     """Score the rows, learn from them, and then calibrate what has learned."""
-    before = summarise(scored(model, dataset), model.schema.target)
+    before = [metrics_of(one) for one in tested(model, dataset)]
     enough = int(np.clip(model.record.rows // 2, _FEWEST_ROWS_TO_CALIBRATE, _ROWS_TO_CALIBRATE))
-    calibrates_alone = len(dataset) >= enough
-    scorer, extended = _after_learning(model, dataset, fits_slope=calibrates_alone)
+    outcomes, extended = _after_learning(model, dataset, enough)
 
-    rows = level_rows(extended, dataset)
-    if model.waiting is not None and not calibrates_alone:
-        rows = Rows.chain([model.waiting, rows])
-    waiting = rows if len(rows) < enough else None
-    if waiting is None:
-        scorer = _with_level_of(rows, scorer, model)
+    def finished(place: int, outcome: Outcome) -> Outcome:
+        rows = level_rows(rows_for_label(extended, dataset, place, outcome.standardisation), dataset.for_label(place))
+        if outcome.waiting is not None and before[place]["rows"] < enough:
+            rows = Rows.chain([outcome.waiting, rows])
+        outcome = replace(outcome, record=_recorded(outcome, dataset, before[place]))
+        if len(rows) < enough:
+            return replace(outcome, waiting=rows)
+        scorer = _with_level_of(rows, outcome.scorer, model.by_label[model.labels[place]])
+        return replace(outcome, scorer=scorer, waiting=None)
 
     learned = (model.learned or LearnedRows()).with_more(dataset)
-    return replace(model, scorer=scorer, record=_recorded(model, dataset, before), learned=learned, waiting=waiting)
+    return replace(model.with_outcomes([finished(*each) for each in enumerate(outcomes)]), learned=learned)
 
 
-def _after_learning(model: TrainedModel, dataset: Dataset, fits_slope: bool) -> tuple[Scorer, Stream[Rows]]:
-    """A scorer that has learned the rows, and those rows with their features.
+def _after_learning(model: TrainedModel, dataset: Dataset, enough: int) -> tuple[list[Outcome], Stream[Rows]]:
+    """For each label, a scorer that has learned the rows. And those rows with their features.
 
     A slope needs rows that are still unseen, so it is fitted on the latest, before they too are learned.
     """
-    scorer = _own_copy(model.scorer)
+    outcomes = _own_copies(model.outcomes)
+    features, networks = outcomes[0].scorer.features, networks_of([outcome.scorer for outcome in outcomes])
     seed = model.record.options.get("seed", 0) + 2 * len(model.record.updates)
     rows = dataset.rows.map(model.standardisation.apply)
 
+    def for_all_labels(extended: Stream[Rows]) -> Stream[Rows]:
+        return made_once(extended) if model.others else extended
+
     def learn_from(part: Stream[Rows], seed: int) -> Stream[Rows]:
-        extended = scorer.features.update(part)
-        learn(scorer.members, scorer.views, extended, model.sampling, model.schema.target, seed)
+        extended = for_all_labels(features.update(part))
+        for place, (outcome, target) in enumerate(zip(outcomes, model.schema.targets, strict=True)):
+            own = rows_for_label(extended, dataset, place, outcome.standardisation)
+            learn(outcome.scorer.members, outcome.scorer.views, own, outcome.sampling, target, seed)
+        learn_jointly(networks, extended, AllLabels.of(outcomes), seed)
         return extended
 
     last = _latest_rows(dataset, seed)
-    if not fits_slope or last.all() or not last.any():
-        return scorer, learn_from(rows, seed)
+    if len(dataset) < enough or last.all() or not last.any():
+        return outcomes, learn_from(rows, seed)
     first_part = learn_from(rows.where(lambda chunk: ~last[chunk.index]), seed)
     rest = rows.where(lambda chunk: last[chunk.index])
-    unseen = _usual_traffic(level_rows(rest.map(scorer.features.extend), dataset), model)
-    calibration = with_fitted_slope(scorer.calibration, raw_scores(scorer, unseen), model.standardisation.spread)
-    return replace(scorer, calibration=calibration), first_part + learn_from(rest, seed + 1)
+    unseen = for_all_labels(rest.map(features.extend))
+
+    def with_slope(place: int, outcome: Outcome) -> Outcome:
+        if dataset.known(place).sum() < enough or not dataset.known(place)[last].any():
+            return outcome
+        own = level_rows(rows_for_label(unseen, dataset, place, outcome.standardisation), dataset.for_label(place))
+        raw = raw_scores(outcome.scorer, _usual_traffic(own, model))
+        calibration = with_fitted_slope(outcome.scorer.calibration, raw, outcome.standardisation.spread)
+        return replace(outcome, scorer=replace(outcome.scorer, calibration=calibration))
+
+    sloped = [with_slope(*each) for each in enumerate(outcomes)]
+    return sloped, first_part + learn_from(rest, seed + 1)
 
 
 def _with_level_of(rows: Rows, scorer: Scorer, model: TrainedModel) -> Scorer:
@@ -110,15 +133,31 @@ def _commonest(keys: Keys) -> tuple[np.uint64, float]:
     return values[counts.argmax()], counts.max() / len(keys)
 
 
-def _own_copy(scorer: Scorer) -> Scorer:
-    """With copies of all that learning changes. Trees and their views are shared."""
-    learning = {member.view for member in scorer.members if member.model.learns_online}
-    return replace(
-        scorer,
-        features=copy.deepcopy(scorer.features),
-        views=[copy.deepcopy(view) if place in learning else view for place, view in enumerate(scorer.views)],
-        members=[replace(one, model=one.model.copy()) if one.model.learns_online else one for one in scorer.members],
-    )
+def _own_copies(outcomes: list[Outcome]) -> list[Outcome]:
+    """With copies of all that learning changes. Labels go on sharing what they shared. Trees are not copied."""
+    copied: dict[int, Any] = {}
+    for member, _ in networks_of([outcome.scorer for outcome in outcomes]):
+        copied[id(member.model)] = member.model.copy()
+
+    def own_model(model: Model) -> Model:
+        if isinstance(model, Output):
+            return replace(model, network=copied[id(model.network)])
+        return model.copy() if model.learns_online else model
+
+    def own(scorer: Scorer) -> Scorer:
+        learning = {member.view for member in scorer.members if _learns(member.model)}
+        return replace(
+            scorer,
+            features=copy.deepcopy(scorer.features, copied),
+            views=[copy.deepcopy(view, copied) if at in learning else view for at, view in enumerate(scorer.views)],
+            members=[replace(member, model=own_model(member.model)) for member in scorer.members],
+        )
+
+    return [replace(outcome, scorer=own(outcome.scorer)) for outcome in outcomes]
+
+
+def _learns(model: Model) -> bool:
+    return model.learns_online or isinstance(model, Output)
 
 
 def _latest_rows(dataset: Dataset, seed: int) -> Array:
@@ -129,9 +168,9 @@ def _latest_rows(dataset: Dataset, seed: int) -> Array:
     return held
 
 
-def _recorded(model: TrainedModel, dataset: Dataset, before: dict[str, float | None]) -> Record:
-    record = model.record
-    frozen = list(dict.fromkeys(member.name for member in model.scorer.members if not member.model.learns_online))
+def _recorded(outcome: Outcome, dataset: Dataset, before: dict[str, float | None]) -> Record:
+    record = outcome.record
+    frozen = list(dict.fromkeys(member.name for member in outcome.scorer.members if not _learns(member.model)))
     times = [time for time in (record.latest_time, dataset.latest_time) if time is not None]
     return replace(
         record,

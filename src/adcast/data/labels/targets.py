@@ -13,6 +13,7 @@ from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.numbers import MISSING_WORDS, decimal_shown, numbers_of
 from adcast.data.cells.typed import plain_cells
 
+Labels = str | Sequence[str] | None
 MOST_LABELS = 32
 
 

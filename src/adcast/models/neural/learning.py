@@ -10,6 +10,7 @@ from torch import nn
 
 from adcast.core.arrays import Floats, Ids
 from adcast.core.compute import memory, workers
+from adcast.core.rows import Batch
 from adcast.models.base import Task
 from adcast.models.neural.embedding import Embedding
 from adcast.models.neural.hardware import seeded
@@ -55,8 +56,16 @@ def started(model: "Network", task: Task) -> nn.Module:
 def _factors(options: NetworkOptions, task: Task) -> Floats:
     kind: Any = model_class(str(options.start_from))
     model = kind(kind.options_type(dim=options.dim))
-    model.fit(task)
+    model.fit(_of_first_label(task) if task.space.heads else task)
     return model.embeddings()
+
+
+def _of_first_label(task: Task) -> Task:
+    def narrowed(batch: Batch) -> Batch:
+        return replace(batch, label=batch.label[:, 0].copy(), weight=batch.weight[:, 0].copy())
+
+    valid = None if task.valid is None else narrowed(task.valid)
+    return replace(task, train=narrowed(task.train), valid=valid, space=replace(task.space, heads=()))
 
 
 def restored(model: "Network") -> nn.Module:

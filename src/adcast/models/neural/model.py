@@ -94,7 +94,7 @@ class Network(Model):
 
         network = self.network
         self.space = replace(self.space, size=task.space.size)
-        self.keep(updated(self, network, task, origins))
+        self.keep(updated(self, network, replace(task, space=self.space), origins))
 
     @cached_property
     def network(self) -> "nn.Module":
@@ -126,6 +126,8 @@ class Network(Model):
             note(f"{type(network).__name__} cannot be traced, so scoring with it needs PyTorch: {reason}")
 
     def predict(self, batch: Batch) -> Floats:
+        if self.space.heads and not len(batch):
+            return np.empty((0, len(self.space.heads)), np.float32)
         if self.graph is not None:
             return self.session(batch) + np.float32(self.bias)
         from adcast.models.neural.trainer import scores_of

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from adcast.core.arrays import Array, Floats
 from adcast.core.io.progress import progress
 from adcast.core.rows import Batch
+from adcast.core.schema import Objective
 from adcast.models.base import Task
 from adcast.models.neural.hardware import uses_bfloat16
 from adcast.models.neural.options import NetworkOptions
@@ -34,6 +35,14 @@ def scores_of(network: nn.Module, batch: Batch, bias: float) -> Floats:
     with torch.inference_mode():
         parts = [batch] if len(batch) <= _SCORING_ROWS else batch.chunks(_SCORING_ROWS)
         return np.concatenate([network(part).cpu().numpy() for part in parts]) + np.float32(bias)
+
+
+def _loss(objective: Objective, quantile: float, scores: Tensor, label: Tensor, weight: Tensor) -> Tensor:
+    if objective == "binary":
+        return nn.functional.binary_cross_entropy_with_logits(scores, label, weight)
+    error = label - scores
+    each = error.square() if objective == "regression" else torch.maximum(quantile * error, (quantile - 1) * error)
+    return (each * weight).mean()
 
 
 class Team:
@@ -170,20 +179,22 @@ class Trainer:
     def _task_loss(self, batch: Batch) -> Loss:
         label, weight = (torch.from_numpy(part).to(self.device) for part in (batch.label, batch.weight))
         objective, quantile = self.task.objective, self.task.quantile
+        if heads := self.task.space.heads:
+
+            def mean_of_heads(scores: Tensor) -> Tensor:
+                columns = zip(heads, scores.float().T, label.T, weight.T, strict=True)
+                return torch.stack([_loss(head.objective, head.quantile, *own) for head, *own in columns]).mean()
+
+            return mean_of_heads
 
         def loss(scores: Tensor, teacher: Tensor | None = None) -> Tensor:
             """Against the labels, or against a teacher's scores."""
             scores = scores.float() + self.bias
+            if teacher is None:
+                return _loss(objective, quantile, scores, label, weight)
             if objective == "binary":
-                target = label if teacher is None else (teacher + self.bias).sigmoid()
-                return nn.functional.binary_cross_entropy_with_logits(scores, target, weight)
-            if teacher is not None:
-                return ((teacher + self.bias - scores).square() * weight).mean()
-            error = label - scores
-            each = (
-                error.square() if objective == "regression" else torch.maximum(quantile * error, (quantile - 1) * error)
-            )
-            return (each * weight).mean()
+                return _loss(objective, quantile, scores, (teacher + self.bias).sigmoid(), weight)
+            return _loss("regression", quantile, scores, teacher + self.bias, weight)
 
         return loss
 

@@ -70,7 +70,8 @@ class TrainingOptions(Resources, FeatureOptions, Declarations):
     def members_of(self, model: str) -> tuple[str, ...]:
         """The models that are trained under this name."""
         if model == "auto":
-            return ("lightgbm", "finalmlp") if self.objective == "quantile" else ("lightgbm", "ffm", "finalmlp")
+            usual = ("lightgbm", "finalmlp") if self.objective == "quantile" else ("lightgbm", "ffm", "finalmlp")
+            return (*usual, "mmoe") if len(self.labels) > 1 else usual
         if model != "blend":
             return (model,)
         if not self.members:

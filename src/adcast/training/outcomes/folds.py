@@ -1,0 +1,85 @@
+"""Each label's folds, as views of rows whose features were made once."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from adcast.core.compact.rows import compacted
+from adcast.core.errors import quoted, warn
+from adcast.core.rows import Rows
+from adcast.core.stream import Stream
+from adcast.data.dataset import Dataset
+from adcast.metrics.scores import mean
+from adcast.scoring.plan import Plan
+from adcast.scoring.presentation import NegativeSampling, Standardisation
+from adcast.training.folds import Fold, Folds
+from adcast.training.splitting import NEVER_HELD_OUT, NOT_YET_LABELLED, Holdout
+
+
+def made_once(rows: Stream[Rows]) -> Stream[Rows]:
+    """Kept on disk, since a stream would join the rows and make their features again on each pass."""
+    return Stream(compacted(rows).chunks)
+
+
+def with_rows_made_once(folds: Folds) -> Folds:
+    whole = replace(folds.whole, train=made_once(folds.whole.train))
+    validating = [
+        replace(
+            fold,
+            train=whole.train if folds.holdout.outside else made_once(fold.train),
+            valid=made_once(fold.valid) if fold.valid else None,
+        )
+        for fold in folds.validating
+    ]
+    return replace(folds, whole=whole, validating=validating)
+
+
+def rows_for_label(rows: Stream[Rows], dataset: Dataset, place: int, standardisation: Standardisation) -> Stream[Rows]:
+    """Those of the dataset's rows that have the label at this place, with it and their weights as models get them."""
+    own, known = dataset.for_label(place), dataset.known(place)
+
+    def relabelled(chunk: Rows) -> Rows:
+        return standardisation.apply(chunk.but(label=own.labels[chunk.index], weight=own.weights[chunk.index]))
+
+    return rows.where(lambda chunk: known[chunk.index]).map(relabelled)
+
+
+def folds_for_label(shared: Folds, place: int, plan: Plan) -> Folds:
+    dataset, known = shared.dataset.for_label(place), shared.dataset.known(place)
+    standardisation = replace(Standardisation.of(dataset), mean_weight=mean(dataset.weights[known]))
+    sampling = NegativeSampling(plan.negatives or 1.0)
+    validated = shared.holdout.outside or shared.dataset
+
+    def own(fold: Fold) -> Fold:
+        return replace(
+            fold,
+            schema=dataset.schema,
+            train=rows_for_label(fold.train, shared.dataset, place, standardisation),
+            valid=rows_for_label(fold.valid, validated, place, standardisation) if fold.valid else None,
+            sampling=sampling,
+            checkpoints=fold.checkpoints.within(place),
+        )
+
+    holdout = _holdout_for_label(shared, place)
+    validating = [own(fold) for fold in shared.validating[: holdout.count]]
+    return Folds(dataset, holdout, standardisation, sampling, validating, own(shared.whole), shared.features)
+
+
+def _holdout_for_label(shared: Folds, place: int) -> Holdout:
+    """Only rows that have the label validate it. The folds were dealt for the first label, and may not suit this."""
+    holdout, dataset, known = shared.holdout, shared.dataset, shared.dataset.known(place)
+    if outside := holdout.outside:
+        if outside.known(place).any():
+            return replace(holdout, outside=outside.having(place))
+    else:
+        labels = dataset.cache.outcomes[:, place]
+
+        def suits(fold: int) -> bool:
+            learned = labels[known & (holdout.folds != fold) & (holdout.folds != NOT_YET_LABELLED)]
+            return bool(known[holdout.folds == fold].any() and len(learned) and learned.min() < learned.max())
+
+        if all(map(suits, range(holdout.count))):
+            return replace(holdout, folds=np.where(known, holdout.folds, np.int16(NEVER_HELD_OUT)))
+    name = quoted(dataset.schema.targets[place].column)
+    warn(f"label {name} is trained with no validation, since the held-out rows have none of it, or all that varies")
+    return Holdout(np.full(len(dataset), NEVER_HELD_OUT, np.int16), 0, None)

@@ -1,0 +1,113 @@
+"""Networks that learn all labels at once. Each is fitted once, and stands among every label's members as an Output."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from adcast.core.arrays import Array
+from adcast.core.rows import Head, Rows, Space
+from adcast.core.schema import Target
+from adcast.core.stream import Stream
+from adcast.features.views.view import View
+from adcast.models.joint import Output
+from adcast.scoring.outcomes import Outcome
+from adcast.scoring.plan import Candidate
+from adcast.scoring.presentation import NegativeSampling, Standardisation
+from adcast.scoring.scorer import Member, Scorer
+from adcast.training.fitting import Fit, fit
+from adcast.training.folds import Fold, Folds
+from adcast.training.online import learn
+from adcast.training.outcomes.heads import heads_of
+
+
+@dataclass(frozen=True)
+class AllLabels(NegativeSampling):
+    """Presents rows with a column of labels and of weights for each label.
+
+    Only rows in which nothing happened are sampled. Weights make up for that, since no one shift would suit all labels.
+    """
+
+    standardisations: Sequence[Standardisation] = ()
+
+    @classmethod
+    def of(cls, labels: Sequence[Folds | Outcome]) -> Self:
+        return cls(max(one.sampling.share for one in labels), [one.standardisation for one in labels])
+
+    def __call__(self, rows: Rows) -> Rows:
+        centres, spreads = np.array([(one.centre, one.spread) for one in self.standardisations], np.float32).T
+        weights = rows.weight * np.where(_eventful(rows), np.float32(self.share), np.float32(1))
+        labels = np.nan_to_num((rows.outcomes - centres) / spreads)
+        return rows.but(label=labels, weight=weights[:, None] * ~np.isnan(rows.outcomes))
+
+    def keeps(self, rows: Rows) -> Array:
+        return super().keeps(rows.but(label=_eventful(rows), weight=rows.weight.max(axis=1)))
+
+
+def _eventful(rows: Rows) -> Array:
+    return np.asarray(np.nan_to_num(rows.outcomes).any(axis=1))
+
+
+@dataclass(frozen=True)
+class _JointFold(Fold):
+    heads: tuple[Head, ...] = ()
+    _fits: dict[object, Fit] = field(default_factory=dict, init=False)
+
+    def _space(self, view: View) -> Space:
+        return replace(super()._space(view), heads=self.heads)
+
+    def fit_for(self, place: int, shift: float, candidate: Candidate, seed: int, deadline: float) -> Fit:
+        """The first label to ask has the network fitted."""
+        if (key := (candidate.name, candidate.options, seed)) not in self._fits:
+            self._fits[key] = fit(candidate, self, seed, deadline)
+        whole = self._fits[key]
+        network, scores = whole.model, whole.scores
+        output = Output(
+            None, network.history, network.choices, network.cut_short, network=network, place=place, shift=shift
+        )
+        if self.valid:
+            scores = output.among(scores)[self.valid.column(lambda rows: ~np.isnan(rows.outcomes[:, place]))]
+        return replace(whole, model=output, scores=scores)
+
+
+def sharing_networks(labels: Sequence[Folds], shared: Folds) -> list[Folds]:
+    """Each label's folds, such that fitting a joint network on one fits it for all."""
+    present = AllLabels.of(labels)
+    heads = heads_of(shared.dataset, present.standardisations)
+
+    def for_all(fold: Fold) -> _JointFold:
+        train, valid = fold.train.map(present), fold.valid.map(present) if fold.valid else None
+        return _JointFold(
+            fold.schema, train, valid, fold.derived, present, fold.early_stopping, fold.checkpoints, heads=heads
+        )
+
+    whole, validating = for_all(shared.whole), [for_all(fold) for fold in shared.validating]
+
+    def linked(place: int, folds: Folds) -> Folds:
+        def link(fold: Fold, joint: _JointFold) -> Fold:
+            return replace(fold, fit_jointly=partial(joint.fit_for, place, -folds.sampling.correction))
+
+        return replace(folds, whole=link(folds.whole, whole), validating=list(map(link, folds.validating, validating)))
+
+    return [linked(place, folds) for place, folds in enumerate(labels)]
+
+
+def networks_of(scorers: Sequence[Scorer]) -> list[tuple[Member, View]]:
+    """Each joint network once, as a member of its own, with its view."""
+    found = {
+        id(member.model.network): (Member(member.name, member.model.network, view=0), scorer.views[member.view])
+        for scorer in scorers
+        for member in scorer.members
+        if isinstance(member.model, Output)
+    }
+    return list(found.values())
+
+
+def learn_jointly(
+    networks: Sequence[tuple[Member, View]], extended: Stream[Rows], present: AllLabels, seed: int
+) -> None:
+    """One pass over further rows, in place."""
+    for member, view in networks:
+        learn([member], [view], extended.map(present), present, Target(), seed)

@@ -1,0 +1,55 @@
+"""A plan for each label. They have the same features, which are chosen for the first."""
+
+from dataclasses import replace
+
+from adcast.core.rows import Layout
+from adcast.data.dataset import Dataset
+from adcast.features.outcome_rates import OutcomeRates
+from adcast.features.statistics import Rates
+from adcast.scoring.plan import Candidate, Plan
+from adcast.training.options.settings import Settings
+from adcast.training.planning.auto import sampling_in_words, share_of_negatives
+from adcast.training.planning.plans import choose_plan
+from adcast.training.splitting import Holdout
+
+
+def choose_plans(dataset: Dataset, holdout: Holdout, settings: Settings) -> list[Plan]:
+    plan = choose_plan(replace(dataset.for_label(0), schema=dataset.schema), holdout, settings)
+    plan = _with_all_rates(plan, dataset)
+    if settings.model == "auto":
+        plan = replace(plan, candidates=[_shared_if_network(one, settings) for one in plan.candidates])
+    return [_sampled_for(dataset.for_label(place), plan, settings) for place in range(len(dataset.schema.targets))]
+
+
+def _with_all_rates(plan: Plan, dataset: Dataset) -> Plan:
+    """Whoever reads a past rate of the first label also reads that of each other label."""
+    targets = dataset.schema.targets
+    steps = [OutcomeRates.like(step, targets) if isinstance(step, Rates) else step for step in plan.features]
+
+    def widened(columns: Layout) -> Layout:
+        rates = (step for step in steps if isinstance(step, OutcomeRates))
+        return columns + Layout(numbers=tuple(name for step in rates for name in step.beside(columns.numbers)))
+
+    candidates = [
+        replace(one, id_columns=widened(one.id_columns), dense_columns=widened(one.dense_columns))
+        for one in plan.candidates
+    ]
+    return replace(plan, features=steps, candidates=candidates)
+
+
+def _shared_if_network(candidate: Candidate, settings: Settings) -> Candidate:
+    """One `mmoe` for all labels takes the place of a `finalmlp` for each."""
+    if candidate.model != "finalmlp":
+        return candidate
+    chosen = {name: getattr(candidate.options, name) for name in ("numbers", "patience")}
+    return replace(candidate, name="mmoe", model="mmoe", options=settings.model_options["mmoe"].with_defaults(chosen))
+
+
+def _sampled_for(dataset: Dataset, plan: Plan, settings: Settings) -> Plan:
+    """With the share of negative rows that suits this label."""
+    negatives = settings.negatives if dataset.schema.target.objective == "binary" else None
+    if settings.model != "auto":
+        return replace(plan, negatives=negatives)
+    negatives = negatives or share_of_negatives(dataset)
+    choices = [choice for choice in plan.choices if choice not in sampling_in_words(plan.negatives)]
+    return replace(plan, negatives=negatives, choices=choices + sampling_in_words(negatives))
