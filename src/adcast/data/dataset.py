@@ -27,6 +27,7 @@ from adcast.data.inference.prune import pruned
 from adcast.data.join import Join, SideTable, joined, joins_of
 from adcast.data.labels.labelling import Labelling, Reading
 from adcast.data.labels.period import Period
+from adcast.data.labels.targets import late_amount
 from adcast.data.source import Source
 
 _ROW_BYTES = 48  # what stays in memory for each row: its score, its fold, and its place in a sort
@@ -166,6 +167,9 @@ class Dataset:
             except _SampleFellShort as surprise:
                 sample.append(surprise.chunk)
             except AdcastError as error:
+                if schema.others and (label := late_amount(error, declared.type)):
+                    declared = declared.but(type=declared.type | {label: "number"})
+                    continue
                 if not isinstance(error.__cause__, NotANumber) or declared.format:
                     raise
                 raise AdcastError(f"{error}; if the column holds ids, say --type COL=category") from None

@@ -27,6 +27,11 @@ def headlines(metrics: dict[str, Any]) -> dict[str, Any]:
     return {name: metrics[name] for name in HEADLINES if name in metrics}
 
 
+def main_measure(metrics: dict[str, Any]) -> str:
+    """The one to show where there is room for one."""
+    return next((name for name in ("auc", "pinball_loss", "rmse") if name in metrics), "rows")
+
+
 def side_by_side(metrics: dict[str, dict[str, Any]], heading: str) -> list[dict[str, Any]]:
     """A line of a table for each name, with every headline that any of them has."""
     shown = [name for name in HEADLINES if any(name in own for own in metrics.values())]

@@ -11,12 +11,17 @@ from adcast.core.errors import quoted
 from adcast.core.schema import Target
 from adcast.data.cells.categories import canonical_texts
 from adcast.data.cells.leftovers import BadCell, each_distinct
-from adcast.data.cells.numbers import MISSING_WORDS, numbers_of
+from adcast.data.cells.numbers import MISSING_WORDS, decimal_shown, numbers_of
 from adcast.data.cells.spelling import Spelling
 
 YES = frozenset({"1", "+1", "y", "yes", "true", "t"})
 NO = frozenset({"0", "-1", "n", "no", "false", "f"})
 _SPELLING = Spelling()
+
+
+class NotYesOrNo(BadCell):
+    column = ""
+    are_numbers = False  # all the cells that were read with it
 
 
 def label_of(value: Any, positive: str | None) -> float:
@@ -27,10 +32,18 @@ def label_of(value: Any, positive: str | None) -> float:
         return float(text in YES)
     if text in MISSING_WORDS:
         return math.nan
-    raise BadCell(
+    raise NotYesOrNo(
         f"{quoted(value)} is not a usual label (0/1, -1/1, Y/N, yes/no, true/false); "
         "name the positive one with --positive, or use --objective regression for amounts"
     )
+
+
+def are_numbers(cells: pl.Series) -> bool:
+    try:
+        numbers_of(cells, decimal_shown(cells) or ".")
+    except BadCell:
+        return False
+    return True
 
 
 def labels_of(cells: pl.Series, target: Target, decimal: str | None) -> Doubles:
@@ -39,4 +52,9 @@ def labels_of(cells: pl.Series, target: Target, decimal: str | None) -> Doubles:
     if target.above_zero:
         numbers = numbers_of(cells, decimal)
         return np.where(np.isnan(numbers), np.nan, numbers > 0)
-    return each_distinct(canonical_texts(cells), lambda text: label_of(text, target.positive), pl.Float64).to_numpy()
+    try:
+        labels = each_distinct(canonical_texts(cells), lambda text: label_of(text, target.positive), pl.Float64)
+    except NotYesOrNo as error:
+        error.column, error.are_numbers = target.column, are_numbers(cells)
+        raise
+    return labels.to_numpy()

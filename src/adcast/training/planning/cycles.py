@@ -7,6 +7,7 @@ to the hours and weekdays that it fell on, and tomorrow's scores would be off. S
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Indices
+from adcast.core.rows import Rows
 from adcast.data.cells.times import STEPS
 from adcast.features.clock import Clock
 from adcast.metrics.scores import mean
@@ -19,15 +20,20 @@ _ROUNDS = 3  # of fitting the step and the other cycle in turn
 
 
 def idle_cycles(survey: Survey) -> list[str]:
-    """The event's hour and weekday, if the label varies with them no more than one step in time explains."""
+    """The event's hour and weekday, if no label varies with them by more than one step in time explains."""
     schema = survey.dataset.schema
     if schema.time is None or schema.time not in schema.inputs.numbers or schema[schema.time].unit == STEPS:
         return []
-    rows = survey.sample.take(np.argsort(survey.sample.number_column(schema.time), kind="stable"))
+    first, *others = (_idle_in(sample, schema.time, survey) for sample in survey.samples)
+    return [name for name in first if all(name in idle for idle in others)]
+
+
+def _idle_in(sample: Rows, time: str, survey: Survey) -> list[str]:
+    rows = sample.take(np.argsort(sample.number_column(time), kind="stable"))
     if np.count_nonzero(rows.label) < _FEWEST_POSITIVES:
         return []
-    cycles = {column.name: _codes(rows.key_column(column.name)) for column in Clock((schema.time,)).derived}
-    others = [name for name in rows.layout.categories if name not in (*cycles, survey.bins[schema.time])]
+    cycles = {column.name: _codes(rows.key_column(column.name)) for column in Clock((time,)).derived}
+    others = [name for name in rows.layout.categories if name not in (*cycles, survey.bins[time])]
     weights = rows.weight.astype(np.float64)
 
     def shows(cycle: Indices, other_cycle: Indices) -> bool:

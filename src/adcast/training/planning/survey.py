@@ -1,11 +1,13 @@
 """What planning finds out about the training rows. Each part is worked out only if it is asked for."""
 
 import copy
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError
 from adcast.core.io.progress import progress
 from adcast.core.rows import Layout, Rows
@@ -62,17 +64,35 @@ class Survey:
 
     @cached_property
     def found(self) -> list[Group]:
-        """The crosses that the search finds, best first."""
+        """The crosses that the search finds, best first. Several labels take turns."""
         schema, settings = self.dataset.schema, self.settings
         amounts = [name for name in self.columns.numbers if self.sizes.get(name, np.inf) > _MOST_VALUES_OF_A_CATEGORY]
         columns = self.columns.categories + tuple(self.bins[name] for name in amounts if name != schema.time)
         if len(columns) < 2 or len(self.sample) < 2 or not settings.search:
             return []
-        binary = schema.target.objective == "binary"
         with progress("searching for crosses"):
-            return search_crosses(self.sample, columns, binary, settings.search, settings.seed)
+            each = [
+                search_crosses(sample, columns, target.objective == "binary", settings.search, settings.seed)
+                for sample, target in zip(self.samples, schema.targets, strict=True)
+                if len(sample) > 1
+            ]
+        in_turn = filter(None, itertools.chain(*itertools.zip_longest(*each)))
+        return list(dict.fromkeys(in_turn))[: settings.search]
 
     @cached_property
     def sample(self) -> Rows:
         """With the first features, and with the bins of every number."""
         return self.sample_with([*self.first_features(), Binned(self.columns.numbers)], _SEARCH_ROWS)
+
+    @cached_property
+    def samples(self) -> list[Rows]:
+        """For each label, the rows of the sample that have it."""
+        if not self.dataset.schema.others:
+            return [self.sample]
+        places = range(len(self.dataset.schema.targets))
+        return [_with_label(self.sample, self.dataset.for_label(place), self.dataset.known(place)) for place in places]
+
+
+def _with_label(sample: Rows, own: Dataset, known: Array) -> Rows:
+    rows = sample.take(np.flatnonzero(known[sample.index]))
+    return Standardisation.of(own).apply(rows.but(label=own.labels[rows.index], weight=own.weights[rows.index]))
