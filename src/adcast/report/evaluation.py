@@ -1,14 +1,14 @@
 """The pages of `evaluate` and `replay`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from adcast.core.io.text import headlines, moment, side_by_side
+from adcast.core.io.text import headlines, main_measure, moment, side_by_side
 from adcast.core.rows import Scored
 from adcast.data.dataset import Dataset
 from adcast.metrics.curves import gains
@@ -54,8 +54,8 @@ def write_evaluation(record: dict[str, Any], data: Dataset, labels: Sequence[Eva
 
 
 def _main_figure(one: Evaluated) -> tuple[str, Any]:
-    measure, value = next(iter(headlines(one.metrics).items()), ("rows", 0))
-    return f"{one.label} {measure}", value
+    measure = main_measure(one.metrics)
+    return f"{one.label} {measure}", one.metrics[measure]
 
 
 def _draw_label(page: Page, one: Evaluated, by: Sequence[str]) -> None:
@@ -107,42 +107,40 @@ def _draw_learning(page: Page, members: list[dict[str, Any]]) -> None:
 
 
 def write_replay(results: list[dict[str, Any]], path: Path) -> None:
-    measure = _measure_of(results)
     models = list(dict.fromkeys(entry["model"] for entry in results))
     starts = sorted({entry["start"] for entry in results})
     figures = {"periods": len(starts), "from": moment(starts[0]), "to": moment(starts[-1])}
     page = Page("Replay", "Each period is scored before the updated model learns from it.", figures)
-    with page.chart(f"{measure} over time", "start of the period", measure, wide=True) as axes:
-        for number, model in enumerate(models):
-            for kind, style in (("updated", ".-"), ("frozen", "--")):
-                values = [entry[kind].get(measure) for entry in results if entry["model"] == model]
-                axes.plot(starts, values, style, color=COLOURS[number % len(COLOURS)], label=f"{model}, {kind}")
-        ticks = starts[:: math.ceil(len(starts) / _MOST_DATE_TICKS)]
-        axes.set_xticks(ticks, [moment(start) for start in ticks])
+    for label, measure, entries in _replayed_labels(results):
+        with page.chart(f"{label} {measure} over time".strip(), "start of the period", measure, wide=True) as axes:
+            for number, model in enumerate(models):
+                for kind, style in (("updated", ".-"), ("frozen", "--")):
+                    values = [entry[kind].get(measure) for entry in entries if entry["model"] == model]
+                    axes.plot(starts, values, style, color=COLOURS[number % len(COLOURS)], label=f"{model}, {kind}")
+            ticks = starts[:: math.ceil(len(starts) / _MOST_DATE_TICKS)]
+            axes.set_xticks(ticks, [moment(start) for start in ticks])
     page.table("Periods", replay_table(results))
     page.write(path)
 
 
 def replay_table(results: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """A line for each period, and where there are several labels, for each of those in turn."""
-    if "labels" not in results[0]:
-        return _periods(results, "{measure} from")
     lines = []
-    for label in results[0]["labels"]:
-        own = [entry | entry["labels"][label] for entry in results]
-        lines += [{"label": label, "measure": _measure_of(own)} | line for line in _periods(own, "from")]
+    for label, measure, entries in _replayed_labels(results):
+        rows: dict[float, dict[str, Any]] = {}
+        for entry in entries:
+            start = moment(entry["start"])
+            opening = {"label": label, "measure": measure, "from": start} if label else {f"{measure} from": start}
+            row = rows.setdefault(entry["start"], opening | {"rows": entry["frozen"]["rows"]})
+            row |= {f"{entry['model']} {kind}": entry[kind].get(measure) for kind in ("frozen", "updated")}
+        lines += rows.values()
     return lines
 
 
-def _periods(results: list[dict[str, Any]], heading: str) -> list[dict[str, Any]]:
-    measure = _measure_of(results)
-    rows: dict[float, dict[str, Any]] = {}
-    for entry in results:
-        opening = {heading.format(measure=measure): moment(entry["start"]), "rows": entry["frozen"]["rows"]}
-        row = rows.setdefault(entry["start"], opening)
-        row |= {f"{entry['model']} {kind}": entry[kind].get(measure) for kind in ("frozen", "updated")}
-    return list(rows.values())
-
-
-def _measure_of(results: list[dict[str, Any]]) -> str:
-    return next((name for entry in results for name in headlines(entry["frozen"])), "rows")
+def _replayed_labels(results: list[dict[str, Any]]) -> Iterator[tuple[str, str, list[dict[str, Any]]]]:
+    """Each label's name, measure and entries. A single label goes without its name."""
+    if "labels" not in results[0]:
+        yield "", next(iter(headlines(results[0]["frozen"]))), results
+    for label in results[0].get("labels", ()):
+        entries = [entry | entry["labels"][label] for entry in results]
+        yield label, main_measure(max((entry["frozen"] for entry in entries), key=len)), entries

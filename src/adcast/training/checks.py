@@ -1,13 +1,13 @@
 """What is wrong with a data set, found before the work of training. `reading.read` runs these checks."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError, listing, quoted, warn
 from adcast.core.rows import CHUNK_ROWS, Rows
-from adcast.core.schema import Schema
+from adcast.core.schema import Schema, find_name
 from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
 from adcast.data.inference.infer import words_of
@@ -46,6 +46,20 @@ def _check_varies(data: Dataset) -> None:
         raise AdcastError(f"column {quoted(target.column)} has one {what} only, so there is nothing to learn{hint}")
 
 
+def warn_of_odd_amounts(data: Dataset, declared: Collection[str]) -> None:
+    """Among several labels, numbers make an amount, though they may be a yes/no label with a fault or its own codes."""
+    for place, target in enumerate(data.schema.targets if data.schema.others else ()):
+        if target.objective == "binary" or find_name(target.column, declared):
+            continue
+        values = data.for_label(place).labels[data.known(place)]
+        odd = values[(values != 0) & (values != 1)]
+        if len(odd) and (len(odd) < np.count_nonzero(values == 1) or set(np.unique(values)) == {1, 2}):
+            warn(
+                f"label {quoted(target.column)} is learned as an amount, since it holds "
+                f"{odd[0]:g}; if that is meant, pass --type {target.column}=number"
+            )
+
+
 def warn_of_giveaways(data: Dataset) -> None:
     results = [name for name in data.schema.inputs.numbers if _RESULTS.intersection(words_of(name))]
     if data.schema.target.trials and results:
@@ -67,7 +81,7 @@ def _suspects(sample: Rows, schema: Schema, several: bool) -> Iterator[tuple[str
             advice = f"if it is not known before the event, pass --ignore {name}"
             yield name, f"column {quoted(name)} alone gives {label} away ({strength:.3f} of 1); {advice}"
     for name, evidence in ({} if schema.target.trials else later_outcomes(sample, schema)).items():
-        advice = f"if it is not known before the event, pass --ignore {name}, or --label {name} to predict it too"
+        advice = f"if it is not known before the event, pass --ignore {name}, or predict it as a further --label"
         yield name, f"column {quoted(name)} looks like another outcome of the same event: {evidence}; {advice}"
 
 

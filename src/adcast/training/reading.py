@@ -4,7 +4,7 @@ from adcast.data.dataset import Dataset
 from adcast.data.join import joins_of
 from adcast.data.labels.labelling import Reading
 from adcast.data.source import Data, Source
-from adcast.training.checks import check_learnable, warn_of_giveaways
+from adcast.training.checks import check_learnable, warn_of_giveaways, warn_of_odd_amounts
 from adcast.training.options.settings import TrainingOptions, require_label
 
 
@@ -19,7 +19,9 @@ def read(data: Data, options: TrainingOptions, extras: tuple[str, ...] = ()) -> 
 
 def read_unchecked(data: Data, options: TrainingOptions, extras: tuple[str, ...] = ()) -> Dataset:
     source = Source.of(data, options.format, options.encoding)
-    return Dataset.infer(source, joins_of(options.join, options.encoding), options, extras)
+    dataset = Dataset.infer(source, joins_of(options.join, options.encoding), options, extras)
+    warn_of_odd_amounts(dataset, options.type)
+    return dataset
 
 
 def read_valid(like: Dataset, options: TrainingOptions, extras: tuple[str, ...] = ()) -> Dataset:

@@ -1,6 +1,6 @@
 """What each of several labels holds: yes and no, or amounts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -8,9 +8,9 @@ import polars as pl
 from adcast.core.errors import AdcastError, quoted
 from adcast.core.schema import Objective, plain_name
 from adcast.data.cells.categories import canonical_texts
-from adcast.data.cells.labels import NO, YES
+from adcast.data.cells.labels import NO, YES, NotYesOrNo, are_numbers
 from adcast.data.cells.leftovers import BadCell
-from adcast.data.cells.numbers import MISSING_WORDS, decimal_shown, numbers_of
+from adcast.data.cells.numbers import MISSING_WORDS
 from adcast.data.cells.typed import plain_cells
 
 Labels = str | Sequence[str] | None
@@ -42,23 +42,20 @@ def how_to_read(
     """
     if is_first and positive is not None:
         return {"objective": "binary", "positive": positive}
-    if kind == "number" or (not _are_yes_or_no(cells) and _are_numbers(cells)):
-        return {"objective": "regression" if objective == "binary" else objective, "positive": None}
-    return {"objective": "binary", "positive": None if _are_yes_or_no(cells) else positive}
-
-
-def _are_yes_or_no(cells: pl.Series) -> bool:
-    try:
-        texts = canonical_texts(plain_cells(cells))
-    except BadCell:
-        return False
-    return set(texts.drop_nulls().str.to_lowercase().unique()) <= {*YES, *NO, *MISSING_WORDS}
-
-
-def _are_numbers(cells: pl.Series) -> bool:
     try:
         cells = plain_cells(cells)
-        numbers_of(cells, decimal_shown(cells) or ".")
+        values = set(canonical_texts(cells).drop_nulls().str.to_lowercase().unique())
     except BadCell:
-        return False
-    return True
+        return {}  # whoever reads the label says what is wrong with it
+    are_usual = values <= {*YES, *NO, *MISSING_WORDS}
+    if kind == "number" or (not are_usual and are_numbers(cells)):
+        return {"objective": "regression" if objective == "binary" else objective, "positive": None}
+    return {"objective": "binary", "positive": None if are_usual and not {"-1", "0"} <= values else positive}
+
+
+def late_amount(error: AdcastError, kinds: Mapping[str, str]) -> str | None:
+    """The label that caused this error by showing its first amount after a sample of zeros and ones, if one did."""
+    cause = error.__cause__
+    if isinstance(cause, NotYesOrNo) and cause.are_numbers and kinds.get(cause.column) != "number":
+        return cause.column
+    return None

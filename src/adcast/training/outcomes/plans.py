@@ -1,4 +1,4 @@
-"""A plan for each label. They have the same features, which are chosen for the first."""
+"""A plan for each label. They have the same features and candidates."""
 
 from dataclasses import replace
 
@@ -14,8 +14,7 @@ from adcast.training.splitting import Holdout
 
 
 def choose_plans(dataset: Dataset, holdout: Holdout, settings: Settings) -> list[Plan]:
-    plan = choose_plan(replace(dataset.for_label(0), schema=dataset.schema), holdout, settings)
-    plan = _with_all_rates(plan, dataset)
+    plan = _with_all_rates(choose_plan(dataset, holdout, settings), dataset)
     if settings.model == "auto":
         plan = replace(plan, candidates=[_shared_if_network(one, settings) for one in plan.candidates])
     return [_sampled_for(dataset.for_label(place), plan, settings) for place in range(len(dataset.schema.targets))]
