@@ -68,6 +68,7 @@ def assert_scores_as_pytorch(model, batch):
 NETWORKS = [
     *[(name, {}) for name in ("mlp", "pnn", "wide-deep", "deepfm", "afm", "dcn", "dcnv2", "xdeepfm", "finalnet")],
     ("fnn", {"residual": True, "batch_norm": False}),
+    ("mmoe", {"tower": 4}),
     ("pnn", {"product": "outer"}),
     ("finalmlp", {"hidden": (6, 96), "hidden2": (8,), "heads": 4, "pooling": "attention"}),
     ("finalmlp", {"context": (), "context2": "price"}),

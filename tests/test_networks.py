@@ -1,5 +1,6 @@
 """Each network against its formula written out naively, and the trainer against dense Adam."""
 
+import dataclasses
 import itertools
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch import nn
 import adcast
 import adcast.nn
 from adcast.core.ragged import Ragged
-from adcast.core.rows import Batch, Space
+from adcast.core.rows import Batch, Head, Space
 from adcast.models.neural.embedding import Embedding
 from adcast.models.neural.table import Pace, Table
 from adcast.models.registry import model_class
@@ -251,3 +252,31 @@ def test_deepgbm_warns_when_it_falls_far_behind_its_trees():
     ):
         model = train(click_log(), "deepgbm", epochs=1, learning_rate=1e-6, refit=False)
     assert "correlation" in model.record.choices[-1]
+
+
+@pytest.mark.parametrize("funnel", [True, False])
+@torch.no_grad()
+def test_mmoe_is_its_formula_for_each_label(funnel):
+    heads = (
+        Head("click", start=-1),
+        Head("buy", start=-2, follows=0),
+        Head("again", follows=1),
+        Head("sum", "regression"),
+    )
+    kind = model_class("mmoe")
+    options = kind.options_type(dim=DIM, hidden=(6, 4), tower=(5,), experts=3, funnel=funnel)
+    net = randomised(kind.architecture(dataclasses.replace(SPACE, heads=heads), options))
+
+    def formula(e):
+        experts = torch.stack([mlp(expert, e) for expert in net.experts])
+        click, buy, again, amount = (
+            deep(tower, affine(gate, e).softmax(0) @ experts) for gate, tower in zip(net.gates, net.towers, strict=True)
+        )
+        if funnel:
+            chances = torch.stack((click - 1, buy - 2, again)).sigmoid().cumprod(0)
+            return [*chances.logit(), amount]
+        starts = torch.tensor([-1.0, -2, 0]).sigmoid().cumprod(0).logit()
+        return [*torch.stack((click, buy, again)) + starts, amount]
+
+    expected = [formula(net.embedding.table.weight[ids].flatten()) for ids in torch.from_numpy(IDS).long()]
+    np.testing.assert_allclose(net(batch_of(IDS)), expected, rtol=1e-4, atol=1e-5)
