@@ -1,0 +1,66 @@
+"""What learning three labels together adds, in validation AUC on KuaiRand with its user and video tables."""
+
+import math
+import time
+from dataclasses import replace
+
+from harness import DATA, report
+
+from adcast.metrics.scores import auc
+from adcast.training.blending import weigh
+from adcast.training.fitting import cross_fit
+from adcast.training.folds import prepare
+from adcast.training.options.settings import read_settings
+from adcast.training.outcomes.folds import folds_for_label, with_rows_made_once
+from adcast.training.outcomes.joint import sharing_networks
+from adcast.training.outcomes.plans import choose_plans
+from adcast.training.reading import read
+from adcast.training.splitting import split
+
+FOLDER = DATA / "click" / "kuairand"
+LABELS = ["is_click", "long_view", "is_like"]
+JOINS = [f"{FOLDER}/users.parquet:user_id", f"{FOLDER}/videos.csv.gz:video_id"]
+
+settings = read_settings({"label": LABELS, "time": "time_ms", "join": JOINS})
+dataset = read(FOLDER / "train.parquet", settings)
+holdout = split(dataset, settings)
+plans = choose_plans(dataset, holdout, settings)
+shared = with_rows_made_once(prepare(dataset, holdout, plans[0], settings))
+labels = sharing_networks([folds_for_label(shared, place, plan) for place, plan in enumerate(plans)], shared)
+candidates = {one.name: replace(one, on_trial=False) for one in plans[0].candidates}
+trees, mmoe = candidates["extra-trees"], candidates["mmoe"]
+
+
+def with_own_rates(label: str):
+    def label_of(name: str) -> str:
+        return next((other for other in LABELS if name.startswith(f"rate({other} by ")), LABELS[0])
+
+    others = [name for name in shared.features.named("rate") if label_of(name) != label]
+    return replace(trees, dense_columns=trees.dense_columns.without(others))
+
+
+def fitted(candidate, place: int, jointly: bool = True):
+    folds = labels[place].unencoded()
+    if not jointly:
+        folds = replace(folds, validating=[replace(fold, fit_jointly=None) for fold in folds.validating])
+    return cross_fit([candidate], folds, settings, math.inf)
+
+
+def line(title: str, trials_of) -> dict:
+    started, figures = time.process_time(), {}
+    for place, label in enumerate(LABELS):
+        held_out = weigh(trials_of(place), labels[place], settings.for_model("blend")).held_out
+        figures[label] = auc(held_out.scores, held_out.labels)
+    return {"model": title} | figures | {"processor seconds": round(time.process_time() - started)}
+
+
+if __name__ == "__main__":
+    without_funnel = replace(mmoe, options=mmoe.options.but(funnel=False))
+    variants = {
+        "extra-trees, with its own label's rates": lambda place: fitted(with_own_rates(LABELS[place]), place),
+        "extra-trees, with every label's rates": lambda place: fitted(trees, place),
+        "an mmoe for each label": lambda place: fitted(mmoe, place, jointly=False),
+        "one mmoe for all, with no funnel": lambda place: fitted(without_funnel, place),
+        "one mmoe for all": lambda place: fitted(mmoe, place),
+    }
+    report("Validation AUC", [line(title, trials_of) for title, trials_of in variants.items()])
