@@ -83,7 +83,7 @@ class _Parser:
             settle(rows.numbers, bits)
         if labelled:
             labels = np.column_stack([self.labels(target) for target in schema.targets])
-            rows.label, rows.weight = labels[:, 0].copy(), self.weights(~np.isnan(labels).all(axis=1))
+            rows.label, rows.weight = labels[:, 0].copy(), self.weights(np.isfinite(labels).sum(axis=1) > 0)
             if schema.others:
                 rows.outcomes = labels
         return rows

@@ -73,17 +73,21 @@ def split(dataset: Dataset, settings: Settings) -> Holdout:
 
 def _with_enough_folds(holdout: Holdout, dataset: Dataset) -> Holdout:
     """Where the members are fitted again on all rows, further folds would only take time."""
-    labels = dataset.labels[dataset.first_copies]
-    rarer = np.count_nonzero(labels)  # amounts, too, are often zero in most rows
-    if dataset.schema.target.objective == "binary":
-        rarer = min(rarer, len(labels) - rarer)
-    share_needed = max(_ENOUGH_ROWS / len(labels), _ENOUGH_OF_A_CLASS / max(rarer, 1))
+    rarest = min(_rarer_rows(dataset, place) for place in range(len(dataset.schema.targets)))
+    share_needed = max(_ENOUGH_ROWS / int(dataset.first_copies.sum()), _ENOUGH_OF_A_CLASS / max(rarest, 1))
     count = math.ceil(share_needed * holdout.count)
     if count >= holdout.count:
         return holdout
     folds = np.where(holdout.folds < count, holdout.folds, np.int16(NEVER_HELD_OUT))
     description = f"{np.sum(folds >= 0):,} random rows" + (f", in {count} folds" if count > 1 else "")
     return replace(holdout, folds=folds, count=count, description=description)
+
+
+def _rarer_rows(dataset: Dataset, place: int) -> int:
+    """How many rows the rarer class of this label has. Amounts, too, are often zero in most rows."""
+    labels = dataset.for_label(place).labels[dataset.first_copies & dataset.known(place)]
+    nonzero = int(np.count_nonzero(labels))
+    return min(nonzero, len(labels) - nonzero) if dataset.schema.targets[place].objective == "binary" else nonzero
 
 
 def hold_out(dataset: Dataset, share: float, folds: int, seed: int) -> Holdout:
