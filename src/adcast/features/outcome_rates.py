@@ -24,8 +24,8 @@ class OutcomeRates(Rates):
     @classmethod
     def like(cls, rates: Rates, targets: tuple[Target, ...]) -> Self:
         """For the groups of rates that are not fitted yet."""
-        own = {field.name: getattr(rates, field.name) for field in fields(Rates)}
-        return cls(**own | {"overall": np.zeros((1, 1 + 2 * len(targets))), "targets": targets})
+        own = {field.name: getattr(rates, field.name) for field in fields(Rates) if field.name != "overall"}
+        return cls(**own, overall=np.zeros((1, 1 + 2 * len(targets))), targets=targets)
 
     @property
     def width(self) -> int:  # type: ignore[override]

@@ -125,7 +125,7 @@ def write_replay(results: list[dict[str, Any]], path: Path) -> None:
 
 def replay_table(results: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """A line for each period, and where there are several labels, for each of those in turn."""
-    lines = []
+    lines: list[dict[str, Any]] = []
     for label, measure, entries in _replayed_labels(results):
         rows: dict[float, dict[str, Any]] = {}
         for entry in entries:

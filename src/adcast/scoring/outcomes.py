@@ -8,7 +8,7 @@ import numpy as np
 from adcast.core.arrays import Array, Doubles, Floats
 from adcast.core.compute import threads
 from adcast.core.rows import Rows
-from adcast.core.saved import reduced, saved, written_once
+from adcast.core.saved import saved, written_once
 from adcast.models.joint import Output
 from adcast.scoring.plan import Plan
 from adcast.scoring.presentation import NegativeSampling, Standardisation
@@ -33,14 +33,11 @@ class Outcome:
     waiting: Rows | None = None
 
 
-@saved("scorers")
 @dataclass(frozen=True)
 class Scorers:
     """Rows to (rows, labels). Features are made once, and a network that serves several labels runs once."""
 
     each: Sequence[Scorer]
-
-    __reduce__ = reduced
 
     def __call__(self, rows: Rows) -> Doubles:
         if len(self.each) == 1:

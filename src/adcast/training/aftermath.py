@@ -53,6 +53,7 @@ def later_outcomes(sample: Rows, schema: Schema) -> dict[str, str]:
 
 def _sides(sample: Rows, name: str) -> Iterator[Array]:
     """The rows on either side of what may mean that nothing happened: an empty cell, a zero, or one of two values."""
+    values: Array
     if name in sample.layout.numbers:
         values = np.nan_to_num(sample.number_column(name))
         nothing = values == 0

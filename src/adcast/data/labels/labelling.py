@@ -91,7 +91,7 @@ class Labelling:
 
     def _have_a_label(self, rows: Rows) -> Array:
         if self.schema.others:
-            return ~np.isnan(rows.outcomes).all(axis=1)
+            return np.isfinite(rows.outcomes).sum(axis=1) > 0
         return ~np.isnan(rows.label) if self.schema.labelled else np.ones(len(rows), bool)
 
     def _parts(self, chunk: Chunk, rows: Rows, wanted: Array) -> Iterator[tuple[Indices, Rows]]:
