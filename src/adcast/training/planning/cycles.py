@@ -24,14 +24,13 @@ def idle_cycles(survey: Survey) -> list[str]:
     schema = survey.dataset.schema
     if schema.time is None or schema.time not in schema.inputs.numbers or schema[schema.time].unit == STEPS:
         return []
-    first, *others = (_idle_in(sample, schema.time, survey) for sample in survey.samples)
-    return [name for name in first if all(name in idle for idle in others)]
+    telling = (sample for sample in survey.samples if np.count_nonzero(sample.label) >= _FEWEST_POSITIVES)
+    each = [_idle_in(sample, schema.time, survey) for sample in telling]
+    return [name for name in next(iter(each), []) if all(name in idle for idle in each)]
 
 
 def _idle_in(sample: Rows, time: str, survey: Survey) -> list[str]:
     rows = sample.take(np.argsort(sample.number_column(time), kind="stable"))
-    if np.count_nonzero(rows.label) < _FEWEST_POSITIVES:
-        return []
     cycles = {column.name: _codes(rows.key_column(column.name)) for column in Clock((time,)).derived}
     others = [name for name in rows.layout.categories if name not in (*cycles, survey.bins[time])]
     weights = rows.weight.astype(np.float64)
