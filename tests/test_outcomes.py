@@ -86,9 +86,21 @@ def test_every_way_of_scoring_agrees_and_reads_no_label(model, tmp_path):
         model.predict(ROW, label="purchse")
 
 
-def test_a_label_gets_the_model_that_it_would_get_alone(linear):
-    alone = train(LOG.drop("click", "amount"), label="purchase")
-    assert_same_scores(linear.predict(LATER, label="purchase"), alone.predict(LATER))
+def test_a_label_gets_the_model_that_it_would_get_alone():
+    log = LOG[:1000]  # too few clicks to rule out the hour, which would then be left out for purchases too
+    together, alone = train(log, label=LABELS), train(log.drop("click", "amount"), label="purchase")
+    assert_same_scores(together.predict(LATER, label="purchase"), alone.predict(LATER))
+
+
+def test_a_cycle_or_a_cross_that_shows_in_one_label_is_kept():
+    random = np.random.default_rng(0)
+    hours, (a, b) = np.arange(3000) // 6, random.integers(6, size=(2, 3000))
+    log = pl.DataFrame({"time": 1_770_000_000 + 3600 * hours, "a": a, "b": b, "first": random.random(3000) < 0.4})
+    log = log.with_columns(second=random.random(3000) < 0.1 + 0.3 * (hours % 24 < 8) + 0.4 * (a % 2 == b % 2))
+    options = {"crosses": "found", "search": 2, "type": {"a": "category", "b": "category"}}
+    choices = " ".join(train(log, label=["first", "second"], **options).record.choices)
+    assert "a*b" in choices
+    assert "left out weekday(time):" in choices
 
 
 def test_one_label_in_a_list_is_one_label():

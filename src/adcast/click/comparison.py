@@ -1,17 +1,13 @@
 """`adcast.compare`"""
 
-import os
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from adcast.click.contest import Entry, Test, entry_of, rows_to_test
 from adcast.click.leaderboard import Draws, Entrant, leaderboard, verdict
-from adcast.click.pipeline import Pipeline, opened
 from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError, listing, quoted, warn
 from adcast.core.io.config import Config, merged
@@ -19,51 +15,13 @@ from adcast.core.schema import find_name
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.numbers import decimal_shown, numbers_of
 from adcast.data.dataset import Dataset
-from adcast.data.labels.labelling import Reading
 from adcast.data.labels.targets import Labels
 from adcast.data.source import Data
 from adcast.metrics.summary import summarise
-from adcast.models.registry import MODEL_NAMES
 from adcast.scoring.evaluation import Tested, flattery, segments, tested
 from adcast.scoring.model import TrainedModel
-from adcast.training.options.settings import Settings, read_settings, require_label, side_by_side
-from adcast.training.reading import read, read_unchecked, read_valid
-from adcast.training.splitting import NEVER_HELD_OUT, after_windows_closed, hold_out
+from adcast.training.options.settings import Settings, read_settings, side_by_side
 from adcast.training.steps import train_on
-
-_TEST_SHARE = 0.2
-_LOGGED = "column:"
-
-
-@dataclass(frozen=True)
-class _Entry:
-    """One thing to compare: a column of logged scores, a saved model, or else the name of a model to train."""
-
-    name: str
-    column: str | None = None
-    saved: TrainedModel | None = None
-
-    @property
-    def needs_training(self) -> bool:
-        return self.column is None and self.saved is None
-
-
-@dataclass(frozen=True)
-class _Test:
-    """The rows that all entries are measured on."""
-
-    rows: Dataset
-    description: str
-    # A saved model reads them again, under its own schema.
-    data: Data
-    reading: Reading
-    set_aside: Array | None = None  # which rows of `data` they are, if not all
-    training: Dataset | None = None  # for the models that are trained here
-
-    @cached_property
-    def by_label(self) -> dict[str, Dataset]:
-        """For each label, the rows that have it."""
-        return {target.column: self.rows.having(place) for place, target in enumerate(self.rows.schema.targets)}
 
 
 def compare(
@@ -88,11 +46,11 @@ def compare(
         raise AdcastError(
             "name the models, such as lr,ffm; a gate takes two, the champion first, and a margin of 0 or more"
         )
-    entries = [_entry(model, place) for place, model in enumerate(given, 1)]
+    entries = [entry_of(model, place) for place, model in enumerate(given, 1)]
     to_train = [entry.name for entry in entries if entry.needs_training]
     settings = read_settings(merged(config, {"label": label, **options}), side_by_side(to_train))
     with settings.applied():
-        test = _test_rows(data, entries, settings, by)
+        test = rows_to_test(data, entries, settings, by)
         entrants = [_entrant(entry, test, settings, gate) for entry in entries]
         labels = {
             label: _compared([own[label] for own in entrants], rows, by, settings.seed, margin if gate else None)
@@ -105,7 +63,7 @@ def compare(
     return result | {"labels": labels} | ({"passed": all(one["passed"] for one in labels.values())} if gate else {})
 
 
-def _judged(test: _Test, entries: list[_Entry], entrants: list[dict[str, Entrant]], gate: bool) -> dict[str, Dataset]:
+def _judged(test: Test, entries: list[Entry], entrants: list[dict[str, Entrant]], gate: bool) -> dict[str, Dataset]:
     """The labels that every entry predicts, with their rows. A gate needs all those of the champion."""
     judged = {label: rows for label, rows in test.by_label.items() if all(label in own for own in entrants)}
     for entry, own in zip(entries, entrants, strict=True):
@@ -136,50 +94,7 @@ def _compared(
     return result | ({} if margin is None else verdict(draws, margin))
 
 
-def _entry(model: Any, place: int) -> _Entry:
-    if isinstance(model, Pipeline):
-        return _Entry(f"{model.record.model} ({place})", saved=opened(model))
-    if isinstance(model, str) and model.startswith(_LOGGED):
-        return _Entry(model, column=model.removeprefix(_LOGGED))
-    if isinstance(model, str) and _names_a_model(model):
-        return _Entry(model)
-    return _Entry(str(model), saved=opened(model))
-
-
-def _names_a_model(word: str) -> bool:
-    """A word that is no file is taken for a name, so that a misspelt one gets a suggestion."""
-    return word in (*MODEL_NAMES, "auto", "blend") or not (Path(word).exists() or {".", os.sep} & set(word))
-
-
-def _test_rows(data: Data, entries: list[_Entry], settings: Settings, by: str | None) -> _Test:
-    logged = [entry.column for entry in entries if entry.column is not None]
-    extras = tuple(dict.fromkeys(filter(None, [by, *logged])))
-    reading = settings.reading()
-    if not any(entry.needs_training for entry in entries):
-        if saved := next((entry.saved for entry in entries if entry.saved), None):
-            rows = saved.with_tables(settings.join, settings.encoding).read(data, settings.reading(extras))
-        else:
-            require_label(settings)
-            rows = read_unchecked(data, settings, extras)
-        return _Test(rows, "all rows", data, reading)
-
-    blind = settings.but(ignore=(*settings.ignore, *logged))
-    if settings.valid is not None:
-        training = read(data, blind)
-        given = read_valid(training, settings, extras)
-        fair = after_windows_closed(given, training)
-        any_time = Reading(settings.clicks, encoding=settings.encoding)
-        return _Test(given.subset(fair), f"the rows of {given.name}", settings.valid, any_time, fair, training)
-    whole = read(data, blind, extras)
-    holdout = hold_out(whole, _TEST_SHARE, folds=1, seed=settings.seed)
-    if not holdout.count:
-        raise AdcastError(f"{whole.name} has too few rows, or too few of one class, to set some aside")
-    set_aside = holdout.folds == 0
-    training = whole.subset(holdout.folds == NEVER_HELD_OUT)
-    return _Test(whole.subset(set_aside), str(holdout.description), data, reading, set_aside, training)
-
-
-def _entrant(entry: _Entry, test: _Test, settings: Settings, gate: bool) -> dict[str, Entrant]:
+def _entrant(entry: Entry, test: Test, settings: Settings, gate: bool) -> dict[str, Entrant]:
     """For each of the test's labels that it predicts. Logged scores are for the first."""
     if entry.column is not None:
         label, rows = next(iter(test.by_label.items()))
@@ -194,7 +109,7 @@ def _entrant(entry: _Entry, test: _Test, settings: Settings, gate: bool) -> dict
     return {one.label: Entrant(entry.name, one.scored, seconds) for one in tested(model, test.rows)}
 
 
-def _saved_models_scores(name: str, model: TrainedModel, test: _Test, gate: bool) -> list[Tested]:
+def _saved_models_scores(name: str, model: TrainedModel, test: Test, gate: bool) -> list[Tested]:
     rows = model.read(test.data, test.reading)
     if test.set_aside is not None and len(rows) == len(test.set_aside):
         rows = rows.subset(test.set_aside)
@@ -205,7 +120,7 @@ def _saved_models_scores(name: str, model: TrainedModel, test: _Test, gate: bool
     return tested(model, rows)
 
 
-def _matched(name: str, each: list[Tested], test: _Test) -> dict[str, Entrant]:
+def _matched(name: str, each: list[Tested], test: Test) -> dict[str, Entrant]:
     """A saved model's scores under the test's labels. Those go by name, unless each side has only one."""
     entrants = {}
     for one in each:

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
@@ -13,8 +12,6 @@ from adcast.core.errors import warn
 from adcast.core.io import storage
 from adcast.core.io.locations import Location, located
 from adcast.core.schema import Schema
-from adcast.core.stream import sample_of
-from adcast.data.dataset import Dataset
 from adcast.data.labels.labelling import Reading
 from adcast.data.source import Data
 from adcast.scoring import batch, evaluation
@@ -24,8 +21,6 @@ from adcast.scoring.model import TrainedModel, open_model
 from adcast.scoring.record import Record
 from adcast.scoring.scorer import Scorer
 from adcast.scoring.value import expected_values
-
-_IMPORTANCE_ROWS = 1000  # each is scored five times for every column
 
 
 class Pipeline:
@@ -130,7 +125,9 @@ class Pipeline:
         each = evaluation.tested(model, dataset)
         metrics = evaluation.measure(model, dataset, each)
         if report is not None:
-            _write_report(model, dataset, each, metrics, located(report))
+            from adcast.click.reporting import write_report
+
+            write_report(model, dataset, each, metrics, located(report))
         return metrics
 
     def update(
@@ -200,19 +197,6 @@ def _scores(model: TrainedModel, data: Data, encoding: str | None) -> Doubles:
     rows = model.parse(data)
     batch.warn_of_mismatches(model, "the data", [spread_sample(rows)])
     return model.scorers(rows)
-
-
-def _write_report(
-    model: TrainedModel, dataset: Dataset, each: list[evaluation.Tested], metrics: dict[str, Any], path: Path
-) -> None:
-    from adcast.report.evaluation import Evaluated, write_evaluation
-
-    sample = sample_of(dataset.rows, len(dataset), _IMPORTANCE_ROWS)
-    parts = []
-    for one, alone in zip(each, model.by_label.values(), strict=True):
-        own = metrics["labels"][one.label] if model.others else metrics
-        parts.append(Evaluated(one.label, alone.record.members, alone.explainer.importance(sample), one.scored, own))
-    write_evaluation(vars(model.record), dataset, parts, path)
 
 
 def _names(keep: Sequence[str]) -> Sequence[str]:

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from adcast.core.arrays import Array, Floats
 from adcast.core.io.progress import progress
 from adcast.core.rows import Batch
-from adcast.core.schema import Objective
 from adcast.models.base import Task
 from adcast.models.neural.hardware import uses_bfloat16
+from adcast.models.neural.losses import loss_for
 from adcast.models.neural.options import NetworkOptions
 from adcast.models.neural.table import Pace, Table
 from adcast.models.stopping import Stopping
@@ -35,14 +35,6 @@ def scores_of(network: nn.Module, batch: Batch, bias: float) -> Floats:
     with torch.inference_mode():
         parts = [batch] if len(batch) <= _SCORING_ROWS else batch.chunks(_SCORING_ROWS)
         return np.concatenate([network(part).cpu().numpy() for part in parts]) + np.float32(bias)
-
-
-def _loss(objective: Objective, quantile: float, scores: Tensor, label: Tensor, weight: Tensor) -> Tensor:
-    if objective == "binary":
-        return nn.functional.binary_cross_entropy_with_logits(scores, label, weight)
-    error = label - scores
-    each = error.square() if objective == "regression" else torch.maximum(quantile * error, (quantile - 1) * error)
-    return (each * weight).mean()
 
 
 class Team:
@@ -162,7 +154,7 @@ class Trainer:
                 module.training &= not isinstance(module, nn.BatchNorm1d)
         network: Any = self.network
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
-            task_loss = self._task_loss(batch)
+            task_loss = loss_for(self.task, batch, self.bias, self.device)
             loss: Tensor = (
                 network.loss(batch, task_loss, epoch) if hasattr(network, "loss") else task_loss(network(batch))
             )
@@ -175,28 +167,6 @@ class Trainer:
         for table in self.tables:
             table.step()
         return loss.detach()
-
-    def _task_loss(self, batch: Batch) -> Loss:
-        label, weight = (torch.from_numpy(part).to(self.device) for part in (batch.label, batch.weight))
-        objective, quantile = self.task.objective, self.task.quantile
-        if heads := self.task.space.heads:
-
-            def mean_of_heads(scores: Tensor) -> Tensor:
-                columns = zip(heads, scores.float().T, label.T, weight.T, strict=True)
-                return torch.stack([_loss(head.objective, head.quantile, *own) for head, *own in columns]).mean()
-
-            return mean_of_heads
-
-        def loss(scores: Tensor, teacher: Tensor | None = None) -> Tensor:
-            """Against the labels, or against a teacher's scores."""
-            scores = scores.float() + self.bias
-            if teacher is None:
-                return _loss(objective, quantile, scores, label, weight)
-            if objective == "binary":
-                return _loss(objective, quantile, scores, (teacher + self.bias).sigmoid(), weight)
-            return _loss("regression", quantile, scores, teacher + self.bias, weight)
-
-        return loss
 
     def state(self) -> dict[str, Array]:
         """Adam's moments. The tables hold their own."""
