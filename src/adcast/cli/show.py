@@ -90,15 +90,15 @@ def update(found: dict[str, Any]) -> None:
     labels = found.get("labels", {"": found})
     for label, own in labels.items():
         before = own["updates"][-1]["before"]
-        line = (
-            f"before learning from {before['rows']:,} new rows: {in_line(before)}" if before["rows"] else "no new rows"
-        )
+        line = f"before learning from {before['rows']:,} new rows: {in_line(before)}"
         print(f"{shown(label)}: {line}" if label else line)
     if frozen := dict.fromkeys(name for own in labels.values() for name in own["updates"][-1]["frozen"]):
         print(f"trees stay frozen ({', '.join(frozen)}); their counts, rates and calibration follow")
 
 
 def in_line(values: dict[str, Any]) -> str:
+    if values == {"rows": 0}:
+        return "no row had this label"
     return ", ".join(
         f"{name} {'undefined' if value is None else shown(value)}" for name, value in headlines(values).items()
     )

@@ -68,6 +68,8 @@ def folds_for_label(shared: Folds, place: int, plan: Plan) -> Folds:
 def _holdout_for_label(shared: Folds, place: int) -> Holdout:
     """Only rows that have the label validate it. The folds were dealt for the first label, and may not suit this."""
     holdout, dataset, known = shared.holdout, shared.dataset, shared.dataset.known(place)
+    if holdout.count and not (holdout.outside or dataset).known(place).all():
+        holdout = replace(holdout, description=f"{holdout.description}, where they have this label")
     if outside := holdout.outside:
         if outside.known(place).any():
             return replace(holdout, outside=outside.having(place))
