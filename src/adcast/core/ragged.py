@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from adcast.core.arrays import Array, Floats, Indices
-from adcast.core.compute.kernel import kernel
+from adcast.core.compute.kernel import inlined, kernel
 from adcast.core.saved import saved
 
 
@@ -66,6 +66,13 @@ class Ragged:
             return Ragged.none(self.values.dtype)
         return self.pick(self.grid()[:, columns])
 
+    def filled(self, columns: Indices, other: "Ragged", rows: Indices) -> "Ragged":
+        """With the empty cells of these columns taken from `other`, whose row is given for each. -1 gives none."""
+        sources = np.full(self.width, -1)
+        sources[columns] = np.arange(other.width)
+        own, stored = (self.values, self.weights, self.offsets), (other.values, other.weights, other.offsets)
+        return Ragged(*_filled(*own, *stored, other.width, sources, rows), self.width)
+
     def keep(self, wanted: Array) -> "Ragged":
         """Without the values where `wanted` is false."""
         before = np.concatenate(([0], np.cumsum(wanted)))
@@ -104,7 +111,46 @@ def _pick(values: Array, weights: Floats, offsets: Indices, cells: Indices) -> t
         picked[index + 1] = picked[index] + (offsets[cell + 1] - offsets[cell] if cell >= 0 else 0)
     new_values, new_weights = np.empty(picked[-1], values.dtype), np.empty(picked[-1], np.float32)
     for index, cell in enumerate(cells):
-        for step in range(picked[index + 1] - picked[index]):
-            new_values[picked[index] + step] = values[offsets[cell] + step]
-            new_weights[picked[index] + step] = weights[offsets[cell] + step]
+        _copy(values, weights, offsets[max(cell, 0)], new_values, new_weights, picked[index], picked[index + 1])
     return new_values, new_weights, picked
+
+
+@kernel
+def _filled(
+    values: Array,
+    weights: Floats,
+    offsets: Indices,
+    other_values: Array,
+    other_weights: Floats,
+    other_offsets: Indices,
+    other_width: int,
+    sources: Indices,
+    rows: Indices,
+) -> tuple[Array, Floats, Indices]:
+    ends, taken = np.zeros_like(offsets), np.full(len(offsets) - 1, -1)
+    for row in range(len(rows)):
+        for column, source in enumerate(sources):
+            cell = row * len(sources) + column
+            length = offsets[cell + 1] - offsets[cell]
+            if not length and source >= 0 and rows[row] >= 0:
+                taken[cell] = rows[row] * other_width + source
+                length = other_offsets[taken[cell] + 1] - other_offsets[taken[cell]]
+            ends[cell + 1] = ends[cell] + length
+    new_values, new_weights = np.empty(ends[-1], values.dtype), np.empty(ends[-1], np.float32)
+    for cell, other in enumerate(taken):
+        if other < 0:
+            _copy(values, weights, offsets[cell], new_values, new_weights, ends[cell], ends[cell + 1])
+        else:
+            _copy(
+                other_values, other_weights, other_offsets[other], new_values, new_weights, ends[cell], ends[cell + 1]
+            )
+    return new_values, new_weights, ends
+
+
+@inlined
+def _copy(
+    values: Array, weights: Floats, first: int, to_values: Array, to_weights: Floats, start: int, stop: int
+) -> None:
+    for step in range(np.uint64(stop - start)):  # unsigned indices need no check for wrapping, so the loop vectorises
+        to_values[np.uint64(start) + step] = values[np.uint64(first) + step]
+        to_weights[np.uint64(start) + step] = weights[np.uint64(first) + step]

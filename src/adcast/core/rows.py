@@ -128,6 +128,10 @@ class Rows(Block):
     def number_column(self, name: str) -> Doubles:
         return np.ascontiguousarray(self.numbers[:, self.layout.numbers.index(name)])
 
+    def list_column(self, name: str) -> Ragged:
+        """Row i holds the keys `values[offsets[i] : offsets[i + 1]]`, with `weights` beside them."""
+        return self.lists.select(places((name,), self.layout.lists))
+
     @property
     def units(self) -> Indices:
         """The number of the row that each was read from. Copies of a row of counts share one, and lie together."""

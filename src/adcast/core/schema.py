@@ -76,6 +76,7 @@ class Schema:
     join_keys: tuple[str, ...] = ()
     conventions: Conventions = Conventions()
     position: str | None = None  # learned with, and then held fixed
+    user: str | None = None  # whose rows make a history
 
     @property
     def labelled(self) -> bool:
@@ -99,7 +100,7 @@ class Schema:
     @cached_property
     def layout(self) -> Layout:
         """What is parsed: the inputs, and columns that only order, group or join the rows."""
-        as_keys = dict.fromkeys(name for name in (self.group, *self.join_keys) if name)
+        as_keys = dict.fromkeys(name for name in (self.group, self.user, *self.join_keys) if name)
         extra_keys = tuple(name for name in as_keys if name not in self.inputs.categories)
         extra_time = (self.time,) if self.time and self.time not in self.inputs.numbers else ()
         return self.inputs + Layout(extra_keys, extra_time)

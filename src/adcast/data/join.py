@@ -11,17 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from adcast.core.arrays import Array, Indices
+from adcast.core.arrays import Array, Doubles, Indices
 from adcast.core.errors import AdcastError, listing, quoted
 from adcast.core.key_table import ABSENT, KeyTable
 from adcast.core.keys import MISSING, composite
-from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows, places
 from adcast.core.saved import saved
-from adcast.core.schema import Schema, find_name
+from adcast.core.schema import Column, Schema, find_name
 from adcast.core.stream import Stream
 from adcast.data.chunk import Chunk
-from adcast.data.parse_chunk import keys_like, parse_chunk
+from adcast.data.parse_chunk import keys_like, number_column, parse_chunk
+from adcast.data.snapshots import Snapshots
 from adcast.data.source import Source
 
 
@@ -33,10 +33,14 @@ class Join:
     source: Source
     keys: tuple[str, ...]  # in the log
     side_keys: tuple[str, ...]
+    as_of: Column | None = None  # of the times from which its rows hold, if a key has several
 
 
 def joins_of(given: Any, encoding: str | None = None) -> list[Join]:
-    """From "FILE:KEY", (data, "KEY"), a list of these, or {"KEY": data}. KEY is `a`, `a,b` or `log=side`."""
+    """From "FILE:KEY", (data, "KEY"), a list of these, or {"KEY": data}.
+
+    KEY is `a`, `a,b` or `log=side`, and may end in ` as of TIME`.
+    """
     if isinstance(given, Mapping):
         given = [(data, key) for key, data in given.items()]
     elif isinstance(given, str) or (isinstance(given, tuple) and len(given) == 2 and ":" not in str(given[1])):
@@ -46,12 +50,15 @@ def joins_of(given: Any, encoding: str | None = None) -> list[Join]:
         data, key = item.rpartition(":")[::2] if isinstance(item, str) else item
         if not key or (isinstance(data, str) and not data):
             raise AdcastError(f"a join is written FILE:KEY, not {quoted(item)}")
+        as_of = None
+        if isinstance(key, str) and (parts := re.fullmatch(r"(.+)\s+as of\s+(.+)", key)):
+            key, as_of = parts[1], Column(parts[2].strip(), "time")
         pairs = [part.split("=") for part in (re.split("[,+]", key) if isinstance(key, str) else key)]
         keys, side_keys = (tuple(pair[end].strip() for pair in pairs) for end in (0, -1))
         name = Path(data).name.split(".")[0] if isinstance(data, str | os.PathLike) else "+".join(keys)
         while not name or any(name == join.name for join in joins):
             name += "+"
-        joins.append(Join(name, Source.of(data, encoding=encoding), keys, side_keys))
+        joins.append(Join(name, Source.of(data, encoding=encoding), keys, side_keys, as_of))
     return joins
 
 
@@ -62,23 +69,32 @@ class SideTable:
     keys: tuple[str, ...]
     table: KeyTable
     rows: Rows  # with a row of missing values at the end, where ABSENT points
+    snapshots: Snapshots | None = None  # without them, a key's number is that of its row
 
     @classmethod
     def read(cls, join: Join, name: str, keys: tuple[str, ...], schema: Schema) -> "SideTable":
         own = tuple(dataclasses.replace(column, side=None) for column in schema.columns if column.side == name)
         names = {column.name for column in own}
-        relayed = tuple(key for key in (*schema.join_keys, schema.group) if key in names)
+        relayed = tuple(key for key in (*schema.join_keys, schema.group, schema.user) if key in names)
         time = schema.time if schema.time in names else None
         wanted = Schema(own, time=time, join_keys=relayed, conventions=schema.conventions)
         pairs = zip(keys, join.side_keys, strict=True)
         key_columns = [dataclasses.replace(schema[key], name=side_key) for key, side_key in pairs]
-        table = KeyTable()
+        table, versions = KeyTable(), KeyTable()
+        owners: list[Indices] = []
+        times: list[Doubles] = []
 
         def parse(chunk: Chunk) -> Rows:
             own_keys = keys_like(chunk, key_columns, schema.conventions)
             usable = np.flatnonzero((own_keys != MISSING).all(axis=1))
-            known, added = table.size, table.add(composite(own_keys[usable]))
-            if table.size - known < len(usable):
+            found = composite(own_keys[usable])
+            if join.as_of:
+                owners.append(table.add(found))
+                times.append(_snapshot_times(chunk, join.as_of, schema, usable))
+                found = composite(np.column_stack((found, times[-1].view(np.uint64))))
+            distinct = versions if join.as_of else table
+            known, added = distinct.size, distinct.add(found)
+            if distinct.size - known < len(usable):
                 raise _repeat_error(chunk, join, int(usable[(added != known + np.arange(len(added))).argmax()]))
             return parse_chunk(chunk, wanted).take(usable)
 
@@ -86,10 +102,16 @@ class SideTable:
             yield from map(parse, join.source)
             yield Rows.missing(wanted.layout, 1)
 
-        return cls(name, keys, table, Stream(chunks).spool())
+        rows = Stream(chunks).spool()
+        if not join.as_of:
+            return cls(name, keys, table, rows)
+        snapshots = Snapshots.of(join.as_of, str(schema.time), np.concatenate(owners), np.concatenate(times))
+        return cls(name, keys, table, rows, snapshots)
 
     def find(self, rows: Rows) -> Indices:
-        return self.table.find(composite(rows.keys, places(self.keys, rows.layout.categories)))
+        """The table's row for each of these, or ABSENT."""
+        found = self.table.find(composite(rows.keys, places(self.keys, rows.layout.categories)))
+        return self.snapshots.latest(found, rows.number_column(self.snapshots.log_time)) if self.snapshots else found
 
     def fill(self, rows: Rows) -> Rows:
         """Give empty cells their stored values. A cell that the row itself fills is kept."""
@@ -98,10 +120,7 @@ class SideTable:
         numbers = _filled(rows.numbers, side.numbers[found], places(side.layout.numbers, rows.layout.numbers))
         lists = rows.lists
         if side.lists.width:
-            columns, cells = places(side.layout.lists, rows.layout.lists), lists.grid()
-            stored = cells.size + np.arange(len(rows) * len(columns)).reshape(len(rows), len(columns))
-            cells[:, columns] = np.where(lists.lengths[:, columns] > 0, cells[:, columns], stored)
-            lists = Ragged.chain([lists, side.lists.take(found)]).pick(cells)
+            lists = lists.filled(places(side.layout.lists, rows.layout.lists), side.lists, found)
         return Rows(rows.layout, keys, numbers, lists, rows.label, rows.weight, rows.index, rows.origin)
 
     def narrowed(self, schema: Schema) -> "SideTable":
@@ -127,8 +146,25 @@ def refreshed(tables: list[SideTable], joins: list[Join], schema: Schema) -> lis
             known = listing(f"{table.name}:{','.join(table.keys)}" for table in tables) or "none"
             raise AdcastError(f"the model has no side table like {join.name}:{','.join(join.keys)}; it has {known}")
         old = tables[chosen[0]]
-        tables[chosen[0]] = SideTable.read(join, old.name, old.keys, schema)
+        tables[chosen[0]] = SideTable.read(_timed_like(old, join), old.name, old.keys, schema)
     return tables
+
+
+def _timed_like(old: SideTable, join: Join) -> Join:
+    """A newer copy is joined as the old one was, though its column of times may have another name."""
+    if old.snapshots:
+        column = old.snapshots.column
+        return dataclasses.replace(join, as_of=dataclasses.replace(column, name=(join.as_of or column).name))
+    if join.as_of:
+        raise AdcastError(f"the model was not trained with {old.name} as of a time; give one row for each key")
+    return join
+
+
+def _snapshot_times(chunk: Chunk, column: Column, schema: Schema, usable: Indices) -> Doubles:
+    times = number_column(chunk, column, schema.conventions)[usable]
+    if (unknown := np.isnan(times)).any():
+        raise chunk.error(column.name, int(usable[unknown.argmax()]), "a snapshot needs a time")
+    return times
 
 
 def _filled(own: Array, stored: Array, columns: Indices) -> Array:
@@ -141,7 +177,10 @@ def _filled(own: Array, stored: Array, columns: Indices) -> Array:
 
 def _repeat_error(chunk: Chunk, join: Join, row: int) -> AdcastError:
     shown = ", ".join(f"{name} = {quoted(chunk.find(name)[row])}" for name in join.side_keys)  # type: ignore[index]
+    place = f"{chunk.origin.name}, row {chunk.row_numbers[row]}"
+    if join.as_of:
+        return AdcastError(f"{place}: the key {shown} is repeated with the same {join.as_of.name}")
     return AdcastError(
-        f"{chunk.origin.name}, row {chunk.row_numbers[row]}: the key {shown} is repeated; "
-        "a side table needs one row for each key"
+        f"{place}: the key {shown} is repeated; a side table needs one row for each key, "
+        "unless it is joined as 'FILE:KEY as of TIME'"
     )

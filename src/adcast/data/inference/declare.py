@@ -23,7 +23,7 @@ from adcast.core.schema import (
 )
 from adcast.data.cells.categories import canonical_texts
 from adcast.data.cells.leftovers import BadCell
-from adcast.data.cells.times import instants_of
+from adcast.data.cells.times import STEPS, instants_of
 from adcast.data.cells.typed import plain_cells
 from adcast.data.chunk import Chunk
 from adcast.data.formats import format_named
@@ -47,6 +47,8 @@ class Declarations(Options):
     """Which one, for the quantile objective."""
     time: str | None = None
     """The column that orders the rows. By default, a time column that is sorted or named like one."""
+    user: str | None = None
+    """The column of user ids. With a time column, each user's earlier rows make a history."""
     weight: str | None = None
     """The column of row weights."""
     group: str | None = None
@@ -118,14 +120,20 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
     for join in joins:
         join.keys = tuple(spelled(key, "key column") for key in join.keys)
         samples[join.name] = join.source.sample()
-        _add_side_columns(sampled, _sampled_columns(samples[join.name]), join, declared.ignore)
+        own = _sampled_columns(samples[join.name])
+        if join.as_of:
+            join.as_of = _snapshot_column(own, join.as_of.name, join)
+            del own[join.as_of.name]
+        _add_side_columns(sampled, own, join, declared.ignore)
     time, group = spelled(declared.time, "time column"), spelled(declared.group or format_.group, "group column")
-    if label and label in (time, group, weight, trials, position):
+    user = spelled(declared.user, "user column")
+    if label and label in (time, group, weight, trials, position, user):
         raise AdcastError(f"column {quoted(label)} cannot be the label and also have another role")
     ignored = {spelled(name, "column to ignore,") for name in declared.ignore}
     kinds = {find_name(name, sampled): kind for name, kind in format_.types.items()}
     kinds |= {spelled(name, "column"): kind for name, kind in declared.type.items()} | {time: "time"}
     kinds[position] = "category"
+    kinds[user] = "category"
     weights_of = {spelled(kind[8:], "list column"): name for name, kind in kinds.items() if kind.startswith("weights:")}
     kinds |= dict.fromkeys(weights_of, "list")
 
@@ -155,6 +163,8 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
     target = _target(label, sampled[label].cells, declared, format_.sparse) if label else Target()
     if declared.clicks:
         clicks = joins_of([declared.clicks])[0]
+        if clicks.as_of:
+            raise AdcastError("a log of clicks is not joined as of a time; --window says which clicks count")
         keys = tuple(spelled(key, "key column") for key in clicks.keys), clicks.side_keys
         target = Target(declared.label or "click", click_keys=keys, window=declared.window)
         final = tuple(replace(c, dropped="label") if find_name(target.column, [c.name]) else c for c in final)
@@ -167,7 +177,9 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
         join_keys,
         conventions,
         position,
+        user,
     )
+    _check_snapshot_times(joins, schema)
     schema = with_conventions(schema, samples)
     revised = (
         column
@@ -215,6 +227,23 @@ def _add_side_columns(
         elif not find_name(name, ignored) and column.cells.count():
             holder = f"side table {sampled[clash].side}" if sampled[clash].side else "the log"
             warn(f"column {quoted(name)} is in {holder} and in {join.source.name}; the first is used")
+
+
+def _snapshot_column(own: dict[str, _Sampled], name: str, join: Join) -> Column:
+    if (found := find_name(name, own)) is None:
+        raise AdcastError(f"{join.source.name} has no time column {quoted(name)}; {suggestion(name, own)}")
+    return infer_column(found, own[found].cells, "time")
+
+
+def _check_snapshot_times(joins: list[Join], schema: Schema) -> None:
+    for join in joins:
+        if not join.as_of:
+            continue
+        if schema.time is None:
+            raise AdcastError(f"{join.name} is joined as of a time, so the log needs one too; name it with --time")
+        if (schema[schema.time].unit == STEPS) != (join.as_of.unit == STEPS):
+            names = listing([schema.time, join.as_of.name])
+            raise AdcastError(f"cannot compare {names}: one holds dates, and the other counts steps")
 
 
 def _named_weights(columns: Iterable[Column], declared: dict[Any, str]) -> dict[str, str]:
