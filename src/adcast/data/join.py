@@ -121,7 +121,7 @@ class SideTable:
         lists = rows.lists
         if side.lists.width:
             lists = lists.filled(places(side.layout.lists, rows.layout.lists), side.lists, found)
-        return Rows(rows.layout, keys, numbers, lists, rows.label, rows.weight, rows.index, rows.origin)
+        return Rows(rows.layout, keys, numbers, lists, rows.label, rows.weight, rows.index, rows.origin, rows.outcomes)
 
     def narrowed(self, schema: Schema) -> "SideTable":
         """Without the columns that the schema no longer parses."""
