@@ -36,6 +36,11 @@ class Ragged:
         np.cumsum(lengths, out=offsets[1:])
         return cls(values, weights, offsets, lengths.shape[1])
 
+    @classmethod
+    def of_spans(cls, values: Array, starts: Indices, stops: Indices) -> "Ragged":
+        """From (rows, width) spans of `values`, which may overlap. All weights are one."""
+        return cls(*_spanned(values, starts.ravel(), stops.ravel()), starts.shape[1])
+
     @property
     def lengths(self) -> Indices:
         """(rows, width). Needs at least one column."""
@@ -113,6 +118,18 @@ def _pick(values: Array, weights: Floats, offsets: Indices, cells: Indices) -> t
     for index, cell in enumerate(cells):
         _copy(values, weights, offsets[max(cell, 0)], new_values, new_weights, picked[index], picked[index + 1])
     return new_values, new_weights, picked
+
+
+@kernel
+def _spanned(values: Array, starts: Indices, stops: Indices) -> tuple[Array, Floats, Indices]:
+    offsets = np.zeros(len(starts) + 1, np.int64)
+    for cell in range(len(starts)):
+        offsets[cell + 1] = offsets[cell] + stops[cell] - starts[cell]
+    spanned = np.empty(offsets[-1], values.dtype)
+    for cell in range(len(starts)):
+        for step in range(np.uint64(stops[cell] - starts[cell])):
+            spanned[np.uint64(offsets[cell]) + step] = values[np.uint64(starts[cell]) + step]
+    return spanned, np.ones(len(spanned), np.float32), offsets
 
 
 @kernel

@@ -78,6 +78,8 @@ class Schema:
     position: str | None = None  # learned with, and then held fixed
     others: tuple[Target, ...] = ()  # the labels after the first
     user: str | None = None  # whose rows make a history
+    item: str | None = None  # what that history holds
+    pasts: tuple[str, ...] = ()  # lists in which a row may bring its own: the items seen, then those of each label
 
     @property
     def targets(self) -> tuple[Target, ...]:
@@ -100,15 +102,15 @@ class Schema:
     @cached_property
     def inputs(self) -> Layout:
         """What models may see."""
-        return _layout([column for column in self.columns if not column.dropped])
+        return _layout([column for column in self.columns if not column.dropped and column.name not in self.pasts])
 
     @cached_property
     def layout(self) -> Layout:
-        """What is parsed: the inputs, and columns that only order, group or join the rows."""
-        as_keys = dict.fromkeys(name for name in (self.group, self.user, *self.join_keys) if name)
+        """What is parsed: the inputs, and columns that only order, group or join the rows, or make their histories."""
+        as_keys = dict.fromkeys(name for name in (self.group, self.user, self.item, *self.join_keys) if name)
         extra_keys = tuple(name for name in as_keys if name not in self.inputs.categories)
         extra_time = (self.time,) if self.time and self.time not in self.inputs.numbers else ()
-        return self.inputs + Layout(extra_keys, extra_time)
+        return self.inputs + Layout(extra_keys, extra_time, self.pasts)
 
 
 def _layout(columns: list[Column]) -> Layout:

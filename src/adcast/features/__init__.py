@@ -5,6 +5,8 @@ from adcast.core.saved import saved_in
 for _module, _tags in {
     "clock": "clock",
     "crosses": "crosses binned",
+    "histories.given": "histories history.items history.crowd",
+    "histories.logged": "logged_histories history.past",
     "lists": "lengths tfidf",
     "outcome_rates": "outcome_rates",
     "statistics": "counts rates recency distinct",

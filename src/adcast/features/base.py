@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from adcast.core.ragged import Ragged
 from adcast.core.rows import Layout, Rows, for_latest_layout
 from adcast.core.saved import saved
 from adcast.core.stream import Stream
+from adcast.data.join import SideTable
 from adcast.features.derived import Derived, Kind
 
 
@@ -53,6 +55,10 @@ class Feature(ABC):
         """As `fit`, for further rows. Most features stay as they are."""
         return rows.map(self.extend)
 
+    def with_tables(self, sides: Sequence[SideTable]) -> Self:
+        """A copy that knows these side tables, if it reads more of them than each row's own cells."""
+        return self
+
     def extend(self, rows: Rows, added: Added | None = None) -> Rows:
         added = added or self.transform(rows)
         return Rows(
@@ -90,6 +96,9 @@ class Features:
     def named(self, *kinds: Kind) -> list[str]:
         """The names of the added columns of these kinds."""
         return [column.name for column in self.derived if column.kind in kinds]
+
+    def with_tables(self, sides: Sequence[SideTable]) -> "Features":
+        return Features([step.with_tables(sides) for step in self.steps])
 
     def fit(self, rows: Stream[Rows]) -> Stream[Rows]:
         for step in self.steps:

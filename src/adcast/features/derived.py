@@ -5,8 +5,12 @@ from typing import Literal
 
 Group = tuple[str, ...]  # one category column, or the columns of a cross
 Kind = Literal[
-    "hour", "weekday", "bin", "cross", "count", "rate", "recency", "distinct", "length", "tfidf", "svd", "custom"
-]
+    "hour", "weekday", "bin", "cross", "count", "rate", "recency", "distinct", "length", "tfidf", "svd", "custom",
+    "match",  # of a history with the candidate
+    "tendency",  # how often a history, or an item in everyone's, has an outcome
+    "summary",  # any other figure of a history
+    "history",  # a list, whose sources are the history and the column of its items
+]  # fmt: skip
 TALLIES: tuple[Kind, ...] = ("count", "rate", "recency", "distinct")
 
 

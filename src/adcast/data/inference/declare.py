@@ -29,6 +29,7 @@ from adcast.data.chunk import Chunk
 from adcast.data.formats import format_named
 from adcast.data.inference.conventions import with_conventions
 from adcast.data.inference.infer import RECORDS, infer_column, with_thousands_points
+from adcast.data.inference.pasts import with_pasts
 from adcast.data.join import Join, joins_of
 from adcast.data.labels.labelling import Reading
 from adcast.data.labels.targets import check_distinct, how_to_read, label_names
@@ -50,6 +51,8 @@ class Declarations(Options):
     """The column that orders the rows. By default, a time column that is sorted or named like one."""
     user: str | None = None
     """The column of user ids. With a time column, each user's earlier rows make a history."""
+    item: str | None = None
+    """The column of ids that such a history holds, such as the ad's. By default, the likeliest."""
     weight: str | None = None
     """The column of row weights."""
     group: str | None = None
@@ -87,6 +90,8 @@ class Declarations(Options):
             self.objective != "binary" or self.positive or (self.trials and self.clicks)
         ):
             raise ValueError("trials and clicks each make a binary label, so they go with no other kind of label")
+        if self.item and not self.user:
+            raise ValueError("item names what a user's history holds, so it needs --user")
         if self.window and not self.clicks:
             raise ValueError("window needs a log of clicks; name it with --clicks FILE:KEY")
         if self.trials and len(self.labels) > 1:
@@ -204,7 +209,8 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
         else with_thousands_points(column, sampled[column.name].cells, schema.conventions)
         for column in schema.columns
     )
-    return replace(schema, columns=tuple(revised))
+    cells = {name: source.cells for name, source in sampled.items()}
+    return with_pasts(replace(schema, columns=tuple(revised)), spelled(declared.item, "item column"), cells)
 
 
 def _sampled_columns(sample: list[Chunk]) -> dict[str, _Sampled]:

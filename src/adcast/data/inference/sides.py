@@ -16,14 +16,14 @@ _USER_WORDS = {
     "age",
     "gender",
 }
-_AD_WORDS = {"ad", "ads", "aid", "adid", "advertiser", "campaign", "creative", "item", "items", "product", "brand"}
+AD_WORDS = {"ad", "ads", "aid", "adid", "advertiser", "campaign", "creative", "item", "items", "product", "brand"}
 
 
 def user_and_ad_columns(schema: Schema) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """A side table's name decides for its columns. Otherwise a column's first telling word does."""
     sides: dict[bool, list[str]] = {True: [], False: []}
     for name in schema.inputs.names:
-        words = [word for word in words_of(f"{schema[name].side or ''} {name}") if word in _USER_WORDS | _AD_WORDS]
+        words = [word for word in words_of(f"{schema[name].side or ''} {name}") if word in _USER_WORDS | AD_WORDS]
         if words:
             sides[words[0] in _USER_WORDS].append(name)
     return tuple(sides[True]), tuple(sides[False])

@@ -34,6 +34,12 @@ class FeatureOptions(Options):
     """Lists to weight by TF-IDF."""
     svd: Names = ()
     """Lists whose TF-IDF weights are reduced to a few numbers."""
+    histories: Names = ()
+    """Lists that are histories, as `LIST:COLUMN`, or `none` for no histories. By default, values show which are."""
+    traits: Names = ()
+    """The columns of an item by which a history is compared with it. By default, up to five that describe it."""
+    history_length: int = Field(100, ge=1, le=1000)
+    """How many of a history's latest items are read, and kept."""
     terms: int = Field(10_000, ge=1)
     """The size of TF-IDF's vocabulary."""
     components: int = Field(8, ge=1, le=512)
@@ -43,7 +49,7 @@ class FeatureOptions(Options):
     smoothing: float | None = Field(None, gt=0)
     """The prior's weight in a rate, in rows. By default 1 / (p (1 - p)), for a click rate p."""
     delay: Duration | None = None
-    """How stale counts, rates and recency will be in use, such as `1d`. By default, as in validation."""
+    """How stale counts, rates, recency and histories will be in use, such as `1d`. By default, as in validation."""
     select: bool = False
     """Drop added numbers that have no LightGBM gain, and then the weaker of each highly correlated pair."""
     features: tuple[Any, ...] = ()

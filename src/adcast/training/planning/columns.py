@@ -9,6 +9,7 @@ from adcast.scoring.plan import Candidate, Plan
 from adcast.training.options.features import FeatureOptions
 from adcast.training.planning.cycles import idle_cycles
 from adcast.training.planning.features import build_features, lists_named, narrowed, timing_of
+from adcast.training.planning.histories import in_words
 from adcast.training.planning.selection import useless_numbers
 from adcast.training.planning.survey import Survey
 
@@ -20,6 +21,11 @@ class Columns:
     for_trees: Layout
     choices: list[str]  # what was decided for the user, in words
 
+    @property
+    def histories(self) -> Layout:
+        """What a network with attention reads besides."""
+        return Layout(lists=tuple(self.features.named("history")))
+
     def plan(self, candidates: list[Candidate], negatives: float | None, choices: tuple[str, ...] = ()) -> Plan:
         """A plan for these candidates, with only the features that they read."""
         used = {name for candidate in candidates for name in candidate.columns}
@@ -28,8 +34,10 @@ class Columns:
 
 def choose_columns(survey: Survey, wanted: FeatureOptions) -> Columns:
     features = build_features(survey, wanted)
-    columns = (survey.dataset.schema.inputs + features.adds).without(features.named("bin"))
-    choices = []
+    # A history's features say more than a bag of its ids does, and cost models far less.
+    histories = [name for step in survey.histories for name in step.lists]
+    columns = (survey.dataset.schema.inputs + features.adds).without([*features.named("bin", "history"), *histories])
+    choices = [in_words(step) for step in survey.histories]
     if wanted.search and "found" in (*wanted.crosses, *wanted.counts, *wanted.rates, *wanted.recency):
         choices.append(f"crosses found: {', '.join(map(name_of, survey.found)) or 'none'}")
     if features.named(*TALLIES) and (timing := timing_of(survey, wanted)):
@@ -47,6 +55,7 @@ def choose_columns(survey: Survey, wanted: FeatureOptions) -> Columns:
 
     asked_lengths = lists_named(survey, wanted.lengths)
     trees_only = [c.name for c in features.derived if c.kind == "length" and c.sources[0] not in asked_lengths]
+    trees_only += features.named("match", "summary")
     for_ids = _without_time(columns.without(trees_only), features, survey.dataset.schema.time)
     return Columns(features, for_ids, columns, choices)
 

@@ -9,6 +9,7 @@ from adcast.core.schema import find_name
 from adcast.features.base import Feature, Features
 from adcast.features.crosses import Binned, Crosses
 from adcast.features.derived import Group
+from adcast.features.histories.given import Histories
 from adcast.features.ledger import Timing
 from adcast.features.lists import Lengths, TfIdf
 from adcast.features.statistics import Counts, Distinct, Rates, Recency
@@ -22,13 +23,15 @@ _ROWS_TO_DROP_SINGLES = 500_000  # in a larger log, values seen once would be mo
 def build_features(survey: Survey, wanted: FeatureOptions) -> Features:
     """Unfitted, in an order in which each finds the columns that it reads."""
     steps: list[Feature] = []
-    if lists := survey.dataset.schema.inputs.lists:
+    histories = [name for step in survey.histories for name in step.lists]
+    if lists := survey.dataset.schema.inputs.without(histories).lists:
         steps.append(Lengths(lists))
     steps += [TfIdf(name, wanted.terms) for name in lists_named(survey, wanted.tfidf)]
     steps += [TfIdf(n, wanted.terms, wanted.components, survey.settings.seed) for n in lists_named(survey, wanted.svd)]
     if crosses := tuple(group for group in _groups(survey, wanted.crosses) if len(group) > 1):
         steps.append(Crosses(crosses))
     steps += _tallies(survey, wanted)
+    steps += [replace(step, gives_lists=True) for step in survey.histories]
 
     read = {source for column in Features(steps).derived for source in column.sources}
     if binned := tuple(number for number, category in survey.bins.items() if category in read):
@@ -44,6 +47,8 @@ def narrowed(features: Features, used: set[str]) -> list[Feature]:
         if isinstance(step, Counts | Rates | Recency | Crosses):
             if read:
                 kept.append(replace(step, groups=tuple(group for group in step.groups if group in read)))
+        elif isinstance(step, Histories):
+            kept.append(replace(step, gives_lists=not used.isdisjoint(step.adds.lists)))
         elif read or not isinstance(step, Lengths | TfIdf | Distinct):  # later features may read the others
             kept.append(step)
     return kept

@@ -8,12 +8,13 @@ from adcast.scoring.plan import Candidate, Plan
 from adcast.training.options.settings import Settings
 from adcast.training.planning.auto import auto_plan
 from adcast.training.planning.columns import choose_columns
+from adcast.training.planning.histories import with_histories
 from adcast.training.planning.survey import Survey
 from adcast.training.splitting import Holdout
 
 
 def choose_plan(dataset: Dataset, holdout: Holdout, settings: Settings) -> Plan:
-    survey = Survey(dataset, holdout, settings)
+    survey = with_histories(Survey(dataset, holdout, settings))
     return auto_plan(survey) if settings.model == "auto" else plan_for(settings.members_of(settings.model), survey)
 
 

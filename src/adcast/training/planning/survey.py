@@ -17,6 +17,7 @@ from adcast.features.clock import Clock
 from adcast.features.cross_search import search_crosses
 from adcast.features.crosses import Binned
 from adcast.features.derived import Derived, Group
+from adcast.features.histories.given import Histories
 from adcast.scoring.presentation import Standardisation
 from adcast.training.options.settings import Settings
 from adcast.training.splitting import Holdout
@@ -30,6 +31,7 @@ class Survey:
     dataset: Dataset
     holdout: Holdout
     settings: Settings
+    histories: tuple[Histories, ...] = ()  # unfitted
 
     def first_features(self) -> list[Feature]:
         """Unfitted copies of those that others build on: hours and weekdays, and the user's own."""
@@ -53,7 +55,7 @@ class Survey:
     def sample_with(self, features: list[Feature], size: int) -> Rows:
         """About that many of the rows on which features may be chosen, extended by these features."""
         rows = self.dataset.rows.where(self.holdout.chooses_features).map(Standardisation.of(self.dataset).apply)
-        return Features(features).fit(Stream(sample_of(rows, size=size).chunks)).spool()
+        return Features(features).with_tables(self.dataset.sides).fit(Stream(sample_of(rows, size=size).chunks)).spool()
 
     @cached_property
     def sizes(self) -> dict[str, int]:

@@ -1,0 +1,61 @@
+"""For a log with users and times: the column of items, and the columns in which a request may bring a history."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import polars as pl
+
+from adcast.core.errors import AdcastError, quoted, warn
+from adcast.core.schema import Column, Schema, find_name
+from adcast.data.cells.lists import SEPARATORS
+from adcast.data.inference.dependence import decides
+from adcast.data.inference.infer import words_of
+from adcast.data.inference.sides import AD_WORDS
+
+_ITEM_WORDS = AD_WORDS | {"adgroup", "article", "banner", "content", "listing", "movie", "offer", "post", "sku", "video"}
+
+
+def with_pasts(schema: Schema, item: str | None, cells: Mapping[str, pl.Series]) -> Schema:
+    """`cells` has a sample of each column. With no `item` declared, one is chosen."""
+    if schema.user is None:
+        return schema
+    if schema.time is None or schema.target.trials:
+        reason = "rows of counts have no order" if schema.time else "the log has no time column; name it with --time"
+        warn(f"no histories are built for {quoted(schema.user)}, since {reason}")
+        return schema
+    if item is not None and (item not in schema or item == schema.user or schema[item].kind not in ("category", "both")):
+        raise AdcastError(f"column {quoted(item)} cannot be the item; it takes a column of ids other than the user's")
+    if (item := item or _likeliest_item(schema, cells)) is None:
+        warn(f"no histories are built for {quoted(schema.user)}, since no column looks like an item; name it with --item")
+        return schema
+
+    seen = f"past_{item}"
+    outcomes = [f"_{target.column}" for target in schema.targets if target.objective == "binary" and target.column]
+    while any(find_name(seen + ending, cells) for ending in ("", *outcomes)):
+        seen = f"past_{seen}"
+    names = tuple(seen + ending for ending in ("", *outcomes))
+    like = Column(seen, "list", optional=True, separators=SEPARATORS[0], bits=schema[item].bits)
+    lists = tuple(replace(like, name=name, reading=schema[item].reading) for name in names)
+    return replace(schema, columns=schema.columns + lists, item=item, pasts=names)
+
+
+def _likeliest_item(schema: Schema, cells: Mapping[str, pl.Series]) -> str | None:
+    """Ids come before amounts, then a name that tells, then a side table of its own, and then more values."""
+    users = cells[str(schema.user)].hash().to_numpy()
+
+    def could_be(column: Column) -> bool:
+        if column.side or column.dropped or column.kind not in ("category", "both"):
+            return False
+        own = cells[column.name]
+        if column.name in (schema.user, schema.position) or not 1 < own.n_unique() < len(own):
+            return False
+        keys = own.hash().to_numpy()
+        return not (decides(users, keys) or decides(keys, users))  # as with a user's age, or a session
+
+    def likelihood(column: Column) -> tuple[bool, bool, bool, int]:
+        is_key, words = column.name in schema.join_keys, words_of(column.name)
+        is_named = bool(words) and (words[-2:][0] if words[-1] == "id" else words[-1]) in _ITEM_WORDS
+        return column.kind == "category" or is_key or is_named, is_named, is_key, cells[column.name].n_unique()
+
+    best = max(filter(could_be, schema.columns), key=likelihood, default=None)
+    return best.name if best else None

@@ -1,0 +1,106 @@
+"""The features of histories that come as list columns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from adcast.core.arrays import Doubles, Indices
+from adcast.core.compute import threads
+from adcast.core.ragged import Ragged
+from adcast.core.rows import CHUNK_ROWS, Layout, Rows, places
+from adcast.core.saved import saved
+from adcast.core.stream import Stream
+from adcast.data.join import SideTable
+from adcast.features.base import Added, Feature
+from adcast.features.derived import Derived, names_of
+from adcast.features.histories import summaries
+from adcast.features.histories.crowd import Crowd, crowd_columns
+from adcast.features.histories.distinct import Distinct
+from adcast.features.histories.items import Items
+from adcast.features.histories.matching import match_columns, matches
+
+
+@saved("histories")
+@dataclass
+class Histories(Feature):
+    """Lists of one kind of item, oldest first. The first has those that were seen, and the rest are outcomes."""
+
+    lists: tuple[str, ...]
+    items: Items
+    length: int = 100  # only the latest items of each list are read
+    table: str | None = None  # the side table with everyone's lists, if there is one
+    crowd: Crowd | None = None
+    gives_lists: bool = False  # also add the lists as they are read, for a network to attend over
+
+    @cached_property
+    def derived(self) -> tuple[Derived, ...]:  # type: ignore[override]
+        return (*self._numbers, *self._lists)
+
+    @cached_property
+    def adds(self) -> Layout:  # type: ignore[override]
+        return Layout(numbers=names_of(self._numbers), lists=names_of(self._lists))
+
+    def with_tables(self, sides: Sequence[SideTable]) -> Self:
+        items, crowd = self.items, self.crowd
+        for side in sides:
+            if items.is_described_in(side):
+                items = items.with_table(side)
+            if side.name == self.table:
+                crowd = Crowd.of(side.rows.lists.select(places(self.lists, side.rows.layout.lists)), self.length)
+        return replace(self, items=items, crowd=crowd)
+
+    def transform(self, rows: Rows) -> Added:
+        return self.compared(rows, rows.lists, places(self.lists, rows.layout.lists))
+
+    def update(self, rows: Stream[Rows]) -> Stream[Rows]:
+        for chunk in rows if self.items.described_by.names else ():
+            self.items = self.items.with_rows(chunk)
+        return self.extended_once(rows, self.transform)
+
+    def compared(self, rows: Rows, lists: Ragged, columns: Indices) -> Added:
+        """The columns of rows whose histories are in these columns of `lists`."""
+        histories = Distinct.among(lists, columns, self.length)
+        found, candidates = self.items.find(histories.lists.values), rows.key_column(self.items.column)
+        parts = [matches(histories, found, self.items, rows, candidates), summaries.shares(histories, self._usual)]
+        if self.items.described_by.numbers:
+            parts.append(summaries.amounts(histories, found, self.items, rows))
+        if self.crowd:
+            parts.append(self.crowd.columns(histories, candidates))
+        own = histories.lists.take(histories.owners) if self.gives_lists else None
+        return Added(numbers=np.concatenate(parts, axis=1), lists=own)
+
+    def extended_once(self, rows: Stream[Rows], transform: Callable[[Rows], Added], block: int = CHUNK_ROWS) -> Stream[Rows]:
+        """Training passes over its rows many times, so their columns are worked out now, and kept on disk."""
+
+        def columns_of(chunk: Rows) -> Rows:
+            added, no_keys = transform(chunk), np.empty((len(chunk), 0), np.uint64)
+            assert added.numbers is not None
+            return Rows(self.adds, no_keys, added.numbers, added.lists or Ragged.none(np.uint64), index=chunk.index)
+
+        blocks = (part for chunk in rows for part in chunk.chunks(block))
+        kept = Stream(lambda: threads.ahead(columns_of, blocks)).spool()
+
+        def extended(chunk: Rows) -> Rows:
+            start = int(np.searchsorted(kept.index, chunk.index[0])) if len(chunk) else 0
+            own = kept.take(slice(start, start + len(chunk)))
+            return self.extend(chunk, Added(numbers=own.numbers, lists=own.lists if self.gives_lists else None))
+
+        return rows.map(extended)
+
+    @cached_property
+    def _numbers(self) -> tuple[Derived, ...]:
+        of_crowd = crowd_columns(self.lists, self.items.column) if self.table else ()
+        return (*match_columns(self.lists, self.items), *summaries.summary_columns(self.lists, self.items), *of_crowd)
+
+    @cached_property
+    def _lists(self) -> tuple[Derived, ...]:
+        given = self.lists if self.gives_lists else ()
+        return tuple(Derived(f"history({name})", "history", (name, self.items.column)) for name in given)
+
+    @cached_property
+    def _usual(self) -> Doubles:
+        """Without a crowd there is none to go by that later rows would not change."""
+        return self.crowd.usual if self.crowd else np.zeros(len(self.lists) - 1)
