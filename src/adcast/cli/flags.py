@@ -37,9 +37,11 @@ Label = Annotated[list[str] | None, text("--label", "COL", "The column to predic
 ModelName = Annotated[str | None, text("--model", "NAME", "auto (the default), ffm, lightgbm, finalmlp...")]
 Valid = Annotated[str | None, text("--valid", "DATA", "Validate on this, not on held-out rows.")]
 Time = Annotated[str | None, text("--time", "COL", "The column that orders the rows.")]
+User = Annotated[str | None, text("--user", "COL", "The column of user ids, to learn from their histories.")]
+Item = Annotated[str | None, text("--item", "COL", "What a history holds. By default, the likeliest column.")]
 Weight = Annotated[str | None, text("--weight", "COL", "The column of row weights.")]
 Group = Annotated[str | None, text("--group", "COL", "Also report the mean AUC within its values.")]
-Join = Annotated[list[str] | None, text("--join", "FILE:KEY", "A side table. KEY is a, a,b or log=side.")]
+Join = Annotated[list[str] | None, text("--join", "FILE:KEY", "A side table. KEY is a, a,b, log=side or 'a as of TIME'.")]
 Refresh = Annotated[list[str] | None, text("--join", "FILE:KEY", "A newer copy of one of the model's side tables.")]
 Ignore = Annotated[list[str] | None, text("--ignore", "COL", "A column that models must not see.")]
 Type = Annotated[list[str] | None, text("--type", "COL=KIND", "category, number, both, list or time.")]
@@ -69,7 +71,7 @@ Keep = Annotated[list[str] | None, text("--keep", "COL", "Copy this column to th
 DATA_FLAGS: dict[str, Any] = {"label": Label, "time": Time, "weight": Weight, "group": Group, "join": Join}
 DATA_FLAGS |= {"ignore": Ignore, "type": Type, "positive": Positive, "objective": Objective, "format": Format}
 DATA_FLAGS |= {"clicks": Clicks, "window": Window, "trials": Trials, "position": Position, "since": Since}
-DATA_FLAGS |= {"until": Until, "encoding": Encoding, "config": Config, "set": Set}
+DATA_FLAGS |= {"until": Until, "encoding": Encoding, "user": User, "item": Item, "config": Config, "set": Set}
 RESOURCE_FLAGS: dict[str, Any] = {"threads": Threads, "memory": Memory, "cluster": Cluster}
 RUN_FLAGS = {"time_limit": TimeLimit, "seed": Seed, "device": Device} | RESOURCE_FLAGS
 TRAINING_FLAGS = DATA_FLAGS | {"valid": Valid} | RUN_FLAGS

@@ -109,7 +109,12 @@ class TrainedModel:
 
     def with_tables(self, tables: Any, encoding: str | None = None) -> "TrainedModel":
         """With newer copies of some side tables. `tables` is as `join` is in training."""
-        return replace(self, sides=refreshed(self.sides, joins_of(tables, encoding), self.schema)) if tables else self
+        if not tables:
+            return self
+        sides = refreshed(self.sides, joins_of(tables, encoding), self.schema)
+        features = self.scorer.features.with_tables(sides)
+        outcomes = [replace(one, scorer=replace(one.scorer, features=features)) for one in self.outcomes]
+        return replace(self.with_outcomes(outcomes), sides=sides)
 
     def share_learned(self, dataset: Dataset) -> float:
         """About what share of these rows the model has learned from. Zero unless it surely has some."""

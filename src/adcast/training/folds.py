@@ -115,6 +115,7 @@ class Folds:
 def prepare(dataset: Dataset, holdout: Holdout, plan: Plan, settings: Settings) -> Folds:
     standardisation = Standardisation.of(dataset)
     sampling = NegativeSampling(plan.negatives or 1.0)
+    plan = replace(plan, features=[step.with_tables(dataset.sides) for step in plan.features])
 
     # Features that cannot show held-out labels to training are fitted once, for all folds.
     shared = _unfitted(plan, fold_bound=False)
