@@ -41,7 +41,9 @@ User = Annotated[str | None, text("--user", "COL", "The column of user ids, to l
 Item = Annotated[str | None, text("--item", "COL", "What a history holds. By default, the likeliest column.")]
 Weight = Annotated[str | None, text("--weight", "COL", "The column of row weights.")]
 Group = Annotated[str | None, text("--group", "COL", "Also report the mean AUC within its values.")]
-Join = Annotated[list[str] | None, text("--join", "FILE:KEY", "A side table. KEY is a, a,b, log=side or 'a as of TIME'.")]
+Join = Annotated[
+    list[str] | None, text("--join", "FILE:KEY", "A side table. KEY is a, a,b, log=side or 'a as of TIME'.")
+]
 Refresh = Annotated[list[str] | None, text("--join", "FILE:KEY", "A newer copy of one of the model's side tables.")]
 Ignore = Annotated[list[str] | None, text("--ignore", "COL", "A column that models must not see.")]
 Type = Annotated[list[str] | None, text("--type", "COL=KIND", "category, number, both, list or time.")]

@@ -208,6 +208,7 @@ class Space:
     crosses: tuple[str, ...] = ()  # these three name fields
     user_side: tuple[str, ...] = ()
     ad_side: tuple[str, ...] = ()
+    histories: tuple[tuple[str, str], ...] = ()  # bags of past items, each with the field whose ids it shares
     heads: tuple[Head, ...] = ()  # with these, labels, weights and scores have a column for each
 
     @property

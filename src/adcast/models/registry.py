@@ -3,7 +3,7 @@
 from adcast.core.saved import USERS, class_tagged, is_tag, saved_in
 from adcast.models.base import Model
 
-_NETWORKS = "mlp fnn pnn wide-deep deepfm afm dcn dcnv2 xdeepfm finalmlp finalnet mmoe"
+_NETWORKS = "mlp fnn pnn wide-deep deepfm afm dcn dcnv2 xdeepfm finalmlp finalnet din mmoe"
 _HOMES = {
     "lr": "sparse.lr",
     "fm": "sparse.fm",

@@ -12,7 +12,18 @@ from adcast.data.inference.dependence import decides
 from adcast.data.inference.infer import words_of
 from adcast.data.inference.sides import AD_WORDS
 
-_ITEM_WORDS = AD_WORDS | {"adgroup", "article", "banner", "content", "listing", "movie", "offer", "post", "sku", "video"}
+_ITEM_WORDS = AD_WORDS | {
+    "adgroup",
+    "article",
+    "banner",
+    "content",
+    "listing",
+    "movie",
+    "offer",
+    "post",
+    "sku",
+    "video",
+}
 
 
 def with_pasts(schema: Schema, item: str | None, cells: Mapping[str, pl.Series]) -> Schema:
@@ -23,10 +34,14 @@ def with_pasts(schema: Schema, item: str | None, cells: Mapping[str, pl.Series])
         reason = "rows of counts have no order" if schema.time else "the log has no time column; name it with --time"
         warn(f"no histories are built for {quoted(schema.user)}, since {reason}")
         return schema
-    if item is not None and (item not in schema or item == schema.user or schema[item].kind not in ("category", "both")):
+    if item is not None and (
+        item not in schema or item == schema.user or schema[item].kind not in ("category", "both")
+    ):
         raise AdcastError(f"column {quoted(item)} cannot be the item; it takes a column of ids other than the user's")
     if (item := item or _likeliest_item(schema, cells)) is None:
-        warn(f"no histories are built for {quoted(schema.user)}, since no column looks like an item; name it with --item")
+        warn(
+            f"no histories are built for {quoted(schema.user)}, since no column looks like an item; name it with --item"
+        )
         return schema
 
     seen = f"past_{item}"

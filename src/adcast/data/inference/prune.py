@@ -18,7 +18,9 @@ _SAMPLED_KEYS = 200_000
 def pruned(schema: Schema, rows: Stream[Rows], count: int, declared: Collection[str]) -> Schema:
     """A column whose type the user declared is kept."""
     first = next(iter(rows))
-    judged = [column for column in schema.columns if not column.dropped and column.name not in (*declared, *schema.pasts)]
+    judged = [
+        column for column in schema.columns if not column.dropped and column.name not in (*declared, *schema.pasts)
+    ]
     reasons = _without_variety(judged, first, rows)
     verdicts = {
         column.name: replace(column, dropped=reasons[column.name]) for column in judged if column.name in reasons

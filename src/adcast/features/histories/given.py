@@ -72,7 +72,9 @@ class Histories(Feature):
         own = histories.lists.take(histories.owners) if self.gives_lists else None
         return Added(numbers=np.concatenate(parts, axis=1), lists=own)
 
-    def extended_once(self, rows: Stream[Rows], transform: Callable[[Rows], Added], block: int = CHUNK_ROWS) -> Stream[Rows]:
+    def extended_once(
+        self, rows: Stream[Rows], transform: Callable[[Rows], Added], block: int = CHUNK_ROWS
+    ) -> Stream[Rows]:
         """Training passes over its rows many times, so their columns are worked out now, and kept on disk."""
 
         def columns_of(chunk: Rows) -> Rows:

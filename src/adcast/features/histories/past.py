@@ -96,7 +96,14 @@ def _decoded(users: Indices, items: Keys, codes: Array, offsets: Indices, width:
 
 @kernel
 def _by_user(
-    past: Keys, offsets: Indices, count: int, users: Indices, items: Keys, times: Doubles, belongs: Array, order: Indices
+    past: Keys,
+    offsets: Indices,
+    count: int,
+    users: Indices,
+    items: Keys,
+    times: Doubles,
+    belongs: Array,
+    order: Indices,
 ) -> tuple[Keys, Doubles, Indices]:
     """A counting sort, which keeps the order of the rows within each user."""
     width = belongs.shape[1]

@@ -24,7 +24,9 @@ def summary_columns(lists: tuple[str, ...], items: Items) -> list[Derived]:
         ]
     for amount in items.described_by.numbers:
         for name in lists:
-            columns += [Derived(f"{what}({amount} in {name})", "summary", (name, amount)) for what in ("median", "rank")]
+            columns += [
+                Derived(f"{what}({amount} in {name})", "summary", (name, amount)) for what in ("median", "rank")
+            ]
     return columns
 
 
@@ -79,7 +81,9 @@ def _amounts(
             for which in range(width):
                 start, count = offsets[owner * width + which], counts[owner * width + which]
                 if count:
-                    result[row, amount, which, 0] = rising[start + (count - 1) // 2] / 2 + rising[start + count // 2] / 2
+                    result[row, amount, which, 0] = (
+                        rising[start + (count - 1) // 2] / 2 + rising[start + count // 2] / 2
+                    )
                     if not np.isnan(numbers[row, column]):
                         smaller = np.searchsorted(rising[start : start + count], numbers[row, column])
                         result[row, amount, which, 1] = smaller / count

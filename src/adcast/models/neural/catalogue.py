@@ -62,6 +62,12 @@ class FinalMLPOptions(NetworkOptions):
         return self
 
 
+class DINOptions(NetworkOptions):
+    attention: int = Field(16, ge=1, le=1024)
+    """The width of the attention layer."""
+    init_scale: float = Field(0.01, gt=0)
+
+
 class MMoEOptions(NetworkOptions):
     hidden: Sizes = Field((128,), min_length=1, max_length=32)
     """The layers of each expert."""
@@ -85,6 +91,7 @@ _NETWORKS: dict[str, tuple[str, type[NetworkOptions]]] = {
     "xdeepfm": ("XDeepFM", XDeepFMOptions),
     "finalmlp": ("FinalMLP", FinalMLPOptions),
     "finalnet": ("FinalNet", NetworkOptions),
+    "din": ("DIN", DINOptions),
     "mmoe": ("MMoE", MMoEOptions),
 }
 for _name, (_class, _options) in _NETWORKS.items():

@@ -50,10 +50,15 @@ class Embedding(nn.Module):
         attends = options.pooling == "attention" and self.list_count and self.dim > 1
         self.attention = _attention(self.dim, self.list_count) if attends else None
 
+    @property
+    def attends(self) -> bool:
+        """Whether it weighs the contents of bags by their vectors, so that a graph has to pool them."""
+        return self.attention is not None
+
     def forward(self, batch: Batch | TracedBatch) -> Tensor:
         if isinstance(batch, TracedBatch):
             vectors, *contents = batch.looked_up[self]
-            return self._with_bags(vectors, *contents) if contents else vectors
+            return self.with_bags(vectors, *contents) if contents else vectors
         ids = batch.ids if self.whole else batch.ids[:, self.id_places]
         bags = batch.bags if self.whole else batch.bags.select(self.bag_places)
         rows, places = self.table(np.concatenate((ids.ravel(), bags.values)))
@@ -61,9 +66,9 @@ class Embedding(nn.Module):
         if not bags.width:
             return vectors
         cells, weights = (torch.from_numpy(part).to(vectors.device) for part in (bags.cells, bags.weights))
-        return self._with_bags(vectors, rows.index_select(0, places[ids.size :]), cells, weights)
+        return self.with_bags(vectors, rows.index_select(0, places[ids.size :]), cells, weights)
 
-    def _with_bags(self, fields: Tensor, vectors: Tensor, cells: Tensor, weights: Tensor) -> Tensor:
+    def with_bags(self, fields: Tensor, vectors: Tensor, cells: Tensor, weights: Tensor) -> Tensor:
         """After these fields, each bag's weighted sum of its ids' vectors. Attention learns a list's weights."""
         rows, width = fields.shape[0], len(self.bag_places)
 

@@ -35,7 +35,7 @@ _PREFIX = "network."  # of the weights' names, inside _OnTensors
 def traced(network: nn.Module, arrays: dict[str, Array], space: Space, value_count: int) -> Graph:
     """A graph that has been seen to score as the network does. It raises whatever stands in the way of that."""
     lookups = {
-        module: Lookup(f"{name}.table.weight", module.id_places, module.bag_places, module.attention is not None)
+        module: Lookup(f"{name}.table.weight", module.id_places, module.bag_places, module.attends)
         for name, module in network.named_modules()
         if isinstance(module, Embedding)
     }

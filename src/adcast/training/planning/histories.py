@@ -23,7 +23,7 @@ from adcast.training.planning.survey import Survey
 _SAMPLE_ROWS = 50_000
 _MOST_TRAITS, _MOST_AMOUNTS = 4, 1
 _FEWEST_VALUES_OF_A_TRAIT = 4  # with fewer, most items match
-_MOST_VALUES_FOR_EACH_ITEM = 0.9  # with more, a trait matches only where the item itself does
+_MOST_VALUES_FOR_EACH_ITEM = 0.98  # with more, a trait matches only where the item itself does
 
 
 def with_histories(survey: Survey) -> Survey:
@@ -103,7 +103,9 @@ def _traits(item: str, dataset: Dataset, sample: Rows, unwanted: set[str]) -> La
         return [name for kind in kinds for name in reversed(varied) if schema[name].kind == kind]
 
     amounts = of_kinds("number", "both")[:_MOST_AMOUNTS]
-    traits = [name for name in of_kinds("list", "category", "both") if schema[name].kind == "list" or sizes[name] <= most]
+    traits = [
+        name for name in of_kinds("list", "category", "both") if schema[name].kind == "list" or sizes[name] <= most
+    ]
     traits = traits[:_MOST_TRAITS]
     lists = tuple(name for name in traits if schema[name].kind == "list")
     return Layout(tuple(name for name in traits if name not in lists), tuple(amounts), lists)

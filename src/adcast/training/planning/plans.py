@@ -29,7 +29,7 @@ def plan_for(models: Sequence[str], survey: Survey) -> Plan:
         columns = choose_columns(survey, settings)
         for_ids = columns.for_ids
     candidates = [
-        Candidate(name, name, settings.model_options[name], for_ids, columns.for_trees)
+        Candidate(name, name, settings.model_options[name], columns.read_by(name, for_ids), columns.for_trees)
         for name in dict.fromkeys(models)
     ]
     return columns.plan(candidates, settings.negatives)
