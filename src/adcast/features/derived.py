@@ -1,7 +1,10 @@
 """What an added column came from. Code asks this record, and never takes a column's name apart."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
+
+from adcast.core.rows import Layout
 
 Group = tuple[str, ...]  # one category column, or the columns of a cross
 Kind = Literal[
@@ -26,6 +29,12 @@ class Derived:
         """Under its usual name, such as `hour(time)`, `site*ad` or `rate(site*ad)`."""
         name = name_of(sources) if kind == "cross" else f"{kind}({name_of(sources)})"
         return cls(name, kind, sources, crossed=len(sources) > 1)
+
+
+def histories_among(columns: Layout, derived: Sequence[Derived]) -> dict[str, str]:
+    """From each history's list to the column of its items, where both are among the columns."""
+    pairs = ((column.name, column.sources[-1]) for column in derived if column.kind == "history")
+    return {name: item for name, item in pairs if name in columns.lists and item in columns.categories}
 
 
 def name_of(group: Group) -> str:

@@ -29,10 +29,18 @@ class IdView:
     encoder: Bins | Scaler | Memory
 
     @classmethod
-    def fit(cls, rows: Stream[Rows], sample: Rows, count: int, columns: Layout, options: IdEncoding) -> "IdView":
+    def fit(
+        cls,
+        rows: Stream[Rows],
+        sample: Rows,
+        count: int,
+        columns: Layout,
+        options: IdEncoding,
+        histories: dict[str, str],
+    ) -> "IdView":
         min_count = options.min_count or _min_count_for(count)
         vocabulary = Vocabulary.fit(
-            rows, columns.categories, columns.lists, min_count, options.max_ids, options.hash_bits
+            rows, columns.categories, columns.lists, min_count, options.max_ids, options.hash_bits, histories
         )
         # Whole numbers with few values say no more in bins than they do as a category.
         numbers = tuple(
@@ -54,7 +62,8 @@ class IdView:
     def space(self) -> Space:
         binned, spread = (self.numbers, ()) if isinstance(self.encoder, Bins) else ((), self.numbers)
         categories, lists = self.vocabulary.categories, self.vocabulary.lists
-        return Space(self.encoder.size + self.vocabulary.size, categories + binned, lists + spread, len(lists))
+        size, histories = self.encoder.size + self.vocabulary.size, tuple(self.vocabulary.histories.items())
+        return Space(size, categories + binned, lists + spread, len(lists), histories=histories)
 
     def grow(self, rows: Stream[Rows]) -> Ids:
         fields = self.vocabulary.learn(rows, self.options.min_count or 2, self.options.max_ids)

@@ -11,7 +11,7 @@ from adcast.core.ragged import Ragged
 from adcast.core.rows import Batch, Layout, Rows, Space
 from adcast.core.saved import saved
 from adcast.core.stream import Stream, sample_of
-from adcast.features.derived import Derived
+from adcast.features.derived import Derived, histories_among
 from adcast.features.views.blanking import Blanking
 from adcast.features.views.dense import DenseView
 from adcast.features.views.ids import IdView
@@ -39,7 +39,7 @@ class View:
         """A view of the given columns, and the rows encoded for training. Only `raw` columns can be missing later."""
         sample = sample_of(rows, count)
         view = cls(
-            IdView.fit(rows, sample, count, *ids) if ids else None,
+            IdView.fit(rows, sample, count, *ids, histories_among(ids[0], derived)) if ids else None,
             DenseView.fit(rows, sample, *dense) if dense else None,
         )
         read = sum((part[0] for part in (ids, dense) if part), Layout())

@@ -35,6 +35,7 @@ class Vocabulary:
     rare_counts: Indices  # for each field, the training cells that fell in its unseen slot
     hash_bits: int | None = None
     waiting: Waiting = field(default_factory=Waiting)
+    histories: dict[str, str] = field(default_factory=dict)  # lists that share the ids of a category
 
     @classmethod
     def fit(
@@ -45,9 +46,12 @@ class Vocabulary:
         min_count: int,
         max_ids: int,
         hash_bits: int | None = None,
+        histories: dict[str, str] | None = None,
     ) -> "Vocabulary":
         rare_counts = np.zeros(len(categories + lists), np.int64)
-        self = cls(categories, lists, KeyTable(), np.zeros(0, np.int32), rare_counts, hash_bits)
+        self = cls(
+            categories, lists, KeyTable(), np.zeros(0, np.int32), rare_counts, hash_bits, histories=histories or {}
+        )
         (keys, fields, counts), forgotten = self._census(rows)
         counts[self._admit(keys, fields, counts, min_count, max_ids)] = 0
         self.rare_counts = forgotten + np.bincount(fields, counts, len(forgotten)).astype(np.int64)
@@ -113,7 +117,7 @@ class Vocabulary:
 
     @cached_property
     def _salts(self) -> Keys:
-        return salts_for([*self.categories, *self.lists])
+        return salts_for([*self.categories, *(self.histories.get(name, name) for name in self.lists)])
 
     def _lists(self, rows: Rows) -> Ragged:
         whole = self.lists == rows.layout.lists
