@@ -1,6 +1,7 @@
 import logging
 import uuid
 import warnings
+from datetime import datetime
 
 import numpy as np
 import polars as pl
@@ -76,3 +77,53 @@ def test_keys_match_across_types():
         model = train(log, join={"ad": ads, "tier": pl.DataFrame({"tier": [0.99, 1.99], "plan": ["a", "b"]})})
     row = log.row(0, named=True) | {"ad": ids["a1"]}
     assert model.predict(row) == model.predict(row | {"size": 1.5, "plan": "a"}) != model.predict(row | {"plan": "b"})
+
+
+VISITS = LOG.with_columns(time=pl.datetime(2026, 3, 1) + pl.duration(hours=pl.int_range(pl.len()) // 4))
+BUDGETS = pl.DataFrame(
+    [
+        {"ad": f"a{ad}", "time": datetime(2026, 3, day), "budget": ad * day % 5 + 0.5, "words": f"w{day}|x{ad}"}
+        for day in (9, 2, 5)
+        for ad in range(day // 2, 12)
+    ]
+)
+
+
+@pytest.fixture(scope="module")
+def as_of():
+    return train(VISITS, join={"ad as of time": BUDGETS})
+
+
+def test_a_join_as_of_a_time_equals_polars_own(as_of, tmp_path):
+    whole = VISITS.join_asof(BUDGETS.sort("time"), on="time", by="ad", check_sortedness=False)
+    assert 0.1 < whole["budget"].is_null().mean() < 0.4
+    as_of.save(tmp_path / "m")
+    expected = train(whole).predict(whole)
+    for rows in (VISITS, VISITS.to_dicts()):
+        np.testing.assert_allclose(adcast.load(tmp_path / "m").predict(rows), expected, atol=1e-6)
+
+
+def test_a_newer_snapshot_changes_no_earlier_row_and_a_row_with_no_time_sees_none(as_of, tmp_path):
+    newer = BUDGETS.unique("ad").with_columns(time=datetime(2026, 3, 10), budget=90.5)
+    pl.concat([newer, BUDGETS]).write_csv(tmp_path / "budgets.csv")
+    refreshed = adcast.Pipeline(as_of.trained).join(f"{tmp_path}/budgets.csv:ad")
+    sees_it = (VISITS["time"] >= datetime(2026, 3, 10)) & (VISITS["ad"] != "a0")
+    np.testing.assert_array_equal(refreshed.trained.parse(VISITS).number_column("budget") == 90.5, sees_it)
+    np.testing.assert_array_equal(refreshed.predict(VISITS.filter(~sees_it)), as_of.predict(VISITS.filter(~sees_it)))
+    assert np.isnan(as_of.trained.parse([VISITS.row(-1, named=True) | {"time": None}]).number_column("budget")).all()
+
+
+@pytest.mark.parametrize(
+    ("log", "key", "table", "message"),
+    [
+        (VISITS, "ad", BUDGETS.drop("time"), "is repeated.* unless it is joined as 'FILE:KEY as of TIME'"),
+        (VISITS, "ad as of tme", BUDGETS, "no time column 'tme'; did you mean 'time'"),
+        (VISITS, "ad as of time", BUDGETS[[0, 1, 0]], "row 3: the key ad = 'a4' is repeated with the same time"),
+        (VISITS, "ad as of time", BUDGETS.with_columns(pl.col("time").shift()), "row 1.*a snapshot needs a time"),
+        (VISITS, "ad as of time", BUDGETS.with_columns(time=pl.col("time").dt.day()), "the other counts steps"),
+        (LOG, "ad as of time", BUDGETS, "the log needs one too"),
+    ],
+)
+def test_a_mistake_with_snapshots_is_named(log, key, table, message):
+    with pytest.raises(adcast.AdcastError, match=message):
+        train(log, join={key: table})
