@@ -1,7 +1,6 @@
 """Side tables: parsed once, saved with the model, and gathered into each row by key."""
 
 import dataclasses
-import functools
 import os
 import re
 from collections.abc import Mapping
@@ -11,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from adcast.core.arrays import Array, Doubles, Indices
+from adcast.core.arrays import Doubles, Indices, Keys
+from adcast.core.compute.kernel import kernel
 from adcast.core.errors import AdcastError, listing, quoted
 from adcast.core.key_table import ABSENT, KeyTable
 from adcast.core.keys import MISSING, composite
-from adcast.core.rows import Rows, places
+from adcast.core.rows import Layout, Rows, for_latest_layout, places
 from adcast.core.saved import saved
 from adcast.core.schema import Column, Schema, find_name
 from adcast.core.stream import Stream
@@ -113,15 +113,11 @@ class SideTable:
         found = self.table.find(composite(rows.keys, places(self.keys, rows.layout.categories)))
         return self.snapshots.latest(found, rows.number_column(self.snapshots.log_time)) if self.snapshots else found
 
-    def fill(self, rows: Rows) -> Rows:
-        """Give empty cells their stored values. A cell that the row itself fills is kept."""
-        side, found = self.rows, self.find(rows)
-        keys = _filled(rows.keys, side.keys[found], places(side.layout.categories, rows.layout.categories))
-        numbers = _filled(rows.numbers, side.numbers[found], places(side.layout.numbers, rows.layout.numbers))
-        lists = rows.lists
-        if side.lists.width:
-            lists = lists.filled(places(side.layout.lists, rows.layout.lists), side.lists, found)
-        return Rows(rows.layout, keys, numbers, lists, rows.label, rows.weight, rows.index, rows.origin, rows.outcomes)
+    @for_latest_layout
+    def places_in(self, layout: Layout) -> tuple[Indices, Indices, Indices]:
+        """Of its categories, its numbers and its lists."""
+        own = self.rows.layout
+        return places(own.categories, layout.categories), places(own.numbers, layout.numbers), places(own.lists, layout.lists)
 
     def narrowed(self, schema: Schema) -> "SideTable":
         """Without the columns that the schema no longer parses."""
@@ -132,7 +128,21 @@ class SideTable:
 
 
 def joined(rows: Rows, tables: list[SideTable]) -> Rows:
-    return functools.reduce(lambda filled, table: table.fill(filled), tables, rows)
+    """Give empty cells their stored values. A cell that the row itself fills is kept."""
+    if not tables:
+        return rows
+    keys, numbers = rows.keys.copy(), rows.numbers.copy()
+    filled = Rows(rows.layout, keys, numbers, rows.lists, rows.label, rows.weight, rows.index, rows.origin, rows.outcomes)
+    with_lists = []
+    for table in tables:  # in turn, since one may supply the key of the next
+        found, (of_keys, of_numbers, of_lists) = table.find(filled), table.places_in(rows.layout)
+        _fill(keys, table.rows.keys, of_keys, numbers, table.rows.numbers, of_numbers, found)
+        if len(of_lists):
+            with_lists.append((of_lists, table.rows.lists, found))
+    # Each filling copies the lists that are there already, so the largest comes last.
+    for columns, lists, found in sorted(with_lists, key=lambda part: len(part[1].values)):
+        filled.lists = filled.lists.filled(columns, lists, found)
+    return filled
 
 
 def refreshed(tables: list[SideTable], joins: list[Join], schema: Schema) -> list[SideTable]:
@@ -167,12 +177,17 @@ def _snapshot_times(chunk: Chunk, column: Column, schema: Schema, usable: Indice
     return times
 
 
-def _filled(own: Array, stored: Array, columns: Indices) -> Array:
-    if not len(columns):
-        return own
-    given, result = own[:, columns], own.copy()
-    result[:, columns] = np.where(np.isnan(given) if own.dtype.kind == "f" else given == MISSING, stored, given)
-    return result
+@kernel
+def _fill(
+    keys: Keys, stored_keys: Keys, of_keys: Indices, numbers: Doubles, stored: Doubles, of_numbers: Indices, found: Indices
+) -> None:
+    for row, place in enumerate(found):
+        for source, column in enumerate(of_keys):
+            if keys[row, column] == MISSING:
+                keys[row, column] = stored_keys[place, source]
+        for source, column in enumerate(of_numbers):
+            if np.isnan(numbers[row, column]):
+                numbers[row, column] = stored[place, source]
 
 
 def _repeat_error(chunk: Chunk, join: Join, row: int) -> AdcastError:

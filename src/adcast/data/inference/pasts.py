@@ -72,5 +72,11 @@ def _likeliest_item(schema: Schema, cells: Mapping[str, pl.Series]) -> str | Non
         is_named = bool(words) and (words[-2:][0] if words[-1] == "id" else words[-1]) in _ITEM_WORDS
         return column.kind == "category" or is_key or is_named, is_named, is_key, cells[column.name].n_unique()
 
-    best = max(filter(could_be, schema.columns), key=likelihood, default=None)
-    return best.name if best else None
+    candidates = sorted(filter(could_be, schema.columns), key=likelihood, reverse=True)
+    if not candidates:
+        return None
+    # A brand or a campaign has a telling name too, but the item is the column that decides it.
+    likeliest = cells[candidates[0].name].hash().to_numpy()
+    ids = (column.name for column in candidates[1:] if column.kind == "category")
+    finer = [name for name in ids if decides(cells[name].hash().to_numpy(), likeliest)]
+    return max([candidates[0].name, *finer], key=lambda name: cells[name].n_unique())
