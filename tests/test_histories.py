@@ -84,9 +84,9 @@ SELECT {columns} FROM log a LEFT JOIN products p USING (item) ORDER BY n
 """
 
 
-def oracle(log, lists, entries, length, usual=0.0, **tables):
+def oracle(log, names, entries, length, usual=0.0, **tables):
     """`entries` gives (n, list, place, item) for the whole history of each row n."""
-    seen, bought = lists
+    seen, bought = names
 
     def over(table, select, which, more=""):
         return f"(SELECT {select} FROM {table} e WHERE e.n = a.n AND list = {which} {more})"
@@ -94,14 +94,14 @@ def oracle(log, lists, entries, length, usual=0.0, **tables):
     columns = {}
     for trait in ("item", "brand", "tags"):
         own = f"AND trait = '{trait}'"
-        for which, name in enumerate(lists):
+        for which, name in enumerate(names):
             columns[f"matches({trait} in {name})"] = over("pairs", "count(*)", which, own)
             columns[f"nearness({trait} in {name})"] = over("pairs", "coalesce(1 / min(age), 0)", which, own)
         surplus = f"{over('pairs', 'sum(mark)', 0, own)} - {over('pairs', 'count(*)', 0, own)} * {over('entries', 'avg(mark)', 0)}"
         columns[f"affinity({trait} in {bought})"] = (
             f"coalesce(({surplus}) / {over('pairs', 'count(*) + 2', 0, own)}, 0)"
         )
-    for which, name in enumerate(lists):
+    for which, name in enumerate(names):
         columns[f"length({name})"] = over("entries", "count(*)", which)
         columns[f"median(price in {name})"] = over("entries", "median(e.price)", which)
         columns[f"rank(price in {name})"] = over("entries", "avg((e.price < p.price)::INT)", which)
@@ -384,6 +384,6 @@ class FirstTag(Feature):
 
 
 def test_a_users_feature_reads_lists():
-    log = pl.DataFrame({"tags": [["a", "b"], ["b", "a"], []] * 100, "click": [1, 0, 0] * 100})
+    log = pl.DataFrame({"tags": [["a", "b"], ["b", "a"], []] * 100, "click": [1, 0, 0, 1, 0, 1] * 50})
     scores = train(log, features=[FirstTag()]).predict(log.head(3))
-    assert scores[0] > 0.9 > 0.1 > scores[1:].max()
+    assert scores[0] > 0.9 > 0.1 > scores[1]

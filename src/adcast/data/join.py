@@ -117,7 +117,11 @@ class SideTable:
     def places_in(self, layout: Layout) -> tuple[Indices, Indices, Indices]:
         """Of its categories, its numbers and its lists."""
         own = self.rows.layout
-        return places(own.categories, layout.categories), places(own.numbers, layout.numbers), places(own.lists, layout.lists)
+        return (
+            places(own.categories, layout.categories),
+            places(own.numbers, layout.numbers),
+            places(own.lists, layout.lists),
+        )
 
     def narrowed(self, schema: Schema) -> "SideTable":
         """Without the columns that the schema no longer parses."""
@@ -132,7 +136,9 @@ def joined(rows: Rows, tables: list[SideTable]) -> Rows:
     if not tables:
         return rows
     keys, numbers = rows.keys.copy(), rows.numbers.copy()
-    filled = Rows(rows.layout, keys, numbers, rows.lists, rows.label, rows.weight, rows.index, rows.origin, rows.outcomes)
+    filled = Rows(
+        rows.layout, keys, numbers, rows.lists, rows.label, rows.weight, rows.index, rows.origin, rows.outcomes
+    )
     with_lists = []
     for table in tables:  # in turn, since one may supply the key of the next
         found, (of_keys, of_numbers, of_lists) = table.find(filled), table.places_in(rows.layout)
@@ -179,7 +185,13 @@ def _snapshot_times(chunk: Chunk, column: Column, schema: Schema, usable: Indice
 
 @kernel
 def _fill(
-    keys: Keys, stored_keys: Keys, of_keys: Indices, numbers: Doubles, stored: Doubles, of_numbers: Indices, found: Indices
+    keys: Keys,
+    stored_keys: Keys,
+    of_keys: Indices,
+    numbers: Doubles,
+    stored: Doubles,
+    of_numbers: Indices,
+    found: Indices,
 ) -> None:
     for row, place in enumerate(found):
         for source, column in enumerate(of_keys):

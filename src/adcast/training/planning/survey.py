@@ -22,6 +22,7 @@ from adcast.features.derived import Derived, Group
 from adcast.features.histories.given import Histories
 from adcast.scoring.presentation import Standardisation
 from adcast.training.options.settings import Settings
+from adcast.training.planning.personal import personal_crosses, without_repeats
 from adcast.training.splitting import Holdout
 
 _SEARCH_ROWS = 200_000  # the search passes over them once for each cross that it tries
@@ -72,14 +73,19 @@ class Survey:
         columns = self.columns.categories + tuple(self.bins[name] for name in amounts if name != schema.time)
         if len(columns) < 2 or len(self.sample) < 2 or not settings.search:
             return []
+        samples, personal = self.samples, []
+        if schema.item and self.histories:
+            columns = tuple(name for name in columns if name != schema.user)
+            samples = [without_repeats(sample, schema) for sample in samples]
+            personal = personal_crosses(schema, self.sample, self.sizes)
         with progress("searching for crosses"):
             each = [
                 search_crosses(sample, columns, target.objective == "binary", settings.search, settings.seed)
-                for sample, target in zip(self.samples, schema.targets, strict=True)
-                if len(sample) > 1
+                for sample, target in zip(samples, schema.targets, strict=True)
+                if len(sample) > 1 and len(columns) > 1
             ]
         in_turn = filter(None, itertools.chain(*itertools.zip_longest(*each)))
-        return list(dict.fromkeys(in_turn))[: settings.search]
+        return list(dict.fromkeys([*personal, *in_turn]))[: settings.search]
 
     @cached_property
     def sample(self) -> Rows:
