@@ -129,6 +129,10 @@ class Rows(Block):
     def number_column(self, name: str) -> Doubles:
         return np.ascontiguousarray(self.numbers[:, self.layout.numbers.index(name)])
 
+    def list_column(self, name: str) -> Ragged:
+        """Row i holds the keys `values[offsets[i] : offsets[i + 1]]`, with `weights` beside them."""
+        return self.lists.select(places((name,), self.layout.lists))
+
     @property
     def units(self) -> Indices:
         """The number of the row that each was read from. Copies of a row of counts share one, and lie together."""
@@ -204,6 +208,7 @@ class Space:
     crosses: tuple[str, ...] = ()  # these three name fields
     user_side: tuple[str, ...] = ()
     ad_side: tuple[str, ...] = ()
+    histories: tuple[tuple[str, str], ...] = ()  # bags of past items, each with the field whose ids it shares
     heads: tuple[Head, ...] = ()  # with these, labels, weights and scores have a column for each
 
     @property

@@ -23,12 +23,13 @@ from adcast.core.schema import (
 )
 from adcast.data.cells.categories import canonical_texts
 from adcast.data.cells.leftovers import BadCell
-from adcast.data.cells.times import instants_of
+from adcast.data.cells.times import STEPS, instants_of
 from adcast.data.cells.typed import plain_cells
 from adcast.data.chunk import Chunk
 from adcast.data.formats import format_named
 from adcast.data.inference.conventions import with_conventions
 from adcast.data.inference.infer import RECORDS, infer_column, with_thousands_points
+from adcast.data.inference.pasts import with_pasts
 from adcast.data.join import Join, joins_of
 from adcast.data.labels.labelling import Reading
 from adcast.data.labels.targets import check_distinct, how_to_read, label_names
@@ -48,6 +49,10 @@ class Declarations(Options):
     """Which one, for the quantile objective."""
     time: str | None = None
     """The column that orders the rows. By default, a time column that is sorted or named like one."""
+    user: str | None = None
+    """The column of user ids. With a time column, each user's earlier rows make a history."""
+    item: str | None = None
+    """The column of ids that such a history holds, such as the ad's. By default, the likeliest."""
     weight: str | None = None
     """The column of row weights."""
     group: str | None = None
@@ -85,6 +90,8 @@ class Declarations(Options):
             self.objective != "binary" or self.positive or (self.trials and self.clicks)
         ):
             raise ValueError("trials and clicks each make a binary label, so they go with no other kind of label")
+        if self.item and not self.user:
+            raise ValueError("item names what a user's history holds, so it needs --user")
         if self.window and not self.clicks:
             raise ValueError("window needs a log of clicks; name it with --clicks FILE:KEY")
         if self.trials and len(self.labels) > 1:
@@ -128,14 +135,20 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
     for join in joins:
         join.keys = tuple(spelled(key, "key column") for key in join.keys)
         samples[join.name] = join.source.sample()
-        _add_side_columns(sampled, _sampled_columns(samples[join.name]), join, declared.ignore)
+        own = _sampled_columns(samples[join.name])
+        if join.as_of:
+            join.as_of = _snapshot_column(own, join.as_of.name, join)
+            del own[join.as_of.name]
+        _add_side_columns(sampled, own, join, declared.ignore)
     time, group = spelled(declared.time, "time column"), spelled(declared.group or format_.group, "group column")
-    if taken := [name for name in labels if name in (time, group, weight, trials, position)]:
+    user = spelled(declared.user, "user column")
+    if taken := [name for name in labels if name in (time, group, weight, trials, position, user)]:
         raise AdcastError(f"column {quoted(taken[0])} cannot be the label and also have another role")
     ignored = {spelled(name, "column to ignore,") for name in declared.ignore}
     kinds = {find_name(name, sampled): kind for name, kind in format_.types.items()}
     kinds |= {spelled(name, "column"): kind for name, kind in declared.type.items()} | {time: "time"}
     kinds[position] = "category"
+    kinds[user] = "category"
     weights_of = {spelled(kind[8:], "list column"): name for name, kind in kinds.items() if kind.startswith("weights:")}
     kinds |= dict.fromkeys(weights_of, "list")
 
@@ -171,6 +184,8 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
     target = target_of(label) if label else Target()
     if declared.clicks:
         clicks = joins_of([declared.clicks])[0]
+        if clicks.as_of:
+            raise AdcastError("a log of clicks is not joined as of a time; --window says which clicks count")
         keys = tuple(spelled(key, "key column") for key in clicks.keys), clicks.side_keys
         target = Target(first or "click", click_keys=keys, window=declared.window)
         final = tuple(replace(c, dropped="label") if find_name(target.column, [c.name]) else c for c in final)
@@ -184,7 +199,9 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
         conventions,
         position,
         tuple(target_of(name) for name in labels if name != label),
+        user,
     )
+    _check_snapshot_times(joins, schema)
     schema = with_conventions(schema, samples)
     revised = (
         column
@@ -192,7 +209,8 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
         else with_thousands_points(column, sampled[column.name].cells, schema.conventions)
         for column in schema.columns
     )
-    return replace(schema, columns=tuple(revised))
+    cells = {name: source.cells for name, source in sampled.items()}
+    return with_pasts(replace(schema, columns=tuple(revised)), spelled(declared.item, "item column"), cells)
 
 
 def _sampled_columns(sample: list[Chunk]) -> dict[str, _Sampled]:
@@ -232,6 +250,23 @@ def _add_side_columns(
         elif not find_name(name, ignored) and column.cells.count():
             holder = f"side table {sampled[clash].side}" if sampled[clash].side else "the log"
             warn(f"column {quoted(name)} is in {holder} and in {join.source.name}; the first is used")
+
+
+def _snapshot_column(own: dict[str, _Sampled], name: str, join: Join) -> Column:
+    if (found := find_name(name, own)) is None:
+        raise AdcastError(f"{join.source.name} has no time column {quoted(name)}; {suggestion(name, own)}")
+    return infer_column(found, own[found].cells, "time")
+
+
+def _check_snapshot_times(joins: list[Join], schema: Schema) -> None:
+    for join in joins:
+        if not join.as_of:
+            continue
+        if schema.time is None:
+            raise AdcastError(f"{join.name} is joined as of a time, so the log needs one too; name it with --time")
+        if (schema[schema.time].unit == STEPS) != (join.as_of.unit == STEPS):
+            names = listing([schema.time, join.as_of.name])
+            raise AdcastError(f"cannot compare {names}: one holds dates, and the other counts steps")
 
 
 def _named_weights(columns: Iterable[Column], declared: dict[Any, str]) -> dict[str, str]:

@@ -19,8 +19,10 @@ from adcast.features.clock import Clock
 from adcast.features.cross_search import search_crosses
 from adcast.features.crosses import Binned
 from adcast.features.derived import Derived, Group
+from adcast.features.histories.given import Histories
 from adcast.scoring.presentation import Standardisation
 from adcast.training.options.settings import Settings
+from adcast.training.planning.personal import personal_crosses, without_repeats
 from adcast.training.splitting import Holdout
 
 _SEARCH_ROWS = 200_000  # the search passes over them once for each cross that it tries
@@ -32,6 +34,7 @@ class Survey:
     dataset: Dataset
     holdout: Holdout
     settings: Settings
+    histories: tuple[Histories, ...] = ()  # unfitted
 
     def first_features(self) -> list[Feature]:
         """Unfitted copies of those that others build on: hours and weekdays, and the user's own."""
@@ -55,7 +58,7 @@ class Survey:
     def sample_with(self, features: list[Feature], size: int) -> Rows:
         """About that many of the rows on which features may be chosen, extended by these features."""
         rows = self.dataset.rows.where(self.holdout.chooses_features).map(Standardisation.of(self.dataset).apply)
-        return Features(features).fit(Stream(sample_of(rows, size=size).chunks)).spool()
+        return Features(features).with_tables(self.dataset.sides).fit(Stream(sample_of(rows, size=size).chunks)).spool()
 
     @cached_property
     def sizes(self) -> dict[str, int]:
@@ -70,14 +73,19 @@ class Survey:
         columns = self.columns.categories + tuple(self.bins[name] for name in amounts if name != schema.time)
         if len(columns) < 2 or len(self.sample) < 2 or not settings.search:
             return []
+        samples, personal = self.samples, []
+        if schema.item and self.histories:
+            columns = tuple(name for name in columns if name != schema.user)
+            samples = [without_repeats(sample, schema) for sample in samples]
+            personal = personal_crosses(schema, self.sample, self.sizes)
         with progress("searching for crosses"):
             each = [
                 search_crosses(sample, columns, target.objective == "binary", settings.search, settings.seed)
-                for sample, target in zip(self.samples, schema.targets, strict=True)
-                if len(sample) > 1
+                for sample, target in zip(samples, schema.targets, strict=True)
+                if len(sample) > 1 and len(columns) > 1
             ]
         in_turn = filter(None, itertools.chain(*itertools.zip_longest(*each)))
-        return list(dict.fromkeys(in_turn))[: settings.search]
+        return list(dict.fromkeys([*personal, *in_turn]))[: settings.search]
 
     @cached_property
     def sample(self) -> Rows:
