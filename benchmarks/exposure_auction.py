@@ -15,7 +15,7 @@ import adcast
 from adcast.exposure.fitting import fit_history
 from adcast.exposure.metrics import contest_score, monotonicity, smape
 from adcast.exposure.options import ExposureOptions
-from adcast.exposure.plans import read_plans
+from adcast.exposure.planning.plans import read_plans
 from adcast.exposure.sources import read_history
 
 ALL = ExposureOptions().parts

@@ -6,21 +6,45 @@ from typing import Annotated, Any
 import typer
 
 import adcast
-from adcast.cli import flags, show
+from adcast.cli import flags, show, show_exposure
 from adcast.cli.flags import text
+from adcast.core.errors import AdcastError
+from adcast.core.io.locations import located
 
-app = typer.Typer(help="Forecast an ad's impressions at each bid.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(help="Forecast impressions, and try bids and budgets.", no_args_is_help=True, rich_markup_mode=None)
 
+_DAYS_WITH_NO_PLANS = 14
 Source = Annotated[
     str, typer.Argument(metavar="SOURCE", help="A daily report, a Tencent 2019 folder, or a log's TOML file.")
 ]
+Plans = Annotated[
+    str | None,
+    typer.Argument(metavar="[PLANS]", help="A table with ad_id, or the contest's test file. By default, all live ads."),
+]
 Days = Annotated[int, typer.Option(metavar="N", help="How many days, from the one after the history ends.")]
+Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="PATH", parser=located, help="Where to write.")]
+Ad = Annotated[str | None, text("--ad", "ID", "Only this ad, in place of a file of plans.")]
+Campaign = Annotated[str | None, text("--campaign", "NAME", "Only this campaign's live ads, likewise.")]
 _FLAGS: dict[str, Any] = {
     role: Annotated[
         str | None, text(f"--{role.replace('_', '-')}", "COL", f"A report's {role} column, if it has an unusual name.")
     ]
-    for role in ("date", "ad_id", "impressions", "bid", "budget", "clicks", "spend")
+    for role in (
+        "date",
+        "ad_id",
+        "impressions",
+        "bid",
+        "budget",
+        "clicks",
+        "spend",
+        "conversions",
+        "revenue",
+        "campaign",
+    )
 }
+_FLAGS["country"] = Annotated[
+    str | None, text("--country", "CODE", "Whose public holidays count, such as US or DE-BY.")
+]
 _FLAGS["timezone"] = Annotated[str | None, text("--timezone", "ZONE", "Where days begin, such as Europe/Paris.")]
 _FLAGS["encoding"] = flags.Encoding
 _FLAGS |= {"config": flags.Config, "set": flags.Set, "seed": flags.Seed, "threads": flags.Threads}
@@ -33,31 +57,97 @@ def fit(source: Source, output: flags.Output, **options: Any) -> None:
     flags.check_output(output, [source])
     model = adcast.exposure.fit(source, **options)
     model.save(output)
-    show.forecaster(model.record)
+    show_exposure.forecaster(model.record)
     print(f"saved {output}")
+
+
+@app.command()
+def ads(model: flags.Model, output: Output = None) -> None:
+    """List a model's ads: whether each is live, its bid and budget, and its last week."""
+    _check_outputs([str(model)], output)
+    table = adcast.exposure.load(model).ads()
+    print(f"{table['live'].sum():,} of {len(table):,} ads are live; amounts are for a day")
+    _write_or_show(table, output)
 
 
 @app.command()
 def forecast(
     model: flags.Model,
-    plans: Annotated[str, typer.Argument(metavar="PLANS", help="A table with ad_id, or the contest's test file.")],
-    output: flags.Output,
-    days: Days = 1,
+    plans: Plans = None,
+    output: Output = None,
+    days: Annotated[int | None, text("--days", "N", "How many days: by default 1 with plans, and else 14.")] = None,
+    by: Annotated[
+        str, text("--by", "A,B,...", "Add up by account, campaign, ad, an attribute, day, week or month.")
+    ] = "",
+    ad: Ad = None,
+    campaign: Campaign = None,
+    budget: Annotated[float | None, text("--budget", "AMOUNT", "A daily budget for that ad or campaign.")] = None,
     bids: Annotated[str, text("--bids", "A,B,...", "Forecast each plan at each of these bids.")] = "",
+    report: flags.Report = None,
     submission: Annotated[Path | None, flags.path("--submission", "FILE", "Also write the contest's file.")] = None,
     encoding: flags.Encoding = None,
 ) -> None:
-    """Write each plan's impressions: a point, the mean, and an 80% interval."""
-    from adcast.data.write import check_table_name, write_table
+    """Forecast impressions, with an 80% interval, and clicks, spend, conversions and revenue."""
+    from adcast.exposure.summaries import forecast_verdict, write_forecast_page
 
-    check_table_name(output)
-    for path in (output, submission):
-        flags.check_output(path, [str(model), plans])
+    _check_outputs([str(model), plans or ""], output, report, submission)
+    if submission and not plans:
+        raise AdcastError("--submission needs the contest's test file as the plans")
+    if report and "," in bids:
+        raise AdcastError("--report draws one forecast for each ad, so give at most one of --bids")
     forecaster = adcast.exposure.load(model)
-    write_table([forecaster.forecast(plans, days, bids, encoding=encoding)], output)
+    if days is None:
+        days = 1 if plans else _DAYS_WITH_NO_PLANS
+    rows = forecaster.rows(forecaster.planned(_plans(plans, ad, campaign, budget), days, bids, encoding))
+    is_added_up = bool(by or not output)
+    table = forecaster.added_up(rows, by or ("account" if bids else "week")) if is_added_up else forecaster.shown(rows)
+    if "," not in bids and rows["ad_id"].n_unique() * days == len(rows):  # else the plans are alternatives
+        print(forecast_verdict(forecaster, rows))
+    elif not (by or bids or output):
+        table = forecaster.shown(rows)
+    _write_or_show(table, output)
+    if report:
+        write_forecast_page(forecaster, rows, report)
+        print("saved", report)
     if submission:
         forecaster.write_submission(plans, submission, encoding=encoding)
-    print("saved", *filter(None, (output, submission)))
+        print("saved", submission)
+
+
+@app.command()
+def target(
+    model: flags.Model,
+    goal: Annotated[float, typer.Argument(metavar="GOAL", help="The total to reach.")],
+    plans: Plans = None,
+    days: Days = _DAYS_WITH_NO_PLANS,
+    of: Annotated[
+        str, text("--of", "MEASURE", "impressions (the default), clicks, spend, conversions or revenue.")
+    ] = "impressions",
+    change: Annotated[
+        str | None, text("--change", "SETTING", "bid or budget; by default, whichever is enough.")
+    ] = None,
+    ad: Ad = None,
+    campaign: Campaign = None,
+    output: Output = None,
+    json: flags.Json = False,
+    encoding: flags.Encoding = None,
+) -> None:
+    """Find the bids or budgets that reach a total. What it writes is a file of plans."""
+    import polars as pl
+
+    from adcast.data.write import write_table
+
+    _check_outputs([str(model), plans or ""], output)
+    found = adcast.exposure.load(model).target(goal, _plans(plans, ad, campaign), days, of, change, encoding=encoding)
+    settings = pl.DataFrame(found["plans"], {"ad_id": pl.String, found["change"]: pl.Float64})
+    if json:
+        show.as_json(found)
+        if output:
+            write_table([settings], output)
+        return
+    print(found["verdict"])
+    show_exposure.frame(pl.DataFrame([found["totals"]]))
+    _write_or_show(settings, output)
 
 
 @app.command()
@@ -70,15 +160,46 @@ def backtest(
     json: flags.Json = False,
     **options: Any,
 ) -> None:
-    """Measure forecasts of the last days, beside naive rules."""
-    from adcast.report.exposure import backtest_table
+    """Measure forecasts of the last days, beside simple rules."""
+    from adcast.exposure.summaries import backtest_tables
 
     flags.check_output(report, [source])
     result = adcast.exposure.backtest(source, days, cutoffs, report=report, **options)
     if json:
         show.as_json(result)
         return
-    show.records(backtest_table(result["ads"], "ads"))
-    print()
-    show.records(backtest_table(result["cutoffs"], "cut-off"))
-    print("the last three columns are naive rules' SMAPE")
+    print(result["verdict"])
+    for title, table in backtest_tables(result).items():
+        print(f"\n{title}")
+        show.records(table)
+
+
+def _plans(path: str | None, ad: str | None, campaign: str | None, budget: float | None = None) -> Any:
+    """The file, or the one plan that flags give."""
+    named = {name: value for name, value in (("ad_id", ad), ("campaign", campaign)) if value is not None}
+    if path and (named or budget is not None):
+        raise AdcastError("give either a file of plans, or --ad, --campaign and --budget")
+    if budget is None:
+        return path or named or None
+    if not named:
+        raise AdcastError("--budget needs --ad or --campaign, to say whose it is")
+    return named | {"budget": budget}
+
+
+def _check_outputs(inputs: list[str], table: Path | None, *others: Path | None) -> None:
+    from adcast.data.write import check_table_name
+
+    if table:
+        check_table_name(table)
+    for path in (table, *others):
+        flags.check_output(path, list(filter(None, inputs)))
+
+
+def _write_or_show(table: Any, output: Path | None) -> None:
+    from adcast.data.write import write_table
+
+    if output:
+        write_table([table], output)
+        print("saved", output)
+    else:
+        show_exposure.frame(table)

@@ -2,39 +2,43 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
 import polars as pl
 from pydantic import BeforeValidator, Field
 
-from adcast.core.arrays import Array, Doubles
-from adcast.core.errors import AdcastError, note, warn
+from adcast.core.arrays import Array
+from adcast.core.errors import AdcastError, warn
 from adcast.core.io import storage
 from adcast.core.io.files import replacing
 from adcast.core.io.locations import Location, located
-from adcast.core.options import Options, several
+from adcast.core.options import Names, Options, several
 from adcast.core.saved import saved
 from adcast.data.source import Data
-from adcast.exposure.describing.as_of import PlansAsOf
+from adcast.exposure.answering import answer
 from adcast.exposure.describing.response import Response
-from adcast.exposure.history import History
-from adcast.exposure.learning.examples import at_usual_bids, learned_horizon
-from adcast.exposure.learning.learners import Learners, is_new
-from adcast.exposure.plans import read_plans, refuse_bids
-from adcast.exposure.targeting import periods_of
+from adcast.exposure.history import MEASURES, History
+from adcast.exposure.learning.examples import learned_horizon
+from adcast.exposure.learning.learners import Learners
+from adcast.exposure.outlook.outlook import Outlook
+from adcast.exposure.outlook.rules import Past
+from adcast.exposure.planning.budgets import Budgets
+from adcast.exposure.planning.notes import notes, warn_of_states
+from adcast.exposure.planning.plans import read_plans, refuse_bids
+from adcast.exposure.planning.targets import Target, reach
+from adcast.exposure.planning.totals import Dependence, totals_of
+from adcast.exposure.standing import listed
 
 MOST_FORECASTS = 20_000_000
 _AT_ONCE = 20_000  # plans that are described together, which bounds memory
-# An ad's own rate counts as much as that of all ads once it has had this many impressions.
-_COST_PRIOR_IMPRESSIONS = 20
-_CLICK_PRIOR_IMPRESSIONS = 200
-_PRICE_ELASTICITY = 0.5  # between paying one's bid and paying a price that the bid does not move
 
 
 class _Question(Options):
     days: int = Field(ge=1, le=366)
-    bids: Annotated[tuple[Annotated[float, Field(gt=0)], ...], BeforeValidator(several)] = Field(max_length=1000)
+    bids: Annotated[tuple[Annotated[float, Field(gt=0)], ...], BeforeValidator(several)] = Field((), max_length=1000)
+    by: Names = ()
 
 
 @saved("exposure.forecaster")
@@ -44,37 +48,66 @@ class Forecaster:
 
     history: History
     response: Response
-    learners: Learners
+    learners: Learners  # forecast unless there is an `outlook`
     replays: bool
     record: dict[str, Any]
+    outlook: Outlook | None = None  # of a daily report
+    budgets: Budgets | None = None  # None in models of the first release
+    dependence: Dependence = Dependence()  # noqa: RUF009
 
     def __repr__(self) -> str:
         return f"<adcast exposure model of {self.record['ads']:,} ads and {self.record['days']:,} days>"
 
+    def ads(self) -> pl.DataFrame:
+        """A row for each ad as it stands, largest first.
+
+        It has the `ad_id`, the names of its campaign and ad group, whether it is `live`, why it is `off` if not, its
+        `bid` and `budget`, and its daily `impressions` and other measures over the last week.
+        """
+        return listed(self.history)
+
     def forecast(
-        self, plans: Data, days: int = 1, bids: str | Sequence[float] = (), *, encoding: str | None = None
+        self, plans: Data = None, days: int = 1, bids: str | Sequence[float] = (), *, encoding: str | None = None
     ) -> pl.DataFrame:
         """A row for each plan, each of `bids`, and each day from the one after the history ends, in that order.
 
-        `exposure` minimises SMAPE, `expected` is the mean, and `low` and `high` bound an 80% interval.
+        With no plans, every live ad as it stands. `exposure` minimises SMAPE, `expected` is the mean, and `low` and
+        `high` bound an 80% interval. `note` says why a forecast is zero, or what it assumes.
         """
-        asked = _Question.parse({"days": days, "bids": bids}, "forecast")
-        read = read_plans(plans, self.history, encoding, with_other_bids=bool(asked.bids))
-        if (count := len(read) * asked.days * max(len(asked.bids), 1)) > MOST_FORECASTS:
-            raise AdcastError(f"that asks for {count:,} forecasts, and the limit is {MOST_FORECASTS:,}")
-        if new := int((read["ad"] < 0).sum()):
-            note(f"{new:,} of {len(read):,} plans are for ads that the history does not have")
-        if asked.bids:
-            refuse_bids(self.history)
-            read = _for_each(read.drop("bid"), bid=asked.bids)
-        if asked.days > (horizon := learned_horizon(self.history)):
-            warn(f"the model learned to look only as far as day {horizon}; later intervals may be too narrow")
-        if off := len(read) - int(read["live"].sum()):
-            warn(f"{off:,} plans are for ads that are off, and get nothing; a bid or a status turns one on")
-        read = _for_each(read, day=self.history.days + np.arange(asked.days))
-        found = self.answers(read).drop("rising")
-        keys = read.select("ad_id", date=(pl.col("day") + self.history.first_day).cast(pl.Date))
-        return keys.hstack(found if self.history.has_bids else found.drop("bid"))
+        return self.shown(self.rows(self.planned(plans, days, bids, encoding)))
+
+    def totals(
+        self,
+        plans: Data = None,
+        days: int = 14,
+        by: str | Sequence[str] = "account",
+        bids: str | Sequence[float] = (),
+        *,
+        encoding: str | None = None,
+    ) -> pl.DataFrame:
+        """Forecasts added up, with 80% intervals that allow for ads and days moving together.
+
+        `by` is any of account, campaign, ad_group, ad, an attribute, day, week and month.
+        """
+        return self.added_up(self.rows(self.planned(plans, days, bids, encoding)), by)
+
+    def target(
+        self,
+        goal: float,
+        plans: Data = None,
+        days: int = 14,
+        of: str = "impressions",
+        change: str | None = None,
+        *,
+        encoding: str | None = None,
+    ) -> dict[str, Any]:
+        """The least bids or budgets, all moved by one factor, at which the plans are expected to total `goal`.
+
+        `of` may also be clicks, spend, conversions or revenue. `change` is bid or budget; by default, whichever
+        reaches the goal. The result has a `verdict`, whether the goal is `reached`, and the `plans` to forecast.
+        """
+        target = Target.parse({"goal": goal, "of": of, "change": change}, "target")
+        return reach(self, target, self.planned(plans, days, (), encoding))
 
     def write_submission(self, plans: Data, output: Location, *, encoding: str | None = None) -> None:
         """The contest's file: `sample_id,exposure`, with no header. Its forecast rises strictly with the bid."""
@@ -87,50 +120,47 @@ class Forecaster:
         """As one file, atomically."""
         storage.write(self, located(path))
 
+    # The steps of those calls, for the commands and the server, which ask several things of one forecast.
+
+    def planned(
+        self, plans: Data, days: int, bids: str | Sequence[float], encoding: str | None, most: int = MOST_FORECASTS
+    ) -> pl.DataFrame:
+        """A row for each plan, bid and day, with every setting."""
+        asked = _Question.parse({"days": days, "bids": bids}, "forecast")
+        read = read_plans(plans, self.history, encoding, with_other_bids=bool(asked.bids)).with_row_index("plan_number")
+        if (count := len(read) * asked.days * max(len(asked.bids), 1)) > most:
+            raise AdcastError(f"that asks for {count:,} forecasts, and the limit is {most:,}")
+        if asked.days > (horizon := self.outlook.horizon if self.outlook else learned_horizon(self.history)):
+            warn(f"the model learned to look only as far as day {horizon}; later intervals may be too narrow")
+        warn_of_states(read)
+        if asked.bids:
+            refuse_bids(self.history)
+            read = _for_each(read, asked_bid=asked.bids).with_columns(bid="asked_bid")
+        return _for_each(read, day=self.history.days + np.arange(asked.days))
+
     def answers(self, plans: pl.DataFrame) -> pl.DataFrame:
-        """Forecasts for plans that have a day and every setting. `rising` is the contest's."""
-        return pl.concat(pl.DataFrame(self._answers(part)) for part in plans.iter_slices(_AT_ONCE))
+        """Forecasts for plans that have a day and every setting."""
+        return pl.concat(pl.DataFrame(answer(self, part)) for part in plans.iter_slices(_AT_ONCE))
 
-    def _answers(self, plans: pl.DataFrame) -> dict[str, Array]:
-        known = PlansAsOf(self.history, self.history.days, plans, self.replays)
-        cost = known.ratio("spend", "exposure", _COST_PRIOR_IMPRESSIONS)
-        budget = np.where(plans["budget"].to_numpy() > 0, plans["budget"].to_numpy(), np.inf)
-        cap = self._cap(plans, budget, cost)
-        answers = {name: np.minimum(counts, cap) for name, counts in self._uncapped(known).items()}
-        answers |= {name: answers[name].astype(np.int64) for name in ("exposure", "low", "high")}
-        if "clicks" in self.history.daily:
-            answers["clicks"] = answers["expected"] * known.ratio("clicks", "exposure", _CLICK_PRIOR_IMPRESSIONS)
-        if "spend" in self.history.daily:
-            price = cost * (known.bids / known.usual_bids) ** _PRICE_ELASTICITY
-            answers["spend"] = np.minimum(answers["expected"] * price, budget)
-        return answers | {"bid": known.bids}
+    def rows(self, planned: pl.DataFrame) -> pl.DataFrame:
+        """The plans beside their dates, answers and notes."""
+        rows = planned.with_columns(self.answers(planned), date=(pl.col("day") + self.history.first_day).cast(pl.Date))
+        return rows.with_columns(notes(rows, self.history, self.response, self.budgets)) if self.budgets else rows
 
-    def _uncapped(self, known: PlansAsOf) -> dict[str, Doubles]:
-        """Each forecast of impressions, were the ad on and its budget unlimited."""
-        learners = self.learners
-        rows, shift = at_usual_bids(known, self.response)
-        found = learners.distribution(rows, learners.levels(rows, known.plans, self.history), shift)
-        new = is_new(rows)
-        point = found.point(learners.threshold)
-        low, high = found.interval(np.array(learners.widths)[new])
-        return {
-            "exposure": point,
-            "expected": found.mean * np.array(learners.mean_scales)[new],
-            "low": np.minimum(low, point),
-            "high": np.maximum(high, point),
-            "rising": found.rising,
-        }
+    def shown(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The columns of `rows` that a forecast has."""
+        measures = [name for name in MEASURES if name in self.history.daily]
+        last = ["bid"] * self.history.has_bids + ["note"] * (self.budgets is not None)
+        return rows.select("ad_id", "date", "exposure", "expected", "low", "high", *measures, *last)
 
-    def _cap(self, plans: pl.DataFrame, budget: Doubles, cost: Doubles) -> Doubles:
-        """The most impressions that each plan can get.
+    def added_up(self, rows: pl.DataFrame, by: str | Sequence[str]) -> pl.DataFrame:
+        return totals_of(rows, _Question.parse({"days": 1, "by": by}, "totals").by, self.history, self.dependence)
 
-        A budget buys them at their recent cost whatever the bid, so a higher bid never lowers the cap.
-        """
-        cap = np.divide(budget, cost, out=np.full(len(plans), np.inf), where=cost > 0)
-        if self.history.versions:
-            days = zip(plans["periods"], self.history.weekday(plans["day"]), strict=True)
-            cap[[not periods_of(periods)[weekday] for periods, weekday in days]] = 0
-        return np.where(plans["live"].to_numpy(), cap, 0)
+    @cached_property
+    def past(self) -> Past:
+        return Past(
+            self.history, self.response, self.budgets or Budgets(), self.outlook.country if self.outlook else None
+        )
 
 
 def _for_each(plans: pl.DataFrame, **values: Sequence[float] | Array) -> pl.DataFrame:

@@ -9,17 +9,34 @@ import numpy as np
 import polars as pl
 from numpy.typing import DTypeLike
 
-from adcast.core.arrays import Array, Floats, Indices
+from adcast.core.arrays import Array, Doubles, Floats, Indices
 from adcast.core.errors import AdcastError
 from adcast.core.saved import saved
+from adcast.core.schema import DecimalMark
 from adcast.exposure.market import Market
 
 MOST_DAYS = 400  # older ones are dropped
 MOST_CELLS = 200_000_000  # ads times days
 MOST_ATTRIBUTES = 12
+IDLE_DAYS = 14  # an ad of a report that has had no impression for this long has ended
 SETTINGS = ("bid", "budget", "targeting", "periods", "live")
 # Our own columns beside the attributes, so no attribute may have one of these names.
 RESERVED = {"ad_id", "ad", "day", "date", "origin", "hidden", "requests", "row", "actual", "status", *SETTINGS}
+RESERVED |= {
+    "own_id",
+    "first_day",
+    "last_shown",
+    "off",
+    "note",
+    "plan_number",
+    "was_live",
+    "woken",
+    "asked_bid",
+    "family",
+}
+RESERVED |= {"exposure", "expected", "low", "high", "rising", "held", "binds", "usual_bid", "usual_budget"}
+MEASURES = ("clicks", "spend", "conversions", "revenue")  # that are forecast beside impressions
+LEVELS = ("account_id", "account", "campaign_id", "campaign", "ad_group_id", "ad_group", "ad_name")  # coarsest first
 _WEEKDAY_OF_DAY_ZERO = 3  # 1 January 1970 was a Thursday
 
 Days = TypeVar("Days", int, Array, pl.Series, pl.Expr)
@@ -45,9 +62,9 @@ class Table:
 @saved("exposure.history")
 @dataclass
 class History:
-    """Days count from `first_day`. In `daily`, exposure is NaN where an ad was not live, and any other may be absent:
+    """Days count from `first_day`. In `daily`, exposure is NaN if not live or not known. Any other may be absent:
 
-    bid, budget, clicks, spend: as their names say
+    bid, budget, clicks, spend, conversions, revenue: as their names say
     cover: the share of the day for which it was live;  clean: whether one version ran all day
     version: its row in `versions`;  cell: its row in the market's `reach`
     price, quality: the means of its eCPM and of that part which no bid buys;  requests: the auctions that it entered
@@ -62,6 +79,11 @@ class History:
     market: Market | None = None
     names: dict[str, str] = field(default_factory=dict)  # the source's own names of columns, by role
     sample: pl.DataFrame | None = None  # of impressions, for the winner's lists and vectors; not saved
+    # The rest is of daily reports. Their `ads` also have own_id, last_shown, and `off`: why one is not live.
+    levels: tuple[str, ...] = ()  # those of LEVELS that `ads` has
+    budget_level: str | None = None  # the level whose ads share one budget
+    left_out: tuple[str, ...] = ()  # the columns that are not used
+    decimal: DecimalMark | None = None  # as the source wrote numbers
 
     @property
     def days(self) -> int:
@@ -70,6 +92,17 @@ class History:
     @property
     def has_bids(self) -> bool:
         return "bid" in self.daily
+
+    @property
+    def is_report(self) -> bool:
+        """False for a log, and in a model that was saved before reports had a method of their own."""
+        return self.versions is None and "own_id" in self.ads.frame.columns
+
+    @property
+    def name_level(self) -> str | None:
+        """The level that names each ad itself, as `campaign` does in a report by campaign."""
+        own = next((level for level in self.levels if self.names[level] == self.names.get("ad_id")), "ad_name")
+        return name if (name := own.removesuffix("_id")) in self.levels else None
 
     def weekday(self, day: Days) -> Days:
         """Monday is 0."""
@@ -88,6 +121,11 @@ class History:
             window[:, :days] = self.daily[name][ads, origin - days : origin][:, ::-1]
             window[ads < 0] = np.nan
         return window
+
+    def idle_days(self) -> Indices:
+        """For each ad, the known days since it last had an impression."""
+        exposure = self.daily["exposure"][:, ::-1]
+        return ((exposure == 0) & ~np.logical_or.accumulate(exposure > 0, axis=1)).sum(axis=1)
 
     def plans(self, ads: Indices, days: Indices) -> pl.DataFrame:
         """Past days, with the settings that the ads then had."""
@@ -110,6 +148,12 @@ class History:
         if kept.market:
             kept.market, kept.daily["cell"] = kept.market.compacted(kept.daily["cell"])
         return kept
+
+
+def windows(values: Array, ads: Indices, origins: Indices, length: int) -> Doubles:
+    """(ads, length): each ad's days before its own origin, latest first. Days before the history are NaN."""
+    days = origins[:, None] - 1 - np.arange(length)
+    return np.where(days >= 0, values[ads[:, None], days.clip(0)], np.nan).astype(np.float64)
 
 
 def same_weekday_lag(ahead: Array) -> Array:

@@ -2,22 +2,38 @@
 
 from typing import Annotated, Literal, get_args
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from adcast.core.options import Options, TimeZone, several
 
 Part = Literal["response", "replay", "trees", "network", "vectors", "rule"]
 
 
+def _known_country(code: str) -> str:
+    import holidays
+
+    country, _, region = code.strip().upper().partition("-")
+    try:
+        holidays.country_holidays(country, region or None)
+    except NotImplementedError:
+        raise ValueError("it is not the code of a country, such as US, or of a region, such as DE-BY") from None
+    return code.strip().upper()
+
+
 class ExposureOptions(Options):
     date: str | None = None
-    """A daily report's date column, if its name is not a usual one. The next six are likewise."""
+    """A daily report's date column, if its name is not a usual one. The next nine are likewise."""
     ad_id: str | None = None
     impressions: str | None = None
     bid: str | None = None
     budget: str | None = None
     clicks: str | None = None
     spend: str | None = None
+    conversions: str | None = None
+    revenue: str | None = None
+    campaign: str | None = None
+    country: Annotated[str, AfterValidator(_known_country)] | None = None
+    """Whose public holidays a daily report follows, such as `US`, or `DE-BY` for one region."""
     timezone: TimeZone | None = None
     """Where days begin. Tencent's files are in Asia/Shanghai, and a log of your own must say."""
     encoding: str | None = None

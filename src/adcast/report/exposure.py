@@ -1,46 +1,86 @@
-"""The page of `exposure backtest`."""
+"""The pages of `exposure backtest` and `exposure forecast`."""
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.ticker import EngFormatter
 
+from adcast.core.io.text import shown
 from adcast.report.page import COLOURS, GUIDE, Page
 
 _MOST_POINTS = 800  # in the scatter chart; each is an element of the page
+_PAST_COLOUR = "#475569"
+
+Tables = dict[str, list[dict[str, Any]]]  # by their titles
 
 
-def backtest_table(groups: dict[str, dict[str, Any]], title: str) -> list[dict[str, Any]]:
-    """A row for each group, named in a column `title`, with the naive rules' SMAPE last."""
-    names = list(dict.fromkeys(name for found in groups.values() for name in found if name != "naive_smape"))
-    return [
-        {title: group} | {name: found.get(name) for name in names} | found["naive_smape"]
-        for group, found in groups.items()
-    ]
+class Line(NamedTuple):
+    """Of one ad, or of a total."""
+
+    title: str
+    past: pl.DataFrame  # date and impressions
+    coming: pl.DataFrame  # date, expected, low and high
 
 
-def write_backtest(result: dict[str, Any], rows: pl.DataFrame, curves: pl.DataFrame | None, path: Path) -> None:
-    overall, cutoffs = result["ads"]["all"], result["cutoffs"]
-    figures = {name: value for name, value in overall.items() if name != "naive_smape"}
-    page = Page("Exposure backtest", f"{len(cutoffs)} cut-offs, each forecast {result['days']} days ahead", figures)
-    with page.chart("SMAPE, beside naive rules", "cut-off", "SMAPE") as axes:
-        dates = [cutoff[len("YYYY-") :] for cutoff in cutoffs]
-        axes.plot(dates, [found["smape"] for found in cutoffs.values()], "o-", label="adcast")
-        for name in overall["naive_smape"]:
-            axes.plot(dates, [found["naive_smape"][name] for found in cutoffs.values()], ".--", label=name)
-    with page.chart("Forecast and outcome", "1 + expected", "1 + actual") as axes:
+def write_forecast(
+    verdict: str, figures: dict[str, Any], total: Line, ads: list[Line], tables: Tables, path: Path
+) -> None:
+    page = Page("Exposure forecast", verdict, figures)
+    reading = "grey is the past, blue is expected, and 8 days in 10 should fall in the band"
+    with page.chart(f"{total.title}: {reading}", "", "impressions a day", wide=True) as axes:
+        _draw(axes, total)
+    for title, table in tables.items():
+        page.table(title, table)
+    for ad in ads:
+        with page.chart(shown(ad.title), "", "impressions a day") as axes:
+            _draw(axes, ad)
+    page.write(path)
+
+
+def _draw(axes: Axes, line: Line) -> None:
+    coming = line.coming
+    axes.plot(line.past["date"], line.past["impressions"], color=_PAST_COLOUR, linewidth=1)
+    axes.plot(coming["date"], coming["expected"], ".-", color=COLOURS[0], markersize=3)
+    axes.fill_between(coming["date"], coming["low"], coming["high"], color=COLOURS[0], alpha=0.15)
+    axes.set_ylim(bottom=0)
+    axes.xaxis.set_major_locator(dates := AutoDateLocator(minticks=2, maxticks=7))
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(dates, show_offset=False))
+    axes.yaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def write_backtest(
+    result: dict[str, Any],
+    tables: Tables,
+    rows: pl.DataFrame,
+    curves: pl.DataFrame | None,
+    path: Path,
+) -> None:
+    overall, cutoffs = result["ads"][result["judged"]], result["cutoffs"]
+    figures = {name: value for name, value in overall.items() if not isinstance(value, dict)}
+    page = Page("Exposure backtest", result["verdict"], figures)
+    dates = [cutoff[len("YYYY-") :] for cutoff in cutoffs]
+    for metric in ("wape", "smape"):
+        with page.chart(f"{metric.upper()} beside simple rules; lower is better", "cut-off", metric.upper()) as axes:
+            axes.plot(dates, [found[metric] for found in cutoffs.values()], "o-", label="adcast")
+            for name in overall["naive_smape"]:
+                axes.plot(dates, [found[f"naive_{metric}"][name] for found in cutoffs.values()], ".--", label=name)
+    with page.chart("Forecast and outcome; a point on the line was right", "1 + expected", "1 + actual") as axes:
         some = rows.gather_every(math.ceil(len(rows) / _MOST_POINTS))
         axes.loglog(some["expected"] + 1, some["actual"] + 1, ".", markersize=3, alpha=0.4)
         diagonal = [1, np.max(some["actual"].to_numpy()) + 1]
         axes.plot(diagonal, diagonal, **GUIDE)
     if curves is not None:
-        with page.chart("Bid curves, with 80% intervals", "bid", "expected impressions") as axes:
+        with page.chart("Bid curves of a few ads, with 80% intervals", "bid", "expected impressions") as axes:
             for curve, colour in zip(curves.partition_by("plan"), COLOURS, strict=False):
                 axes.plot(curve["bid"], curve["expected"], color=colour, label=f"ad {curve['ad_id'][0]}")
                 axes.fill_between(curve["bid"], curve["low"], curve["high"], color=colour, alpha=0.12, linewidth=0)
             axes.set_yscale("symlog")
-    page.table("Old and new ads; the last three columns are naive rules' SMAPE", backtest_table(result["ads"], "ads"))
+    for title, table in tables.items():
+        page.table(title, table)
     page.table("Cleaning", [{"what": what, "count": count} for what, count in result["cleaning"].items()])
     page.write(path)

@@ -68,17 +68,28 @@ class Rank(Scoring):
 class Forecast(Question):
     kind = "exposure"
 
-    plans: list[Row] = Field(min_length=1, max_length=MOST_ROWS, description="An ad_id, and any settings to change.")
+    plans: list[Row] | None = Field(
+        None,
+        min_length=1,
+        max_length=MOST_ROWS,
+        description="An ad_id, and any settings to change. By default, all live ads.",
+    )
     days: int = Field(1, ge=1)
     bids: list[float] = Field([], description="Forecast each plan at each of these.")
+    by: list[str] = Field(
+        [], max_length=8, description="Also give totals, by account, campaign, ad, day, week or month."
+    )
 
     def answer(self, served: Served) -> dict[str, Any]:
-        if len(self.plans) * self.days * max(len(self.bids), 1) > MOST_ROWS:
-            raise AdcastError(f"plans x days x bids passes the limit of {MOST_ROWS:,} forecasts")
+        model = served.model
         with warnings.catch_warnings(record=True) as caught:  # forecasts all run on one thread
             warnings.simplefilter("always", AdcastWarning)
-            forecasts = served.model.forecast(self.plans, self.days, self.bids).to_dicts()
-        return {"forecasts": forecasts, "warnings": [str(w.message) for w in caught if w.category is AdcastWarning]}
+            planned = model.planned(self.plans, self.days, self.bids, None, MOST_ROWS)
+            rows = model.rows(planned)
+            answer = {"forecasts": model.shown(rows).to_dicts()}
+            if self.by:
+                answer["totals"] = model.added_up(rows, self.by).to_dicts()
+        return answer | {"warnings": [str(w.message) for w in caught if w.category is AdcastWarning]}
 
 
 def described(served: Served) -> dict[str, Any]:
@@ -98,11 +109,12 @@ def described(served: Served) -> dict[str, Any]:
     if history.versions:
         settings += ["targeting", "periods"]
     settings += history.attributes
-    largest = np.argsort(-np.nansum(history.daily["exposure"][:, -7:], axis=1), kind="stable")[:_LISTED_ADS]
+    largest = model.ads().head(_LISTED_ADS)
     return about | {
         "bids": history.has_bids,
         "settings": settings,
-        "ads": history.ads.frame["ad_id"][largest].to_list(),
+        "ads": largest["ad_id"].to_list(),
+        "standing": largest.to_dicts(),
     }
 
 

@@ -184,12 +184,13 @@ class PlansAsOf:
             for place, spread in enumerate(_REPLAY_SPREADS):
                 spreads = np.repeat(np.sqrt(spread**2 + uncertainty * _UNKNOWN_PCTR_SPREAD**2), bids.shape[1])
                 terms[..., place] = np.log(market.win_shares(reach, rows.ravel(), ecpms, spreads)).reshape(bids.shape)
+        return terms + bid_terms(bids, self.typical_bid)
+
+    @cached_property
+    def typical_bid(self) -> float:
+        """That of the median recent ad."""
         recent_bids = self.recent.latest("bid")
-        relative = bids / (np.nanmedian(recent_bids) if np.isfinite(recent_bids).any() else 1.0)
-        terms[..., TERMS.index("log bid")] = np.log(relative)
-        terms[..., TERMS.index("low saturation")] = -np.log1p(_LOW_SATURATION / relative)
-        terms[..., TERMS.index("high saturation")] = -np.log1p((_HIGH_SATURATION / relative) ** 2) / 2
-        return terms
+        return float(np.nanmedian(recent_bids)) if np.isfinite(recent_bids).any() else 1.0
 
     def _measured_ecpm(self) -> tuple[Doubles, Doubles, Doubles]:
         """The log of pctr, the boost, and the number of logged auctions behind them."""
@@ -207,3 +208,13 @@ class PlansAsOf:
             log_pctr = averaged(np.log(pctr))
             boost = averaged(quality / pctr)
         return log_pctr, boost, np.where(usable, counts, 0).sum(axis=1)
+
+
+def bid_terms(bids: Doubles, typical_bid: float) -> Doubles:
+    """(..., TERMS): the shapes that need no replay. The others are zero."""
+    relative = bids / typical_bid
+    terms = np.zeros((*bids.shape, len(TERMS)))
+    terms[..., TERMS.index("log bid")] = np.log(relative)
+    terms[..., TERMS.index("low saturation")] = -np.log1p(_LOW_SATURATION / relative)
+    terms[..., TERMS.index("high saturation")] = -np.log1p((_HIGH_SATURATION / relative) ** 2) / 2
+    return terms

@@ -4,6 +4,7 @@ import numpy as np
 
 from adcast.core.arrays import Array, Doubles
 from adcast.exposure.describing.as_of import LAGS, PlansAsOf
+from adcast.exposure.describing.averages import known_mean, known_median
 from adcast.exposure.describing.response import Response
 from adcast.exposure.history import same_weekday_lag
 from adcast.exposure.targeting import clauses_of, periods_of
@@ -49,7 +50,7 @@ def describe(known: PlansAsOf, response: Response, bids: Doubles) -> dict[str, A
         "change": opportunity / past_opportunity[:, 0],
     }
     columns |= _shape(exposure) | _calendar(known, ahead) | _trends(scaled)
-    columns |= known.peers.statistics(np.log1p(_mean(recent_exposure[:, :7], axis=1)))
+    columns |= known.peers.statistics(np.log1p(known_mean(recent_exposure[:, :7], axis=1)))
     columns |= _other_measures(known) | _settings(known, bids, weekdays)
     if known.has_market:
         columns |= {
@@ -77,7 +78,7 @@ def _long_levels(known: PlansAsOf) -> dict[str, Array]:
     levels = {}
     for days in (LONG_DAYS // 2, LONG_DAYS):
         past = known.past("exposure", days)
-        levels[f"mean of {days}"] = _mean(past, axis=1)
+        levels[f"mean of {days}"] = known_mean(past, axis=1)
         levels[f"typical of {days}"] = _geometric_mean(past)
     return levels
 
@@ -88,8 +89,8 @@ def _other_measures(known: PlansAsOf) -> dict[str, Array]:
     names = [name for name in ("bid", "price", "quality", "cover", "clicks") if name in daily]
     columns: dict[str, Array] = {f"latest {name}": known.latest(name) for name in names}
     if "clicks" in daily:
-        clicks = _mean(known.past("clicks")[:, :7], axis=1)
-        shown = _mean(known.past("exposure")[:, :7], axis=1)
+        clicks = known_mean(known.past("clicks")[:, :7], axis=1)
+        shown = known_mean(known.past("exposure")[:, :7], axis=1)
         columns |= {"clicks of 7": clicks, "click rate": clicks / (shown + 1)}
     return columns
 
@@ -100,7 +101,7 @@ def _settings(known: PlansAsOf, bids: Doubles, weekdays: Array) -> dict[str, Arr
     columns: dict[str, Array] = {}
     if "budget" in history.daily:
         columns["budget change"] = plans["budget"].to_numpy() / known.latest("budget")
-        columns["budget used"] = _mean((known.past("spend") / known.past("budget"))[:, :7], axis=1)
+        columns["budget used"] = known_mean((known.past("spend") / known.past("budget"))[:, :7], axis=1)
     if history.has_bids:
         columns["bid change"] = bids / known.usual_bids
     if history.versions:
@@ -115,11 +116,11 @@ def _levels(scaled: Doubles, ahead: Array) -> dict[str, Array]:
     same_weekdays = np.take_along_axis(scaled, same_weekday_lag(ahead[:, None]) + np.arange(0, LAGS, 7), axis=1)
     positive = np.where(scaled > 0, scaled, np.nan)
     levels = {f"lag {lag + 1}": scaled[:, lag] for lag in range(3)}
-    levels |= {"same weekday": same_weekdays[:, 0], "same weekdays": _median(same_weekdays)}
+    levels |= {"same weekday": same_weekdays[:, 0], "same weekdays": known_median(same_weekdays)}
     for days in (3, 7, 14, 28):
         levels |= {
-            f"mean of {days}": _mean(scaled[:, :days], axis=1),
-            f"median of {days}": _median(positive[:, :days]),
+            f"mean of {days}": known_mean(scaled[:, :days], axis=1),
+            f"median of {days}": known_median(positive[:, :days]),
         }
     levels |= {f"typical of {days}": _geometric_mean(scaled[:, :days]) for days in (2, 5, 14)}
     return levels | {"least": np.fmin.reduce(scaled[:, :7], axis=1), "most": np.fmax.reduce(scaled[:, :14], axis=1)}
@@ -139,9 +140,9 @@ def _shape(exposure: Doubles) -> dict[str, Array]:
     for days in (3, 7, 28):
         shape[f"zeros of {days}"] = (exposure[:, :days] == 0).sum(axis=1) / live[:, :days].sum(axis=1)
     for days in (7, 28):
-        deviations = logs[:, :days] - _mean(logs[:, :days], axis=1, keepdims=True)
-        shape[f"spread of {days}"] = _mean(deviations**2, axis=1) ** 0.5
-    shape["roughness"] = _mean(np.abs(np.diff(logs[:, :15], axis=1)), axis=1)  # two weeks of daily changes
+        deviations = logs[:, :days] - known_mean(logs[:, :days], axis=1, keepdims=True)
+        shape[f"spread of {days}"] = known_mean(deviations**2, axis=1) ** 0.5
+    shape["roughness"] = known_mean(np.abs(np.diff(logs[:, :15], axis=1)), axis=1)  # two weeks of daily changes
     shape["live days"] = live.sum(axis=1)
     shape["days since shown"] = np.where(shown.any(axis=1), shown.argmax(axis=1), LAGS)
     return shape
@@ -151,10 +152,10 @@ def _calendar(known: PlansAsOf, ahead: Array) -> dict[str, Array]:
     """How this weekday usually compares with its week."""
     days = same_weekday_lag(ahead[:, None]) + np.arange(0, LONG_DAYS, 7)
     weeks = np.log1p(known.past("exposure", LONG_DAYS)).reshape(len(ahead), -1, 7)
-    lifts = (weeks - _mean(weeks, axis=2, keepdims=True)).reshape(len(ahead), -1)
+    lifts = (weeks - known_mean(weeks, axis=2, keepdims=True)).reshape(len(ahead), -1)
     return {
-        "weekday lift": _mean(np.take_along_axis(lifts, days, axis=1), axis=1),
-        "yesterday's weekday lift": _mean(lifts[:, ::7], axis=1),
+        "weekday lift": known_mean(np.take_along_axis(lifts, days, axis=1), axis=1),
+        "yesterday's weekday lift": known_mean(lifts[:, ::7], axis=1),
     }
 
 
@@ -163,16 +164,4 @@ def _geometric_mean(values: Array) -> Array:
 
 
 def _mean_log(values: Array) -> Array:
-    return _mean(np.log1p(values), axis=1)
-
-
-def _median(values: Doubles) -> Doubles:
-    """Of each row, leaving out NaN."""
-    ordered = np.sort(values, axis=1)
-    count = (~np.isnan(values)).sum(axis=1, keepdims=True)
-    return np.take_along_axis(ordered, np.hstack(((count - 1) // 2, count // 2)), axis=1).mean(axis=1)
-
-
-def _mean(values: Array, axis: int, keepdims: bool = False) -> Array:
-    """As np.nanmean, whose warnings cannot be silenced for one thread."""
-    return np.nansum(values, axis, keepdims=keepdims) / (~np.isnan(values)).sum(axis, keepdims=keepdims)
+    return known_mean(np.log1p(values), axis=1)

@@ -18,7 +18,7 @@ from adcast.metrics.scores import sigmoid
 _MOST_DAYS = 120  # only edits this recent are learned from
 _DAYS_EACH_SIDE = 3  # of an edit, that are compared; the edit's own day comes on top
 _LEAST_EDIT = 0.01  # a smaller change of the log bid is none
-_FEWEST_EDITS = 10  # fewer bring a warning
+FEWEST_EDITS = 10  # fewer bring a warning
 _BUDGET_SPENT = 0.95  # past this share of its budget, a day says more of the budget than of the bid
 
 # A weight for each of TERMS.
@@ -51,7 +51,7 @@ class Response:
         by_day = [_around_edits(history, day, replays) for day in days]
         pairs = np.concatenate([_NO_PAIRS, *(day_pairs for day_pairs, _ in by_day)])
         edits = sum(count for _, count in by_day)
-        if edits < _FEWEST_EDITS:
+        if edits < FEWEST_EDITS:
             warn(f"bids were edited only {edits} times in the history, so the bid response rests mostly on its prior")
         weights = _best_weights(pairs, prior)
         if weights.sum() < _LEAST_ELASTICITY:

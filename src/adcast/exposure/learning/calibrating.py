@@ -1,5 +1,6 @@
 """The few numbers that validation days set: the response of new ads, the mean's scale, and the interval's width."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -25,8 +26,8 @@ _RESPONSE_DISCOUNT = 4  # for the response's scale, this many examples count as 
 _WIDTH_TIE_BREAK = 1e-3  # of widths that cover alike, the nearest to one wins
 
 
-def calibrate(learners: Learners, levels: dict[str, Doubles], valid: Examples) -> tuple[Learners, float]:
-    """The learners with those numbers set, and their SMAPE on the validation days."""
+def calibrate(learners: Learners, levels: dict[str, Doubles], valid: Examples) -> Learners:
+    """The learners with those numbers set."""
     actual = valid.actual
     new = is_new(valid.usual) > 0
     groups = ~new, new
@@ -35,14 +36,25 @@ def calibrate(learners: Learners, levels: dict[str, Doubles], valid: Examples) -
     response_scale = _response_scale(plain, actual, new, learners.threshold) if valid.shift[new].any() else 1.0
     found = _with_response_scaled(plain, new, response_scale)
     threshold = _threshold(found, actual, learners.threshold)
-    calibrated = replace(
+    return replace(
         learners,
         response_scales=(1.0, response_scale),
         threshold=threshold,
         mean_scales=tuple(_mean_scale(found.mean[group], actual[group]) for group in groups),
         widths=tuple(_width(found, actual, group & (found.mean >= SIZEABLE)) for group in groups),
     )
-    return calibrated, smape(found.point(threshold), actual)
+
+
+def crossed_smape(tuned: Callable[[Array], Learners], levels: dict[str, Doubles], valid: Examples) -> float | None:
+    """Each half of the ads is forecast by the learners as they are `tuned` on the other half. One ad has no halves."""
+    in_first = valid.plans["ad"].rank("dense").to_numpy() % 2 == 1
+    if not (valid.actual[in_first].any() and valid.actual[~in_first].any()):
+        return None
+    points = np.zeros(len(in_first))
+    for half in (in_first, ~in_first):
+        learners = tuned(~half)
+        points[half] = learners.distribution(valid.usual, levels, valid.shift).point(learners.threshold)[half]
+    return smape(points, valid.actual)
 
 
 def _with_response_scaled(found: Distribution, new: Array, scale: float) -> Distribution:

@@ -76,6 +76,13 @@ class Distribution:
         """The bounds of the middle `COVERAGE` of days."""
         return self.quantile(0.5 - COVERAGE / 2, width), self.quantile(0.5 + COVERAGE / 2, width)
 
+    def counts(self, threshold: float, width: Array | float, mean: Doubles) -> dict[str, Doubles]:
+        """Each forecast of impressions. The interval always holds the point."""
+        point = self.point(threshold)
+        low, high = self.interval(width)
+        bounds = {"low": np.minimum(low, point), "high": np.maximum(high, point)}
+        return {"exposure": point, "expected": mean} | bounds | {"rising": self.rising}
+
 
 def _counting_variance(level: Doubles) -> Doubles:
     """What counting alone adds to the variance of the logarithm. It falls as the level rises."""

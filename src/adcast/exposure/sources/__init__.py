@@ -8,8 +8,8 @@ from adcast.data.source import Data
 from adcast.exposure.history import History
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.sources import mapped, tencent2019
-from adcast.exposure.sources.daily_report import read_report
 from adcast.exposure.sources.log_history import history_of
+from adcast.exposure.sources.reports.reading import read_report
 
 FEWEST_DAYS = 4
 

@@ -1,47 +1,24 @@
-"""Finding columns by their usual names, and reading their cells."""
+"""Finding the column that plays each role, and reading its cells."""
 
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import polars as pl
 
 from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError, listing, quoted, suggestion
-from adcast.core.schema import Column, Conventions, find_name
+from adcast.core.schema import LATEST_READING, Column, Conventions, find_name
 from adcast.data.cells.categories import canonical_texts
+from adcast.data.cells.numbers import EITHER_WAY
 from adcast.data.cells.times import STEPS, unit_of
+from adcast.data.cells.typed import written_cells
 from adcast.data.chunk import Chunk
 from adcast.data.parse_chunk import number_column
+from adcast.exposure.sources.names import is_in_millionths, usual_for
 
-# Earlier spellings win over later ones. Those between bars are equally good.
-_USUAL = {
-    "date": "date day reportdate statdate reportingstarts|datestart|startdate dt ds datum|fecha|jour time",
-    "time": "time|timestamp|unixtime|datetime|ts|eventtime|impressiontime edittime|changedat|updatedat|editedat date",
-    "ad_id": "adid ad creativeid keywordid lineitemid adname keyword creative adgroupid|adsetid id campaignid campaign",
-    "impressions": "impressions|impression|impr|imps|impressionen exposure|exposures views",
-    "bid": "bid|bidamount|bidprice maxcpc|cpcbid|maxbid|defaultmaxcpc|keywordbid|maxcpm|cpmbid|bidcap",
-    "budget": "budget|dailybudget",
-    "clicks": "clicks|click|clicksall|klicks linkclicks",
-    "spend": "spend|cost|amountspent|spent|totalcost|kosten",
-    "request_id": "requestid|auctionid impressionid",
-    "user_id": "userid|uid|user",
-    "position": "position|positionid|slot|slotid|placement|placementid",
-    "price": "totalecpm|ecpm price|winprice|clearingprice",
-    "pctr": "pctr",
-    "quality": "qualityecpm",
-    "created": "created|createtime|createdat",
-    "status": "status|live",
-    "targeting": "targeting",
-    "periods": "periods",
-    "requests": "requests",
-    "field": "field|setting",
-    "value": "value|newvalue",
-}
-_UNIT = r"\s*\([^)]*\)\s*$"  # as in "Amount spent (USD)"
-_CURRENCY_CODE = r"^[A-Z]{3}\s|\s[A-Z]{3}$|^\s*--\s*$"  # or the dashes that Google writes for no value
-_ON = ("1", "true", "on", "live", "active", "enabled", "yes")
-_OFF = ("0", "false", "off", "paused", "disabled", "removed", "inactive", "archived", "no")
+_COUNTS = ("impressions", "clicks", "requests")
+_NUMBERS = (*_COUNTS, "bid", "budget", "spend", "conversions", "revenue", "price", "pctr", "quality")
+_LEFT_OUT_IF_TIED = ("conversions", "revenue", "budget_type", "exported", "date_end")
 _TIMES_TO_JUDGE = 2000  # the first cells, from which a column's unit of time is told
 
 
@@ -72,16 +49,14 @@ class Columns:
                     raise AdcastError(f"{chunk.origin.name} has no column {quoted(name)}; {suggestion(name, present)}")
                 names[role] = found
         for role in (role for role in roles if role not in names):
-            free = [name for name in present if name not in names.values()]
-            matches = (_spelled(free, spellings.split("|")) for spellings in _USUAL[role].split())
-            alike = next(filter(None, matches), [])
+            alike = usual_for(role, [name for name in present if name not in names.values()])
             naming = how.format(role=role, flag=role.replace("_", "-"))
-            if len(alike) > 1:
+            if len(alike) == 1:
+                names[role] = alike[0]
+            elif alike and role not in _LEFT_OUT_IF_TIED:
                 raise AdcastError(
                     f"{chunk.origin.name}: the {role} could be any of {listing(alike)}; choose with {naming}"
                 )
-            if alike:
-                names[role] = alike[0]
             elif role in needed:
                 raise AdcastError(
                     f"{chunk.origin.name} has no {role} column among {listing(present)}; name it with {naming}"
@@ -100,24 +75,31 @@ class Columns:
         return as_texts(self.cells(chunk, role))
 
     def numbers(self, chunk: Chunk, role: str, signed: bool = False) -> Doubles:
-        cells = self.cells(chunk, role)
         name = self.names[role]
-        if cells.dtype == pl.String and role in ("bid", "budget", "spend", "impressions", "clicks"):
-            cells = cells.str.replace_all(_CURRENCY_CODE, "")
-        own = replace(chunk, frame=cells.to_frame(name))
-        if role in ("impressions", "clicks") and cells.dtype == pl.String:  # 1,234 impressions can only be thousands
-            own.frame = own.frame.select(pl.first().str.replace_all(r"^(\s*[1-9]\d{0,2})[.,](\d{3})\s*$", "$1$2"))
-        numbers = number_column(own, Column(name, "number"), self.conventions)
+        self.learn_decimals(chunk)
+        numbers = number_column(chunk, Column(name, "number", reading=LATEST_READING), self.conventions)
         if not signed and (numbers < 0).any():
             raise chunk.error(name, int((numbers < 0).argmax()), "it cannot be below zero")
-        return numbers
+        return numbers / 1e6 if is_in_millionths(name) else numbers
+
+    def learn_decimals(self, chunk: Chunk) -> None:
+        """Let each column of numbers show the file's decimal mark. In a count, 1.234 shows that it is the comma."""
+        origin = chunk.origin
+        chunk.learn_decimals(name for role, name in self.names.items() if role in _NUMBERS)
+        for name in (name for role, name in self.names.items() if role in _COUNTS):
+            if origin.decimals.get(name) or origin.numbers_as_text or (cells := chunk.raw(name)) is None:
+                continue
+            if (mark := _thousands_mark(written_cells(cells))) is not None:
+                decimal = origin.decimals[name] = "." if mark == "," else ","
+                origin.marks.add(decimal)
 
     def times(self, chunk: Chunk, role: str) -> Doubles:
         cells = self.cells(chunk, role)
         unit = None if cells.dtype.is_temporal() else unit_of(cells.head(_TIMES_TO_JUDGE))
         if unit == STEPS:
             raise chunk.error(self.names[role], 0, f"{quoted(cells[0])} is not a date or a time")
-        return number_column(chunk, Column(self.names[role], "time", unit=unit), self.conventions)
+        column = Column(self.names[role], "time", unit=unit, reading=LATEST_READING)
+        return number_column(chunk, column, self.conventions)
 
     def others(self, chunk: Chunk) -> list[str]:
         """The columns that play no role."""
@@ -130,12 +112,8 @@ def as_texts(cells: pl.Series) -> pl.Series:
     return canonical_texts(cells.cast(pl.List(pl.String)).list.join(",") if cells.dtype.is_nested() else cells)
 
 
-def is_live(statuses: pl.Series) -> pl.Series:
-    """Null for what is no status."""
-    meanings = dict.fromkeys(_ON, True) | dict.fromkeys(_OFF, False)
-    return statuses.str.to_lowercase().replace_strict(meanings, default=None, return_dtype=pl.Boolean)
-
-
-def _spelled(names: list[str], spellings: list[str]) -> list[str]:
-    """The names that are among `spellings`, but for case, punctuation and a unit."""
-    return [name for name in names if re.sub(r"[\W_]+", "", re.sub(_UNIT, "", name)).casefold() in spellings]
+def _thousands_mark(counts: pl.Series) -> str | None:
+    """That of cells such as 1,234, unless every count is written with three zeros for decimals."""
+    if counts.dtype != pl.String or counts.str.contains(r"[.,]000\s*$").all():
+        return None
+    return next(iter(counts.filter(counts.str.contains(rf"^\s*{EITHER_WAY.pattern}\s*$")).str.extract("([.,])")), None)

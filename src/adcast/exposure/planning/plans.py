@@ -1,9 +1,11 @@
 """Plans: the ads to forecast, as they stand or with other settings."""
 
+import operator
 import os
 import re
 from collections import Counter
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +14,15 @@ import polars as pl
 from adcast.core.errors import AdcastError, listing, note, warn
 from adcast.core.schema import Conventions, find_name
 from adcast.data.cells.leftovers import BadCell
-from adcast.data.chunk import TOTAL, Chunk
+from adcast.data.chunk import Chunk
 from adcast.data.readers.text import check_encoding, head_lines, read_lines
 from adcast.data.source import Data, Source
 from adcast.exposure.history import History
+from adcast.exposure.planning.naming import with_ads
 from adcast.exposure.sources import tencent2019
-from adcast.exposure.sources.columns import Columns, as_texts, is_live
+from adcast.exposure.sources.columns import Columns, as_texts
+from adcast.exposure.sources.reports.rows import is_total
+from adcast.exposure.sources.statuses import is_live
 from adcast.exposure.targeting import clauses_of, periods_of
 
 # The test files of the preliminary round and of the final, by their number of columns.
@@ -31,29 +36,67 @@ _CONTEST_EXTRAS = ("created", "objective", "bid_type")
 def read_plans(
     data: Data, history: History, encoding: str | None = None, with_other_bids: bool = False
 ) -> pl.DataFrame:
-    """A row for each plan, with every setting."""
-    source = _contest_source(data, encoding) or Source.of([data] if isinstance(data, dict) else data, encoding=encoding)
-    given = pl.concat([_given(chunk, history) for chunk in source], how="diagonal_relaxed")
-    if given.is_empty():
-        raise AdcastError(f"{source.name} has no plans")
-    if source.reader:
-        given = _with_requests(given, Path(data).parent, history, encoding)
-    known = history.ads.frame.with_columns(ad=pl.int_range(pl.len()))
-    standing = given.select("ad_id").join(known, on="ad_id", how="left", maintain_order="left")
+    """A row for each plan, with every setting. With no data, one for each live ad.
+
+    `was_live` is the ad's state in the history, and `woken` says that a new setting, not a status, turned it on.
+    """
+    given = with_ads(_live_ads(history) if data is None else _read(data, history, encoding), history)
+    known = history.ads.frame.with_columns(ad=pl.int_range(pl.len())).drop("ad_id")
+    standing = given.select("ad").join(known, on="ad", how="left", maintain_order="left")
     amounts = [name for name in ("bid", "budget") if name in known.columns]
     standing = standing.with_columns(pl.col(amounts).fill_nan(None))
-    changed = pl.any_horizontal(pl.lit(with_other_bids), pl.exclude("ad_id", "sample_id", "live").is_not_null())
+    was_live = standing["live"].fill_null(True)
+    woken = given["live"].is_null() & ~was_live & (_changes(given, standing, history) | with_other_bids)
+    overrides = [
+        _merged(cells, standing[cells.name], history) if cells.name in standing.columns else cells
+        for cells in given.drop("live")
+    ]
     plans = standing.with_columns(
-        *(
-            cells.fill_null(standing[cells.name]) if cells.name in standing.columns else cells
-            for cells in given.drop("live")
-        ),
-        live=given.select(pl.col("live").fill_null(changed | standing["live"].fill_null(True))).to_series(),
+        *overrides, live=given["live"].fill_null(was_live | woken), was_live=was_live, woken=woken
     )
     plans = plans if "requests" in plans.columns else plans.with_columns(requests=None)
     return plans.with_columns(
         pl.col("ad").fill_null(-1), pl.col("bid", "budget", "requests").cast(pl.Float64).fill_null(np.nan)
     )
+
+
+def _live_ads(history: History) -> pl.DataFrame:
+    ads = history.ads.frame
+    if not ads["live"].any():
+        raise AdcastError("no ad of the history is live; give plans with a status, a bid or a budget to turn some on")
+    if off := len(ads) - int(ads["live"].sum()):
+        note(f"{off:,} of {len(ads):,} ads are off or have ended, and are left out; `adcast exposure ads` says why")
+    return ads.filter("live").select("ad_id", "live")
+
+
+def _read(data: Data, history: History, encoding: str | None) -> pl.DataFrame:
+    source = _contest_source(data, encoding) or Source.of([data] if isinstance(data, dict) else data, encoding=encoding)
+    given = pl.concat([_given(chunk, history) for chunk in source], how="diagonal_relaxed")
+    if given.is_empty():
+        raise AdcastError(f"{source.name} has no plans")
+    return _with_requests(given, Path(data).parent, history, encoding) if source.reader else given
+
+
+def _merged(given: pl.Series, standing: pl.Series, history: History) -> pl.Series:
+    """A plan's own value wins, but a known ad stays in its campaign, and keeps an amount that only rounding changed."""
+    if given.name in history.levels:
+        return standing.fill_null(given)
+    if history.is_report and given.dtype.is_float():
+        return standing.zip_with(~_differs(given, standing), given)
+    return given.fill_null(standing)
+
+
+def _differs(given: pl.Series, standing: pl.Series) -> pl.Series:
+    return given.is_not_null() & ~given.is_close(standing, rel_tol=1e-6).fill_null(False)
+
+
+def _changes(given: pl.DataFrame, standing: pl.DataFrame, history: History) -> pl.Series:
+    """Whether each plan asks for another ad than the one that stands. A copy of a report's row does not."""
+    if history.is_report:
+        changed = [_differs(given[name], standing[name]) for name in ("bid", "budget") if name in given.columns]
+    else:
+        changed = [cells.is_not_null() for cells in given.drop("ad", "ad_id", "sample_id", "live", strict=False)]
+    return reduce(operator.or_, changed, pl.repeat(False, len(given), eager=True))
 
 
 def refuse_bids(history: History) -> None:
@@ -64,15 +107,16 @@ def refuse_bids(history: History) -> None:
 def _given(chunk: Chunk, history: History) -> pl.DataFrame:
     """What the plans say themselves. An empty cell changes nothing."""
     columns = _columns(chunk, history)
-    ids = columns.texts(chunk, "ad_id")
-    is_an_ad = ids.is_in(history.ads.frame["ad_id"].implode())
-    totals = (ids.str.contains(TOTAL) & ~is_an_ad).fill_null(False)
+    naming = [role for role in ("ad_id", *history.levels) if role in columns]
+    first = columns.texts(chunk, naming[0])
+    totals = is_total(first) & ~first.is_in(history.ads.frame[naming[0]].implode()).fill_null(False)
     if totals.any():
         note(f"{chunk.origin.name}: rows of totals are no plans, and get no forecast")
         chunk = chunk.where(~totals.to_numpy())
-    given = {"ad_id": columns.texts(chunk, "ad_id"), "live": pl.repeat(None, len(chunk), dtype=pl.Boolean, eager=True)}
-    if len(blanks := given["ad_id"].is_null().arg_true()):
-        raise chunk.error(columns.names["ad_id"], blanks[0], "a plan needs an id; a new ad's can be any")
+    given = {"ad_id": first.clear(len(chunk)), "live": pl.repeat(None, len(chunk), dtype=pl.Boolean, eager=True)}
+    given |= {role: columns.texts(chunk, role) for role in naming}
+    if len(blanks := reduce(operator.and_, (given[role].is_null() for role in naming)).arg_true()):
+        raise chunk.error(columns.names[naming[0]], blanks[0], "a plan needs an id; a new ad's can be any")
     for role in ("bid", "budget", "requests"):
         if role in columns:
             given[role] = pl.Series(columns.numbers(chunk, role), nan_to_null=True)
@@ -91,14 +135,19 @@ def _given(chunk: Chunk, history: History) -> pl.DataFrame:
 
 def _columns(chunk: Chunk, history: History) -> Columns:
     """Plans may name them as the history did."""
-    own = {role: name for role, name in history.names.items() if role in ("ad_id", "bid", "budget")}
+    own = {role: name for role, name in history.names.items() if role in ("ad_id", "bid", "budget", *history.levels)}
     present = {role: name for role, name in own.items() if chunk.find(name) is not None}
-    optional = ["bid", "budget", "status"]
+    optional = [*history.levels, "bid", "budget", "status"]
     if history.versions:
         optional += ["targeting", "periods"]
     if "requests" in history.daily:
         optional.append("requests")
-    return Columns.find(chunk, ["ad_id"], optional, present, Conventions(), "a header that says {role}")
+
+    def found(needed: list[str], optional: list[str]) -> Columns:
+        return Columns.find(chunk, needed, optional, present, Conventions(history.decimal), "a header that says {role}")
+
+    columns = found([], [*optional, "ad_id"])
+    return columns if {"ad_id", *history.levels} & columns.names.keys() else found(["ad_id"], optional)
 
 
 def _attributes(chunk: Chunk, columns: Columns, history: History) -> dict[str, pl.Series]:

@@ -1,0 +1,1 @@
+"""A planner's questions: plans, budgets, other measures, totals and targets."""

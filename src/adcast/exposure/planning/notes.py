@@ -1,0 +1,106 @@
+"""What a planner should know about a forecast: why it is zero, and what it assumes."""
+
+import numpy as np
+import polars as pl
+
+from adcast.core.errors import listing, warn
+from adcast.exposure.describing.as_of import bid_terms
+from adcast.exposure.describing.response import FEWEST_EDITS, Response
+from adcast.exposure.history import History
+from adcast.exposure.planning.budgets import Budgets
+
+_FEWEST_RAISES = 5  # of a binding budget, for its effect to count as learned
+_NOTICEABLY_HELD = 0.05  # the share of demand that a budget turns away
+_BID_RANGE = 1.5  # a bid this many times beyond all in the history is extrapolated
+
+
+def off_reason(plans: pl.DataFrame) -> pl.Expr:
+    """Why the history has an ad as not live."""
+    return pl.coalesce(*(["off"] if "off" in plans.columns else []), pl.lit("its status is off"))
+
+
+def warn_of_states(plans: pl.DataFrame) -> None:
+    if len(off := plans.filter(~pl.col("live"))):
+        first = off.select(_why_off(plans)).item(0, 0)
+        warn(
+            f"{len(off):,} plans are for ads that are off, and get nothing: {listing(off['ad_id'], 3)} "
+            f"(the first since {first}); a status, or a new bid or budget, turns one on"
+        )
+    if len(woken := plans.filter("woken")):
+        warn(
+            f"these ads are off, and are forecast as if their new settings turned them on: {listing(woken['ad_id'], 3)}"
+        )
+
+
+def notes(rows: pl.DataFrame, history: History, response: Response, budgets: Budgets) -> pl.Series:
+    """A note for each row of plans and their answers. Each assumption also brings one warning."""
+    is_running = pl.col("live") & (pl.col("ad") >= 0)
+    assumptions = [
+        (note, warning, is_running & applies)
+        for note, warning, applies in (*_of_bids(history, response), *_of_budgets(history, budgets))
+        if rows.select((is_running & applies).any()).item()
+    ]
+    for _, warning, _ in assumptions:
+        warn(warning)
+    parts = [
+        pl.when(~pl.col("live")).then("off: " + _why_off(rows)),
+        pl.when(pl.col("live") & ~pl.col("was_live")).then("as if turned on: " + off_reason(rows)),
+        pl.when(pl.col("ad") < 0).then(pl.lit("new ad")),
+        *(pl.when(applies).then(pl.lit(note)) for note, _, applies in assumptions),
+    ]
+    return rows.select(note=pl.concat_str(parts, separator="; ", ignore_nulls=True).replace("", None)).to_series()
+
+
+def _why_off(plans: pl.DataFrame) -> pl.Expr:
+    return pl.when("was_live").then(pl.lit("the plan says so")).otherwise(off_reason(plans))
+
+
+def _of_bids(history: History, response: Response) -> list[tuple[str, str, pl.Expr]]:
+    if not history.has_bids or history.market or np.isnan(bids := history.daily["bid"]).all():
+        return []
+    is_changed = ~pl.col("bid").is_close(pl.col("usual_bid"), rel_tol=1e-5)
+    least, most = float(np.nanmin(bids)), float(np.nanmax(bids))
+    doubling = np.exp(np.diff(bid_terms(np.array([1.0, 2.0]), 1) @ response.weights)[0])
+    return [
+        (
+            "bid response assumed",
+            f"the history has {response.edits} bid edits, too few to show what a bid does; it is assumed that doubling "
+            f"a typical bid brings {doubling - 1:.0%} more impressions",
+            is_changed & (response.edits < FEWEST_EDITS),
+        ),
+        (
+            "bid outside the history's",
+            f"the history's bids run from {least:.4g} to {most:.4g}, and forecasts far outside them are extrapolated",
+            ~pl.col("bid").is_between(least / _BID_RANGE, most * _BID_RANGE),
+        ),
+    ]
+
+
+def _of_budgets(history: History, budgets: Budgets) -> list[tuple[str, str, pl.Expr]]:
+    if "spend" not in history.daily:
+        return []
+    is_given = pl.col("budget").is_not_nan()
+    is_raised = is_given & pl.col("usual_budget").is_not_nan() & (pl.col("budget") > pl.col("usual_budget"))
+    is_held = pl.col("held") > _NOTICEABLY_HELD
+    is_idle = (is_raised | (is_given & pl.col("usual_budget").is_nan())) & ~pl.col("binds") & ~is_held
+    dearer = f"doubling a bid makes impressions {2**budgets.price_power - 1:.0%} dearer"
+    evidence = "as the history's bid edits show" if budgets.price_edits >= FEWEST_EDITS else "which is assumed"
+    return [
+        (
+            "budget response assumed",
+            f"the history has {budgets.raises} raises of a fully spent budget, too few to show what one does; "
+            f"it is assumed that doubling one brings {2**budgets.raise_power - 1:.0%} more impressions",
+            is_raised & pl.col("binds") & (budgets.raises < _FEWEST_RAISES),
+        ),
+        (
+            "budget not the limit",
+            "nothing in the history shows that a budget holds these ads back, so more is assumed to buy nothing",
+            is_idle & (pl.col("bid") <= pl.col("usual_bid")),
+        ),
+        (
+            "held back by budget",
+            "a budget holds some forecasts back; it is assumed to buy impressions at their recent price"
+            + (f", and {dearer}, {evidence}" if history.has_bids and budgets.price_power else ""),
+            is_held,
+        ),
+    ]

@@ -1,0 +1,46 @@
+"""Clicks, spend, conversions and revenue, each as a recent rate for a unit of the measure before it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from adcast.core.arrays import Doubles
+from adcast.exposure.describing.as_of import PlansAsOf
+
+_DAYS = 56
+
+
+class _Rate(NamedTuple):
+    per: tuple[str, ...]  # the first of these that the history has
+    half_life: float  # days
+    prior: float  # an ad's own rate counts as much as that of all ads once it has had this many units
+    late_days: int = 0  # are left out, since platforms go on adding to them
+
+
+_RATES = {
+    "clicks": _Rate(("exposure",), 3, 100),
+    "spend": _Rate(("exposure",), 3, 20),
+    "conversions": _Rate(("clicks", "exposure"), 14, 100, late_days=3),
+    "revenue": _Rate(("clicks", "exposure"), 14, 100, late_days=3),
+}
+
+
+def per_impression(known: PlansAsOf) -> dict[str, Doubles]:
+    """For each plan, how much of each measure an impression brings at the ad's usual bid."""
+    rates = {"exposure": np.ones(len(known.plans))}
+    for name, rate in _RATES.items():
+        if name in known.history.daily:
+            per = next(measure for measure in rate.per if measure in rates)
+            all_units = _faded(known.recent, per, rate).sum()
+            usual = _faded(known.recent, name, rate).sum() / all_units if all_units else 0.0
+            own = (_faded(known, name, rate) + rate.prior * usual) / (_faded(known, per, rate) + rate.prior)
+            rates[name] = own * rates[per]
+    del rates["exposure"]
+    return rates
+
+
+def _faded(known: PlansAsOf, name: str, rate: _Rate) -> Doubles:
+    """Late days keep a trace of weight, for an ad that has no others."""
+    days = np.arange(_DAYS)
+    weights = np.where(days < rate.late_days, 1e-3, 0.5 ** (days / rate.half_life))
+    return np.nan_to_num(known.past(name, _DAYS)) @ weights

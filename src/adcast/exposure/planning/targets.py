@@ -1,0 +1,110 @@
+"""The bid or budget that reaches a target."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from adcast.core.arrays import Doubles
+from adcast.core.errors import AdcastError
+from adcast.core.options import Options
+from adcast.exposure.history import History
+from adcast.exposure.planning.plans import refuse_bids
+
+if TYPE_CHECKING:
+    from adcast.exposure.forecaster import Forecaster
+
+# On the present settings. A budget can be far above what is spent, so it may have to fall a long way to matter.
+_FACTORS = {"bid": 2.0 ** np.arange(-5, 4.5, 0.5), "budget": 2.0 ** np.arange(-16, 7)}
+_HALVINGS = 12  # of the step in which the target lies
+_AS_GOOD = 0.995  # of the most that can be reached; a higher setting is not worth the rest
+
+
+class Target(Options):
+    goal: float = Field(gt=0)
+    of: Literal["impressions", "clicks", "spend", "conversions", "revenue"]
+    change: Literal["bid", "budget"] | None
+
+    @property
+    def column(self) -> str:
+        return "expected" if self.of == "impressions" else self.of
+
+    def levers(self, history: History) -> list[str]:
+        """The settings to try, in order."""
+        if self.of != "impressions" and self.of not in history.daily:
+            raise AdcastError(f"the history has no {self.of}, so they cannot be a target")
+        if self.change == "bid":
+            refuse_bids(history)
+        possible = ["bid"] * history.has_bids + ["budget"] * ("spend" in history.daily)
+        if not (levers := [name for name in possible if self.change in (None, name)]):
+            lacking = "spend" if self.change else "bids and no spend"
+            raise AdcastError(f"the history has no {lacking}, so it cannot say which setting reaches a target")
+        return levers
+
+
+def reach(model: "Forecaster", target: Target, planned: pl.DataFrame) -> dict[str, Any]:
+    """Try each setting in turn, until one reaches the goal. If none does, keep the one that comes nearest."""
+    levers = target.levers(model.history)
+    now = model.answers(planned)
+    present = planned.with_columns(bid=now["bid"])
+    budget = pl.col("budget")
+    if "budget" in levers:  # an ad with no budget starts from what it spends
+        present = present.with_columns(now["spend"] / now["budget_share"])
+        budget = budget.fill_nan(pl.col("spend").mean().over("plan_number"))
+
+    def changed(lever: str, factor: float) -> pl.DataFrame:
+        return present.with_columns(((budget if lever == "budget" else pl.col(lever)) * factor).alias(lever))
+
+    def total_at(lever: str, factor: float) -> float:
+        return float(model.answers(changed(lever, factor))[target.column].sum())
+
+    tried = []
+    for lever in levers:
+        factor = _least_factor(partial(total_at, lever), _FACTORS[lever], target.goal)
+        tried.append((total_at(lever, factor), lever, factor))
+        if tried[-1][0] >= target.goal:
+            break
+    total, lever, factor = max(tried)
+    rows = model.rows(changed(lever, factor))
+    settings = rows.unique("plan_number", maintain_order=True).filter("live").select("ad_id", lever)
+    result = dict(target) | {
+        "days": planned["day"].n_unique(),
+        "change": lever,
+        "reached": total >= target.goal,
+        "factor": factor,
+        "now": float(now[target.column].sum()),
+        "total": total,
+        "totals": model.added_up(rows, ()).row(0, named=True),
+        "plans": settings.to_dicts(),
+    }
+    return {"verdict": _verdict(result)} | result
+
+
+def _least_factor(total_at: Callable[[float], float], factors: Doubles, goal: float) -> float:
+    """The least factor whose total reaches the goal, or else the least that does about as well as any.
+
+    Under a budget the total can fall again as the bid rises, so the whole range is looked at first.
+    """
+    totals = np.array([total_at(factor) for factor in factors])
+    if totals.max() < goal:
+        good = factors[totals >= _AS_GOOD * totals.max()]
+        return float(good[np.abs(np.log(good)).argmin()])
+    first = int((totals >= goal).argmax())
+    low, high = float(factors[max(first - 1, 0)]), float(factors[first])
+    for _ in range(_HALVINGS if first else 0):
+        middle = (low * high) ** 0.5
+        low, high = (low, middle) if total_at(middle) >= goal else (middle, high)
+    return high
+
+
+def _verdict(result: dict[str, Any]) -> str:
+    lever = result["change"] + "s" * (len(result["plans"]) > 1)
+    goal = f"{result['goal']:,.0f} {result['of']} in {result['days']} days"
+    now = f"the present settings bring {result['now']:,.0f}"
+    if result["reached"]:
+        return f"To expect {goal}, set the {lever} to {result['factor']:.3g} times the present; {now}."
+    best = f"the most is {result['total']:,.0f}, at {result['factor']:.3g} times the present"
+    return f"No {result['change']} reaches {goal}: {best}; {now}."

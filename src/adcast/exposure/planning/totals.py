@@ -1,0 +1,164 @@
+"""Sums of forecasts, with intervals that allow for ads and days moving together."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from adcast.core.arrays import Doubles
+from adcast.core.errors import AdcastError, quoted, suggestion, warn
+from adcast.core.saved import saved
+from adcast.core.schema import find_name, plain_name
+from adcast.exposure.history import MEASURES, History
+from adcast.exposure.learning.calibrating import SIZEABLE
+from adcast.exposure.learning.distribution import COVERAGE
+
+# A forecast's error is a sum of parts. Each is common to the rows that agree in these columns: the account's, a
+# campaign's, a day's, an ad's, and the row's own.
+_PARTS = ((), ("family",), ("day",), ("family", "ad"), ("family", "ad", "day"))
+_DECILE = 1.2816  # of a standard normal variable
+_LARGEST_ERROR = 2.5  # in half widths of the interval; one wild day counts for no more
+_PRIOR_WEEKS = 12  # of trials, that the usual shares and widths count as
+_WIDTH_RANGE = (0.5, 2.5)
+_PERIODS = ("day", "week", "month")
+_TRIED = ((), ("week",), ("day",), ("family", "week"))  # the totals of several ads on which widths are set
+
+
+@saved("exposure.dependence")
+@dataclass(frozen=True)
+class Dependence:
+    """Widths are factors on the distance to `low` and to `high`."""
+
+    shares: tuple[float, ...] = (0.15, 0.05, 0.05, 0.45, 0.3)  # of an error's variance, for each of _PARTS
+    widths_for_one_ad: tuple[float, float] = (1.0, 1.0)
+    widths_for_several: tuple[float, float] = (1.0, 1.0)
+
+    @classmethod
+    def fit(cls, trials: pl.DataFrame) -> "Dependence":
+        """From forecasts that were made on earlier mornings, with their origin and their actual."""
+        sizeable = trials.filter(pl.col("expected") >= SIZEABLE).with_columns(
+            week=(pl.col("day") - pl.col("origin")) // 7
+        )
+        if sizeable.is_empty():
+            return cls()
+        weeks = sizeable["day"].n_unique() / 7
+        trust = weeks / (weeks + _PRIOR_WEEKS)
+        shares = trust * _shares(sizeable) + (1 - trust) * np.array(cls.shares)
+        plain = cls(tuple((shares / shares.sum()).tolist()))
+        for_one_ad = plain._widths(sizeable, [("family", "ad", "week"), ("family", "ad")], several=False, trust=trust)
+        for_several = plain._widths(sizeable, _TRIED, several=True, trust=trust)
+        return replace(plain, widths_for_one_ad=for_one_ad, widths_for_several=for_several)
+
+    def add_up(self, rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+        """The totals of `rows`, which have family, ad and day, for each value of `keys`."""
+        totals = self._distances(rows, keys)
+        is_one_row = pl.col("rows") == 1
+        below, above = (
+            pl.col(side) * pl.when(is_one_row).then(1).when(pl.col("ads") == 1).then(one).otherwise(several)
+            for side, one, several in zip(
+                ("below", "above"), self.widths_for_one_ad, self.widths_for_several, strict=True
+            )
+        )
+        bounds = {"low": (pl.col("expected") - below).clip(0), "high": pl.col("expected") + above}
+        totals = totals.with_columns(**{name: bound.round().cast(pl.Int64) for name, bound in bounds.items()})
+        sums = [name for name in (*MEASURES, "actual") if name in rows.columns]
+        return totals.select(*keys, "ads", "days", "expected", "low", "high", *sums)
+
+    def _distances(self, rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+        """Sums, and how far `below` and `above` them the bounds lie. Each side adds up apart, as errors are skewed."""
+        rows = rows.with_columns(*_sides(), everything=0)
+        keys = ["everything", *keys]
+        sums = pl.col(name for name in ("expected", *MEASURES, "actual") if name in rows.columns).sum()
+        counts = {"rows": pl.len(), "ads": pl.col("ad").n_unique(), "days": pl.col("day").n_unique()}
+        sides = pl.col("below", "above")
+        variances = pl.concat(
+            rows.group_by(*dict.fromkeys([*keys, *part])).agg(sides.sum() ** 2 * share).select(*keys, sides)
+            for part, share in zip(_PARTS, self.shares, strict=True)
+        )
+        distances = variances.group_by(keys).agg(sides.sum().sqrt())
+        return rows.group_by(keys).agg(sums, **counts).join(distances, on=keys, nulls_equal=True)
+
+    def _widths(
+        self, trials: pl.DataFrame, groupings: Sequence[Sequence[str]], several: bool, trust: float
+    ) -> tuple[float, float]:
+        """Those that leave a tenth of the totals out on each side, on average over the groupings."""
+        found = []
+        for keys in groupings:
+            totals = self._distances(trials, ["origin", *keys]).filter(
+                pl.col("rows") > 1, (pl.col("ads") > 1) == several
+            )
+            if len(totals):
+                error = pl.col("actual") - pl.col("expected")
+                sides = (-error / pl.col("below")).alias("below"), (error / pl.col("above")).alias("above")
+                found.append(totals.select(side.fill_nan(0).quantile(0.5 + COVERAGE / 2) for side in sides).row(0))
+        below, above = np.exp(trust * np.log(np.clip(found or [(1, 1)], *_WIDTH_RANGE)).mean(axis=0))
+        return float(below), float(above)
+
+
+def _sides() -> tuple[pl.Expr, pl.Expr]:
+    """How far a row's bounds lie from its mean. An interval of 0 to 0 still has the noise of counting."""
+    mean = pl.col("expected")
+    counting = pl.when(pl.col("high") == 0).then(_DECILE * mean.sqrt()).otherwise(0)
+    return (mean - pl.col("low")).clip(0).alias("below"), pl.max_horizontal(pl.col("high") - mean, counting).alias(
+        "above"
+    )
+
+
+def _shares(trials: pl.DataFrame) -> Doubles:
+    """The shares that best explain the product of every two errors that were made on one morning."""
+    from scipy.optimize import nnls
+
+    error = pl.col("actual") - pl.col("expected")
+    scaled = error / (pl.when(error > 0).then("above").otherwise("below") + 1)
+    errors = trials.with_columns(_sides()).with_columns(error=scaled.clip(-_LARGEST_ERROR, _LARGEST_ERROR))
+
+    def squared(value: pl.Expr, *columns: str) -> float:
+        return errors.group_by("origin", *dict.fromkeys(columns)).agg(sum=value.cast(pl.Float64) ** 2)["sum"].sum()  # type: ignore[return-value]
+
+    pairs = np.reshape([squared(pl.len(), *a, *b) for a, b in itertools.product(_PARTS, repeat=2)], (len(_PARTS), -1))
+    products = np.array([squared(pl.col("error").sum(), *part) for part in _PARTS])
+    scale = pairs.diagonal()
+    shares = nnls(pairs / scale[:, None], products / scale)[0]
+    return shares / max(shares.sum(), 1e-9)
+
+
+def totals_of(rows: pl.DataFrame, by: Sequence[str], history: History, dependence: Dependence) -> pl.DataFrame:
+    """Of a forecast's rows, in order of their keys. Each of the bids that were asked about has totals of its own."""
+    keys = _keys(by, history) | ({"bid": pl.col("asked_bid")} if "asked_bid" in rows.columns else {})
+    if rows.select(pl.struct("ad_id", "day", *(["bid"] if "bid" in keys else [])).is_duplicated().any()).item():
+        warn("some ads have several plans, and the totals count each of them")
+    rows = rows.with_columns(family_of(rows), ad="plan_number", **keys)
+    amounts = [name for name in ("expected", "low", "high", *MEASURES, "actual") if rows.schema.get(name) != pl.String]
+    totals = dependence.add_up(
+        rows.select(pl.selectors.by_name(*keys, *_PARTS[-1], *amounts, require_all=False)), list(keys)
+    )
+    return totals.sort(list(keys)) if keys else totals
+
+
+def family_of(plans: pl.DataFrame) -> pl.Series:
+    """The campaign of each plan, or else its ad."""
+    campaign = next(filter(None, (find_name(name, plans.columns) for name in ("campaign_id", "campaign"))), "ad_id")
+    return plans.select(family=pl.coalesce(campaign, "ad_id")).to_series()
+
+
+def _keys(by: Sequence[str], history: History) -> dict[str, pl.Expr]:
+    """The columns to add up by. `account` is everything, unless the report has several."""
+    columns = [*history.levels, *history.attributes]
+    sources = {plain_name(history.names[level]): level for level in history.levels}
+    keys = {}
+    for word in by:
+        plain = plain_name(word)
+        column = find_name(word, columns) or find_name(f"{word}_id", columns) or sources.get(plain)
+        if plain in (*_PERIODS, "date"):
+            period = {"week": "1w", "month": "1mo"}.get(plain)
+            keys[plain if period else "date"] = pl.col("date").dt.truncate(period) if period else pl.col("date")
+        elif column:
+            keys[column] = pl.col(column)
+        elif plain in ("ad", "adid"):
+            keys["ad_id"] = pl.col("ad_id")
+        elif plain != "account":
+            choices = dict.fromkeys(["account", *columns, "ad", *_PERIODS])
+            raise AdcastError(f"cannot add up by {quoted(word)}; {suggestion(word, choices)}")
+    return keys

@@ -1,0 +1,1 @@
+"""Daily reports, as ad platforms export them."""

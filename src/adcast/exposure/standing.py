@@ -1,0 +1,48 @@
+"""How ads stand on the morning after a history: which have ended, and which budgets hold."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from adcast.core.arrays import Array
+from adcast.exposure.describing.averages import known_mean
+from adcast.exposure.history import IDLE_DAYS, MEASURES, History, Table
+from adcast.exposure.planning.budgets import OVERSPENT, spent_of_budgets
+from adcast.exposure.planning.notes import off_reason
+
+_DAYS_OF_SPEND = 7
+
+
+def as_it_stands(history: History) -> History:
+    """A report, with the ads that have ended switched off, and without the budgets that their own spend contradicts."""
+    ads = history.ads.frame
+    ended = ads["off"].is_null() & pl.Series(history.idle_days() >= IDLE_DAYS)
+    since = pl.format("it has had no impressions since {}", "last_shown").fill_null("it has never had an impression")
+    ads = ads.with_columns(off=pl.when(ended).then(since).otherwise("off"), live=pl.col("live") & ~ended)
+    counts = {f"ads with no impressions for {IDLE_DAYS} days, taken as ended": int(ended.sum())}
+    if "budget" in history.daily:
+        contradicted = _overspent(history)
+        ads = ads.with_columns(budget=np.where(contradicted, np.nan, history.daily["budget"][:, -1].astype(np.float64)))
+        counts["budgets not applied, since the last week spent far more"] = int(contradicted.sum())
+    cleaning = history.cleaning | {what: count for what, count in counts.items() if count}
+    return replace(history, ads=Table.of(ads), cleaning=cleaning)
+
+
+def listed(history: History) -> pl.DataFrame:
+    """The ads for people to read, largest first."""
+    ads = history.ads.frame
+    measures = {"impressions": "exposure"} | {name: name for name in MEASURES if name in history.daily}
+    week = {name: known_mean(history.daily[own][:, -7:].astype(np.float64), axis=1) for name, own in measures.items()}
+    amounts = pl.DataFrame(week).hstack(ads.select(pl.col("bid", "budget").cast(pl.Float64))).fill_nan(None)
+    states = ads.select("ad_id", *history.levels, "live", off=pl.when(~pl.col("live")).then(off_reason(ads)))
+    table = states.hstack(amounts.select("bid", "budget", *week))
+    return table.sort("live", "impressions", descending=True, nulls_last=True, maintain_order=True)
+
+
+def _overspent(history: History) -> Array:
+    """Exports often write the budget of the day they were made on every row."""
+    if "spend" not in history.daily:
+        return np.zeros(len(history.ads.frame), bool)
+    week = history.span(max(history.days - _DAYS_OF_SPEND, 0), history.days)
+    return known_mean(spent_of_budgets(week) / week.daily["budget"], axis=1) > OVERSPENT
