@@ -91,15 +91,6 @@ def comparison(found: dict[str, Any]) -> None:
         print(f"gate {'passed' if found['passed'] else 'failed'}: at worst, {worst}; the margin is {found['margin']:g}")
 
 
-def forecaster(record: dict[str, Any]) -> None:
-    print(f"fitted {record['ads']:,} ads over {record['days']:,} days in {record['seconds']:.1f} s")
-    table((), [(count, what) for what, count in record["cleaning"].items()])
-    if record["bid_edits"]:
-        print(f"the bid response is learned from {record['bid_edits']:,} edits")
-    print("blend:", ", ".join(f"{name} {weight:.1f}" for name, weight in record["weights"].items()))
-    print(f"validation on the last {record['validation_days']} days: SMAPE {record['validation']['smape']:.4f}")
-
-
 def drift(found: dict[str, Any]) -> None:
     scores = found["scores"]
     means = f"{shown(scores['mean'])}, from {shown(scores['mean_before'])}"
@@ -117,6 +108,8 @@ def drift(found: dict[str, Any]) -> None:
 def inspection(found: dict[str, Any]) -> None:
     """Whatever `inspect` found: an exposure model, drift, a click model, or data."""
     if "cleaning" in found:
+        from adcast.cli.show_exposure import forecaster
+
         forecaster(found)
         return
     if "drifted" in found:
