@@ -91,6 +91,30 @@ def daily_report(ads=40, days=60):
     return pl.DataFrame(columns | measures).filter(pl.col("impressions") > 0)
 
 
+def steady_report(ads=12, days=70):
+    """Four ads to a campaign, each with about 1,000 impressions a day at a cent each."""
+    random = np.random.default_rng(0)
+    shown = random.normal(1000, 40, ads * days).round().astype(int)
+    ad, day = np.divmod(np.arange(ads * days), days)
+    names = {"ad_id": [f"ad{n}" for n in ad], "campaign": [f"c{n // 4}" for n in ad]}
+    measures = {"impressions": shown, "clicks": random.binomial(shown, 0.05), "spend": shown / 100}
+    return pl.DataFrame({"date": np.datetime64("2026-01-01") + day} | names | measures)
+
+
+def restless_report(ads=24, days=150, seed=0):
+    """Campaigns of very different sizes that start, drift, jump and stop, in an account that drifts too."""
+    random = np.random.default_rng(seed)
+    steps = random.normal(0, 0.04, (ads, days)) + random.normal(0, 0.8, (ads, days)) * (random.random((ads, days)) < 0.02)
+    steps += random.normal(0, 0.04, days)
+    noise = random.normal(0, 0.15, (ads, days)) + random.normal(0, 0.08, days) + np.where(np.arange(days) % 7 < 5, 0, -0.3)
+    shown = random.poisson(random.lognormal(6, 1, (ads, 1)) * np.exp(np.cumsum(steps, axis=1) + noise))
+    starts = random.integers(-days, days, (ads, 1)).clip(0)
+    runs = (np.arange(days) >= starts) & (np.arange(days) < starts + random.exponential(2 * days, (ads, 1)))
+    ad, day = np.nonzero(runs)
+    names = {"ad_id": [f"ad{n}" for n in ad], "campaign": [f"c{n // 4}" for n in ad]}
+    return pl.DataFrame({"date": np.datetime64("2026-01-01") + day} | names | {"impressions": shown[runs]})
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as free:
         return free.getsockname()[1]
