@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,8 @@ OUR_MODELS = [name for name in MODEL_NAMES if not name.startswith("tests-")]
 
 def test_every_released_name_is_still_there_and_every_new_one_is_pinned():
     pinned, present = set((RELEASED / "interface.txt").read_text().splitlines()), set(record.interface())
-    assert pinned - present == set(), "these were promised"
+    now_optional = {re.sub(r"=\S+", "", line) for line in present}  # a parameter may gain a default
+    assert pinned - present - now_optional == set(), "these were promised"
     assert present - pinned == set(), "run tests/released/record.py"
     assert set(OUR_MODELS) <= {path.stem for path in SAVED}
 
