@@ -104,9 +104,13 @@ def steady_report(ads=12, days=70):
 def restless_report(ads=24, days=150, seed=0):
     """Campaigns of very different sizes that start, drift, jump and stop, in an account that drifts too."""
     random = np.random.default_rng(seed)
-    steps = random.normal(0, 0.04, (ads, days)) + random.normal(0, 0.8, (ads, days)) * (random.random((ads, days)) < 0.02)
+    steps = random.normal(0, 0.04, (ads, days)) + random.normal(0, 0.8, (ads, days)) * (
+        random.random((ads, days)) < 0.02
+    )
     steps += random.normal(0, 0.04, days)
-    noise = random.normal(0, 0.15, (ads, days)) + random.normal(0, 0.08, days) + np.where(np.arange(days) % 7 < 5, 0, -0.3)
+    noise = (
+        random.normal(0, 0.15, (ads, days)) + random.normal(0, 0.08, days) + np.where(np.arange(days) % 7 < 5, 0, -0.3)
+    )
     shown = random.poisson(random.lognormal(6, 1, (ads, 1)) * np.exp(np.cumsum(steps, axis=1) + noise))
     starts = random.integers(-days, days, (ads, 1)).clip(0)
     runs = (np.arange(days) >= starts) & (np.arange(days) < starts + random.exponential(2 * days, (ads, 1)))

@@ -107,4 +107,6 @@ def _verdict(result: dict[str, Any]) -> str:
     if result["reached"]:
         return f"To expect {goal}, set the {lever} to {result['factor']:.3g} times the present; {now}."
     best = f"the most is {result['total']:,.0f}, at {result['factor']:.3g} times the present"
+    if result["factor"] == 1:
+        return f"No {result['change']} reaches {goal}: {now}, and no other brings more."
     return f"No {result['change']} reaches {goal}: {best}; {now}."

@@ -20,7 +20,8 @@ from adcast.exposure.learning.distribution import COVERAGE
 _PARTS = ((), ("family",), ("day",), ("family", "ad"), ("family", "ad", "day"))
 _DECILE = 1.2816  # of a standard normal variable
 _LARGEST_ERROR = 2.5  # in half widths of the interval; one wild day counts for no more
-_PRIOR_WEEKS = 12  # of trials, that the usual shares and widths count as
+_LEAST_SHARE = 1e-3
+_PRIOR_WEEKS = 4  # of trials, that the usual shares and widths count as
 _WIDTH_RANGE = (0.5, 2.5)
 _PERIODS = ("day", "week", "month")
 _TRIED = ((), ("week",), ("day",), ("family", "week"))  # the totals of several ads on which widths are set
@@ -45,7 +46,7 @@ class Dependence:
             return cls()
         weeks = sizeable["day"].n_unique() / 7
         trust = weeks / (weeks + _PRIOR_WEEKS)
-        shares = trust * _shares(sizeable) + (1 - trust) * np.array(cls.shares)
+        shares = _shares(sizeable).clip(_LEAST_SHARE) ** trust * np.array(cls.shares) ** (1 - trust)
         plain = cls(tuple((shares / shares.sum()).tolist()))
         for_one_ad = plain._widths(sizeable, [("family", "ad", "week"), ("family", "ad")], several=False, trust=trust)
         for_several = plain._widths(sizeable, _TRIED, several=True, trust=trust)
