@@ -94,9 +94,10 @@ def horizon_of(ahead: Indices) -> Indices:
     return np.searchsorted(HORIZONS, ahead, side="right") - 1
 
 
-# The weights of `zero_terms` and `spread_terms` that the history's own are drawn toward.
-USUAL_ZERO = np.array([-4.5, 4.0, 3.0, 1.0, 1.5, 2.0, 1.0, 0.0, 0.5, -0.3, 0.0, 0.0])
-USUAL_SPREAD = np.array([-0.1, 0.3, 0.2, 0.3, 0.18, 0.3, 0.3, 0.0, 0.0])
+# The weights of `zero_terms` and `spread_terms` that a history's own are drawn toward: round figures near those
+# that several real reports gave.
+USUAL_ZERO = np.array([-5.0, 4.0, 3.2, 1.0, 1.5, 1.8, 1.3, 0.1, 0.5, -0.3, 0.4, 0.4])
+USUAL_SPREAD = np.array([-0.35, 0.3, 0.1, 0.2, 0.27, 0.3, 0.2, 0.1, 0.0])
 
 
 def zero_terms(described: Described) -> Doubles:

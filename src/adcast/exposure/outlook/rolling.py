@@ -26,6 +26,7 @@ _MOST_ADS = 300  # in the trials; more are sampled, so that enough mornings are 
 _MOST_EXAMPLES = 150_000
 _EXAMPLES_PER_DAY = 2  # of an ad, each from another morning
 _FEWEST_EXAMPLES = 1000  # before the first cut, for trees to take part
+_EXAMPLES_FOR_HALF = 50_000  # with this many, trees also take half of the weight that the trials gave the rules
 _EXAMPLES_PER_TREE = 400
 _TREE_RANGE = (40, 300)
 _TREES = LightGBMOptions(learning_rate=0.05, leaves=24, min_leaf=100, feature_fraction=0.5, max_bin=63)
@@ -63,8 +64,10 @@ def fit_outlook(past: Past, options: ExposureOptions) -> Rolled:
         trees = None
         trials = _trials(past, running, 1, horizon, random)
 
-    blend = tune(trials)
-    judged = _forecasts(tune(trials.where(trials.days < cuts[-1])), trials.where(trials.origins >= cuts[-1]))
+    credit = len(examples.actual) / (len(examples.actual) + _EXAMPLES_FOR_HALF) if examples and trees else 0
+    blend = _toward_trees(tune(trials), credit)
+    earlier_blend = _toward_trees(tune(trials.where(trials.days < cuts[-1])), credit)
+    judged = _forecasts(earlier_blend, trials.where(trials.origins >= cuts[-1]))
     outlook = Outlook(blend, trees, horizon, options.country)
     return Rolled(outlook, _forecasts(blend, trials), judged, history.days - cuts[-1])
 
@@ -136,6 +139,16 @@ def _with_trees(trials: Trials, cuts: list[int], earlier: list[Learner]) -> Tria
     for place in np.unique(latest):
         members[latest == place] = members_of(trials.described.where(latest == place), earlier[place])
     return replace(trials, members=members)
+
+
+def _toward_trees(blend: Blend, credit: float) -> Blend:
+    """Give the trees this share of the rules' weight.
+
+    Those of the trials had fewer examples than the final ones, and were weeks old, so the trials underrate them.
+    """
+    to_trees = credit * np.eye(blend.mean_weights.shape[1])[-1]
+    median, mean = ((1 - credit) * weights + to_trees for weights in (blend.median_weights, blend.mean_weights))
+    return replace(blend, median_weights=median, mean_weights=mean)
 
 
 def _forecasts(blend: Blend, trials: Trials) -> pl.DataFrame:

@@ -15,12 +15,12 @@ from adcast.exposure.planning.budgets import Budgets, spent_of_budgets
 
 # The rules, with their weights for the next day and for two weeks ahead while the history has had no say.
 RULES = {
-    "last day": (0.45, 0.2),
-    "last few days": (0.3, 0.25),
-    "7-day mean": (0.05, 0.1),
-    "7-day median": (0.1, 0.15),
-    "28-day mean": (0.03, 0.05),
-    "56-day median": (0.07, 0.25),
+    "last day": (0.55, 0.27),
+    "last few days": (0.25, 0.27),
+    "7-day mean": (0.04, 0.1),
+    "7-day median": (0.1, 0.14),
+    "28-day mean": (0.02, 0.05),
+    "56-day median": (0.04, 0.17),
 }
 _DAYS = 56
 _FEW_DAYS = 2  # a half-life

@@ -34,7 +34,7 @@ _SMOOTHING = 0.1  # of the mean error; smaller errors are squared, so that the l
 _LARGEST_MISS = 2  # in logs; one wild day counts for no more
 _ERROR_TO_SPREAD = 1.3  # from a logistic variable's mean absolute value to its standard deviation
 _WIDTHS = np.geomspace(0.3, 3, 25)
-_MEAN_SCALE_RANGE = (0.9, 1.15)
+_MEAN_SCALE_RANGE = (0.9, 1.05)  # a few seasonal peaks in the history must not inflate every ordinary day
 
 
 @dataclass

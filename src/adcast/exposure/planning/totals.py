@@ -13,7 +13,6 @@ from adcast.core.saved import saved
 from adcast.core.schema import find_name, plain_name
 from adcast.exposure.history import MEASURES, History
 from adcast.exposure.learning.calibrating import SIZEABLE
-from adcast.exposure.learning.distribution import COVERAGE
 
 # A forecast's error is a sum of parts. Each is common to the rows that agree in these columns: the account's, a
 # campaign's, a day's, an ad's, and the row's own.
@@ -21,7 +20,11 @@ _PARTS = ((), ("family",), ("day",), ("family", "ad"), ("family", "ad", "day"))
 _DECILE = 1.2816  # of a standard normal variable
 _LARGEST_ERROR = 2.5  # in half widths of the interval; one wild day counts for no more
 _LEAST_SHARE = 1e-3
-_PRIOR_WEEKS = 4  # of trials, that the usual shares and widths count as
+# The weeks of trials that the usual shares and widths count as. A tail takes longer to show than a variance.
+_SHARES_PRIOR = 4
+_WIDTHS_PRIOR = 10
+_USUAL_WIDTH = 1.2  # above one, since jumps in level make a total's tails heavier than its days'
+_HELD_IN_TRIALS = 0.83  # more than is promised, since the blend was tuned on those same trials
 _WIDTH_RANGE = (0.5, 2.5)
 _PERIODS = ("day", "week", "month")
 _TRIED = ((), ("week",), ("day",), ("family", "week"))  # the totals of several ads on which widths are set
@@ -32,9 +35,9 @@ _TRIED = ((), ("week",), ("day",), ("family", "week"))  # the totals of several 
 class Dependence:
     """Widths are factors on the distance to `low` and to `high`."""
 
-    shares: tuple[float, ...] = (0.15, 0.05, 0.05, 0.45, 0.3)  # of an error's variance, for each of _PARTS
-    widths_for_one_ad: tuple[float, float] = (1.0, 1.0)
-    widths_for_several: tuple[float, float] = (1.0, 1.0)
+    shares: tuple[float, ...] = (0.2, 0.1, 0.1, 0.25, 0.35)  # of an error's variance, for each of _PARTS
+    widths_for_one_ad: tuple[float, float] = (_USUAL_WIDTH, _USUAL_WIDTH)
+    widths_for_several: tuple[float, float] = (_USUAL_WIDTH, _USUAL_WIDTH)
 
     @classmethod
     def fit(cls, trials: pl.DataFrame) -> "Dependence":
@@ -45,11 +48,11 @@ class Dependence:
         if sizeable.is_empty():
             return cls()
         weeks = sizeable["day"].n_unique() / 7
-        trust = weeks / (weeks + _PRIOR_WEEKS)
+        trust = weeks / (weeks + _SHARES_PRIOR)
         shares = _shares(sizeable).clip(_LEAST_SHARE) ** trust * np.array(cls.shares) ** (1 - trust)
         plain = cls(tuple((shares / shares.sum()).tolist()))
-        for_one_ad = plain._widths(sizeable, [("family", "ad", "week"), ("family", "ad")], several=False, trust=trust)
-        for_several = plain._widths(sizeable, _TRIED, several=True, trust=trust)
+        for_one_ad = plain._widths(sizeable, [("family", "ad", "week"), ("family", "ad")], several=False, weeks=weeks)
+        for_several = plain._widths(sizeable, _TRIED, several=True, weeks=weeks)
         return replace(plain, widths_for_one_ad=for_one_ad, widths_for_several=for_several)
 
     def add_up(self, rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
@@ -82,9 +85,9 @@ class Dependence:
         return rows.group_by(keys).agg(sums, **counts).join(distances, on=keys, nulls_equal=True)
 
     def _widths(
-        self, trials: pl.DataFrame, groupings: Sequence[Sequence[str]], several: bool, trust: float
+        self, trials: pl.DataFrame, groupings: Sequence[Sequence[str]], several: bool, weeks: float
     ) -> tuple[float, float]:
-        """Those that leave a tenth of the totals out on each side, on average over the groupings."""
+        """Those that leave as many totals out below as above, on average over the groupings."""
         found = []
         for keys in groupings:
             totals = self._distances(trials, ["origin", *keys]).filter(
@@ -93,8 +96,11 @@ class Dependence:
             if len(totals):
                 error = pl.col("actual") - pl.col("expected")
                 sides = (-error / pl.col("below")).alias("below"), (error / pl.col("above")).alias("above")
-                found.append(totals.select(side.fill_nan(0).quantile(0.5 + COVERAGE / 2) for side in sides).row(0))
-        below, above = np.exp(trust * np.log(np.clip(found or [(1, 1)], *_WIDTH_RANGE)).mean(axis=0))
+                found.append(
+                    totals.select(side.fill_nan(0).quantile(0.5 + _HELD_IN_TRIALS / 2) for side in sides).row(0)
+                )
+        seen = np.log(np.clip(found or [(_USUAL_WIDTH, _USUAL_WIDTH)], *_WIDTH_RANGE)).mean(axis=0)
+        below, above = np.exp((weeks * seen + _WIDTHS_PRIOR * np.log(_USUAL_WIDTH)) / (weeks + _WIDTHS_PRIOR))
         return float(below), float(above)
 
 
