@@ -40,10 +40,18 @@ class Pipeline:
     @overload
     def predict(self, data: Mapping[str, Any], *, label: str | None = None, encoding: str | None = None) -> float: ...
     @overload
-    def predict(self, data: Data, *, label: str | None = None, encoding: str | None = None) -> Doubles: ...
-    def predict(self, data: Data, *, label: str | None = None, encoding: str | None = None) -> Any:
-        """A score for each row, in order, for the first label or the one named. One dict gives one number."""
+    def predict(
+        self, data: Data, *, label: str | None = None, encoding: str | None = None, events: Any = None
+    ) -> Doubles: ...
+    def predict(self, data: Data, *, label: str | None = None, encoding: str | None = None, events: Any = None) -> Any:
+        """A score for each row, in order, for the first label or the one named. One dict gives one number.
+
+        `events` is as it is in `lookalike`. A table of events gets a score for each user, as they first appear.
+        """
         model = self.trained if label is None else self.trained.for_label(label)
+        if events is not None:
+            source = model.source([data] if isinstance(data, dict) else data, encoding, events)
+            return batch.scores_of(model, source)[:, 0]
         if isinstance(data, dict | Mapping):
             return model.scorer(model.parse((data,))).item()
         return _scores(model.by_label[model.labels[0]] if model.others else model, data, encoding)[:, 0]
@@ -73,13 +81,15 @@ class Pipeline:
             return model.scorer(rows)
         return expected_values(value, model, model.scorers(rows), rows, candidates, context)
 
-    def explain(self, data: Data, *, label: str | None = None, encoding: str | None = None) -> pl.DataFrame:
+    def explain(
+        self, data: Data, *, label: str | None = None, encoding: str | None = None, events: Any = None
+    ) -> pl.DataFrame:
         """For each row and each input column, how much the column's value raises the score; for clicks, in log-odds.
 
         The score is that of the first label, or of the one named.
         """
         model = self.trained if label is None else self.trained.for_label(label)
-        chunks = batch.rows_of(model, model.source([data] if isinstance(data, dict) else data, encoding))
+        chunks = batch.rows_of(model, model.source([data] if isinstance(data, dict) else data, encoding, events))
         effects = np.concatenate([model.explainer.effects(rows) for _, rows in chunks])
         return pl.DataFrame(effects, model.explainer.names, orient="row")
 
@@ -91,15 +101,17 @@ class Pipeline:
         explain: bool = False,
         *,
         encoding: str | None = None,
+        events: Any = None,
     ) -> None:
         """Write the columns in `keep`, the scores, and perhaps the three strongest reasons, for data of any size."""
         model = self.trained
-        batch.write_scores(model, model.source(data, encoding), located(output), _names(keep), explain)
+        keep = model.events.kept(_names(keep)) if model.events else _names(keep)
+        batch.write_scores(model, model.source(data, encoding, events, keep), located(output), keep, explain)
 
     def encode(self, data: Data, output: Location, keep: Sequence[str] = (), *, encoding: str | None = None) -> None:
         """Write the features that the members read: a table, or libffm text if `output` ends in .ffm or .libffm."""
         model = self.trained
-        export_features(model, model.source(data, encoding), located(output), _names(keep))
+        export_features(model, model.source(data, encoding, keep=_names(keep)), located(output), _names(keep))
 
     def evaluate(
         self,

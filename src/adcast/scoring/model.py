@@ -16,6 +16,7 @@ from adcast.core.saved import reduced, saved
 from adcast.core.schema import Schema, find_name
 from adcast.data.binding import Tell
 from adcast.data.dataset import Dataset
+from adcast.data.events.recipe import EventRecipe, event_files
 from adcast.data.join import SideTable, joined, joins_of, refreshed
 from adcast.data.labels.labelling import Reading
 from adcast.data.parse_records import RecordParser
@@ -26,6 +27,7 @@ from adcast.scoring.mismatch import Expectations
 from adcast.scoring.outcomes import Outcome, Scorers
 from adcast.scoring.plan import Plan
 from adcast.scoring.presentation import NegativeSampling, Standardisation
+from adcast.scoring.ranking import Ranking
 from adcast.scoring.record import Record
 from adcast.scoring.reference import Reference
 from adcast.scoring.scorer import Scorer
@@ -49,6 +51,8 @@ class TrainedModel:
     learned: LearnedRows | None = None  # none in models of format 1
     waiting: Rows | None = None  # of small updates, with their features, until they are enough to calibrate on
     others: list[Outcome] = field(default_factory=list)  # for each of the schema's further labels
+    events: EventRecipe | None = None  # of an audience model whose rows are summaries of events
+    ranking: Ranking | None = None  # of an audience model: how all its users scored
 
     __reduce__ = reduced
 
@@ -92,6 +96,8 @@ class TrainedModel:
 
         `tell` gets the warnings about misspelt names.
         """
+        if self.events:
+            self.events.require_summaries(records, context)
         rows = self._parser(records, tell) if context is None else self._parser.merged(context, records, tell)
         return joined(rows, self.sides) if self.sides else rows
 
@@ -99,8 +105,12 @@ class TrainedModel:
         """The values that `parse` reads from a dict, under the schema's own names."""
         return self._parser.binder.bound(record)
 
-    def source(self, data: Data, encoding: str | None = None) -> Source:
-        return Source.of(data, self.format, encoding)
+    def source(self, data: Data, encoding: str | None = None, events: Any = None, keep: Sequence[str] = ()) -> Source:
+        """A model of events reads them as a row for each user, which also has the columns in `keep`."""
+        main, files = Source.of(data, self.format, encoding), event_files(events, encoding)
+        if files and not self.events:
+            raise AdcastError("this model did not learn from tables of events, so it takes none")
+        return self.events.source(main, files, keep) if self.events else main
 
     def read(self, data: Data, reading: Reading | None = None) -> Dataset:
         """Labelled rows, read as those of training were."""
@@ -111,10 +121,12 @@ class TrainedModel:
         """With newer copies of some side tables. `tables` is as `join` is in training."""
         if not tables:
             return self
-        sides = refreshed(self.sides, joins_of(tables, encoding), self.schema)
+        joins = joins_of(tables, encoding)
+        events, joins = self.events.with_tables(joins) if self.events else (None, joins)
+        sides = refreshed(self.sides, joins, self.schema)
         features = self.scorer.features.with_tables(sides)
         outcomes = [replace(one, scorer=replace(one.scorer, features=features)) for one in self.outcomes]
-        return replace(self.with_outcomes(outcomes), sides=sides)
+        return replace(self.with_outcomes(outcomes), sides=sides, events=events)
 
     def share_learned(self, dataset: Dataset) -> float:
         """About what share of these rows the model has learned from. Zero unless it surely has some."""
