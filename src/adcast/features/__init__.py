@@ -5,7 +5,10 @@ from adcast.core.saved import saved_in
 for _module, _tags in {
     "clock": "clock",
     "crosses": "crosses binned",
+    "histories.given": "histories history.items history.crowd",
+    "histories.logged": "logged_histories history.past",
     "lists": "lengths tfidf",
+    "outcome_rates": "outcome_rates",
     "statistics": "counts rates recency distinct",
 }.items():
     saved_in(f"adcast.features.{_module}", *_tags.split())

@@ -14,6 +14,7 @@ from adcast.core.io.progress import progress
 from adcast.core.rows import Batch
 from adcast.models.base import Task
 from adcast.models.neural.hardware import uses_bfloat16
+from adcast.models.neural.losses import loss_for
 from adcast.models.neural.options import NetworkOptions
 from adcast.models.neural.table import Pace, Table
 from adcast.models.stopping import Stopping
@@ -153,7 +154,7 @@ class Trainer:
                 module.training &= not isinstance(module, nn.BatchNorm1d)
         network: Any = self.network
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
-            task_loss = self._task_loss(batch)
+            task_loss = loss_for(self.task, batch, self.bias, self.device)
             loss: Tensor = (
                 network.loss(batch, task_loss, epoch) if hasattr(network, "loss") else task_loss(network(batch))
             )
@@ -166,26 +167,6 @@ class Trainer:
         for table in self.tables:
             table.step()
         return loss.detach()
-
-    def _task_loss(self, batch: Batch) -> Loss:
-        label, weight = (torch.from_numpy(part).to(self.device) for part in (batch.label, batch.weight))
-        objective, quantile = self.task.objective, self.task.quantile
-
-        def loss(scores: Tensor, teacher: Tensor | None = None) -> Tensor:
-            """Against the labels, or against a teacher's scores."""
-            scores = scores.float() + self.bias
-            if objective == "binary":
-                target = label if teacher is None else (teacher + self.bias).sigmoid()
-                return nn.functional.binary_cross_entropy_with_logits(scores, target, weight)
-            if teacher is not None:
-                return ((teacher + self.bias - scores).square() * weight).mean()
-            error = label - scores
-            each = (
-                error.square() if objective == "regression" else torch.maximum(quantile * error, (quantile - 1) * error)
-            )
-            return (each * weight).mean()
-
-        return loss
 
     def state(self) -> dict[str, Array]:
         """Adam's moments. The tables hold their own."""
