@@ -62,7 +62,7 @@ def weigh(trials: list[Trial], folds: Folds, settings: Settings) -> Blend:
 
     def mix_of(places: Sequence[int]) -> Mix:
         weights = np.zeros(len(trials))
-        weights[list(places)] = blend_weights(raw[:, places], labels, row_weights, target)
+        weights[list(places)] = blend_weights(raw[:, places], labels, row_weights, target, settings.blend_spread)
         scores = raw @ weights + folds.sampling.correction
         return Mix(weights, mean_loss(target.objective, scores, labels, row_weights, target.quantile))
 

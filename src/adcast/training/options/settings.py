@@ -13,6 +13,7 @@ from adcast.core.options import Duration, Names, Options
 from adcast.core.schema import Objective
 from adcast.data.formats import format_named
 from adcast.data.inference.declare import Declarations
+from adcast.metrics.weights import USUAL_SPREAD
 from adcast.models.base import Model
 from adcast.models.registry import MODEL_NAMES, model_class
 from adcast.training.options.features import FeatureOptions
@@ -83,6 +84,7 @@ class Settings(TrainingOptions):
     """All that the user asked for, validated."""
 
     model_options: dict[str, Options] = Field(default_factory=dict)  # for each model that may be trained
+    blend_spread: float = USUAL_SPREAD  # how far members' weights are expected to stray from equal
 
     def for_model(self, name: str) -> "Settings":
         """For one of several models that are trained side by side."""
