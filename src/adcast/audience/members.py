@@ -19,6 +19,7 @@ from adcast.training.planning.survey import Survey
 SEEDS_TO_STOP_EARLY = 500  # with fewer, a fold's loss is too noisy to stop on
 _SEEDS_FOR_PLAIN_TREES = 80  # with fewer, only extra trees, which are smoother
 _MANY_SEEDS = 2000  # labels then need less smoothing, and trees take most of the time
+_SPREAD_WITH_LISTS = 0.6  # trees see only the commonest items, so they may be far behind the additive model
 _MOST_CAMPAIGNS_APART = 32  # for each to get an additive model, which holds a weight for every value
 _FEWEST_LEAVES, _MOST_LEAVES = 4, 24
 
@@ -51,6 +52,8 @@ def models_for_seeds(options: TrainingOptions) -> tuple[str, ...]:
 def settings_for_seeds(dataset: Dataset, settings: Settings) -> Settings:
     """Each fold keeps its own models, and with few seeds, auto trains for a fixed length."""
     fixed_length = settings.model == "auto" and _seeds_in(dataset) < SEEDS_TO_STOP_EARLY
+    if dataset.schema.inputs.lists:
+        settings = settings.but(blend_spread=_SPREAD_WITH_LISTS)
     return settings.but(refit=False, early_stopping=settings.early_stopping and not fixed_length)
 
 
