@@ -66,6 +66,12 @@ def test_without_dates_the_events_that_give_seeds_away_are_left_out(alone, folde
     assert f"orders: mix(product_id): {trait['value']}<" in report
 
 
+def test_a_giveaway_that_is_spread_over_many_items_gets_a_warning():
+    orders, members = ORDERS.filter(pl.col("user_id") < 500), SHOP.members[SHOP.members < 500]
+    with pytest.warns(adcast.AdcastWarning, match="stand out almost perfectly"):
+        adcast.lookalike(orders, members, id="user_id", size=20, folds=2)
+
+
 def test_the_saved_model_gives_the_audience_its_scores_from_raw_events(dated, alone, folder, run):
     run("predict", folder / "alone.model", folder / "orders.parquet", "-o alone.csv")
     run(

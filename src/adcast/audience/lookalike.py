@@ -15,14 +15,14 @@ from adcast.audience.matching.directory import Directory
 from adcast.audience.matching.people import find_people
 from adcast.audience.members import models_for_seeds
 from adcast.audience.options import AudienceOptions
-from adcast.audience.quality import overall_verdict
+from adcast.audience.quality import overall_verdict, warn_of_doubts
 from adcast.audience.seeds import FEWEST_SEEDS, campaigns_of, match_report
 from adcast.audience.study import study_of
 from adcast.audience.traits import traits
 from adcast.audience.upload import Upload, beside, campaign_paths, check_upload_name
 from adcast.audience.users import read_users
 from adcast.click.pipeline import Pipeline
-from adcast.core.errors import AdcastError, listing, warn
+from adcast.core.errors import AdcastError
 from adcast.core.io.config import Config, merged
 from adcast.core.io.locations import Location, located
 from adcast.data.source import Data
@@ -105,9 +105,7 @@ def _find_audience(
     learned = learn(study, settings)
     choices = choose(learned, campaigns, allowed, asked.users_of(int(users.distinct.sum())), settings.seed)
     qualities = [{"campaign": one.name} | choice.quality for one, choice in zip(campaigns, choices, strict=True)]
-    if alike := [found["campaign"] for found in qualities if not found["distinct"]]:
-        whose = "the seeds" if alike == [None] else f"the seeds of {listing(alike)}"
-        warn(f"{whose} look no different from everyone else, so the audience may be no better than random")
+    warn_of_doubts(qualities, has_uncut_events=bool(users.tables) and cutoffs is None)
 
     tables = [table_of(learned, choice, asked, settings.seed) for choice in choices]
     table = pl.concat(tables)

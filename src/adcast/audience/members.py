@@ -38,6 +38,8 @@ def models_for_seeds(options: TrainingOptions) -> tuple[str, ...]:
     """For `read_settings`. It also refuses the options that make no sense with seeds."""
     if options.label or options.clicks or options.since or options.until or options.objective != "binary":
         raise AdcastError("lookalike makes its label from the seeds, and reads every user")
+    if options.user:
+        raise AdcastError("lookalike knows users by --id, and makes their histories from tables of events")
     if options.valid is not None or options.folds == 1:
         raise AdcastError("lookalike validates on held-out seeds, in two folds or more")
     if options.rates or options.negatives or "deepgbm" in (options.model, *options.members):

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from adcast.core.arrays import Array
+from adcast.core.errors import listing, warn
 from adcast.metrics.scores import auc
 
 _SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)  # of all users: the sizes that are reported beside the one asked for
 # Seeds are distinct if their AUC is above a half by this much, and by this many standard errors.
 _LEAST_GAIN = 0.02
 _SIGNIFICANT = 2.6
+_TOO_GOOD = 0.97  # an AUC that leaves no room for unknown customers among the other users
 _ERRORS_IN_A_RANGE = 1.96  # either way, for 95%
 _CLEARLY_LARGER = 1.5  # a size is worth a mention if it is this many times the one before
 
@@ -33,11 +35,24 @@ def quality(seeds: Array, others: Array, size: int, everyone: int) -> dict[str, 
     return found | {"verdict": _verdict(found)}
 
 
+def warn_of_doubts(qualities: list[dict[str, Any]], has_uncut_events: bool) -> None:
+    def whose(some: list[dict[str, Any]]) -> str:
+        return "the seeds" if len(qualities) == 1 else f"the seeds of {listing(found['campaign'] for found in some)}"
+
+    if alike := [found for found in qualities if not found["distinct"]]:
+        warn(f"{whose(alike)} look no different from everyone else, so the audience may be no better than random")
+    if has_uncut_events and (plain := [found for found in qualities if found["auc"] >= _TOO_GOOD]):
+        warn(
+            f"{whose(plain)} stand out almost perfectly, so the model may have learned what they did as customers, "
+            "and find few new ones; give the seeds a column with the dates on which they became customers"
+        )
+
+
 def overall_verdict(qualities: list[dict[str, Any]]) -> str:
     """For one campaign or for several."""
     if len(qualities) == 1:
         return qualities[0]["verdict"]
-    lifts = [_at_own_size(found)["lift"] for found in qualities if found["distinct"]]
+    lifts = [lift for found in qualities if found["distinct"] and (lift := _at_own_size(found)["lift"]) > 1]
     if not lifts:
         return f"None of these {len(qualities):,} audiences is better than chance, as far as their seeds can show."
     rest = "; the rest are no better than chance" if len(lifts) < len(qualities) else ""
@@ -92,4 +107,5 @@ def _verdict(found: dict[str, Any]) -> str:
     if not larger:
         return f"{words}."
     steps = [f"{part['lift']:.1f} times at {part['size']:,} users" for part in larger[:: max(len(larger) - 1, 1)]]
-    return f"{words}; that {'falls to' if larger[0]['lift'] < own['lift'] else 'is'} {', and '.join(steps)}."
+    falls = round(larger[0]["lift"], 1) < round(own["lift"], 1)
+    return f"{words}; that {'falls to' if falls else 'is'} {', and '.join(steps)}."

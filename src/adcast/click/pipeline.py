@@ -203,7 +203,7 @@ def opened(model: Pipeline | Location) -> TrainedModel:
 
 def _scores(model: TrainedModel, data: Data, encoding: str | None) -> Doubles:
     """(rows, labels)"""
-    if not (isinstance(data, list | tuple) and all(isinstance(item, dict | Mapping) for item in data)):
+    if model.events or not (isinstance(data, list | tuple) and all(isinstance(item, dict | Mapping) for item in data)):
         return batch.scores_of(model, model.source(data, encoding))
     if not data:
         return np.empty((0, len(model.labels)))

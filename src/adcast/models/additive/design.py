@@ -6,11 +6,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from adcast.core.arrays import Doubles, Floats, Indices
+from adcast.core.rows import Space
 from adcast.models.additive.terms import Basis, Tastes, Values
 
 # The usual standard deviations of weights, in log-odds. Training then scales each group's by the evidence.
-_CATEGORY, _LISTED, _MISSING = 0.4, 0.7, 0.4
-_LINES, _WAVES = 0.7, 0.5  # shared among all the numbers, since more columns do not mean more signal
+_CATEGORY, _LISTED, _MISSING = 0.2, 0.7, 0.4
+_WHOLE_NUMBER = 0.1  # as a category, beside its curve
+_LINES, _WAVES = 0.5, 0.5  # shared among all the numbers, since more columns do not mean more signal
 # A list's strongest tastes are the likeliest to matter, so the spread falls as a power of a taste's place.
 _FIRST_TASTE, _TASTES_ALIKE, _TASTE_DECAY = 3.4, 4, 0.75
 
@@ -38,7 +40,7 @@ class Design:
         return replace(self, sparse=self.sparse.power(2), dense=self.dense**2)
 
 
-def design_of(values: Values, tastes: list[Tastes], bases: list[Basis], numbers: Floats) -> Design:
+def design_of(values: Values, tastes: list[Tastes], bases: list[Basis], numbers: Floats, space: Space) -> Design:
     """Its dense blocks are: whether each number is missing, each number's shapes, and each list's tastes."""
     blocks = [np.isnan(numbers).astype(np.float32)]
     terms = [("missing", _MISSING)] * len(bases)  # the group and the spread of each dense column
@@ -53,6 +55,8 @@ def design_of(values: Values, tastes: list[Tastes], bases: list[Basis], numbers:
 
     groups = np.unique([group for group, _ in terms], return_inverse=True)[1] + values.fields.max(initial=-1) + 1
     of_values = np.where(values.fields < values.categories, _CATEGORY, _LISTED)
+    also_numbers = [place for place, name in enumerate(space.id_fields) if name in space.value_names]
+    of_values[np.isin(values.fields, also_numbers)] = _WHOLE_NUMBER
     starts = np.cumsum([len(values.ids), *(block.shape[1] for block in blocks[:-1])])
     spreads = np.append(of_values, [spread for _, spread in terms])
     return Design(values.matrix, np.hstack(blocks), np.append(values.fields, groups), spreads, starts)

@@ -55,7 +55,7 @@ class Additive(Model):
         tastes = [Tastes.of(values, place, most_tastes, task.seed) for place in range(lists)]
         bases = [Basis.of(column, waves) for column in batch.values.T]
 
-        design = design_of(values, tastes, bases, batch.values)
+        design = design_of(values, tastes, bases, batch.values, task.space)
         found = most_likely(design, batch.label, batch.weight, lambda: task.out_of_time)
         of_values, self.if_missing, *rest = np.split(found.weights, design.starts)
         self.curves = [np.stack((basis.knots, basis.shapes @ own)) for basis, own in zip(bases, rest, strict=False)]
