@@ -134,7 +134,7 @@ def _key(cell: int, numeric: bool, digits: Array) -> np.uint64:
 
 
 @inlined
-def _written(whole: int, digits: Array) -> tuple[int, int]:
+def _written(whole: Any, digits: Array) -> tuple[Any, int]:
     """Write a number at the end of `digits`. Return the address and the length of its text."""
     left, first = np.uint64(abs(whole)), len(digits)
     while left or first == len(digits):

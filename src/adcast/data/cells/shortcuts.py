@@ -5,6 +5,7 @@ They only save time: a cell that they read gets exactly what `Spelling.key` or `
 
 import string
 from collections.abc import Callable
+from typing import Any
 
 import numba
 import numpy as np
@@ -100,7 +101,7 @@ def quick_number(start: int, length: int, has_points: bool) -> float:
 
 
 @inlined
-def _viewed(view: int, stores: Indices) -> tuple[int, int]:
+def _viewed(view: int, stores: Indices) -> tuple[Any, Any]:
     """The address and the length of a view's text."""
     length = np.int64(read_32(view))
     if length <= _LONGEST_IN_A_VIEW:
@@ -115,7 +116,8 @@ def _digits(start: int, length: int) -> tuple[int, int, bool]:
     last = start + length - 1
     if not 0 <= last - first < _EXACT_DIGITS:
         return 0, 0, False
-    digits = decimals = 0
+    digits: Any = 0
+    decimals = 0
     for address in range(first, last + 1):
         byte = np.int64(read_8(address))
         if _ZERO <= byte < _ZERO + 10:
