@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 
 import adcast
 from adcast.data.cells.leftovers import BadCell
+from adcast.exposure.hours import periods_of
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.sources import read_history, tencent2019
-from adcast.exposure.targeting import clauses_of, periods_of
+from adcast.exposure.targeting import clauses_of
 
 NAN = np.nan
 

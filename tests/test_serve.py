@@ -9,7 +9,6 @@ from fastapi.testclient import TestClient
 from helpers import click_log, daily_report, server, train, wait_until
 from hypothesis import given
 from hypothesis import strategies as st
-from playwright.sync_api import expect, sync_playwright
 
 import adcast
 from adcast.serve import app
@@ -166,27 +165,6 @@ def test_workers_reload_with_no_failed_request_and_outlive_a_damaged_file(folder
         assert score() == first
         newer.save(live)
         wait_until(lambda: score() == pytest.approx(newer.predict(ROW)))
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-def test_the_page_in_a_browser(folder):
-    with server(*sorted(folder.iterdir())) as client, sync_playwright() as playwright:
-        page, asked = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(), []
-        page.on("request", lambda request: asked.append(request.url))
-        page.goto(str(client.base_url))
-        for name, value in ROW.items():
-            page.get_by_label(name, exact=True).fill(str(value))
-        page.keyboard.press("Tab")
-        expect(page.locator("#answer")).to_have_text(
-            f"{adcast.load(folder / 'click.model').predict(ROW):#.4g}", timeout=30_000
-        )
-        page.select_option("#model", "reach")
-        expect(page.locator("#answer")).to_contain_text("impressions", timeout=30_000)
-        before = page.inner_text("#answer")
-        page.locator("#slider").fill("35")
-        assert float(page.inner_text("#answer").split()[0].replace(",", "")) > float(before.split()[0].replace(",", ""))
-        assert page.locator("#chart polygon").count() == 1
-        assert all(url.startswith(str(client.base_url)) for url in asked)
 
 
 VALUES = st.recursive(

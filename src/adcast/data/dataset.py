@@ -22,6 +22,7 @@ from adcast.core.stream import Stream
 from adcast.data.cells.numbers import NotANumber
 from adcast.data.chunk import Chunk
 from adcast.data.formats import format_named
+from adcast.data.inference.common import common_values
 from adcast.data.inference.declare import Declarations, declare_schema
 from adcast.data.inference.prune import pruned
 from adcast.data.join import Join, SideTable, joined, joins_of
@@ -44,6 +45,7 @@ class Dataset:
     parts: list[tuple[str, int]] = field(default_factory=list)  # runs of rows, and the files that they came from
     label_delay: float = 0.0  # seconds from an impression until its label is known
     whole: "Dataset | None" = None  # that this is a subset of
+    common_values: dict[str, list[str]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.cache)
@@ -176,7 +178,8 @@ class Dataset:
         names = [column.name for column in schema.columns]
         kept = {find_name(name, names) or name for name in (*declared.type, *format_named(declared.format).types)}
         schema = pruned(schema, whole.rows, len(whole), kept)
-        return replace(whole, schema=schema, sides=[side.narrowed(schema) for side in sides])
+        sides = [side.narrowed(schema) for side in sides]
+        return replace(whole, schema=schema, sides=sides, common_values=common_values(sample, schema))
 
     @classmethod
     def read(

@@ -8,10 +8,10 @@ import polars as pl
 
 from adcast.core.arrays import Array, Doubles
 from adcast.exposure.describing.as_of import PlansAsOf
+from adcast.exposure.hours import periods_of
 from adcast.exposure.learning.examples import at_usual_bids
 from adcast.exposure.learning.learners import is_new
 from adcast.exposure.planning.delivery import Spending, deliver
-from adcast.exposure.targeting import periods_of
 
 if TYPE_CHECKING:
     from adcast.exposure.forecaster import Forecaster

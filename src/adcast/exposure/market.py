@@ -11,7 +11,8 @@ from adcast.core.arrays import Array, Doubles, Floats, Ids, Indices, Keys
 from adcast.core.compute.kernel import kernel
 from adcast.core.keys import keys_of_values
 from adcast.core.saved import saved
-from adcast.exposure.targeting import ALL_DAY, HALF_HOURS, Clause, clauses_of
+from adcast.exposure.hours import ALL_DAY, HALF_HOURS
+from adcast.exposure.targeting import Clause, clauses_of
 
 PRICES = 32  # the points of the grid of log prices
 RECENT_DAYS = 3  # the latest logged days, whose mean stands for a planned day

@@ -5,8 +5,9 @@ import polars as pl
 
 from adcast.core.arrays import Array
 from adcast.exposure.history import History
+from adcast.exposure.hours import periods_of
 from adcast.exposure.market import PRICES, Market
-from adcast.exposure.targeting import attribute_name, periods_of
+from adcast.exposure.targeting import attribute_name
 
 
 def replayed_reach(market: Market, history: History, plans: pl.DataFrame, days: list[int]) -> Array:

@@ -1,6 +1,7 @@
 """A page of figures, charts and tables. It loads nothing, and users' text in it stays text."""
 
 import io
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ import matplotlib.rcsetup
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, NullFormatter
 
 from adcast.core.io.files import replacing
 from adcast.core.io.text import shown
@@ -21,6 +23,7 @@ COLOURS = ["#2563eb", "#ea580c", "#16a34a", "#9333ea", "#db2777", "#0891b2", "#c
 GUIDE: dict[str, Any] = {"color": "#94a3b8", "linestyle": "--", "linewidth": 1}  # a line to judge a curve by
 _CHART_INCHES = (3.8, 2.9)
 _WIDE_CHART_INCHES = (11, 3.6)
+_LEGEND_LETTERS = 28
 _STYLE: Any = {
     "svg.fonttype": "none",
     "text.parse_math": False,
@@ -39,34 +42,48 @@ _STYLE: Any = {
 @dataclass
 class Page:
     title: str
-    subtitle: str
+    verdict: str  # what the page comes to, in a sentence, beside a baseline
     figures: Mapping[str, object]
+    remarks: str = ""
     cards: list[dict[str, Any]] = field(default_factory=list)
 
     @contextmanager
-    def chart(self, title: str, x: str, y: str, wide: bool = False) -> Iterator[Axes]:
-        """Axes to draw on. They become a card of the page when the block ends."""
-        drawing = io.StringIO()
+    def chart(self, title: str, x: str, y: str, reading: str = "", wide: bool = False) -> Iterator[Axes]:
+        """Axes to draw on, which become a card of the page when the block ends. `reading` says how to read it."""
         with matplotlib.rc_context(_STYLE):
             figure = Figure(_WIDE_CHART_INCHES if wide else _CHART_INCHES, layout="constrained")
             axes = figure.add_subplot(xlabel=x, ylabel=y)
             yield axes
             if axes.get_legend_handles_labels()[0]:
-                axes.legend()
-            figure.savefig(drawing, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-        svg = drawing.getvalue()
-        self.cards.append({"title": title, "wide": wide, "svg": Markup(svg[svg.index("<svg") :])})
+                for text in axes.legend().get_texts():
+                    text.set_text(textwrap.fill(text.get_text(), _LEGEND_LETTERS, max_lines=2, placeholder="..."))
+            for axis in (axes.xaxis, axes.yaxis):
+                if axis.get_scale() != "linear":  # whose own labels are formulas, which stay unparsed here
+                    axis.set_major_formatter(EngFormatter(sep=""))
+                    axis.set_minor_formatter(NullFormatter())
+            card = {"title": title, "note": reading, "wide": wide, "svg": _svg(figure)}
+            if wide:  # shrunk to a phone's width, its text could not be read
+                figure.set_size_inches(_CHART_INCHES)
+                axes.tick_params("x", labelrotation=30)
+                card["narrow_svg"] = _svg(figure)
+        self.cards.append(card)
 
     def bars(self, title: str, values: Mapping[str, float], note: str = "") -> None:
         longest = max(values.values(), default=0) or 1
         self.cards.append({"title": title, "note": note, "bars": values, "longest": longest})
 
-    def table(self, title: str, rows: Sequence[Mapping[str, object]], wide: bool = True) -> None:
+    def table(self, title: str, rows: Sequence[Mapping[str, object]], wide: bool = True, note: str = "") -> None:
         if rows:
-            self.cards.append({"title": title, "wide": wide, "rows": rows})
+            self.cards.append({"title": title, "note": note, "wide": wide, "rows": rows})
 
     def write(self, path: Path) -> None:
         environment = jinja2.Environment(loader=jinja2.PackageLoader("adcast.report", ""), autoescape=True)
         environment.filters["shown"] = shown
         with replacing(path) as draft:
             draft.write_text(environment.get_template("page.html").render(vars(self)), "utf-8")
+
+
+def _svg(figure: Figure) -> Markup:
+    drawing = io.StringIO()
+    figure.savefig(drawing, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return Markup(drawing.getvalue()[drawing.getvalue().index("<svg") :])

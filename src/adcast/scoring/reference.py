@@ -1,6 +1,6 @@
 """What training data looked like, kept to measure drift from it and to explain scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -18,6 +18,7 @@ REFERENCE_ROWS = 3000  # enough for ten quantiles and the frequent values of eac
 class Reference:
     rows: Rows  # each column is shuffled on its own, so that no real row is kept
     scores: Doubles
+    common_values: dict[str, list[str]] = field(default_factory=dict)  # for the server's page to offer
 
     @classmethod
     def of(cls, data: Dataset, scores: Array, seed: int) -> "Reference":
@@ -33,4 +34,5 @@ class Reference:
         return cls(
             Rows(sample.layout, keys, numbers, lists),
             random.choice(scores, min(REFERENCE_ROWS, len(scores)), replace=False),
+            data.common_values,
         )

@@ -7,6 +7,7 @@ import numpy as np
 
 from adcast.core.arrays import Array, Doubles
 from adcast.core.compute import threads
+from adcast.core.keys import MISSING
 from adcast.core.rows import Rows
 from adcast.core.saved import saved
 from adcast.features.base import Features
@@ -73,7 +74,17 @@ class Scorer:
     def unseen(self, rows: Rows) -> dict[str, int]:
         """For each column of categories or lists, the rows with a value that training did not make known."""
         extended = self.extended(rows)
-        counts: dict[str, int] = {}
+        # Trees get a column with many values only through its count and rate.
+        tallied = (
+            one for one in self.features.derived if one.kind == "count" and one.sources[0] in rows.layout.categories
+        )
+        counts = {
+            one.sources[0]: int(
+                ((extended.number_column(one.name) == 0) & (rows.key_column(one.sources[0]) != MISSING)).sum()
+            )
+            for one in tallied
+            if len(one.sources) == 1
+        }
         ids_last = sorted(self.views, key=lambda view: bool(view.ids))  # their vocabularies are the fuller ones
         for view in {view.vocabulary.categories: view for view in ids_last}.values():
             counts |= view.vocabulary.unseen(extended)

@@ -1,18 +1,18 @@
-"""What each route takes, and how it is answered."""
+"""What the routes of scores take, and how they are answered."""
 
 import time
-import warnings
 from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from adcast.core.arrays import Doubles
-from adcast.core.errors import AdcastError, AdcastWarning
+from adcast.core.errors import AdcastError
 from adcast.core.rows import Rows
 from adcast.scoring.model import TrainedModel
 from adcast.scoring.value import expected_values
 from adcast.serve import metrics
+from adcast.serve.comparisons import comparisons_for
 from adcast.serve.reasons import reasons_for
 from adcast.serve.served import Served
 
@@ -20,7 +20,6 @@ MOST_ROWS = 10_000
 MOST_EXPLAINED_ROWS = 1000  # each is scored five times for each of its columns and labels
 # Counting unseen values costs as much as scoring, so it is done now and then, on a request's first rows.
 _SECONDS_BETWEEN_CHECKS, _CHECKED_ROWS = 0.1, 500
-_LISTED_ADS = 200  # the largest, for the page to offer
 Row = dict[str, Any]
 
 
@@ -28,20 +27,30 @@ class Question(BaseModel):
     model_config = ConfigDict(extra="forbid")
     kind: ClassVar[str] = "click"
 
+    @property
+    def is_light(self) -> bool:
+        """Whether a small request of this kind costs about what scoring a few rows does."""
+        return False
+
     def answer(self, served: Served) -> dict[str, Any]:
         raise NotImplementedError
 
 
 class Scoring(Question):
     explain: bool = Field(False, description="Give the strongest reasons for each score, with their values.")
+    compare: bool = Field(False, description="Give the share of rows above each score, and its unseen values.")
+
+    @property
+    def is_light(self) -> bool:
+        return not (self.explain or self.compare)
 
     def scored(
         self, served: Served, records: list[Row], context: Row | None = None, value: str | None = None
     ) -> dict[str, Any]:
         """The scores, the values and reasons if they are asked for, and the warnings if there are any."""
         model = served.model
-        if self.explain and len(records) > (most := MOST_EXPLAINED_ROWS // len(model.labels)):
-            raise AdcastError(f"reasons are given for up to {most:,} rows in a request")
+        if (self.explain or self.compare) and len(records) > (most := MOST_EXPLAINED_ROWS // len(model.labels)):
+            raise AdcastError(f"reasons and comparisons are given for up to {most:,} rows in a request")
         told: list[str] = []
         rows = model.parse(records, context, told.append) if records else None
         scores = np.empty((0, len(model.labels))) if rows is None else _scores(served, rows)
@@ -54,6 +63,10 @@ class Scoring(Question):
             each = model.by_label.values()
             reasons = [[] if rows is None else reasons_for(one, rows, records, context or {}) for one in each]
             answer |= _for_each_label("reasons", model, reasons)
+        if self.compare:
+            answer["comparisons"] = (
+                [] if rows is None else comparisons_for(model, rows, answer["scores"], records, context or {})
+            )
         if told:
             answer["warnings"] = told
         return answer
@@ -82,63 +95,6 @@ class Rank(Scoring):
         answer = self.scored(served, self.candidates, self.context, self.value)
         answer["order"] = np.argsort(np.negative(answer.get("values", answer["scores"])), kind="stable").tolist()
         return answer
-
-
-class Forecast(Question):
-    kind = "exposure"
-
-    plans: list[Row] | None = Field(
-        None,
-        min_length=1,
-        max_length=MOST_ROWS,
-        description="An ad_id, and any settings to change. By default, all live ads.",
-    )
-    days: int = Field(1, ge=1)
-    bids: list[float] = Field([], description="Forecast each plan at each of these.")
-    by: list[str] = Field(
-        [], max_length=8, description="Also give totals, by account, campaign, ad, day, week or month."
-    )
-
-    def answer(self, served: Served) -> dict[str, Any]:
-        model = served.model
-        with warnings.catch_warnings(record=True) as caught:  # forecasts all run on one thread
-            warnings.simplefilter("always", AdcastWarning)
-            planned = model.planned(self.plans, self.days, self.bids, None, MOST_ROWS)
-            rows = model.rows(planned)
-            answer = {"forecasts": model.shown(rows).to_dicts()}
-            if self.by:
-                answer["totals"] = model.added_up(rows, self.by).to_dicts()
-        return answer | {"warnings": [str(w.message) for w in caught if w.category is AdcastWarning]}
-
-
-def described(served: Served) -> dict[str, Any]:
-    """The model's schema."""
-    about, model = {"model": served.name, "checksum": served.checksum, "kind": served.kind}, served.model
-    if served.kind == "click":
-        columns = [model.schema[name] for name in model.schema.layout.names]
-        return (
-            about
-            | ({"labels": model.labels} if model.others else {})
-            | {
-                "label": model.schema.target.column,
-                "columns": [
-                    {"name": c.name, "type": c.kind, "required": not (c.optional or c.side), "weights": c.weights}
-                    for c in columns
-                ],
-            }
-        )
-    history = model.history
-    settings = ["budget"] if "spend" in history.daily else []
-    if history.versions:
-        settings += ["targeting", "periods"]
-    settings += history.attributes
-    largest = model.ads().head(_LISTED_ADS)
-    return about | {
-        "bids": history.has_bids,
-        "settings": settings,
-        "ads": largest["ad_id"].to_list(),
-        "standing": largest.to_dicts(),
-    }
 
 
 def _scores(served: Served, rows: Rows) -> Doubles:

@@ -8,7 +8,6 @@ import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +16,17 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.staticfiles import StaticFiles
 
 import adcast
 from adcast.core.compute import threads
 from adcast.core.errors import AdcastError, quoted, suggestion
 from adcast.core.saved import import_users_modules
 from adcast.serve import metrics
-from adcast.serve.answers import Forecast, Predict, Question, Rank, described
+from adcast.serve.answers import Predict, Question, Rank
+from adcast.serve.descriptions import described
 from adcast.serve.launch import CONFIGURATION, TOKEN
+from adcast.serve.planning import Ad, Forecast, Target
 from adcast.serve.served import Served, ServedModels
 
 # The limits of docs/limits.md.
@@ -36,7 +38,8 @@ SECONDS_TO_SEND = 20
 _SMALL_BYTES, _QUICK_SECONDS = 4096, 1e-3
 _LATEST_SHARE = 0.2  # of a model's running mean of seconds
 _SECONDS_BETWEEN_LOOKS = 0.5  # at the models' files
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; connect-src 'self'; img-src data:"
+_POLICY = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:"
+_PAGE = Path(__file__).parent / "page"
 _NAME = {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}
 
 
@@ -75,15 +78,22 @@ class Dispatcher:
         body = bytearray()
         try:
             await self._receive(request, body)
-            if _is_light(body) and served.seconds < _QUICK_SECONDS and question is not Forecast:
-                answer = _answer(question, served, body)
-            else:
-                answer = await asyncio.wrap_future(self.scorer.submit(_answer, question, served, body))
+            answer = await self._answer(question, served, body)
         finally:
             self.waiting -= 1
             self.waiting_bytes -= len(body)
         metrics.SECONDS.labels(served.name).observe(time.perf_counter() - started)
         return Response(answer, media_type="application/json")
+
+    async def _answer(self, question: type[Question], served: Served, body: bytearray) -> bytes:
+        if len(body) > _SMALL_BYTES:
+            return await asyncio.wrap_future(self.scorer.submit(lambda: _answer(_read(question, body), served)))
+        asked = _read(question, body)
+        if asked.is_light and served.seconds < _QUICK_SECONDS:
+            return _timed_answer(asked, served)
+        return await asyncio.wrap_future(
+            self.scorer.submit(_timed_answer if asked.is_light else _answer, asked, served)
+        )
 
     async def _receive(self, request: Request, body: bytearray) -> None:
         """Bytes count as they arrive, since a chunked body declares no length."""
@@ -126,7 +136,7 @@ def create(paths: list[Path], folder: Path, token: str | None = None) -> FastAPI
     async def health() -> Response:
         return _json({"status": "ready"})
 
-    for question in (Predict, Rank, Forecast):
+    for question in (Predict, Rank, Forecast, Target, Ad):
         body = {"required": True, "content": {"application/json": {"schema": question.model_json_schema()}}}
         path, extra = f"/v1/models/{{name}}/{question.__name__.lower()}", {"requestBody": body, "parameters": [_NAME]}
         app.post(path, name=question.__name__, openapi_extra=extra)(asking(question))
@@ -148,9 +158,9 @@ def create(paths: list[Path], folder: Path, token: str | None = None) -> FastAPI
 
     @app.get("/", include_in_schema=False)
     async def page() -> Response:
-        html = files("adcast.serve").joinpath("page.html").read_bytes()
-        return Response(html, 200, {"Content-Security-Policy": _POLICY}, "text/html")
+        return Response((_PAGE / "index.html").read_bytes(), 200, {"Content-Security-Policy": _POLICY}, "text/html")
 
+    app.mount("/page", StaticFiles(directory=_PAGE))
     return app
 
 
@@ -167,26 +177,30 @@ async def _watch(loaded: ServedModels) -> None:
             await asyncio.wrap_future(loader.submit(loaded.refresh))
 
 
-def _is_light(body: bytearray) -> bool:
-    """Whether the request costs about what scoring a few rows does."""
-    return len(body) <= _SMALL_BYTES and b'"explain"' not in body
-
-
-def _answer(question: type[Question], served: Served, body: bytearray) -> bytes:
-    started = time.thread_time()
+def _read(question: type[Question], body: bytearray) -> Question:
     try:
-        answer = question.model_validate_json(body).answer(served)
+        return question.model_validate_json(body)
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
         where = ", ".join(f"row {part + 1}" if isinstance(part, int) else quoted(part) for part in problem["loc"])
         raise HTTPException(
             413 if problem["type"] == "too_long" else 422, f"{where or 'the body'}: {problem['msg']}"
         ) from None
+
+
+def _answer(asked: Question, served: Served) -> bytes:
+    try:
+        answer = asked.answer(served)
     except AdcastError as error:
         raise HTTPException(422, str(error)) from None
-    if _is_light(body):
-        served.seconds += _LATEST_SHARE * (time.thread_time() - started - served.seconds)
     return to_json(answer | {"model": served.name, "checksum": served.checksum}, inf_nan_mode="null")
+
+
+def _timed_answer(asked: Question, served: Served) -> bytes:
+    started = time.thread_time()
+    answer = _answer(asked, served)
+    served.seconds += _LATEST_SHARE * (time.thread_time() - started - served.seconds)
+    return answer
 
 
 async def _refuse(_: Request, error: Exception) -> Response:

@@ -7,7 +7,8 @@ from adcast.exposure.describing.as_of import LAGS, PlansAsOf
 from adcast.exposure.describing.averages import known_mean, known_median
 from adcast.exposure.describing.response import Response
 from adcast.exposure.history import same_weekday_lag
-from adcast.exposure.targeting import clauses_of, periods_of
+from adcast.exposure.hours import periods_of
+from adcast.exposure.targeting import clauses_of
 
 LONG_DAYS = 112  # sixteen weeks: the furthest back that any column looks, and so all that a saved model keeps
 

@@ -13,8 +13,9 @@ from adcast.core.rows import Layout, Rows
 from adcast.core.saved import saved
 from adcast.data.cells.categories import keys_of
 from adcast.exposure.history import History
+from adcast.exposure.hours import HALF_HOURS, periods_of
 from adcast.exposure.learning.profiles import Profile
-from adcast.exposure.targeting import HALF_HOURS, clauses_of, periods_of
+from adcast.exposure.targeting import clauses_of
 from adcast.models.neural.model import Imported, Network
 from adcast.models.neural.options import NetworkOptions
 

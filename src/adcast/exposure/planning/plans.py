@@ -18,12 +18,13 @@ from adcast.data.chunk import Chunk
 from adcast.data.readers.text import check_encoding, head_lines, read_lines
 from adcast.data.source import Data, Source
 from adcast.exposure.history import History
+from adcast.exposure.hours import periods_of
 from adcast.exposure.planning.naming import with_ads
 from adcast.exposure.sources import tencent2019
 from adcast.exposure.sources.columns import Columns, as_texts
 from adcast.exposure.sources.reports.rows import is_total
 from adcast.exposure.sources.statuses import is_live
-from adcast.exposure.targeting import clauses_of, periods_of
+from adcast.exposure.targeting import clauses_of
 
 # The test files of the preliminary round and of the final, by their number of columns.
 _CONTEST_COLUMNS = {

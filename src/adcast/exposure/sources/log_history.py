@@ -13,11 +13,11 @@ from adcast.core.errors import AdcastError
 from adcast.core.keys import draws
 from adcast.core.schema import plain_name
 from adcast.exposure.history import MOST_ATTRIBUTES, MOST_DAYS, RESERVED, SETTINGS, History, Table, carried_forward
+from adcast.exposure.hours import HALF_HOURS
 from adcast.exposure.sources.columns import as_texts
 from adcast.exposure.sources.log import Impressions, Log
 from adcast.exposure.sources.log_market import market_of
 from adcast.exposure.sources.versions import days_of, versions_of
-from adcast.exposure.targeting import HALF_HOURS
 
 _HOUR = 3600  # seconds
 _SAMPLED_IMPRESSIONS = 400_000  # about this many are kept for the network's lists and vectors

@@ -10,8 +10,9 @@ from adcast.core.arrays import Array, Doubles, Floats, Ids
 from adcast.core.compute.kernel import kernel
 from adcast.data.cells.leftovers import BadCell
 from adcast.exposure.history import matrix
+from adcast.exposure.hours import periods_of
 from adcast.exposure.sources.statuses import is_live
-from adcast.exposure.targeting import clauses_of, periods_of
+from adcast.exposure.targeting import clauses_of
 
 _WHOLE_DAY = 0.95  # a day is clean if one version was live for this share of it
 

@@ -1,0 +1,72 @@
+"""What a served model says of itself: enough to call it, and for the page to build its controls."""
+
+from typing import Any
+
+import numpy as np
+
+from adcast.core.schema import Column
+from adcast.scoring.model import TrainedModel
+from adcast.serve.served import Served
+
+_LISTED_ADS = 200  # the largest; any other is asked for by its id
+
+
+def described(served: Served) -> dict[str, Any]:
+    about = {"model": served.name, "checksum": served.checksum, "kind": served.kind}
+    return about | (_of_scores(served.model) if served.kind == "click" else _of_forecasts(served.model))
+
+
+def _of_scores(model: TrainedModel) -> dict[str, Any]:
+    about: dict[str, Any] = {
+        "label": model.schema.target.column,
+        "columns": [_of_column(model, model.schema[name]) for name in model.schema.layout.names],
+        "outcomes": [
+            {"label": target.column, "objective": target.objective, "mean": one.record.validation.get("mean_label")}
+            for target, one in zip(model.schema.targets, model.outcomes, strict=True)
+        ],
+    }
+    if model.others:
+        about["labels"] = model.labels
+    if ranking := model.ranking:
+        about["audience"] = {"users": ranking.users, "column": ranking.campaign_column, "campaigns": ranking.campaigns}
+    return about
+
+
+def _of_column(model: TrainedModel, column: Column) -> dict[str, Any]:
+    about: dict[str, Any] = {
+        "name": column.name,
+        "type": column.kind,
+        "required": not (column.optional or column.side),
+        "weights": column.weights,
+        "values": model.reference.common_values.get(column.name, []),
+    }
+    if column.kind == "list":
+        about["separator"] = column.separators[:1] or "|"
+    sample = model.reference.rows
+    if column.kind in ("number", "both") and column.name in sample.layout.numbers:
+        numbers = sample.number_column(column.name)
+        if len(known := numbers[np.isfinite(numbers)]):
+            quantiles = np.quantile(known, [0.05, 0.5, 0.95], method="nearest").tolist()
+            about["usual"] = dict(zip(("low", "median", "high"), quantiles, strict=True))
+    return about
+
+
+def _of_forecasts(model: Any) -> dict[str, Any]:
+    history = model.history
+    settings = ["budget"] if "spend" in history.daily else []
+    if history.versions:
+        settings += ["targeting", "periods"]
+    ads = history.ads.frame
+    largest = model.ads().head(_LISTED_ADS)
+    return {
+        "bids": history.has_bids,
+        "settings": settings + list(history.attributes),
+        "values": {
+            name: ads[name].drop_nulls().unique(maintain_order=True).head(_LISTED_ADS).to_list()
+            for name in history.attributes
+        },
+        "ads": largest["ad_id"].to_list(),
+        "ad_count": len(ads),
+        "name_column": history.name_level,
+        "standing": largest.to_dicts(),
+    }

@@ -1,0 +1,104 @@
+// The tool for click and audience models: describe one row, and see its score, its rank and its reasons.
+import { amount, line, make, percent, sentence, table } from "./elements.js";
+import { Answer, Field } from "./form.js";
+import { ask } from "./server.js";
+
+export function scoringTool(model) {
+  const campaign = model.audience?.column;
+  const columns = model.columns.flatMap(column => column.weights ? [column, weightsOf(column)] : [column]);
+  const fields = columns.map(column => column.name === campaign ? campaignField(model) : fieldFor(column));
+  const elements = required => fields.filter((_, place) => columns[place].required === required).map(field => field.element);
+  const form = make("form", {},
+    make("h2", {}, model.audience ? "The user" : "The row to score"),
+    line("Fields start at common values. An empty one counts as missing.", "hint"),
+    ...elements(true),
+    elements(false).length && make("details", {}, make("summary", {}, "Values that the model looks up, unless you give them"), ...elements(false)));
+
+  const answer = new Answer(fields, async () => {
+    const row = Object.fromEntries(fields.map(field => [field.name, field.text || null]));
+    const found = await ask(model, "predict", { rows: [row], explain: true, compare: true });
+    return () => {
+      const { share_above, unseen } = found.comparisons[0];
+      const strange = fields.filter(field => field.text && unseen.includes(field.name));
+      for (const field of strange) field.say(unseenMessage(field, columns[fields.indexOf(field)]));
+      return [
+        ...(model.audience ? rankAmongUsers(model, share_above) : scoreAmongRows(model, found, share_above)),
+        strange.length && line(`The model does not know the value of ${strange.map(field => field.name).join(", ")}.`, "warning"),
+        ...(found.warnings ?? []).map(warning => line(sentence(warning), "warning")),
+        ...reasons(model.outcomes[0], found.reasons[0]),
+      ];
+    };
+  });
+  answer.element.classList.add("beside");
+  answer.follow(form);
+  return [form, answer.element];
+}
+
+const weightsOf = column => ({ ...column, name: column.weights, hint: `A weight for each value of ${column.name}.` });
+
+function fieldFor(column) {
+  const { type, values, usual, separator } = column;
+  const hint = column.hint ?? (
+    type === "list" ? `Several values, as in a${separator}b${separator}c.`
+    : type === "time" ? "A time, written as in the training data."
+    : usual ? `Most rows have ${amount(usual.low)} to ${amount(usual.high)}.`
+    : values.length > 1 ? `Such as ${values.slice(0, 3).join(", ")}.` : "");
+  const field = new Field(column.name, column.name, { hint, choices: type === "time" ? [] : values });
+  if (column.required) field.text = usual?.median ?? values[0];
+  return field;
+}
+
+function campaignField({ audience }) {
+  const control = make("select", {}, ...audience.campaigns.map(name => make("option", { value: name }, name)));
+  return new Field(audience.column, "Campaign", { control });
+}
+
+function unseenMessage(field, column) {
+  const plain = text => text.toLowerCase().replace(/[^\p{L}\p{N}]/gu, "");
+  const near = column.values.find(value => plain(value) === plain(field.text)) ?? column.values.find(value => isSlip(value, field.text));
+  const what = column.type === "list" ? "one of these values" : "this value";
+  return `Training showed ${what} rarely or never, so it counts as a new one.${near ? ` Did you mean ${near}?` : ""}`;
+}
+
+// Whether the two differ in at most two neighbouring letters.
+function isSlip(known, typed) {
+  let start = 0, end = 0;
+  const shorter = Math.min(known.length, typed.length);
+  while (start < shorter && known[start] === typed[start]) start++;
+  while (end < shorter - start && known.at(-1 - end) === typed.at(-1 - end)) end++;
+  return known !== typed && known.length > 3 && Math.max(known.length, typed.length) - start - end <= 2;
+}
+
+function rankAmongUsers({ audience }, above) {
+  const place = above <= 0.5 ? `top ${percent(Math.max(above, 0.0001))}` : `bottom ${percent(Math.max(1 - above, 0.0001))}`;
+  const ahead = Math.round(above * audience.users);
+  return [
+    line(`In the ${place} of users`, "headline"),
+    line(`About ${amount(ahead)} of the ${amount(audience.users)} users resemble your customers more, so an audience must be larger than that to include this one.`),
+  ];
+}
+
+function scoreAmongRows({ outcomes }, found, above) {
+  const [first] = outcomes, score = found.scores[0];
+  const shown = (outcome, value) => value === null ? "" : outcome.objective === "binary" ? percent(value) : amount(value);
+  const headline = first.objective === "binary" ? `${shown(first, score)} chance of ${first.label}` : `${shown(first, score)} ${first.label} predicted`;
+  const times = first.mean > 0 && score > 0 ? `That is ${amount(score / first.mean)} times the average of ${shown(first, first.mean)}. ` : "";
+  const each = outcomes.map(outcome => [outcome.label, shown(outcome, found.scores_by_label?.[outcome.label][0] ?? score), shown(outcome, outcome.mean)]);
+  return [
+    line(headline, "headline"),
+    line(`${times}Of the rows in training, ${percent(above)} score higher.`),
+    outcomes.length > 1 && table(["Outcome", "This row", "Average row"], each),
+  ];
+}
+
+function reasons(outcome, strongest) {
+  const effect = size => outcome.objective === "binary"
+    ? `${size > 0 ? "raises" : "lowers"} the odds by ${percent(Math.abs(Math.expm1(size)))}`
+    : `${size > 0 ? "adds" : "takes off"} ${amount(Math.abs(size))}`;
+  const what = ({ column, value, table }) => `${column}: ${value ?? (table ? `as in ${table}` : "empty")}`;
+  return [
+    make("h2", {}, "Why"),
+    line("The strongest reasons, each against the other values that its column usually has.", "hint"),
+    table(["Value", "Effect"], strongest.map(reason => [what(reason), effect(reason.effect)])),
+  ];
+}

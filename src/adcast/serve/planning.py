@@ -1,0 +1,102 @@
+"""What the routes of exposure models take, and how they are answered."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from adcast.core.errors import AdcastError, AdcastWarning
+from adcast.data.formulas import guarded
+from adcast.serve.answers import MOST_ROWS, Question, Row
+from adcast.serve.served import Served
+
+_PAST_DAYS = 28
+_MOST_FOR_A_TARGET = 3000  # plans x days, since the search forecasts them some thirty times
+
+
+class _Planning(Question):
+    kind = "exposure"
+
+    def answer(self, served: Served) -> dict[str, Any]:
+        with warnings.catch_warnings(record=True) as caught:  # forecasts all run on one thread
+            warnings.simplefilter("always", AdcastWarning)
+            answer = self.found(served.model)
+        told = dict.fromkeys(str(one.message) for one in caught if one.category is AdcastWarning)
+        return answer | {"warnings": list(told)}
+
+    def found(self, model: Any) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+class _OfPlans(_Planning):
+    plans: list[Row] | None = Field(
+        None,
+        min_length=1,
+        max_length=MOST_ROWS,
+        description="An ad_id, and any settings to change. By default, all live ads.",
+    )
+
+
+class Forecast(_OfPlans):
+    days: int = Field(1, ge=1)
+    bids: list[float] = Field([], description="Forecast each plan at each of these.")
+    by: list[str] = Field(
+        [], max_length=8, description="Also give totals, by account, campaign, ad, day, week or month."
+    )
+    csv: bool = Field(False, description="Also give the forecasts as the text of a CSV file.")
+
+    def found(self, model: Any) -> dict[str, Any]:
+        if self.days > MOST_ROWS:
+            raise AdcastError(f"plans x days x bids passes the limit of {MOST_ROWS:,} forecasts")
+        rows = model.rows(model.planned(self.plans, self.days, self.bids, None, MOST_ROWS))
+        forecasts = model.shown(rows)
+        answer = {"forecasts": forecasts.to_dicts()}
+        if self.by:
+            answer["totals"] = model.added_up(rows, self.by).to_dicts()
+        if self.csv:
+            answer["csv"] = pl.DataFrame([guarded(cells) for cells in forecasts]).write_csv(float_precision=2)
+        return answer
+
+
+class Target(_OfPlans):
+    goal: float = Field(description="The total to reach over those days.")
+    days: int = Field(14, ge=1)
+    of: str = Field("impressions", description="Or clicks, spend, conversions or revenue.")
+    change: str | None = Field(None, description="bid or budget. By default, whichever reaches the goal.")
+
+    def found(self, model: Any) -> dict[str, Any]:
+        with warnings.catch_warnings(action="ignore"):
+            model.planned(self.plans, self.days, (), None, _MOST_FOR_A_TARGET)  # refuses what would take too long
+        return model.target(self.goal, self.plans, self.days, self.of, self.change)
+
+
+class Ad(_Planning):
+    ad_id: str | None = Field(None, description="By default, the past is that of all live ads.")
+
+    def found(self, model: Any) -> dict[str, Any]:
+        """How the ad stands, or None for an unknown one, and its latest days."""
+        history = model.history
+        if self.ad_id is None:
+            return {"ad": None, "past": _past(history, np.flatnonzero(history.ads.frame["live"].to_numpy()))}
+        plan = model.planned([{"ad_id": self.ad_id}], 1, (), None).row(0, named=True)
+        if plan["ad"] < 0:
+            return {"ad": None, "past": []}
+        own = history.ads.frame.row(plan["ad"], named=True)
+        ad = model.ads().filter(ad_id=own["ad_id"]).row(0, named=True) | {
+            name: own[name] for name in history.attributes
+        }
+        if history.versions:
+            from adcast.exposure.hours import in_words  # only a server with an exposure model imports that package
+
+            ad |= {"targeting": own["targeting"] or "all", "periods": in_words(own["periods"])}
+        return {"ad": ad, "past": _past(history, np.array([plan["ad"]]))}
+
+
+def _past(history: Any, ads: np.ndarray) -> list[Row]:
+    days = np.arange(history.days)[-_PAST_DAYS:]
+    measures = [name for name in ("exposure", "clicks", "spend", "conversions", "revenue") if name in history.daily]
+    sums = {name: np.nansum(history.daily[name][ads][:, days], axis=0, dtype=np.float64) for name in measures}
+    table = pl.DataFrame({"date": pl.Series(days + history.first_day).cast(pl.Date)} | sums)
+    return table.rename({"exposure": "impressions"}).to_dicts()

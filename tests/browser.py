@@ -1,0 +1,44 @@
+"""Chromium, for the tests of the server's page and of the reports."""
+
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+DESKTOP, PHONE = 1280, 390
+_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+# The elements that reach past the screen, or past a box that cuts them off.
+_CLIPPED = """() => [...document.querySelectorAll("body *")].filter(element => {
+    const box = element.getBoundingClientRect(), chart = element.ownerSVGElement?.getBoundingClientRect();
+    if (chart) return element.tagName === "text" && box.width && (box.left < chart.left - 1 || box.right > chart.right + 1);
+    return box.right > innerWidth + 1 || (element.tagName === "SECTION" && element.scrollWidth > element.clientWidth + 1);
+}).map(element => `${element.tagName}: ${element.textContent.trim().slice(0, 60)}`)"""
+
+expect.set_options(timeout=30_000)
+
+
+@contextmanager
+def chromium():
+    if not shutil.which("chromium"):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_FLAGS)
+
+
+@contextmanager
+def opened(browser, url, width=DESKTOP):
+    """A page, which must run with no error of script, and load nothing from elsewhere."""
+    page, errors, asked = browser.new_page(viewport={"width": width, "height": 900}), [], []
+    page.on("pageerror", errors.append)
+    page.on("request", lambda request: asked.append(request.url))
+    page.goto(url)
+    yield page
+    page.close()
+    assert not errors
+    assert all(address.removeprefix("blob:").startswith(url) for address in asked)
+
+
+def clipped(page):
+    return page.evaluate(_CLIPPED)
