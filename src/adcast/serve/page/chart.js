@@ -13,7 +13,7 @@ function shape(tag, attributes, text = "") {
 
 function roundStep(highest) {
   const unit = 10 ** Math.floor(Math.log10(highest / 4));
-  return unit * [1, 2, 5, 10].find(multiple => 4 * unit * multiple >= highest);
+  return unit * [1, 2, 3, 4, 5, 6, 8, 10].find(multiple => 4 * unit * multiple >= highest);
 }
 
 // Points are evenly spaced. Each has a `label`, and either an `actual`, or `expected`, `low` and `high`.

@@ -31,7 +31,7 @@ export async function forecastOf(model, question) {
     ...verdict(question, total, standing && totalOf(standing), daily.totals),
     // That a new ad is unknown is no news.
     ...whole.warnings.filter(warning => ad || !warning.includes("'new ad'")).map(warning => line(sentence(warning), "warning")),
-    ...(target ? reached(question, target) : []),
+    ...(target ? reached(question, target, whole.warnings) : []),
     ...figures(question, total, standing && totalOf(standing)),
     ...byDay(question, daily.totals),
     ...(curve ? byBid(question, curve.totals) : []),
@@ -63,12 +63,13 @@ function figures({ measures, past, days }, total, standing) {
   return rows.length > 1 ? [make("h2", {}, "Totals"), table(["", ...columns.map(([title]) => title)], rows)] : [];
 }
 
-function reached({ use, adId }, target) {
+function reached({ use, adId }, target, told) {
   const value = adId !== null && target.plans[0]?.[target.change];
   const rounded = value && +(value * (target.reached ? 1.0005 : 1)).toPrecision(4);  // upward, so that it still reaches
   return [
     make("h2", {}, "Target"),
     line(target.verdict),
+    ...target.warnings.filter(warning => !told.includes(warning)).map(warning => line(sentence(warning), "warning")),
     value && target.factor !== 1 && make("button", { type: "button", onclick: () => use(target.change, rounded) }, `Set the ${target.change} to ${rounded}`),
   ];
 }
@@ -83,7 +84,7 @@ function byDay({ past, width }, daily) {
 }
 
 function byBid({ width }, totals) {
-  const points = totals.map((total, step) => ({ ...total, label: `bid ${amount(total.bid)}`, chosen: step === BID_STEPS }));
+  const points = totals.map((total, step) => ({ ...total, label: `bid ${amount(+total.bid.toPrecision(2))}`, chosen: step === BID_STEPS }));
   const reading = "The total for those days, from a third of this plan's bid to three times it. The dot is this plan.";
   return [make("h2", {}, "Impressions at other bids"), line(reading, "hint"), chart("Impressions at other bids", points, width)];
 }

@@ -82,7 +82,7 @@ function scoreAmongRows({ outcomes }, found, above) {
   const [first] = outcomes, score = found.scores[0];
   const shown = (outcome, value) => value === null ? "" : outcome.objective === "binary" ? percent(value) : amount(value);
   const headline = first.objective === "binary" ? `${shown(first, score)} chance of ${first.label}` : `${shown(first, score)} ${first.label} predicted`;
-  const times = first.mean > 0 && score > 0 ? `That is ${amount(score / first.mean)} times the average of ${shown(first, first.mean)}. ` : "";
+  const times = first.mean > 0 && score > 0 ? `That is ${amount(+(score / first.mean).toPrecision(2))} times the average of ${shown(first, first.mean)}. ` : "";
   const each = outcomes.map(outcome => [outcome.label, shown(outcome, found.scores_by_label?.[outcome.label][0] ?? score), shown(outcome, outcome.mean)]);
   return [
     line(headline, "headline"),
