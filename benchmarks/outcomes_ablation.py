@@ -1,11 +1,16 @@
-"""What learning three labels together adds, in validation AUC on KuaiRand with its user and video tables."""
+"""What learning three labels together adds, in validation AUC on KuaiRand with its user and video tables.
+
+Words after the script's name choose among the lines, as in `outcomes_ablation.py extra-trees`.
+"""
 
 import math
+import sys
 import time
 from dataclasses import replace
 
 from harness import DATA, report
 
+from adcast.features.outcome_rates import OutcomeRates
 from adcast.metrics.scores import auc
 from adcast.training.blending import weigh
 from adcast.training.fitting import cross_fit
@@ -27,16 +32,16 @@ holdout = split(dataset, settings)
 plans = choose_plans(dataset, holdout, settings)
 shared = with_rows_made_once(prepare(dataset, holdout, plans[0], settings))
 labels = sharing_networks([folds_for_label(shared, place, plan) for place, plan in enumerate(plans)], shared)
-candidates = {one.name: replace(one, on_trial=False) for one in plans[0].candidates}
-trees, mmoe = candidates["extra-trees"], candidates["mmoe"]
+rates = next(step for step in shared.features.steps if isinstance(step, OutcomeRates))
 
 
-def with_own_rates(label: str):
-    def label_of(name: str) -> str:
-        return next((other for other in LABELS if name.startswith(f"rate({other} by ")), LABELS[0])
+def candidate_named(name: str, place: int = 0):
+    return next(replace(one, on_trial=False) for one in plans[place].candidates if one.name == name)
 
-    others = [name for name in shared.features.named("rate") if label_of(name) != label]
-    return replace(trees, dense_columns=trees.dense_columns.without(others))
+
+def trees_with_own_rates(place: int):
+    trees, others = candidate_named("extra-trees", place), rates.of_other_labels(place)
+    return replace(trees, dense_columns=trees.dense_columns.without([column.name for column in others]))
 
 
 def fitted(candidate, place: int, jointly: bool = True):
@@ -54,13 +59,15 @@ def line(title: str, trials_of) -> dict:
     return {"model": title} | figures | {"processor seconds": round(time.process_time() - started)}
 
 
+mmoe = candidate_named("mmoe")
+without_funnel = replace(mmoe, options=mmoe.options.but(funnel=False))
+variants = {
+    "extra-trees, with its own label's rates": lambda place: fitted(trees_with_own_rates(place), place),
+    "extra-trees, with the others' too": lambda place: fitted(candidate_named("extra-trees", place), place),
+    "an mmoe for each label": lambda place: fitted(mmoe, place, jointly=False),
+    "one mmoe for all, with no funnel": lambda place: fitted(without_funnel, place),
+    "one mmoe for all": lambda place: fitted(mmoe, place),
+}
 if __name__ == "__main__":
-    without_funnel = replace(mmoe, options=mmoe.options.but(funnel=False))
-    variants = {
-        "extra-trees, with its own label's rates": lambda place: fitted(with_own_rates(LABELS[place]), place),
-        "extra-trees, with every label's rates": lambda place: fitted(trees, place),
-        "an mmoe for each label": lambda place: fitted(mmoe, place, jointly=False),
-        "one mmoe for all, with no funnel": lambda place: fitted(without_funnel, place),
-        "one mmoe for all": lambda place: fitted(mmoe, place),
-    }
-    report("Validation AUC", [line(title, trials_of) for title, trials_of in variants.items()])
+    wanted = [title for title in variants if all(word in title for word in sys.argv[1:])]
+    report("Validation AUC", [line(title, variants[title]) for title in wanted])

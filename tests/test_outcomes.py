@@ -24,7 +24,10 @@ from adcast.features.statistics import Rates
 from adcast.models.neural.model import Network
 from adcast.scoring.value import formula
 from adcast.serve.app import create
+from adcast.training.options.settings import read_settings
 from adcast.training.outcomes.heads import leader_of
+from adcast.training.outcomes.plans import choose_plans
+from adcast.training.splitting import split
 
 LABELS = ["click", "purchase", "amount"]
 SMALL = {"hidden": (16,), "tower": (8,), "experts": 2, "epochs": 6, "learning_rate": 0.01}
@@ -181,6 +184,18 @@ def test_one_labels_past_informs_another():
     both = train(log[:5000], "lightgbm", label=["click", "buy"], **options).evaluate(log[5000:])["labels"]["buy"]
     alone = train(log[:5000].drop("click"), "lightgbm", label="buy", **options).evaluate(log[5000:])
     assert both["auc"] > alone["auc"] + 0.05
+
+
+def test_auto_gives_trees_the_other_labels_rates_of_single_columns():
+    log = LOG[:600].with_columns(user=pl.format("u{}", pl.int_range(600) % 50))
+    auto = train(log, "auto", label=LABELS, rates="ad*noise", search=0, trees=5)
+    dataset = auto.trained.read(log)
+    settings = read_settings(auto.record.options)
+    for label, plan in zip(LABELS, choose_plans(dataset, split(dataset, settings), settings), strict=True):
+        read_rates = {name for name in plan.candidates[-1].columns if name.startswith("rate")}
+        own_cross = "rate(ad*noise)" if label == "click" else f"rate({label} by ad*noise)"
+        assert read_rates == {"rate(user)", "rate(purchase by user)", "rate(amount by user)", own_cross}
+    assert auto.evaluate(LATER.with_columns(user=None))["labels"]["purchase"]["auc"] > 0.6
 
 
 def test_a_purchase_is_found_to_follow_a_click(model):

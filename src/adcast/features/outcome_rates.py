@@ -42,6 +42,12 @@ class OutcomeRates(Rates):
         groups = [group for group in self.groups if Derived.of("rate", *group).name in names]
         return tuple(_rate_of(target, group).name for target in self.targets[1:] for group in groups)
 
+    def of_other_labels(self, place: int) -> list[Derived]:
+        """The rates of every label but this one."""
+        first = [Derived.of("rate", *group) for group in self.groups]
+        each = [first, *([_rate_of(target, group) for group in self.groups] for target in self.targets[1:])]
+        return [column for other, columns in enumerate(each) if other != place for column in columns]
+
     def amounts_of(self, rows: Rows) -> Doubles:
         amounts = scratch((len(rows), self.width))
         amounts[:, 0] = 1

@@ -1,4 +1,4 @@
-"""A plan for each label. They have the same features and candidates."""
+"""A plan for each label. They have the same features."""
 
 from dataclasses import replace
 
@@ -6,6 +6,7 @@ from adcast.core.rows import Layout
 from adcast.data.dataset import Dataset
 from adcast.features.outcome_rates import OutcomeRates
 from adcast.features.statistics import Rates
+from adcast.models.registry import is_network
 from adcast.scoring.plan import Candidate, Plan
 from adcast.training.options.settings import Settings
 from adcast.training.planning.auto import sampling_in_words, share_of_negatives
@@ -15,9 +16,8 @@ from adcast.training.splitting import Holdout
 
 def choose_plans(dataset: Dataset, holdout: Holdout, settings: Settings) -> list[Plan]:
     plan = _with_all_rates(choose_plan(dataset, holdout, settings), dataset)
-    if settings.model == "auto":
-        plan = replace(plan, candidates=[_shared_if_network(one, settings) for one in plan.candidates])
-    return [_sampled_for(dataset.for_label(place), plan, settings) for place in range(len(dataset.schema.targets))]
+    plans = [_sampled_for(dataset.for_label(place), plan, settings) for place in range(len(dataset.schema.targets))]
+    return [_auto_for(place, own, settings) for place, own in enumerate(plans)] if settings.model == "auto" else plans
 
 
 def _with_all_rates(plan: Plan, dataset: Dataset) -> Plan:
@@ -34,6 +34,19 @@ def _with_all_rates(plan: Plan, dataset: Dataset) -> Plan:
         for one in plan.candidates
     ]
     return replace(plan, features=steps, candidates=candidates)
+
+
+def _auto_for(place: int, plan: Plan, settings: Settings) -> Plan:
+    """Trees read the other labels' rates of single columns only. Those of crosses cost time, and blur a rare label."""
+    rates = (step for step in plan.features if isinstance(step, OutcomeRates))
+    unwanted = [column.name for step in rates for column in step.of_other_labels(place) if column.crossed]
+    candidates = [
+        _shared_if_network(one, settings)
+        if is_network(one.model)
+        else replace(one, dense_columns=one.dense_columns.without(unwanted))
+        for one in plan.candidates
+    ]
+    return replace(plan, candidates=candidates)
 
 
 def _shared_if_network(candidate: Candidate, settings: Settings) -> Candidate:
