@@ -57,7 +57,9 @@ def joined_table(part: str, label: str) -> pl.DataFrame:
     videos = pl.read_csv(FOLDER / "videos.csv.gz", infer_schema_length=None)
     rows = rows.join(videos, "video_id", "left", maintain_order="left")
     ids = pl.col("tab", "^.*_id$").cast(pl.String)
-    return rows.with_columns(ids, hour=pl.col("time_ms") // 3_600_000 % 24).with_columns(pl.col(pl.String).fill_null(""))
+    return rows.with_columns(ids, hour=pl.col("time_ms") // 3_600_000 % 24).with_columns(
+        pl.col(pl.String).fill_null("")
+    )
 
 
 def catboost(labels: list[str]) -> None:

@@ -206,7 +206,7 @@ def test_rows_share_a_history_only_if_its_latest_items_are_the_same(rows, length
     values = np.array([item for row in rows for cell in row for item in cell], np.uint64)
     lists = Ragged.of(values, np.ones(len(values), np.float32), np.array([[*map(len, row)] for row in rows]))
     found, latest = Distinct.among(lists, np.arange(2), length), [[cell[-length:] for cell in row] for row in rows]
-    assert len(found) == len(set(map(str, latest)))
+    assert len(found.lists.lengths) == len(set(map(str, latest)))
     again = found.lists.take(found.owners)
     assert [cell.tolist() for cell in np.split(again.values, again.offsets[1:-1])] == sum(latest, [])
 
@@ -258,6 +258,21 @@ def test_the_item_is_the_likeliest_column_and_its_traits_are_those_that_it_decid
 def test_mistakes_are_named(options, message):
     with pytest.raises(adcast.AdcastError, match=message):
         planned(shop_log(), **options)
+
+
+def test_histories_that_were_exported_after_the_log_warn():
+    log = shop_log(400)
+    with pytest.warns(adcast.AdcastWarning, match="'bought' holds the row's own item in 100% of the rows with click"):
+        planned(log, join={"user": lists_from(log)})
+
+
+def test_a_newer_table_brings_newer_histories_and_leaves_the_crowd_as_it_was_learned():
+    lists, newer = (lists_from(shop_log(1500, seed=seed)) for seed in (1, 2))
+    model = train(shop_log(600), **TREES, join=[(lists, "user")])
+    brings_them = LATER.join(newer, "user", "left", maintain_order="left")
+    before, expected = model.predict(LATER), model.predict(brings_them)
+    assert_same_scores(model.join([(newer, "user")]).predict(LATER), expected)
+    assert not np.allclose(before, expected)
 
 
 def test_a_user_with_no_time_warns():

@@ -254,6 +254,37 @@ def test_deepgbm_warns_when_it_falls_far_behind_its_trees():
     assert "correlation" in model.record.choices[-1]
 
 
+@torch.no_grad()
+def test_din_is_its_formula():
+    histories = (("of c", "c"), ("of a", "a"))
+    space = dataclasses.replace(SPACE, bag_fields=("of c", "tags", "of a"), list_count=3, histories=histories)
+    kind, random = model_class("din"), np.random.default_rng(0)
+    net = randomised(kind.architecture(space, kind.options_type(dim=DIM, hidden=(6,), attention=5)))
+    lengths = random.integers(1, 4, size=(len(IDS), 3))
+    bags = Ragged.of(
+        random.integers(20, size=lengths.sum(), dtype=np.int32), random.random(lengths.sum(), np.float32), lengths
+    )
+    table, unit = net.embedding.table.weight, net.embedding.unit
+
+    def pooled(cell, q=None, output=0):
+        def a(e):
+            return (
+                1
+                if q is None
+                else 2 * affine(unit[2], affine(unit[0], torch.cat((q, e, q * e))).relu())[output].sigmoid()
+            )
+
+        own = range(*bags.offsets[cell : cell + 2])
+        return sum(float(bags.weights[i]) * a(table[bags.values[i]]) * table[bags.values[i]] for i in own)
+
+    def formula(row):
+        e = table[IDS[row]]
+        of_c, tags, of_a = pooled(3 * row, e[2]), pooled(3 * row + 1), pooled(3 * row + 2, e[0], 1)
+        return deep(net.deep, torch.stack((*e, of_c, tags, of_a, e[2] * of_c, e[0] * of_a)))
+
+    np.testing.assert_allclose(net(batch_of(IDS, bags)), [*map(formula, range(len(IDS)))], atol=1e-5)
+
+
 @pytest.mark.parametrize("funnel", [True, False])
 @torch.no_grad()
 def test_mmoe_is_its_formula_for_each_label(funnel):

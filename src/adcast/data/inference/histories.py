@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from adcast.core.arrays import Keys
+from adcast.core.key_table import ABSENT, KeyTable
 from adcast.core.keys import MISSING, keys_of_values
 from adcast.core.rows import Rows
 from adcast.core.schema import Schema
@@ -14,6 +15,7 @@ from adcast.data.join import SideTable
 _LEAST_OVERLAP = 0.3  # the share of each side's cells whose value the other side has too
 _LEAST_OVERLAP_IF_NAMED = 0.05
 _FEWEST_SHARED = 5
+_MOSTLY = 0.8
 _SMALL_CODES = 1000  # any two columns of whole numbers below this overlap by chance
 _MOST_VALUES_READ = 500_000
 _HISTORY_WORDS = {"hist", "history", "histories", "past", "previous", "prev", "recent", "last", "seq", "sequence"}
@@ -24,6 +26,7 @@ _IDLE_WORDS = {"id", "list", "user", "feat", "feature", "f", "c", "x"}
 def recognised(schema: Schema, sides: list[SideTable], sample: Rows) -> dict[str, str]:
     """From the name of each history to that of the column whose values it holds."""
     keys_of_table = {side.name: side.keys for side in sides}
+    columns = {name: _Shares(sample.key_column(name)) for name in schema.inputs.categories}
     found = {}
     for name in schema.inputs.lists:
         values = sample.list_column(name).values
@@ -31,7 +34,7 @@ def recognised(schema: Schema, sides: list[SideTable], sample: Rows) -> dict[str
         owners = (schema.user, *keys_of_table.get(str(schema[name].side), ()))
         others = (other for other in schema.inputs.categories if other not in owners)
         apart = (other for other in others if not schema[name].side or schema[other].side != schema[name].side)
-        overlaps = {other: _overlap(name, entries, other, sample.key_column(other)) for other in apart}
+        overlaps = {other: _overlap(name, entries, other, columns[other]) for other in apart}
         if any(overlaps.values()):
             found[name] = max(overlaps, key=overlaps.__getitem__)
     return found
@@ -44,22 +47,27 @@ class _Shares:
         self.values, counts = np.unique(keys[keys != MISSING], return_counts=True)
         self.shares = counts / max(counts.sum(), 1)
 
+    @functools.cached_property
+    def table(self) -> KeyTable:
+        return KeyTable.of(self.values)
 
-def _overlap(name: str, entries: _Shares, other: str, keys: Keys) -> float:
+
+def _overlap(name: str, entries: _Shares, other: str, cells: _Shares) -> float:
     """Zero, unless it is more than chance. Names that agree count for more than any overlap."""
-    cells = _Shares(keys)
-    shared, ours, theirs = np.intersect1d(entries.values, cells.values, assume_unique=True, return_indices=True)
+    places = entries.table.find(cells.values)
+    shared = cells.values[places != ABSENT]
     if len(shared) < _FEWEST_SHARED:
         return 0.0
-    held, holding = entries.shares[ours].sum(), cells.shares[theirs].sum()
+    held, holding = entries.shares[places[places != ABSENT]].sum(), cells.shares[places != ABSENT].sum()
     overlap, words = float(min(held, holding)), _words(name)
     sounds_like_one = bool(words & _HISTORY_WORDS)
     names_agree = bool(words & _words(other) - _IDLE_WORDS)
     if sounds_like_one and names_agree and overlap >= _LEAST_OVERLAP_IF_NAMED:
         return 1 + overlap
-    if np.isin(shared, _small_codes()).mean() > 0.9 and not (sounds_like_one or names_agree):
+    if np.isin(shared, _small_codes()).mean() > _MOSTLY and not (sounds_like_one or names_agree):
         return 0.0
-    return overlap if overlap >= _LEAST_OVERLAP or (sounds_like_one and held >= 0.5 and holding >= 0.1) else 0.0
+    is_a_short_one = sounds_like_one and held > _MOSTLY and overlap >= _LEAST_OVERLAP_IF_NAMED  # as of purchases
+    return overlap if overlap >= _LEAST_OVERLAP or is_a_short_one else 0.0
 
 
 def _words(name: str) -> set[str]:

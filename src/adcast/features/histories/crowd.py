@@ -44,9 +44,9 @@ class Crowd:
     tastes: Floats  # (items, axes), of unit length: items that the same users have seen lie close together
 
     @classmethod
-    def of(cls, lists: Ragged, length: int, seed: int = 0) -> "Crowd":
-        """`lists` has a history for each user. Those that are alike in every item count once."""
-        histories = Distinct.among(lists, np.arange(lists.width), length)
+    def of(cls, lists: Ragged, length: int) -> "Crowd":
+        """`lists` has a history for each user."""
+        histories = Distinct.each(lists, length)
         table = KeyTable()
         items = table.add(histories.lists.values)
         users, which = np.divmod(histories.lists.cells, lists.width)
@@ -56,7 +56,7 @@ class Crowd:
         appeal = np.empty((size, lists.width - 1), np.float32)
         for outcome, marks in enumerate(histories.marks[seen].T):
             appeal[:, outcome] = _appeal(users[seen], items[seen], marks, size)
-        return cls(table, counts.astype(np.float32), appeal, _tastes(users[seen], items[seen], size, seed))
+        return cls(table, counts.astype(np.float32), appeal, _tastes(users[seen], items[seen], size))
 
     @property
     def usual(self) -> Doubles:
@@ -83,7 +83,7 @@ def _shrunk_means(groups: Indices, values: Doubles, size: int, smoothing: float)
     return np.bincount(groups, values, size) / (np.bincount(groups, minlength=size) + smoothing)
 
 
-def _tastes(users: Indices, items: Indices, size: int, seed: int) -> Floats:
+def _tastes(users: Indices, items: Indices, size: int) -> Floats:
     """A truncated SVD of who saw what, in which busy users and popular items are played down."""
     from scipy.sparse import csr_matrix
     from sklearn.utils.extmath import randomized_svd
@@ -95,9 +95,9 @@ def _tastes(users: Indices, items: Indices, size: int, seed: int) -> Floats:
     users, items = users[sampled], items[sampled]
     weights = ((np.bincount(users)[users] + 1.0) * (np.bincount(items)[items] + 5.0)) ** -0.5
     rows = np.unique(users, return_inverse=True)[1]
-    matrix = csr_matrix((weights.astype(np.float32), (rows, items)), (len(np.unique(rows)) or 1, size))
+    matrix = csr_matrix((weights.astype(np.float32), (rows, items)), (rows.max(initial=0) + 1, size))
     rank = min(_AXES, *matrix.shape)
-    _, strengths, axes = randomized_svd(matrix, rank, random_state=seed)
+    _, strengths, axes = randomized_svd(matrix, rank, random_state=0)
     tastes[:, :rank] = axes.T * strengths
     tastes[np.bincount(items, minlength=size) == 0] = 0  # rounding would give them a direction
     return tastes / np.maximum(np.linalg.norm(tastes, axis=1, keepdims=True), np.float32(1e-12))

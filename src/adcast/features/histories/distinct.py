@@ -32,11 +32,17 @@ class Distinct:
             examples = np.empty(digests.size, np.int64)
             examples[owners] = np.arange(len(owners))
             starts, stops = starts[examples], stops[examples]
-        own = Ragged.of_spans(lists.values, starts, stops)
-        return cls(own, _marks(own.values, own.offsets, own.width), owners)
+        return cls._of(Ragged.of_spans(lists.values, starts, stops), owners)
 
-    def __len__(self) -> int:
-        return (len(self.lists.offsets) - 1) // self.lists.width
+    @classmethod
+    def each(cls, lists: Ragged, length: int) -> "Distinct":
+        """A history for each row, whether or not they differ."""
+        starts, stops = _last(lists.offsets, lists.width, np.arange(lists.width), length)
+        return cls._of(Ragged.of_spans(lists.values, starts, stops), np.arange(len(starts)))
+
+    @classmethod
+    def _of(cls, own: Ragged, owners: Indices) -> "Distinct":
+        return cls(own, _marks(own.values, own.offsets, own.width), owners)
 
 
 @kernel

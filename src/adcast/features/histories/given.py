@@ -48,7 +48,7 @@ class Histories(Feature):
         for side in sides:
             if items.is_described_in(side):
                 items = items.with_table(side)
-            if side.name == self.table:
+            if side.name == self.table and crowd is None:  # a newer table's tastes would lie along other axes
                 crowd = Crowd.of(side.rows.lists.select(places(self.lists, side.rows.layout.lists)), self.length)
         return replace(self, items=items, crowd=crowd)
 

@@ -9,7 +9,7 @@ from adcast.scoring.plan import Candidate, Plan
 from adcast.training.options.features import FeatureOptions
 from adcast.training.planning.cycles import idle_cycles
 from adcast.training.planning.features import build_features, lists_named, narrowed, timing_of
-from adcast.training.planning.histories import in_words
+from adcast.training.planning.histories import in_words, lists_to_leave_out
 from adcast.training.planning.selection import useless_numbers
 from adcast.training.planning.survey import Survey
 
@@ -33,9 +33,8 @@ class Columns:
 
 def choose_columns(survey: Survey, wanted: FeatureOptions) -> Columns:
     features = build_features(survey, wanted)
-    # A history's features say more than a bag of its ids does, and cost models far less.
-    histories = [name for step in survey.histories for name in step.lists]
-    columns = (survey.dataset.schema.inputs + features.adds).without([*features.named("bin", "history"), *histories])
+    unread = features.named("bin", "history") + lists_to_leave_out(survey)
+    columns = (survey.dataset.schema.inputs + features.adds).without(unread)
     choices = [in_words(step) for step in survey.histories]
     if wanted.search and "found" in (*wanted.crosses, *wanted.counts, *wanted.rates, *wanted.recency):
         choices.append(f"crosses found: {', '.join(map(name_of, survey.found)) or 'none'}")

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from adcast.core.arrays import Keys
-from adcast.core.errors import AdcastError, listing, quoted, suggestion
+from adcast.core.errors import AdcastError, listing, quoted, suggestion, warn
+from adcast.core.key_table import KeyTable
 from adcast.core.keys import MISSING
 from adcast.core.rows import Layout, Rows
 from adcast.core.schema import Schema, find_name
@@ -26,6 +27,8 @@ _SAMPLE_ROWS = 50_000
 _MOST_TRAITS, _MOST_AMOUNTS = 4, 1
 _FEWEST_VALUES_OF_A_TRAIT = 4  # with fewer, most items match
 _MOST_VALUES_FOR_EACH_ITEM = 0.98  # with more, a trait matches only where the item itself does
+_MOST_VALUES_OF_A_BAG, _ENTRIES_TO_COUNT = 1000, 200_000
+_FEWEST_TO_JUDGE, _MOST, _SELDOM = 20, 0.5, 0.2
 _COLUMNS_FOR_A_TREE, _SHARES_OF_COLUMNS = 40, (0.15, 0.4)
 _SHARE_OF_A_LEAF, _SIZES_OF_A_LEAF = 1 / 800, (20, 200)  # at the least, of the rows
 
@@ -36,8 +39,10 @@ def with_histories(survey: Survey) -> Survey:
     schema = dataset.schema
     if settings.histories == ("none",) or not (schema.inputs.lists or schema.pasts or settings.histories):
         return survey
-    sample = sample_of(dataset.rows.where(survey.holdout.chooses_features), size=_SAMPLE_ROWS)
+    sample = sample_of(dataset.rows.where(survey.holdout.chooses_features), len(dataset), _SAMPLE_ROWS)
     of_item = _declared(settings.histories, schema) or recognised(schema, dataset.sides, sample)
+    for name, item in of_item.items():
+        _warn_if_from_afterwards(name, item, sample, schema)
     together: dict[tuple[str, str | None], list[str]] = defaultdict(list)
     for name in sorted(of_item, key=lambda name: -len(sample.list_column(name).values)):
         together[of_item[name], schema[name].side].append(name)
@@ -78,6 +83,29 @@ def in_words(histories: Histories) -> str:
         return f"built each {histories.user}'s history of {item} from the log{compared}"
     what = "is a history" if len(histories.lists) == 1 else "are histories"
     return f"{listing(histories.lists)} {what} of {item}{compared}"
+
+
+def lists_to_leave_out(survey: Survey) -> list[str]:
+    """Histories of many items. Their features say more than a bag of the ids does, and cost models far less."""
+    given = (name for step in survey.histories if not isinstance(step, LoggedHistories) for name in step.lists)
+    values = {name: survey.sample.take(slice(_SAMPLE_ROWS)).list_column(name).values for name in given}
+    return [name for name in values if KeyTable.of(values[name][:_ENTRIES_TO_COUNT]).size > _MOST_VALUES_OF_A_BAG]
+
+
+def _warn_if_from_afterwards(name: str, item: str, sample: Rows, schema: Schema) -> None:
+    lists = sample.list_column(name)
+    holds = np.zeros(len(sample), bool)
+    holds[lists.cells[lists.values == sample.key_column(item)[lists.cells]]] = True
+    labels = sample.outcomes.T if schema.others else [sample.label]
+    for target, label in zip(schema.targets, labels, strict=True):
+        positive, negative = holds[label > 0], holds[label == 0]
+        if min(len(positive), len(negative)) < _FEWEST_TO_JUDGE or positive.mean() < _MOST:
+            continue
+        if negative.mean() < _SELDOM * positive.mean():
+            warn(
+                f"{quoted(name)} holds the row's own {item} in {positive.mean():.0%} of the rows with {target.column}, "
+                f"and in {negative.mean():.0%} of the others; if it was made after them, it gives the label away"
+            )
 
 
 def _declared(pairs: tuple[str, ...], schema: Schema) -> dict[str, str]:
