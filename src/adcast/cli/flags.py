@@ -45,6 +45,7 @@ Join = Annotated[
     list[str] | None, text("--join", "FILE:KEY", "A side table. KEY is a, a,b, log=side or 'a as of TIME'.")
 ]
 Refresh = Annotated[list[str] | None, text("--join", "FILE:KEY", "A newer copy of one of the model's side tables.")]
+Events = Annotated[list[str] | None, text("--events", "FILE", "A table of the users' events, for an audience.")]
 Ignore = Annotated[list[str] | None, text("--ignore", "COL", "A column that models must not see.")]
 Type = Annotated[list[str] | None, text("--type", "COL=KIND", "category, number, both, list or time.")]
 Positive = Annotated[str | None, text("--positive", "VALUE", "The label that counts as a click.")]
