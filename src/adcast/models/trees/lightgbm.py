@@ -16,12 +16,13 @@ from adcast.models.base import Task
 from adcast.models.trees.base import TreeOptions, Trees
 from adcast.models.trees.dumps import lightgbm_forest, lightgbm_gains
 from adcast.models.trees.forest import Forest
-from adcast.models.trees.matrix import matrix_of
+from adcast.models.trees.matrix import dense_matrix_of, matrix_of
 
 if TYPE_CHECKING:
     from lightgbm import Booster, Dataset
 
 _ROWS_FOR_THREADS = 1000  # fewer get one thread
+_ROWS_TO_BIN, _ROWS_TO_BIN_IF_WIDE, _MOST_COLUMNS_FOR_A_FULL_SAMPLE = 200_000, 35_000, 150
 _DART_PATIENCE = 3  # times the usual, since DART's loss wanders
 
 # On small data, the least sizes of a leaf and of a group of categories shrink, or no tree could split.
@@ -57,7 +58,8 @@ class LightGBM(Trees):
         codes = list(range(task.space.category_count))
 
         def dataset(batch: Batch, reference: "Dataset | None" = None) -> "Dataset":
-            matrix = matrix_of(batch, self.token_count)
+            has_few_tokens = 0 < self.token_count <= len(task.space.value_names)  # dense is then smaller, and quicker
+            matrix = (dense_matrix_of if has_few_tokens else matrix_of)(batch, self.token_count)
             return lightgbm.Dataset(
                 matrix, batch.label, reference, batch.weight, categorical_feature=codes, params=parameters
             )
@@ -95,6 +97,7 @@ class LightGBM(Trees):
             "cat_smooth": min(options.category_smoothing, len(task.train) / _ROWS_PER_SMOOTHING),
             "extra_trees": options.extra_trees,
             "max_bin": options.max_bin,
+            "bin_construct_sample_cnt": _rows_to_bin(task),
             "seed": task.seed,
             "deterministic": True,
             "force_col_wise": True,
@@ -118,6 +121,12 @@ def booster_of(dump: Array) -> "Booster":
     import lightgbm
 
     return lightgbm.Booster(model_str=dump.tobytes().decode())
+
+
+def _rows_to_bin(task: Task) -> int:
+    """The thresholds come from a sample. On a wide table, sorting LightGBM's usual one takes as long as the trees."""
+    is_wide = len(task.space.value_names) > _MOST_COLUMNS_FOR_A_FULL_SAMPLE
+    return _ROWS_TO_BIN_IF_WIDE if is_wide else _ROWS_TO_BIN
 
 
 def _threads_for(rows: int) -> int:

@@ -13,6 +13,15 @@ if TYPE_CHECKING:
 Matrix: TypeAlias = "Floats | scipy.sparse.csr_matrix"
 
 
+def dense_matrix_of(batch: Batch, token_count: int) -> Floats:
+    """As `matrix_of`, with zeros for absent tokens."""
+    rows, width = batch.values.shape
+    matrix = np.zeros((rows, width + token_count), np.float32)
+    matrix[:, :width] = batch.values
+    np.add.at(matrix, (batch.tokens.cells, width + batch.tokens.values), batch.tokens.weights)
+    return matrix
+
+
 def matrix_of(batch: Batch, token_count: int) -> Matrix:
     """The dense values, or with lists, a sparse matrix of those and then the tokens' weights."""
     if not token_count:
