@@ -29,6 +29,14 @@ def personal_crosses(schema: Schema, sample: Rows, sizes: dict[str, int]) -> lis
     return [cross for cross in crosses if cross[0] in sizes]
 
 
+def without_users(columns: tuple[str, ...], schema: Schema, sample: Rows, sizes: dict[str, int]) -> tuple[str, ...]:
+    """Nor those of a user's own that have so many values that two of them would single the user out."""
+    users = sample.key_column(str(schema.user))
+    many = (name for name in columns if sizes.get(name, 0) > _MOST_VALUES)
+    telling = {schema.user, *(name for name in many if decides(users, sample.key_column(name)))}
+    return tuple(name for name in columns if name not in telling)
+
+
 def without_repeats(sample: Rows, schema: Schema) -> Rows:
     """With one row for each user and item, for a search among the other columns."""
     pairs = composite(sample.keys, places((schema.user, schema.item), sample.layout.categories))

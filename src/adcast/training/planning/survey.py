@@ -22,7 +22,7 @@ from adcast.features.derived import Derived, Group
 from adcast.features.histories.given import Histories
 from adcast.scoring.presentation import Standardisation
 from adcast.training.options.settings import Settings
-from adcast.training.planning.personal import personal_crosses, without_repeats
+from adcast.training.planning.personal import personal_crosses, without_repeats, without_users
 from adcast.training.splitting import Holdout
 
 _SEARCH_ROWS = 200_000  # the search passes over them once for each cross that it tries
@@ -75,7 +75,7 @@ class Survey:
             return []
         samples, personal = self.samples, []
         if schema.item and self.histories:
-            columns = tuple(name for name in columns if name != schema.user)
+            columns = without_users(columns, schema, self.sample, self.sizes)
             samples = [without_repeats(sample, schema) for sample in samples]
             personal = personal_crosses(schema, self.sample, self.sizes)
         with progress("searching for crosses"):
