@@ -63,6 +63,11 @@ def _click_models() -> Iterator[Pipeline]:
         model.evaluate(later)
         yield model.update(later)
 
+    histories = log.group_by("user", maintain_order=True).agg(seen=pl.col("ad").head(3), liked=pl.col("ad").head(1))
+    budgets = log.select("site", since="time", budget="price").gather_every(100)
+    tables = [(histories, "user"), (budgets, "site as of since")]
+    yield train(later, "click", user="user", item="ad", traits="site,age,tags", join=tables, model="din", epochs=1)
+
     impressions = log.with_row_index("impression_id")
     clicks = impressions.filter(click=1).select("impression_id", "time")
     yield train(impressions.drop("click"), clicks=(clicks, "impression_id"), window="1h", model="lr")

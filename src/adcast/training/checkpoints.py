@@ -61,6 +61,7 @@ def checkpoints_for(dataset: Dataset, holdout: Holdout, settings: Settings) -> C
     if not folder:
         return Checkpoints()
     sides = [part for side in dataset.sides for part in (side.rows.keys, side.rows.numbers, side.rows.lists.values)]
+    sides += [side.snapshots.times for side in dataset.sides if side.snapshots]
     outside = list(holdout.outside.fingerprints) if holdout.outside else []
     asked = settings.but(time_limit=None).lasting()
     name = _digest((list(dataset.fingerprints), outside, sides, repr(asked)))
