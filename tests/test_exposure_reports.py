@@ -112,6 +112,12 @@ def test_blank_impressions_are_unknown():
     assert_about_a_thousand(fitted(blank))
 
 
+def test_blank_spend_in_the_last_days_does_not_make_impressions_free():
+    blank = REPORT.with_columns(pl.when(pl.col("date") <= LAST - timedelta(5)).then("spend"))
+    found = fitted(blank).forecast()
+    np.testing.assert_allclose(found["spend"], found["expected"] / 100, rtol=1e-4)
+
+
 def test_days_that_an_export_missed_are_unknown_but_days_off_are_zeros():
     missed = history_of(REPORT.filter(~pl.col("date").is_between(LAST - timedelta(4), LAST - timedelta(2))))
     assert np.isnan(missed.daily["exposure"][:, -5:-2]).all()

@@ -12,6 +12,7 @@ from adcast.exposure.history import IDLE_DAYS
 from adcast.exposure.learning.distribution import Distribution
 from adcast.exposure.learning.learners import Learner, rows_of
 from adcast.exposure.outlook.rules import Described, Past
+from adcast.exposure.outlook.terms import spread_terms, zero_terms
 from adcast.metrics.scores import sigmoid
 
 HORIZONS = np.array([0, 1, 3, 7, 14])  # the first day ahead of each span that has its own weights and width
@@ -38,8 +39,8 @@ class Blend:
     def distribution(self, described: Described, members: Doubles, shift: Doubles) -> Distribution:
         horizon = horizon_of(described.ahead)
         level = np.exp((np.log(members) * self.median_weights[horizon]).sum(axis=1))
-        zero = sigmoid(zero_terms(described) @ self.zero).clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
-        spread = np.exp(spread_terms(described) @ self.spread).clip(*_SPREAD_RANGE)
+        zero = sigmoid(zero_terms(described).values @ self.zero).clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
+        spread = np.exp(spread_terms(described).values @ self.spread).clip(*_SPREAD_RANGE)
         return Distribution(zero, np.maximum(level, 1), spread, shift)
 
     def counts(self, described: Described, members: Doubles, shift: Doubles) -> dict[str, Doubles]:
@@ -92,53 +93,6 @@ def members_of(described: Described, trees: Learner | None) -> Doubles:
 
 def horizon_of(ahead: Indices) -> Indices:
     return np.searchsorted(HORIZONS, ahead, side="right") - 1
-
-
-# The weights of `zero_terms` and `spread_terms` that a history's own are drawn toward: round figures near those
-# that several real reports gave.
-USUAL_ZERO = np.array([-5.0, 4.0, 3.2, 1.0, 1.5, 1.8, 1.3, 0.1, 0.5, -0.3, 0.4, 0.4])
-USUAL_SPREAD = np.array([-0.35, 0.3, 0.1, 0.2, 0.27, 0.3, 0.2, 0.1, 0.0])
-
-
-def zero_terms(described: Described) -> Doubles:
-    traits = described.traits
-    smallness = np.exp(-described.log_rule / 2)
-    distance = np.log1p(described.ahead)
-    return np.column_stack(
-        (
-            np.ones(len(distance)),
-            smallness,
-            traits["zeros of 1"] * (1 - smallness),
-            traits["zeros of 4"],
-            traits["zeros of 20"],
-            np.nan_to_num(traits["weekday zeros"] - traits["zeros of 20"]),
-            np.log1p(traits["days idle"]),
-            np.log1p(traits["days idle"]) * distance,
-            distance,
-            traits["last day gap"].clip(-3, 0),
-            traits["days shown"] ** -0.5,
-            traits["roughness"] + 1,
-        )
-    )
-
-
-def spread_terms(described: Described) -> Doubles:
-    traits = described.traits
-    distance = np.log1p(described.ahead)
-    smallness = np.exp(-described.log_rule / 2)
-    return np.column_stack(
-        (
-            np.ones(len(distance)),
-            traits["roughness"],
-            traits["drift"],
-            traits["unrest"],
-            distance,
-            traits["days shown"] ** -0.5,
-            np.abs(traits["last day gap"]).clip(0, 2),
-            smallness,
-            smallness * distance,
-        )
-    )
 
 
 def _after_last(marks: Array) -> Indices:

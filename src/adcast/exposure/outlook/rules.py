@@ -134,6 +134,7 @@ class Past:
         logs = np.log(shown)
         level = fading_mean(logs, _FEW_DAYS)
         zeros = np.where(np.isnan(counts), np.nan, counts == 0)
+        idle = (counts > 0).argmax(axis=1)
         lags = (self.history.weekday(origins - 1)[:, None] - np.arange(7)) % 7
 
         def by_weekday(values: Doubles) -> Doubles:
@@ -145,7 +146,8 @@ class Past:
         traits |= {
             "level": level,
             "days shown": np.isfinite(shown).sum(axis=1),
-            "days idle": (counts > 0).argmax(axis=1),
+            "days idle": idle,
+            "zeros before": known_mean(np.where(np.arange(_DAYS) < idle[:, None], np.nan, zeros), axis=1),
             "roughness": _noise(np.diff(logs, axis=1), half_life=7),
             "drift": _noise(logs[:, 7:] - logs[:, :-7], half_life=20),
             "unrest": _noise(logs - level[:, None], half_life=7),

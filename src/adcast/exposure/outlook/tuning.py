@@ -8,16 +8,9 @@ import numpy as np
 from adcast.core.arrays import Array, Doubles, Indices
 from adcast.exposure.learning.calibrating import SIZEABLE
 from adcast.exposure.learning.distribution import COVERAGE, Distribution
-from adcast.exposure.outlook.outlook import (
-    HORIZONS,
-    USUAL_SPREAD,
-    USUAL_ZERO,
-    Blend,
-    horizon_of,
-    spread_terms,
-    zero_terms,
-)
+from adcast.exposure.outlook.outlook import HORIZONS, Blend, horizon_of
 from adcast.exposure.outlook.rules import RULES, Described, usual_weights
+from adcast.exposure.outlook.terms import Terms, spread_terms, zero_terms
 from adcast.metrics.scores import sigmoid
 
 Loss = Callable[[Doubles], tuple[float, Doubles]]  # from predictions, their loss and its gradient
@@ -122,7 +115,7 @@ def _zero(trials: Trials) -> Doubles:
     def loss(odds: Doubles) -> tuple[float, Doubles]:
         return evidence @ (np.logaddexp(0, odds) - is_zero * odds), evidence * (sigmoid(odds) - is_zero)
 
-    return _regression(zero_terms(trials.described), loss, USUAL_ZERO, _ZERO_PRIOR)
+    return _regression(zero_terms(trials.described), loss, _ZERO_PRIOR)
 
 
 def _spread(shown: Trials, misses: Doubles) -> Doubles:
@@ -134,19 +127,19 @@ def _spread(shown: Trials, misses: Doubles) -> Doubles:
         relative = sizes * np.exp(-logs.clip(-20))
         return evidence @ (logs + relative), evidence * (1 - relative)
 
-    return _regression(spread_terms(shown.described), loss, USUAL_SPREAD, _SPREAD_PRIOR)
+    return _regression(spread_terms(shown.described), loss, _SPREAD_PRIOR)
 
 
-def _regression(terms: Doubles, loss: Loss, usual: Doubles, prior: float) -> Doubles:
-    """The weights of `terms` with the least loss, under a normal prior around `usual`."""
+def _regression(terms: Terms, loss: Loss, prior: float) -> Doubles:
+    """The weights of `terms` with the least loss, under a normal prior around the usual ones."""
     from scipy.optimize import minimize
 
     def penalised(weights: Doubles) -> tuple[float, Doubles]:
-        value, gradient = loss(terms @ weights)
-        stray = weights - usual
-        return value + prior * stray @ stray / 2, gradient @ terms + prior * stray
+        value, gradient = loss(terms.values @ weights)
+        stray = weights - terms.usual
+        return value + prior * stray @ stray / 2, gradient @ terms.values + prior * stray
 
-    return minimize(penalised, usual, jac=True, method="L-BFGS-B", options={"ftol": 1e-6}).x
+    return minimize(penalised, terms.usual, jac=True, method="L-BFGS-B", options={"ftol": 1e-6}).x
 
 
 def _widths(blend: Blend, trials: Trials) -> Doubles:

@@ -31,16 +31,19 @@ def per_impression(known: PlansAsOf) -> dict[str, Doubles]:
     for name, rate in _RATES.items():
         if name in known.history.daily:
             per = next(measure for measure in rate.per if measure in rates)
-            all_units = _faded(known.recent, per, rate).sum()
-            usual = _faded(known.recent, name, rate).sum() / all_units if all_units else 0.0
-            own = (_faded(known, name, rate) + rate.prior * usual) / (_faded(known, per, rate) + rate.prior)
+            all_amounts, all_units = (sums.sum() for sums in _faded(known.recent, name, per))
+            amounts, units = _faded(known, name, per)
+            own = (amounts + rate.prior * (all_amounts / all_units if all_units else 0)) / (units + rate.prior)
             rates[name] = own * rates[per]
     del rates["exposure"]
     return rates
 
 
-def _faded(known: PlansAsOf, name: str, rate: _Rate) -> Doubles:
-    """Late days keep a trace of weight, for an ad that has no others."""
+def _faded(known: PlansAsOf, name: str, per: str) -> tuple[Doubles, Doubles]:
+    """Sums of both measures over the days that have both. Late days keep a trace of weight, for an ad with no others."""
+    rate = _RATES[name]
     days = np.arange(_DAYS)
     weights = np.where(days < rate.late_days, 1e-3, 0.5 ** (days / rate.half_life))
-    return np.nan_to_num(known.past(name, _DAYS)) @ weights
+    amounts, units = known.past(name, _DAYS), known.past(per, _DAYS)
+    has_both = ~np.isnan(amounts + units)
+    return np.where(has_both, amounts, 0) @ weights, np.where(has_both, units, 0) @ weights

@@ -44,6 +44,10 @@ def spread_over_days(rows: pl.DataFrame, ads: pl.DataFrame, name: str, cleaning:
     cleaning["blank impressions taken as unknown"] = int(days["is_blank"].sum())
     daily |= {role: np.where(known, np.nan_to_num(daily[role]), np.float32(np.nan)) for role in measures}
 
+    # Meta leaves a cell blank for no clicks or results, so only blanks after a measure's last figure are unknown.
+    for role in (role for role in measures if role in MEASURES):
+        daily[role][:, rows.drop_nulls(role)["day"][-1] - first_day + 1 :] = np.nan
+
     if (share := _share_if_partial(daily["impressions"])) is not None:
         date = np.datetime64(rows["day"][-1], "D")
         warn(f"{name}: the last day, {date}, has {share:.0%} of the usual impressions; it is left out as a partial day")

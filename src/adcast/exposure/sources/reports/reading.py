@@ -27,7 +27,8 @@ def read_report(data: Data, options: ExposureOptions) -> History:
 
     rows = parse_rows(chunks, layout, cleaning)
     if rows.is_empty():
-        raise AdcastError(f"{source.name} has no rows")
+        lacking = f" with a value for {quoted(names['ad_id'])}" if any(chunks) and "ad_id" in names else ""
+        raise AdcastError(f"{source.name} has no rows{lacking}")
     _refuse_unless_daily(rows, source.name)
     rows = with_distinct_ids(rows.sort("day", maintain_order=True), layout, cleaning)
     rows = latest_figures(rows, layout, cleaning)
