@@ -67,7 +67,7 @@ def test_the_list_of_ads_says_how_each_stands_and_is_itself_a_plan(model):
         50,
     )
     assert ads.filter(ad_id="ad1")["budget"][0] is None
-    found = model.forecast(ads.select("ad_id", "campaign", "bid", "budget"))
+    found = model.forecast(ads)
     assert_frame_equal(found.head(11).sort("ad_id"), model.forecast())
     assert found.select("expected", "note").row(-1) == (0, "off: its status is Paused")
 

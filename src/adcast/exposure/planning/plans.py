@@ -17,7 +17,7 @@ from adcast.data.cells.leftovers import BadCell
 from adcast.data.chunk import Chunk
 from adcast.data.readers.text import check_encoding, head_lines, read_lines
 from adcast.data.source import Data, Source
-from adcast.exposure.history import History
+from adcast.exposure.history import MEASURES, History
 from adcast.exposure.planning.naming import with_ads
 from adcast.exposure.sources import tencent2019
 from adcast.exposure.sources.columns import Columns, as_texts
@@ -31,6 +31,7 @@ _CONTEST_COLUMNS = {
     5: "sample_id ad_id objective bid_type bid",
 }
 _CONTEST_EXTRAS = ("created", "objective", "bid_type")
+_LISTED = ("off", "impressions", *MEASURES)  # beside the settings, in the model's list of ads
 
 
 def read_plans(
@@ -137,6 +138,8 @@ def _columns(chunk: Chunk, history: History) -> Columns:
     """Plans may name them as the history did."""
     own = {role: name for role, name in history.names.items() if role in ("ad_id", "bid", "budget", *history.levels)}
     present = {role: name for role, name in own.items() if chunk.find(name) is not None}
+    if history.is_report and chunk.find("ad_id") is not None:  # as in the model's own list of ads
+        present.pop("ad_id", None)
     optional = [*history.levels, "bid", "budget", "status"]
     if history.versions:
         optional += ["targeting", "periods"]
@@ -152,7 +155,7 @@ def _columns(chunk: Chunk, history: History) -> Columns:
 
 def _attributes(chunk: Chunk, columns: Columns, history: History) -> dict[str, pl.Series]:
     others = {name: find_name(name, (*history.attributes, "sample_id")) for name in columns.others(chunk)}
-    if unused := [name for name, known in others.items() if not known and name not in _CONTEST_EXTRAS]:
+    if unused := [name for name, known in others.items() if not known and name not in (*_CONTEST_EXTRAS, *_LISTED)]:
         warn(f"{chunk.origin.name}: the history has no setting {listing(unused)}, so that changes nothing")
     return {known: as_texts(chunk.frame[name]) for name, known in others.items() if known}
 
