@@ -13,6 +13,7 @@ from adcast.exposure.history import History
 
 BINDING = 0.85  # an ad that spends this share of its budget is held back by it
 OVERSPENT = 1.5  # one that spends this many times its budget, day after day, was not under that budget
+_MOST_DAYS = 180  # only edits this recent are learned from
 _DAYS_EACH_SIDE = 3  # of an edit, that are compared
 _LEAST_EDIT = 0.05  # in logs
 _PRIOR_EDITS = 0.25  # an assumption counts as much as edits whose squared log sizes add up to this
@@ -39,6 +40,7 @@ class Budgets:
     @np.errstate(invalid="ignore")
     def fit(cls, history: History) -> "Budgets":
         """Learn from the days around each edit, as far as there are any."""
+        history = history.span(max(history.days - _MOST_DAYS, 0), history.days)
         daily, assumed = history.daily, cls()
         if "spend" not in daily or history.days < 2:
             return assumed
