@@ -27,6 +27,7 @@ from adcast.data.inference.prune import pruned
 from adcast.data.join import Join, SideTable, joined, joins_of
 from adcast.data.labels.labelling import Labelling, Reading
 from adcast.data.labels.period import Period
+from adcast.data.labels.targets import late_amount
 from adcast.data.source import Source
 
 _ROW_BYTES = 48  # what stays in memory for each row: its score, its fold, and its place in a sort
@@ -68,6 +69,26 @@ class Dataset:
 
     def beside(self, scores: Array) -> Scored:
         return Scored(scores, self.labels, self.weights, self.keys(self.schema.group) if self.schema.group else None)
+
+    def known(self, place: int) -> Array:
+        """Which rows have the label at this place among the schema's."""
+        return ~np.isnan(self.cache.outcomes[:, place]) if self.schema.others else np.ones(len(self), bool)
+
+    def for_label(self, place: int) -> "Dataset":
+        """The same rows, with only this label. Those that lack it have no weight."""
+        if not self.schema.others:
+            return self
+        labels = np.nan_to_num(self.cache.outcomes[:, place])
+        cache = self.cache.but(label=labels, weight=self.weights * self.known(place))
+        schema = replace(self.schema, target=self.schema.targets[place], others=())
+        one = replace(self, schema=schema, cache=cache, whole=self.whole or self)
+        if schema.time:
+            vars(one)["times"] = self.times
+        return one
+
+    def having(self, place: int) -> "Dataset":
+        """The rows that have this label, with it alone."""
+        return self.for_label(place).subset(self.known(place))
 
     def subset(self, wanted: Array) -> "Dataset":
         if wanted.all():
@@ -117,7 +138,8 @@ class Dataset:
 
     def _digested(self, span: slice) -> tuple[Array, ...]:
         rows = self.cache.take(span).select(self.schema.layout)
-        return rows.keys, np.where(np.isnan(rows.numbers), -0.1, rows.numbers), rows.lists.values, rows.label
+        labels = np.nan_to_num(rows.outcomes, nan=-0.1) if self.schema.others else rows.label
+        return rows.keys, np.where(np.isnan(rows.numbers), -0.1, rows.numbers), rows.lists.values, labels
 
     @property
     def latest_time(self) -> float | None:
@@ -145,6 +167,9 @@ class Dataset:
             except _SampleFellShort as surprise:
                 sample.append(surprise.chunk)
             except AdcastError as error:
+                if schema.others and (label := late_amount(error, declared.type)):
+                    declared = declared.but(type=declared.type | {label: "number"})
+                    continue
                 if not isinstance(error.__cause__, NotANumber) or declared.format:
                     raise
                 raise AdcastError(f"{error}; if the column holds ids, say --type COL=category") from None

@@ -23,22 +23,24 @@ from adcast.core.schema import (
 )
 from adcast.data.cells.categories import canonical_texts
 from adcast.data.cells.leftovers import BadCell
-from adcast.data.cells.times import instants_of
+from adcast.data.cells.times import STEPS, instants_of
 from adcast.data.cells.typed import plain_cells
 from adcast.data.chunk import Chunk
 from adcast.data.formats import format_named
 from adcast.data.inference.conventions import with_conventions
 from adcast.data.inference.infer import RECORDS, infer_column, with_thousands_points
+from adcast.data.inference.pasts import with_pasts
 from adcast.data.join import Join, joins_of
 from adcast.data.labels.labelling import Reading
+from adcast.data.labels.targets import check_distinct, how_to_read, label_names
 
 _EVENT_TIMES = {"time", "timestamp", "ts", "date", "datetime", "dt", "ds", "day", "hour", "timestamputc"}
 _EVENT_TIMES |= {a + b for a in ("event", "impression", "log", "request") for b in ("time", "date", "timestamp", "ts")}
 
 
 class Declarations(Options):
-    label: str | None = None
-    """The column to predict."""
+    label: Annotated[str | tuple[str, ...] | None, BeforeValidator(label_names)] = None
+    """The column to predict, or a list of several."""
     positive: Annotated[str | None, BeforeValidator(lambda value: canonical(value) or None)] = None
     """The label that counts as a click, when labels are not a usual pair. All others are negative."""
     objective: Objective = "binary"
@@ -47,6 +49,10 @@ class Declarations(Options):
     """Which one, for the quantile objective."""
     time: str | None = None
     """The column that orders the rows. By default, a time column that is sorted or named like one."""
+    user: str | None = None
+    """The column of user ids. With a time column, each user's earlier rows make a history."""
+    item: str | None = None
+    """The column of ids that such a history holds, such as the ad's. By default, the likeliest."""
     weight: str | None = None
     """The column of row weights."""
     group: str | None = None
@@ -84,9 +90,17 @@ class Declarations(Options):
             self.objective != "binary" or self.positive or (self.trials and self.clicks)
         ):
             raise ValueError("trials and clicks each make a binary label, so they go with no other kind of label")
+        if self.item and not self.user:
+            raise ValueError("item names what a user's history holds, so it needs --user")
         if self.window and not self.clicks:
             raise ValueError("window needs a log of clicks; name it with --clicks FILE:KEY")
+        if self.trials and len(self.labels) > 1:
+            raise ValueError("trials takes one label, since counts do not tell which outcomes came together")
         return self
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.label if isinstance(self.label, tuple) else (self.label,) if self.label else ()
 
     def reading(self, extras: tuple[str, ...] = ()) -> Reading:
         """`extras` are columns to keep as they were written."""
@@ -112,20 +126,29 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
             raise AdcastError(f"{sample[0].origin.name} has no {purpose} {quoted(name)}; {suggestion(name, sampled)}")
         return found
 
-    label = None if declared.clicks else spelled(declared.label or format_.label, "label column")
+    check_distinct(declared.labels)
+    first, *others = declared.labels or [None]
+    label = None if declared.clicks else spelled(first or format_.label, "label column")
+    labels = [*filter(None, [label]), *(spelled(name, "label column") for name in others)]
     trials, position = spelled(declared.trials, "trials column"), spelled(declared.position, "position column")
     weight = spelled(declared.weight, "weight column")
     for join in joins:
         join.keys = tuple(spelled(key, "key column") for key in join.keys)
         samples[join.name] = join.source.sample()
-        _add_side_columns(sampled, _sampled_columns(samples[join.name]), join, declared.ignore)
+        own = _sampled_columns(samples[join.name])
+        if join.as_of:
+            join.as_of = _snapshot_column(own, join.as_of.name, join)
+            del own[join.as_of.name]
+        _add_side_columns(sampled, own, join, declared.ignore)
     time, group = spelled(declared.time, "time column"), spelled(declared.group or format_.group, "group column")
-    if label and label in (time, group, weight, trials, position):
-        raise AdcastError(f"column {quoted(label)} cannot be the label and also have another role")
+    user = spelled(declared.user, "user column")
+    if taken := [name for name in labels if name in (time, group, weight, trials, position, user)]:
+        raise AdcastError(f"column {quoted(taken[0])} cannot be the label and also have another role")
     ignored = {spelled(name, "column to ignore,") for name in declared.ignore}
     kinds = {find_name(name, sampled): kind for name, kind in format_.types.items()}
     kinds |= {spelled(name, "column"): kind for name, kind in declared.type.items()} | {time: "time"}
     kinds[position] = "category"
+    kinds[user] = "category"
     weights_of = {spelled(kind[8:], "list column"): name for name, kind in kinds.items() if kind.startswith("weights:")}
     kinds |= dict.fromkeys(weights_of, "list")
 
@@ -133,7 +156,7 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
     for name, source in sampled.items():
         if name in ignored and name != time:
             columns[name] = Column(name, "category", bits=32, reading=LATEST_READING)
-        elif name not in (label, weight, trials, *weights_of.values()):
+        elif name not in (*labels, weight, trials, *weights_of.values()):
             columns[name] = infer_column(name, source.cells, kinds.get(name))
     if records := [name for name, column in columns.items() if column.dropped == RECORDS]:
         warn(f"left out {listing(records)}, since a cell is a value or a flat list; flatten records to learn from them")
@@ -152,11 +175,19 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
         if name not in weights_of.values()
     )
     conventions = Conventions(declared.decimal, declared.day_first, declared.timezone)
-    target = _target(label, sampled[label].cells, declared, format_.sparse) if label else Target()
+
+    def target_of(name: str) -> Target:
+        cells, asked = sampled[name].cells, (declared.objective, declared.positive)
+        own = how_to_read(cells, name == label, kinds.get(name), *asked) if others else {}
+        return _target(name, cells, declared.model_copy(update=own), format_.sparse)
+
+    target = target_of(label) if label else Target()
     if declared.clicks:
         clicks = joins_of([declared.clicks])[0]
+        if clicks.as_of:
+            raise AdcastError("a log of clicks is not joined as of a time; --window says which clicks count")
         keys = tuple(spelled(key, "key column") for key in clicks.keys), clicks.side_keys
-        target = Target(declared.label or "click", click_keys=keys, window=declared.window)
+        target = Target(first or "click", click_keys=keys, window=declared.window)
         final = tuple(replace(c, dropped="label") if find_name(target.column, [c.name]) else c for c in final)
     schema = Schema(
         final,
@@ -167,7 +198,10 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
         join_keys,
         conventions,
         position,
+        tuple(target_of(name) for name in labels if name != label),
+        user,
     )
+    _check_snapshot_times(joins, schema)
     schema = with_conventions(schema, samples)
     revised = (
         column
@@ -175,7 +209,8 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
         else with_thousands_points(column, sampled[column.name].cells, schema.conventions)
         for column in schema.columns
     )
-    return replace(schema, columns=tuple(revised))
+    cells = {name: source.cells for name, source in sampled.items()}
+    return with_pasts(replace(schema, columns=tuple(revised)), spelled(declared.item, "item column"), cells)
 
 
 def _sampled_columns(sample: list[Chunk]) -> dict[str, _Sampled]:
@@ -215,6 +250,23 @@ def _add_side_columns(
         elif not find_name(name, ignored) and column.cells.count():
             holder = f"side table {sampled[clash].side}" if sampled[clash].side else "the log"
             warn(f"column {quoted(name)} is in {holder} and in {join.source.name}; the first is used")
+
+
+def _snapshot_column(own: dict[str, _Sampled], name: str, join: Join) -> Column:
+    if (found := find_name(name, own)) is None:
+        raise AdcastError(f"{join.source.name} has no time column {quoted(name)}; {suggestion(name, own)}")
+    return infer_column(found, own[found].cells, "time")
+
+
+def _check_snapshot_times(joins: list[Join], schema: Schema) -> None:
+    for join in joins:
+        if not join.as_of:
+            continue
+        if schema.time is None:
+            raise AdcastError(f"{join.name} is joined as of a time, so the log needs one too; name it with --time")
+        if (schema[schema.time].unit == STEPS) != (join.as_of.unit == STEPS):
+            names = listing([schema.time, join.as_of.name])
+            raise AdcastError(f"cannot compare {names}: one holds dates, and the other counts steps")
 
 
 def _named_weights(columns: Iterable[Column], declared: dict[Any, str]) -> dict[str, str]:

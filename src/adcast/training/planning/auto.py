@@ -12,6 +12,7 @@ from adcast.features.derived import TALLIES
 from adcast.scoring.plan import Candidate, Plan
 from adcast.training.options.settings import Settings
 from adcast.training.planning.columns import choose_columns
+from adcast.training.planning.histories import suited_to_histories
 from adcast.training.planning.survey import Survey
 
 _MOST_VALUES_FOR_CODES = 32  # trees can tell this many values apart by themselves
@@ -26,8 +27,12 @@ _FEWEST_NEGATIVES_KEPT = 150_000
 _LARGEST_SHARE_WORTH_SAMPLING = 0.5
 
 _ROWS_FOR_LARGER_TREES = 300_000
-_TREES = {"max_bin": 127}
-_LARGER_TREES = _TREES | {"leaves": 96, "learning_rate": 0.1, "min_leaf": 100}
+_TREES = {
+    "max_bin": 127,
+    "learning_rate": 0.1,
+    "patience": 40,
+}  # in a blend, twice the trees at half the rate add nothing
+_LARGER_TREES = _TREES | {"leaves": 96, "min_leaf": 100, "patience": 60}
 _COSTS = {"ffm": 2, "lightgbm": 3, "finalmlp": 4}  # each model's claim on a time limit
 
 
@@ -43,15 +48,17 @@ def auto_plan(survey: Survey) -> Plan:
     coded = tuple(name for name in few_values if name in columns.for_trees.categories)
     for_trees = replace(columns.for_trees.without(columns.features.named("cross")), categories=coded)
 
-    negatives = settings.negatives or _share_of_negatives(dataset)
+    negatives = settings.negatives or share_of_negatives(dataset)
     choices = []
     if large:
         choices.append("counts and rates were left out, to keep the memory budget")
     if len(for_ids.names) > _MOST_FIELDS:
         choices.append(f"only trees were tried, since there are more than {_MOST_FIELDS} columns")
-    if negatives:
-        choices.append(f"trained on {negatives:.1%} of the negative rows; scores are corrected for it")
-    candidates = _candidates(settings, for_ids, for_trees, len(dataset) * (negatives or 1), large)
+    choices += sampling_in_words(negatives)
+    rows = len(dataset) * (negatives or 1)
+    candidates = _candidates(settings, for_ids, for_trees, rows, large)
+    if survey.histories:
+        candidates = [suited_to_histories(candidate, settings, rows) for candidate in candidates]
     return columns.plan(candidates, negatives, tuple(choices))
 
 
@@ -83,7 +90,11 @@ def _tallied(survey: Survey) -> tuple[str, ...]:
     return (*sorted(many, key=survey.sizes.__getitem__)[-_MOST_TALLIED_COLUMNS:], "found")
 
 
-def _share_of_negatives(dataset: Dataset) -> float | None:
+def sampling_in_words(negatives: float | None) -> list[str]:
+    return [f"trained on {negatives:.1%} of the negative rows; scores are corrected for it"] if negatives else []
+
+
+def share_of_negatives(dataset: Dataset) -> float | None:
     if dataset.schema.target.objective != "binary":
         return None
     positives = int(np.count_nonzero(dataset.labels))

@@ -1,11 +1,13 @@
 """What planning finds out about the training rows. Each part is worked out only if it is asked for."""
 
 import copy
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError
 from adcast.core.io.progress import progress
 from adcast.core.rows import Layout, Rows
@@ -17,8 +19,10 @@ from adcast.features.clock import Clock
 from adcast.features.cross_search import search_crosses
 from adcast.features.crosses import Binned
 from adcast.features.derived import Derived, Group
+from adcast.features.histories.given import Histories
 from adcast.scoring.presentation import Standardisation
 from adcast.training.options.settings import Settings
+from adcast.training.planning.personal import personal_crosses, without_repeats
 from adcast.training.splitting import Holdout
 
 _SEARCH_ROWS = 200_000  # the search passes over them once for each cross that it tries
@@ -30,6 +34,7 @@ class Survey:
     dataset: Dataset
     holdout: Holdout
     settings: Settings
+    histories: tuple[Histories, ...] = ()  # unfitted
 
     def first_features(self) -> list[Feature]:
         """Unfitted copies of those that others build on: hours and weekdays, and the user's own."""
@@ -53,7 +58,7 @@ class Survey:
     def sample_with(self, features: list[Feature], size: int) -> Rows:
         """About that many of the rows on which features may be chosen, extended by these features."""
         rows = self.dataset.rows.where(self.holdout.chooses_features).map(Standardisation.of(self.dataset).apply)
-        return Features(features).fit(Stream(sample_of(rows, size=size).chunks)).spool()
+        return Features(features).with_tables(self.dataset.sides).fit(Stream(sample_of(rows, size=size).chunks)).spool()
 
     @cached_property
     def sizes(self) -> dict[str, int]:
@@ -62,17 +67,40 @@ class Survey:
 
     @cached_property
     def found(self) -> list[Group]:
-        """The crosses that the search finds, best first."""
+        """The crosses that the search finds, best first. Several labels take turns."""
         schema, settings = self.dataset.schema, self.settings
         amounts = [name for name in self.columns.numbers if self.sizes.get(name, np.inf) > _MOST_VALUES_OF_A_CATEGORY]
         columns = self.columns.categories + tuple(self.bins[name] for name in amounts if name != schema.time)
         if len(columns) < 2 or len(self.sample) < 2 or not settings.search:
             return []
-        binary = schema.target.objective == "binary"
+        samples, personal = self.samples, []
+        if schema.item and self.histories:
+            columns = tuple(name for name in columns if name != schema.user)
+            samples = [without_repeats(sample, schema) for sample in samples]
+            personal = personal_crosses(schema, self.sample, self.sizes)
         with progress("searching for crosses"):
-            return search_crosses(self.sample, columns, binary, settings.search, settings.seed)
+            each = [
+                search_crosses(sample, columns, target.objective == "binary", settings.search, settings.seed)
+                for sample, target in zip(samples, schema.targets, strict=True)
+                if len(sample) > 1 and len(columns) > 1
+            ]
+        in_turn = filter(None, itertools.chain(*itertools.zip_longest(*each)))
+        return list(dict.fromkeys([*personal, *in_turn]))[: settings.search]
 
     @cached_property
     def sample(self) -> Rows:
         """With the first features, and with the bins of every number."""
         return self.sample_with([*self.first_features(), Binned(self.columns.numbers)], _SEARCH_ROWS)
+
+    @cached_property
+    def samples(self) -> list[Rows]:
+        """For each label, the rows of the sample that have it."""
+        if not self.dataset.schema.others:
+            return [self.sample]
+        places = range(len(self.dataset.schema.targets))
+        return [_with_label(self.sample, self.dataset.for_label(place), self.dataset.known(place)) for place in places]
+
+
+def _with_label(sample: Rows, own: Dataset, known: Array) -> Rows:
+    rows = sample.take(np.flatnonzero(known[sample.index]))
+    return Standardisation.of(own).apply(rows.but(label=own.labels[rows.index], weight=own.weights[rows.index]))
