@@ -9,6 +9,7 @@ INSTALL ?= $(BIN)/pip install -q
 
 demo: .venv/installed
 	$(BIN)/adcast demo
+	@printf '\nFirst put adcast on your path: source $(BIN)/activate\n'
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n auto

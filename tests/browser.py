@@ -12,8 +12,10 @@ _FLAGS = ["--disable-background-networking", "--disable-component-update", "--di
 # The elements that reach past the screen, or past a box that cuts them off.
 _CLIPPED = """() => [...document.querySelectorAll("body *")].filter(element => {
     const box = element.getBoundingClientRect(), chart = element.ownerSVGElement?.getBoundingClientRect();
-    if (chart) return element.tagName === "text" && box.width && (box.left < chart.left - 1 || box.right > chart.right + 1);
-    return box.right > innerWidth + 1 || (element.tagName === "SECTION" && element.scrollWidth > element.clientWidth + 1);
+    const passes = edges => box.width && (box.left < edges.left - 1 || box.right > edges.right + 1);
+    if (chart) return element.tagName === "text" && passes(chart);
+    const scrolls = element.tagName === "SECTION" && element.scrollWidth > element.clientWidth + 1;
+    return scrolls || passes({ left: 0, right: innerWidth });
 }).map(element => `${element.tagName}: ${element.textContent.trim().slice(0, 60)}`)"""
 
 expect.set_options(timeout=30_000)

@@ -22,6 +22,11 @@ def test_the_demo_comes_near_the_truth(run):
     found, best = (roc_auc_score(clicks, pl.read_csv(f"demo/{name}.csv")[:, -1]) for name in ("scores", "truth"))
     assert best - 0.09 < found < best
     assert f"{found:.4f}" in out
+    to_open = out.split("Open these in a browser:")[1].split()
+    assert [word for word in to_open if word.endswith(".html:")] == [
+        f"demo/{name}.html:" for name in ("click", "audience", "forecast")
+    ]
+    assert all(Path(word.rstrip(":")).exists() for word in to_open if word.startswith("demo/"))
 
 
 def test_a_model_remembers_its_format(run):

@@ -130,7 +130,9 @@ def test_seeds_are_cut_off_at_their_own_days_and_others_at_the_seeds():
     assert_like_sql(users, events, cutoffs.moments)
 
 
-@pytest.mark.parametrize("written", ["2026-01-20T23:59:00Z", "20/01/2026", "Jan 20, 2026", 46_042, 20260120, 1_768_900_000])
+@pytest.mark.parametrize(
+    "written", ["2026-01-20T23:59:00Z", "20/01/2026", "Jan 20, 2026", 46_042, 20260120, 1_768_900_000]
+)
 def test_a_seeds_date_is_found_in_any_usual_spelling(written):
     users = read(orders(200))
     listed = find_people(Directory(users.cells), pl.DataFrame({"user": [1, 2], "joined": written, "spend": 46_000}))

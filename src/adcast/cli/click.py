@@ -92,7 +92,7 @@ def evaluate(
     flags.check_output(report, [*data, str(model)])
     pipeline = adcast.load(model).join(join, encoding=encoding)
     metrics = pipeline.evaluate(data, by=by, report=report, encoding=encoding, **options)
-    (show.as_json if json else show.metrics)(metrics)
+    (show.as_json if json else show.evaluation)(metrics)
 
 
 @flags.taking(_ROW_FLAGS | flags.RESOURCE_FLAGS)

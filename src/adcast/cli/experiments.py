@@ -57,7 +57,7 @@ def replay(
     **options: Any,
 ) -> None:
     """Train on the start of a log, then predict and learn period by period."""
-    from adcast.report.evaluation import replay_table
+    from adcast.report.replay import replay_table, replay_verdict
 
     flags.check_output(report, data)
     results = adcast.replay(data, models=models, start=start, period=period, report=report, **options)
@@ -65,3 +65,4 @@ def replay(
         show.as_json(results)
     else:
         show.records(replay_table(results))
+        print(replay_verdict(results))

@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import typer
 
 import adcast
-from adcast.cli import click, compiling, experiments, exposure, lookalike, serve, simulate
+from adcast.cli import click, compiling, demo, experiments, exposure, lookalike, serve, simulate
 from adcast.core.io.scratch import NO_ROOM
 
 _SIGNALLED = 128  # a shell's exit status for a signal is this plus its number
@@ -29,7 +29,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(simulate.demo, click.inspect, click.train, click.predict, click.evaluate, click.update, click.encode),
+    *(demo.demo, click.inspect, click.train, click.predict, click.evaluate, click.update, click.encode),
     *(experiments.compare, experiments.tune, experiments.replay, lookalike.lookalike, serve.serve),
 ):
     app.command()(command)

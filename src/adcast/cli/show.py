@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from adcast.core.io.text import headlines, moment, shown, side_by_side
+from adcast.metrics.verdict import verdict
 
 _MOST_UNSEEN_COLUMNS = 5  # that are named on one line
 _KINDS = {"binary": "yes or no", "regression": "an amount", "quantile": "a quantile of an amount"}
@@ -40,6 +41,12 @@ def metrics(values: dict[str, Any]) -> None:
         if own.get("by"):
             print(f"\n{shown(label)}" if label else "")
             records(side_by_side(own["by"], "value"))
+
+
+def evaluation(values: dict[str, Any]) -> None:
+    metrics(values)
+    for label, own in values.get("labels", {"": values}).items():
+        print(f"{shown(label)}: " * bool(label) + verdict(own))
 
 
 def _figure(value: Any) -> Any:

@@ -1,16 +1,11 @@
 """The commands that need no data of the user's."""
 
-import shlex
-import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import adcast
-from adcast.cli import click, flags
-
-_DEMO_ROWS = 20_000
+from adcast.cli import flags
 
 app = typer.Typer(help="Write a made-up log whose truth is known.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -48,27 +43,9 @@ def simulate_exposure(
     rows: Annotated[int, typer.Option(help="Requests in all.")] = 300_000,
     ads: int = 600,
     days: int = 21,
-    layout: Annotated[str, typer.Option(help="preliminary or final.")] = "preliminary",
+    layout: Annotated[str, typer.Option(help="preliminary or final (Tencent's of 2019), or report.")] = "preliminary",
     seed: int = 0,
 ) -> None:
-    """Write an auction's logs in a layout of Tencent's 2019 contest, and the true exposure at other bids."""
-    adcast.simulate_exposure(output, rows, ads=ads, days=days, layout=layout, seed=seed)
-    print("saved", output)
-
-
-def demo(output: flags.Output = Path("adcast-demo")) -> None:
-    """Simulate a click log, then train, evaluate and score."""
-    train, test, model, scores = (output / name for name in ("train.csv", "test.csv", "click.model", "scores.csv"))
-
-    def announce(*words: object) -> None:
-        print("\n$ adcast", shlex.join(map(str, words)))
-        sys.stdout.flush()
-
-    announce("simulate", "click", "--rows", _DEMO_ROWS, "-o", output)
-    simulate_click(output, _DEMO_ROWS)
-    announce("train", train, "--label", "click", "-o", model)
-    click.train(data=[str(train)], output=model, label="click")
-    announce("evaluate", model, test)
-    click.evaluate(model=model, data=[str(test)])
-    announce("predict", model, test, "--keep", "ad_id", "-o", scores)
-    click.predict(model=model, data=[str(test)], output=scores, keep=["ad_id"])
+    """Write an auction's logs and the true exposure at other bids, or an ad platform's daily report."""
+    paths = adcast.simulate_exposure(output, rows, ads=ads, days=days, layout=layout, seed=seed)
+    print("saved", paths.get("report", output))

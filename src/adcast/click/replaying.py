@@ -76,7 +76,7 @@ def replay(
         for name in dict.fromkeys(asked.models):
             results += _replayed(train_on(first, settings.for_model(name), settings.deadline()), periods)
     if report is not None:
-        from adcast.report.evaluation import write_replay
+        from adcast.report.replay import write_replay
 
         write_replay(results, located(report))
     return results
@@ -97,7 +97,8 @@ def _replayed(frozen: TrainedModel, periods: list[_Period]) -> list[dict[str, An
     model, entries = frozen, []
     with progress(f"replaying {name}", len(periods), "periods") as advance:
         for period in periods:
-            entry = {"model": name, "start": float(period.shown.times.min()), "rows": len(period.shown)}
+            entry = {"model": name, "rows": len(period.shown)}
+            entry |= {"start": float(period.shown.times.min()), "end": float(period.shown.times.max())}
             pairs = zip(tested(frozen, period.shown), tested(model, period.shown), strict=True)
             labels = {old.label: {"frozen": metrics_of(old), "updated": metrics_of(new)} for old, new in pairs}
             entry |= labels[frozen.labels[0]] | ({"labels": labels} if frozen.others else {})

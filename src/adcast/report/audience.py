@@ -8,10 +8,15 @@ from adcast.report.page import GUIDE, Page
 _MOST_CAMPAIGNS_DRAWN = 10
 _CHARTS = {
     "lift": (
-        "The smaller the audience, the likelier its people are to be customers",
+        "Lift",
         "times as likely as a random user",
+        "The smaller the audience, the likelier its people are to be customers. The dashed line is chance.",
     ),
-    "recall": ("The larger the audience, the more of the customers it reaches", "share of held-out seeds reached"),
+    "recall": (
+        "Recall",
+        "share of held-out seeds reached",
+        "The larger the audience, the more of the customers it reaches. The dashed line is chance.",
+    ),
 }
 
 
@@ -27,10 +32,10 @@ def write_audience(
     figures = {"seeds": sum(found["seeds"] for found in qualities)}
     figures |= {"matched": f"{matching['matched'] / matching['seeds']:.1%}", "audience": qualities[0]["size"]}
     figures["mean AUC (chance has 0.5)"] = sum(found["auc"] for found in qualities) / len(qualities)
-    notes = f"{verdict} That is measured on seeds that the models did not see."
+    notes = "That is measured on seeds that the models did not see."
     if left_out:
         notes += f" Left out, since they give the seeds away: {', '.join(left_out)}."
-    page = Page("Lookalike audience", notes, figures)
+    page = Page("Lookalike audience", verdict, figures, notes)
     for measure in _CHARTS:
         _draw(page, measure, qualities)
     if len(qualities) == 1:
@@ -52,8 +57,8 @@ def write_audience(
 
 
 def _draw(page: Page, measure: str, qualities: list[dict[str, Any]]) -> None:
-    title, meaning = _CHARTS[measure]
-    with page.chart(title, "audience size", meaning) as axes:
+    title, meaning, reading = _CHARTS[measure]
+    with page.chart(title, "audience size", meaning, reading) as axes:
         for found in qualities[:_MOST_CAMPAIGNS_DRAWN]:
             sizes = [part["size"] for part in found["sizes"]]
             axes.plot(sizes, [part[measure] for part in found["sizes"]], ".-", label=found["campaign"])

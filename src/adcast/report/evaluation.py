@@ -1,24 +1,29 @@
-"""The pages of `evaluate` and `replay`."""
+"""The page of `evaluate`."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from adcast.core.io.text import headlines, main_measure, moment, side_by_side
+from adcast.core.io.text import headlines, main_measure, side_by_side
 from adcast.core.rows import Scored
 from adcast.data.dataset import Dataset
 from adcast.metrics.curves import gains
 from adcast.metrics.summary import reliability
-from adcast.report.page import COLOURS, GUIDE, Page
+from adcast.metrics.verdict import verdict
+from adcast.report.page import GUIDE, Page
 
 _MOST_BARS = 12
-_MOST_DATE_TICKS = 6
 _LEAST_SHARE_FOR_LIFT = 0.01  # over fewer rows, lift is mostly noise
 _TREES_PER_EPOCH = 50  # so that trees and networks fit on one axis
+
+_ROC = "What is taken in as the bar on the score is lowered. The further above the dashed line of chance, the better."
+_LIFT = "How much likelier the top-scored rows are to be positive than the average row, which is the dashed line."
+_CALIBRATION = "Rows in ten groups by score. A point on the dashed line means that the group's scores came true."
+_LEARNING = "How each member did as it trained. A curve that has turned flat has nothing more to learn."
+_MEMBERS = "The models that were tried, each alone, and its share in the blend."
 
 
 @dataclass(frozen=True)
@@ -34,13 +39,15 @@ class Evaluated:
 
 def write_evaluation(record: dict[str, Any], data: Dataset, labels: Sequence[Evaluated], path: Path) -> None:
     names = ", ".join(one.label for one in labels)
-    subtitle = f"{record['model']}, trained on {record['rows']:,} rows, predicting {names}"
+    remarks = f"The model is {record['model']}, trained on {record['rows']:,} rows to predict {names}."
     first, several = labels[0], len(labels) > 1
     if several:
         figures = {"rows": len(data)} | dict(map(_main_figure, labels))
     else:
         figures = {"rows": first.metrics["rows"]} | headlines(first.metrics)
-    page = Page(f"Evaluation on {Path(data.name).name}", subtitle, figures)
+    page = Page(
+        f"Evaluation on {Path(data.name).name}", f"{first.label}: " * several + verdict(first.metrics), figures, remarks
+    )
     if several:
         page.table("Labels", side_by_side({one.label: one.metrics for one in labels}, "label"))
     for one in labels:
@@ -61,14 +68,14 @@ def _main_figure(one: Evaluated) -> tuple[str, Any]:
 def _draw_label(page: Page, one: Evaluated, by: Sequence[str]) -> None:
     if one.metrics.get("auc") is not None:
         _draw_ranking(page, one.scored)
-    with page.chart("Calibration", "mean score in each tenth", "mean label") as axes:
+    with page.chart("Calibration", "mean score in each tenth", "mean label", _CALIBRATION) as axes:
         scores, labels, _ = reliability(one.scored)
         axes.plot(scores[[0, -1]], scores[[0, -1]], **GUIDE)
         axes.plot(scores, labels, marker="o", markersize=4)
     _draw_learning(page, one.members)
     strongest = dict(list(one.importance.items())[:_MOST_BARS])
-    page.bars("Importance", strongest, "The mean size of each column's effect on a raw score.")
-    page.table("Members, on validation rows", [_member_row(member) for member in one.members], wide=False)
+    page.bars("Importance", strongest, "The columns that move scores most, by the mean size of their effect.")
+    page.table("Members, on validation rows", [_member_row(member) for member in one.members], False, _MEMBERS)
     for name in by:
         page.table(f"By {name}", side_by_side(one.metrics["by"], "value"))
 
@@ -80,10 +87,10 @@ def _member_row(member: dict[str, Any]) -> dict[str, Any]:
 
 def _draw_ranking(page: Page, scored: Scored) -> None:
     rows, negatives, positives = gains(scored)
-    with page.chart("ROC", "false positive rate", "true positive rate") as axes:
+    with page.chart("ROC", "share of negative rows", "share of positive rows", _ROC) as axes:
         axes.plot([0, 1], [0, 1], **GUIDE)
         axes.plot(negatives, positives)
-    with page.chart("Lift", "top share of rows", "click rate over the average") as axes:
+    with page.chart("Lift", "top share of rows", "times the average rate", _LIFT) as axes:
         steady = rows >= _LEAST_SHARE_FOR_LIFT
         axes.axhline(1, **GUIDE)
         axes.plot(rows[steady], positives[steady] / rows[steady])
@@ -97,50 +104,10 @@ def _draw_learning(page: Page, members: list[dict[str, Any]]) -> None:
     if measure is None:
         return
     x_label = f"epoch (for trees, each {_TREES_PER_EPOCH} of them)"
-    with page.chart("Learning", x_label, measure.replace("valid_", "validation ")) as axes:
+    with page.chart("Learning", x_label, measure.replace("valid_", "validation "), _LEARNING) as axes:
         for name, history in histories.items():
             entries = [entry for entry in history if measure in entry]
             step = 1 if "train_loss" in history[0] else _TREES_PER_EPOCH  # trees record no training loss
             epochs = [entry["epoch"] / step for entry in entries]
             axes.plot(epochs, [entry[measure] for entry in entries], ".-", label=name)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-
-
-def write_replay(results: list[dict[str, Any]], path: Path) -> None:
-    models = list(dict.fromkeys(entry["model"] for entry in results))
-    starts = sorted({entry["start"] for entry in results})
-    figures = {"periods": len(starts), "from": moment(starts[0]), "to": moment(starts[-1])}
-    page = Page("Replay", "Each period is scored before the updated model learns from it.", figures)
-    for label, measure, entries in _replayed_labels(results):
-        with page.chart(f"{label} {measure} over time".strip(), "start of the period", measure, wide=True) as axes:
-            for number, model in enumerate(models):
-                for kind, style in (("updated", ".-"), ("frozen", "--")):
-                    values = [entry[kind].get(measure) for entry in entries if entry["model"] == model]
-                    axes.plot(starts, values, style, color=COLOURS[number % len(COLOURS)], label=f"{model}, {kind}")
-            ticks = starts[:: math.ceil(len(starts) / _MOST_DATE_TICKS)]
-            axes.set_xticks(ticks, [moment(start) for start in ticks])
-    page.table("Periods", replay_table(results))
-    page.write(path)
-
-
-def replay_table(results: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """A line for each period, and where there are several labels, for each of those in turn."""
-    lines: list[dict[str, Any]] = []
-    for label, measure, entries in _replayed_labels(results):
-        rows: dict[float, dict[str, Any]] = {}
-        for entry in entries:
-            start = moment(entry["start"])
-            opening = {"label": label, "measure": measure, "from": start} if label else {f"{measure} from": start}
-            row = rows.setdefault(entry["start"], opening | {"rows": entry["frozen"]["rows"]})
-            row |= {f"{entry['model']} {kind}": entry[kind].get(measure) for kind in ("frozen", "updated")}
-        lines += rows.values()
-    return lines
-
-
-def _replayed_labels(results: list[dict[str, Any]]) -> Iterator[tuple[str, str, list[dict[str, Any]]]]:
-    """Each label's name, measure and entries. A single label goes without its name."""
-    if "labels" not in results[0]:
-        yield "", next(iter(headlines(results[0]["frozen"]))), results
-    for label in results[0].get("labels", ()):
-        entries = [entry | entry["labels"][label] for entry in results]
-        yield label, main_measure(max((entry["frozen"] for entry in entries), key=len)), entries

@@ -15,6 +15,10 @@ from adcast.report.page import COLOURS, GUIDE, Page
 
 _MOST_POINTS = 800  # in the scatter chart; each is an element of the page
 _PAST_COLOUR = "#475569"
+_ERRORS = {
+    "wape": "The errors as a share of all impressions, so large ads count most. Lower is better.",
+    "smape": "Each day's error against its size, from 0 to 2, so all ads count alike. Lower is better.",
+}
 
 Tables = dict[str, list[dict[str, Any]]]  # by their titles
 
@@ -31,13 +35,15 @@ def write_forecast(
     verdict: str, figures: dict[str, Any], total: Line, ads: list[Line], tables: Tables, path: Path
 ) -> None:
     page = Page("Exposure forecast", verdict, figures)
-    reading = "grey is the past, blue is expected, and 8 days in 10 should fall in the band"
-    with page.chart(f"{total.title}: {reading}", "", "impressions a day", wide=True) as axes:
+    reading = "Grey is the past, blue is expected, and eight days in ten should fall in the band."
+    with page.chart(total.title, "", "impressions a day", reading, wide=True) as axes:
         _draw(axes, total)
     for title, table in tables.items():
         page.table(title, table)
     for ad in ads:
-        with page.chart(shown(ad.title), "", "impressions a day") as axes:
+        with page.chart(
+            shown(ad.title), "", "impressions a day", "One of the largest ads, drawn as the total is."
+        ) as axes:
             _draw(axes, ad)
     page.write(path)
 
@@ -64,18 +70,20 @@ def write_backtest(
     figures = {name: value for name, value in overall.items() if not isinstance(value, dict)}
     page = Page("Exposure backtest", result["verdict"], figures)
     dates = [cutoff[len("YYYY-") :] for cutoff in cutoffs]
-    for metric in ("wape", "smape"):
-        with page.chart(f"{metric.upper()} beside simple rules; lower is better", "cut-off", metric.upper()) as axes:
+    for metric, meaning in _ERRORS.items():
+        with page.chart(f"{metric.upper()} beside simple rules", "cut-off", metric.upper(), meaning) as axes:
             axes.plot(dates, [found[metric] for found in cutoffs.values()], "o-", label="adcast")
             for name in overall["naive_smape"]:
                 axes.plot(dates, [found[f"naive_{metric}"][name] for found in cutoffs.values()], ".--", label=name)
-    with page.chart("Forecast and outcome; a point on the line was right", "1 + expected", "1 + actual") as axes:
+    reading = "Each point is one ad's day. One on the dashed line was forecast exactly, and one above it got more."
+    with page.chart("Forecast and outcome", "1 + expected impressions", "1 + actual impressions", reading) as axes:
         some = rows.gather_every(math.ceil(len(rows) / _MOST_POINTS))
         axes.loglog(some["expected"] + 1, some["actual"] + 1, ".", markersize=3, alpha=0.4)
         diagonal = [1, np.max(some["actual"].to_numpy()) + 1]
         axes.plot(diagonal, diagonal, **GUIDE)
     if curves is not None:
-        with page.chart("Bid curves of a few ads, with 80% intervals", "bid", "expected impressions") as axes:
+        reading = "How the forecasts of a few ads rise with the bid. Eight days in ten should fall in the band."
+        with page.chart("Bid curves", "bid", "expected impressions", reading) as axes:
             for curve, colour in zip(curves.partition_by("plan"), COLOURS, strict=False):
                 axes.plot(curve["bid"], curve["expected"], color=colour, label=f"ad {curve['ad_id'][0]}")
                 axes.fill_between(curve["bid"], curve["low"], curve["high"], color=colour, alpha=0.12, linewidth=0)

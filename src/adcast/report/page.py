@@ -1,7 +1,6 @@
 """A page of figures, charts and tables. It loads nothing, and users' text in it stays text."""
 
 import io
-import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -21,9 +20,28 @@ from adcast.core.io.text import shown
 
 COLOURS = ["#2563eb", "#ea580c", "#16a34a", "#9333ea", "#db2777", "#0891b2", "#ca8a04", "#475569"]
 GUIDE: dict[str, Any] = {"color": "#94a3b8", "linestyle": "--", "linewidth": 1}  # a line to judge a curve by
-_CHART_INCHES = (3.8, 2.9)
+_CHART_INCHES = (3.8, 3.1)
 _WIDE_CHART_INCHES = (11, 3.6)
-_LEGEND_LETTERS = 28
+_LEGEND_LETTERS = 18
+# What the figures at the head of a page mean.
+_MEANINGS = {
+    "auc": "how well rows are ranked; chance has 0.5, and 1 is perfect",
+    "group_auc": "the same within each group",
+    "log_loss": "the error of the chances; lower is better",
+    "calibration": "mean score over mean label; 1 is right",
+    "rmse": "the typical error, in the label's unit",
+    "r2": "the share of variance explained; the mean has 0",
+    "pinball_loss": "the error of the quantile; lower is better",
+    "coverage": "the share of outcomes within the bounds",
+    "coverage_from_10": "the same where 10 or more are expected",
+    "wape": "errors over all impressions",
+    "smape": "a day's relative error, from 0 to 2",
+    "bias": "the total's share too high, or too low",
+    "monotonicity": "1 if forecasts always rise with the bid",
+    "contest_score": "as Tencent's contest scored; at most 100",
+    "low": "one time in ten it is less",
+    "high": "one time in ten it is more",
+}
 _STYLE: Any = {
     "svg.fonttype": "none",
     "text.parse_math": False,
@@ -48,15 +66,15 @@ class Page:
     cards: list[dict[str, Any]] = field(default_factory=list)
 
     @contextmanager
-    def chart(self, title: str, x: str, y: str, reading: str = "", wide: bool = False) -> Iterator[Axes]:
+    def chart(self, title: str, x: str, y: str, reading: str, wide: bool = False) -> Iterator[Axes]:
         """Axes to draw on, which become a card of the page when the block ends. `reading` says how to read it."""
         with matplotlib.rc_context(_STYLE):
             figure = Figure(_WIDE_CHART_INCHES if wide else _CHART_INCHES, layout="constrained")
             axes = figure.add_subplot(xlabel=x, ylabel=y)
             yield axes
-            if axes.get_legend_handles_labels()[0]:
-                for text in axes.legend().get_texts():
-                    text.set_text(textwrap.fill(text.get_text(), _LEGEND_LETTERS, max_lines=2, placeholder="..."))
+            lines, names = axes.get_legend_handles_labels()
+            if lines:
+                figure.legend(lines, list(map(_shortened, names)), loc="outside lower center", ncols=2, fontsize=8)
             for axis in (axes.xaxis, axes.yaxis):
                 if axis.get_scale() != "linear":  # whose own labels are formulas, which stay unparsed here
                     axis.set_major_formatter(EngFormatter(sep=""))
@@ -80,10 +98,16 @@ class Page:
         environment = jinja2.Environment(loader=jinja2.PackageLoader("adcast.report", ""), autoescape=True)
         environment.filters["shown"] = shown
         with replacing(path) as draft:
-            draft.write_text(environment.get_template("page.html").render(vars(self)), "utf-8")
+            draft.write_text(environment.get_template("page.html").render(vars(self), meanings=_MEANINGS), "utf-8")
 
 
 def _svg(figure: Figure) -> Markup:
     drawing = io.StringIO()
     figure.savefig(drawing, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     return Markup(drawing.getvalue()[drawing.getvalue().index("<svg") :])
+
+
+def _shortened(name: str) -> str:
+    """Without its middle, since long names mostly differ at an end."""
+    half = _LEGEND_LETTERS // 2
+    return name if len(name) <= _LEGEND_LETTERS else f"{name[:half]}\u2026{name[1 - half :]}"

@@ -15,6 +15,7 @@ from adcast.core.errors import AdcastError
 from adcast.core.io.files import replacing
 from adcast.core.io.progress import progress
 from adcast.simulate.auction import Ads, run_auctions
+from adcast.simulate.daily_report import write_daily_report
 from adcast.simulate.marketplace import (
     BID,
     DAY_SECONDS,
@@ -52,9 +53,20 @@ def simulate_exposure(
     layout: str = "preliminary",
     seed: int = 0,
 ) -> dict[str, Path]:
-    """Write about `rows` requests over `days`, the next day's plans at seven bids, and their true exposure."""
-    if layout not in ("preliminary", "final") or not (days >= 4 and ads >= 20 and rows >= 10 * days and seed >= 0):
-        raise AdcastError("layout is preliminary or final; there must be at least 4 days, 20 ads and 10 rows a day")
+    """Write about `rows` requests over `days`, the next day's plans at seven bids, and their true exposure.
+
+    The layout `report` is an ad platform's daily report instead, `report.csv`.
+    """
+    if layout not in ("preliminary", "final", "report") or not (
+        days >= 4 and ads >= 20 and rows >= 10 * days and seed >= 0
+    ):
+        raise AdcastError(
+            "layout is preliminary, final or report; there must be at least 4 days, 20 ads and 10 rows a day"
+        )
+    if layout == "report":
+        Path(output).mkdir(parents=True, exist_ok=True)
+        write_daily_report(path := Path(output) / "report.csv", ads, days, seed)
+        return {"report": path}
     market = Marketplace(np.random.default_rng(seed), ads, max(rows // 40, 100), days)
     with ExitStack() as stack:
         files = _ContestFiles(Path(output), stack, market, final=layout == "final")

@@ -1,0 +1,57 @@
+"""A tour of the three jobs, on made-up data."""
+
+import shlex
+from pathlib import Path
+
+import typer
+
+from adcast.cli import flags
+
+# Each command is shown and then run as it stands. @ is the folder.
+_JOBS = {
+    "Will this user click?": [
+        "simulate click --rows 20000 -o @",
+        "train @/train.csv --label click -o @/click.model",
+        "evaluate @/click.model @/test.csv --report @/click.html",
+        "predict @/click.model @/test.csv --keep ad_id -o @/scores.csv",
+    ],
+    "Who else resembles these customers?": [
+        "simulate lookalike --layout shop --users 2000 -o @/shop",
+        "lookalike @/shop/users.csv --events @/shop/orders.csv --join @/shop/products.csv:product_id"
+        " --seeds @/shop/seeds.csv --id user_id --size 10% -o @/audience.csv --save @/audience.model"
+        " --report @/audience.html",
+    ],
+    "How many impressions will these ads get?": [
+        "simulate exposure --layout report --ads 30 --days 56 -o @",
+        "exposure fit @/report.csv -o @/exposure.model",
+        "exposure forecast @/exposure.model --report @/forecast.html",
+    ],
+}
+_REPORTS = {
+    "click.html": "how well the click model does",
+    "audience.html": "who is in the audience",
+    "forecast.html": "the next two weeks",
+}
+_NEXT = {
+    "Try all three models in a page of their own:": "serve @/click.model @/audience.model @/exposure.model",
+    "Then see how a log of your own would be read:": "inspect YOUR_LOG.csv --label YOUR_LABEL",
+}
+
+
+def demo(context: typer.Context, output: flags.Output = Path("adcast-demo")) -> None:
+    """Run all three jobs on made-up data: clicks, an audience and a forecast."""
+
+    def words(command: str) -> list[str]:
+        return [word.replace("@", str(output)) for word in command.split()]
+
+    for number, (question, commands) in enumerate(_JOBS.items(), 1):
+        print(f"\n{number}. {question}")
+        for command in commands:
+            print("\n$ adcast", shlex.join(words(command)), flush=True)
+            if status := context.find_root().command.main(words(command), "adcast", standalone_mode=False):
+                raise typer.Exit(status)
+    print("\nOpen these in a browser:")
+    for name, what in _REPORTS.items():
+        print(f"  {output / name}: {what}")
+    for advice, command in _NEXT.items():
+        print(f"\n{advice}\n  adcast {shlex.join(words(command))}")
