@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 import polars as pl
 from harness import SCRATCH, measured, report
 
@@ -23,9 +24,10 @@ flags = ["--join", f"{folder / 'products.parquet'}:product_id", "--seeds", folde
 flags += ["--size", "2%", "--memory", f"{BUDGET_GB}GB", "-o", folder / "audience.csv"]
 cost = measured("lookalike", folder / "orders.parquet", *flags)
 found = pl.read_csv(folder / "audience.csv")["user_id"]
+among_the_rest = np.delete(shop.joins, seeds["user_id"]).mean()
 figures = {"orders": ORDERS, "users": len(shop.joins), "seeds": len(seeds)} | cost
 report(
     "One audience from orders, cut off at the seeds' dates",
-    [figures | {"lift": shop.joins[found].mean() / shop.joins.mean()}],
+    [figures | {"lift": shop.joins[found].mean() / among_the_rest}],
 )
 assert cost["private GB"] < BUDGET_GB
