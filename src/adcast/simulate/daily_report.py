@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from adcast.data.write import write_table
+from adcast.core.io.files import replacing
 
 _FIRST_DAY = np.datetime64("2026-01-05")  # a Monday
 _ADS_IN_A_CAMPAIGN = 5
@@ -39,4 +39,5 @@ def write_daily_report(path: Path, ads: int, days: int, seed: int) -> None:
             "Cost": (shown * bids**_PRICE_POWER / 100).round(2).ravel(),
         }
     )
-    write_table([report.filter(pl.col("Impressions") > 0).sort("Day", maintain_order=True)], path)
+    with replacing(path) as draft:
+        report.filter(pl.col("Impressions") > 0).sort("Day", maintain_order=True).write_csv(draft)
