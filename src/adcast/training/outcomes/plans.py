@@ -37,7 +37,7 @@ def _with_all_rates(plan: Plan, dataset: Dataset) -> Plan:
 
 
 def _auto_for(place: int, plan: Plan, settings: Settings) -> Plan:
-    """Trees read the other labels' rates of single columns only. Those of crosses cost time, and blur a rare label."""
+    """Trees read the other labels' rates of single columns only. Those of crosses cost time, for no clear gain."""
     rates = (step for step in plan.features if isinstance(step, OutcomeRates))
     unwanted = [column.name for step in rates for column in step.of_other_labels(place) if column.crossed]
     candidates = [
