@@ -1,5 +1,6 @@
 """Histories against SQL, the ways in which the future could leak into them, and their life in a model."""
 
+import itertools
 import warnings
 from dataclasses import dataclass
 
@@ -97,7 +98,8 @@ def oracle(log, names, entries, length, usual=0.0, **tables):
         for which, name in enumerate(names):
             columns[f"matches({trait} in {name})"] = over("pairs", "count(*)", which, own)
             columns[f"nearness({trait} in {name})"] = over("pairs", "coalesce(1 / min(age), 0)", which, own)
-        surplus = f"{over('pairs', 'sum(mark)', 0, own)} - {over('pairs', 'count(*)', 0, own)} * {over('entries', 'avg(mark)', 0)}"
+        at_the_usual_share = f"{over('pairs', 'count(*)', 0, own)} * {over('entries', 'avg(mark)', 0)}"
+        surplus = f"{over('pairs', 'sum(mark)', 0, own)} - {at_the_usual_share}"
         columns[f"affinity({trait} in {bought})"] = (
             f"coalesce(({surplus}) / {over('pairs', 'count(*) + 2', 0, own)}, 0)"
         )
@@ -105,11 +107,12 @@ def oracle(log, names, entries, length, usual=0.0, **tables):
         columns[f"length({name})"] = over("entries", "count(*)", which)
         columns[f"median(price in {name})"] = over("entries", "median(e.price)", which)
         columns[f"rank(price in {name})"] = over("entries", "avg((e.price < p.price)::INT)", which)
+    lengths = over("entries", f"count(*) + 2 * {usual}", 1), over("entries", "count(*) + 2", 0)
     faded = "coalesce(sum(0.85 ** (age - 1) {}), 0)".format
     columns |= {
         f"share({bought} of {seen})": over("entries", f"(coalesce(sum(mark), 0) + 2 * {usual}) / (count(*) + 2)", 0),
         f"recent share({bought} of {seen})": over("entries", f"({faded('* mark')} + {usual}) / ({faded('')} + 1)", 0),
-        f"length({bought} per {seen})": f"{over('entries', f'count(*) + 2 * {usual}', 1)} / {over('entries', 'count(*) + 2', 0)}",
+        f"length({bought} per {seen})": " / ".join(lengths),
     }
     query = ORACLE.format(entries=entries, length=length, columns=", ".join(columns.values()))
     with duckdb.connect(config={"threads": 1}) as connection:
@@ -208,7 +211,7 @@ def test_rows_share_a_history_only_if_its_latest_items_are_the_same(rows, length
     found, latest = Distinct.among(lists, np.arange(2), length), [[cell[-length:] for cell in row] for row in rows]
     assert len(found.lists.lengths) == len(set(map(str, latest)))
     again = found.lists.take(found.owners)
-    assert [cell.tolist() for cell in np.split(again.values, again.offsets[1:-1])] == sum(latest, [])
+    assert [cell.tolist() for cell in np.split(again.values, again.offsets[1:-1])] == [*itertools.chain(*latest)]
 
 
 def recognised(log, **options):

@@ -36,11 +36,11 @@ class Histories(Feature):
     gives_lists: bool = False  # also add the lists as they are read, for a network to attend over
 
     @cached_property
-    def derived(self) -> tuple[Derived, ...]:  # type: ignore[override]
+    def derived(self) -> tuple[Derived, ...]:
         return (*self._numbers, *self._lists)
 
     @cached_property
-    def adds(self) -> Layout:  # type: ignore[override]
+    def adds(self) -> Layout:
         return Layout(numbers=names_of(self._numbers), lists=names_of(self._lists))
 
     def with_tables(self, sides: Sequence[SideTable]) -> Self:

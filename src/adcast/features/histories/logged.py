@@ -53,7 +53,7 @@ class LoggedHistories(Histories):
 
     def _with_history(self, rows: Rows, kept: Ragged) -> Added:
         columns = places(self.lists, rows.layout.lists)
-        brings = rows.lists.lengths[:, columns].any(axis=1)
+        brings: Array = rows.lists.lengths.take(columns, axis=1).sum(axis=1) > 0
         if brings.any():
             own = rows.lists.select(columns)
             kept = Ragged.chain([kept, own]).pick(kept.grid() + own.grid().size * brings[:, None])
