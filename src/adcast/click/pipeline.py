@@ -49,9 +49,10 @@ class Pipeline:
         `events` is as it is in `lookalike`. A table of events gets a score for each user, as they first appear.
         """
         model = self.trained if label is None else self.trained.for_label(label)
-        if events is not None:
+        if model.events or events is not None:
             source = model.source([data] if isinstance(data, dict) else data, encoding, events)
-            return batch.scores_of(model, source)[:, 0]
+            scores = batch.scores_of(model, source)[:, 0]
+            return scores.item() if isinstance(data, dict) else scores
         if isinstance(data, dict | Mapping):
             return model.scorer(model.parse((data,))).item()
         return _scores(model.by_label[model.labels[0]] if model.others else model, data, encoding)[:, 0]
