@@ -62,13 +62,16 @@ class FinalMLPOptions(NetworkOptions):
         return self
 
 
-class DINOptions(NetworkOptions):
+class AttentionOptions(NetworkOptions):
     attention: int = Field(16, ge=1, le=1024)
-    """The width of the attention layer."""
+    """The width of the layer by which a candidate attends over a history."""
+
+
+class DINOptions(AttentionOptions):
     init_scale: float = Field(0.01, gt=0)
 
 
-class MMoEOptions(NetworkOptions):
+class MMoEOptions(AttentionOptions):
     hidden: Sizes = Field((128,), min_length=1, max_length=32)
     """The layers of each expert."""
     experts: int = Field(4, ge=1, le=64)

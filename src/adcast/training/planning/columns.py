@@ -22,8 +22,8 @@ class Columns:
     choices: list[str]  # what was decided for the user, in words
 
     def read_by(self, model: str, for_ids: Layout) -> Layout:
-        """Only `din` reads the items of histories one by one."""
-        return for_ids + Layout(lists=tuple(self.features.named("history"))) if model == "din" else for_ids
+        """Only networks with attention read the items of histories one by one."""
+        return for_ids + Layout(lists=tuple(self.features.named("history"))) if model in ("din", "mmoe") else for_ids
 
     def plan(self, candidates: list[Candidate], negatives: float | None, choices: tuple[str, ...] = ()) -> Plan:
         """A plan for these candidates, with only the features that they read."""

@@ -18,8 +18,6 @@ from adcast.data.inference.histories import recognised
 from adcast.features.histories.given import Histories
 from adcast.features.histories.items import Items
 from adcast.features.histories.logged import LoggedHistories
-from adcast.scoring.plan import Candidate
-from adcast.training.options.settings import Settings
 from adcast.training.planning.features import timing_of
 from adcast.training.planning.survey import Survey
 
@@ -29,8 +27,6 @@ _FEWEST_VALUES_OF_A_TRAIT = 4  # with fewer, most items match
 _MOST_VALUES_FOR_EACH_ITEM = 0.98  # with more, a trait matches only where the item itself does
 _MOST_VALUES_OF_A_BAG, _ENTRIES_TO_COUNT = 1000, 200_000
 _FEWEST_TO_JUDGE, _MOST, _SELDOM = 20, 0.5, 0.2
-_COLUMNS_FOR_A_TREE, _SHARES_OF_COLUMNS = 40, (0.15, 0.4)
-_SHARE_OF_A_LEAF, _SIZES_OF_A_LEAF = 1 / 800, (20, 200)  # at the least, of the rows
 
 
 def with_histories(survey: Survey) -> Survey:
@@ -63,17 +59,6 @@ def with_histories(survey: Survey) -> Survey:
         items, length = items_of(schema.item), settings.history_length
         histories.append(LoggedHistories(schema.pasts, items, length, user=schema.user, timing=timing, labels=labels))
     return replace(survey, histories=tuple(histories))
-
-
-def suited_to_histories(candidate: Candidate, settings: Settings, rows: float) -> Candidate:
-    """Histories give trees many columns that say much the same, so each tree needs few of them, and larger leaves."""
-    if candidate.model != "lightgbm":
-        return candidate
-    share = float(np.clip(_COLUMNS_FOR_A_TREE / len(candidate.dense_columns.names), *_SHARES_OF_COLUMNS))
-    smallest_leaf = int(np.clip(rows * _SHARE_OF_A_LEAF, *_SIZES_OF_A_LEAF))
-    suited = {"feature_fraction": share, "max_bin": 63, "min_leaf": smallest_leaf}
-    given = settings.model_options[candidate.model].model_fields_set
-    return replace(candidate, options=candidate.options.but(**{n: suited[n] for n in suited.keys() - given}))
 
 
 def in_words(histories: Histories) -> str:

@@ -1,0 +1,38 @@
+"""How `auto`'s candidates change where there are histories."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from adcast.scoring.plan import Candidate
+from adcast.training.planning.columns import Columns
+from adcast.training.planning.survey import Survey
+
+_COLUMNS_FOR_A_TREE, _SHARES_OF_COLUMNS = 40, (0.15, 0.4)
+_SHARE_OF_A_LEAF, _SIZES_OF_A_LEAF = 1 / 800, (20, 200)  # at the least, of the rows
+_ROWS_FOR_ATTENTION = 30_000  # from here on it is always tried, since no other member reads a history's items
+_INIT_SCALE = 0.01  # attention multiplies vectors, so they may not start near zero
+
+
+def suited_to_histories(candidate: Candidate, survey: Survey, columns: Columns, rows: float) -> Candidate:
+    if candidate.model == "lightgbm":
+        return _trees(candidate, survey, rows)
+    return _attending(candidate, survey, columns, rows) if candidate.model == "finalmlp" else candidate
+
+
+def _trees(candidate: Candidate, survey: Survey, rows: float) -> Candidate:
+    """Histories give many columns that say much the same, so each tree needs few of them, and larger leaves."""
+    share = float(np.clip(_COLUMNS_FOR_A_TREE / len(candidate.dense_columns.names), *_SHARES_OF_COLUMNS))
+    smallest_leaf = int(np.clip(rows * _SHARE_OF_A_LEAF, *_SIZES_OF_A_LEAF))
+    suited = {"feature_fraction": share, "max_bin": 63, "min_leaf": max(smallest_leaf, candidate.options.min_leaf)}  # type: ignore[attr-defined]
+    given = survey.settings.model_options[candidate.model].model_fields_set
+    return replace(candidate, options=candidate.options.but(**{name: suited[name] for name in suited.keys() - given}))
+
+
+def _attending(candidate: Candidate, survey: Survey, columns: Columns, rows: float) -> Candidate:
+    """In place of the usual network: `din`, or for several labels one `mmoe`, which attends in the same way."""
+    model = "mmoe" if survey.dataset.schema.others else "din"
+    chosen = {name: getattr(candidate.options, name) for name in ("numbers", "patience")}
+    options = survey.settings.model_options[model].with_defaults(chosen | {"init_scale": _INIT_SCALE})
+    read = columns.read_by(model, candidate.id_columns)
+    return Candidate(model, model, options, read, read, candidate.cost, on_trial=rows < _ROWS_FOR_ATTENTION)
