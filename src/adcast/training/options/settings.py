@@ -72,7 +72,7 @@ class TrainingOptions(Resources, FeatureOptions, Declarations):
         """The models that are trained under this name."""
         if model == "auto":
             usual = ("lightgbm", "finalmlp") if self.objective == "quantile" else ("lightgbm", "ffm", "finalmlp")
-            return (*usual, "mmoe") if len(self.labels) > 1 else usual
+            return (*usual, "mmoe") if len(self.labels) > 1 else (*usual, "din")
         if model != "blend":
             return (model,)
         if not self.members:

@@ -12,7 +12,7 @@ from adcast.features.derived import TALLIES
 from adcast.scoring.plan import Candidate, Plan
 from adcast.training.options.settings import Settings
 from adcast.training.planning.columns import choose_columns
-from adcast.training.planning.histories import suited_to_histories
+from adcast.training.planning.history_members import suited_to_histories
 from adcast.training.planning.survey import Survey
 
 _MOST_VALUES_FOR_CODES = 32  # trees can tell this many values apart by themselves
@@ -58,7 +58,7 @@ def auto_plan(survey: Survey) -> Plan:
     rows = len(dataset) * (negatives or 1)
     candidates = _candidates(settings, for_ids, for_trees, rows, large)
     if survey.histories:
-        candidates = [suited_to_histories(candidate, settings, rows) for candidate in candidates]
+        candidates = [suited_to_histories(candidate, survey, columns, rows) for candidate in candidates]
     return columns.plan(candidates, negatives, tuple(choices))
 
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from adcast.core.rows import Batch, Head, Space
+from adcast.models.neural.attention import attending_embedding
 from adcast.models.neural.catalogue import MMoEOptions
-from adcast.models.neural.embedding import Embedding
 from adcast.models.neural.layers import MLP, Deep
 
 
@@ -20,7 +20,7 @@ class MMoE(nn.Module):
         self.heads = space.heads or (Head(""),)
         self.leaders = [head.follows if options.funnel else None for head in self.heads]
         self.starts = [_start(place, self.heads, options.funnel) for place in range(len(self.heads))]
-        self.embedding = Embedding(space, options)
+        self.embedding = attending_embedding(space, options)
         self.experts = nn.ModuleList(MLP(self.embedding.width, options) for _ in range(options.experts))
         self.gates = nn.ModuleList(nn.Linear(self.embedding.width, options.experts) for _ in self.heads)
         self.towers = nn.ModuleList(Deep(options.hidden[-1], options.but(hidden=options.tower)) for _ in self.heads)
