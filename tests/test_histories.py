@@ -21,6 +21,7 @@ from adcast.features.histories import distinct, past
 from adcast.features.histories.distinct import Distinct
 from adcast.training.options.settings import read_settings
 from adcast.training.planning.histories import with_histories
+from adcast.training.planning.plans import choose_plan
 from adcast.training.planning.survey import Survey
 from adcast.training.reading import read_unchecked
 from adcast.training.splitting import split
@@ -317,10 +318,16 @@ def test_a_request_may_bring_its_own_history(model, tmp_path):
     stranger = ROW | {"user": "new"}
     assert model.predict(stranger | brought(LOG, "u1")) == model.predict(ROW) > model.predict(stranger)
     rows = [ROW | brought(LOG, "u2"), ROW, ROW | {"past_item": ["i1", "i6"]}]
-    expected = model.predict([ROW | {"user": "u2"}, ROW, stranger | {"past_item": "i1|i6"}])
+    expected = model.predict([ROW | {"user": "u2"}, ROW, stranger | {"past_item": "i1, i6"}])
     pl.DataFrame(rows).write_parquet(tmp_path / "rows.parquet")
     for same in (rows, tmp_path / "rows.parquet"):
         assert_same_scores(model.predict(same), expected)
+
+
+def test_a_misspelt_history_is_named(model):
+    for rows in ([ROW | {"pst_item": ["i1"]}], pl.DataFrame([ROW | {"pst_item": ["i1"]}])):
+        with pytest.warns(adcast.AdcastWarning, match="did you mean 'past_item'"):
+            model.predict(rows)
 
 
 def test_ranking_works_out_one_history(model, monkeypatch):
@@ -368,6 +375,15 @@ def test_each_yes_or_no_label_has_a_list():
     np.testing.assert_array_equal(rows.number_column("length(past_item_buy)")[:50], earlier)
 
 
+def test_auto_attends_over_histories_and_keeps_what_the_user_set():
+    for label, network in (("click", "din"), (["click", "buy"], "mmoe")):
+        log = LOG.with_columns(buy=pl.col("click") * (pl.col("t") % 2))
+        settings = read_settings({"label": label, "time": "t", "user": "user", "max_bin": 15, "search": 1})
+        dataset = read_unchecked(log, settings)
+        *_, trees, last = choose_plan(dataset, split(dataset, settings), settings).candidates
+        assert (last.model, last.id_columns.lists[0], trees.options.max_bin) == (network, "history(past_item)", 15)
+
+
 def test_din_finds_the_candidate_in_a_history_through_shared_ids(tmp_path):
     random = np.random.default_rng(0)
     ids, lists = random.integers(12, size=3500), random.integers(12, size=(3500, 5))
@@ -378,7 +394,7 @@ def test_din_finds_the_candidate_in_a_history_through_shared_ids(tmp_path):
     assert model.record.choices[0] == "'seen' is a history of item"
     [view], scores = model.scorer.views, model.predict(log.tail(500))
     batch = view.encode(model.scorer.extended(model.trained.parse([{"item": "i3", "seen": ["i3"]}])))
-    assert batch.bags.values[0] == batch.ids[0, 0]
+    assert batch.bags.values[view.space.bag_fields.index("history(seen)")] == batch.ids[0, 0]
     assert model.evaluate(log.tail(500))["auc"] > 0.97
     model.save(tmp_path / "m")
     loaded = adcast.load(tmp_path / "m")

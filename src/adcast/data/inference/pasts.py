@@ -7,7 +7,9 @@ import polars as pl
 
 from adcast.core.errors import AdcastError, quoted, warn
 from adcast.core.schema import Column, Schema, find_name
+from adcast.data.cells.categories import canonical_texts
 from adcast.data.cells.lists import SEPARATORS
+from adcast.data.cells.typed import plain_cells
 from adcast.data.inference.dependence import decides
 from adcast.data.inference.infer import words_of
 from adcast.data.inference.sides import AD_WORDS
@@ -34,14 +36,11 @@ def with_pasts(schema: Schema, item: str | None, cells: Mapping[str, pl.Series])
         reason = "rows of counts have no order" if schema.time else "the log has no time column; name it with --time"
         warn(f"no histories are built for {quoted(schema.user)}, since {reason}")
         return schema
-    if item is not None and (
-        item not in schema or item == schema.user or schema[item].kind not in ("category", "both")
-    ):
+    ids_of_others = [c.name for c in schema.columns if c.kind in ("category", "both") and c.name != schema.user]
+    if item is not None and item not in ids_of_others:
         raise AdcastError(f"column {quoted(item)} cannot be the item; it takes a column of ids other than the user's")
     if (item := item or _likeliest_item(schema, cells)) is None:
-        warn(
-            f"no histories are built for {quoted(schema.user)}, since no column looks like an item; name it with --item"
-        )
+        warn(f"no histories are built for {quoted(schema.user)}, since no column looks like an item; say --item")
         return schema
 
     seen = f"past_{item}"
@@ -49,7 +48,9 @@ def with_pasts(schema: Schema, item: str | None, cells: Mapping[str, pl.Series])
     while any(find_name(seen + ending, cells) for ending in ("", *outcomes)):
         seen = f"past_{seen}"
     names = tuple(seen + ending for ending in ("", *outcomes))
-    like = Column(seen, "list", optional=True, separators=SEPARATORS[0], bits=schema[item].bits)
+    ids = canonical_texts(plain_cells(cells[item]))
+    separators = "".join(mark for mark in SEPARATORS if not ids.str.contains(mark, literal=True).any())
+    like = Column(seen, "list", optional=True, separators=separators, bits=schema[item].bits)
     lists = tuple(replace(like, name=name, reading=schema[item].reading) for name in names)
     return replace(schema, columns=schema.columns + lists, item=item, pasts=names)
 
