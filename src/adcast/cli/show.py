@@ -185,6 +185,7 @@ def inspection(found: dict[str, Any]) -> None:
 
 def _column(column: dict[str, Any]) -> dict[str, Any]:
     notes = [column["dropped"] and f"left out: {column['dropped']}", column["table"] and f"from {column['table']}"]
+    notes.append(column.get("built") and "built from the log, unless a row brings it")
     described = column | {"column": column["name"], "note": "; ".join(filter(None, notes))}
     if "missing" in column:
         described["missing"] = f"{column['missing']:6.1%}"

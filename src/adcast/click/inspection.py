@@ -47,7 +47,11 @@ def inspect(
 
 
 def _model(model: TrainedModel) -> dict[str, Any]:
-    found = _roles(model.schema) | {"columns": [_described(column) for column in model.schema.columns]} | _record(model)
+    found = (
+        _roles(model.schema)
+        | {"columns": [_described(column, model.schema) for column in model.schema.columns]}
+        | _record(model)
+    )
     labels = {label: _kind(one.schema.target) | _record(one) for label, one in model.by_label.items()}
     return found | ({"labels": labels} if model.others else {})
 
@@ -71,7 +75,7 @@ def _data(data: Data, options: TrainingOptions) -> dict[str, Any]:
         found["mean_label"] = labels[schema.target.column]["mean_label"]
         found |= {"labels": labels} if schema.others else {}
         warn_of_giveaways(dataset)
-    return found | {"columns": [_described(column) | _measured(column, sample) for column in schema.columns]}
+    return found | {"columns": [_described(column, schema) | _measured(column, sample) for column in schema.columns]}
 
 
 def _level(dataset: Dataset, place: int) -> dict[str, Any]:
@@ -84,8 +88,9 @@ def _roles(schema: Schema) -> dict[str, Any]:
     return {"label": label, "time": schema.time, "weight": schema.weight, "group": schema.group}
 
 
-def _described(column: Column) -> dict[str, Any]:
-    return {"name": column.name, "type": column.kind, "dropped": column.dropped, "table": column.side}
+def _described(column: Column, schema: Schema) -> dict[str, Any]:
+    described = {"name": column.name, "type": column.kind, "dropped": column.dropped, "table": column.side}
+    return described | ({"built": True} if column.name in schema.pasts else {})
 
 
 def _measured(column: Column, sample: Rows) -> dict[str, Any]:

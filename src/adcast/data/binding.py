@@ -25,7 +25,7 @@ class Binder:
         roles = *(target.column for target in schema.targets), schema.target.trials, schema.weight
         self._known = frozenset([*self.names, *(column.name for column in schema.columns), *filter(None, roles)])
         self._known_plainly = frozenset(map(plain_name, self._known))
-        self._overridable = [name for name in layout.names if schema[name].side]
+        self._overridable = [name for name in layout.names if schema[name].side or name in schema.pasts]
         self._pairs = functools.lru_cache(maxsize=256)(self._find_pairs)
         self.has_respellings = functools.lru_cache(maxsize=256)(self._has_respellings)
         self._intended = functools.lru_cache(maxsize=1024)(self._find_intended)

@@ -31,7 +31,7 @@ T = TypeVar("T")
 
 
 def parse_chunk(chunk: Chunk, schema: Schema, labelled: bool = False) -> Rows:
-    if any(column.side for column in schema.columns):
+    if schema.pasts or any(column.side for column in schema.columns):
         Binder(schema).warn_of_misspellings(chunk.frame.columns)
     return _Parser(chunk, schema).rows(labelled)
 
