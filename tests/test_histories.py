@@ -1,5 +1,6 @@
 """Histories against SQL, the ways in which the future could leak into them, and their life in a model."""
 
+import itertools
 import warnings
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ from adcast.features.histories import distinct, past
 from adcast.features.histories.distinct import Distinct
 from adcast.training.options.settings import read_settings
 from adcast.training.planning.histories import with_histories
+from adcast.training.planning.plans import choose_plan
 from adcast.training.planning.survey import Survey
 from adcast.training.reading import read_unchecked
 from adcast.training.splitting import split
@@ -97,7 +99,8 @@ def oracle(log, names, entries, length, usual=0.0, **tables):
         for which, name in enumerate(names):
             columns[f"matches({trait} in {name})"] = over("pairs", "count(*)", which, own)
             columns[f"nearness({trait} in {name})"] = over("pairs", "coalesce(1 / min(age), 0)", which, own)
-        surplus = f"{over('pairs', 'sum(mark)', 0, own)} - {over('pairs', 'count(*)', 0, own)} * {over('entries', 'avg(mark)', 0)}"
+        at_the_usual_share = f"{over('pairs', 'count(*)', 0, own)} * {over('entries', 'avg(mark)', 0)}"
+        surplus = f"{over('pairs', 'sum(mark)', 0, own)} - {at_the_usual_share}"
         columns[f"affinity({trait} in {bought})"] = (
             f"coalesce(({surplus}) / {over('pairs', 'count(*) + 2', 0, own)}, 0)"
         )
@@ -105,11 +108,12 @@ def oracle(log, names, entries, length, usual=0.0, **tables):
         columns[f"length({name})"] = over("entries", "count(*)", which)
         columns[f"median(price in {name})"] = over("entries", "median(e.price)", which)
         columns[f"rank(price in {name})"] = over("entries", "avg((e.price < p.price)::INT)", which)
+    lengths = over("entries", f"count(*) + 2 * {usual}", 1), over("entries", "count(*) + 2", 0)
     faded = "coalesce(sum(0.85 ** (age - 1) {}), 0)".format
     columns |= {
         f"share({bought} of {seen})": over("entries", f"(coalesce(sum(mark), 0) + 2 * {usual}) / (count(*) + 2)", 0),
         f"recent share({bought} of {seen})": over("entries", f"({faded('* mark')} + {usual}) / ({faded('')} + 1)", 0),
-        f"length({bought} per {seen})": f"{over('entries', f'count(*) + 2 * {usual}', 1)} / {over('entries', 'count(*) + 2', 0)}",
+        f"length({bought} per {seen})": " / ".join(lengths),
     }
     query = ORACLE.format(entries=entries, length=length, columns=", ".join(columns.values()))
     with duckdb.connect(config={"threads": 1}) as connection:
@@ -208,7 +212,7 @@ def test_rows_share_a_history_only_if_its_latest_items_are_the_same(rows, length
     found, latest = Distinct.among(lists, np.arange(2), length), [[cell[-length:] for cell in row] for row in rows]
     assert len(found.lists.lengths) == len(set(map(str, latest)))
     again = found.lists.take(found.owners)
-    assert [cell.tolist() for cell in np.split(again.values, again.offsets[1:-1])] == sum(latest, [])
+    assert [cell.tolist() for cell in np.split(again.values, again.offsets[1:-1])] == [*itertools.chain(*latest)]
 
 
 def recognised(log, **options):
@@ -314,10 +318,16 @@ def test_a_request_may_bring_its_own_history(model, tmp_path):
     stranger = ROW | {"user": "new"}
     assert model.predict(stranger | brought(LOG, "u1")) == model.predict(ROW) > model.predict(stranger)
     rows = [ROW | brought(LOG, "u2"), ROW, ROW | {"past_item": ["i1", "i6"]}]
-    expected = model.predict([ROW | {"user": "u2"}, ROW, stranger | {"past_item": "i1|i6"}])
+    expected = model.predict([ROW | {"user": "u2"}, ROW, stranger | {"past_item": "i1, i6"}])
     pl.DataFrame(rows).write_parquet(tmp_path / "rows.parquet")
     for same in (rows, tmp_path / "rows.parquet"):
         assert_same_scores(model.predict(same), expected)
+
+
+def test_a_misspelt_history_is_named(model):
+    for rows in ([ROW | {"pst_item": ["i1"]}], pl.DataFrame([ROW | {"pst_item": ["i1"]}])):
+        with pytest.warns(adcast.AdcastWarning, match="did you mean 'past_item'"):
+            model.predict(rows)
 
 
 def test_ranking_works_out_one_history(model, monkeypatch):
@@ -365,6 +375,15 @@ def test_each_yes_or_no_label_has_a_list():
     np.testing.assert_array_equal(rows.number_column("length(past_item_buy)")[:50], earlier)
 
 
+def test_auto_attends_over_histories_and_keeps_what_the_user_set():
+    for label, network in (("click", "din"), (["click", "buy"], "mmoe")):
+        log = LOG.with_columns(buy=pl.col("click") * (pl.col("t") % 2))
+        settings = read_settings({"label": label, "time": "t", "user": "user", "max_bin": 15, "search": 1})
+        dataset = read_unchecked(log, settings)
+        *_, trees, last = choose_plan(dataset, split(dataset, settings), settings).candidates
+        assert (last.model, last.id_columns.lists[0], trees.options.max_bin) == (network, "history(past_item)", 15)
+
+
 def test_din_finds_the_candidate_in_a_history_through_shared_ids(tmp_path):
     random = np.random.default_rng(0)
     ids, lists = random.integers(12, size=3500), random.integers(12, size=(3500, 5))
@@ -375,7 +394,7 @@ def test_din_finds_the_candidate_in_a_history_through_shared_ids(tmp_path):
     assert model.record.choices[0] == "'seen' is a history of item"
     [view], scores = model.scorer.views, model.predict(log.tail(500))
     batch = view.encode(model.scorer.extended(model.trained.parse([{"item": "i3", "seen": ["i3"]}])))
-    assert batch.bags.values[0] == batch.ids[0, 0]
+    assert batch.bags.values[view.space.bag_fields.index("history(seen)")] == batch.ids[0, 0]
     assert model.evaluate(log.tail(500))["auc"] > 0.97
     model.save(tmp_path / "m")
     loaded = adcast.load(tmp_path / "m")
