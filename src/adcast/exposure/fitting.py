@@ -70,7 +70,8 @@ def _with_outlook(model: Forecaster, past: Past, options: ExposureOptions) -> Fo
     families = family_of(past.history.ads.frame)
     dependence = Dependence.fit(rolled.tuned_on.with_columns(families.gather(rolled.tuned_on["ad"])))
     judged = rolled.judged_on
-    simple = simple_rules(past.history, *(judged[name].to_numpy() for name in ("ad", "origin", "day")))
+    ads, origins, days = (judged[name].to_numpy() for name in ("ad", "origin", "day"))
+    simple = simple_rules(past.history, ads, origins, days)
     validation = {"examples": len(judged), "smape": None}
     if len(judged):
         validation |= accuracy(judged.with_columns(**simple))

@@ -48,8 +48,8 @@ def _draw(axes: Axes, line: Line) -> None:
     axes.plot(coming["date"], coming["expected"], ".-", color=COLOURS[0], markersize=3)
     axes.fill_between(coming["date"], coming["low"], coming["high"], color=COLOURS[0], alpha=0.15)
     axes.set_ylim(bottom=0)
-    axes.xaxis.set_major_locator(dates := AutoDateLocator(minticks=2, maxticks=7))
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(dates, show_offset=False))
+    axes.xaxis.set_major_locator(dates := AutoDateLocator(minticks=2, maxticks=7))  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(dates, show_offset=False))  # type: ignore[no-untyped-call]
     axes.yaxis.set_major_formatter(EngFormatter(sep=""))
 
 

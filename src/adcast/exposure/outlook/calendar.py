@@ -79,7 +79,7 @@ class Calendar:
         days = np.flatnonzero(is_holiday)
         days = days[(days >= 14) & (self.history.weekday(days) < _SUNDAY - 1)]
         logs = np.log1p(self.history.daily["exposure"])
-        usual = known_mean(np.where(is_holiday, np.nan, logs)[:, days[:, None] - [7, 14]], axis=2)
+        usual = known_mean(np.where(is_holiday, np.nan, logs)[:, days[:, None] - np.array([7, 14], np.int64)], axis=2)
         seen = np.where(usual > 0, (logs[:, days] - usual).clip(-_LARGEST_LIFT, _LARGEST_LIFT), np.nan)
         is_past = days < origins[:, None]
 

@@ -68,7 +68,7 @@ class Outlook:
         after_known = _after_last(~np.isnan(exposure[ads]))[places]
         restarted = ~past.history.ads.frame["live"].to_numpy()[known.ads] | (after_known - after_shown >= IDLE_DAYS)
         origins = np.where(restarted, after_shown, after_known)
-        has_run = shown.any(axis=1)[places]
+        has_run = shown.sum(axis=1)[places] > 0
 
         counts = _of_new_ads(known, shift) if not has_run.all() else {}
         if has_run.any():

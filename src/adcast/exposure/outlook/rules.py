@@ -161,7 +161,7 @@ class Past:
 
     def _rates(self, ads: Indices, origins: Indices, counts: Doubles) -> dict[str, Array]:
         """How clicks and spend for each impression have moved. A burst of cheap impressions seldom lasts."""
-        traits = {}
+        traits: dict[str, Array] = {}
         for name in ("clicks", "spend"):
             if name in self.history.daily:
                 values = windows(self.history.daily[name], ads, origins, _DAYS)

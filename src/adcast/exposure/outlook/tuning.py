@@ -137,7 +137,7 @@ def _regression(terms: Terms, loss: Loss, prior: float) -> Doubles:
     def penalised(weights: Doubles) -> tuple[float, Doubles]:
         value, gradient = loss(terms.values @ weights)
         stray = weights - terms.usual
-        return value + prior * stray @ stray / 2, gradient @ terms.values + prior * stray
+        return value + float(prior * stray @ stray) / 2, gradient @ terms.values + prior * stray
 
     return minimize(penalised, terms.usual, jac=True, method="L-BFGS-B", options={"ftol": 1e-6}).x
 

@@ -40,7 +40,7 @@ def per_impression(known: PlansAsOf) -> dict[str, Doubles]:
 
 
 def _faded(known: PlansAsOf, name: str, per: str) -> tuple[Doubles, Doubles]:
-    """Sums of both measures over the days that have both. Late days keep a trace of weight, for an ad with no others."""
+    """Sums over the days that have both measures. Late days keep a trace of weight, for an ad with no others."""
     rate = _RATES[name]
     days = np.arange(_DAYS)
     weights = np.where(days < rate.late_days, 1e-3, 0.5 ** (days / rate.half_life))
