@@ -12,12 +12,16 @@ from hypothesis import strategies as st
 import adcast
 from adcast.exposure.describing.as_of import PlansAsOf
 from adcast.exposure.describing.response import Response
+from adcast.exposure.learning.blending import weigh
+from adcast.exposure.learning.calibrating import crossed_smape
 from adcast.exposure.learning.distribution import Distribution
-from adcast.exposure.learning.examples import at_usual_bids
+from adcast.exposure.learning.examples import Examples, at_usual_bids
+from adcast.exposure.learning.learners import Learners, rows_of
 from adcast.exposure.metrics import contest_score, monotonicity, smape
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.sources import read_history
 
+pytestmark = pytest.mark.filterwarnings("ignore::adcast.AdcastWarning")
 REPORT = daily_report()
 
 
@@ -117,6 +121,29 @@ def test_the_contests_files_become_a_rising_submission(run, layout, plans, optio
     assert submission[:, 0].to_list() == truth["sample_id"].to_list()
     rising, bids = submission[:, 1].to_numpy().reshape(-1, 7), truth["bid"].to_numpy().reshape(-1, 7)
     assert monotonicity(rising[:, 0], bids[:, 0], rising[:, 1:], bids[:, 1:]) > 0.99
+
+
+def test_the_printed_smape_is_of_ads_that_did_not_tune_the_blend():
+    """Each ad is forecast exactly by a member of its own, so only the ad that chose the member can score well."""
+    ads, actual = np.repeat([0, 1], 20), np.repeat([100.0, 300.0], 20)
+    rows = rows_of({"live days": np.ones(40)})
+    valid = Examples(pl.DataFrame({"ad": ads, "actual": actual}), rows, rows, np.zeros(40))
+    levels = {"rule": np.full(40, np.log(100)), "trees": np.full(40, np.log(300))}
+    fitted = {"zero": lambda rows: np.full(len(rows), -9.0), "spread": lambda rows: np.ones(len(rows))}
+
+    def tuned(wanted):
+        own = {name: level[wanted] for name, level in levels.items()}
+        return Learners(fitted, weigh(own, valid.where(wanted), "validated"))
+
+    assert crossed_smape(tuned, levels, valid) == pytest.approx(1)
+
+
+def test_the_winners_blend_still_forecasts_a_report():
+    found = adcast.exposure.fit(daily_report(8, 20), blend="winner").forecast(
+        [{"ad_id": "ad7"}, {"ad_id": "ad7", "budget": 1}]
+    )
+    assert found["expected"][0] > 500
+    assert found["expected"][1] == pytest.approx(100, rel=0.02)
 
 
 def test_a_row_of_totals_is_no_plan(model):

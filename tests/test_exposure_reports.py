@@ -138,6 +138,9 @@ def test_the_latest_of_overlapping_exports_counts_once(devices, tmp_path):
     assert_same_days(history_of(tmp_path), history_of(divided))
     appended = pl.concat(own.with_columns(export_date=own["date"].max()) for own in exports)
     assert_same_days(history_of(appended), history_of(divided))
+    if len(devices) == 1:
+        with pytest.warns(adcast.AdcastWarning, match="no column tells them apart"):
+            history_of(appended.drop("export_date"))
 
 
 def test_files_of_different_devices_are_added_and_unmarked_ones_are_doubted(tmp_path):
@@ -224,6 +227,15 @@ def test_one_name_in_two_campaigns_is_two_ads():
     assert model.forecast([{"ad_id": "c0 / Video"}, {"ad_id": "ad5"}])["note"].count() == 0
     with pytest.raises(adcast.AdcastError, match="2 ads are called 'Video'; add the column 'Campaign name'"):
         model.forecast({"Ad name": "Video"})
+
+
+def test_plans_name_ads_and_campaigns_by_id_or_by_name():
+    ids = {"Ad ID": pl.col("ad_id").str.slice(2).cast(int) + 70, "CampaignId": pl.lit(5)}
+    model = fitted(SMALL.with_columns(**ids).drop("campaign").rename({"ad_id": "Ad name"}))
+    for plan in ({"ad_id": 72}, {"ad_id": "ad2"}, {"Ad name": "ad2"}, {"Ad ID": "72", "campaign": 5}):
+        assert model.forecast(plan).select("ad_id", "note").rows() == [("72", None)]
+    for plan in ({"campaign": 5}, {"CampaignId": 5}, {"ad_id": 5}, model.ads()):
+        assert sorted(model.forecast(plan)["ad_id"]) == ["70", "71", "72", "73"]
 
 
 def test_a_renamed_campaign_keeps_its_ads():

@@ -93,18 +93,18 @@ def forecast(
     _check_outputs([str(model), plans or ""], output, report, submission)
     if submission and not plans:
         raise AdcastError("--submission needs the contest's test file as the plans")
-    if report and "," in bids:
-        raise AdcastError("--report draws one forecast for each ad, so give at most one of --bids")
     forecaster = adcast.exposure.load(model)
     if days is None:
         days = 1 if plans else _DAYS_WITH_NO_PLANS
     rows = forecaster.rows(forecaster.planned(_plans(plans, ad, campaign, budget), days, bids, encoding))
-    is_added_up = bool(by or not output)
-    table = forecaster.added_up(rows, by or ("account" if bids else "week")) if is_added_up else forecaster.shown(rows)
-    if "," not in bids and rows["ad_id"].n_unique() * days == len(rows):  # else the plans are alternatives
+    has_alternatives = rows["ad_id"].n_unique() * days < len(rows)  # several bids or plans for one ad
+    if report and has_alternatives:
+        raise AdcastError("--report draws one forecast for each ad, so give each one plan and one bid")
+    if not has_alternatives:
         print(forecast_verdict(forecaster, rows))
-    elif not (by or bids or output):
-        table = forecaster.shown(rows)
+    if not (by or output):  # what is short enough to read
+        by = "account" if bids else "" if has_alternatives else "week"
+    table = forecaster.added_up(rows, by) if by else forecaster.shown(rows)
     _write_or_show(table, output)
     if report:
         write_forecast_page(forecaster, rows, report)

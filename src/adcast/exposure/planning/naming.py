@@ -48,12 +48,13 @@ class _Directory:
     def _ads_of(self, row: dict[str, Any], levels: list[str]) -> list[Any]:
         named = {level: row[level] for level in levels if row[level] is not None}
         matches = [self._index[level.removesuffix("_id")].get(name, set()) for level, name in named.items()]
-        if row["ad_id"] is not None:
-            matches.append(
-                self._index["own_id"].get(row["ad_id"]) or self._index[self.own_level].get(row["ad_id"], set())
-            )
+        name = named.get(self.own_level)
+        if (given := row["ad_id"]) is not None:  # it may also be the ad's name, or else a campaign's
+            kinds = ["own_id", self.own_level, *(level.removesuffix("_id") for level in reversed(self.history.levels))]
+            kind = next((kind for kind in kinds if given in self._index[kind]), "own_id")
+            matches.append(self._index[kind].get(given, set()))
+            name = given if kind in ("own_id", self.own_level) else None
         ads = sorted(set.intersection(*matches))
-        name = row["ad_id"] or named.get(self.own_level)
         if name and len(ads) > 1:
             telling = [
                 self.history.names[level] for level in self.history.levels if self.ads[level][ads].n_unique() > 1

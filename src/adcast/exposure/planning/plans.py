@@ -1,9 +1,6 @@
 """Plans: the ads to forecast, as they stand or with other settings."""
 
 import operator
-import os
-import re
-from collections import Counter
 from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
@@ -15,22 +12,15 @@ from adcast.core.errors import AdcastError, listing, note, warn
 from adcast.core.schema import Conventions, find_name
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.chunk import Chunk
-from adcast.data.readers.text import check_encoding, head_lines, read_lines
 from adcast.data.source import Data, Source
 from adcast.exposure.history import MEASURES, History
+from adcast.exposure.planning.contest import CONTEST_EXTRAS, contest_source, with_requests
 from adcast.exposure.planning.naming import with_ads
-from adcast.exposure.sources import tencent2019
 from adcast.exposure.sources.columns import Columns, as_texts
 from adcast.exposure.sources.reports.rows import is_total
 from adcast.exposure.sources.statuses import is_live
 from adcast.exposure.targeting import clauses_of, periods_of
 
-# The test files of the preliminary round and of the final, by their number of columns.
-_CONTEST_COLUMNS = {
-    11: "sample_id ad_id created creative_size industry_id product_type product_id account_id periods targeting bid",
-    5: "sample_id ad_id objective bid_type bid",
-}
-_CONTEST_EXTRAS = ("created", "objective", "bid_type")
 _LISTED = ("off", "impressions", *MEASURES)  # beside the settings, in the model's list of ads
 
 
@@ -71,11 +61,11 @@ def _live_ads(history: History) -> pl.DataFrame:
 
 
 def _read(data: Data, history: History, encoding: str | None) -> pl.DataFrame:
-    source = _contest_source(data, encoding) or Source.of([data] if isinstance(data, dict) else data, encoding=encoding)
+    source = contest_source(data, encoding) or Source.of([data] if isinstance(data, dict) else data, encoding=encoding)
     given = pl.concat([_given(chunk, history) for chunk in source], how="diagonal_relaxed")
     if given.is_empty():
         raise AdcastError(f"{source.name} has no plans")
-    return _with_requests(given, Path(data).parent, history, encoding) if source.reader else given
+    return with_requests(given, Path(data).parent, history, encoding) if source.reader else given
 
 
 def _merged(given: pl.Series, standing: pl.Series, history: History) -> pl.Series:
@@ -140,6 +130,10 @@ def _columns(chunk: Chunk, history: History) -> Columns:
     present = {role: name for role, name in own.items() if chunk.find(name) is not None}
     if history.is_report and chunk.find("ad_id") is not None:  # as in the model's own list of ads
         present.pop("ad_id", None)
+    for level in history.levels:  # a report that has only ids of campaigns takes them under `campaign` too
+        name = level.removesuffix("_id")
+        if level not in present and name not in history.levels and chunk.find(name) is not None:
+            present[level] = name
     optional = [*history.levels, "bid", "budget", "status"]
     if history.versions:
         optional += ["targeting", "periods"]
@@ -155,7 +149,7 @@ def _columns(chunk: Chunk, history: History) -> Columns:
 
 def _attributes(chunk: Chunk, columns: Columns, history: History) -> dict[str, pl.Series]:
     others = {name: find_name(name, (*history.attributes, "sample_id")) for name in columns.others(chunk)}
-    if unused := [name for name, known in others.items() if not known and name not in (*_CONTEST_EXTRAS, *_LISTED)]:
+    if unused := [name for name, known in others.items() if not known and name not in (*CONTEST_EXTRAS, *_LISTED)]:
         warn(f"{chunk.origin.name}: the history has no setting {listing(unused)}, so that changes nothing")
     return {known: as_texts(chunk.frame[name]) for name, known in others.items() if known}
 
@@ -163,6 +157,8 @@ def _attributes(chunk: Chunk, columns: Columns, history: History) -> dict[str, p
 def _warn_of_idle_settings(given: dict[str, pl.Series], history: History) -> None:
     if "budget" in given and given["budget"].count() and "spend" not in history.daily:
         warn("the history has no spend, so budgets cannot cap the forecast")
+    if "budget" in given and (given["budget"] == 0).any():
+        warn("a budget of zero is taken for none, as platforms write it; to stop an ad, give it the status off")
     if history.market and history.market.traits and "targeting" in given:
         asked = {name for text in given["targeting"].unique() for name, _ in clauses_of(text)}
         if unknown := sorted(asked - history.market.traits.keys()):
@@ -182,33 +178,3 @@ def _checked(chunk: Chunk, name: str, texts: pl.Series, parse: Callable[[str], o
         except BadCell as error:
             raise chunk.error(name, (texts == text).arg_true()[0], str(error)) from None
     return texts
-
-
-def _contest_source(data: Data, encoding: str | None) -> Source | None:
-    """The contest's test files have tabs and no header."""
-    if not (isinstance(data, str | os.PathLike) and Path(data).is_file()):
-        return None
-    check_encoding(encoding)
-    try:
-        first = next(iter(head_lines(Path(data), encoding)), "")
-    except (UnicodeDecodeError, OSError):
-        return None  # the reader will say what is wrong
-    names = _CONTEST_COLUMNS.get(first.count("\t") + 1)
-    if not (names and re.match(r"\d+\t\d+\t", first)):
-        return None
-    return Source.headerless([Path(data)], names.split(), encoding)
-
-
-def _with_requests(given: pl.DataFrame, folder: Path, history: History, encoding: str | None) -> pl.DataFrame:
-    """The final round lists the requests that each ad will be a candidate for."""
-    if set(tencent2019.STATIC.split()[2:]) <= set(given.columns):
-        return tencent2019.single_ids(given, Counter())
-    paths = tencent2019.files(folder, "requests")
-    if not paths or "requests" not in history.daily:
-        return given
-    lines = pl.concat(lines for _, lines in read_lines(paths[-1], encoding))
-    counts = pl.DataFrame(
-        {"ad_id": lines.str.extract(r"^(\d+)"), "requests": lines.str.count_matches(",", literal=True)}
-    )
-    joined = given.join(counts.group_by("ad_id").sum(), on="ad_id", how="left", maintain_order="left")
-    return joined.with_columns(pl.col("requests").fill_null(0))

@@ -22,7 +22,7 @@ _USUAL = {
     "exported": "exportdate exportedat exported extractedat snapshotdate loadedat fivetransynced airbyteextractedat",
     "time": "time|timestamp|unixtime|datetime|ts|eventtime|impressiontime edittime|changedat|updatedat|editedat date",
     "ad_id": f"adid adgroupadadid ad creativeid keywordid criterionid adgroupcriterioncriterionid lineitemid {_AD_NAME}"
-    f" creative adgroupid|adsetid {_AD_GROUP} lineitem id campaignid {_CAMPAIGN} {_ACCOUNT_ID} {_ACCOUNT}",
+    f" creative adgroupid|adsetid id {_AD_GROUP} lineitem campaignid {_CAMPAIGN} {_ACCOUNT_ID} {_ACCOUNT}",
     "account_id": _ACCOUNT_ID,
     "account": _ACCOUNT,
     "campaign_id": "campaignid",

@@ -7,9 +7,10 @@ import polars as pl
 from adcast.core.errors import warn
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.numbers import numbers_of
-from adcast.exposure.sources.names import is_segment
+from adcast.exposure.sources.names import bare, is_segment
 from adcast.exposure.sources.reports.layout import Layout
 
+_MANY_ROWS_A_DAY = 1.5
 _LARGEST_REVISION = 0.25  # the median figure changes by less than this share between two exports
 
 
@@ -22,6 +23,7 @@ def latest_figures(rows: pl.DataFrame, layout: Layout, cleaning: Counter[str]) -
     rows = given.unique(figures, keep="last", maintain_order=True)
     cleaning["repeated rows dropped"] = len(given) - len(rows)
     if rows["export"].n_unique() == 1:
+        _warn_of_unexplained_rows(rows, layout)
         return rows
     figure = ["ad_id", "moment", *_segments(rows, layout)]
     latest = rows.filter(pl.col("export") == pl.col("export").max().over(figure))
@@ -49,6 +51,16 @@ def _has_words(texts: pl.Series) -> bool:
     except BadCell:
         return True
     return False
+
+
+def _warn_of_unexplained_rows(rows: pl.DataFrame, layout: Layout) -> None:
+    days = len(rows.select("ad_id", "moment").unique())
+    has_ids = any(bare(name).endswith("id") for name in layout.others)
+    if len(rows) > _MANY_ROWS_A_DAY * days and not (has_ids or _segments(rows, layout)):
+        warn(
+            "many ads have several rows for one day, and no column tells them apart, so they are added up; if they "
+            "are from exports that overlap, give those as separate files, or add a column export_date"
+        )
 
 
 def _warn_of_large_revisions(rows: pl.DataFrame, figure: list[str]) -> None:
