@@ -58,7 +58,7 @@ def _made_up_row(schema: Schema) -> dict[str, Any]:
 
 def _forecast(model: "Forecaster") -> None:
     history = model.history
-    plan = {"ad_id": history.ads.frame["ad_id"][0], "status": "on"}
+    plan = {"ad_id": model.ads()["ad_id"][0], "status": "on"}
     for count in _ROW_COUNTS:
         model.forecast([plan] * count)
     model.forecast([plan], days=2, bids=[1, 2] if history.has_bids else [])

@@ -74,7 +74,7 @@ def _warm_up(model: Any) -> None:
         model.scorers(model.parse([{}, {}], blank))
         model.scorer.unseen(model.parse([blank]))
     else:
-        model.forecast([{"ad_id": model.history.ads.frame["ad_id"][0], "status": "on"}])
+        model.forecast([{"ad_id": model.ads()["ad_id"][0], "status": "on"}])
 
 
 def _stamp(path: Path) -> tuple[int, ...]:
