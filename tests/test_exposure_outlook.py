@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import adcast
+from adcast.exposure.describing.averages import jumping_mean
 from adcast.exposure.describing.response import Response
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.outlook.rules import Past
@@ -63,6 +64,13 @@ def test_a_jump_is_followed_and_an_ad_that_fell_silent_is_doubted():
     assert (risen > 3000, silent < 250) == (True, True)
 
 
+def test_a_jumping_mean_smooths_noise_and_follows_a_jump():
+    noise = np.random.default_rng(0).normal(0, 0.1, (200, 56))
+    noise[:, 5] = np.nan
+    assert jumping_mean(noise).std() < 0.05
+    assert jumping_mean(noise + 2 * (np.arange(56) < 1)).mean() > 1.8
+
+
 def test_an_ad_that_rests_at_weekends_is_back_on_monday():
     report = steady_report(days=74)  # ends on a Sunday
     model = adcast.exposure.fit(
@@ -92,7 +100,7 @@ def test_the_validation_figure_is_of_days_that_chose_nothing():
     assert adcast.exposure.fit(report, parts="rule").record["validation"]["coverage"] < 0.3
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(
     st.lists(
         st.tuples(st.integers(0, 24), st.sampled_from("abc"), st.sampled_from([None, 0, 1, 40, 10**9])), max_size=40

@@ -7,7 +7,7 @@ import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Indices
 from adcast.exposure.describing.as_of import PlansAsOf, bid_terms
-from adcast.exposure.describing.averages import fading_mean, known_mean, known_median
+from adcast.exposure.describing.averages import fading_mean, jumping_mean, known_mean, known_median
 from adcast.exposure.describing.response import Response
 from adcast.exposure.history import History, windows
 from adcast.exposure.outlook.calendar import Calendar
@@ -15,12 +15,13 @@ from adcast.exposure.planning.budgets import Budgets, spent_of_budgets
 
 # The rules, with their weights for the next day and for two weeks ahead while the history has had no say.
 RULES = {
-    "last day": (0.55, 0.27),
-    "last few days": (0.25, 0.27),
-    "7-day mean": (0.04, 0.1),
-    "7-day median": (0.1, 0.14),
-    "28-day mean": (0.02, 0.05),
-    "56-day median": (0.04, 0.17),
+    "last day": (0.4, 0.15),
+    "last few days": (0.12, 0.15),
+    "since the last jump": (0.35, 0.35),
+    "7-day mean": (0.03, 0.06),
+    "7-day median": (0.06, 0.1),
+    "28-day mean": (0.01, 0.04),
+    "56-day median": (0.03, 0.15),
 }
 _DAYS = 56
 _FEW_DAYS = 2  # a half-life
@@ -126,6 +127,7 @@ class Past:
         rules = {
             "last day": shown[:, 0],
             "last few days": fading_mean(shown, _FEW_DAYS),
+            "since the last jump": np.exp(jumping_mean(np.log(shown))),
             "7-day mean": known_mean(shown[:, :7], axis=1),
             "7-day median": known_median(shown[:, :7]),
             "28-day mean": known_mean(shown[:, :28], axis=1),

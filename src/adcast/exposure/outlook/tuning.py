@@ -26,6 +26,7 @@ _SCALE_PRIOR = 200
 _SMOOTHING = 0.1  # of the mean error; smaller errors are squared, so that the loss has a gradient
 _LARGEST_MISS = 2  # in logs; one wild day counts for no more
 _ERROR_TO_SPREAD = 1.3  # from a logistic variable's mean absolute value to its standard deviation
+_HELD_IN_TRIALS = COVERAGE + 0.02  # since these trials also chose the blend, and later days hold surprises
 _WIDTHS = np.geomspace(0.3, 3, 25)
 _MEAN_SCALE_RANGE = (0.9, 1.05)  # a few seasonal peaks in the history must not inflate every ordinary day
 
@@ -158,7 +159,7 @@ def _widths(blend: Blend, trials: Trials) -> Doubles:
 def _covering_width(found: Distribution, actual: Doubles, evidence: Doubles) -> float:
     intervals = (found.interval(width) for width in _WIDTHS)
     covered = [np.average((low <= actual) & (actual <= high), weights=evidence) for low, high in intervals]
-    return float(np.interp(COVERAGE, np.maximum.accumulate(covered), _WIDTHS))
+    return float(np.interp(_HELD_IN_TRIALS, np.maximum.accumulate(covered), _WIDTHS))
 
 
 def _mean_scale(trials: Trials, expected: Doubles) -> float:
