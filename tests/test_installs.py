@@ -8,6 +8,8 @@ from importlib import metadata
 import polars as pl
 import pytest
 from installs import FULL, ROOT, SLIM, brought_by, name_of, slim_python
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 import adcast
 from adcast.core.errors import FULL_ONLY
@@ -62,6 +64,14 @@ def test_every_library_that_make_installs_is_pinned():
     wanted = brought_by(line for line in lines if name_of(line) not in ("adcast", "torch"))
     pinned = {name_of(line) for line in (ROOT / "constraints.txt").read_text().splitlines() if line[0] != "#"}
     assert wanted - pinned == set()
+
+
+def test_no_library_may_be_older_than_the_release_that_is_tested():
+    extras = [line for extra, lines in FULL["optional-dependencies"].items() if extra != "dev" for line in lines]
+    wanted = [Requirement(line) for line in FULL["dependencies"] + extras]
+    for one in (one for one in wanted if not one.marker or one.marker.evaluate()):
+        (lowest,) = (Version(bound.version) for bound in one.specifier)
+        assert (*lowest.release, 0)[:2] == Version(metadata.version(one.name)).release[:2], one.name
 
 
 def test_the_slim_install_explains_exactly_what_it_leaves_out(providers):

@@ -38,7 +38,7 @@ def interface():
         yield from (f"option {name} of {title.split(',')[0]}" for name in kind.model_fields)
     with tempfile.TemporaryDirectory() as folder:
         for route in create([], Path(folder)).routes:
-            yield from (f"{method} {route.path}" for method in route.methods)
+            yield from (f"{method} {route.path}" for method in getattr(route, "methods", ()))
 
 
 def models(scratch):
