@@ -75,6 +75,7 @@ class RecordParser:
         candidates = _dicts(candidates, "candidate")
         if not candidates:
             return Rows.missing(self.layout, 0)
+        _check_widths([context, *candidates])
         own = self._bound(candidates, context, tell)
         shared = dict(self.binder.bound(context))
         try:
@@ -222,10 +223,13 @@ def _ragged(cells: list[list[tuple[int, float]]]) -> Ragged:
     )
 
 
+def _check_widths(records: Sequence[Record]) -> None:
+    if (widest := max(map(len, records))) > MAX_COLUMNS:
+        raise AdcastError(f"a row has {widest:,} columns, and the limit is {MAX_COLUMNS:,}")
+
+
 def _check_sizes(records: Sequence[Record], context: Record = _NO_CONTEXT) -> None:
-    for record in (context, *records):
-        if len(record) > MAX_COLUMNS:
-            raise AdcastError(f"a row has {len(record):,} columns, and the limit is {MAX_COLUMNS:,}")
+    _check_widths([context, *records])
     shared = {name: cell_bytes(cell) for name, cell in context.items()}
     for row, record in enumerate(records, 1):
         sizes = shared | {name: cell_bytes(cell) for name, cell in record.items()}
