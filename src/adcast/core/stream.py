@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from adcast.core.rows import Block, Rows
 
 B = TypeVar("B", bound=Block)
 Other = TypeVar("Other", bound=Block)
+T = TypeVar("T")
+R = TypeVar("R")
 
 _SAMPLE_SALT = -1  # keeps these draws apart from others of the same rows
 
@@ -24,6 +26,8 @@ _SAMPLE_SALT = -1  # keeps these draws apart from others of the same rows
 @dataclass(frozen=True)
 class Stream(Generic[B]):
     """Chunks, computed anew on each pass. There is always one, though it may have no rows."""
+
+    remote: ClassVar[bool] = False  # whether the chunks lie on a cluster's workers
 
     start: Callable[[], Iterable[B]]
 
@@ -36,6 +40,21 @@ class Stream(Generic[B]):
     def spread(self, function: Callable[[B], Other]) -> "Stream[Other]":
         """As `map`, on all threads, or on a cluster if there is one."""
         return Stream(lambda: workers.current().stream(function, self))
+
+    def encoded(self, encode: Callable[[B], Other]) -> Other:
+        """All chunks, mapped, as one block for a model to learn from."""
+        return self.spread(encode).spool()
+
+    def results(self, function: Callable[[B], R]) -> Iterator[R]:
+        """Of each chunk in turn, worked out where it lies."""
+        return map(function, self)
+
+    def combined(self, part: Callable[["Stream[B]"], T], merge: Callable[[list[T]], T], finish: Callable[[T], R]) -> R:
+        """`finish(part(self))`. On a cluster, `part` gets each file's chunks, and `merge` joins neighbours' results."""
+        return finish(part(self))
+
+    def count(self) -> int:
+        return sum(self.results(len))
 
     def where(self, wanted: Callable[[B], Array]) -> "Stream[B]":
         return self.map(lambda chunk: chunk if (kept := wanted(chunk)).all() else chunk.take(np.flatnonzero(kept)))
@@ -69,7 +88,7 @@ class Stream(Generic[B]):
 
 def sample_of(rows: Stream[Rows], count: int | None = None, size: int = 100_000) -> Rows:
     """About `size` of `count` rows, from all over the stream."""
-    share = size / max(sum(map(len, rows)) if count is None else count, 1)
+    share = size / max(rows.count() if count is None else count, 1)
     return rows.where(lambda chunk: draws(chunk.index, _SAMPLE_SALT) < share).spool()
 
 

@@ -29,7 +29,7 @@ from adcast.data.labels.labelling import Labelling, Reading
 from adcast.data.labels.period import Period
 from adcast.data.source import Source
 
-_ROW_BYTES = 48  # what stays in memory for each row: its score, its fold, and its place in a sort
+ROW_BYTES = 48  # what stays in memory for each row: its score, its fold, and its place in a sort
 _FEWEST_TO_RECOGNISE = 10  # fewer rows may well come twice
 
 
@@ -46,6 +46,11 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.cache)
+
+    @property
+    def total(self) -> int:
+        """The rows that are learned from. On a cluster, the driver's dataset is only a sample of them."""
+        return len(self)
 
     @property
     def rows(self) -> Stream[Rows]:
@@ -142,7 +147,7 @@ class Dataset:
             try:
                 whole = cls.read(source, schema, sides, declared.reading(extras), sample)
                 break
-            except _SampleFellShort as surprise:
+            except SampleFellShort as surprise:
                 sample.append(surprise.chunk)
             except AdcastError as error:
                 if not isinstance(error.__cause__, NotANumber) or declared.format:
@@ -164,16 +169,16 @@ class Dataset:
     ) -> "Dataset":
         """Read data under a known schema. Rows with no label are left out."""
         labelling = Labelling(source, schema, reading)
-        sampled = {name for chunk in sample or () for name in _filled_columns(chunk)}
+        sampled = {name for chunk in sample or () for name in filled_columns(chunk)}
 
         def chunks() -> Iterator[Rows]:
             count = 0
             for chunk, rows in labelling:
-                if sample and any(not find_name(name, sampled) for name in _filled_columns(chunk)):
-                    raise _SampleFellShort(chunk)
+                if sample and has_surprise(chunk, sampled):
+                    raise SampleFellShort(chunk)
                 yield replace(rows, index=np.arange(count, count + len(rows)))
                 count += len(rows)
-                memory.require(count * _ROW_BYTES, f"learning from {count:,} rows or more", "raise --memory")
+                memory.require(count * ROW_BYTES, f"learning from {count:,} rows or more", "raise --memory")
 
         cache = compacted(Stream(chunks))
         if not len(cache):
@@ -196,12 +201,17 @@ def report_matches(side: SideTable, matched: int, rows: int) -> None:
         note(message)
 
 
-class _SampleFellShort(Exception):
+class SampleFellShort(Exception):
     """A column has its first values beyond the sample."""
 
     def __init__(self, chunk: Chunk) -> None:
         self.chunk = chunk
 
 
-def _filled_columns(chunk: Chunk) -> list[str]:
+def has_surprise(chunk: Chunk, sampled: set[str]) -> bool:
+    """Whether it has values in a column that is not among these."""
+    return any(not find_name(name, sampled) for name in filled_columns(chunk))
+
+
+def filled_columns(chunk: Chunk) -> list[str]:
     return [cells.name for cells in chunk.frame if cells.count()]

@@ -29,6 +29,11 @@ def compacted(stream: Stream[Rows]) -> Rows:
     return Stream(lambda: _handed_over(first)).spool()
 
 
+def kept(stream: Stream[Rows]) -> Stream[Rows]:
+    """Worked out once, for several passes. Rows on a cluster's workers stay there."""
+    return stream if stream.remote else Stream(compacted(stream).chunks)
+
+
 def _handed_over(chunks: list[Rows]) -> Iterator[Rows]:
     """Each in turn, with none kept alive by the list."""
     while chunks:

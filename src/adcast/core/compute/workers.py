@@ -12,6 +12,8 @@ R = TypeVar("R")
 
 
 class Workers:
+    remote = False  # whether they are on a cluster
+
     def stream(self, function: Callable[[T], R], chunks: Iterable[T]) -> Iterator[R]:
         """Map over many small items, in order."""
         return threads.ahead(function, chunks)
@@ -19,6 +21,12 @@ class Workers:
     def tasks(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Map over a few items that each take a whole machine, in order."""
         return map(function, items)
+
+    def fit(self, model: Any, task: Any) -> None:
+        model.fit(task)
+
+    def update(self, model: Any, task: Any, origins: Any) -> None:
+        model.update(task, origins)
 
     def train(self, trainer: Any, history: list[dict[str, float]]) -> None:
         trainer.fit(history)

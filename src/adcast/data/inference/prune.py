@@ -17,7 +17,7 @@ _SAMPLED_KEYS = 200_000
 
 def pruned(schema: Schema, rows: Stream[Rows], count: int, declared: Collection[str]) -> Schema:
     """A column whose type the user declared is kept."""
-    first = next(iter(rows))
+    first = next(filter(len, rows))
     judged = [column for column in schema.columns if not column.dropped and column.name not in declared]
     reasons = _without_variety(judged, first, rows)
     verdicts = {
@@ -35,12 +35,16 @@ def _without_variety(columns: list[Column], first: Rows, rows: Stream[Rows]) -> 
     layout = first.layout
     same_keys, same_numbers = np.ones(len(layout.categories), bool), np.ones(len(layout.numbers), bool)
     no_items = np.ones(len(layout.lists), bool)
-    for chunk in rows:
-        same_keys &= (chunk.keys == first.keys[0]).all(axis=0)
-        both_missing = np.isnan(chunk.numbers) & np.isnan(first.numbers[0])
-        same_numbers &= ((chunk.numbers == first.numbers[0]) | both_missing).all(axis=0)
-        if layout.lists:
-            no_items &= ~chunk.lists.lengths.any(axis=0)
+    keys, numbers = first.keys[0], first.numbers[0]
+
+    def alike(chunk: Rows) -> tuple[Array, Array, Array | bool]:
+        equal = (chunk.numbers == numbers) | (np.isnan(chunk.numbers) & np.isnan(numbers))
+        return (chunk.keys == keys).all(axis=0), equal.all(axis=0), not layout.lists or ~chunk.lists.lengths.any(axis=0)
+
+    for of_keys, of_numbers, of_lists in rows.results(alike):
+        same_keys &= of_keys
+        same_numbers &= of_numbers
+        no_items &= of_lists
         if not (same_keys.any() or same_numbers.any() or no_items.any()):
             break
     # A column that is both a number and a category is judged by its keys, which come later.
@@ -57,12 +61,12 @@ def _without_repeats(columns: list[Column], first: Rows, rows: Stream[Rows], cou
     suspects = [column for column in columns if not _repeats(first.keys[:, place[column.name]])]
     # Sampling by key keeps every repeat of the keys that it takes.
     ceiling = np.uint64(min(2**64 - 1, 2**64 * _SAMPLED_KEYS // count))
-    sampled: dict[str, list[Array]] = {column.name: [] for column in suspects}
-    for chunk in rows if suspects else ():
-        for name, parts in sampled.items():
-            keys = chunk.keys[:, place[name]]
-            parts.append(keys[keys <= ceiling])
-    return [column for column in suspects if not _repeats(np.concatenate(sampled[column.name]))]
+
+    def sampled(chunk: Rows) -> list[Array]:
+        return [keys[keys <= ceiling] for keys in (chunk.keys[:, place[column.name]] for column in suspects)]
+
+    by_column = zip(*rows.results(sampled), strict=True) if suspects else ()
+    return [column for column, parts in zip(suspects, by_column, strict=True) if not _repeats(np.concatenate(parts))]
 
 
 def _repeats(keys: Array) -> bool:

@@ -60,6 +60,12 @@ def merged(parts: Iterable[Counted], field_count: int) -> tuple[Counted, Indices
     return census.counted(), forgotten
 
 
+def joined(results: list[tuple[Counted, Indices]]) -> tuple[Counted, Indices]:
+    """One result of `merged`, from several."""
+    counted, forgotten = merged((part for part, _ in results), len(results[0][1]))
+    return counted, forgotten + sum(earlier for _, earlier in results)
+
+
 @kernel
 def counted_columns(keys: Keys, columns: Indices, salts: Keys) -> Counted:
     """Each of these columns is a field, with its own salt. One at a time, their tables stay in the cache."""

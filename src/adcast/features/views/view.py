@@ -44,7 +44,7 @@ class View:
         )
         read = sum((part[0] for part in (ids, dense) if part), Layout())
         blanking = Blanking.fit(sample, count, raw & read, derived, view.vocabulary)
-        return view, rows.spread(lambda chunk: view.encode(blanking(chunk))).spool()
+        return view, rows.encoded(lambda chunk: view.encode(blanking(chunk)))
 
     def grow(self, rows: Stream[Rows]) -> Ids:
         """Give ids to new values. Return, for each, the slot that stood for it until now. Trees' codes stay fixed."""

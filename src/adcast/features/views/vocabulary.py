@@ -14,7 +14,7 @@ from adcast.core.ragged import Ragged
 from adcast.core.rows import Layout, Rows, for_latest_layout, places
 from adcast.core.saved import saved
 from adcast.core.stream import Stream
-from adcast.features.views.census import Census, Counted, counted_columns, merged
+from adcast.features.views.census import Census, Counted, counted_columns, joined, merged
 from adcast.features.waiting import Waiting
 
 _CACHED_ROWS = 128  # their keys stay in the processor's cache from one loop to the next
@@ -48,14 +48,18 @@ class Vocabulary:
     ) -> "Vocabulary":
         rare_counts = np.zeros(len(categories + lists), np.int64)
         self = cls(categories, lists, KeyTable(), np.zeros(0, np.int32), rare_counts, hash_bits)
-        (keys, fields, counts), forgotten = self._census(rows)
-        counts[self._admit(keys, fields, counts, min_count, max_ids)] = 0
-        self.rare_counts = forgotten + np.bincount(fields, counts, len(forgotten)).astype(np.int64)
-        return self
+
+        def with_frequent_values(census: tuple[Counted, Indices]) -> "Vocabulary":
+            (keys, fields, counts), forgotten = census
+            counts[self._admit(keys, fields, counts, min_count, max_ids)] = 0
+            self.rare_counts = forgotten + np.bincount(fields, counts, len(forgotten)).astype(np.int64)
+            return self
+
+        return rows.combined(self._census, joined, with_frequent_values)
 
     def learn(self, rows: Stream[Rows], min_count: int, max_ids: int) -> Ids:
         """Add the new values that updates have now shown often enough, as far as there is room. Return their fields."""
-        (keys, fields, new_counts), _ = self._census(rows)
+        (keys, fields, new_counts), _ = rows.combined(self._census, joined, lambda census: census)
         counts = new_counts + self.waiting.totals_of(keys, 1)[:, 0]
         counts[self.table.find(keys) >= 0] = 0
         rare = (counts > 0) & (counts < min_count)
