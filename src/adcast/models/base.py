@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from adcast.core.arrays import Floats, Ids, Indices
+from adcast.core.compute.team import Team
 from adcast.core.options import Options
 from adcast.core.rows import CHUNK_ROWS, Batch, Space
 from adcast.core.saved import Preparing
@@ -47,6 +48,7 @@ class Task:
     seed: int = 0
     deadline: float = math.inf  # on the clock of time.monotonic
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    team: Team = field(default_factory=Team)  # on a cluster, `train` and `valid` are this machine's shares
 
     def __getstate__(self) -> dict[str, Any]:
         """Another machine has its own clock, and not our disk."""
@@ -54,6 +56,11 @@ class Task:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, deadline=state["deadline"] + time.monotonic())
+
+    @property
+    def rows(self) -> int:
+        """How many rows the whole team trains on."""
+        return sum(self.team.everyones(len(self.train)))
 
     def shuffled(self, epoch: int) -> list[Callable[[], Indices]]:
         """An epoch's training rows, as a function for each chunk that gives its row numbers.
@@ -79,12 +86,14 @@ class Task:
         """The raw score that does best with no knowledge of the row."""
         label, weight = self.train.label, self.train.weight
         if self.objective == "quantile":
-            return float(np.quantile(label, self.quantile, weights=weight, method="inverted_cdf"))
-        return float(logit(mean(label, weight))) if self.objective == "binary" else mean(label, weight)
+            own = float(np.quantile(label, self.quantile, weights=weight, method="inverted_cdf"))
+            return self.team.mean(own, weight)
+        level = self.team.mean(mean(label, weight), weight)
+        return float(logit(level)) if self.objective == "binary" else level
 
     @property
     def out_of_time(self) -> bool:
-        return time.monotonic() > self.deadline
+        return math.isfinite(self.deadline) and self.team.agreed(lambda: time.monotonic() > self.deadline)
 
 
 @dataclass

@@ -20,13 +20,13 @@ class Stopping:
 
     def record(self, epoch: float, train_loss: float | None, valid_scores: Floats | None) -> bool:
         """Add an entry to the history, and say whether it is the best so far."""
-        entry, valid = {"epoch": epoch}, self.task.valid
+        entry, valid, team = {"epoch": epoch}, self.task.valid, self.task.team
         if train_loss is not None:
             entry["train_loss"] = train_loss
         if valid is not None and valid_scores is not None:
-            entry["valid_loss"] = self.task.loss(valid_scores, valid)
+            entry["valid_loss"] = team.mean(self.task.loss(valid_scores, valid), valid.weight)
             if self.task.objective == "binary":
-                entry["valid_auc"] = auc(valid_scores, valid.label, valid.weight)
+                entry["valid_auc"] = team.mean(auc(valid_scores, valid.label, valid.weight), valid.weight)
         loss = entry.get("valid_loss", train_loss or 0.0)
         if not math.isfinite(loss) and (valid is None or not self.history):
             raise AdcastError("training diverged; lower learning_rate")

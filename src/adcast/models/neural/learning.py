@@ -73,8 +73,8 @@ def updated(model: "Network", network: nn.Module, task: Task, origins: Ids) -> T
             module.grow(torch.from_numpy(origins))
     # Rows that do not fill a batch take their share of a step. Scaling both the loss and the rate by its root
     # keeps Adam's second moments what they were in training.
-    root = math.sqrt(min(len(task.train) / model.options.batch_size, 1))
-    is_short = len(task.train) < _BATCHES_IN_A_SHORT_UPDATE * model.options.batch_size
+    root = math.sqrt(min(task.rows / model.options.batch_size, 1))
+    is_short = task.rows < _BATCHES_IN_A_SHORT_UPDATE * model.options.batch_size
     rate = model.options.learning_rate * model.options.update_rate * root * (_RATE_IF_SHORT if is_short else 1)
     options = model.options.but(learning_rate=rate, l2=model.options.l2 * root, device="cpu")
     if root < 1:

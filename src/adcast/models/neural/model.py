@@ -66,7 +66,7 @@ class Network(Model):
         self.keep(fitted(self, task))
 
     def begin(self, task: Task) -> None:
-        self.options = self.options.suited_to(len(task.train))
+        self.options = self.options.suited_to(task.rows)
         self.space = task.space
         self.bias = task.best_constant()
         self.graph = None

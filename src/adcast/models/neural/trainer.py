@@ -1,9 +1,8 @@
 """The one trainer: Adam for layers, sparse steps for tables, learning-rate decay, and the best epoch kept."""
 
 import copy
-import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,10 +14,10 @@ from adcast.core.rows import Batch
 from adcast.models.base import Task
 from adcast.models.neural.hardware import uses_bfloat16
 from adcast.models.neural.options import NetworkOptions
+from adcast.models.neural.pooling import in_step, pool
 from adcast.models.neural.table import Pace, Table
 from adcast.models.stopping import Stopping
 
-T = TypeVar("T")
 Loss = Callable[..., Tensor]
 
 _EPOCHS_WITH_STOPPING, _EPOCHS_WITHOUT = 100, 2
@@ -36,17 +35,6 @@ def scores_of(network: nn.Module, batch: Batch, bias: float) -> Floats:
         return np.concatenate([network(part).cpu().numpy() for part in parts]) + np.float32(bias)
 
 
-class Team:
-    """The trainers that take each step together, on their own rows. This one is alone."""
-
-    def agreed(self, decide: Callable[[], T]) -> T:
-        """The first trainer's result, for all."""
-        return decide()
-
-    def pool(self, parameters: list[nn.Parameter], tables: list[Table]) -> None:
-        """Replace gradients by their mean over the team."""
-
-
 class Trainer:
     """A network maps a Batch to raw scores, less `bias`.
 
@@ -54,6 +42,7 @@ class Trainer:
     """
 
     def __init__(self, network: nn.Module, options: NetworkOptions, task: Task, bias: float) -> None:
+        options, task = in_step(options, task)
         self.device = torch.device(options.device)
         self.network = network.to(self.device)
         self.options = options
@@ -64,7 +53,6 @@ class Trainer:
         self.tables = [module for module in network.modules() if isinstance(module, Table)]
         self.pace = Pace(options.learning_rate, options.l2 or 0.0)
         self.bfloat16 = uses_bfloat16(options)
-        self.team = Team()
         self._gently = False
         self._share_done = 0.0  # of the latest epoch's rows
 
@@ -87,13 +75,13 @@ class Trainer:
         for epoch in range(len(history) + 1, epochs + 1):
             with progress(f"epoch {epoch}", len(task.train)) as advance:
                 loss = self.learn(self.batches(epoch, advance), epoch)
-            if stopping.record(epoch, loss, self.team.agreed(self._validation_scores)):
+            if stopping.record(epoch, loss, self._validation_scores()):
                 best, waited = (None if task.valid is None else self.snapshot()), 0
             else:
                 waited += 1
             history[-1]["learning_rate"] = self.pace.rate
             finished = epoch == epochs or bool(lowered and waited)
-            if self._share_done < 1 or (not finished and self._out_of_time()):
+            if self._share_done < 1 or (not finished and task.out_of_time):
                 history[-1]["cut_short_after"] = epoch - 1 + self._share_done
                 break
             if lowered and waited:
@@ -120,9 +108,6 @@ class Trainer:
     def _validation_scores(self) -> Floats | None:
         return None if self.task.valid is None else scores_of(self.network, self.task.valid, self.bias)
 
-    def _out_of_time(self) -> bool:
-        return math.isfinite(self.task.deadline) and self.team.agreed(lambda: self.task.out_of_time)
-
     def batches(self, epoch: int, advance: Callable[[int], None] = lambda rows: None) -> Iterator[Batch]:
         done = 0
         for chunk in self.task.shuffled(epoch):
@@ -132,7 +117,7 @@ class Trainer:
                 advance(len(part))
                 done += len(part)
                 self._share_done = done / len(self.task.train)
-                if self._out_of_time():
+                if self.task.out_of_time:
                     return
 
     def learn(self, batches: Iterable[Batch], epoch: int = 1) -> float:
@@ -145,7 +130,7 @@ class Trainer:
         for table in self.tables:
             table.settle()
         self.network.eval()
-        return float(torch.stack(losses).mean())
+        return self.task.team.mean(float(torch.stack(losses).mean()), self.task.train.weight)
 
     def _step(self, batch: Batch, epoch: int) -> Tensor:
         if self._gently or len(batch) < _FEWEST_FOR_BATCH_NORM:
@@ -159,7 +144,7 @@ class Trainer:
             )
         self.adam.zero_grad()
         loss.backward()
-        self.team.pool(self.parameters, self.tables)
+        pool(self.parameters, self.tables, self.task.team)
         nn.utils.clip_grad_norm_(self.parameters, _LONGEST_GRADIENT, foreach=True)
         self.adam.step()
         self.pace.steps += 1

@@ -15,6 +15,7 @@ from adcast.core.rows import Batch, Space
 from adcast.metrics.scores import losses, mean
 from adcast.models.base import Model, Task
 from adcast.models.sparse.replicas import Replicas
+from adcast.models.sparse.rounds import epoch_in_rounds
 from adcast.models.sparse.terms import Step, Terms
 from adcast.models.stopping import Stopping, best_entry, in_epochs
 
@@ -73,7 +74,7 @@ class SparseModel(Model):
 
     def fit(self, task: Task) -> None:
         if self.options.l2 is None:
-            self.options = self.options.but(l2=float(np.clip(_L2_TIMES_ROWS / len(task.train), _LEAST_L2, _MOST_L2)))
+            self.options = self.options.but(l2=float(np.clip(_L2_TIMES_ROWS / task.rows, _LEAST_L2, _MOST_L2)))
         if Replicas.count_for(task.train) > 1:
             self.choices.append("threads learned side by side, so the seed does not repeat this model; one thread does")
         best: dict[str, Floats] = {}
@@ -95,17 +96,17 @@ class SparseModel(Model):
                 break
             if improved and task.valid is not None:
                 best.clear()
-                best.update({name: array.copy() for name, array in self._arrays().items()})
+                best.update({name: array.copy() for name, array in self.tables().items()})
             task.checkpoints.offer("sparse", lambda: (self, best))
         if stopping.since_best:
             vars(self).update(best)
-        vars(self).update(self._arrays(task.space.size))
+        vars(self).update(self.tables(task.space.size))
 
     def update(self, task: Task, origins: Ids) -> None:
         if len(origins):
             self.grow(origins)
         self.train_epoch(task, 1)
-        vars(self).update(self._arrays(task.space.size))
+        vars(self).update(self.tables(task.space.size))
 
     def grow(self, origins: Ids) -> None:
         self.weights = np.concatenate((self.weights, self.weights[origins]))
@@ -113,13 +114,15 @@ class SparseModel(Model):
 
     def train_epoch(self, task: Task, epoch: int) -> tuple[float, float]:
         """The mean loss, and the share of the rows that there was time for."""
+        if task.team.size > 1:
+            return epoch_in_rounds(self, task, epoch)
         terms = Terms.of(task.train)
         step = self.step(task)
         chunks = task.shuffled(epoch)
         count = Replicas.count_for(task.train)
         replicas = Replicas.plan(task.train, task.space.size, count) if count > 1 else Replicas(task.space.size, 0, 1)
         if replicas.hot:
-            vars(self).update({name: replicas.with_room(array) for name, array in self._arrays().items()})
+            vars(self).update({name: replicas.with_room(array) for name, array in self.tables().items()})
 
         def learn(work: tuple[int, Callable[[], Indices]]) -> tuple[int, float]:
             replica, rows_of_chunk = work
@@ -131,11 +134,11 @@ class SparseModel(Model):
         done: list[tuple[int, float]] = []
         with progress(f"epoch {epoch}", len(task.train)) as advance:
             for first in range(0, len(chunks), count):
-                for array in self._arrays().values():
+                for array in self.tables().values():
                     replicas.spread(array)
                 latest = threads.each(learn, enumerate(chunks[first : first + count]))
                 done += latest
-                for name, array in self._arrays().items():
+                for name, array in self.tables().items():
                     # Averaging shortens steps, so AdaGrad's sums grow more slowly to make up for it.
                     replicas.gather(array, [rows for rows, _ in latest], 0.5 if name == "squares" else 1.0)
                 advance(sum(rows for rows, _ in latest))
@@ -143,7 +146,7 @@ class SparseModel(Model):
                     break
         return mean([loss for _, loss in done]), len(done) / len(chunks)
 
-    def _arrays(self, size: int | None = None) -> dict[str, Floats]:
+    def tables(self, size: int | None = None) -> dict[str, Floats]:
         return {
             name: array[:size] for name, array in vars(self).items() if isinstance(array, np.ndarray) and len(array)
         }

@@ -16,6 +16,7 @@ from adcast.models.base import Task
 from adcast.models.trees.base import TreeOptions, Trees
 from adcast.models.trees.dumps import lightgbm_forest, lightgbm_gains
 from adcast.models.trees.forest import Forest
+from adcast.models.trees.linking import network_of
 from adcast.models.trees.matrix import matrix_of
 
 if TYPE_CHECKING:
@@ -53,7 +54,8 @@ class LightGBM(Trees):
     def grown(self, task: Task) -> Array:
         import lightgbm
 
-        parameters = self._parameters(task)
+        network = network_of(task.team)
+        parameters = self._parameters(task) | network
         codes = list(range(task.space.category_count))
 
         def dataset(batch: Batch, reference: "Dataset | None" = None) -> "Dataset":
@@ -72,12 +74,15 @@ class LightGBM(Trees):
         for _ in self.boost(task, booster.update, lambda: _validation_scores(booster, task), patience):
             # DART rescales earlier trees, so its best model cannot be cut out of a later one.
             best = booster.model_to_string() if dart else ""
+        if network:
+            booster.free_network()
         return np.frombuffer((best or booster.model_to_string(self.best_count)).encode(), np.uint8)
 
     def _parameters(self, task: Task) -> dict[str, Any]:
         options = self.options
         goss = options.boosting == "goss"
-        largest_minimum = math.ceil(len(task.train) / _ROWS_PER_MINIMUM)
+        rows = task.rows
+        largest_minimum = math.ceil(rows / _ROWS_PER_MINIMUM)
         return {
             "objective": task.objective,
             "alpha": task.quantile,
@@ -92,7 +97,7 @@ class LightGBM(Trees):
             "bagging_fraction": 1.0 if goss else options.row_fraction,
             "bagging_freq": int(options.row_fraction < 1 and not goss),
             "lambda_l2": options.l2,
-            "cat_smooth": min(options.category_smoothing, len(task.train) / _ROWS_PER_SMOOTHING),
+            "cat_smooth": min(options.category_smoothing, rows / _ROWS_PER_SMOOTHING),
             "extra_trees": options.extra_trees,
             "max_bin": options.max_bin,
             "seed": task.seed,
