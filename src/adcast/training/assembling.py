@@ -31,7 +31,7 @@ def assemble(scorer: Scorer, level: Level, blend: Blend, folds: Folds, plan: Pla
         warn(f"the time limit cut training short: {'; '.join(shortfalls)}")
     record = Record(
         model=settings.model,
-        rows=len(dataset),
+        rows=dataset.total,
         held_out=folds.holdout.description,
         validation=summarise(blend.held_out, dataset.schema.target) if blend.held_out else {},
         members=[_account(blend, place, folds) for place in range(len(blend.trials))],

@@ -27,7 +27,7 @@ def refits(folds: Folds, settings: Settings) -> bool:
     if settings.refit is not None:
         return settings.refit
     needs_one_copy = holdout.count == 1 or settings.model == "auto" or bool(settings.max_latency)
-    return needs_one_copy and len(folds.dataset) <= _MOST_ROWS_TO_REFIT
+    return needs_one_copy and folds.dataset.total <= _MOST_ROWS_TO_REFIT
 
 
 def share_for_validation(folds: Folds, settings: Settings) -> float:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from adcast.core.arrays import Doubles, Floats
-from adcast.core.compute import threads
+from adcast.core.compute import threads, workers
 from adcast.core.io.progress import progress
 from adcast.core.rows import Rows
 from adcast.core.schema import Schema, Target
@@ -61,7 +61,7 @@ def fit(candidate: Candidate, fold: Fold, seed: int, deadline: float = math.inf)
             rows.train, rows.watched, rows.space, target.objective, target.quantile, seed, deadline, checkpoints
         )
         model = model_class(candidate.model)(candidate.options)
-        model.fit(task)
+        workers.current().fit(model, task)
         if (ids := rows.view.ids) and ids.vocabulary.table.size == ids.options.max_ids:
             model.choices.append(f"the {ids.options.max_ids:,} most frequent values got ids; the rest are pooled")
         checkpoints.offer("finished", lambda: model, final=True)
@@ -106,7 +106,7 @@ def abreast(candidates: Sequence[Candidate], folds: Folds, deadline: float) -> l
     On few rows, that uses cores better than the threads of one fit do, and no thread waits for another. But a time
     limit is shared out from one candidate to the next, and PyTorch's threads are the process's.
     """
-    may_share = len(folds.dataset) <= _MOST_ROWS_ABREAST and deadline == math.inf
+    may_share = folds.dataset.total <= _MOST_ROWS_ABREAST and deadline == math.inf
     groups: list[list[Candidate]] = []
     for shares, run in itertools.groupby(candidates, lambda one: may_share and not is_network(one.model)):
         neighbours = list(run)
@@ -146,7 +146,7 @@ def _on_each_fold(
 def _on_trial(candidate: Candidate, folds: Folds, earlier: list[Trial], seed: int, deadline: float) -> Trial:
     """A network is dear, so on few rows it is tried only where models of ids do well, and goes on only if it does."""
     count = folds.holdout.count
-    if not count or folds.holdout.outside or len(folds.dataset) > _MOST_ROWS_ABREAST:
+    if not count or folds.holdout.outside or folds.dataset.total > _MOST_ROWS_ABREAST:
         return _on_each_fold([candidate], folds, seed, deadline)[0]
     rivals = [trial.fits[0] for trial in earlier if trial.fits]
     of_ids = [rival.view.ids is not None for rival in rivals]

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from adcast.core.compact.rows import compacted
+from adcast.core.compact.rows import kept
 from adcast.core.io.progress import progress
 from adcast.core.options import DenseEncoding, IdEncoding
 from adcast.core.rows import Batch, Rows, Space
@@ -69,8 +69,8 @@ class Fold:
     def _sampled(self) -> tuple[Stream[Rows], int]:
         rows = self.train.where(self.sampling.keeps)
         if self.sampling.share < 1:
-            rows = Stream(compacted(rows).chunks)
-        return rows, sum(map(len, rows))
+            rows = kept(rows)
+        return rows, rows.count()
 
     def _watched(self, valid: Batch | None) -> Batch | None:
         """Early stopping has to see the same share of negatives as training does."""

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from adcast.core.compact.rows import compacted
+from adcast.core.compact.rows import kept
+from adcast.core.compute import workers
 from adcast.core.rows import Rows
 from adcast.core.schema import Target
 from adcast.core.stream import Stream
@@ -22,11 +23,11 @@ def learn(
     seed: int,
 ) -> None:
     """The rows already have their features. Members that learn online are changed in place, with their views."""
-    kept = Stream(compacted(extended.where(sampling.keeps)).chunks)
+    rows = kept(extended.where(sampling.keeps))
     for place, view in enumerate(views):
         models = [member.model for member in members if member.view == place and member.model.learns_online]
-        if models and any(map(len, kept)):
-            origins = view.grow(kept)
-            task = Task(kept.spread(view.encode).spool(), None, view.space, target.objective, target.quantile)
+        if models and any(rows.results(len)):
+            origins = view.grow(rows)
+            task = Task(rows.encoded(view.encode), None, view.space, target.objective, target.quantile)
             for number, model in enumerate(models):
-                model.update(replace(task, seed=seed + number), origins)
+                workers.current().update(model, replace(task, seed=seed + number), origins)

@@ -47,7 +47,8 @@ def refit(blend: Blend, folds: Folds, settings: Settings, deadline: float) -> Sc
 
     may_learn = not folds.holdout.outside and settings.refit is not False and time.monotonic() < deadline
     if behind and may_learn:
-        unlearned = folds.whole.train.where(lambda rows: ~folds.holdout.trains(0, rows))
+        holdout = folds.holdout  # a cluster's workers are sent all that the next line names
+        unlearned = folds.whole.train.where(lambda rows: ~holdout.trains(0, rows))
         learn(behind, views, unlearned, folds.sampling, folds.dataset.schema.target, settings.seed)
     if settings.model == "auto" or settings.max_latency:
         for member in members:

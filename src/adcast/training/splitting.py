@@ -18,7 +18,7 @@ NOT_YET_LABELLED = -2  # when the validation rows begin, so only the final model
 
 _FEWEST_ROWS = 20  # with fewer, none can be spared
 _FEWEST_OF_A_CLASS = 2  # one to learn from, and one to hold out
-_MOST_HELD_OUT = 2_000_000  # more would cost time, and make no choice surer
+MOST_HELD_OUT = 2_000_000  # more would cost time, and make no choice surer
 _LEAST_SHARE_LEFT = 0.05  # of the rows, after leaving out those whose window was open
 _AUTO_FOLDS = 5
 _MOST_ROWS_FOR_FOLDS = 200_000  # past this, one held-out share is steady enough for auto
@@ -90,7 +90,7 @@ def hold_out(dataset: Dataset, share: float, folds: int, seed: int) -> Holdout:
     """The latest `share` of the rows. Without times: each of `folds` in turn, or with one fold, a random share."""
     if dataset.first_copies.sum() < _FEWEST_ROWS or not _learnable(dataset.labels, dataset):
         return Holdout(_none_held(dataset), 0, None)
-    share = min(share, _MOST_HELD_OUT / len(dataset))
+    share = min(share, MOST_HELD_OUT / len(dataset))
     if dataset.schema.time:
         held = latest(dataset.times, share)
         if held is not None and _learnable(dataset.labels[~held], dataset):

@@ -1,5 +1,6 @@
 """The whole of training. Each step is a function in this package that returns a frozen value."""
 
+from adcast.core.compute import workers
 from adcast.core.io.progress import progress
 from adcast.data.dataset import Dataset
 from adcast.data.source import Data
@@ -20,6 +21,10 @@ from adcast.training.splitting import Holdout, split
 @progress("training")
 def train(data: Data, settings: Settings) -> TrainedModel:
     deadline = settings.deadline()
+    if workers.current().remote:
+        from adcast.training.spread.steps import train_spread  # it needs Ray
+
+        return train_spread(data, settings, deadline)
     dataset = read(data, settings)  # parse every row once, and check that there is something to learn
     return train_on(dataset, settings, deadline)
 

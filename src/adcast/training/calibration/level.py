@@ -4,6 +4,7 @@ The latest rows alone are too few to tell a rate within a few percent, and all r
 comes from the longest stretch of latest rows in which it did not change.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -36,15 +37,18 @@ class Level:
 def level_rows(extended: Stream[Rows], dataset: Dataset) -> Rows:
     """A weighted sample of the dataset's rows, which come with their features. It has their labels as read."""
     others = int(np.count_nonzero(dataset.labels))
-    shares = _MOST_OF_A_KIND / np.maximum([len(dataset) - others, others], _MOST_OF_A_KIND)
+    return weighted_sample(extended, lambda rows: dataset.labels[rows.index], len(dataset), others)
+
+
+def weighted_sample(stream: Stream[Rows], labels_of: Callable[[Rows], Array], count: int, others: int) -> Rows:
+    """Of `count` rows, of which `others` have a label that is not zero."""
+    shares = _MOST_OF_A_KIND / np.maximum([count - others, others], _MOST_OF_A_KIND)
 
     def chances(rows: Rows) -> Doubles:
-        return shares[(dataset.labels[rows.index] != 0).astype(np.int8)]
+        return shares[(labels_of(rows) != 0).astype(np.int8)]
 
-    sample = extended.where(lambda rows: draws(rows.index, _SAMPLE_SALT) < chances(rows)).spool()
-    return replace(
-        sample, label=dataset.labels[sample.index], weight=(sample.weight / chances(sample)).astype(np.float32)
-    )
+    sample = stream.where(lambda rows: draws(rows.index, _SAMPLE_SALT) < chances(rows)).spool()
+    return replace(sample, label=labels_of(sample), weight=(sample.weight / chances(sample)).astype(np.float32))
 
 
 def raw_scores(scorer: Scorer, rows: Rows) -> Scored:

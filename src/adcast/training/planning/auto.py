@@ -37,7 +37,7 @@ _COSTS = {"ffm": 2, "lightgbm": 3, "finalmlp": 4}  # each model's claim on a tim
 
 def auto_plan(survey: Survey) -> Plan:
     dataset, settings = survey.dataset, survey.settings
-    large = len(dataset) * len(dataset.schema.inputs.categories) * _TALLY_CELL_BYTES > memory.budget()
+    large = dataset.total * len(dataset.schema.inputs.categories) * _TALLY_CELL_BYTES > memory.budget()
     tallied = () if large else _tallied(survey)
     columns = choose_columns(survey, settings.but(counts=tallied + settings.counts, rates=tallied + settings.rates))
 
@@ -55,7 +55,7 @@ def auto_plan(survey: Survey) -> Plan:
         choices.append(f"only trees were tried, since there are more than {_MOST_FIELDS} columns")
     if negatives:
         choices.append(f"trained on {negatives:.1%} of the negative rows; scores are corrected for it")
-    candidates = _candidates(settings, for_ids, for_trees, len(dataset) * (negatives or 1), large)
+    candidates = _candidates(settings, for_ids, for_trees, dataset.total * (negatives or 1), large)
     return columns.plan(candidates, negatives, tuple(choices))
 
 
@@ -90,7 +90,7 @@ def _tallied(survey: Survey) -> tuple[str, ...]:
 def _share_of_negatives(dataset: Dataset) -> float | None:
     if dataset.schema.target.objective != "binary":
         return None
-    positives = int(np.count_nonzero(dataset.labels))
+    positives = round(np.count_nonzero(dataset.labels) * dataset.total / len(dataset))
     wanted = max(_NEGATIVES_PER_POSITIVE * positives, _FEWEST_NEGATIVES_KEPT)
-    share = wanted / max(len(dataset) - positives, 1)
+    share = wanted / max(dataset.total - positives, 1)
     return round(share, 3) + 0.001 if share < _LARGEST_SHARE_WORTH_SAMPLING else None  # round, and never zero
