@@ -1,4 +1,4 @@
-"""Joining a cluster, and its Workers: chunks on Ray Data, slices as tasks, and networks under Ray Train."""
+"""Joining a cluster, and its Workers: chunks on Ray Data, slices as tasks, and fits under Ray Train."""
 
 import functools
 import itertools
@@ -6,12 +6,14 @@ import logging
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
+from unittest import mock
 
-from adcast.cluster.parcels import packed, ray, unpacked
-from adcast.core.compute import threads, workers
+from adcast.cluster.parcels import Outcome, explaining_losses, packed, ray, result_of, unpacked
+from adcast.cluster.shares import Shares
+from adcast.core.compute import workers
 from adcast.core.errors import AdcastError, import_extra
 
 T = TypeVar("T")
@@ -21,34 +23,63 @@ R = TypeVar("R")
 _CHUNKS_PER_CORE = 8  # at a time, which bounds the memory of the machine that reads
 
 
+def without_cloud_probes() -> AbstractContextManager[Any]:
+    """A head node that is started within this block has no API server.
+
+    Even with the dashboard and usage statistics off, that process asks the clouds' metadata addresses who hosts it.
+    """
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    return mock.patch("ray._private.node.Node.start_api_server")
+
+
 @contextmanager
 def connected(address: str) -> Iterator[None]:
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     ours = not ray.is_initialized()
     try:
         if ours:
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, include_dashboard=False)
+            with without_cloud_probes():  # the address `local` starts a node
+                ray.init(address, logging_level=logging.ERROR, log_to_driver=False, include_dashboard=False)
     except (ConnectionError, ValueError) as error:
         raise AdcastError(f"cannot join the Ray cluster at {address}: {error}") from error
     try:
         context = import_extra("ray.data", "ray").DataContext.get_current()
         context.enable_progress_bars = context.print_on_execution_start = False
         logging.getLogger("ray.data").setLevel(logging.ERROR)
-        cores = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
-        with workers.employing(Cluster(list(filter(None, cores)))):
+        with workers.employing(Cluster()):
             yield
     finally:
         if ours:
             ray.shutdown()
 
 
+def working_nodes() -> dict[str, int]:
+    """The cores of each node that has some, by its id."""
+    cores = {node["NodeID"]: int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]}
+    if not any(cores.values()):
+        raise AdcastError("no node of the Ray cluster has a processor to work on")
+    return {node: count for node, count in cores.items() if count}
+
+
+def on_a_worker(call: Callable[[], R]) -> R:
+    return result_of(ray.remote(_called).remote(packed(call)))
+
+
+def on_each_node(call: Callable[[], R]) -> list[R]:
+    task, on_node = ray.remote(_called), ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
+    started = [
+        task.options(scheduling_strategy=on_node(node, soft=True)).remote(packed(call)) for node in working_nodes()
+    ]
+    return list(map(result_of, started))
+
+
 @dataclass
 class Cluster(workers.Workers):
-    cores: list[int]  # of each node
+    """For rows that the driver holds. Those that stay on the workers are `Blocks`."""
+
+    remote = True
 
     def __post_init__(self) -> None:
-        if not self.cores:
-            raise AdcastError("no node of the Ray cluster has a processor to work on")
+        self.cores = list(working_nodes().values())
 
     def stream(self, function: Callable[[T], R], chunks: Iterable[T]) -> Iterator[R]:
         shared, rest = ray.put(packed(function)), iter(chunks)
@@ -58,8 +89,9 @@ class Cluster(workers.Workers):
 
         while window := list(map(packed, itertools.islice(rest, _CHUNKS_PER_CORE * sum(self.cores)))):
             rows = [{"place": place, "parcel": parcel} for place, parcel in enumerate(window)]
-            done = ray.data.from_items(rows, override_num_blocks=len(rows)).map(work).take_all()
-            yield from (_result(row["parcel"]) for row in sorted(done, key=lambda row: row["place"]))
+            with explaining_losses():
+                done = ray.data.from_items(rows, override_num_blocks=len(rows)).map(work).take_all()
+            yield from (unpacked(row["parcel"]).result() for row in sorted(done, key=lambda row: row["place"]))
 
     def tasks(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         shared, cores = ray.put(packed(function)), min(self.cores)
@@ -68,29 +100,49 @@ class Cluster(workers.Workers):
         for item in items:
             running.append(task.remote([shared], packed(item), cores))
             if len(running) == len(self.cores):
-                yield _result(ray.get(running.popleft()))
-        yield from map(_result, ray.get(list(running)))
+                yield result_of(running.popleft())
+        yield from map(result_of, running)
 
     def train(self, trainer: Any, history: list[dict[str, float]]) -> None:
         from adcast.cluster.networks import train_together
 
-        train_together(trainer, history, len(self.cores), min(self.cores))
+        train_together(trainer, history)
+
+
+class Spreading(workers.Workers):
+    """For training whose rows stay on the workers: teams fit on those, and the driver's samples are its own work."""
+
+    def fit(self, model: Any, task: Any) -> None:
+        _changed_together(model, task, lambda own: model.fit(own))
+
+    def update(self, model: Any, task: Any, origins: Any) -> None:
+        _changed_together(model, task, lambda own: model.update(own, origins))
+
+
+def _changed_together(model: Any, task: Any, change: Callable[[Any], None]) -> None:
+    if not isinstance(task.train, Shares):
+        change(task)
+        return
+    from adcast.cluster.teams import together  # it imports PyTorch
+
+    def work(own: Any) -> Any:
+        change(own)
+        return model
+
+    changed = together(work, task)
+    vars(model).clear()
+    vars(model).update(vars(changed))
+
+
+def _called(call: bytes) -> bytes:
+    return packed(Outcome.of(unpacked(call)))
 
 
 def _applied(shared: list[Any], parcel: bytes, cores: int) -> bytes:
-    try:
-        with threads.limit(cores):
-            return packed(_fetched(shared[0])(unpacked(parcel)))
-    except AdcastError as error:  # the user's mistake, which needs no trace from a worker
-        return packed(error)
+    return packed(Outcome.of(lambda: fetched(shared[0])(unpacked(parcel)), cores))
 
 
 @functools.lru_cache(maxsize=1)
-def _fetched(reference: Any) -> Any:
+def fetched(reference: Any) -> Any:
+    """A value that many tasks share, which a worker unpacks once."""
     return unpacked(ray.get(reference))
-
-
-def _result(parcel: bytes) -> Any:
-    if isinstance(result := unpacked(parcel), AdcastError):
-        raise result
-    return result

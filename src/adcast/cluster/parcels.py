@@ -1,8 +1,16 @@
-"""Ray itself, and how values travel between its workers."""
+"""Ray itself, and how values, warnings and errors travel between its workers."""
 
+import logging
+import logging.handlers
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
-from adcast.core.errors import import_extra
+from adcast.core.compute import memory, threads
+from adcast.core.errors import AdcastError, AdcastWarning, import_extra, note, warn
 
 ray = import_extra("ray", "ray")
 
@@ -13,3 +21,71 @@ def packed(value: Any) -> bytes:
 
 
 unpacked = ray.cloudpickle.loads
+
+
+@dataclass
+class Outcome:
+    """What a call on a worker gave, and what it had to tell the user."""
+
+    value: Any = None
+    mistake: AdcastError | None = None  # the user's, which needs no trace from a worker and no second try
+    cause: BaseException | None = None  # of the mistake, since pickling drops it
+    warned: tuple[str, ...] = ()
+    noted: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, call: Callable[[], Any], cores: int = 1, budget: int | None = None) -> "Outcome":
+        outcome = cls()
+        with warnings.catch_warnings(record=True) as caught, _notes() as notes:
+            warnings.simplefilter("always", AdcastWarning)
+            try:
+                with threads.limit(cores), memory.limit(budget):
+                    outcome.value = call()
+            except AdcastError as error:
+                outcome.mistake = error
+                outcome.cause = error.__cause__ if type(error.__cause__).__module__.startswith("adcast") else None
+            outcome.warned = tuple(str(one.message) for one in caught if one.category is AdcastWarning)
+            outcome.noted = tuple(record.getMessage() for record in notes)
+        return outcome
+
+    def result(self) -> Any:
+        """As if the call had been made here."""
+        for message in self.warned:
+            warn(message)
+        for message in self.noted:
+            note(message)
+        if self.mistake:
+            raise self.mistake from self.cause
+        return self.value
+
+
+def result_of(reference: Any) -> Any:
+    """Wait for a task that returns a packed Outcome."""
+    with explaining_losses():
+        return unpacked(ray.get(reference)).result()
+
+
+@contextmanager
+def explaining_losses() -> Iterator[None]:
+    """Ray repeats lost work a few times. This is for when it gives up."""
+    errors = ray.exceptions
+    try:
+        yield
+    except (errors.WorkerCrashedError, errors.ObjectLostError, errors.NodeDiedError, errors.OutOfMemoryError) as error:
+        raise lost(error) from error
+
+
+def lost(error: BaseException) -> AdcastError:
+    reason = str(error).strip().partition("\n")[0]
+    return AdcastError(f"the cluster lost workers, and could not repeat their work: {reason}")
+
+
+@contextmanager
+def _notes() -> Iterator[list[logging.LogRecord]]:
+    logger, handler = logging.getLogger("adcast"), logging.handlers.BufferingHandler(math.inf)  # type: ignore[arg-type]
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield handler.buffer
+    finally:
+        logger.removeHandler(handler)

@@ -1,0 +1,171 @@
+"""Rows that stay on the workers that read them, as a Stream. Work goes to them, and only its results come back.
+
+They lie in Ray's object store, which spills to each node's disk. Ray reads a file again if its blocks are lost.
+"""
+
+import functools
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from adcast.cluster.connection import fetched, working_nodes
+from adcast.cluster.parcels import Outcome, explaining_losses, packed, ray, result_of, unpacked
+from adcast.cluster.shares import Shares, dealt
+from adcast.core.compute import memory, threads
+from adcast.core.rows import Rows
+from adcast.core.stream import Stream
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_BLOCK_BYTES = 16 << 20  # about one chunk, so that a task needs little memory
+_TASKS_PER_CORE = 2  # under way at a time, which bounds the results that wait for the driver
+_MERGED_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Each block is a table of chunks from one file, each packed in a `parcel`."""
+
+    data: Any  # Ray Data's MaterializedDataset
+    blocks: list[list[Any]]  # for each file, references
+    counts: list[int]  # of each file's rows
+
+    @classmethod
+    def read(cls, files: Sequence[T], chunks_of: Callable[[T], Iterable[Rows]]) -> tuple["Stored", list[Outcome]]:
+        """One worker reads each file. The outcomes say how that went."""
+        shared = [ray.put(packed(chunks_of))]
+        items = [{"file": number, "parcel": packed(file)} for number, file in enumerate(files)]
+        data = ray.data.from_items(items, override_num_blocks=len(items))
+        data.context.target_max_block_size = _BLOCK_BYTES
+        data.context.execution_options.preserve_order = True
+        with explaining_losses():
+            data = _mapped(data, _read, shared).materialize()
+            references = data.to_arrow_refs()
+            contents = ray.get([ray.remote(_contents).remote(block) for block in references])
+        blocks: list[list[Any]] = [[] for _ in files]
+        for block, (file, _) in zip(references, contents, strict=True):
+            blocks[file].append(block)
+        ends = [unpacked(end) for _, end in contents if end]
+        return cls(data, blocks, [count for count, _ in ends]), [outcome for _, outcome in ends]
+
+    @property
+    def rows(self) -> "Blocks":
+        """Numbered through all files, as one machine would number them."""
+        starts = np.cumsum([0, *self.counts])
+        return Blocks.of(self, lambda file, rows: rows.but(index=rows.index + starts[file]))
+
+
+@dataclass(frozen=True)
+class Blocks(Stream[Any]):
+    """Iterating brings the chunks to the driver, so leave few with `where` first."""
+
+    remote = True
+
+    stored: Stored
+    prepare: Callable[[int, Rows], Any]  # from a file's number and a stored chunk to this stream's chunk
+
+    @classmethod
+    def of(cls, stored: Stored, prepare: Callable[[int, Rows], Any]) -> "Blocks":
+        return cls(lambda: _results(stored, prepare), stored, prepare)
+
+    def map(self, function: Callable[[Any], Any]) -> "Blocks":
+        prepare = self.prepare
+        return Blocks.of(self.stored, lambda file, rows: function(prepare(file, rows)))
+
+    def results(self, function: Callable[[Any], R]) -> Iterator[R]:
+        return _results(self.stored, self.map(function).prepare)
+
+    def combined(self, part: Callable[[Stream[Any]], T], merge: Callable[[list[T]], T], finish: Callable[[T], R]) -> R:
+        shared, budget = [ray.put(packed((self.prepare, part)))], memory.budget()
+        parts = [ray.remote(_of_file).remote(shared, budget, blocks) for blocks in self.stored.blocks]
+        merged = functools.partial(ray.remote(_merged).remote, budget)
+        while len(parts) > _MERGED_AT_ONCE:
+            starts = range(0, len(parts), _MERGED_AT_ONCE)
+            parts = [merged(packed(merge), *parts[start : start + _MERGED_AT_ONCE]) for start in starts]
+        return result_of(merged(packed(lambda last: finish(merge(last))), *parts))
+
+    def encoded(self, encode: Callable[[Any], Any]) -> Any:
+        """Shares, which stand for a Batch until a team of workers fits on them."""
+        shared, count = [ray.put(packed(self.map(encode).prepare))], len(working_nodes())
+        with explaining_losses():
+            return Shares.of_blocks(_mapped(self.stored.data, _encoded, shared, count).to_arrow_refs(), count)
+
+
+def _mapped(data: Any, function: Callable[..., Iterator[Any]], *arguments: Any) -> Any:
+    """Ray Data calls the function on each block, after the arguments."""
+    return data.map_batches(
+        lambda block: (yield from function(*arguments, block)), batch_size=None, batch_format="pyarrow"
+    )
+
+
+def _results(stored: Stored, prepare: Callable[[int, Rows], R]) -> Iterator[R]:
+    shared, task = [ray.put(packed(prepare))], ray.remote(_of_block)
+    most = _TASKS_PER_CORE * sum(working_nodes().values())
+    running: deque[Any] = deque()
+    for block in itertools.chain.from_iterable(stored.blocks):
+        running.append(task.remote(shared, block))
+        if len(running) == most:
+            yield from result_of(running.popleft())
+    while running:
+        yield from result_of(running.popleft())
+
+
+def _read(shared: list[Any], item: Any) -> Iterator[Any]:
+    """A row for each chunk, and a last one with the count of rows and the outcome."""
+    [file], [parcel] = item["file"].to_pylist(), item["parcel"].to_pylist()
+    chunks, count, whole = fetched(shared[0])(unpacked(parcel)), 0, Outcome()
+    while True:
+        step = Outcome.of(lambda: next(chunks, None))
+        whole = replace(step, warned=whole.warned + step.warned, noted=whole.noted + step.noted)
+        if not isinstance(rows := step.value, Rows):
+            break
+        yield _row(file, "rows", packed(rows.but(index=np.arange(count, count + len(rows)))))
+        count += len(rows)
+    yield _row(file, "end", packed((count, whole)))
+
+
+def _row(file: int, kind: str, parcel: bytes) -> Any:
+    return pa.table({"file": [int(file)], "kind": [kind], "parcel": pa.array([parcel], pa.large_binary())})
+
+
+def _parcels(block: Any, kind: str) -> Iterator[tuple[int, Any]]:
+    cells = zip(block["file"].to_pylist(), block["kind"].to_pylist(), block["parcel"], strict=True)
+    return ((file, parcel.as_buffer()) for file, own, parcel in cells if own == kind)
+
+
+def _contents(block: Any) -> tuple[int, bytes | None]:
+    """Its file, and that file's end if it is in this block."""
+    return block["file"][0].as_py(), next((parcel.to_pybytes() for _, parcel in _parcels(block, "end")), None)
+
+
+def _chunks(prepare: Callable[[int, Rows], R], block: Any) -> Iterator[R]:
+    return (prepare(file, unpacked(parcel)) for file, parcel in _parcels(block, "rows"))
+
+
+def _of_block(shared: list[Any], block: Any) -> bytes:
+    return packed(Outcome.of(lambda: list(_chunks(fetched(shared[0]), block))))
+
+
+def _of_file(shared: list[Any], budget: int, blocks: list[Any]) -> bytes:
+    prepare, part = fetched(shared[0])
+    own = Stream(lambda: (chunk for block in blocks for chunk in _chunks(prepare, ray.get(block))))
+    return packed(Outcome.of(lambda: part(own), budget=budget))
+
+
+def _merged(budget: int, merge: bytes, *parts: bytes) -> bytes:
+    return packed(Outcome.of(lambda: unpacked(merge)([unpacked(part).result() for part in parts]), budget=budget))
+
+
+def _encoded(shared: list[Any], count: int, block: Any) -> Iterator[Any]:
+    """A row for each chunk and each of `count` workers."""
+    for file, parcel in _parcels(block, "rows"):
+        rows = unpacked(parcel)
+        with threads.limit(1):
+            batch = fetched(shared[0])(file, rows)
+        yield dealt(batch, count, seed=file + int(rows.index[:1].sum()))

@@ -1,0 +1,1 @@
+"""Training on a Ray cluster, whose workers read, keep, encode and learn the rows. The driver sees only samples."""
