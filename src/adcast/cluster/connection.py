@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 from unittest import mock
 
 from adcast.cluster.parcels import Outcome, explaining_losses, packed, ray, result_of, unpacked
-from adcast.cluster.shares import Shares
 from adcast.core.compute import workers
 from adcast.core.errors import AdcastError, import_extra
 
@@ -107,31 +106,6 @@ class Cluster(workers.Workers):
         from adcast.cluster.networks import train_together
 
         train_together(trainer, history)
-
-
-class Spreading(workers.Workers):
-    """For training whose rows stay on the workers: teams fit on those, and the driver's samples are its own work."""
-
-    def fit(self, model: Any, task: Any) -> None:
-        _changed_together(model, task, lambda own: model.fit(own))
-
-    def update(self, model: Any, task: Any, origins: Any) -> None:
-        _changed_together(model, task, lambda own: model.update(own, origins))
-
-
-def _changed_together(model: Any, task: Any, change: Callable[[Any], None]) -> None:
-    if not isinstance(task.train, Shares):
-        change(task)
-        return
-    from adcast.cluster.teams import together  # it imports PyTorch
-
-    def work(own: Any) -> Any:
-        change(own)
-        return model
-
-    changed = together(work, task)
-    vars(model).clear()
-    vars(model).update(vars(changed))
 
 
 def _called(call: bytes) -> bytes:

@@ -1,9 +1,12 @@
 """What outlives a team's workers, so that after a failure they go on from the last epoch, in the time that is left."""
 
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-from adcast.cluster.parcels import ray
+from adcast.cluster.parcels import packed, ray, unpacked
+from adcast.models.base import Checkpoints
 
 
 class Mailbox:
@@ -26,3 +29,17 @@ class Mailbox:
 
     def get(self, name: str) -> bytes | None:
         return self.parcels.get(name)
+
+
+@dataclass
+class Kept(Checkpoints):
+    mailbox: Any
+    writes: bool = True
+
+    def load(self, stage: str) -> Any:
+        parcel = ray.get(self.mailbox.get.remote(stage))
+        return parcel and unpacked(parcel)
+
+    def offer(self, stage: str, state: Callable[[], Any], final: bool = False) -> None:
+        if self.writes:
+            ray.get(self.mailbox.put.remote(stage, packed(state())))

@@ -3,7 +3,7 @@
 import copy
 from dataclasses import replace
 
-from adcast.cluster.connection import Spreading
+from adcast.cluster.spreading import Spreading
 from adcast.core.compute import workers
 from adcast.core.errors import note
 from adcast.data.dataset import Dataset

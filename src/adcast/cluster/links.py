@@ -1,0 +1,57 @@
+"""How the workers of a team talk: through PyTorch's collectives, with nothing passing through the driver."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import distributed
+
+from adcast.cluster.mailbox import Kept
+from adcast.cluster.parcels import ray
+from adcast.core.arrays import Array
+from adcast.core.compute.team import Team
+
+T = TypeVar("T")
+
+_SECONDS_BETWEEN_LOOKS = 0.1
+
+
+class Linked(Team):
+    """The members of this process's group."""
+
+    def __init__(self) -> None:
+        self.rank, self.size = distributed.get_rank(), distributed.get_world_size()
+
+    def everyones(self, value: T) -> list[T]:
+        values: list[Any] = [None] * self.size
+        distributed.all_gather_object(values, value)
+        return values
+
+    def summed(self, array: Array) -> Array:
+        array = np.ascontiguousarray(array)
+        distributed.all_reduce(torch.from_numpy(array))
+        return array
+
+    def address(self) -> str:
+        return ray.util.get_node_ip_address()
+
+
+@contextmanager
+def linked(mailbox: Any, name: str, rank: int, size: int) -> Iterator[Team]:
+    """Form a group. Its first member opens a store to meet at, and leaves the address in the mailbox."""
+    kept = Kept(mailbox)
+    if rank:
+        while not (address := kept.load(name)):
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+        store = distributed.TCPStore(*address)
+    else:
+        store = distributed.TCPStore(ray.util.get_node_ip_address(), 0, is_master=True, wait_for_workers=False)
+        kept.offer(name, lambda: (store.host, store.port))
+    distributed.init_process_group("gloo", store=store, rank=rank, world_size=size)
+    try:
+        yield Linked()
+    finally:
+        distributed.destroy_process_group()
