@@ -112,6 +112,9 @@ class SparseModel(Model):
         self.weights = np.concatenate((self.weights, self.weights[origins]))
         self.squares = np.concatenate((self.squares, np.ones(len(origins), np.float32)))
 
+    def reconcile(self, tables: dict[str, Floats], ids: Indices) -> None:
+        """Make other tables agree with these ids' weights and squares, which machines have just pooled."""
+
     def train_epoch(self, task: Task, epoch: int) -> tuple[float, float]:
         """The mean loss, and the share of the rows that there was time for."""
         if task.team.size > 1:

@@ -44,6 +44,13 @@ class LR(SparseModel):
         if len(self.sums):  # FTRL derives each weight from its sum, which at G = 1 is this
             self.sums = np.concatenate((self.sums, -2 / self.options.learning_rate * self.weights[origins]))
 
+    def reconcile(self, tables: dict[str, Floats], ids: Indices) -> None:
+        if len(self.sums):  # the sums from which FTRL would derive these weights
+            weights, options = tables["weights"][ids], self.options
+            scale = (1 + np.sqrt(tables["squares"][ids])) / options.learning_rate + options.l2
+            at_zero = np.clip(tables["sums"][ids], -options.l1, options.l1)
+            tables["sums"][ids] = np.where(weights, -weights * scale - np.sign(weights) * options.l1, at_zero)
+
     def step(self, task: Task) -> Step:
         return super().step(task)._replace(l1=self.options.l1)
 

@@ -38,14 +38,16 @@ def epoch_in_rounds(model: "SparseModel", task: Task, epoch: int) -> tuple[float
             task, train=task.train.take(np.sort(rows)), seed=task.seed + number, deadline=math.inf, team=Team()
         )
         losses.append(model.train_epoch(own, epoch)[0] if len(rows) else 0.0)
-        _pool(model.tables(size), pooled, pace, team)
+        ids = _pool(model.tables(size), pooled, pace, team)
+        for tables in (model.tables(size), pooled):
+            model.reconcile(tables, ids)
         if task.out_of_time:
             break
     return team.mean(float(np.mean(losses)), task.train.weight), len(losses) / count
 
 
-def _pool(tables: dict[str, Floats], pooled: dict[str, Floats], pace: float, team: Team) -> None:
-    """Bring both `tables` and `pooled`, which is what they were before the round, to the team's new weights."""
+def _pool(tables: dict[str, Floats], pooled: dict[str, Floats], pace: float, team: Team) -> Indices:
+    """Bring `tables`, and `pooled` from before the round, to the team's new weights. Return the ids that changed."""
     ids, shares = _shares(tables["squares"], pooled["squares"], pace, team)
     for name, table in tables.items():
         step = max(_FLOATS_AT_ONCE // table[0].size, 1)
@@ -55,6 +57,7 @@ def _pool(tables: dict[str, Floats], pooled: dict[str, Floats], pace: float, tea
             change = team.summed(table[some] - before)
             change *= share.reshape(-1, *[1] * (table.ndim - 1))
             table[some] = pooled[name][some] = before + change
+    return ids
 
 
 def _shares(squares: Floats, before: Floats, pace: float, team: Team) -> tuple[Indices, Floats]:
