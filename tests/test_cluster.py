@@ -3,11 +3,13 @@
 import logging
 import os
 import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
 import pytest
-from helpers import assert_same_rows, assert_same_scores, click_log, read, train
+from helpers import assert_same_rows, assert_same_scores, click_log, read, train, wait_until
 
 import adcast
 from adcast.core.compute import workers
@@ -56,9 +58,9 @@ def folder(tmp_path_factory):
 
 def dying(mark, times=1):
     def die():
-        for time in range(times):
+        for turn in range(times):
             try:
-                mark.with_suffix(f".{time}" if time else "").touch(exist_ok=False)
+                mark.with_suffix(f".{turn}" if turn else "").touch(exist_ok=False)
             except FileExistsError:
                 continue
             os.kill(os.getpid(), signal.SIGKILL)
@@ -222,8 +224,8 @@ def test_no_row_is_lost_or_repeated_when_a_worker_dies_in_a_file(address, folder
     assert (tmp_path / "died").exists()
 
 
-def kill_the_last_worker_at(epoch, die, monkeypatch):
-    """When it has trained that many epochs or trees."""
+def in_the_last_worker_at(epoch, die, monkeypatch):
+    """Call `die` there, once it has trained that many epochs or trees."""
     from adcast.cluster import spreading
 
     together = spreading.together
@@ -253,13 +255,13 @@ def kill_the_last_worker_at(epoch, die, monkeypatch):
     [
         ("ffm", {"epochs": 3}, 2),
         ("lightgbm", {"trees": 40, "learning_rate": 0.2, "leaves": 8}, 20),
-        ("deepfm", {"epochs": 3, "hidden": 32, "precision": "float32"}, 2),
+        ("deepfm", {"epochs": 3, "hidden": 32, "dropout": 0.1, "precision": "float32"}, 2),
     ],
 )
 def test_a_team_that_loses_a_worker_gives_the_same_model(name, options, midway, address, folder, tmp_path, monkeypatch):
     options = options | {"refit": False}
     unharmed = train(folder, name, cluster=address, **options)
-    kill_the_last_worker_at(midway, dying(tmp_path / "died"), monkeypatch)
+    in_the_last_worker_at(midway, dying(tmp_path / "died"), monkeypatch)
     harmed = train(folder, name, cluster=address, **options)
     assert (tmp_path / "died").exists()
     assert was_spread(harmed)
@@ -270,8 +272,8 @@ def test_a_team_that_loses_a_worker_gives_the_same_model(name, options, midway, 
 @slow
 def test_a_team_that_keeps_losing_workers_ends_in_a_clear_error(address, folder, tmp_path, monkeypatch):
     monkeypatch.setattr("adcast.cluster.teams.MOST_FAILURES", 1)
-    kill_the_last_worker_at(1, dying(tmp_path / "died", times=2), monkeypatch)
-    with pytest.raises(AdcastError, match="the cluster lost workers"):
+    in_the_last_worker_at(1, dying(tmp_path / "died", times=2), monkeypatch)
+    with pytest.raises(AdcastError, match="workers of the cluster died"):
         train(folder, cluster=address)
 
 
@@ -288,3 +290,20 @@ def test_a_network_learns_rows_that_the_driver_holds(address):
     remote, local = (train(LOG, "deepfm", cluster=cluster, **options) for cluster in (address, None))
     assert [entry["epoch"] for entry in remote.record.members[0]["history"]] == [1, 2]
     assert_as_good(remote, local, within=0.002)
+
+
+@slow
+def test_a_node_that_is_lost_midway_ends_in_a_clear_error(cluster, folder, tmp_path, monkeypatch):
+    midway = tmp_path / "midway"
+    in_the_last_worker_at(2, lambda: (midway.touch(), time.sleep(600)), monkeypatch)
+
+    def take_a_node_away():
+        wait_until(midway.exists)
+        cluster.remove_node(next(iter(cluster.worker_nodes)))
+
+    with ThreadPoolExecutor() as pool:
+        taken = pool.submit(take_a_node_away)
+        with pytest.raises(AdcastError, match="dealt among 2 nodes, and 1 are left"):
+            train(folder, cluster=cluster.address)
+    taken.result()
+    cluster.add_node(num_cpus=1, num_gpus=0, object_store_memory=300 << 20)

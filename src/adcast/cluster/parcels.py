@@ -77,7 +77,7 @@ def explaining_losses() -> Iterator[None]:
 
 def lost(error: BaseException) -> AdcastError:
     reason = str(error).strip().partition("\n")[0]
-    return AdcastError(f"the cluster lost workers, and could not repeat their work: {reason}")
+    return AdcastError(f"workers of the cluster died or failed, and their work is lost: {reason}")
 
 
 @contextmanager

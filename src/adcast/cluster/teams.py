@@ -11,12 +11,15 @@ from adcast.cluster.mailbox import Kept, Mailbox
 from adcast.cluster.parcels import Outcome, lost, packed, ray, unpacked
 from adcast.cluster.shares import Shares
 from adcast.core.compute.team import Team
+from adcast.core.errors import AdcastError
 from adcast.core.io.progress import progress
+from adcast.core.rows import Batch
 from adcast.models.base import Task
 
 T = TypeVar("T")
 
 MOST_FAILURES = 3
+_FEWEST_TO_VALIDATE = 500  # rows in a share; with fewer, every worker gets them all
 _one_at_a_time = threading.Lock()  # a team takes all nodes
 
 
@@ -38,6 +41,10 @@ class Job:
         if outcome.mistake or not team.rank:
             ray.get(self.mailbox.put.remote("outcome", packed(outcome)))
 
+    def outcome(self) -> Outcome:
+        """None until there is one."""
+        return Kept(self.mailbox).load("outcome")
+
     def _work(self, team: Team) -> Any:
         work, task = unpacked(ray.get(self.parcel))
         own = replace(
@@ -56,13 +63,23 @@ def together(work: Callable[[Task], T], task: Task, launch: Callable[[Job], None
     with _one_at_a_time:
         nodes = working_nodes()
         train = task.train if isinstance(task.train, Shares) else Shares.of(task.train, len(nodes))
-        valid = None if task.valid is None else Shares.of(task.valid, len(train.parts))
+        valid = None if task.valid is None else _validation_shares(task.valid, len(train.parts))
         parcel = ray.put(packed((work, replace(task, train=None, valid=None))))  # type: ignore[arg-type]
         job = Job(parcel, train, valid, Mailbox.started(task.deadline - time.monotonic()), min(nodes.values()))
         nodes_for(job)
-        with progress(f"fitting on {job.size} nodes"):
-            launch(job)
-        return Kept(job.mailbox).load("outcome").result()
+        try:
+            with progress(f"fitting on {job.size} nodes"):
+                launch(job)
+        except AdcastError:
+            if not job.outcome():  # else one worker has refused the work, and so failed the others
+                raise
+        return job.outcome().result()
+
+
+def _validation_shares(valid: Batch, size: int) -> Shares:
+    if len(valid) >= _FEWEST_TO_VALIDATE * size:
+        return Shares.of(valid, size)
+    return Shares(Shares.of(valid, 1).parts * size, len(valid))
 
 
 def nodes_for(job: Job) -> list[str]:
@@ -88,9 +105,7 @@ def as_tasks(job: Job) -> None:
                 done, running = ray.wait(running)
                 ray.get(done)
         except ray.exceptions.RayError as error:  # the others' broken connections may show before the death does
-            if (outcome := Kept(job.mailbox).load("outcome")) and outcome.mistake:
-                return
-            if attempt == MOST_FAILURES:
+            if attempt == MOST_FAILURES or job.outcome():
                 raise lost(getattr(error, "cause", error)) from error
         else:
             return

@@ -1,5 +1,7 @@
 """How the trainers of a team take each step together, each on its own rows."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -20,10 +22,23 @@ def in_step(options: NetworkOptions, task: Task) -> tuple[NetworkOptions, Task]:
         return options, task
     if options.device != "cpu":
         raise AdcastError("on a cluster, networks train on processors; leave out --device or --cluster")
-    torch.manual_seed(task.seed + team.rank)  # the weights are drawn by now, and dropout should differ
     # Shares differ by a few rows, and the longer ones leave those out.
     train = task.train.take(slice(min(team.everyones(len(task.train)))))
     return options.but(batch_size=max((options.batch_size or 0) // team.size, 2)), replace(task, train=train)
+
+
+@contextmanager
+def epoch_in_step(network: nn.Module, task: Task, epoch: int) -> Iterator[None]:
+    """Each trainer drops out its own units, and all end alike, so that any one's checkpoint restarts them all."""
+    team = task.team
+    if team.size > 1:
+        torch.manual_seed(int(np.random.default_rng([task.seed, epoch, team.rank]).integers(2**31)))
+    yield
+    for module in network.modules() if team.size > 1 else ():
+        if isinstance(module, nn.BatchNorm1d):
+            for statistic in module.running_mean, module.running_var:
+                assert statistic is not None
+                statistic.copy_(torch.from_numpy(team.summed(statistic.numpy() / team.size)))
 
 
 def pool(parameters: list[nn.Parameter], tables: list[Table], team: Team) -> None:

@@ -14,7 +14,7 @@ from adcast.core.rows import Batch
 from adcast.models.base import Task
 from adcast.models.neural.hardware import uses_bfloat16
 from adcast.models.neural.options import NetworkOptions
-from adcast.models.neural.pooling import in_step, pool
+from adcast.models.neural.pooling import epoch_in_step, in_step, pool
 from adcast.models.neural.table import Pace, Table
 from adcast.models.stopping import Stopping
 
@@ -126,7 +126,8 @@ class Trainer:
         self.adam.param_groups[0]["lr"] = self.pace.rate
         for table in self.tables:
             table.begin(self.pace)
-        losses = [self._step(batch, epoch) for batch in batches]
+        with epoch_in_step(self.network, self.task, epoch):
+            losses = [self._step(batch, epoch) for batch in batches]
         for table in self.tables:
             table.settle()
         self.network.eval()
