@@ -1,7 +1,7 @@
 """Training on a Ray cluster of three nodes on this machine, against training without one.
 
-python benchmarks/cluster.py flat 600000                    # the driver's costs, at these rows and at ten times as many
-python benchmarks/cluster.py accuracy ffm lightgbm deepfm   # test AUC on the flights data, cut into files
+python benchmarks/cluster.py flat 600000   # the driver's costs, at these rows and at ten times as many
+python benchmarks/cluster.py accuracy      # test AUC on the flights data, cut into files
 """
 
 import json
@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import polars as pl
@@ -17,11 +18,18 @@ from harness import CLICK_SETS, SCRATCH, click_files, report, simulated
 
 import adcast
 from adcast.cluster.local import local_cluster
+from adcast.core.compute import workers
 
 NODES, FILES = 3, 12
 TEST_ROWS = 150_000
 # With a third held out, all the driver's samples are full from 600,000 rows on.
 FLAT = {"label": "click", "model": "ffm", "epochs": 2, "valid_share": 0.34}
+FIXED_LENGTHS = {  # with nothing held out, both ways learn the same rows
+    "lr": {"epochs": 2},
+    "ffm": {"epochs": 2},
+    "lightgbm": {"trees": 100, "learning_rate": 0.15},
+    "deepfm": {"epochs": 2, "precision": "float32"},
+}
 
 
 def in_files(path: Path, name: str) -> Path:
@@ -71,28 +79,34 @@ def trained(folder: Path, test: pl.DataFrame, options: dict) -> dict:
     return costs | scores
 
 
-def cases(what: str, names: list[str]):
-    if what == "flat":
-        for rows in (int(names[0]), 10 * int(names[0])):
-            files = simulated(rows, click_rate=0.2)
-            folder = in_files(files["train"], f"log-{rows}")
-            size = round(sum(file.stat().st_size for file in folder.iterdir()) / 1e6)
-            test = pl.read_csv(files["test"], infer_schema=False, n_rows=TEST_ROWS)
-            yield {"rows": rows, "files MB": size}, folder, test, FLAT
-    else:
-        train, test = click_files("flights")
-        for name in names:
-            options = CLICK_SETS["flights"] | {"model": name}
-            yield {"model": name}, in_files(train, "flights"), pl.read_csv(test, infer_schema=False), options
+def flat(rows: int, address: str) -> Iterator[dict]:
+    for count in (rows, 10 * rows):
+        files = simulated(count, click_rate=0.2)
+        folder = in_files(files["train"], f"log-{count}")
+        case = {"rows": count, "files MB": round(sum(file.stat().st_size for file in folder.iterdir()) / 1e6)}
+        test = pl.read_csv(files["test"], infer_schema=False, n_rows=TEST_ROWS)
+        for nodes, cluster in ((NODES, address), (1, None)):
+            yield case | {"nodes": nodes} | trained(folder, test, FLAT | {"cluster": cluster})
+
+
+def accuracy(address: str) -> Iterator[dict]:
+    """Other seeds show how much of a difference is chance."""
+    train, test = click_files("flights")
+    folder = in_files(train, "flights")
+    with adcast.resources(cluster=address), workers.employing(workers.Workers()):  # joined once, and not yet used
+        for name, lengths in FIXED_LENGTHS.items():
+            options = CLICK_SETS["flights"] | lengths | {"model": name, "early_stopping": False, "threads": 1}
+            runs = {f"{NODES} nodes": {"cluster": address}} | {f"one, seed {seed}": {"seed": seed} for seed in range(3)}
+            models = {title: adcast.train(folder, **options, **run) for title, run in runs.items()}
+            yield {"model": name} | {title: model.evaluate(test)["auc"] for title, model in models.items()}
 
 
 if sys.argv[1] == "drive":
     drive(sys.argv[2], sys.argv[3], json.loads(sys.argv[4]))
 else:
     table = []
-    with local_cluster(NODES, store_bytes=500 << 20) as cluster:
-        for case, folder, test, options in cases(sys.argv[1], sys.argv[2:]):
-            for nodes, address in ((NODES, cluster.address), (1, None)):
-                table.append(case | {"nodes": nodes} | trained(folder, test, options | {"cluster": address}))
-                print(table[-1], flush=True)
-    report("The driver's costs, and test AUC", table)
+    with local_cluster(NODES, store_bytes=500 << 20) as nodes:
+        for line in flat(int(sys.argv[2]), nodes.address) if sys.argv[1] == "flat" else accuracy(nodes.address):
+            table.append(line)
+            print(line, flush=True)
+    report("On a cluster of this machine's processes, and without one", table)

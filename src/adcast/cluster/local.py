@@ -30,8 +30,9 @@ def local_cluster(nodes: int, store_bytes: int = 300 << 20) -> Iterator[Any]:
         if ENABLE_RAY_CLUSTER:
             raise AdcastError("Ray was imported before LOOPBACK_ONLY was set, so it would not keep to the loopback")
         node = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": store_bytes}
+        head = node | {"include_dashboard": False, "include_log_monitor": False, "no_monitor": True}
         with without_cloud_probes():
-            cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+            cluster = Cluster(initialize_head=True, head_node_args=head)
         try:
             for _ in range(nodes - 1):
                 cluster.add_node(**node)
