@@ -94,10 +94,9 @@ def test_workers_read_count_and_encode_as_one_machine_does(address, tmp_path, mo
     in_files(log.with_columns(click=pl.when(row != 700).then("click")), tmp_path)
     with pytest.warns(AdcastWarning, match="no label"):
         local = read(tmp_path, label="click")
-    with pytest.warns(AdcastWarning, match=r"1\.csv: left out 1 rows with no label"):
-        with monkeypatch.context() as patch:
-            patch.setattr(Source, "_read", lambda *_: pytest.fail("the driver opened a file"))
-            remote = spread_read(tmp_path)
+    with pytest.warns(AdcastWarning, match=r"1\.csv: left out 1 rows with no label"), monkeypatch.context() as patch:
+        patch.setattr(Source, "_read", lambda *_: pytest.fail("the driver opened a file"))
+        remote = spread_read(tmp_path)
     assert remote.schema == local.schema
     assert [column.name for column in remote.schema.columns if column.dropped] == ["serial", "same"]
     assert_same_rows(remote, local)
@@ -175,6 +174,17 @@ def test_a_large_log_with_times_a_side_table_and_sampled_negatives(address, tmp_
     test = TEST.with_columns(time=pl.datetime(2026, 2, 1))
     assert remote.evaluate(test)["auc"] == pytest.approx(local.evaluate(test)["auc"], abs=0.001)
     assert remote.predict(test).mean() == pytest.approx(local.predict(test).mean(), rel=0.01)
+
+
+@slow
+def test_auto_is_spread_on_a_log_too_large_for_counts_and_rates(address, folder, monkeypatch):
+    monkeypatch.setattr("adcast.training.planning.auto._TALLY_CELL_BYTES", 10**9)
+    monkeypatch.setattr("adcast.training.planning.auto._FEWEST_ROWS_FOR_A_NETWORK", 10**9)  # it is slow to start
+    options = {"valid": click_log(3000, seed=2).drop("truth"), "trees": 30, "leaves": 6, "epochs": 3}
+    remote, local = (train(folder, "auto", cluster=cluster, **options) for cluster in (address, None))
+    assert was_spread(remote)
+    assert [member["name"] for member in remote.record.members] == ["ffm", "lightgbm"]
+    assert_as_good(remote, local)
 
 
 @slow

@@ -6,7 +6,7 @@ They lie in Ray's object store, which spills to each node's disk. Ray reads a fi
 import functools
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -37,8 +37,8 @@ class Stored:
     counts: list[int]  # of each file's rows
 
     @classmethod
-    def read(cls, files: Sequence[T], chunks_of: Callable[[T], Iterable[Rows]]) -> tuple["Stored", list[Outcome]]:
-        """One worker reads each file. The outcomes say how that went."""
+    def read(cls, files: Sequence[T], chunks_of: Callable[[T], Iterator[Any]]) -> tuple["Stored", list[Outcome]]:
+        """One worker reads each file, until it meets anything but Rows: that is the value of the file's outcome."""
         shared = [ray.put(packed(chunks_of))]
         items = [{"file": number, "parcel": packed(file)} for number, file in enumerate(files)]
         data = ray.data.from_items(items, override_num_blocks=len(items))

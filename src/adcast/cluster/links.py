@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from torch import distributed
+from torch.distributed import TCPStore  # type: ignore[attr-defined]
 
 from adcast.cluster.mailbox import Kept
 from adcast.cluster.parcels import ray
@@ -46,9 +47,9 @@ def linked(mailbox: Any, name: str, rank: int, size: int) -> Iterator[Team]:
     if rank:
         while not (address := kept.load(name)):
             time.sleep(_SECONDS_BETWEEN_LOOKS)
-        store = distributed.TCPStore(*address)
+        store = TCPStore(*address)
     else:
-        store = distributed.TCPStore(ray.util.get_node_ip_address(), 0, is_master=True, wait_for_workers=False)
+        store = TCPStore(ray.util.get_node_ip_address(), 0, is_master=True, wait_for_workers=False)
         kept.offer(name, lambda: (store.host, store.port))
     distributed.init_process_group("gloo", store=store, rank=rank, world_size=size)
     try:

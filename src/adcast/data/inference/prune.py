@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def _without_variety(columns: list[Column], first: Rows, rows: Stream[Rows]) -> 
     no_items = np.ones(len(layout.lists), bool)
     keys, numbers = first.keys[0], first.numbers[0]
 
-    def alike(chunk: Rows) -> tuple[Array, Array, Array | bool]:
+    def alike(chunk: Rows) -> tuple[Array, Array, Any]:
         equal = (chunk.numbers == numbers) | (np.isnan(chunk.numbers) & np.isnan(numbers))
         return (chunk.keys == keys).all(axis=0), equal.all(axis=0), not layout.lists or ~chunk.lists.lengths.any(axis=0)
 

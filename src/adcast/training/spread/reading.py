@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from adcast.cluster.blocks import Blocks, Stored
 from adcast.cluster.connection import on_a_worker, on_each_node
@@ -31,16 +31,20 @@ class SharedSource(Source):
 
     @classmethod
     def like(cls, source: Source) -> "SharedSource":
-        parts = [part if is_remote(part) else Path(str(part)).absolute() for part in source.parts]
-        return cls(**vars(source) | {"parts": parts})
+        parts = [file if is_remote(file) else file.absolute() for file in _files(source)]
+        return replace(cls(**vars(source)), parts=parts)
 
     def sample(self, rows: int = CHUNK_ROWS) -> list[Chunk]:
         return on_a_worker(functools.partial(Source.sample, self, rows))
 
 
+def _files(source: Source) -> list[Path]:
+    return cast(list[Path], source.parts)
+
+
 def seen_by_all_nodes(source: Source) -> bool:
     """Whether each node finds files of the same sizes under these names."""
-    local = [Path(str(part)) for part in source.parts if not is_remote(part)]
+    local = [file for file in _files(source) if not is_remote(file)]
 
     def sizes() -> list[int | None]:
         return [path.stat().st_size if os.access(path, os.R_OK) else None for path in local]
@@ -84,7 +88,7 @@ class SpreadDataset(Dataset):
         sample: list[Chunk] | None = None,
     ) -> "SpreadDataset":
         labelling = Labelling(source, schema, reading)
-        files = [replace(source, name=str(part), parts=[part]) for part in labelling.source.parts]  # type: ignore[arg-type]
+        files = [replace(source, name=str(part), parts=[part]) for part in _files(labelling.source)]
         sampled = {name for chunk in sample or () for name in filled_columns(chunk)}
         with progress(f"reading {source.name} on the workers"):
             stored, outcomes = Stored.read(files, lambda file: _chunks_of(file, schema, reading, sampled))

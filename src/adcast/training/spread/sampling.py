@@ -43,7 +43,7 @@ class Sample(Dataset):
         return self.summary.rows
 
     @property
-    def fingerprints(self) -> dict[str, str]:  # type: ignore[override]
+    def fingerprints(self) -> dict[str, str]:
         return self.summary.fingerprints
 
     @property
