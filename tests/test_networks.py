@@ -1,5 +1,6 @@
 """Each network against its formula written out naively, and the trainer against dense Adam."""
 
+import dataclasses
 import itertools
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch import nn
 import adcast
 import adcast.nn
 from adcast.core.ragged import Ragged
-from adcast.core.rows import Batch, Space
+from adcast.core.rows import Batch, Head, Space
 from adcast.models.neural.embedding import Embedding
 from adcast.models.neural.table import Pace, Table
 from adcast.models.registry import model_class
@@ -251,3 +252,62 @@ def test_deepgbm_warns_when_it_falls_far_behind_its_trees():
     ):
         model = train(click_log(), "deepgbm", epochs=1, learning_rate=1e-6, refit=False)
     assert "correlation" in model.record.choices[-1]
+
+
+@torch.no_grad()
+def test_din_is_its_formula():
+    histories = (("of c", "c"), ("of a", "a"))
+    space = dataclasses.replace(SPACE, bag_fields=("of c", "tags", "of a"), list_count=3, histories=histories)
+    kind, random = model_class("din"), np.random.default_rng(0)
+    net = randomised(kind.architecture(space, kind.options_type(dim=DIM, hidden=(6,), attention=5)))
+    lengths = random.integers(1, 4, size=(len(IDS), 3))
+    bags = Ragged.of(
+        random.integers(20, size=lengths.sum(), dtype=np.int32), random.random(lengths.sum(), np.float32), lengths
+    )
+    table, unit = net.embedding.table.weight, net.embedding.unit
+
+    def pooled(cell, q=None, output=0):
+        def a(e):
+            return (
+                1
+                if q is None
+                else 2 * affine(unit[2], affine(unit[0], torch.cat((q, e, q * e))).relu())[output].sigmoid()
+            )
+
+        own = range(*bags.offsets[cell : cell + 2])
+        return sum(float(bags.weights[i]) * a(table[bags.values[i]]) * table[bags.values[i]] for i in own)
+
+    def formula(row):
+        e = table[IDS[row]]
+        of_c, tags, of_a = pooled(3 * row, e[2]), pooled(3 * row + 1), pooled(3 * row + 2, e[0], 1)
+        return deep(net.deep, torch.stack((*e, of_c, tags, of_a, e[2] * of_c, e[0] * of_a)))
+
+    np.testing.assert_allclose(net(batch_of(IDS, bags)), [*map(formula, range(len(IDS)))], atol=1e-5)
+
+
+@pytest.mark.parametrize("funnel", [True, False])
+@torch.no_grad()
+def test_mmoe_is_its_formula_for_each_label(funnel):
+    heads = (
+        Head("click", start=-1),
+        Head("buy", start=-2, follows=0),
+        Head("again", follows=1),
+        Head("sum", "regression"),
+    )
+    kind = model_class("mmoe")
+    options = kind.options_type(dim=DIM, hidden=(6, 4), tower=(5,), experts=3, funnel=funnel)
+    net = randomised(kind.architecture(dataclasses.replace(SPACE, heads=heads), options))
+
+    def formula(e):
+        experts = torch.stack([mlp(expert, e) for expert in net.experts])
+        click, buy, again, amount = (
+            deep(tower, affine(gate, e).softmax(0) @ experts) for gate, tower in zip(net.gates, net.towers, strict=True)
+        )
+        if funnel:
+            chances = torch.stack((click - 1, buy - 2, again)).sigmoid().cumprod(0)
+            return [*chances.logit(), amount]
+        starts = torch.tensor([-1.0, -2, 0]).sigmoid().cumprod(0).logit()
+        return [*torch.stack((click, buy, again)) + starts, amount]
+
+    expected = [formula(net.embedding.table.weight[ids].flatten()) for ids in torch.from_numpy(IDS).long()]
+    np.testing.assert_allclose(net(batch_of(IDS)), expected, rtol=1e-4, atol=1e-5)

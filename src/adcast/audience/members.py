@@ -8,22 +8,28 @@ import numpy as np
 from adcast.core.errors import AdcastError
 from adcast.core.rows import Layout
 from adcast.data.dataset import Dataset
+from adcast.models.additive.grouped import GROUPED
+from adcast.models.additive.model import ADDITIVE, AdditiveOptions
 from adcast.scoring.plan import Candidate, Plan
 from adcast.training.options.settings import Settings, TrainingOptions
 from adcast.training.planning.columns import choose_columns
 from adcast.training.planning.plans import plan_for
 from adcast.training.planning.survey import Survey
 
-_SEEDS_TO_STOP_EARLY = 500  # with fewer, a fold's loss is too noisy to stop on
+SEEDS_TO_STOP_EARLY = 500  # with fewer, a fold's loss is too noisy to stop on
 _SEEDS_FOR_PLAIN_TREES = 80  # with fewer, only extra trees, which are smoother
-MANY_SEEDS = 2000  # labels then need less smoothing, and trees take most of the time
+_MANY_SEEDS = 2000  # labels then need less smoothing, and trees take most of the time
+_SPREAD_WITH_LISTS = 0.6  # trees see only the commonest items, so they may be far behind the additive model
+_MOST_CAMPAIGNS_APART = 32  # for each to get an additive model, which holds a weight for every value
 _FEWEST_LEAVES, _MOST_LEAVES = 4, 24
 
 _TREES = {"max_tokens": 100, "max_categories": 24, "l2": 30, "patience": 30, "learning_rate": 0.08}
 _TREES_FOR_FEW = {"trees": 150, "learning_rate": 0.04, "l2": 5, "max_bin": 63}
-_TREES_FOR_MORE = {"min_leaf": 50}
-_TREES_FOR_MANY = {"learning_rate": 0.16, "patience": 20}
+_TREES_FOR_MORE = {"l2": 15}
+_TREES_FOR_MANY = {"learning_rate": 0.16, "patience": 20, "l2": 30, "min_leaf": 50}
 _EXTRA_TREES_FOR_FEW = {"leaves": 8, "feature_fraction": 0.2, "l2": 30, "min_leaf": 100}
+_EXTRA_TREES_FOR_MORE = {"leaves": 12, "feature_fraction": 0.7}
+_OF_THE_VOCABULARY = ("min_count", "max_ids", "hash_bits", "max_length")
 _LINEAR = {"bins": 16, "min_count": 5, "numbers": "memory"}
 _LINEAR_FOR_FEW = {"bins": 6, "epochs": 3}
 
@@ -45,7 +51,9 @@ def models_for_seeds(options: TrainingOptions) -> tuple[str, ...]:
 
 def settings_for_seeds(dataset: Dataset, settings: Settings) -> Settings:
     """Each fold keeps its own models, and with few seeds, auto trains for a fixed length."""
-    fixed_length = settings.model == "auto" and _seeds_in(dataset) < _SEEDS_TO_STOP_EARLY
+    fixed_length = settings.model == "auto" and _seeds_in(dataset) < SEEDS_TO_STOP_EARLY
+    if dataset.schema.inputs.lists:
+        settings = settings.but(blend_spread=_SPREAD_WITH_LISTS)
     return settings.but(refit=False, early_stopping=settings.early_stopping and not fixed_length)
 
 
@@ -66,12 +74,15 @@ def plan_members(survey: Survey, campaign: str | None) -> Plan:
         return Candidate(name, model, settings.model_options[model].with_defaults(defaults), layout, layout)
 
     seeds = _seeds_in(survey.dataset)
-    few = seeds < _SEEDS_TO_STOP_EARLY
+    few = seeds < SEEDS_TO_STOP_EARLY
     linear = _LINEAR | _LINEAR_FOR_FEW if few else _LINEAR
     trees = _trees_for(seeds)
-    candidates = [candidate("lr", "lr", columns.for_ids, linear)]
-    if campaign or seeds < MANY_SEEDS:
-        extra_trees = trees | (_EXTRA_TREES_FOR_FEW if few else {}) | {"extra_trees": True}
+    candidates = [candidate("lr", "lr", columns.for_ids, linear)] if campaign else []
+    if not campaign or len(np.unique(survey.dataset.keys(campaign))) <= _MOST_CAMPAIGNS_APART:
+        candidates.append(_additive(columns.for_ids.without(crosses if campaign else ()), campaign, settings))
+    if campaign or seeds < _MANY_SEEDS:
+        own = _EXTRA_TREES_FOR_FEW if few else _EXTRA_TREES_FOR_MORE if seeds < _MANY_SEEDS else {}
+        extra_trees = trees | own | {"extra_trees": True}
         candidates.append(candidate("extra-trees", "lightgbm", for_trees, extra_trees))
     if campaign:
         candidates.append(candidate("ffm", "ffm", columns.for_ids.without(crosses), linear))
@@ -80,10 +91,19 @@ def plan_members(survey: Survey, campaign: str | None) -> Plan:
     return columns.plan(candidates, negatives=None)
 
 
+def _additive(columns: Layout, campaign: str | None, settings: Settings) -> Candidate:
+    """It keeps to what the user said of the vocabulary."""
+    linear = settings.model_options["lr"]
+    options = AdditiveOptions(**{name: getattr(linear, name) for name in _OF_THE_VOCABULARY})
+    categories = tuple(sorted(columns.categories, key=lambda name: name != campaign))
+    for_ids, numbers = Layout(categories, (), columns.lists), Layout(numbers=columns.numbers)
+    return Candidate(ADDITIVE, GROUPED if campaign else ADDITIVE, options, for_ids, numbers)
+
+
 def _trees_for(seeds: int) -> dict[str, Any]:
     leaves = int(np.clip(seeds**0.5 / 4, _FEWEST_LEAVES, _MOST_LEAVES))
-    trees = _TREES | {"leaves": leaves} | (_TREES_FOR_FEW if seeds < _SEEDS_TO_STOP_EARLY else _TREES_FOR_MORE)
-    return trees | _TREES_FOR_MANY if seeds >= MANY_SEEDS else trees
+    trees = _TREES | {"leaves": leaves} | (_TREES_FOR_FEW if seeds < SEEDS_TO_STOP_EARLY else _TREES_FOR_MORE)
+    return trees | _TREES_FOR_MANY if seeds >= _MANY_SEEDS else trees
 
 
 def _seeds_in(dataset: Dataset) -> int:

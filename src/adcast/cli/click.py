@@ -67,11 +67,12 @@ def predict(
     explain: flags.Explain = False,
     join: flags.Refresh = None,
     encoding: flags.Encoding = None,
+    events: flags.Events = None,
 ) -> None:
-    """Write a score for each row, in the rows' order."""
-    flags.check_output(output, [*data, str(model)])
+    """Write each row's score for each label, in the rows' order."""
+    flags.check_output(output, [*data, str(model), *(events or ())])
     pipeline = adcast.load(model).join(join, encoding=encoding)
-    pipeline.write_scores(data, output, keep or (), explain, encoding=encoding)
+    pipeline.write_scores(data, output, keep or (), explain, encoding=encoding, events=events)
     print(f"saved {output}")
 
 
@@ -91,7 +92,7 @@ def evaluate(
     flags.check_output(report, [*data, str(model)])
     pipeline = adcast.load(model).join(join, encoding=encoding)
     metrics = pipeline.evaluate(data, by=by, report=report, encoding=encoding, **options)
-    (show.as_json if json else show.metrics)(metrics)
+    (show.as_json if json else show.evaluation)(metrics)
 
 
 @flags.taking(_ROW_FLAGS | flags.RESOURCE_FLAGS)
@@ -113,10 +114,7 @@ def update(
         pipeline = adcast.load(model).join(join, encoding=encoding)
         pipeline.update(data, force=force, encoding=encoding, **options)
         pipeline.save(output)
-    latest = pipeline.record.updates[-1]
-    print(f"before learning from {latest['before']['rows']:,} new rows: {show.in_line(latest['before'])}")
-    if latest["frozen"]:
-        print(f"trees stay frozen ({', '.join(latest['frozen'])}); their counts, rates and calibration follow")
+    show.update(adcast.inspect(pipeline))
     print(f"saved {output}")
 
 

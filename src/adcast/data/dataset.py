@@ -22,11 +22,13 @@ from adcast.core.stream import Stream
 from adcast.data.cells.numbers import NotANumber
 from adcast.data.chunk import Chunk
 from adcast.data.formats import format_named
+from adcast.data.inference.common import common_values
 from adcast.data.inference.declare import Declarations, declare_schema
 from adcast.data.inference.prune import pruned
 from adcast.data.join import Join, SideTable, joined, joins_of
 from adcast.data.labels.labelling import Labelling, Reading
 from adcast.data.labels.period import Period
+from adcast.data.labels.targets import late_amount
 from adcast.data.source import Source
 
 ROW_BYTES = 48  # what stays in memory for each row: its score, its fold, and its place in a sort
@@ -43,6 +45,7 @@ class Dataset:
     parts: list[tuple[str, int]] = field(default_factory=list)  # runs of rows, and the files that they came from
     label_delay: float = 0.0  # seconds from an impression until its label is known
     whole: "Dataset | None" = None  # that this is a subset of
+    common_values: dict[str, list[str]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.cache)
@@ -73,6 +76,26 @@ class Dataset:
 
     def beside(self, scores: Array) -> Scored:
         return Scored(scores, self.labels, self.weights, self.keys(self.schema.group) if self.schema.group else None)
+
+    def known(self, place: int) -> Array:
+        """Which rows have the label at this place among the schema's."""
+        return ~np.isnan(self.cache.outcomes[:, place]) if self.schema.others else np.ones(len(self), bool)
+
+    def for_label(self, place: int) -> "Dataset":
+        """The same rows, with only this label. Those that lack it have no weight."""
+        if not self.schema.others:
+            return self
+        labels = np.nan_to_num(self.cache.outcomes[:, place])
+        cache = self.cache.but(label=labels, weight=self.weights * self.known(place))
+        schema = replace(self.schema, target=self.schema.targets[place], others=())
+        one = replace(self, schema=schema, cache=cache, whole=self.whole or self)
+        if schema.time:
+            vars(one)["times"] = self.times
+        return one
+
+    def having(self, place: int) -> "Dataset":
+        """The rows that have this label, with it alone."""
+        return self.for_label(place).subset(self.known(place))
 
     def subset(self, wanted: Array) -> "Dataset":
         if wanted.all():
@@ -122,7 +145,8 @@ class Dataset:
 
     def _digested(self, span: slice) -> tuple[Array, ...]:
         rows = self.cache.take(span).select(self.schema.layout)
-        return rows.keys, np.where(np.isnan(rows.numbers), -0.1, rows.numbers), rows.lists.values, rows.label
+        labels = np.nan_to_num(rows.outcomes, nan=-0.1) if self.schema.others else rows.label
+        return rows.keys, np.where(np.isnan(rows.numbers), -0.1, rows.numbers), rows.lists.values, labels
 
     @property
     def latest_time(self) -> float | None:
@@ -150,13 +174,17 @@ class Dataset:
             except SampleFellShort as surprise:
                 sample.append(surprise.chunk)
             except AdcastError as error:
+                if schema.others and (label := late_amount(error, declared.type)):
+                    declared = declared.but(type=declared.type | {label: "number"})
+                    continue
                 if not isinstance(error.__cause__, NotANumber) or declared.format:
                     raise
                 raise AdcastError(f"{error}; if the column holds ids, say --type COL=category") from None
         names = [column.name for column in schema.columns]
         kept = {find_name(name, names) or name for name in (*declared.type, *format_named(declared.format).types)}
         schema = pruned(schema, whole.rows, len(whole), kept)
-        return replace(whole, schema=schema, sides=[side.narrowed(schema) for side in sides])
+        sides = [side.narrowed(schema) for side in sides]
+        return replace(whole, schema=schema, sides=sides, common_values=common_values(sample, schema))
 
     @classmethod
     def read(

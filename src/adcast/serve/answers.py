@@ -1,23 +1,25 @@
-"""What each route takes, and how it is answered."""
+"""What the routes of scores take, and how they are answered."""
 
 import time
-import warnings
 from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from adcast.core.errors import AdcastError, AdcastWarning
+from adcast.core.arrays import Doubles
+from adcast.core.errors import AdcastError
 from adcast.core.rows import Rows
+from adcast.scoring.model import TrainedModel
+from adcast.scoring.value import expected_values
 from adcast.serve import metrics
+from adcast.serve.comparisons import comparisons_for
 from adcast.serve.reasons import reasons_for
 from adcast.serve.served import Served
 
 MOST_ROWS = 10_000
-MOST_EXPLAINED_ROWS = 1000  # each is scored five times for each of its columns
+MOST_EXPLAINED_ROWS = 1000  # each is scored five times for each of its columns and labels
 # Counting unseen values costs as much as scoring, so it is done now and then, on a request's first rows.
 _SECONDS_BETWEEN_CHECKS, _CHECKED_ROWS = 0.1, 500
-_LISTED_ADS = 200  # the largest, for the page to offer
 Row = dict[str, Any]
 
 
@@ -25,27 +27,56 @@ class Question(BaseModel):
     model_config = ConfigDict(extra="forbid")
     kind: ClassVar[str] = "click"
 
+    @property
+    def is_light(self) -> bool:
+        """Whether a small request of this kind costs about what scoring a few rows does."""
+        return False
+
     def answer(self, served: Served) -> dict[str, Any]:
         raise NotImplementedError
 
 
 class Scoring(Question):
     explain: bool = Field(False, description="Give the strongest reasons for each score, with their values.")
+    compare: bool = Field(False, description="Give the share of rows above each score, and its unseen values.")
 
-    def scored(self, served: Served, records: list[Row], context: Row | None = None) -> dict[str, Any]:
-        """The scores, the reasons if they are asked for, and the warnings if there are any."""
-        if self.explain and len(records) > MOST_EXPLAINED_ROWS:
-            raise AdcastError(f"reasons are given for up to {MOST_EXPLAINED_ROWS:,} rows in a request")
-        if not records:
-            return {"scores": [], "reasons": []} if self.explain else {"scores": []}
+    @property
+    def is_light(self) -> bool:
+        return not (self.explain or self.compare)
+
+    def scored(
+        self, served: Served, records: list[Row], context: Row | None = None, value: str | None = None
+    ) -> dict[str, Any]:
+        """The scores, the values and reasons if they are asked for, and the warnings if there are any."""
+        model = served.model
+        if (self.explain or self.compare) and len(records) > (most := MOST_EXPLAINED_ROWS // len(model.labels)):
+            raise AdcastError(f"reasons and comparisons are given for up to {most:,} rows in a request")
         told: list[str] = []
-        rows = served.model.parse(records, context, told.append)
-        answer: dict[str, Any] = {"scores": _scores(served, rows)}
+        rows = model.parse(records, context, told.append) if records else None
+        scores = np.empty((0, len(model.labels))) if rows is None else _scores(served, rows)
+        answer = _for_each_label("scores", model, scores.T.tolist())
+        if value is not None:
+            answer["values"] = (
+                [] if rows is None else expected_values(value, model, scores, rows, records, context or {}).tolist()
+            )
         if self.explain:
-            answer["reasons"] = reasons_for(served.model, rows, records, context or {})
+            each = model.by_label.values()
+            reasons = [[] if rows is None else reasons_for(one, rows, records, context or {}) for one in each]
+            answer |= _for_each_label("reasons", model, reasons)
+        if self.compare:
+            answer["comparisons"] = (
+                [] if rows is None else comparisons_for(model, rows, answer["scores"], records, context or {})
+            )
         if told:
             answer["warnings"] = told
         return answer
+
+
+def _for_each_label(name: str, model: TrainedModel, each: list[Any]) -> dict[str, Any]:
+    """The first label's under the plain name, and where there are several, all by label."""
+    if not model.others:
+        return {name: each[0]}
+    return {name: each[0], f"{name}_by_label": dict(zip(model.labels, each, strict=True))}
 
 
 class Predict(Scoring):
@@ -58,57 +89,18 @@ class Predict(Scoring):
 class Rank(Scoring):
     context: Row = Field(description="The values that all candidates share.")
     candidates: list[Row] = Field(max_length=MOST_ROWS)
+    value: str | None = Field(None, description="Order by this, such as `bid * score`, and not by the score.")
 
     def answer(self, served: Served) -> dict[str, Any]:
-        answer = self.scored(served, self.candidates, self.context)
-        answer["order"] = np.argsort(np.negative(answer["scores"]), kind="stable").tolist()
+        answer = self.scored(served, self.candidates, self.context, self.value)
+        answer["order"] = np.argsort(np.negative(answer.get("values", answer["scores"])), kind="stable").tolist()
         return answer
 
 
-class Forecast(Question):
-    kind = "exposure"
-
-    plans: list[Row] = Field(min_length=1, max_length=MOST_ROWS, description="An ad_id, and any settings to change.")
-    days: int = Field(1, ge=1)
-    bids: list[float] = Field([], description="Forecast each plan at each of these.")
-
-    def answer(self, served: Served) -> dict[str, Any]:
-        if len(self.plans) * self.days * max(len(self.bids), 1) > MOST_ROWS:
-            raise AdcastError(f"plans x days x bids passes the limit of {MOST_ROWS:,} forecasts")
-        with warnings.catch_warnings(record=True) as caught:  # forecasts all run on one thread
-            warnings.simplefilter("always", AdcastWarning)
-            forecasts = served.model.forecast(self.plans, self.days, self.bids).to_dicts()
-        return {"forecasts": forecasts, "warnings": [str(w.message) for w in caught if w.category is AdcastWarning]}
-
-
-def described(served: Served) -> dict[str, Any]:
-    """The model's schema."""
-    about, model = {"model": served.name, "checksum": served.checksum, "kind": served.kind}, served.model
-    if served.kind == "click":
-        columns = [model.schema[name] for name in model.schema.layout.names]
-        return about | {
-            "label": model.schema.target.column,
-            "columns": [
-                {"name": c.name, "type": c.kind, "required": not (c.optional or c.side), "weights": c.weights}
-                for c in columns
-            ],
-        }
-    history = model.history
-    settings = ["budget"] if "spend" in history.daily else []
-    if history.versions:
-        settings += ["targeting", "periods"]
-    settings += history.attributes
-    largest = np.argsort(-np.nansum(history.daily["exposure"][:, -7:], axis=1), kind="stable")[:_LISTED_ADS]
-    return about | {
-        "bids": history.has_bids,
-        "settings": settings,
-        "ads": history.ads.frame["ad_id"][largest].to_list(),
-    }
-
-
-def _scores(served: Served, rows: Rows) -> list[float]:
+def _scores(served: Served, rows: Rows) -> Doubles:
+    """(rows, labels)"""
     if (now := time.monotonic()) > served.checked_at + _SECONDS_BETWEEN_CHECKS or len(rows) >= _CHECKED_ROWS * 2:
         served.checked_at = now
         sample = rows.take(slice(_CHECKED_ROWS))
         metrics.record_unseen(served.name, served.model.scorer.unseen(sample), len(sample))
-    return served.model.scorer(rows).tolist()
+    return served.model.scorers(rows)

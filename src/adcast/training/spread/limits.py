@@ -16,7 +16,7 @@ from adcast.training.spread.sampling import Sample
 FEWEST_ROWS = 10_000
 _FEWEST_OF_A_CLASS = 20  # in the sample, for it to stand for all rows
 _FITTED_ON_A_SAMPLE = (Clock, Crosses, Binned, Lengths)  # or not at all; other features learn from every row
-_ON_ONE_MACHINE = ("xgboost", "deepgbm")
+_ON_ONE_MACHINE = ("xgboost", "deepgbm", "mmoe")
 
 
 def against_reading(source: Source, settings: Settings) -> str | None:
@@ -25,6 +25,8 @@ def against_reading(source: Source, settings: Settings) -> str | None:
         return "they are in its memory"
     if settings.clicks is not None or settings.trials:
         return "clicks are matched, and rows of counts expanded, across all files"
+    if len(settings.labels) > 1:
+        return "several labels are learned on one machine"
     if not seen_by_all_nodes(source):
         return "not every node finds the files under these names"
     return None

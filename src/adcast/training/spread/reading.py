@@ -76,7 +76,8 @@ class SpreadDataset(Dataset):
         """With all its rows on the driver."""
         memory.require(len(self) * ROW_BYTES, f"learning from {len(self):,} rows", "raise --memory")
         with progress("gathering the rows"):
-            return Dataset(self.name, self.schema, self.sides, compacted(self.unjoined), parts=self.parts)
+            cache = compacted(self.unjoined)
+        return Dataset(self.name, self.schema, self.sides, cache, parts=self.parts, common_values=self.common_values)
 
     @classmethod
     def read(

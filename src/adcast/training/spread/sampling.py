@@ -32,7 +32,8 @@ class Sample(Dataset):
     @classmethod
     def of(cls, dataset: SpreadDataset, summary: Summary, rows: Rows) -> "Sample":
         cache = rows.select(dataset.schema.layout).but(index=np.arange(len(rows)))
-        return cls(dataset.name, dataset.schema, dataset.sides, cache, summary=summary, numbers=rows.index)
+        sample = cls(dataset.name, dataset.schema, dataset.sides, cache, summary=summary, numbers=rows.index)
+        return replace(sample, common_values=dataset.common_values)
 
     @classmethod
     def from_all_over(cls, dataset: SpreadDataset, summary: Summary) -> "Sample":
