@@ -305,15 +305,15 @@ def test_a_network_learns_rows_that_the_driver_holds(address):
 @slow
 def test_a_node_that_is_lost_midway_ends_in_a_clear_error(cluster, folder, tmp_path, monkeypatch):
     midway = tmp_path / "midway"
+    third = cluster.add_node(num_cpus=1, num_gpus=0, object_store_memory=300 << 20)  # so not the driver's own
     in_the_last_worker_at(2, lambda: (midway.touch(), time.sleep(600)), monkeypatch)
 
     def take_a_node_away():
         wait_until(midway.exists)
-        cluster.remove_node(next(iter(cluster.worker_nodes)))
+        cluster.remove_node(third)
 
     with ThreadPoolExecutor() as pool:
         taken = pool.submit(take_a_node_away)
-        with pytest.raises(AdcastError, match="dealt among 2 nodes, and 1 are left"):
+        with pytest.raises(AdcastError, match="workers of the cluster died"):
             train(folder, cluster=cluster.address)
     taken.result()
-    cluster.add_node(num_cpus=1, num_gpus=0, object_store_memory=300 << 20)

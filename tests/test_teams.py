@@ -72,10 +72,11 @@ def test_a_team_ends_with_one_model_that_is_as_good_as_one_machines(name, option
     scores = team[0].predict(task.valid)
     for member in team[1:]:
         np.testing.assert_array_equal(member.predict(task.valid), scores)
-    assert roc_auc_score(labels, scores) > roc_auc_score(labels, alone.predict(task.valid)) - 0.001
+    slack = 0.002 if name == "lightgbm" else 0.001  # its bins come from one share, which on so few rows shows
+    assert roc_auc_score(labels, scores) > roc_auc_score(labels, alone.predict(task.valid)) - slack
     loss = log_loss(labels, 1 / (1 + np.exp(-scores)))
     assert min(entry["valid_loss"] for entry in team[0].history) == pytest.approx(loss, abs=1e-4)
-    assert loss < 1.002 * min(entry["valid_loss"] for entry in alone.history)
+    assert loss < (1 + 2 * slack) * min(entry["valid_loss"] for entry in alone.history)
 
 
 def test_a_team_stops_together_when_the_first_members_time_is_up(rows):

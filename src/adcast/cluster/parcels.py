@@ -69,9 +69,10 @@ def result_of(reference: Any) -> Any:
 def explaining_losses() -> Iterator[None]:
     """Ray repeats lost work a few times. This is for when it gives up."""
     errors = ray.exceptions
+    deaths = errors.WorkerCrashedError, errors.NodeDiedError, errors.RayActorError, errors.OutOfMemoryError
     try:
         yield
-    except (errors.WorkerCrashedError, errors.ObjectLostError, errors.NodeDiedError, errors.OutOfMemoryError) as error:
+    except (*deaths, errors.ObjectLostError) as error:
         raise lost(error) from error
 
 

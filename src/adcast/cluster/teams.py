@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from adcast.cluster.connection import working_nodes
 from adcast.cluster.mailbox import Kept, Mailbox
-from adcast.cluster.parcels import Outcome, lost, packed, ray, unpacked
+from adcast.cluster.parcels import Outcome, explaining_losses, lost, packed, ray, unpacked
 from adcast.cluster.shares import Shares
 from adcast.core.compute.team import Team
 from adcast.core.errors import AdcastError
@@ -60,7 +60,7 @@ class Job:
 
 def together(work: Callable[[Task], T], task: Task, launch: Callable[[Job], None]) -> T:
     """Call `work` on every node, with a task of that node's share of the rows. Return the first node's result."""
-    with _one_at_a_time:
+    with _one_at_a_time, explaining_losses():
         nodes = working_nodes()
         train = task.train if isinstance(task.train, Shares) else Shares.of(task.train, len(nodes))
         valid = None if task.valid is None else _validation_shares(task.valid, len(train.parts))
