@@ -38,7 +38,7 @@ _COSTS = {"ffm": 2, "lightgbm": 3, "finalmlp": 4}  # each model's claim on a tim
 
 def auto_plan(survey: Survey) -> Plan:
     dataset, settings = survey.dataset, survey.settings
-    large = len(dataset) * len(dataset.schema.inputs.categories) * _TALLY_CELL_BYTES > memory.budget()
+    large = dataset.total * len(dataset.schema.inputs.categories) * _TALLY_CELL_BYTES > memory.budget()
     tallied = () if large else _tallied(survey)
     columns = choose_columns(survey, settings.but(counts=tallied + settings.counts, rates=tallied + settings.rates))
 
@@ -55,7 +55,7 @@ def auto_plan(survey: Survey) -> Plan:
     if len(for_ids.names) > _MOST_FIELDS:
         choices.append(f"only trees were tried, since there are more than {_MOST_FIELDS} columns")
     choices += sampling_in_words(negatives)
-    rows = len(dataset) * (negatives or 1)
+    rows = dataset.total * (negatives or 1)
     candidates = _candidates(settings, for_ids, for_trees, rows, large)
     if survey.histories:
         candidates = [suited_to_histories(candidate, survey, columns, rows) for candidate in candidates]
@@ -97,7 +97,7 @@ def sampling_in_words(negatives: float | None) -> list[str]:
 def share_of_negatives(dataset: Dataset) -> float | None:
     if dataset.schema.target.objective != "binary":
         return None
-    positives = int(np.count_nonzero(dataset.labels))
+    positives = round(np.count_nonzero(dataset.labels) * dataset.total / len(dataset))
     wanted = max(_NEGATIVES_PER_POSITIVE * positives, _FEWEST_NEGATIVES_KEPT)
-    share = wanted / max(len(dataset) - positives, 1)
+    share = wanted / max(dataset.total - positives, 1)
     return round(share, 3) + 0.001 if share < _LARGEST_SHARE_WORTH_SAMPLING else None  # round, and never zero
