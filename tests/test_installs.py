@@ -7,6 +7,7 @@ from importlib import metadata
 
 import polars as pl
 import pytest
+from helpers import click_log, train
 from installs import FULL, ROOT, SLIM, brought_by, name_of, slim_python
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -116,3 +117,12 @@ def test_the_slim_install_scores_and_refuses_the_rest(tmp_path, tmp_path_factory
         assert status == 2, errors
         assert message in errors.splitlines()[-1]
         assert "slim" in errors.splitlines()[-1]
+
+
+@pytest.mark.parametrize("name", ["lightgbm", "auto"])
+def test_lightgbm_without_openmp_says_what_to_install(name, tmp_path, monkeypatch):
+    (tmp_path / "lightgbm.py").write_text("import ctypes; ctypes.cdll.LoadLibrary('libomp.absent.dylib')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "lightgbm", raising=False)
+    with pytest.raises(adcast.AdcastError, match="brew install libomp.*libomp.absent.dylib"):
+        train(click_log(300), name)

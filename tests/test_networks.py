@@ -14,6 +14,7 @@ import adcast
 import adcast.nn
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Batch, Head, Space
+from adcast.models.neural import hardware
 from adcast.models.neural.embedding import Embedding
 from adcast.models.neural.table import Pace, Table
 from adcast.models.registry import model_class
@@ -225,6 +226,17 @@ def test_gates_follow_the_names_of_columns():
     assert choices == ["finalmlp's gates read (user_kind) and (ad)"]
     sideless = click_log(300).rename({"ad": "colour"})
     assert train(sideless, "finalmlp", epochs=1).record.choices == []
+
+
+@pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+)
+def test_a_checkpoints_random_states_repeat_the_devices_draws(device):
+    with hardware.seeded(1, device):
+        states = hardware.random_states(torch.device(device))
+        drawn = torch.rand(4, device=device)
+        hardware.set_random_states(torch.device(device), states)
+        assert torch.equal(torch.rand(4, device=device), drawn)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")

@@ -52,9 +52,10 @@ class CodedMatrix:
         return len(self.rows)
 
     def __getitem__(self, rows: slice | Indices) -> "CodedMatrix":
-        if isinstance(rows, slice) or not isinstance(self.rows, range):
+        if isinstance(rows, slice):
             return replace(self, rows=self.rows[rows])
-        is_all = len(self) == self.first_rows[-1]  # whose numbers are too many to write out for a few of them
+        # The numbers of all rows are too many to write out for a few of them.
+        is_all = isinstance(self.rows, range) and len(self) == self.first_rows[-1]
         if is_all and rows.dtype != bool and rows.min(initial=0) >= 0 and rows.max(initial=0) < len(self):
             return replace(self, rows=rows.astype(np.int64))
         return replace(self, rows=self._row_numbers()[rows])
@@ -148,7 +149,8 @@ def _encode(cells: Keys) -> tuple[Keys, Array, Indices]:
 @inlined
 def _pack(codes: Array, bits: int, words: Array) -> int:
     """Write the codes end to end, and count the words that they take."""
-    pending = filled = count = 0
+    pending: Any = 0
+    filled = count = 0
     for code in codes:
         pending |= np.int64(code) << filled
         filled += bits

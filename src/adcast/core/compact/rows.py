@@ -50,7 +50,8 @@ def _coded(chunks: Iterator[Rows]) -> "CodedRows":
             yield rest
 
     rest = Stream(without_cells).spool()
-    return CodedRows(**_fields(rest) | {"keys": keys.finish(), "numbers": numbers.finish()})
+    coded: dict[str, Any] = {"keys": keys.finish(), "numbers": numbers.finish()}
+    return CodedRows(**_fields(rest) | coded)
 
 
 def _taken_apart(rows: Rows) -> tuple[Rows, CodedBlock, CodedBlock]:
@@ -78,8 +79,8 @@ class _DecodedWhenRead:
 
 
 class CodedRows(Rows):
-    keys = _DecodedWhenRead()  # type: ignore[assignment]
-    numbers = _DecodedWhenRead()  # type: ignore[assignment]
+    keys = _DecodedWhenRead()
+    numbers = _DecodedWhenRead()
 
     def __len__(self) -> int:
         return len(vars(self)["keys"])

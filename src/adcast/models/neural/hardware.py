@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import torch
 
+from adcast.core.arrays import Array
 from adcast.core.compute import threads
 from adcast.core.errors import AdcastError
 from adcast.models.neural.options import NetworkOptions
@@ -39,3 +40,15 @@ def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
             yield
         finally:
             torch.set_num_threads(before)
+
+
+def random_states(device: torch.device) -> list[Array]:
+    """That of the processor, and of the GPU if it is one, since dropout draws from the device that it runs on."""
+    of_gpu = [torch.cuda.get_rng_state(device)] if device.type == "cuda" else []
+    return [state.numpy() for state in (torch.get_rng_state(), *of_gpu)]
+
+
+def set_random_states(device: torch.device, states: list[Array]) -> None:
+    torch.set_rng_state(torch.tensor(states[0]))
+    if device.type == "cuda":
+        torch.cuda.set_rng_state(torch.tensor(states[1]), device)

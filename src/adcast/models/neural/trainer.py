@@ -12,7 +12,7 @@ from adcast.core.arrays import Array, Floats
 from adcast.core.io.progress import progress
 from adcast.core.rows import Batch
 from adcast.models.base import Task
-from adcast.models.neural.hardware import uses_bfloat16
+from adcast.models.neural.hardware import random_states, set_random_states, uses_bfloat16
 from adcast.models.neural.losses import loss_for
 from adcast.models.neural.options import NetworkOptions
 from adcast.models.neural.pooling import epoch_in_step, in_step, pool
@@ -65,12 +65,12 @@ class Trainer:
         lowered = False  # whether the learning rate has been
         waited = 0  # epochs with no gain
         if earlier := task.checkpoints.load(stage):
-            current, best, lowered, waited, self.pace.rate, history[:], random_state = earlier
+            current, best, lowered, waited, self.pace.rate, history[:], states = earlier
             self.restore(current)
-            torch.set_rng_state(torch.tensor(random_state))
+            set_random_states(self.device, states)
 
         def checkpoint() -> tuple[Any, ...]:
-            return self.snapshot(), best, lowered, waited, self.pace.rate, history, torch.get_rng_state().numpy()
+            return self.snapshot(), best, lowered, waited, self.pace.rate, history, random_states(self.device)
 
         epochs = options.epochs or (_EPOCHS_WITHOUT if task.valid is None else _EPOCHS_WITH_STOPPING)
         for epoch in range(len(history) + 1, epochs + 1):

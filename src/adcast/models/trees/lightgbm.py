@@ -9,6 +9,7 @@ from pydantic import Field
 
 from adcast.core.arrays import Array, Doubles, Floats
 from adcast.core.compute import threads
+from adcast.core.errors import AdcastError
 from adcast.core.rows import Batch
 from adcast.core.saved import saved
 from adcast.metrics.scores import logit
@@ -53,8 +54,7 @@ class LightGBM(Trees):
     column_gains: Doubles = field(default_factory=lambda: np.empty(0))
 
     def grown(self, task: Task) -> Array:
-        import lightgbm
-
+        lightgbm = _library()
         network = network_of(task.team)
         parameters = self._parameters(task) | network
         codes = list(range(task.space.category_count))
@@ -123,9 +123,18 @@ class LightGBM(Trees):
 
 
 def booster_of(dump: Array) -> "Booster":
-    import lightgbm
+    return _library().Booster(model_str=dump.tobytes().decode())
 
-    return lightgbm.Booster(model_str=dump.tobytes().decode())
+
+def _library() -> Any:
+    try:
+        import lightgbm
+    except OSError as error:  # its wheels link to OpenMP, but do not bring it
+        raise AdcastError(
+            "LightGBM cannot be loaded, most likely for lack of OpenMP; run `brew install libomp` on macOS, or "
+            f"`apt-get install libgomp1` on Debian or Ubuntu. The system said: {str(error).splitlines()[0]}"
+        ) from error
+    return lightgbm
 
 
 def _rows_to_bin(task: Task) -> int:
