@@ -124,5 +124,5 @@ def test_lightgbm_without_openmp_says_what_to_install(name, tmp_path, monkeypatc
     (tmp_path / "lightgbm.py").write_text("import ctypes; ctypes.cdll.LoadLibrary('libomp.absent.dylib')")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "lightgbm", raising=False)
-    with pytest.raises(adcast.AdcastError, match="brew install libomp.*libomp.absent.dylib"):
+    with pytest.raises(adcast.AdcastError, match=r"brew install libomp.*libomp.absent.dylib"):
         train(click_log(300), name)
