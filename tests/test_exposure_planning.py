@@ -14,7 +14,8 @@ from polars.testing import assert_frame_equal
 
 import adcast
 from adcast.exposure.planning.totals import Dependence
-from adcast.serve.answers import Forecast, described
+from adcast.serve.descriptions import described
+from adcast.serve.planning import Forecast
 from adcast.serve.served import Served
 
 pytestmark = pytest.mark.filterwarnings("ignore::adcast.AdcastWarning")
@@ -222,7 +223,7 @@ def test_the_page_has_totals_first_and_keeps_names_as_text(run):
     page = Path("page.html").read_text()
     assert page.index("Expect ") < page.index("All ads") < page.index("By week") < page.index("&lt;script&gt;$x^$")
     assert "<script>" not in page
-    assert page.count("<svg") == 3
+    assert page.count("<svg") == 4  # the total, also at a phone's width, and both ads
 
 
 def test_the_server_lists_ads_and_adds_up(model):

@@ -157,7 +157,7 @@ def _naive(history: History, ads: Array, cut: int, ahead: Array) -> dict[str, Ar
     last_day = history.daily["exposure"][history.labelled(cut - 1), cut - 1]
     typical = float(np.median(last_day)) if len(last_day) else 0.0
     columns = {name: np.nan_to_num(values, nan=typical) for name, values in rules.items()}
-    return columns | {"new": np.isnan(history.daily["exposure"][ads, :cut]).all(axis=1)}
+    return columns | {"new": np.isfinite(history.daily["exposure"][ads, :cut]).sum(axis=1) == 0}
 
 
 def _totals(dependence: Dependence, rows: pl.DataFrame) -> pl.DataFrame:

@@ -13,7 +13,7 @@ from adcast.exposure.history import MEASURES
 from adcast.exposure.metrics import SIMPLE_RULES
 
 _LEVEL = 0.02  # errors this close to each other are called level
-_WHOLE_FROM = 20
+_WHOLE_FROM = 10
 _DAYS_DRAWN = 56
 _ADS_DRAWN = 9
 _MOST_LISTED = 20  # campaigns or ads in a table
