@@ -37,7 +37,7 @@ plan = choose_plans(dataset, holdout, settings)[0]
 [fold] = prepare(dataset, holdout, plan, settings).validating
 trees = next(candidate for candidate in plan.candidates if candidate.name == "lightgbm")
 encoded = fold.encoded_for(trees)
-labels = [rows.column(lambda chunk: chunk.outcomes) for rows in (fold.train, fold.valid)]
+labels = [rows.column(lambda chunk: chunk.outcomes).T.copy() for rows in (fold.train, fold.valid)]
 
 part_of = {column.name: "personal" for column in fold.derived if column.crossed and "user_id" in column.sources}
 for step in (step for step in plan.features if hasattr(step, "items")):
@@ -53,9 +53,9 @@ def auc(parts: list[str], label: int) -> float:
     options = {"objective": "binary", "metric": "auc", "num_leaves": 16, "lambda_l2": 10, "max_bin": 63, "verbose": -1}
     options |= {"feature_fraction": trees.options.feature_fraction, "min_data_in_leaf": trees.options.min_leaf}
     options |= {"bin_construct_sample_cnt": 20_000, "force_col_wise": True, "early_stopping_round": 30}
-    rows = lightgbm.Dataset(train, labels[0][:, label], categorical_feature=[*range(encoded.space.category_count)])
-    booster = lightgbm.train(options, rows, 500, [rows.create_valid(valid, labels[1][:, label])])
-    return roc_auc_score(labels[1][:, label], booster.predict(valid))
+    rows = lightgbm.Dataset(train, labels[0][label], categorical_feature=[*range(encoded.space.category_count)])
+    booster = lightgbm.train(options, rows, 500, [rows.create_valid(valid, labels[1][label])])
+    return roc_auc_score(labels[1][label], booster.predict(valid))
 
 
 table = []
