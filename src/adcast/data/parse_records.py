@@ -170,6 +170,9 @@ class RecordParser:
 
     def _lists(self, records: Dicts, context: Record) -> Ragged:
         """Each of the context's lists is read once."""
+        if all(map(self.list_names.isdisjoint, (context, *records))):  # the model holds them all, as a rule
+            none = self.missing.lists
+            return Ragged(none.values, none.weights, np.zeros(len(records) * none.width + 1, np.int64), none.width)
         columns = []
         for column, spelling in self.lists:
             shared = {name: context.get(name) for name in (column.name, column.weights) if name}
