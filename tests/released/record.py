@@ -63,8 +63,35 @@ def models(scratch):
     )
     users, seeds = log.drop("click", "time"), log.filter(click=1)["id"].to_list()
     yield "lookalike", lambda: adcast.lookalike(users, seeds, id="id", size=9, folds=2).model, rows
+    orders = log.select("time", "ad", "price", user=pl.col("id") % 60)
+    yield (
+        "lookalike-events",
+        lambda: adcast.lookalike(orders, list(range(12)), id="user", size=9, folds=2).model,
+        orders.tail(9).to_dicts(),
+    )
+    by_site = log.filter(click=1).select("id", campaign=pl.col("site_id") % 2)
+    yield (
+        "lookalike-campaigns",
+        lambda: adcast.lookalike(users, by_site, id="id", campaign="campaign", size=9, folds=2).model,
+        [row | {"campaign": 1} for row in rows],
+    )
+    bought = log.with_columns(buy=pl.col("click") * (pl.col("id") % 2))
+    several = {"label": ["click", "buy", "price"], "members": "mmoe,lr", "rates": "ad", "hidden": 4, "tower": 4}
+    yield "outcomes", lambda: train(bought, "blend", **several), rows
+    with_users = log.with_columns(
+        user=pl.format("u{}", pl.col("id") % 20), seen=pl.concat_list("ad", pl.col("ad").reverse())
+    )
+    snapshots = pl.concat([sites.with_columns(since=log["time"][row], size=row) for row in (0, 150)])
+    histories = {"user": "user", "item": "ad", "histories": "seen:ad", "join": [(snapshots, "site_id as of since")]}
+    yield (
+        "histories",
+        lambda: train(with_users, "blend", members="din,lightgbm", trees=5, hidden=4, **histories),
+        with_users.tail(5).to_dicts(),
+    )
     plans = [{"ad_id": "ad5"}, {"ad_id": "ad7", "bid": 2}, {"ad_id": "new", "bid": 1}]
     yield "exposure-report", lambda: adcast.exposure.fit(daily_report(8, 20)), plans
+    budgeted = daily_report(40, 60).with_columns(budget=20)
+    yield "exposure-outlook", lambda: adcast.exposure.fit(budgeted, country="US"), plans
 
     def auction():
         adcast.simulate_exposure(scratch, 30_000, ads=150, days=12)
@@ -76,7 +103,12 @@ def models(scratch):
 def scores(path, rows):
     if path.stem.startswith("exposure"):
         return adcast.exposure.load(path).forecast(rows)["expected"].to_list()
-    return adcast.load(path).predict(rows).tolist()
+    model = adcast.load(path)
+    if path.stem == "lookalike-events":
+        return model.predict(pl.DataFrame(rows)).tolist()
+    if path.stem == "outcomes":
+        return model.scores(rows).to_numpy().ravel().tolist()
+    return model.predict(rows).tolist()
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Dicts to Rows, with no data frame on the way."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +18,7 @@ from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.lists import SEPARATORS, items_of
 from adcast.data.cells.numbers import number_of
 from adcast.data.cells.precision import settle
-from adcast.data.cells.sizes import MAX_COLUMNS, MAX_ROW_BYTES, TOO_LARGE, cell_bytes
+from adcast.data.cells.sizes import MAX_ROW_BYTES, check_record_sizes, check_record_widths
 from adcast.data.cells.spelling import Spelling
 from adcast.data.cells.times import instant_of
 from adcast.data.chunk import Chunk, Origin
@@ -59,7 +59,7 @@ class RecordParser:
         records = _dicts(records, "row")
         scan = self.scan(records, self.missing)
         if scan.most_bytes > MAX_ROW_BYTES:
-            _check_sizes(records)
+            check_record_sizes(records, _NO_CONTEXT)
         if not scan.has_all_names or self.lists:
             bound = self._bound(records, _NO_CONTEXT, tell)
             if bound is not records:
@@ -75,7 +75,7 @@ class RecordParser:
         candidates = _dicts(candidates, "candidate")
         if not candidates:
             return Rows.missing(self.layout, 0)
-        _check_widths([context, *candidates])
+        check_record_widths([context, *candidates])
         own = self._bound(candidates, context, tell)
         shared = dict(self.binder.bound(context))
         try:
@@ -84,7 +84,7 @@ class RecordParser:
             own, base = [shared | record for record in own], self.missing
         scan = self.scan(own, base)
         if own is not candidates or scan.most_bytes + self.scan([dict(context)], base).most_bytes > MAX_ROW_BYTES:
-            _check_sizes(candidates, context)
+            check_record_sizes(candidates, context)
         return self._finished(scan, own, shared)
 
     def _bound(self, records: Dicts, context: Record, tell: Tell) -> Dicts:
@@ -107,7 +107,7 @@ class RecordParser:
         header = dict.fromkeys(frame.columns)
         given = self.binder.bound(header)
         shared = {name: cell for name, cell in self.binder.bound(context).items() if name not in given}
-        _check_sizes([context])
+        check_record_sizes([context], _NO_CONTEXT)
         self._check_names([*context, *header], {*shared, *given}, tell)
         # A list and its weights are read together, and may come one from each side.
         repeated = [series_of(name, [shared.pop(name)] * len(frame)) for name in self.list_names & shared.keys()]
@@ -224,20 +224,6 @@ def _ragged(cells: list[list[tuple[int, float]]]) -> Ragged:
         np.array([weight for cell in cells for _, weight in cell], np.float32),
         np.array([len(cell) for cell in cells], np.int64).reshape(-1, 1),
     )
-
-
-def _check_widths(records: Sequence[Record]) -> None:
-    if (widest := max(map(len, records))) > MAX_COLUMNS:
-        raise AdcastError(f"a row has {widest:,} columns, and the limit is {MAX_COLUMNS:,}")
-
-
-def _check_sizes(records: Sequence[Record], context: Record = _NO_CONTEXT) -> None:
-    _check_widths([context, *records])
-    shared = {name: cell_bytes(cell) for name, cell in context.items()}
-    for row, record in enumerate(records, 1):
-        sizes = shared | {name: cell_bytes(cell) for name, cell in record.items()}
-        if sum(sizes.values()) > MAX_ROW_BYTES:
-            raise AdcastError(f"row {row}, column {quoted(max(sizes, key=sizes.__getitem__))}: {TOO_LARGE}")
 
 
 def _dicts(given: Any, noun: str) -> Dicts:

@@ -3,7 +3,7 @@
 The size of a row that is no line of a file is its text in UTF-8, and eight bytes for any other item of a list.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Indices
-from adcast.core.errors import AdcastError
+from adcast.core.errors import AdcastError, quoted
 from adcast.data.cells.values import is_list
 
 MAX_COLUMNS = 10_000
@@ -23,6 +23,20 @@ _ITEM_BYTES = 8
 def check_width(name: Path | str, columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise AdcastError(f"{name} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}")
+
+
+def check_record_widths(records: Sequence[Mapping[str, Any]]) -> None:
+    if (widest := max(map(len, records))) > MAX_COLUMNS:
+        raise AdcastError(f"a row has {widest:,} columns, and the limit is {MAX_COLUMNS:,}")
+
+
+def check_record_sizes(records: Sequence[Mapping[str, Any]], context: Mapping[str, Any]) -> None:
+    check_record_widths([context, *records])
+    shared = {name: cell_bytes(cell) for name, cell in context.items()}
+    for row, record in enumerate(records, 1):
+        sizes = shared | {name: cell_bytes(cell) for name, cell in record.items()}
+        if sum(sizes.values()) > MAX_ROW_BYTES:
+            raise AdcastError(f"row {row}, column {quoted(max(sizes, key=sizes.__getitem__))}: {TOO_LARGE}")
 
 
 def too_long(path: Path, place: str, hint: str = "") -> AdcastError:
