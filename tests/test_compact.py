@@ -33,6 +33,8 @@ def test_any_rows_and_columns_come_back_bit_for_bit(sizes, seed):
     values = np.concatenate(([np.nan, -0.0, 0.0, np.inf], random.normal(size=600)))
     blocks = [values[random.integers([1, 2, 3, 5, 33, 604], size=(size, 6))] for size in sizes]
     matrix, plain = coded(blocks), np.concatenate(blocks).view(np.uint64)
+    some = np.arange(len(plain))[:3]
+    np.testing.assert_array_equal(matrix[::-1][some].decoded().view(np.uint64), plain[::-1][some])
     columns = random.integers(6, size=4)
     picks = [slice(None), slice(3, -5, 2), random.permutation(len(plain))[:50], random.random(len(plain)) < 0.3]
     for rows in picks:

@@ -26,6 +26,10 @@ RELEASED = Path(__file__).parent / "released" / "format-1"
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     train(LOG, "lr").save(folder / "click.model")
+    LOG.select("price", "click").write_csv(
+        log := tmp_path_factory.mktemp("log") / "log.csv", separator=";", decimal_comma=True
+    )
+    adcast.train(log, "click", model="lr").save(folder / "commas.model")
     status = pl.when(ad_id="ad18").then(pl.lit("Paused")).otherwise(pl.lit("Enabled"))
     adcast.exposure.fit(daily_report(ads=20, days=30).with_columns(status=status)).save(folder / "report.model")
     users = LOG.with_row_index("id")
@@ -68,11 +72,12 @@ def test_a_click_score_has_a_unit_and_a_comparison_and_is_the_models_own(tool, m
     with tool() as page:
         choose(page, "click")
         assert field(page, "device").input_value() == "phone"
+        assert len(field(page, "tags").input_value().split("|")) == 3
         field(page, "ad").fill("a3")
         row = {name: field(page, name).input_value() or None for name in LOG.columns if name not in ("click", "truth")}
         score = adcast.load(models / "click.model").predict(row)
         expect(headline(page)).to_have_text(f"{100 * score:.2g}% chance of click")
-        expect(page.locator("#answer")).to_contain_text(re.compile(r"times the average of [0-9.]+%"))
+        expect(page.locator("#answer")).to_contain_text(re.compile(r"the average of [0-9.]+%"))
         assert page.locator("img").count() == 0
 
 
@@ -93,6 +98,14 @@ def test_an_old_answer_goes_as_soon_as_an_input_changes_and_stays_gone_if_the_re
         field(page, "price").press("1")
         assert headline(page).count() == 0
         expect(page.locator("#answer")).to_have_text("The server does not answer. Is it still running?")
+
+
+def test_a_starting_number_is_not_misread_by_a_model_of_decimal_commas(tool, models):
+    with tool() as page:
+        choose(page, "commas")
+        field(page, "price").fill("1.985")
+        score = adcast.load(models / "commas.model").predict({"price": 1.985})
+        expect(headline(page)).to_have_text(f"{100 * score:.2g}% chance of click")
 
 
 def test_an_audience_score_is_a_rank_among_users(tool):

@@ -114,6 +114,13 @@ def test_candidates_lie_over_their_context_cell_by_cell():
     assert rows.numbers.tolist() == expected.numbers.tolist()
 
 
+@pytest.mark.parametrize("carrier", [list, pl.DataFrame])
+def test_a_candidates_misspelt_column_is_named(carrier):
+    told = []
+    PARSER.merged({"id": "a", "count": 1, "price": 2}, carrier([{"pricee": 3, "note": "x"}]), told.append)
+    assert told == ["the model has no column 'pricee', so it is ignored; did you mean 'price'?"]
+
+
 def test_a_bad_cell_of_the_context_counts_only_where_a_candidate_takes_it():
     context = {"id": "a", "count": 1, "price": "dear"}
     assert PARSER.merged(context, [{"price": 1}, {"price": 2}]).number_column("price").tolist() == [1, 2]

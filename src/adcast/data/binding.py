@@ -3,7 +3,7 @@
 import difflib
 import functools
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from itertools import islice
 from typing import Any
 
@@ -28,7 +28,8 @@ class Binder:
         self._overridable = [name for name in layout.names if schema[name].side or name in schema.pasts]
         self._pairs = functools.lru_cache(maxsize=256)(self._find_pairs)
         self.has_respellings = functools.lru_cache(maxsize=256)(self._has_respellings)
-        self._intended = functools.lru_cache(maxsize=1024)(self._find_intended)
+        self._intended = _intended_among(self._overridable)
+        self._intended_of_context = _intended_among(layout.without(set(self._overridable)).names)
 
     def bound(self, record: Mapping[Any, Any]) -> Mapping[str, Any]:
         """The values that are read, under the schema's own names."""
@@ -38,12 +39,19 @@ class Binder:
 
     def warn_of_misspellings(self, keys: Iterable[Any], tell: Tell = warn) -> None:
         """A side table's column is optional, so nothing else would tell that a value meant for it was not used."""
-        if not self._overridable:
-            return
+        if self._overridable:
+            self._warn(keys, tell, self._intended)
+
+    def warn_of_misspelt_overrides(self, keys: Set[Any], tell: Tell) -> None:
+        """Those of candidates, for which the context's value of any other column would stand in just as quietly."""
+        if not keys <= self._known:
+            self._warn(keys, tell, self._intended_of_context)
+
+    def _warn(self, keys: Iterable[Any], tell: Tell, intended: Callable[[str], str | None]) -> None:
         given = {plain_name(str(key)): key for key in dict.fromkeys(keys)}
         extras = (plain for plain in given if plain not in self._known_plainly)
         for extra in islice(extras, _MOST_EXTRAS):
-            if (name := self._intended(extra)) and plain_name(name) not in given:
+            if (name := intended(extra)) and plain_name(name) not in given:
                 tell(f"the model has no column {quoted(given[extra])}, so it is ignored; did you mean {quoted(name)}?")
 
     def _has_respellings(self, extras: frozenset[Any]) -> bool:
@@ -57,8 +65,13 @@ class Binder:
         spelled = {name: name if name in by_text else others.find(name) for name in self.names}
         return [(name, by_text[text]) for name, text in spelled.items() if text is not None]
 
-    def _find_intended(self, extra: str) -> str | None:
-        return next((name for name in self._overridable if _is_slip(extra, plain_name(name))), None)
+
+def _intended_among(names: list[str]) -> Callable[[str], str | None]:
+    @functools.lru_cache(maxsize=1024)
+    def intended(extra: str) -> str | None:
+        return next((name for name in names if _is_slip(extra, plain_name(name))), None)
+
+    return intended
 
 
 def _is_slip(typed: str, name: str) -> bool:
@@ -67,7 +80,7 @@ def _is_slip(typed: str, name: str) -> bool:
     allowed = 1 + longest // _LETTERS_PER_SLIP
     if len(name) < _SHORTEST_TO_MISSPELL or abs(len(typed) - len(name)) > allowed:
         return False
-    if re.sub(r"\d", "", typed) == re.sub(r"\d", "", name):
+    if len(set(typed) ^ set(name)) > 2 * allowed or re.sub(r"\d", "", typed) == re.sub(r"\d", "", name):
         return False
     shared = sum(block.size for block in difflib.SequenceMatcher(None, typed, name).get_matching_blocks())
     return longest - shared <= allowed

@@ -98,6 +98,8 @@ class RecordParser:
             present = present.union(self.binder.bound(context))
         if not present >= self.names:
             self._check_names([*context, *given], present, tell)
+        if context:
+            self.binder.warn_of_misspelt_overrides(given, tell)
         return bound
 
     def _merged_frame(self, context: Record, frame: pl.DataFrame, tell: Tell) -> Rows:
@@ -109,6 +111,8 @@ class RecordParser:
         shared = {name: cell for name, cell in self.binder.bound(context).items() if name not in given}
         check_record_sizes([context], _NO_CONTEXT)
         self._check_names([*context, *header], {*shared, *given}, tell)
+        if context:
+            self.binder.warn_of_misspelt_overrides(header.keys(), tell)
         # A list and its weights are read together, and may come one from each side.
         repeated = [series_of(name, [shared.pop(name)] * len(frame)) for name in self.list_names & shared.keys()]
         chunk = Chunk(frame.with_columns(repeated), Origin("the candidates"), np.arange(len(frame)) + 1)

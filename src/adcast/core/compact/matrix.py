@@ -55,7 +55,7 @@ class CodedMatrix:
         if isinstance(rows, slice):
             return replace(self, rows=self.rows[rows])
         # The numbers of all rows are too many to write out for a few of them.
-        is_all = isinstance(self.rows, range) and len(self) == self.first_rows[-1]
+        is_all = isinstance(self.rows, range) and self.rows == range(self.first_rows[-1])
         if is_all and rows.dtype != bool and rows.min(initial=0) >= 0 and rows.max(initial=0) < len(self):
             return replace(self, rows=rows.astype(np.int64))
         return replace(self, rows=self._row_numbers()[rows])

@@ -66,11 +66,12 @@ function figures({ measures, past, days }, total, standing) {
 function reached({ use, adId }, target, told) {
   const value = adId !== null && target.plans[0]?.[target.change];
   const rounded = value && +(value * (target.reached ? 1.0005 : 1)).toPrecision(4);  // upward, so that it still reaches
+  const isWorthIt = Math.abs(target.total / target.now - 1) > 0.005 && (target.reached || target.total > target.now);
   return [
     make("h2", {}, "Target"),
     line(target.verdict),
     ...target.warnings.filter(warning => !told.includes(warning)).map(warning => line(sentence(warning), "warning")),
-    value && target.factor !== 1 && make("button", { type: "button", onclick: () => use(target.change, rounded) }, `Set the ${target.change} to ${rounded}`),
+    value && isWorthIt && make("button", { type: "button", onclick: () => use(target.change, rounded) }, `Set the ${target.change} to ${rounded}`),
   ];
 }
 

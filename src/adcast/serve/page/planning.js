@@ -76,7 +76,9 @@ export function planningTool(model) {
       ...chosen, days: count, changes: changes(chosen), running: running.control.checked,
       goal: goal.positive(), of: measure.text, measures, width: answer.element.clientWidth - 32,
       use(name, value) {
-        settings.find(field => field.name === name).text = value;
+        const field = settings.find(field => field.name === name);
+        field.text = value;
+        field.control.focus();
         answer.refresh();
       },
     };
@@ -104,7 +106,8 @@ function adChooser(model) {
 
 function standingInWords(field, ad) {
   if (field.standing) return `It is ${field.standing} now.`;
-  return field.name === "budget" ? "Empty means no limit." : `Empty means ${ad ? "the one that it last had" : "a typical one"}.`;
+  if (field.name === "bid") return `Empty means ${ad ? "the one that it last had" : "a typical one"}.`;
+  return ad ? "None is applied: the data has none for this ad, or one that it spends far past." : "Empty means no limit.";
 }
 
 function unknownAd(warnings) {

@@ -3,6 +3,8 @@ import { amount, line, make, percent, sentence, table } from "./elements.js";
 import { Answer, Field } from "./form.js";
 import { ask } from "./server.js";
 
+const FIRST_ITEMS = 3;  // that a list starts with
+
 export function scoringTool(model) {
   const campaign = model.audience?.column;
   const columns = model.columns.flatMap(column => column.weights ? [column, weightsOf(column)] : [column]);
@@ -15,7 +17,7 @@ export function scoringTool(model) {
     elements(false).length && make("details", {}, make("summary", {}, "Values that the model looks up, unless you give them"), ...elements(false)));
 
   const answer = new Answer(fields, async () => {
-    const row = Object.fromEntries(fields.map(field => [field.name, field.text || null]));
+    const row = Object.fromEntries(fields.map((field, place) => [field.name, cellOf(field.text, columns[place])]));
     const found = await ask(model, "predict", { rows: [row], explain: true, compare: true });
     return () => {
       const { share_above, unseen } = found.comparisons[0];
@@ -34,17 +36,27 @@ export function scoringTool(model) {
   return [form, answer.element];
 }
 
-const weightsOf = column => ({ ...column, name: column.weights, hint: `A weight for each value of ${column.name}.` });
+// The page shows decimal points, so they go as numbers. As text, a model of decimal commas would read 1.985 as 1985.
+function cellOf(text, { type }) {
+  const hasPoint = /^-?\d*\.\d+(e[-+]?\d+)?$/.test(text);
+  return hasPoint && (type === "number" || type === "both") ? Number(text) : text || null;
+}
+
+function weightsOf(column) {
+  const count = column.values.slice(0, FIRST_ITEMS).length;
+  const values = Array(count).fill((1 / count).toPrecision(2));
+  return { ...column, values, name: column.weights, hint: `A weight for each value of ${column.name}.` };
+}
 
 function fieldFor(column) {
   const { type, values, usual, separator } = column;
   const hint = column.hint ?? (
     type === "list" ? `Several values, as in a${separator}b${separator}c.`
     : type === "time" ? "A time, written as in the training data."
-    : usual ? `Most rows have ${amount(usual.low)} to ${amount(usual.high)}.`
-    : values.length > 1 ? `Such as ${values.slice(0, 3).join(", ")}.` : "");
-  const field = new Field(column.name, column.name, { hint, choices: type === "time" ? [] : values });
-  if (column.required) field.text = usual?.median ?? values[0];
+    : values.length > 1 ? `The commonest are ${values.slice(0, 3).join(", ")}.`
+    : usual ? `Most rows have ${[...new Set([usual.low, usual.high].map(amount))].join(" to ")}.` : "");
+  const field = new Field(column.name, column.name, { hint, choices: type === "time" || type === "list" ? [] : values });
+  if (column.required) field.text = type === "list" ? values.slice(0, FIRST_ITEMS).join(separator) : usual?.median ?? values[0];
   return field;
 }
 
@@ -82,7 +94,7 @@ function scoreAmongRows({ outcomes }, found, above) {
   const [first] = outcomes, score = found.scores[0];
   const shown = (outcome, value) => value === null ? "" : outcome.objective === "binary" ? percent(value) : amount(value);
   const headline = first.objective === "binary" ? `${shown(first, score)} chance of ${first.label}` : `${shown(first, score)} ${first.label} predicted`;
-  const times = first.mean > 0 && score > 0 ? `That is ${amount(+(score / first.mean).toPrecision(2))} times the average of ${shown(first, first.mean)}. ` : "";
+  const times = first.mean > 0 && score > 0 ? `That is ${multiple(score / first.mean)} the average of ${shown(first, first.mean)}. ` : "";
   const each = outcomes.map(outcome => [outcome.label, shown(outcome, found.scores_by_label?.[outcome.label][0] ?? score), shown(outcome, outcome.mean)]);
   return [
     line(headline, "headline"),
@@ -90,6 +102,8 @@ function scoreAmongRows({ outcomes }, found, above) {
     outcomes.length > 1 && table(["Outcome", "This row", "Average row"], each),
   ];
 }
+
+const multiple = ratio => Math.abs(ratio - 1) < 0.05 ? "about" : `${amount(+ratio.toPrecision(2))} times`;
 
 function reasons(outcome, strongest) {
   const effect = size => outcome.objective === "binary"
