@@ -32,28 +32,30 @@ class Choice:
 
 
 def excluded_users(directory: Directory, given: Any, encoding: str | None) -> Array:
-    """Whether each user is in `given`: one list of people, or several."""
+    """Whether each user is in `given`, which is one list of people or several, or shares a contact with one who is."""
     excluded = np.zeros(len(directory), bool)
     if given is None:
         return excluded
     several = isinstance(given, list | tuple) and not is_bare(given) and not isinstance(given[0], dict)
     for part in given if several else [given]:
         listed = find_people(directory, part, encoding=encoding)
-        excluded[listed.all_users] = True
+        excluded[directory.with_other_accounts(listed.all_users)] = True
         matched = int((listed.users != ABSENT).sum())
         (note if matched else warn)(f"{listed.name}: {matched:,} of {len(listed.users):,} to exclude are users")
     return excluded
 
 
-def choose(learned: Learned, campaigns: list[Campaign], allowed: Array, size: int, seed: int) -> list[Choice]:
-    """`campaigns` have all their seeds, even those that nothing was learned from."""
+def choose(
+    learned: Learned, campaigns: list[Campaign], accounts: pl.DataFrame, allowed: Array, size: int, seed: int
+) -> list[Choice]:
+    """`campaigns` have all their seeds, even those that nothing was learned from, and `accounts` are the seeds'."""
     then, now = learned.study.then, learned.study.now
     scores_then = learned.held_out_scores(then)
     scores_now = scores_then if now.users is then.users else learned.held_out_scores(now)
     choices = []
     for number, campaign in enumerate(campaigns):
         pool = allowed.copy()
-        pool[campaign.users] = False
+        pool[accounts.filter(pl.col("owner").is_in(campaign.users))["user"].to_numpy()] = False
         users, scores = _best(learned, number, np.flatnonzero(pool), scores_now[number], size, seed)
         held_out = scores_then[number]
         found = quality(held_out[then.campaigns[number].users], held_out[then.others(number)], size, int(pool.sum()))
@@ -63,16 +65,17 @@ def choose(learned: Learned, campaigns: list[Campaign], allowed: Array, size: in
 
 def table_of(learned: Learned, choice: Choice, asked: AudienceOptions, seed: int) -> pl.DataFrame:
     population, count = learned.study.now, len(choice.users)
+    cells = learned.study.users.cells[choice.users]
     columns: dict[str, Any] = {"score": choice.scores, "rank": np.arange(1, count + 1)}
     if choice.name is not None:
         columns[population.campaign_column or "campaign"] = pl.repeat(choice.name, count, eager=True)
     if asked.held_share:  # drawn by user, so that campaigns mostly agree on who is held out
         turns = draws(choice.users, seed + 1).argsort().argsort()
-        columns["holdout"] = turns < round(asked.held_share * count)
+        drawn = np.flatnonzero(turns < round(asked.held_share * count))
+        columns["holdout"] = np.isin(np.arange(count), Directory(cells, asked.region).with_other_accounts(drawn))
     if asked.explain:
         explainer = replace(learned.model.explainer, given=population.campaign_column)
         columns |= explainer.reasons(population.rows(choice.users, choice.campaign))
-    cells = learned.study.users.cells[choice.users]
     return cells.select(pl.first()).with_columns(**columns).with_columns(cells[name] for name in asked.keep)
 
 

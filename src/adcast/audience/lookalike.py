@@ -96,14 +96,16 @@ def _find_audience(
     if users.distinct.sum() - max(len(campaign.users) for campaign in campaigns) < FEWEST_SEEDS:
         raise AdcastError(f"nearly every user in {users.source.name} is a seed, so there is nobody to find")
     allowed = users.distinct & ~excluded_users(directory, asked.exclude, settings.encoding)
+    accounts = directory.accounts_of(listed.all_users)
     if not asked.campaign:  # only someone who asks for campaigns expects one's customers in another's audience
-        allowed[listed.all_users] = False
+        allowed[accounts["user"].to_numpy()] = False
     dates = seed_dates(listed, asked.seed_date, users.tables, settings)
     cutoffs = None if dates is None else cutoffs_for(len(users), listed, dates, campaigns, settings.seed)
 
     study = study_of(users, campaigns, cutoffs)
     learned = learn(study, settings)
-    choices = choose(learned, campaigns, allowed, asked.users_of(int(users.distinct.sum())), settings.seed)
+    size = asked.users_of(int(users.distinct.sum()))
+    choices = choose(learned, campaigns, accounts, allowed, size, settings.seed)
     qualities = [{"campaign": one.name} | choice.quality for one, choice in zip(campaigns, choices, strict=True)]
     warn_of_doubts(qualities, has_uncut_events=bool(users.tables) and cutoffs is None)
 

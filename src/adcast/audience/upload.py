@@ -69,7 +69,7 @@ class Upload:
     def write(self, users: Indices, path: Path) -> dict[Path, int]:
         """The files that these users make, with the rows in each."""
         cells = [
-            (column.kind, self._normalised(column.at(users), self.directory.region_for(column)))
+            (column.kind, self._normalised(column, users))
             for column in self.columns
         ]
         reached = int(pl.select(pl.any_horizontal(own.is_not_null() for _, own in cells).sum()).item())
@@ -106,8 +106,9 @@ class Upload:
         if devices and self.platform.devices_apart:
             yield "devices", [header], pl.concat(devices).drop_nulls().unique(maintain_order=True).to_frame()
 
-    def _normalised(self, column: Contacts, region: str | None) -> pl.Series:
-        """As the platform takes them, with null for those that it could not."""
+    def _normalised(self, everyone: Contacts, users: Indices) -> pl.Series:
+        """These users' contacts as the platform takes them, with null for those that it could not."""
+        column, region = self.directory.without_fillers(everyone, users), self.directory.region_for(everyone)
         if column.kind == "device":
             return device_ids(column.texts).alias("device")
         if column.kind == "email":

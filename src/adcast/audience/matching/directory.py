@@ -1,12 +1,15 @@
 """The users' ids and contacts, and looking up a column of a list among them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
-from adcast.audience.matching.contacts import Contacts, Kind, kind_of
+from adcast.audience.matching.contacts import KINDS_IN_WORDS, Contacts, Kind, kind_of
 from adcast.audience.matching.digests import algorithms_of, digest
+from adcast.audience.matching.phones import endings
+from adcast.core.arrays import Indices
 
 _MOST_USERS_OF_A_CONTACT = 10  # with more, it is a filler such as none@example.com
 _COULD_BE_A_CONTACT = "@|[1-9].{5}"  # unlike n/a and 0000000
@@ -38,13 +41,41 @@ class Directory:
         kind: Kind = next((column.kind for column in (ours, theirs) if column.kind not in ("id", "hash")), "id")
         region = self.region_for(ours, theirs)
         wanted = _entries(theirs, ours, kind, region).rename({"place": "row"})
-        known = _entries(ours, theirs, kind, region).rename({"place": "user"})
+        users = _worth_reading(ours, theirs) if kind == "phone" else np.arange(len(self))
+        known = _entries(ours.at(users), theirs, kind, region)
+        known = known.select("text", user=pl.Series(users).gather(known["place"]))
         known = known.join(wanted.select("text"), "text", "semi", maintain_order="left")
         if ours.name != self.ids.name:
             known = known.filter(pl.col("text").str.contains(_COULD_BE_A_CONTACT))
             known = known.filter(pl.col("user").n_unique().over("text") <= _MOST_USERS_OF_A_CONTACT)
         found = wanted.join(known, "text", maintain_order="left_right").select(list(_PAIRS))
         return found.unique(maintain_order=True).cast(pl.Schema(_PAIRS))
+
+    def accounts_of(self, users: Indices) -> pl.DataFrame:
+        """Each of these, as `owner`, beside itself and every `user` with the same id, address, number or device."""
+        contacts = [column for column in self.contacts if column.kind in KINDS_IN_WORDS]
+        alike = [(one, other) for one in contacts for other in contacts if one.kind == other.kind]
+        pairs = pl.concat(self.pairs(one.at(users), other) for one, other in [(self.ids, self.ids), *alike])
+        owners = np.append(users, users[pairs["row"].to_numpy()])
+        return pl.DataFrame({"owner": owners, "user": np.append(users, pairs["user"].to_numpy())})
+
+    def with_other_accounts(self, users: Indices) -> Indices:
+        return np.unique(self.accounts_of(users)["user"].to_numpy())
+
+    def without_fillers(self, column: Contacts, users: Indices) -> Contacts:
+        """These users' contacts, less those that are nobody's own, such as the shop's."""
+        own = column.at(users)
+        is_own = pl.int_range(len(users), eager=True).is_in(self.pairs(own, column)["row"].implode())
+        is_filler = ~is_own & own.texts.str.contains(_COULD_BE_A_CONTACT).fill_null(False)
+        return replace(own, texts=own.texts.set(is_filler, None))
+
+
+def _worth_reading(ours: Contacts, theirs: Contacts) -> Indices:
+    """The places of those of our phone numbers that could be theirs. Reading one in full is slow."""
+    if theirs.digests.count():
+        return np.arange(len(ours.texts))
+    ends_alike = endings(ours.texts).is_in(endings(theirs.texts).implode()).fill_null(False)
+    return np.flatnonzero((ends_alike | ours.digests.is_not_null()).to_numpy())
 
 
 def _entries(column: Contacts, other: Contacts, kind: Kind, region: str | None) -> pl.DataFrame:

@@ -10,6 +10,8 @@ _PROBES = 300  # numbers that show how a column is written
 _NEARLY_ALL, _MOST = 0.9, 0.7
 _DIALLED_ABROAD = r"^[^0-9+]*(?:\+|00)"
 _IN_E164 = r"^\+[1-9][1-9]{2}[1-9][0-9]{4,11}$"  # with no zero that could be a trunk prefix after the country's code
+_EXTENSION = r"(?i)(?:x|ext\.?|#)\s*[0-9]+$"
+_ENDING_DIGITS = 6
 _UNUSUAL_CODES = {"UK": "GB", "USA": "US"}
 
 
@@ -36,6 +38,11 @@ def region_shown(texts: pl.Series) -> str | None:
 
 def lacks_country(texts: pl.Series) -> pl.Series:
     return ~texts.str.contains(_DIALLED_ABROAD)
+
+
+def endings(texts: pl.Series) -> pl.Series:
+    """The last digits before any extension, which are the same however a number is written."""
+    return texts.str.replace(_EXTENSION, "").str.replace_all("[^0-9]", "").str.slice(-_ENDING_DIGITS)
 
 
 def in_e164(texts: pl.Series, regions: pl.Series) -> pl.Series:
