@@ -156,6 +156,12 @@ def test_a_few_foreign_numbers_do_not_give_their_country_to_the_rest(tmp_path):
     assert "left out 20 phone numbers in 'phone' that could not be dialled; if they lack their country's" in warnings
 
 
+def test_a_phone_number_has_the_country_that_its_row_names(tmp_path):
+    phones, countries = ["(415) 555-0100", "020 7946 0000", "030 901820"], ["United States", "uk", "Deutschland"]
+    files, _ = uploaded("meta", tmp_path, pl.DataFrame({"Billing Phone": phones, "Billing Country": countries}))
+    assert files["list.csv"].split() == ["phone", *map(sha, ["14155550100", "442079460000", "4930901820"])]
+
+
 def test_hashes_are_not_hashed_again(tmp_path):
     files, warnings = uploaded("meta", tmp_path, pl.DataFrame({"email_sha256": [sha64("a@example.com")]}))
     assert files == {"list.csv": f"email\n{sha('a@example.com')}\n"}

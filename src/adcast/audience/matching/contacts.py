@@ -27,7 +27,7 @@ _PHONE = r"^(?i:tel:)?[\s'+(]*(?:[0-9][\s().\-/]*){7,17}(?i:(?:x|ext\.?)\s*[0-9]
 _PLAINLY_PHONE = r"^(?:\+[0-9(]|\([0-9]{2,5}\)|[0-9]{3}[ .\-][0-9]{3}[ .\-][0-9]{4}$|0[0-9]{1,4} [0-9 ]{6,}$)"
 _PHONE_WORDS = {"tel", "mobile", "cell", "msisdn", "whatsapp", "sms", "ph", "handy", "mobil"}
 _DEVICE_WORDS = {"device", "deviceid", "madid", "maid", "idfa", "gaid", "aaid", "adid", "ifa", "advertising"}
-_COUNTRY_COLUMNS = ("country", "countrycode")
+_COUNTRY_COLUMNS = ("country", "countrycode", "countryname", "countryregion")
 _PROBES = 1000
 _MOST = 0.5  # of a column's values, for them to give it its kind
 
@@ -64,7 +64,9 @@ def kind_of(cells: pl.Series) -> Kind:
 
 
 def country_column(names: list[str]) -> str | None:
-    return next((name for name in names if plain_name(name) in _COUNTRY_COLUMNS), None)
+    """Such as `country` or `Billing Country`."""
+    fitting = [name for name in names if plain_name(name).endswith(_COUNTRY_COLUMNS)]
+    return min(fitting, key=lambda name: plain_name(name) not in _COUNTRY_COLUMNS, default=None)
 
 
 def addresses(texts: pl.Series) -> pl.Series:

@@ -1,6 +1,6 @@
 """Phone numbers in E.164, such as +442079460000, from the ways that people write them."""
 
-from functools import partial
+from functools import cache, partial
 
 import phonenumbers
 import polars as pl
@@ -12,14 +12,30 @@ _DIALLED_ABROAD = r"^[^0-9+]*(?:\+|00)"
 _IN_E164 = r"^\+[1-9][1-9]{2}[1-9][0-9]{4,11}$"  # with no zero that could be a trunk prefix after the country's code
 _EXTENSION = r"(?i)(?:x|ext\.?|#)\s*[0-9]+$"
 _ENDING_DIGITS = 6
-_UNUSUAL_CODES = {"UK": "GB", "USA": "US"}
+_UNUSUAL_CODES = {"UK": "GB", "GREAT BRITAIN": "GB", "USA": "US", "UNITED STATES OF AMERICA": "US"}
+_CODE_LETTERS = 2
 
 
 def region_of(text: str | None) -> str | None:
-    """The two letters of a country that has phone numbers, if the text is that."""
+    """The two letters of a country that has phone numbers, if the text is those or its name."""
     code = (text or "").strip().upper()
     code = _UNUSUAL_CODES.get(code, code)
+    if len(code) > _CODE_LETTERS:
+        code = _regions_by_name().get(code, code)
     return code if code in phonenumbers.SUPPORTED_REGIONS else None
+
+
+@cache
+def _regions_by_name() -> dict[str, str]:
+    """In upper case, and in any language. English has the last word."""
+    from phonenumbers.geodata.locale import LOCALE_DATA  # its package is slow to import
+
+    def in_english(names: dict[str, str]) -> str:
+        name = names.get("en", "")
+        return names[name[1:]] if name.startswith("*") else name  # a star points to a language with the same name
+
+    regions = {name.upper(): code for code, names in LOCALE_DATA.items() for name in names.values()}
+    return regions | {in_english(names).upper(): code for code, names in LOCALE_DATA.items()}
 
 
 def region_shown(texts: pl.Series) -> str | None:
