@@ -10,6 +10,7 @@ from adcast.core.key_table import KeyTable
 from adcast.core.keys import MISSING
 from adcast.core.rows import Rows
 from adcast.core.schema import Column, Schema, find_name
+from adcast.data.chunk import Chunk
 from adcast.data.events.roll import user_keys
 from adcast.data.events.summary import values_of
 from adcast.data.events.table import EventTable
@@ -29,6 +30,7 @@ _ITEM_NAMES = {"item", "product", "article", "movie", "video", "book", "song", "
 NOT_WHEN_IT_HAPPENED = {"birth", "birthday", "birthdate", "dob", "born", "expiry", "expires", "updated", "exported"}
 _OF_THE_USER = {"signup", "registered", "joined"}
 _SHARED_EVENTS = 0.05  # with fewer events whose value another user has too, a column holds the ids of orders or visits
+_NEARLY_AS_FULL = 0.98
 MOST_COLUMNS = 200
 
 
@@ -59,7 +61,7 @@ def infer_table(name: str, user: str, source: Source, joins: list[Join], declare
             "leave some out with --ignore"
         )
     typed = {column.name for column in schema.columns if find_name(column.name, declared.type)}
-    schema = replace(schema, time=schema.time if declared.time else _time_of(schema))
+    schema = replace(schema, time=schema.time if declared.time else _time_of(schema, sample))
     schema = replace(schema, columns=tuple(_revised(column, schema, column.name in typed) for column in schema.columns))
     sides = [SideTable.read(join, join.name, join.keys, schema) for join in joins]
     rows = joined(Rows.chain([parse_chunk(chunk, schema) for chunk in sample]), sides)
@@ -70,11 +72,16 @@ def infer_table(name: str, user: str, source: Source, joins: list[Join], declare
     return EventTable(name, user, schema, sides, amounts, counted, mixed)
 
 
-def _time_of(schema: Schema) -> str | None:
-    """When each event happened: the column that plainly orders the rows, or else the first time that could."""
+def _time_of(schema: Schema, sample: list[Chunk]) -> str | None:
+    """When each event happened: the column that plainly orders the rows, or else the first time that could.
+
+    One with many gaps, such as the time of payment or of shipping, gives way to a fuller one.
+    """
     times = [column.name for column in schema.columns if column.kind == "time" and not (column.side or column.dropped)]
     likely = [name for name in times if (NOT_WHEN_IT_HAPPENED | _OF_THE_USER).isdisjoint(words_of(name))]
-    return schema.time if schema.time in likely else next(iter(likely), None)
+    filled = {name: sum(cells.count() for c in sample if (cells := c.find(name)) is not None) for name in likely}
+    full = [name for name in likely if filled[name] >= _NEARLY_AS_FULL * max(filled.values())]
+    return schema.time if schema.time in full else next(iter(full), None)
 
 
 def _revised(column: Column, schema: Schema, is_typed: bool) -> Column:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from adcast.core.arrays import Keys
-from adcast.core.errors import listing
+from adcast.core.errors import listing, quoted
 from adcast.core.saved import saved
 from adcast.core.schema import Column, Schema
 from adcast.data.cells.times import STEPS
@@ -62,7 +62,7 @@ class EventTable:
     @property
     def in_words(self) -> str:
         """What is made of it."""
-        made = ["counts, recency and frequency" if self.time else "counts"]
+        made = [f"counts, recency and frequency by {quoted(self.time)}" if self.time else "counts"]
         if self.amounts:
             made.append(f"the sum, mean and largest of {listing(self.amounts)}")
         if self.mixed:
