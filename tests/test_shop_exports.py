@@ -55,3 +55,73 @@ def test_neither_the_control_group_nor_a_filler_is_uploaded(tmp_path):
     uploaded = pl.read_csv(tmp_path / "a.csv")
     assert len(held) + len(uploaded) == COUNT - len(SEEDS) - 1
     assert not {sha("till@shop.com"), *map(sha, held["email"])} & set(uploaded["email"])
+
+
+def orders(guest=None):
+    """Five for each customer, and then many by guests."""
+    random = np.random.default_rng(0)
+    ids = [str(n) for n in range(1, COUNT + 1)] * 5
+    emails = [f"user{n}@gmail.com" for n in ids]
+    if guest:
+        ids, emails = ids + [guest] * 60, emails + [f"guest{n}@example.com" for n in range(60)]
+    days = np.datetime64("2026-01-01") + np.sort(random.integers(0, 90, len(ids)))
+    return pl.DataFrame({"id": ids, "email": emails, "Created at": days, "total": random.uniform(1, 90, len(ids))})
+
+
+@pytest.mark.parametrize("main", ["users", "orders"])
+def test_contacts_in_a_joined_table_are_matched_and_uploaded(main, tmp_path):
+    people = customers()
+    contacts = people.select("email", "phone", "plan", customer="id").filter(pl.col("customer") != 30).reverse()
+    contacts = pl.concat([contacts.head(1).with_columns(customer=pl.lit(None, pl.Int64)), contacts])
+    table = people.select("id", "age") if main == "users" else orders().drop("email")
+    options = QUICK | {"join": [(contacts, "id=customer")], "keep": "plan", "output": tmp_path / "a.csv"}
+    audience = adcast.lookalike(table, people["email"][:20], platform="google", **options)
+    ids = [n for n in audience.table["id"].cast(int) if n != 30]
+    assert sorted(ids) == [n for n in range(21, COUNT + 1) if n != 30]
+    assert pl.read_csv(tmp_path / "a.csv").rows() == [
+        (sha(f"user{n}@gmail.com"), sha(f"+447400100{n:03}")) for n in ids
+    ]
+    assert audience.table["plan"].drop_nulls().to_list() == [("free", "paid")[n % 2] for n in ids]
+    assert not {"email", "phone"} & set(audience.model.trained.schema.layout.names)
+
+
+def test_the_contacts_of_a_joined_table_of_shops_are_not_the_users(tmp_path):
+    users = customers().select("id", "age", shop=pl.col("id") % 30)
+    shops = pl.DataFrame({"shop": range(30), "email": [f"shop{n}@example.com" for n in range(30)]})
+    with pytest.raises(adcast.AdcastError, match="has none"):
+        adcast.lookalike(users, SEEDS, join=[(shops, "shop")], platform="meta", output=tmp_path / "a.csv", **QUICK)
+
+
+@pytest.mark.parametrize("events", [None, orders().drop("email")], ids=["alone", "with events"])
+def test_a_model_keeps_common_values_but_no_contacts(events):
+    users = customers(email=dict.fromkeys(range(80, 120), "till@shop.com"))
+    users = users.with_columns(device=pl.format("0000000{}-1111-2222-3333-444444444444", pl.col("id") % 2))
+    model = adcast.lookalike(users, SEEDS, events=events, type={"email": "category"}, **QUICK).model
+    common = {name: sorted(values) for name, values in model.trained.reference.common_values.items() if values}
+    assert common == {"plan": ["free", "paid"]}
+
+
+@pytest.mark.parametrize("guest", ["0", "Guest"])
+def test_the_id_of_all_guests_is_not_a_user(guest):
+    seeds = [f"user{n}@gmail.com" for n in SEEDS] + ["guest0@example.com"]
+    with pytest.warns(adcast.AdcastWarning, match=f"left out '{guest}', with 60 events, as the id of all guests"):
+        audience = adcast.lookalike(orders(guest), seeds, **QUICK)
+    assert audience.matching["matched"] == len(SEEDS)
+    assert sorted(audience.table["id"].cast(int)) == list(range(21, COUNT + 1))
+
+
+def test_an_ordinary_user_may_have_the_id_zero():
+    assert 0 in adcast.lookalike(orders().with_columns(pl.col("id").cast(int) % COUNT), SEEDS, **QUICK).table["id"]
+
+
+def test_an_orders_time_is_not_one_that_many_orders_lack():
+    paid = pl.when(pl.col("total") > 30).then("Created at").alias("Paid at")
+    table = orders().select(paid, pl.all()).sample(fraction=1, shuffle=True, seed=0)
+    assert adcast.lookalike(table, SEEDS, **QUICK).model.trained.events.tables[0].time == "Created at"
+
+
+@pytest.mark.parametrize("flag", ["--join", "--events"])
+def test_the_output_never_replaces_a_table_that_is_named_with_its_key(flag, run, tmp_path):
+    table = tmp_path / "table.csv"
+    table.write_text("id\n1\n")
+    assert "it is also an input" in run(f"lookalike users.csv {flag} {table}:id -o {table}", status=2)[1]

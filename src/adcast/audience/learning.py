@@ -82,8 +82,7 @@ def _with_typical_users(model: TrainedModel, population: Population, seed: int) 
 
     typical = np.sort(shuffled[:REFERENCE_ROWS])
     rows = population.unjoined(typical, np.arange(len(typical)) % len(campaigns))
-    dataset = Dataset(population.users.name, population.schema, population.users.sides, rows)
-    reference = Reference.of(dataset, np.concatenate(list(scores.values())), seed)
+    reference = Reference.of(population.dataset(rows), np.concatenate(list(scores.values())), seed)
     return replace(model, reference=reference, ranking=ranking)
 
 
@@ -119,4 +118,4 @@ def _sampled_pairs(population: Population, seed: int) -> tuple[Dataset, Indices]
         weight=weights.astype(np.float32),
         index=np.arange(len(users)),
     )
-    return Dataset(population.users.name, population.schema, population.users.sides, rows), users
+    return population.dataset(rows), users

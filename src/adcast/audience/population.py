@@ -66,6 +66,10 @@ class Population:
         all_keys = np.column_stack((rows.keys, np.broadcast_to(keys, len(rows))))
         return replace(rows, layout=rows.layout + Layout((self.campaign_column,)), keys=all_keys)
 
+    def dataset(self, unjoined: Rows) -> Dataset:
+        common = {name: own for name, own in self.users.common_values.items() if name in self.schema.layout.names}
+        return Dataset(self.users.name, self.schema, self.users.sides, unjoined, common_values=common)
+
     def rows(self, users: Indices, campaign: int) -> Rows:
         """These users in one campaign, ready to be scored."""
         return joined(self.unjoined(users, campaign).select(self.schema.layout), self.users.sides)

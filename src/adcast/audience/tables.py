@@ -20,14 +20,16 @@ class Table:
     @cached_property
     def kinds(self) -> dict[str, Kind]:
         """Of its own columns."""
-        return {cells.name: kind_of(cells) for cells in self.source.sample()[0].frame}
+        return _kinds_in(self.source)
 
-    @property
-    def contacts(self) -> list[str]:
-        """The columns that may tell who someone is, and the one with their phone numbers' country."""
-        names = [name for name, kind in self.kinds.items() if kind != "id"]
-        country = country_column(list(self.kinds)) if "phone" in self.kinds.values() else None
-        return [*names, country] if country else names
+    @cached_property
+    def joined_kinds(self) -> list[dict[str, Kind]]:
+        """Of the columns that each side table adds. Ask only once the joins are shared out."""
+        return [_kinds_in(join.source, join.side_keys) for join in self.joins]
+
+    def columns_of(self, *wanted: Kind) -> list[str]:
+        """Its own and its side tables' that are of these kinds."""
+        return [name for kinds in (self.kinds, *self.joined_kinds) for name, kind in kinds.items() if kind in wanted]
 
     def has(self, name: str) -> bool:
         """Whether it has this column, or gets it from a side table."""
@@ -41,10 +43,21 @@ class Table:
             return self.has(name) or not any(other.has(name) for other in others)
 
         # An address or a number says nothing of a person, and has no place in a saved model.
-        private = [name for name, kind in self.kinds.items() if kind in ("email", "phone")]
+        private = self.columns_of("email", "phone")
         types = {name: kind for name, kind in given.type.items() if is_ours(name)}
         ignored = (*filter(is_ours, given.ignore), *(name for name in private if not find_name(name, types)))
         return given.but(ignore=ignored, type=types, time=given.time if given.time and is_ours(given.time) else None)
+
+
+def _kinds_in(source: Source, skipped: tuple[str, ...] = ()) -> dict[str, Kind]:
+    return {cells.name: kind_of(cells) for cells in source.sample()[0].frame if not find_name(cells.name, skipped)}
+
+
+def contacts_among(kinds: dict[str, Kind]) -> list[str]:
+    """The columns that may tell who someone is, and the one with their phone numbers' country."""
+    names = [name for name, kind in kinds.items() if kind != "id"]
+    country = country_column(list(kinds)) if "phone" in kinds.values() else None
+    return [*names, country] if country else names
 
 
 def share_joins(joins: list[Join], users: Table, events: list[Table]) -> None:

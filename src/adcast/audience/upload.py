@@ -68,10 +68,7 @@ class Upload:
 
     def write(self, users: Indices, path: Path) -> dict[Path, int]:
         """The files that these users make, with the rows in each."""
-        cells = [
-            (column.kind, self._normalised(column, users))
-            for column in self.columns
-        ]
+        cells = [(column.kind, self._normalised(column, users)) for column in self.columns]
         reached = int(pl.select(pl.any_horizontal(own.is_not_null() for _, own in cells).sum()).item())
         if not reached:
             raise AdcastError(

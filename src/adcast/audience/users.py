@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from adcast.audience.events.guests import guests_among
 from adcast.audience.events.inference import holds_events, infer_table
 from adcast.audience.events.naming import names_of
+from adcast.audience.joined_cells import with_joined_cells
 from adcast.audience.options import AudienceOptions
-from adcast.audience.tables import Table, share_joins
+from adcast.audience.tables import Table, contacts_among, share_joins
 from adcast.core.arrays import Array, Doubles, Keys
 from adcast.core.errors import AdcastError, note, quoted, warn
 from adcast.core.schema import find_name
@@ -34,7 +36,7 @@ class Users:
     source: Source  # a row for each
     own: Dataset  # those rows, parsed
     cells: pl.DataFrame  # as they were written: the id, the contacts, and the columns to keep
-    distinct: Array  # for each row, whether it is the first with its id
+    distinct: Array  # for each row, whether it is a user: the first with its id, and not the id of all guests
     histories: Histories
     event_sources: list[list[Source]]  # for each table of events: its own, and those of its side tables
     main_is_events: bool
@@ -62,7 +64,7 @@ class Users:
         summaries = tuple(column for table in self.tables for column in table.columns)
         schema = replace(self.own.schema, columns=self.own.schema.columns + summaries)
         dataset = Dataset.read(Summarised.over(self.source, self.histories, cutoffs), schema, [])
-        dataset = replace(dataset, sides=self.own.sides)
+        dataset = replace(dataset, sides=self.own.sides, common_values=self.own.common_values)
         judged_already = {column.name for column in self.own.schema.columns}
         return replace(dataset, schema=pruned(schema, dataset.rows, len(dataset), judged_already))
 
@@ -90,8 +92,6 @@ def read_users(data: Data, asked: AudienceOptions, settings: Settings) -> Users:
     main = Table(Source.of(data, settings.format, settings.encoding))
     _check_columns(main.source, asked)
     declared: Declarations = _with_contest_types(settings, main)
-    contacts = [name for name in main.contacts if not find_name(name, (asked.id, *asked.keep))]
-    carried = tuple(dict.fromkeys((asked.id, *asked.keep, *contacts)))
     files = event_files(asked.events, settings.encoding)
     is_events = asked.rows == "events" or (asked.rows == "auto" and holds_events(main.source, asked.id))
     people = main
@@ -100,6 +100,7 @@ def read_users(data: Data, asked: AudienceOptions, settings: Settings) -> Users:
         people = Table(Source.of(kept_column(main.source.sample()[0], asked.id).to_frame()))
     events = [Table(file.source) for file in files]
     share_joins(joins_of(settings.join, settings.encoding), people, events)
+    carried = _carried(main, people, asked)
     tables = [
         infer_table(name, file.user or asked.id, file.source, own.joins, own.declared(declared, [people, *events]))
         for name, file, own in zip(_distinct_names(files), files, events, strict=True)
@@ -116,14 +117,33 @@ def read_users(data: Data, asked: AudienceOptions, settings: Settings) -> Users:
     else:
         own = Dataset.infer(source, people.joins, declared, carried)
         cells = own.extras
+    cells = with_joined_cells(cells, people, own, asked.keep)
     roll = _roll_of(cells[asked.id], source.name)
     logs += [EventLog.read(tables[n], files[n].source, roll.users_of) for n in range(len(logs), len(files))]
     if empty := [log.name for log in logs if not len(log)]:
-        raise AdcastError(f"no event in {empty[0]} is that of a user in {source.name}")
+        raise AdcastError(
+            f"no event in {empty[0]} is that of a user in {source.name}; events must name their users as "
+            f"{quoted(asked.id)} does, so give --id a column that both tables have"
+        )
     histories = Histories([ended(log, len(own)) for log in logs], len(own))
     sources = [[table.source, *(join.source for join in table.joins)] for table in events]
-    own = replace(own, schema=replace(own.schema, time=None, group=None))
-    return Users(source, own, cells, roll.is_first, histories, sources, is_events)
+    is_guest = guests_among(cells[asked.id], histories, source.name)
+    cells = cells.with_columns(pl.when(pl.Series(~is_guest)).then(pl.all()))  # or the first guest would stand for all
+    own = replace(own, schema=replace(own.schema, time=None, group=None), common_values=_impersonal(own, people, asked))
+    return Users(source, own, cells, roll.is_first & ~is_guest, histories, sources, is_events)
+
+
+def _carried(main: Table, people: Table, asked: AudienceOptions) -> tuple[str, ...]:
+    """The main table's columns that are needed as they were written. The id comes first."""
+    kept = [name for name in asked.keep if find_name(name, main.kinds) or not people.has(name)]
+    contacts = [name for name in contacts_among(main.kinds) if not find_name(name, (asked.id, *kept))]
+    return tuple(dict.fromkeys((asked.id, *kept, *contacts)))
+
+
+def _impersonal(own: Dataset, people: Table, asked: AudienceOptions) -> dict[str, list[str]]:
+    """The common values that a saved model may keep as text: never those of ids or contacts, however common."""
+    personal = [asked.id, *people.columns_of("email", "phone", "device", "hash")]
+    return {name: values for name, values in own.common_values.items() if not find_name(name, personal)}
 
 
 def _check_columns(source: Source, asked: AudienceOptions) -> None:
