@@ -120,6 +120,18 @@ def test_an_orders_time_is_not_one_that_many_orders_lack():
     assert adcast.lookalike(table, SEEDS, **QUICK).model.trained.events.tables[0].time == "Created at"
 
 
+def test_the_seeds_dates_are_not_passed_over_in_silence():
+    seeds = pl.DataFrame({"id": SEEDS, "joined": "2026-02-20"})
+    with pytest.warns(adcast.AdcastWarning, match="has dates in 'joined', but no dates were found in the events"):
+        adcast.lookalike(orders().drop("Created at"), seeds, **QUICK)
+
+
+def test_dates_that_cannot_be_read_get_a_warning():
+    table = orders().with_columns(pl.col("Created at").dt.strftime("day %j of %Y")).rename({"Created at": "Order Date"})
+    with pytest.warns(adcast.AdcastWarning, match="'Order Date' could not be read as dates"):
+        adcast.lookalike(table, SEEDS, **QUICK)
+
+
 @pytest.mark.parametrize("flag", ["--join", "--events"])
 def test_the_output_never_replaces_a_table_that_is_named_with_its_key(flag, run, tmp_path):
     table = tmp_path / "table.csv"

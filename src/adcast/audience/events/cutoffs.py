@@ -32,10 +32,17 @@ class Cutoffs:
 def seed_dates(listed: Listed, given: str | None, tables: list[EventTable], declared: Declarations) -> Doubles | None:
     """For each row of the list, the start of its day, or NaN. None if no date would cut any event off."""
     dated = [table for table in tables if table.has_dates and table.end is not None]
-    if given == "none" or not (dated or given):
+    if given == "none" or not (tables or given):
         return None
     if not dated:
-        raise AdcastError("seed_date cuts events off, so it needs a table of events with a column of dates")
+        if given:
+            raise AdcastError("seed_date cuts events off, so it needs a table of events with a column of dates")
+        if unused := _columns_of_dates(listed):
+            warn(
+                f"{listed.name} has dates in {listing(unused)}, but no dates were found in the events, so they count "
+                "even from after the seeds became customers; if they have a column of dates, name it with --time"
+            )
+        return None
     column = named_column(listed, given, "date") if given else _column_of_dates(listed)
     if column is None:
         note(f"{listed.name} has no dates, so the seeds' events count even from after they became customers")
@@ -74,10 +81,14 @@ def cutoffs_for(users: int, listed: Listed, dates: Doubles, campaigns: list[Camp
     return Cutoffs(np.where(np.isnan(moments), -np.inf, moments), drawn_for)
 
 
-def _column_of_dates(listed: Listed) -> str | None:
+def _columns_of_dates(listed: Listed) -> list[str]:
     ids = {column.name for column in listed.columns}
     others = (cells for cells in listed.frame if cells.name not in ids)
-    dates = [c.name for c in others if NOT_WHEN_IT_HAPPENED.isdisjoint(words_of(c.name)) and _holds_dates(c)]
+    return [c.name for c in others if NOT_WHEN_IT_HAPPENED.isdisjoint(words_of(c.name)) and _holds_dates(c)]
+
+
+def _column_of_dates(listed: Listed) -> str | None:
+    dates = _columns_of_dates(listed)
     if len(dates) > 1:
         raise AdcastError(
             f"{listed.name} has dates in {listing(dates)}; name the one on which seeds became customers "

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from adcast.core.arrays import Keys
-from adcast.core.errors import AdcastError
+from adcast.core.errors import AdcastError, listing, warn
 from adcast.core.key_table import KeyTable
 from adcast.core.keys import MISSING
 from adcast.core.rows import Rows
@@ -30,6 +30,7 @@ _ITEM_NAMES = {"item", "product", "article", "movie", "video", "book", "song", "
 NOT_WHEN_IT_HAPPENED = {"birth", "birthday", "birthdate", "dob", "born", "expiry", "expires", "updated", "exported"}
 _OF_THE_USER = {"signup", "registered", "joined"}
 _SHARED_EVENTS = 0.05  # with fewer events whose value another user has too, a column holds the ids of orders or visits
+_TIME_WORDS = {"date", "datetime", "timestamp"}
 _NEARLY_AS_FULL = 0.98
 MOST_COLUMNS = 200
 
@@ -63,6 +64,8 @@ def infer_table(name: str, user: str, source: Source, joins: list[Join], declare
     typed = {column.name for column in schema.columns if find_name(column.name, declared.type)}
     schema = replace(schema, time=schema.time if declared.time else _time_of(schema, sample))
     schema = replace(schema, columns=tuple(_revised(column, schema, column.name in typed) for column in schema.columns))
+    if schema.time is None:
+        _warn_of_unread_dates(schema, typed, source.name)
     sides = [SideTable.read(join, join.name, join.keys, schema) for join in joins]
     rows = joined(Rows.chain([parse_chunk(chunk, schema) for chunk in sample]), sides)
     counted = schema.inputs.categories + schema.inputs.lists
@@ -82,6 +85,15 @@ def _time_of(schema: Schema, sample: list[Chunk]) -> str | None:
     filled = {name: sum(cells.count() for c in sample if (cells := c.find(name)) is not None) for name in likely}
     full = [name for name in likely if filled[name] >= _NEARLY_AS_FULL * max(filled.values())]
     return schema.time if schema.time in full else next(iter(full), None)
+
+
+def _warn_of_unread_dates(schema: Schema, typed: set[str], name: str) -> None:
+    texts = (c.name for c in schema.columns if c.kind in ("category", "list") and not (c.side or c.dropped))
+    if unread := [column for column in texts if column not in typed and _TIME_WORDS.intersection(words_of(column))]:
+        warn(
+            f"{name}: {listing(unread)} could not be read as dates, so nothing is known of when events happened; "
+            "write them like 2026-03-31 14:05"
+        )
 
 
 def _revised(column: Column, schema: Schema, is_typed: bool) -> Column:
