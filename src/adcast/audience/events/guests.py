@@ -1,5 +1,6 @@
 """The id under which a shop files everyone who bought with no account. It is a crowd, and not a user."""
 
+import numpy as np
 import polars as pl
 
 from adcast.audience.matching.contacts import texts_of
@@ -18,7 +19,7 @@ def guests_among(ids: pl.Series, histories: Histories, name: str) -> Array:
     is_word, is_number = (texts.str.contains(pattern).fill_null(False).to_numpy() for pattern in (_WORDS, _NUMBERS))
     if not (histories.logs and (is_word | is_number).any()):
         return is_word
-    counts = sum(log.counts(histories.users) for log in histories.logs)
+    counts = np.sum([log.counts(histories.users) for log in histories.logs], axis=0)
     is_guest = is_word | (is_number & (counts > _TIMES_THE_BUSIEST * counts[~(is_word | is_number)].max(initial=0)))
     if is_guest.any():
         warn(
