@@ -87,3 +87,9 @@ def test_help_loads_no_numerical_library():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "train" in done.stdout
     assert "numpy" not in done.stderr
+
+
+@pytest.mark.parametrize("command", ["train log.csv --label click", "predict m log.csv", "encode m log.csv"])
+def test_an_output_cannot_replace_a_side_table(run, command):
+    Path("ads.csv").write_text("ad,size\na1,2\n")
+    assert "it is also an input" in run(f"{command} --join ads.csv:ad -o ads.csv", status=2)[1]

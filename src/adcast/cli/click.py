@@ -45,7 +45,7 @@ def train(
     from adcast.core.io.config import merged
     from adcast.training.checkpoints import remove_checkpoints
 
-    flags.check_output(output, [*data, *filter(None, [options.get("valid")])])
+    flags.check_output(output, [*data, *filter(None, [options.get("valid")])], flags.tables_in(options))
     own_folder = Path(f"{output.name if is_remote(output) else output}.checkpoints")
     options = {"model": model, "max_latency": max_latency, "resume": resume or None} | options
     given = {"checkpoints": own_folder} | merged(options.pop("config", None), options)
@@ -70,7 +70,7 @@ def predict(
     events: flags.Events = None,
 ) -> None:
     """Write each row's score for each label, in the rows' order."""
-    flags.check_output(output, [*data, str(model), *(events or ())])
+    flags.check_output(output, [*data, str(model)], [*(events or ()), *(join or ())])
     pipeline = adcast.load(model).join(join, encoding=encoding)
     pipeline.write_scores(data, output, keep or (), explain, encoding=encoding, events=events)
     print(f"saved {output}")
@@ -89,7 +89,7 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Measure a model on labelled rows."""
-    flags.check_output(report, [*data, str(model)])
+    flags.check_output(report, [*data, str(model)], join)
     pipeline = adcast.load(model).join(join, encoding=encoding)
     metrics = pipeline.evaluate(data, by=by, report=report, encoding=encoding, **options)
     (show.as_json if json else show.evaluation)(metrics)
@@ -109,7 +109,7 @@ def update(
     **options: Any,
 ) -> None:
     """Score new rows, and then learn from them."""
-    flags.check_output(output := output or model, data)
+    flags.check_output(output := output or model, data, join)
     with exclusive(output):
         pipeline = adcast.load(model).join(join, encoding=encoding)
         pipeline.update(data, force=force, encoding=encoding, **options)
@@ -127,6 +127,6 @@ def encode(
     encoding: flags.Encoding = None,
 ) -> None:
     """Write a model's features for any rows, as a table (.parquet, .csv) or as libffm text (.ffm)."""
-    flags.check_output(output, [*data, str(model)])
+    flags.check_output(output, [*data, str(model)], join)
     adcast.load(model).join(join, encoding=encoding).encode(data, output, keep or (), encoding=encoding)
     print(f"saved {output}")

@@ -38,7 +38,7 @@ def tune(
     **options: Any,
 ) -> None:
     """Search a model's options on a sample, and write the best for --config."""
-    flags.check_output(output, data)
+    flags.check_output(output, data, flags.tables_in(options))
     found = adcast.tune(data, model=model, output=output, tries=tries, **options)
     print(f"{found['tries']} tries on {found['rows']:,} rows; on the validation rows that chose among them:")
     for name in ("default", "tuned"):
@@ -59,7 +59,7 @@ def replay(
     """Train on the start of a log, then predict and learn period by period."""
     from adcast.report.replay import replay_table, replay_verdict
 
-    flags.check_output(report, data)
+    flags.check_output(report, data, flags.tables_in(options))
     results = adcast.replay(data, models=models, start=start, period=period, report=report, **options)
     if json:
         show.as_json(results)

@@ -2,7 +2,7 @@
 
 import functools
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
@@ -120,9 +120,17 @@ def _options_of(flags: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
-def check_output(output: Path | None, inputs: list[str]) -> None:
+def tables_in(options: dict[str, Any]) -> list[str]:
+    """The side tables, tables of events and logs of clicks that flags name."""
+    given = [options.get(name) or () for name in ("join", "events", "clicks")]
+    return [table for one in given for table in ([one] if isinstance(one, str) else one) if isinstance(table, str)]
+
+
+def check_output(output: Path | None, inputs: list[str], tables: Sequence[str] | None = None) -> None:
+    """`tables` are inputs too, and may be written FILE:KEY."""
     if output is None:
         return
+    inputs = [*inputs, *(name for table in tables or () for name in (table, table.rpartition(":")[0]) if name)]
     check_writable(output)
     local = not is_remote(output) and output.exists()
     if str(output) in inputs or (local and any(Path(given).exists() and output.samefile(given) for given in inputs)):

@@ -38,11 +38,9 @@ def lookalike(
     **options: Any,
 ) -> None:
     """Rank the users who most resemble a list of customers."""
-    tables = [*options.get("events", ()), *options.get("join", ())]
-    without_keys = [table.rpartition(":")[0] for table in tables]
-    inputs = [*filter(None, [users, seeds, *options.get("exclude", ()), *tables, *without_keys])]
+    inputs = [*filter(None, [users, seeds, *options.get("exclude", ())])]
     for path in (output, save, report):
-        flags.check_output(path, inputs)
+        flags.check_output(path, inputs, flags.tables_in(options))
     audience = adcast.lookalike(users, seeds, output=output, report=report, explain=explain or None, **options)
     if save:
         audience.model.save(save)
