@@ -20,7 +20,8 @@ LATER_WORK = """
 import json, pathlib, sys, tempfile
 import polars as pl
 import adcast
-from adcast.serve.answers import Forecast, Predict, Rank
+from adcast.serve.answers import Predict, Rank
+from adcast.serve.planning import Forecast
 from adcast.serve.served import ServedModels
 
 scratch = tempfile.TemporaryDirectory()
