@@ -80,6 +80,20 @@ def test_a_step_is_not_put_down_to_the_weekday_in_a_week_with_a_daily_cycle(seed
     assert any("scores follow the latest" in choice for choice in model.record.choices)
 
 
+def test_counts_that_outgrow_frozen_trees_do_not_move_the_level():
+    def log(rows, seed):
+        """One row in five is a click, and fewer of those of common ads."""
+        random = np.random.default_rng(seed)
+        ads = (300 * random.random(rows) ** 2).astype(int)
+        chances = 0.1 + 0.2 * np.sqrt(ads / 300)
+        clicks = np.diff(np.cumsum(chances).astype(int), prepend=0)
+        return pl.DataFrame({"ad_id": [f"a{ad}" for ad in ads], "click": clicks})
+
+    model, later = train(log(3000, 0), "lightgbm", counts="ad_id"), log(5000, 2)
+    before = model.predict(later).mean()
+    assert model.update(log(1000, 1)).predict(later).mean() == pytest.approx(before, rel=0.025)
+
+
 def test_an_hour_that_matters_only_within_ads_is_kept():
     log, random = days(0, 3, 0, 0.1), np.random.default_rng(0)
     suits = (log["time"].to_numpy() % DAY < DAY / 2) == (log["ad_id"].to_numpy() % 2 == 0)

@@ -21,7 +21,7 @@ from adcast.scoring.model import TrainedModel
 from adcast.scoring.outcomes import Outcome
 from adcast.scoring.record import Record
 from adcast.scoring.scorer import Scorer
-from adcast.training.calibration.level import level_of, level_rows, raw_scores
+from adcast.training.calibration.level import level_of, level_rows, raw_scores, without_idle_drift
 from adcast.training.calibration.line import Spreads, with_fitted_slope
 from adcast.training.online import learn
 from adcast.training.outcomes.folds import made_once, rows_for_label
@@ -110,6 +110,7 @@ def _with_level_of(rows: Rows, scorer: Scorer, model: TrainedModel) -> Scorer:
     rows = _usual_traffic(rows, model)
     if len(rows) < _FEWEST_ROWS_TO_CALIBRATE:
         return scorer
+    scorer = replace(scorer, calibration=without_idle_drift(scorer, model.scorer, rows, model.schema))
     level = level_of(scorer, rows, model.schema, _LEVEL_SPREADS, model.standardisation.spread)
     return replace(scorer, calibration=level.calibration)
 

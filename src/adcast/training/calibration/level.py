@@ -4,6 +4,7 @@ The latest rows alone are too few to tell a rate within a few percent, and all r
 comes from the longest stretch of latest rows in which it did not change.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -24,6 +25,7 @@ from adcast.training.calibration.changes import since_last_change
 from adcast.training.calibration.line import FIXED, FREE, Spreads, fitted_line
 
 _MOST_OF_A_KIND = 100_000  # rows with a label of zero, and with another: enough to tell a mean within half a percent
+_ROWS_TO_COMPARE = 5000  # two scorers on the same rows differ by little chance
 _SAMPLE_SALT = -4  # keeps these draws apart from others of the same rows
 _COLLAPSED = 0.1  # of the earlier labels' mean: a rate seldom falls so far, but labels that come late look like it
 
@@ -53,6 +55,24 @@ def weighted_sample(stream: Stream[Rows], labels_of: Callable[[Rows], Array], co
 
 def raw_scores(scorer: Scorer, rows: Rows) -> Scored:
     return Scored(np.concatenate([scorer.raw(chunk) for chunk in rows.chunks()]), rows.label, rows.weight)
+
+
+def without_idle_drift(scorer: Scorer, earlier: Scorer, rows: Rows, schema: Schema) -> Calibration:
+    """Its calibration, with the mean score of `level_rows` held between the earlier scorer's and that of the labels.
+
+    Learning also moves scores for no reason in the labels, as when counts outgrow those that frozen trees have seen.
+    A prior about the level where that leaves them would keep most of the error.
+    """
+    sample = rows.take(np.arange(0, len(rows), math.ceil(len(rows) / _ROWS_TO_COMPARE)))
+    if not sample.weight.any():
+        return scorer.calibration
+    raw = raw_scores(scorer, sample)
+    now = mean(scorer.calibration(raw.scores), raw.weights)
+    bounds = mean(earlier(sample.select(schema.layout)), raw.weights), mean(rows.label, rows.weight)
+    if min(bounds) <= now <= max(bounds):
+        return scorer.calibration
+    wanted = np.full(len(raw), np.clip(now, min(bounds), max(bounds)))
+    return fitted_line(scorer.calibration, replace(raw, labels=wanted), FIXED, FREE)
 
 
 def level_of(scorer: Scorer, rows: Rows, schema: Schema, spreads: Spreads = FREE, noise: float = 0.0) -> Level:
