@@ -142,7 +142,8 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
         _add_side_columns(sampled, own, join, declared.ignore)
     time, group = spelled(declared.time, "time column"), spelled(declared.group or format_.group, "group column")
     user = spelled(declared.user, "user column")
-    if taken := [name for name in labels if name in (time, group, weight, trials, position, user)]:
+    roles = {time, group, weight, trials, position, user, *(key for join in joins for key in join.keys)}
+    if taken := [name for name in labels if name in roles]:
         raise AdcastError(f"column {quoted(taken[0])} cannot be the label and also have another role")
     ignored = {spelled(name, "column to ignore,") for name in declared.ignore}
     kinds = {find_name(name, sampled): kind for name, kind in format_.types.items()}
