@@ -288,6 +288,7 @@ def test_rank_by_value(linear):
     scores = linear.scores([context | candidate for candidate in candidates])
     for given_as in (
         candidates,
+        iter(candidates),
         pl.DataFrame([context | one | {"max bid": bid} for one, bid in zip(candidates, (2, 30, 4), strict=True)]),
     ):
         values = linear.rank(context, given_as, value="'max bid' * score - price / 10")
@@ -303,6 +304,7 @@ def test_rank_by_value(linear):
     [
         ("bid * score", "candidate 2 has no 'bid'"),
         ("cpc * score", "no column 'cpc'"),
+        ("score * score_sale", "no column 'score_sale'.*scores are .*'score_purchase'"),
         ("amount * score", "write 'score_amount'"),
         ("price", "uses none of the model's scores"),
         ("score / 0", "candidate 1 is infinite"),
@@ -398,6 +400,7 @@ def test_the_first_label_may_come_from_a_log_of_clicks():
         ({"label": ["click", "purchse"]}, "did you mean 'purchase'"),
         ({"label": ["click", "noise"]}, "column 'noise'.*not a usual label"),
         ({"label": ["click", "amount"], "weight": "amount"}, "another role"),
+        ({"label": ["click", "purchase"], "join": {"purchase": pl.DataFrame({"purchase": [1], "x": [2]})}}, "role"),
         ({"label": ["click", "purchase"], "trials": "site_id"}, "trials takes one label"),
         ({"label": ["click", "blank"]}, "no row .* has a label in 'blank'"),
         ({"label": ["click", "zero"]}, "'zero' has one class"),

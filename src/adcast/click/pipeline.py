@@ -1,7 +1,7 @@
 """`adcast.Pipeline` and `adcast.load`"""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, overload
 
 import numpy as np
@@ -75,6 +75,8 @@ class Pipeline:
         With a `value`, such as `bid * score` or `score_purchase * score_amount`, it gives that for each instead.
         """
         model = self.trained
+        if isinstance(candidates, Iterator):  # a value reads them a second time
+            candidates = list(candidates)
         rows = model.parse(candidates, context)
         if not len(rows):
             return np.empty(0)

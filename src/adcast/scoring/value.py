@@ -83,6 +83,14 @@ def expected_values(
     if not any(find_name(name, own) for name in wanted.names):
         raise AdcastError(f"the value {quoted(text)} uses none of the model's scores, which are {listing(own)}")
 
+    def given(name: str) -> Doubles:
+        try:
+            return _parser_of(name, model.schema.conventions).merged(context, candidates).numbers[:, 0]
+        except AdcastError as error:
+            if name.lower().startswith("score"):
+                raise AdcastError(f"{error}; the model's scores are {listing(own)}") from None
+            raise
+
     def column(name: str) -> Doubles:
         if score := find_name(name, own):
             return own[score]
@@ -91,7 +99,7 @@ def expected_values(
         if read := find_name(name, rows.layout.numbers):  # as the model read it, perhaps from a side table
             numbers = rows.number_column(read)
         else:
-            numbers = _parser_of(name, model.schema.conventions).merged(context, candidates).numbers[:, 0]
+            numbers = given(name)
         if (missing := np.isnan(numbers)).any():
             raise AdcastError(f"candidate {missing.argmax() + 1} has no {quoted(name)}, which its value needs")
         return numbers
