@@ -80,7 +80,8 @@ def test_a_step_is_not_put_down_to_the_weekday_in_a_week_with_a_daily_cycle(seed
     assert any("scores follow the latest" in choice for choice in model.record.choices)
 
 
-def test_counts_that_outgrow_frozen_trees_do_not_move_the_level():
+@pytest.mark.parametrize("rows_at_once", [1000, 250])
+def test_counts_that_outgrow_frozen_trees_do_not_move_the_level(rows_at_once):
     def log(rows, seed):
         """One row in five is a click, and fewer of those of common ads."""
         random = np.random.default_rng(seed)
@@ -91,7 +92,9 @@ def test_counts_that_outgrow_frozen_trees_do_not_move_the_level():
 
     model, later = train(log(3000, 0), "lightgbm", counts="ad_id"), log(5000, 2)
     before = model.predict(later).mean()
-    assert model.update(log(1000, 1)).predict(later).mean() == pytest.approx(before, rel=0.025)
+    for part in log(1000, 1).iter_slices(rows_at_once):
+        model.update(part)
+    assert model.predict(later).mean() == pytest.approx(before, rel=0.025)
 
 
 def test_an_hour_that_matters_only_within_ads_is_kept():

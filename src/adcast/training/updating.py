@@ -54,13 +54,14 @@ def updated(model: TrainedModel, dataset: Dataset) -> TrainedModel:
 
     def finished(place: int, outcome: Outcome) -> Outcome:
         rows = level_rows(rows_for_label(extended, dataset, place, outcome.standardisation), dataset.for_label(place))
+        earlier = model.by_label[model.labels[place]]
+        outcome = replace(outcome, scorer=_steadied(rows, outcome.scorer, earlier))
         if outcome.waiting is not None and before[place]["rows"] < enough:
             rows = Rows.chain([outcome.waiting, rows])
         outcome = replace(outcome, record=_recorded(outcome, dataset, before[place]))
         if len(rows) < enough:
             return replace(outcome, waiting=rows)
-        scorer = _with_level_of(rows, outcome.scorer, model.by_label[model.labels[place]])
-        return replace(outcome, scorer=scorer, waiting=None)
+        return replace(outcome, scorer=_with_level_of(rows, outcome.scorer, earlier), waiting=None)
 
     learned = (model.learned or LearnedRows()).with_more(dataset)
     return replace(model.with_outcomes([finished(*each) for each in enumerate(outcomes)]), learned=learned)
@@ -106,11 +107,18 @@ def _after_learning(model: TrainedModel, dataset: Dataset, enough: int) -> tuple
     return sloped, first_part + learn_from(rest, seed + 1)
 
 
+def _steadied(rows: Rows, scorer: Scorer, earlier: TrainedModel) -> Scorer:
+    """By this update's own rows. Those that have waited hold the features of their day, so they show no drift."""
+    rows = _usual_traffic(rows, earlier)
+    if len(rows) < _FEWEST_ROWS_TO_CALIBRATE:
+        return scorer
+    return replace(scorer, calibration=without_idle_drift(scorer, earlier.scorer, rows, earlier.schema))
+
+
 def _with_level_of(rows: Rows, scorer: Scorer, model: TrainedModel) -> Scorer:
     rows = _usual_traffic(rows, model)
     if len(rows) < _FEWEST_ROWS_TO_CALIBRATE:
         return scorer
-    scorer = replace(scorer, calibration=without_idle_drift(scorer, model.scorer, rows, model.schema))
     level = level_of(scorer, rows, model.schema, _LEVEL_SPREADS, model.standardisation.spread)
     return replace(scorer, calibration=level.calibration)
 
