@@ -96,10 +96,8 @@ def expected_values(
             return own[score]
         if label := find_name(name, model.labels):
             raise AdcastError(f"{quoted(name)} is not known yet when ranking; write {quoted(f'score_{label}')}")
-        if read := find_name(name, rows.layout.numbers):  # as the model read it, perhaps from a side table
-            numbers = rows.number_column(read)
-        else:
-            numbers = given(name)
+        read = find_name(name, rows.layout.numbers)  # as the model read it, perhaps from a side table
+        numbers = rows.number_column(read) if read else given(name)
         if (missing := np.isnan(numbers)).any():
             raise AdcastError(f"candidate {missing.argmax() + 1} has no {quoted(name)}, which its value needs")
         return numbers
