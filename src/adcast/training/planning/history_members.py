@@ -10,7 +10,8 @@ from adcast.training.planning.survey import Survey
 
 _COLUMNS_FOR_A_TREE, _SHARES_OF_COLUMNS = 40, (0.15, 0.4)
 _SHARE_OF_A_LEAF, _SIZES_OF_A_LEAF = 1 / 800, (20, 200)  # at the least, of the rows
-_ROWS_FOR_ATTENTION = 30_000  # from here on it is always tried, since no other member reads a history's items
+# Attention costs more than a label's other members together. Shared by several labels, it is always tried from here on.
+_ROWS_FOR_SHARED_ATTENTION = 30_000
 _INIT_SCALE = 0.01  # attention multiplies vectors, so they may not start near zero
 
 
@@ -35,4 +36,5 @@ def _attending(candidate: Candidate, survey: Survey, columns: Columns, rows: flo
     chosen = {name: getattr(candidate.options, name) for name in ("numbers", "patience")}
     options = survey.settings.model_options[model].with_defaults(chosen | {"init_scale": _INIT_SCALE})
     read = columns.read_by(model, candidate.id_columns)
-    return Candidate(model, model, options, read, read, candidate.cost, on_trial=rows < _ROWS_FOR_ATTENTION)
+    on_trial = model == "din" or rows < _ROWS_FOR_SHARED_ATTENTION
+    return Candidate(model, model, options, read, read, candidate.cost, on_trial)
