@@ -21,7 +21,7 @@ from adcast.scoring.model import TrainedModel
 from adcast.scoring.outcomes import Outcome
 from adcast.scoring.record import Record
 from adcast.scoring.scorer import Scorer
-from adcast.training.calibration.level import level_of, level_rows, raw_scores
+from adcast.training.calibration.level import level_of, level_rows, raw_scores, without_idle_drift
 from adcast.training.calibration.line import Spreads, with_fitted_slope
 from adcast.training.online import learn
 from adcast.training.outcomes.folds import made_once, rows_for_label
@@ -54,13 +54,14 @@ def updated(model: TrainedModel, dataset: Dataset) -> TrainedModel:
 
     def finished(place: int, outcome: Outcome) -> Outcome:
         rows = level_rows(rows_for_label(extended, dataset, place, outcome.standardisation), dataset.for_label(place))
+        earlier = model.by_label[model.labels[place]]
+        outcome = replace(outcome, scorer=_steadied(rows, outcome.scorer, earlier))
         if outcome.waiting is not None and before[place]["rows"] < enough:
             rows = Rows.chain([outcome.waiting, rows])
         outcome = replace(outcome, record=_recorded(outcome, dataset, before[place]))
         if len(rows) < enough:
             return replace(outcome, waiting=rows)
-        scorer = _with_level_of(rows, outcome.scorer, model.by_label[model.labels[place]])
-        return replace(outcome, scorer=scorer, waiting=None)
+        return replace(outcome, scorer=_with_level_of(rows, outcome.scorer, earlier), waiting=None)
 
     learned = (model.learned or LearnedRows()).with_more(dataset)
     return replace(model.with_outcomes([finished(*each) for each in enumerate(outcomes)]), learned=learned)
@@ -104,6 +105,14 @@ def _after_learning(model: TrainedModel, dataset: Dataset, enough: int) -> tuple
 
     sloped = [with_slope(*each) for each in enumerate(outcomes)]
     return sloped, first_part + learn_from(rest, seed + 1)
+
+
+def _steadied(rows: Rows, scorer: Scorer, earlier: TrainedModel) -> Scorer:
+    """By this update's own rows. Those that have waited hold the features of their day, so they show no drift."""
+    rows = _usual_traffic(rows, earlier)
+    if len(rows) < _FEWEST_ROWS_TO_CALIBRATE:
+        return scorer
+    return replace(scorer, calibration=without_idle_drift(scorer, earlier.scorer, rows, earlier.schema))
 
 
 def _with_level_of(rows: Rows, scorer: Scorer, model: TrainedModel) -> Scorer:
