@@ -38,10 +38,9 @@ def lookalike(
     **options: Any,
 ) -> None:
     """Rank the users who most resemble a list of customers."""
+    inputs = [*filter(None, [users, seeds, *options.get("exclude", ())])]
     for path in (output, save, report):
-        flags.check_output(
-            path, [users, *filter(None, [seeds]), *options.get("exclude", ()), *options.get("events", ())]
-        )
+        flags.check_output(path, inputs, flags.tables_in(options))
     audience = adcast.lookalike(users, seeds, output=output, report=report, explain=explain or None, **options)
     if save:
         audience.model.save(save)
