@@ -296,3 +296,18 @@ def test_real_exports_load_with_no_flags(shared_data, name, ads, spend):
     history = history_of(shared_data / "exposure" / name)
     assert (len(history.ads.frame), history.names["spend"]) == (ads, spend)
     assert 10 < np.median(history.daily["spend"][history.daily["spend"] > 0]) < 1000
+
+
+def test_a_pivot_tables_subtotals_do_not_count_twice():
+    plain = REPORT.select(pl.col("date").cast(pl.String), "campaign", "ad_id", "impressions")
+    ages = pl.concat(plain.with_columns(Age=pl.lit(age)) for age in ("18-24", "25-34"))
+    sums = [
+        ages.with_columns(pl.lit("All").alias(name) for name in summed)
+        .group_by("date", "campaign", "ad_id", "Age")
+        .sum()
+        .select(ages.columns)
+        for summed in (["Age"], ["Age", "ad_id"], ["Age", "ad_id", "date"])
+    ]
+    assert_same_days(history_of(pl.concat([*sums, ages])), history_of(ages))
+    really_called_so = plain.with_columns(pl.col("ad_id").replace("ad0", "All"))
+    assert_same_days(history_of(really_called_so), history_of(plain))

@@ -15,6 +15,7 @@ from adcast.exposure.sources.reports.days import spread_over_days
 from adcast.exposure.sources.reports.layout import Layout
 from adcast.exposure.sources.reports.overlaps import latest_figures
 from adcast.exposure.sources.reports.rows import parse_rows
+from adcast.exposure.sources.reports.subtotals import without_subtotals
 
 
 def read_report(data: Data, options: ExposureOptions) -> History:
@@ -30,6 +31,7 @@ def read_report(data: Data, options: ExposureOptions) -> History:
         lacking = f" with a value for {quoted(names['ad_id'])}" if any(chunks) and "ad_id" in names else ""
         raise AdcastError(f"{source.name} has no rows{lacking}")
     _refuse_unless_daily(rows, source.name)
+    rows = without_subtotals(rows, layout, cleaning)
     rows = with_distinct_ids(rows.sort("day", maintain_order=True), layout, cleaning)
     rows = latest_figures(rows, layout, cleaning)
     recent = rows.filter(pl.col("day") > pl.col("day").max() - MOST_DAYS)

@@ -9,6 +9,7 @@ from adcast.data.chunk import TOTAL, Chunk
 from adcast.exposure.history import MEASURES
 from adcast.exposure.sources.columns import as_texts
 from adcast.exposure.sources.reports.layout import Layout
+from adcast.exposure.sources.reports.subtotals import ALL
 
 _WHOLE_ACCOUNT = "account"  # the one ad of a report that has a row for each day and no ids
 _NO_VALUE = ("-", "--")
@@ -38,7 +39,8 @@ def _without_totals(chunk: Chunk, layout: Layout, cleaning: Counter[str]) -> Chu
     ids = _ids(chunk, layout)
     dates = _named(columns.texts(chunk, "date"))
     is_footer = columns.cells(chunk, "impressions").is_null() & ~dates.str.contains(r"^[\w /.,:+-]+$").fill_null(False)
-    dropped = dates.str.contains(TOTAL).fill_null(False) | is_total(ids) | ids.is_null() | is_footer
+    is_of_all_days = (dates.str.contains(TOTAL) | dates.str.contains(ALL)).fill_null(False)
+    dropped = is_of_all_days | is_total(ids) | ids.is_null() | is_footer
     dropped |= ids.str.contains(TOTAL) & dates.is_null()
     cleaning["totals and rows with no ad dropped"] += int(dropped.sum())
     return chunk.where(~dropped.to_numpy())
