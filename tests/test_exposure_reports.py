@@ -311,3 +311,22 @@ def test_a_pivot_tables_subtotals_do_not_count_twice():
     assert_same_days(history_of(pl.concat([*sums, ages])), history_of(ages))
     really_called_so = plain.with_columns(pl.col("ad_id").replace("ad0", "All"))
     assert_same_days(history_of(really_called_so), history_of(plain))
+
+
+@pytest.mark.parametrize(
+    ("names", "on", "off"),
+    [
+        ("Jour|Campagne|Impr.|Valeur de conv.|État de la campagne", "Activée", "Mise en veille"),
+        ("Inicio del informe|Campaña|Impresiones|Valor de conv.|Estado de la campaña", "Habilitada", "En pausa"),
+        ("Dia|Campanha|Impr.|Valor conv.|Status da campanha", "Ativada", "Pausada"),
+        ("Giorno|Campagna|Impr.|Valore conv.|Stato della campagna", "Attivata", "In pausa"),
+        ("Berichtsstart|Kampagnenname|Impressionen|Umsatz|Auslieferung der Kampagne", "active", "inactive"),
+    ],
+)
+def test_a_paused_campaign_is_off_in_other_languages_too(names, on, off):
+    status = pl.col("ad_id").replace_strict({"ad3": off}, default=on).alias("status")
+    report = SMALL.select("date", "ad_id", "impressions", "revenue", status)
+    report.columns = names.split("|")
+    history = history_of(report)
+    assert history.ads.frame["live"].to_list() == [True, True, True, False]
+    assert history.left_out == history.attributes == ()

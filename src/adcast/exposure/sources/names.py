@@ -17,8 +17,9 @@ _AD_NAME = "adname adgroupadadname namederanzeige keyword searchkeyword keywordt
 
 _USUAL = {
     "date": "date day reportdate statdate timeperiod gregoriandate dateday stattimeday"
-    " reportingstarts|datestart|startdate dt ds datum|fecha|jour tag día dia giorno berichtsstart time data",
-    "date_end": "reportingends datestop berichtsende",
+    " reportingstarts|datestart|startdate dt ds datum|fecha|jour tag día dia giorno berichtsstart"
+    " débutdesrapports iniciodelinforme iníciodosrelatórios time data",
+    "date_end": "reportingends datestop berichtsende findesrapports findelinforme términodosrelatórios",
     "exported": "exportdate exportedat exported extractedat snapshotdate loadedat fivetransynced airbyteextractedat",
     "time": "time|timestamp|unixtime|datetime|ts|eventtime|impressiontime edittime|changedat|updatedat|editedat date",
     "ad_id": f"adid adgroupadadid ad creativeid keywordid criterionid adgroupcriterioncriterionid lineitemid {_AD_NAME}"
@@ -35,15 +36,17 @@ _USUAL = {
     "bid": "bid|bidamount|bidprice maxcpc|cpcbid|maxbid|keywordbid|maxcpm|cpmbid|bidcap currentmaxcpc keywordmaxcpc"
     " adgroupcriterioneffectivecpcbid adgroupcriterioncpcbid effectivecpcbid defaultmaxcpc adgroupcpcbid cpcmax",
     "budget": "budget|dailybudget adsetbudget adsetdailybudget campaignbudget campaigndailybudget campaignbudgetamount"
-    " budgetamount tagesbudget presupuesto orçamento",
-    "budget_type": "adsetbudgettype budgettype campaignbudgettype campaignbudgetperiod",
+    " budgetamount tagesbudget budgetderanzeigengruppe presupuesto orçamento",
+    "budget_type": "adsetbudgettype budgettype campaignbudgettype campaignbudgetperiod budgettyp"
+    " budgettypderanzeigengruppe",
     "clicks": "clicks|click|clicksall|klicks linkclicks inlinelinkclicks clics cliques clic linkklicks",
     "spend": "spend|cost|amountspent|spent|totalcost|kosten totalspent ausgegebenerbetrag ausgaben coût montantdépensé"
     " coste costo importegastado custo valorusado",
     "conversions": "conversions conversion conv conversionsqualified results purchases allconversions allconv"
-    " conversiones conversões conversioni ergebnisse",
+    " conversiones conversões conversioni ergebnisse résultats resultados",
     "revenue": "revenue convvalue conversionvalue conversionsvalue purchasesconversionvalue purchaseconversionvalue"
-    " websitepurchasesconversionvalue totalconvvalue allconvvalue allconversionsvalue convwert umsatz",
+    " websitepurchasesconversionvalue totalconvvalue allconvvalue allconversionsvalue convwert umsatz"
+    " valeurdeconv valordeconv valorconv valoreconv",
     "request_id": "requestid|auctionid impressionid",
     "user_id": "userid|uid|user",
     "position": "position|positionid|slot|slotid|placement|placementid",
@@ -61,7 +64,10 @@ _USUAL = {
 _UNIT = re.compile(r"\s*\([^)]*\)\s*$")  # as in "Amount spent (USD)"
 _INTERFACE_AFFIXES = re.compile(r"^(?:segments|metrics)|micros$")
 _SEGMENT = re.compile(r"device|network|placement|platform|publisher|country|region|city|^age|gender|hour|matchtype")
-_STATUS = re.compile(r"(?:status|delivery|(?:campaign|group|set|^ad|keyword)state|auslieferung|statut|estado)$")
+_STATUS = re.compile(
+    r"(?:status|delivery|(?:campaign|group|set|^ad|keyword)state|auslieferung|statut|estado|^état|^stato)$"
+    r"|^(?:état|statut|diffusion|estado|entrega|status|veiculação|stato|auslieferung)d[aeiou]"  # "of the campaign"
+)
 
 
 def usual_for(role: str, names: list[str]) -> list[str]:
@@ -79,6 +85,11 @@ def bare(name: str) -> str:
 
 def is_in_millionths(name: str) -> bool:
     return name.casefold().rstrip(") ").endswith("micros")
+
+
+def is_start(name: str) -> bool:
+    """Whether a date is the first of a span, whose last is in another column."""
+    return bool(re.search(r"starts?$|^(?:début|in[ií]cio)", bare(name)))
 
 
 def is_segment(name: str) -> bool:

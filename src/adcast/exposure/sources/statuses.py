@@ -4,12 +4,13 @@ import polars as pl
 
 _ON = (
     "^(?:1|true|on|live|active|enabled|yes|running|serving|delivering|learning.*|eligible.*|limited.*"
-    "|budget paused|aktiv|aktiviert|actif|activ[oa]|activée?|habilitad[oa]|ativ[oa])$"
+    "|budget paused|aktiv|aktiviert|actif|activ[oa]|activée?|habilitad[oa]|ativ[oa]|ativad[oa]|attiv(?:at)?[oa])$"
 )
 _OFF = (
     r"^(?:0|false|no)$|\b(?:off|paused|disabled?|removed|inactive|archived|deleted|ended|completed|expired|stopped"
     "|suspended|cancell?ed|disapproved|rejected|not (?:delivering|eligible|serving|approved|running)"
-    r"|pausiert|entfernt|beendet|inaktiv|en pause|en veille|supprimée?|pausad[oa]|eliminad[oa]|removid[oa])\b"
+    r"|pausiert|entfernt|beendet|inaktiv|en pause|en veille|supprimée?|pausad[oa]|eliminad[oa]|removid[oa]"
+    r"|[ei]n pausa|quitad[oa]|finalizad[oa]|rimoss[oa]|terminée?|désactivée?|desactivad[oa]|deaktiviert)\b"
 )
 
 

@@ -9,7 +9,7 @@ from adcast.data.chunk import Chunk
 from adcast.exposure.history import LEVELS, MEASURES
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.sources.columns import Columns, as_texts
-from adcast.exposure.sources.names import bare, is_status, usual_for
+from adcast.exposure.sources.names import is_start, is_status, usual_for
 
 _OPTIONAL = ("bid", "budget", *MEASURES, "budget_type", "exported")
 
@@ -34,7 +34,7 @@ class Layout:
         has_a_row_a_day = len(chunks) == 1 and as_texts(first.frame[names["date"]]).is_unique().all()
         if options.ad_id or usual_for("ad_id", usable.frame.columns) or not has_a_row_a_day:
             names = found("date", "ad_id", "impressions")
-        if bare(names["date"]).endswith(("start", "starts")) and (ends := usual_for("date_end", first.frame.columns)):
+        if is_start(names["date"]) and (ends := usual_for("date_end", first.frame.columns)):
             names["date_end"] = ends[0]
         levels = _levels(usable, names, options)
         own_level = next((role for role, name in levels.items() if name == names.get("ad_id")), None)
