@@ -330,3 +330,27 @@ def test_a_paused_campaign_is_off_in_other_languages_too(names, on, off):
     history = history_of(report)
     assert history.ads.frame["live"].to_list() == [True, True, True, False]
     assert history.left_out == history.attributes == ()
+
+
+def for_ad0(value, otherwise):
+    return pl.when(pl.col("ad_id") == "ad0").then(pl.lit(value)).otherwise(otherwise)
+
+
+@pytest.mark.parametrize(
+    ("columns", "warning"),
+    [
+        ({"ad_id": for_ad0("1.20211E+17", "ad_id")}, "a spreadsheet has rounded ids"),
+        ({"ad_id": for_ad0(" --", "ad_id"), "campaign": for_ad0("PMax", "campaign")}, "'PMax' have no 'ad_id'"),
+        ({"Currency code": for_ad0("JPY", pl.lit("USD"))}, "amounts in 'JPY', 'USD'"),
+        ({"daily_budget": 1000}, "if it is in cents"),
+    ],
+)
+def test_a_report_that_may_not_mean_what_it_seems_to_is_doubted(columns, warning, tmp_path):
+    REPORT.with_columns(**columns).write_csv(tmp_path / "report.csv")
+    with pytest.warns(adcast.AdcastWarning, match=warning):
+        history_of(tmp_path / "report.csv")
+
+
+def test_a_mistyped_year_is_named():
+    with pytest.raises(adcast.AdcastError, match="has a row for 2062-01-05"):
+        history_of(pl.concat([REPORT, REPORT.head(1).with_columns(date=date(2062, 1, 5))]))

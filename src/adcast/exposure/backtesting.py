@@ -16,12 +16,12 @@ from adcast.core.io.locations import Location, located
 from adcast.core.options import Options
 from adcast.data.source import Data
 from adcast.exposure.fitting import fit_history
-from adcast.exposure.history import MEASURES, History, Table
+from adcast.exposure.history import FEWEST_DAYS, MEASURES, History, Table
 from adcast.exposure.learning.calibrating import SIZEABLE
 from adcast.exposure.metrics import accuracy, contest_score, monotonicity, simple_rules, smape, wape
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.planning.totals import Dependence, family_of
-from adcast.exposure.sources import FEWEST_DAYS, read_history
+from adcast.exposure.sources import read_history
 from adcast.exposure.summaries import backtest_tables, backtest_verdict
 
 _OTHER_BIDS = np.geomspace(0.4, 2.5, 10)  # as factors of the real one; the winner too tested ten

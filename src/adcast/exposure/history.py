@@ -15,6 +15,7 @@ from adcast.core.saved import saved
 from adcast.core.schema import DecimalMark
 from adcast.exposure.market import Market
 
+FEWEST_DAYS = 4
 MOST_DAYS = 400  # older ones are dropped
 MOST_CELLS = 200_000_000  # ads times days
 MOST_ATTRIBUTES = 12

@@ -5,13 +5,11 @@ from pathlib import Path
 
 from adcast.core.errors import AdcastError
 from adcast.data.source import Data
-from adcast.exposure.history import History
+from adcast.exposure.history import FEWEST_DAYS, History
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.sources import mapped, tencent2019
 from adcast.exposure.sources.log_history import history_of
 from adcast.exposure.sources.reports.reading import read_report
-
-FEWEST_DAYS = 4
 
 
 def read_history(source: Data, options: ExposureOptions) -> History:

@@ -47,6 +47,7 @@ _USUAL = {
     "revenue": "revenue convvalue conversionvalue conversionsvalue purchasesconversionvalue purchaseconversionvalue"
     " websitepurchasesconversionvalue totalconvvalue allconvvalue allconversionsvalue convwert umsatz"
     " valeurdeconv valordeconv valorconv valoreconv",
+    "currency": "currency|currencycode|accountcurrency|customercurrencycode|währung|währungscode",
     "request_id": "requestid|auctionid impressionid",
     "user_id": "userid|uid|user",
     "position": "position|positionid|slot|slotid|placement|placementid",

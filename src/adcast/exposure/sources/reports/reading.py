@@ -8,10 +8,11 @@ import polars as pl
 
 from adcast.core.errors import AdcastError, note, quoted
 from adcast.data.source import Data, Source
-from adcast.exposure.history import MOST_DAYS, History, Table
+from adcast.exposure.history import FEWEST_DAYS, MOST_DAYS, History, Table
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.sources.reports.ads import budget_level, describe_ads, with_distinct_ids
 from adcast.exposure.sources.reports.days import spread_over_days
+from adcast.exposure.sources.reports.doubts import warn_of_cents, warn_of_rows
 from adcast.exposure.sources.reports.layout import Layout
 from adcast.exposure.sources.reports.overlaps import latest_figures
 from adcast.exposure.sources.reports.rows import parse_rows
@@ -31,11 +32,11 @@ def read_report(data: Data, options: ExposureOptions) -> History:
         lacking = f" with a value for {quoted(names['ad_id'])}" if any(chunks) and "ad_id" in names else ""
         raise AdcastError(f"{source.name} has no rows{lacking}")
     _refuse_unless_daily(rows, source.name)
+    warn_of_rows(chunks, rows, layout)
     rows = without_subtotals(rows, layout, cleaning)
     rows = with_distinct_ids(rows.sort("day", maintain_order=True), layout, cleaning)
     rows = latest_figures(rows, layout, cleaning)
-    recent = rows.filter(pl.col("day") > pl.col("day").max() - MOST_DAYS)
-    cleaning[f"rows over {MOST_DAYS} days old dropped"] = len(rows) - len(recent)
+    recent = _recent(rows, source.name, cleaning)
 
     ads, attributes = describe_ads(rows, layout)
     daily = spread_over_days(recent, ads, source.name, cleaning)
@@ -52,7 +53,21 @@ def read_report(data: Data, options: ExposureOptions) -> History:
         decimal=layout.columns.conventions.decimal,
         left_out=tuple(name for name in layout.others if name not in (*attributes, *layout.statuses)),
     )
-    return replace(history, budget_level=budget_level(history, layout))
+    history = replace(history, budget_level=budget_level(history, layout))
+    warn_of_cents(history)
+    return history
+
+
+def _recent(rows: pl.DataFrame, name: str, cleaning: Counter[str]) -> pl.DataFrame:
+    """One mistyped year would otherwise push every other row out."""
+    recent = rows.filter(pl.col("day") > pl.col("day").max() - MOST_DAYS)
+    if len(recent) < len(rows) and recent["day"].n_unique() < FEWEST_DAYS:
+        last = np.datetime64(recent["day"][-1], "D")
+        raise AdcastError(
+            f"{name} has a row for {last}, over {MOST_DAYS} days after nearly all others; check that date"
+        )
+    cleaning[f"rows over {MOST_DAYS} days old dropped"] = len(rows) - len(recent)
+    return recent
 
 
 def _refuse_unless_daily(rows: pl.DataFrame, name: str) -> None:

@@ -37,7 +37,7 @@ def is_total(names: pl.Series) -> pl.Series:
 def _without_totals(chunk: Chunk, layout: Layout, cleaning: Counter[str]) -> Chunk:
     columns = layout.columns
     ids = _ids(chunk, layout)
-    dates = _named(columns.texts(chunk, "date"))
+    dates = named(columns.texts(chunk, "date"))
     is_footer = columns.cells(chunk, "impressions").is_null() & ~dates.str.contains(r"^[\w /.,:+-]+$").fill_null(False)
     is_of_all_days = (dates.str.contains(TOTAL) | dates.str.contains(ALL)).fill_null(False)
     dropped = is_of_all_days | is_total(ids) | ids.is_null() | is_footer
@@ -49,10 +49,11 @@ def _without_totals(chunk: Chunk, layout: Layout, cleaning: Counter[str]) -> Chu
 def _ids(chunk: Chunk, layout: Layout) -> pl.Series:
     if "ad_id" not in layout.columns:
         return pl.repeat(_WHOLE_ACCOUNT, len(chunk), eager=True)
-    return _named(layout.columns.texts(chunk, "ad_id"))
+    return named(layout.columns.texts(chunk, "ad_id"))
 
 
-def _named(texts: pl.Series) -> pl.Series:
+def named(texts: pl.Series) -> pl.Series:
+    """Null where a platform writes dashes for no name."""
     return texts.replace(_NO_VALUE, None)
 
 
@@ -70,7 +71,7 @@ def _parsed(chunk: Chunk, layout: Layout, cleaning: Counter[str]) -> pl.DataFram
         is_signed = role not in ("impressions", "clicks")  # refunds are reported below zero
         parsed[role] = pl.Series(columns.numbers(chunk, role, is_signed), nan_to_null=True)
     parsed |= {role: _setting(chunk, layout, role, cleaning) for role in ("bid", "budget") if role in columns}
-    parsed |= {role: _named(columns.texts(chunk, role)) for role in layout.levels}
+    parsed |= {role: named(columns.texts(chunk, role)) for role in layout.levels}
     for name in layout.others:
         cells = chunk.find(name)
         parsed[layout.place(name)] = parsed["ad_id"].clear(len(chunk)) if cells is None else as_texts(cells)
