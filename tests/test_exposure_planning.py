@@ -231,3 +231,12 @@ def test_the_server_lists_ads_and_adds_up(model):
     assert described(served)["standing"][-1]["off"] == "its status is Paused"
     answer = Forecast(days=2, by=["campaign"]).answer(served)
     assert (len(answer["forecasts"]), answer["totals"]) == (22, model.totals(days=2, by="campaign").to_dicts())
+
+
+def test_a_budget_of_zero_is_never_passed_over_in_silence(model):
+    plans = pl.DataFrame({"ad_id": ["ad2", "ad11"], "budget": 0})
+    with pytest.warns(adcast.AdcastWarning, match="a budget of zero does not stop 'ad2'"):
+        running, paused = model.forecast(plans).to_dicts()
+    assert running == one(model, ad_id="ad2") | {"note": "budget of zero not applied"}
+    assert paused["expected"] == 0
+    assert model.target(500, plans[0], days=1, change="budget")["total"] == pytest.approx(500, rel=0.01)

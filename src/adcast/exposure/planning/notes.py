@@ -26,6 +26,11 @@ def warn_of_states(plans: pl.DataFrame) -> None:
             f"{len(off):,} plans are for ads that are off, and get nothing: {listing(off['ad_id'], 3)} "
             f"(the first since {first}); a status, or a new bid or budget, turns one on"
         )
+    if len(zeros := plans.filter(budget=0)):
+        warn(
+            f"a budget of zero does not stop {listing(zeros['ad_id'], 3)}, since platforms write it for an ad with no "
+            "budget of its own; to stop an ad, give it the status off"
+        )
     if len(woken := plans.filter("woken")):
         warn(
             f"these ads are off, and are forecast as if their new settings turned them on: {listing(woken['ad_id'], 3)}"
@@ -45,6 +50,7 @@ def notes(rows: pl.DataFrame, history: History, response: Response, budgets: Bud
     parts = [
         pl.when(~pl.col("live")).then("off: " + _why_off(rows)),
         pl.when(pl.col("live") & ~pl.col("was_live")).then("as if turned on: " + off_reason(rows)),
+        pl.when(pl.col("live") & (pl.col("budget") == 0)).then(pl.lit("budget of zero not applied")),
         pl.when(pl.col("ad") < 0).then(pl.lit("new ad")),
         *(pl.when(applies).then(pl.lit(note)) for note, _, applies in assumptions),
     ]
@@ -79,7 +85,7 @@ def _of_bids(history: History, response: Response) -> list[tuple[str, str, pl.Ex
 def _of_budgets(history: History, budgets: Budgets) -> list[tuple[str, str, pl.Expr]]:
     if "spend" not in history.daily:
         return []
-    is_given = pl.col("budget").is_not_nan()
+    is_given = pl.col("budget").fill_nan(0) > 0
     is_raised = is_given & pl.col("usual_budget").is_not_nan() & (pl.col("budget") > pl.col("usual_budget"))
     is_held = pl.col("held") > _NOTICEABLY_HELD
     is_idle = (is_raised | (is_given & pl.col("usual_budget").is_nan())) & ~pl.col("binds") & ~is_held

@@ -85,7 +85,8 @@ def _differs(given: pl.Series, standing: pl.Series) -> pl.Series:
 def _changes(given: pl.DataFrame, standing: pl.DataFrame, history: History) -> pl.Series:
     """Whether each plan asks for another ad than the one that stands. A copy of a report's row does not."""
     if history.is_report:
-        changed = [_differs(given[name], standing[name]) for name in ("bid", "budget") if name in given.columns]
+        amounts = [given[name].replace(0, None) for name in ("bid", "budget") if name in given.columns]
+        changed = [_differs(cells, standing[cells.name]) for cells in amounts]
     else:
         changed = [cells.is_not_null() for cells in given.drop("ad", "ad_id", "sample_id", "live", strict=False)]
     return reduce(operator.or_, changed, pl.repeat(False, len(given), eager=True))
@@ -158,8 +159,6 @@ def _attributes(chunk: Chunk, columns: Columns, history: History) -> dict[str, p
 def _warn_of_idle_settings(given: dict[str, pl.Series], history: History) -> None:
     if "budget" in given and given["budget"].count() and "spend" not in history.daily:
         warn("the history has no spend, so budgets cannot cap the forecast")
-    if "budget" in given and (given["budget"] == 0).any():
-        warn("a budget of zero is taken for none, as platforms write it; to stop an ad, give it the status off")
     if history.market and history.market.traits and "targeting" in given:
         asked = {name for text in given["targeting"].unique() for name, _ in clauses_of(text)}
         if unknown := sorted(asked - history.market.traits.keys()):

@@ -53,7 +53,7 @@ def reach(model: "Forecaster", target: Target, planned: pl.DataFrame) -> dict[st
     budget = pl.col("budget")
     if "budget" in levers:  # an ad with no budget starts from what it spends
         present = present.with_columns(now["spend"] / now["budget_share"])
-        budget = budget.fill_nan(pl.col("spend").mean().over("plan_number"))
+        budget = budget.replace(0, np.nan).fill_nan(pl.col("spend").mean().over("plan_number"))
 
     def changed(lever: str, factor: float) -> pl.DataFrame:
         return present.with_columns(((budget if lever == "budget" else pl.col(lever)) * factor).alias(lever))
