@@ -240,3 +240,15 @@ def test_a_budget_of_zero_is_never_passed_over_in_silence(model):
     assert running == one(model, ad_id="ad2") | {"note": "budget of zero not applied"}
     assert paused["expected"] == 0
     assert model.target(500, plans[0], days=1, change="budget")["total"] == pytest.approx(500, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("goal", "ad", "change", "words"),
+    [
+        (1, "ad2", "bid", "Even with the bid at 0.0312 times the present, expect"),
+        (1e6, "ad2", "budget", "since the history shows no budget that holds these ads back"),
+        (1e6, "ad0", "budget", "No budget up to 64 times the present reaches 1,000,000 impressions in 1 day:"),
+    ],
+)
+def test_a_verdict_claims_no_more_than_was_tried(model, goal, ad, change, words):
+    assert words in model.target(goal, {"ad_id": ad}, days=1, change=change)["verdict"]

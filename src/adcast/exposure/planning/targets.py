@@ -102,11 +102,16 @@ def _least_factor(total_at: Callable[[float], float], factors: Doubles, goal: fl
 
 def _verdict(result: dict[str, Any]) -> str:
     lever = result["change"] + "s" * (len(result["plans"]) > 1)
-    goal = f"{result['goal']:,.0f} {result['of']} in {result['days']} days"
+    goal = f"{result['goal']:,.0f} {result['of']} in {result['days']} day{'s' * (result['days'] > 1)}"
     now = f"the present settings bring {result['now']:,.0f}"
+    setting = f"{result['factor']:.3g} times the present"
+    least, *_, most = _FACTORS[result["change"]]
+    if result["reached"] and result["factor"] == least:
+        return f"Even with the {lever} at {setting}, expect {result['total']:,.0f}, which is more than {goal}; {now}."
     if result["reached"]:
-        return f"To expect {goal}, set the {lever} to {result['factor']:.3g} times the present; {now}."
-    best = f"the most is {result['total']:,.0f}, at {result['factor']:.3g} times the present"
+        return f"To expect {goal}, set the {lever} to {setting}; {now}."
     if result["factor"] == 1:
-        return f"No {result['change']} reaches {goal}: {now}, and no other brings more."
-    return f"No {result['change']} reaches {goal}: {best}; {now}."
+        why = ", since the history shows no budget that holds these ads back" * (result["change"] == "budget")
+        return f"No {result['change']} reaches {goal}: {now}, and no other is expected to bring more{why}."
+    tried = f" up to {setting}" * bool(result["factor"] == most)
+    return f"No {result['change']}{tried} reaches {goal}: the most is {result['total']:,.0f}, at {setting}; {now}."
