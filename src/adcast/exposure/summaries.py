@@ -113,8 +113,8 @@ def backtest_tables(result: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
         for name, part in result["measures"].items()
     ]
     tables = {
-        "WAPE of `expected`: the sum of errors over the sum of impressions": beside_rules(cutoffs, "cut-off", "wape"),
-        "SMAPE of `exposure`, in which every ad counts alike": beside_rules(cutoffs, "cut-off", "smape"),
+        "WAPE of the mean: the sum of errors over the sum of impressions": beside_rules(cutoffs, "cut-off", "wape"),
+        "SMAPE of the typical day, in which every ad counts alike": beside_rules(cutoffs, "cut-off", "smape"),
         "By kind of ad; coverage is the share of days inside the 80% interval": listed(result["ads"], "ads"),
         "Totals": listed(result["totals"], "by"),
         "WAPE of the other measures": measures,
