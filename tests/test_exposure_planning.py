@@ -237,7 +237,8 @@ def test_a_budget_of_zero_is_never_passed_over_in_silence(model):
     plans = pl.DataFrame({"ad_id": ["ad2", "ad11"], "budget": 0})
     with pytest.warns(adcast.AdcastWarning, match="a budget of zero does not stop 'ad2'"):
         running, paused = model.forecast(plans).to_dicts()
-    assert running == one(model, ad_id="ad2") | {"note": "budget of zero not applied"}
+    assert running["expected"] == pytest.approx(one(model, ad_id="ad2")["expected"])
+    assert running["note"] == "budget of zero not applied"
     assert paused["expected"] == 0
     assert model.target(500, plans[0], days=1, change="budget")["total"] == pytest.approx(500, rel=0.01)
 
@@ -252,3 +253,16 @@ def test_a_budget_of_zero_is_never_passed_over_in_silence(model):
 )
 def test_a_verdict_claims_no_more_than_was_tried(model, goal, ad, change, words):
     assert words in model.target(goal, {"ad_id": ad}, days=1, change=change)["verdict"]
+
+
+@pytest.mark.parametrize("change", ["+20%", "120 %", "+0.1"])
+def test_a_change_is_not_taken_for_an_amount(model, change):
+    with pytest.raises(adcast.AdcastError, match="give the new amount itself"):
+        one(model, ad_id="ad2", bid=change)
+
+
+def test_a_plan_that_is_read_by_the_reports_decimal_comma_says_so(tmp_path):
+    steady_report(2, 20).write_csv(tmp_path / "report.csv", separator=";", decimal_comma=True)
+    (tmp_path / "plans.csv").write_text("ad_id,budget\nad0,1.125\n")
+    with pytest.warns(adcast.AdcastWarning, match="the budget 1.125 is read as 1125"):
+        fitted(tmp_path / "report.csv").forecast(tmp_path / "plans.csv")

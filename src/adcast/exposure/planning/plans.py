@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from adcast.core.errors import AdcastError, listing, note, warn
+from adcast.core.errors import AdcastError, listing, note, quoted, warn
 from adcast.core.schema import Conventions, find_name
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.chunk import Chunk
@@ -112,7 +112,7 @@ def _given(chunk: Chunk, history: History) -> pl.DataFrame:
         raise chunk.error(columns.names[naming[0]], blanks[0], "a plan needs an id; a new ad's can be any")
     for role in ("bid", "budget", "requests"):
         if role in columns:
-            given[role] = pl.Series(columns.numbers(chunk, role), nan_to_null=True)
+            given[role] = _amounts(chunk, columns, role)
     if "bid" in given and given["bid"].count():
         refuse_bids(history)
         if len(zeros := (given["bid"] == 0).arg_true()):
@@ -124,6 +124,20 @@ def _given(chunk: Chunk, history: History) -> pl.DataFrame:
         given["live"] = is_live(given.pop("status"))
     _warn_of_idle_settings(given, history)
     return pl.DataFrame(given | _attributes(chunk, columns, history))
+
+
+def _amounts(chunk: Chunk, columns: Columns, role: str) -> pl.Series:
+    """Refuse a change, such as +20%, which would be read as the amount 0.2."""
+    name, texts = columns.names[role], columns.cells(chunk, role).cast(pl.String).str.strip_chars()
+    if len(changes := texts.str.contains(r"^\+|%$").arg_true()):
+        raise chunk.error(name, changes[0], f"{quoted(texts[changes[0]])} is a change; give the new amount itself")
+    amounts = pl.Series(columns.numbers(chunk, role), nan_to_null=True)
+    if len(thousands := (texts.str.contains(r"^\d{1,3}\.\d{3}$") & (amounts >= 1000)).arg_true()):
+        row = thousands[0]
+        warn(
+            f"{chunk.origin.name}: the {role} {texts[row]} is read as {amounts[row]:.0f}, since decimals follow a comma"
+        )
+    return amounts
 
 
 def _columns(chunk: Chunk, history: History) -> Columns:
