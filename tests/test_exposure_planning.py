@@ -266,3 +266,7 @@ def test_a_plan_that_is_read_by_the_reports_decimal_comma_says_so(tmp_path):
     (tmp_path / "plans.csv").write_text("ad_id,budget\nad0,1.125\n")
     with pytest.warns(adcast.AdcastWarning, match="the budget 1.125 is read as 1125"):
         fitted(tmp_path / "report.csv").forecast(tmp_path / "plans.csv")
+
+
+def test_the_list_of_ads_has_amounts_as_they_were_written():
+    assert fitted(steady_report(2, 20).with_columns(bid=1.32)).ads()["bid"].to_list() == [1.32, 1.32]

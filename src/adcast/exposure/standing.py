@@ -12,6 +12,7 @@ from adcast.exposure.planning.budgets import OVERSPENT, spent_of_budgets
 from adcast.exposure.planning.notes import off_reason
 
 _DAYS_OF_SPEND = 7
+_DIGITS = 7  # that a history's 32-bit numbers hold; more would list a bid of 1.32 as 1.3200000524
 
 
 def as_it_stands(history: History) -> History:
@@ -36,7 +37,7 @@ def listed(history: History) -> pl.DataFrame:
     week = {name: known_mean(history.daily[own][:, -7:].astype(np.float64), axis=1) for name, own in measures.items()}
     amounts = pl.DataFrame(week).hstack(ads.select(pl.col("bid", "budget").cast(pl.Float64))).fill_nan(None)
     states = ads.select("ad_id", *history.levels, "live", off=pl.when(~pl.col("live")).then(off_reason(ads)))
-    table = states.hstack(amounts.select("bid", "budget", *week))
+    table = states.hstack(amounts.select(pl.col("bid", "budget", *week).round_sig_figs(_DIGITS)))
     return table.sort("live", "impressions", descending=True, nulls_last=True, maintain_order=True)
 
 
