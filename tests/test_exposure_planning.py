@@ -270,3 +270,10 @@ def test_a_plan_that_is_read_by_the_reports_decimal_comma_says_so(tmp_path):
 
 def test_the_list_of_ads_has_amounts_as_they_were_written():
     assert fitted(steady_report(2, 20).with_columns(bid=1.32)).ads()["bid"].to_list() == [1.32, 1.32]
+
+
+def test_a_budget_that_binds_on_some_days_is_not_called_idle():
+    quiet = pl.when(pl.col("date").dt.weekday() > 5).then(0.5).otherwise(1)
+    report = steady_report(2, 28).with_columns((pl.col("impressions", "spend") * quiet).round())
+    notes = fitted(report).forecast({"ad_id": "ad0", "budget": 8}, days=7)["note"]
+    assert set(notes) == {"held back by budget", None}

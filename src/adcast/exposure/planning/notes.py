@@ -88,7 +88,8 @@ def _of_budgets(history: History, budgets: Budgets) -> list[tuple[str, str, pl.E
     is_given = pl.col("budget").fill_nan(0) > 0
     is_raised = is_given & pl.col("usual_budget").is_not_nan() & (pl.col("budget") > pl.col("usual_budget"))
     is_held = pl.col("held") > _NOTICEABLY_HELD
-    is_idle = (is_raised | (is_given & pl.col("usual_budget").is_nan())) & ~pl.col("binds") & ~is_held
+    is_idle = (is_raised | (is_given & pl.col("usual_budget").is_nan())) & ~pl.col("binds")
+    is_idle &= ~is_held.any().over("plan_number")  # a budget that holds an ad back on weekdays only is still its limit
     dearer = f"doubling a bid makes impressions {2**budgets.price_power - 1:.0%} dearer"
     evidence = "as the history's bid edits show" if budgets.price_edits >= FEWEST_EDITS else "which is assumed"
     return [
