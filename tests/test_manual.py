@@ -31,9 +31,8 @@ def write_users():
 
 
 def write_exposure():
-    (report := daily_report(days=35)).write_csv("report.csv")
-    Path("plans.csv").write_text("ad_id,budget\nad30,\nad39,5\n")
-    small = report.filter(pl.col("impressions") < 30)
+    """The reader's own log of impressions, and of edits."""
+    small = daily_report(days=35).filter(pl.col("impressions") < 30)
     small.select("ad_id", shown_at=pl.format("{} 12:00", "date"))[
         np.repeat(np.arange(len(small)), small["impressions"])
     ].write_csv("impressions.csv")
