@@ -31,8 +31,8 @@ def _warn_of_rounded_ids(chunks: list[Chunk], layout: Layout) -> None:
         ids = layout.columns.cells(chunk, "ad_id")
         if ids.dtype == pl.String and len(rounded := ids.filter(ids.str.contains(_ROUNDED_ID))):
             warn(
-                f"{chunk.origin.name}: a spreadsheet has rounded ids, as in {quoted(rounded[0])}, so several ads may be "
-                "taken for one; export the report again, or choose a column of names with --ad-id"
+                f"{chunk.origin.name}: a spreadsheet has rounded ids, as in {quoted(rounded[0])}, so several ads may "
+                "be taken for one; export the report again, or choose a column of names with --ad-id"
             )
             return
 
