@@ -1,6 +1,6 @@
 """Phone numbers in E.164, such as +442079460000, from the ways that people write them."""
 
-from functools import partial
+from functools import cache, partial
 
 import phonenumbers
 import polars as pl
@@ -10,14 +10,32 @@ _PROBES = 300  # numbers that show how a column is written
 _NEARLY_ALL, _MOST = 0.9, 0.7
 _DIALLED_ABROAD = r"^[^0-9+]*(?:\+|00)"
 _IN_E164 = r"^\+[1-9][1-9]{2}[1-9][0-9]{4,11}$"  # with no zero that could be a trunk prefix after the country's code
-_UNUSUAL_CODES = {"UK": "GB", "USA": "US"}
+_EXTENSION = r"(?i)(?:x|ext\.?|#)\s*[0-9]+$"
+_ENDING_DIGITS = 6
+_UNUSUAL_CODES = {"UK": "GB", "GREAT BRITAIN": "GB", "USA": "US", "UNITED STATES OF AMERICA": "US"}
+_CODE_LETTERS = 2
 
 
 def region_of(text: str | None) -> str | None:
-    """The two letters of a country that has phone numbers, if the text is that."""
+    """The two letters of a country that has phone numbers, if the text is those or its name."""
     code = (text or "").strip().upper()
     code = _UNUSUAL_CODES.get(code, code)
+    if len(code) > _CODE_LETTERS:
+        code = _regions_by_name().get(code, code)
     return code if code in phonenumbers.SUPPORTED_REGIONS else None
+
+
+@cache
+def _regions_by_name() -> dict[str, str]:
+    """In upper case, and in any language. English has the last word."""
+    from phonenumbers.geodata.locale import LOCALE_DATA  # its package is slow to import
+
+    def in_english(names: dict[str, str]) -> str:
+        name = names.get("en", "")
+        return names[name[1:]] if name.startswith("*") else name  # a star points to a language with the same name
+
+    regions = {name.upper(): code for code, names in LOCALE_DATA.items() for name in names.values()}
+    return regions | {in_english(names).upper(): code for code, names in LOCALE_DATA.items()}
 
 
 def region_shown(texts: pl.Series) -> str | None:
@@ -36,6 +54,11 @@ def region_shown(texts: pl.Series) -> str | None:
 
 def lacks_country(texts: pl.Series) -> pl.Series:
     return ~texts.str.contains(_DIALLED_ABROAD)
+
+
+def endings(texts: pl.Series) -> pl.Series:
+    """The last digits before any extension, which are the same however a number is written."""
+    return texts.str.replace(_EXTENSION, "").str.replace_all("[^0-9]", "").str.slice(-_ENDING_DIGITS)
 
 
 def in_e164(texts: pl.Series, regions: pl.Series) -> pl.Series:
