@@ -231,3 +231,49 @@ def test_the_server_lists_ads_and_adds_up(model):
     assert described(served)["standing"][-1]["off"] == "its status is Paused"
     answer = Forecast(days=2, by=["campaign"]).answer(served)
     assert (len(answer["forecasts"]), answer["totals"]) == (22, model.totals(days=2, by="campaign").to_dicts())
+
+
+def test_a_budget_of_zero_is_never_passed_over_in_silence(model):
+    plans = pl.DataFrame({"ad_id": ["ad2", "ad11"], "budget": 0})
+    with pytest.warns(adcast.AdcastWarning, match="a budget of zero does not stop 'ad2'"):
+        running, paused = model.forecast(plans).to_dicts()
+    assert running["expected"] == pytest.approx(one(model, ad_id="ad2")["expected"])
+    assert running["note"] == "budget of zero not applied"
+    assert paused["expected"] == 0
+    assert model.target(500, plans[0], days=1, change="budget")["total"] == pytest.approx(500, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("goal", "ad", "change", "words"),
+    [
+        (1, "ad2", "bid", "Even with the bid at 0.0312 times the present, expect"),
+        (1e6, "ad2", "budget", "since the history shows no budget that holds these ads back"),
+        (1e6, "ad0", "budget", "No budget up to 64 times the present reaches 1,000,000 impressions in 1 day:"),
+    ],
+)
+def test_a_verdict_claims_no_more_than_was_tried(model, goal, ad, change, words):
+    assert words in model.target(goal, {"ad_id": ad}, days=1, change=change)["verdict"]
+
+
+@pytest.mark.parametrize("change", ["+20%", "120 %", "+0.1"])
+def test_a_change_is_not_taken_for_an_amount(model, change):
+    with pytest.raises(adcast.AdcastError, match="give the new amount itself"):
+        one(model, ad_id="ad2", bid=change)
+
+
+def test_a_plan_that_is_read_by_the_reports_decimal_comma_says_so(tmp_path):
+    steady_report(2, 20).write_csv(tmp_path / "report.csv", separator=";", decimal_comma=True)
+    (tmp_path / "plans.csv").write_text("ad_id,budget\nad0,1.125\n")
+    with pytest.warns(adcast.AdcastWarning, match="the budget 1.125 is read as 1125"):
+        fitted(tmp_path / "report.csv").forecast(tmp_path / "plans.csv")
+
+
+def test_the_list_of_ads_has_amounts_as_they_were_written():
+    assert fitted(steady_report(2, 20).with_columns(bid=1.32)).ads()["bid"].to_list() == [1.32, 1.32]
+
+
+def test_a_budget_that_binds_on_some_days_is_not_called_idle():
+    quiet = pl.when(pl.col("date").dt.weekday() > 5).then(0.5).otherwise(1)
+    report = steady_report(2, 28).with_columns((pl.col("impressions", "spend") * quiet).round())
+    notes = fitted(report).forecast({"ad_id": "ad0", "budget": 8}, days=7)["note"]
+    assert set(notes) == {"held back by budget", None}

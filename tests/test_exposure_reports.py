@@ -296,3 +296,61 @@ def test_real_exports_load_with_no_flags(shared_data, name, ads, spend):
     history = history_of(shared_data / "exposure" / name)
     assert (len(history.ads.frame), history.names["spend"]) == (ads, spend)
     assert 10 < np.median(history.daily["spend"][history.daily["spend"] > 0]) < 1000
+
+
+def test_a_pivot_tables_subtotals_do_not_count_twice():
+    plain = REPORT.select(pl.col("date").cast(pl.String), "campaign", "ad_id", "impressions")
+    ages = pl.concat(plain.with_columns(Age=pl.lit(age)) for age in ("18-24", "25-34"))
+    sums = [
+        ages.with_columns(pl.lit("All").alias(name) for name in summed)
+        .group_by("date", "campaign", "ad_id", "Age")
+        .sum()
+        .select(ages.columns)
+        for summed in (["Age"], ["Age", "ad_id"], ["Age", "ad_id", "date"])
+    ]
+    assert_same_days(history_of(pl.concat([*sums, ages])), history_of(ages))
+    really_called_so = plain.with_columns(pl.col("ad_id").replace("ad0", "All"))
+    assert_same_days(history_of(really_called_so), history_of(plain))
+
+
+@pytest.mark.parametrize(
+    ("names", "on", "off"),
+    [
+        ("Jour|Campagne|Impr.|Valeur de conv.|État de la campagne", "Activée", "Mise en veille"),
+        ("Inicio del informe|Campaña|Impresiones|Valor de conv.|Estado de la campaña", "Habilitada", "En pausa"),
+        ("Dia|Campanha|Impr.|Valor conv.|Status da campanha", "Ativada", "Pausada"),
+        ("Giorno|Campagna|Impr.|Valore conv.|Stato della campagna", "Attivata", "In pausa"),
+        ("Berichtsstart|Kampagnenname|Impressionen|Umsatz|Auslieferung der Kampagne", "active", "inactive"),
+    ],
+)
+def test_a_paused_campaign_is_off_in_other_languages_too(names, on, off):
+    status = pl.col("ad_id").replace_strict({"ad3": off}, default=on).alias("status")
+    report = SMALL.select("date", "ad_id", "impressions", "revenue", status)
+    report.columns = names.split("|")
+    history = history_of(report)
+    assert history.ads.frame["live"].to_list() == [True, True, True, False]
+    assert history.left_out == history.attributes == ()
+
+
+def for_ad0(value, otherwise):
+    return pl.when(pl.col("ad_id") == "ad0").then(pl.lit(value)).otherwise(otherwise)
+
+
+@pytest.mark.parametrize(
+    ("columns", "warning"),
+    [
+        ({"ad_id": for_ad0("1.20211E+17", "ad_id")}, "a spreadsheet has rounded ids"),
+        ({"ad_id": for_ad0(" --", "ad_id"), "campaign": for_ad0("PMax", "campaign")}, "'PMax' have no 'ad_id'"),
+        ({"Currency code": for_ad0("JPY", pl.lit("USD"))}, "amounts in 'JPY', 'USD'"),
+        ({"daily_budget": 1000}, "if it is in cents"),
+    ],
+)
+def test_a_report_that_may_not_mean_what_it_seems_to_is_doubted(columns, warning, tmp_path):
+    REPORT.with_columns(**columns).write_csv(tmp_path / "report.csv")
+    with pytest.warns(adcast.AdcastWarning, match=warning):
+        history_of(tmp_path / "report.csv")
+
+
+def test_a_mistyped_year_is_named():
+    with pytest.raises(adcast.AdcastError, match="has a row for 2062-01-05"):
+        history_of(pl.concat([REPORT, REPORT.head(1).with_columns(date=date(2062, 1, 5))]))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from adcast.core.errors import AdcastError, listing, note, warn
+from adcast.core.errors import AdcastError, listing, note, quoted, warn
 from adcast.core.schema import Conventions, find_name
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.chunk import Chunk
@@ -85,7 +85,8 @@ def _differs(given: pl.Series, standing: pl.Series) -> pl.Series:
 def _changes(given: pl.DataFrame, standing: pl.DataFrame, history: History) -> pl.Series:
     """Whether each plan asks for another ad than the one that stands. A copy of a report's row does not."""
     if history.is_report:
-        changed = [_differs(given[name], standing[name]) for name in ("bid", "budget") if name in given.columns]
+        amounts = [given[name].replace(0, None) for name in ("bid", "budget") if name in given.columns]
+        changed = [_differs(cells, standing[cells.name]) for cells in amounts]
     else:
         changed = [cells.is_not_null() for cells in given.drop("ad", "ad_id", "sample_id", "live", strict=False)]
     return reduce(operator.or_, changed, pl.repeat(False, len(given), eager=True))
@@ -111,7 +112,7 @@ def _given(chunk: Chunk, history: History) -> pl.DataFrame:
         raise chunk.error(columns.names[naming[0]], blanks[0], "a plan needs an id; a new ad's can be any")
     for role in ("bid", "budget", "requests"):
         if role in columns:
-            given[role] = pl.Series(columns.numbers(chunk, role), nan_to_null=True)
+            given[role] = _amounts(chunk, columns, role)
     if "bid" in given and given["bid"].count():
         refuse_bids(history)
         if len(zeros := (given["bid"] == 0).arg_true()):
@@ -123,6 +124,20 @@ def _given(chunk: Chunk, history: History) -> pl.DataFrame:
         given["live"] = is_live(given.pop("status"))
     _warn_of_idle_settings(given, history)
     return pl.DataFrame(given | _attributes(chunk, columns, history))
+
+
+def _amounts(chunk: Chunk, columns: Columns, role: str) -> pl.Series:
+    """Refuse a change, such as +20%, which would be read as the amount 0.2."""
+    name, texts = columns.names[role], columns.cells(chunk, role).cast(pl.String).str.strip_chars()
+    if len(changes := texts.str.contains(r"^\+|%$").arg_true()):
+        raise chunk.error(name, changes[0], f"{quoted(texts[changes[0]])} is a change; give the new amount itself")
+    amounts = pl.Series(columns.numbers(chunk, role), nan_to_null=True)
+    if len(thousands := (texts.str.contains(r"^\d{1,3}\.\d{3}$") & (amounts >= 1000)).arg_true()):
+        row = thousands[0]
+        warn(
+            f"{chunk.origin.name}: the {role} {texts[row]} is read as {amounts[row]:.0f}, since decimals follow a comma"
+        )
+    return amounts
 
 
 def _columns(chunk: Chunk, history: History) -> Columns:
@@ -158,8 +173,6 @@ def _attributes(chunk: Chunk, columns: Columns, history: History) -> dict[str, p
 def _warn_of_idle_settings(given: dict[str, pl.Series], history: History) -> None:
     if "budget" in given and given["budget"].count() and "spend" not in history.daily:
         warn("the history has no spend, so budgets cannot cap the forecast")
-    if "budget" in given and (given["budget"] == 0).any():
-        warn("a budget of zero is taken for none, as platforms write it; to stop an ad, give it the status off")
     if history.market and history.market.traits and "targeting" in given:
         asked = {name for text in given["targeting"].unique() for name, _ in clauses_of(text)}
         if unknown := sorted(asked - history.market.traits.keys()):
