@@ -180,6 +180,13 @@ def test_a_partial_last_day_is_left_out_and_said(share):
         assert_about_a_thousand(fitted(partial))
 
 
+def test_a_last_day_on_which_the_largest_ad_fell_is_kept_and_said():
+    size = pl.when(pl.col("ad_id") == "ad1", pl.col("date") < LAST).then(100).otherwise(1)
+    with pytest.warns(adcast.AdcastWarning, match="some large ads fell; forecasts take that for real"):
+        history = history_of(REPORT.with_columns(pl.col("impressions") * size))
+    assert np.isfinite(history.daily["exposure"][:, -1]).all()
+
+
 def test_a_quiet_weekday_or_one_quiet_ad_is_no_partial_day():
     for is_quiet in (
         pl.col("date").dt.weekday() == LAST.isoweekday(),

@@ -48,12 +48,17 @@ def spread_over_days(rows: pl.DataFrame, ads: pl.DataFrame, name: str, cleaning:
     for role in (role for role in measures if role in MEASURES):
         daily[role][:, rows.drop_nulls(role)["day"][-1] - first_day + 1 :] = np.nan
 
+    date = np.datetime64(rows["day"][-1], "D")
     if (share := _share_if_partial(daily["impressions"])) is not None:
-        date = np.datetime64(rows["day"][-1], "D")
         warn(f"{name}: the last day, {date}, has {share:.0%} of the usual impressions; it is left out as a partial day")
         cleaning["partial last day left out"] = 1
         for role in measures:
             daily[role][:, -1] = np.nan
+    elif (share := _share_if_partial(np.nansum(daily["impressions"], axis=0, keepdims=True))) is not None:
+        warn(
+            f"{name}: the last day, {date}, has {share:.0%} of the usual impressions, since some large ads fell; "
+            "forecasts take that for real, so remove the day if it was exported before it ended"
+        )
     daily |= {role: carried_forward(daily[role]) for role in settings}
     daily["exposure"] = daily.pop("impressions")
     return daily
