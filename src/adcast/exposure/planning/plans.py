@@ -128,10 +128,13 @@ def _given(chunk: Chunk, history: History) -> pl.DataFrame:
 
 def _amounts(chunk: Chunk, columns: Columns, role: str) -> pl.Series:
     """Refuse a change, such as +20%, which would be read as the amount 0.2."""
-    name, texts = columns.names[role], columns.cells(chunk, role).cast(pl.String).str.strip_chars()
+    name, cells = columns.names[role], columns.cells(chunk, role)
+    amounts = pl.Series(columns.numbers(chunk, role), nan_to_null=True)
+    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return amounts
+    texts = cells.cast(pl.String).str.strip_chars()
     if len(changes := texts.str.contains(r"^\+|%$").arg_true()):
         raise chunk.error(name, changes[0], f"{quoted(texts[changes[0]])} is a change; give the new amount itself")
-    amounts = pl.Series(columns.numbers(chunk, role), nan_to_null=True)
     if len(thousands := (texts.str.contains(r"^\d{1,3}\.\d{3}$") & (amounts >= 1000)).arg_true()):
         row = thousands[0]
         warn(
