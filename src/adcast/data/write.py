@@ -9,7 +9,6 @@ from typing import IO, Any, Literal
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet
 
 from adcast.core.errors import AdcastError, quoted, warn
 from adcast.core.io.files import replacing
@@ -57,6 +56,8 @@ def _packing(raw: IO[bytes], path: Path) -> Iterator[Any]:
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    import pyarrow.parquet  # slow to import, and scoring a dict writes no file
+
     rest = iter(frames)
     first = next(rest)
     with pyarrow.parquet.ParquetWriter(file, first.to_arrow().schema) as writer:

@@ -30,6 +30,7 @@ def _score(model: Pipeline) -> None:
     blank = dict.fromkeys(row)
     model.predict(row)
     model.scores(blank)
+    model.scores({name: cell and f" {cell}" for name, cell in row.items()})  # cells that the general readers take
     with temporary_folder("rehearsal") as folder:
         pl.DataFrame([row] * _MOST_EXPLAINED).write_csv(folder / "rows.csv")
         list(Source.of(folder / "rows.csv"))

@@ -7,7 +7,6 @@ import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import charset_normalizer
 import numpy as np
 import polars as pl
 
@@ -70,6 +69,8 @@ def _encoding_of(piece: bytes, path: Path) -> str:
     beyond_ascii = len(valid.translate(None, bytes(range(0x80))))
     if len(piece) - len(valid) <= beyond_ascii and b"\0" not in piece[:2]:
         return "utf-8"
+    import charset_normalizer  # slow to import, and most files are UTF-8
+
     match = charset_normalizer.from_bytes(
         piece, cp_isolation=_ENCODINGS, preemptive_behaviour=False, threshold=_MOST_MESS
     ).best()

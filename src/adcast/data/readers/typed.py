@@ -10,7 +10,6 @@ from typing import Any
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet
 
 from adcast.core.errors import AdcastError, quoted
 from adcast.core.io.locations import copied, is_remote, opened
@@ -34,6 +33,8 @@ def is_parquet(path: Path) -> bool:
 
 
 def read_parquet(path: Path, origin: Origin, encoding: str | None) -> Iterator[pl.DataFrame]:
+    import pyarrow.parquet  # slow to import, and scoring a dict needs no reader
+
     with ExitStack() as stack:
         stored = path
         if is_packed(path):  # Parquet is read from its end
