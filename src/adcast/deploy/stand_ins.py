@@ -55,6 +55,7 @@ def _click_models() -> Iterator[Pipeline]:
         # A blend may drop a member, and then nothing would score with it.
         *((log, {"model": name, "epochs": 1}) for name in ("lr", "fm", "ffm", "mlp")),
         (log, {"model": "lightgbm", "trees": 5}),
+        (log, {"model": "mlp", "numbers": "memory", "epochs": 1}),  # as auto's network, which it does not always try
         # NumPy lays out a single column unlike several.
         (log.select("ad", "price", "click"), _EVERY_MODEL),
     ]
