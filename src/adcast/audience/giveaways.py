@@ -7,7 +7,7 @@ import numpy as np
 from adcast.core.arrays import Array, Keys
 from adcast.core.key_table import KeyTable
 from adcast.core.keys import MISSING
-from adcast.core.rows import Rows, places
+from adcast.core.rows import Rows
 from adcast.core.schema import Column, Schema
 
 # A mark tells if most who have it are seeds, and far more than chance would make so.
@@ -44,7 +44,7 @@ def giveaways(schema: Schema, rows: Rows, spared: Collection[str] = ()) -> list[
 
 def giveaway_values(name: str, rows: Rows, purity: float = _PURITY_RANGE[1]) -> Keys:
     """Those of a list. Among thousands of items, some rare ones have only seeds by chance, so each must be common."""
-    lists = rows.lists.select(places((name,), rows.layout.lists))
+    lists = rows.list_column(name)
     values = KeyTable()
     marks = values.add(lists.values)
     fewest = max(_FEWEST_SEEDS_OF_A_VALUE, _SHARE_OF_A_VALUE * np.count_nonzero(rows.label))

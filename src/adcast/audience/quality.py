@@ -52,7 +52,7 @@ def overall_verdict(qualities: list[dict[str, Any]]) -> str:
     """For one campaign or for several."""
     if len(qualities) == 1:
         return qualities[0]["verdict"]
-    lifts = [lift for found in qualities if found["distinct"] and (lift := _at_own_size(found)["lift"]) > 1]
+    lifts = [lift for found in qualities if found["distinct"] and (lift := at_own_size(found)["lift"]) > 1]
     if not lifts:
         return f"None of these {len(qualities):,} audiences is better than chance, as far as their seeds can show."
     rest = "; the rest are no better than chance" if len(lifts) < len(qualities) else ""
@@ -63,7 +63,7 @@ def overall_verdict(qualities: list[dict[str, Any]]) -> str:
     )
 
 
-def _at_own_size(found: dict[str, Any]) -> dict[str, Any]:
+def at_own_size(found: dict[str, Any]) -> dict[str, Any]:
     return next(part for part in found["sizes"] if part["size"] == found["size"])
 
 
@@ -91,7 +91,7 @@ def _verdict(found: dict[str, Any]) -> str:
             f"This {audience} is no better than chance, as far as {found['seeds']:,} seeds can show: "
             "nothing in the data sets them apart from other users."
         )
-    own = _at_own_size(found)
+    own = at_own_size(found)
     if own["size"] == found["users"]:
         best = max(found["sizes"], key=lambda part: part["lift_low"])
         return (

@@ -65,5 +65,6 @@ def _size_row(measured: dict[str, Any]) -> dict[str, Any]:
 
 
 def _campaign_row(quality: dict[str, Any]) -> dict[str, Any]:
-    own = next(measured for measured in quality["sizes"] if measured["size"] == quality["size"])
-    return {name: quality[name] for name in ("campaign", "seeds", "auc")} | _size_row(own)
+    from adcast.audience.quality import at_own_size
+
+    return {name: quality[name] for name in ("campaign", "seeds", "auc")} | _size_row(at_own_size(quality))

@@ -8,7 +8,7 @@ import numpy as np
 from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError, listing, warn
 from adcast.core.keys import MISSING, draws
-from adcast.core.rows import Rows, places
+from adcast.core.rows import Rows
 from adcast.core.schema import Column
 from adcast.core.stream import Stream
 from adcast.data.source import Source
@@ -51,7 +51,7 @@ def drift(model: TrainedModel, source: Source) -> dict[str, Any]:
 def _values(rows: Rows, column: Column) -> tuple[Array, float]:
     """The values to compare, and the share of empty cells."""
     if column.kind == "list":
-        lists = rows.lists.select(places((column.name,), rows.layout.lists))
+        lists = rows.list_column(column.name)
         empty = lists.lengths[:, 0] == 0
         return np.append(lists.values, np.full(empty.sum(), MISSING, np.uint64)), mean(empty)
     if column.kind == "category":

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -197,7 +197,7 @@ class Dataset:
     ) -> "Dataset":
         """Read data under a known schema. Rows with no label are left out."""
         labelling = Labelling(source, schema, reading)
-        sampled = {name for chunk in sample or () for name in filled_columns(chunk)}
+        sampled = filled_columns(sample or ())
 
         def chunks() -> Iterator[Rows]:
             count = 0
@@ -238,8 +238,8 @@ class SampleFellShort(Exception):
 
 def has_surprise(chunk: Chunk, sampled: set[str]) -> bool:
     """Whether it has values in a column that is not among these."""
-    return any(not find_name(name, sampled) for name in filled_columns(chunk))
+    return any(not find_name(name, sampled) for name in filled_columns([chunk]))
 
 
-def filled_columns(chunk: Chunk) -> list[str]:
-    return [cells.name for cells in chunk.frame if cells.count()]
+def filled_columns(chunks: Iterable[Chunk]) -> set[str]:
+    return {cells.name for chunk in chunks for cells in chunk.frame if cells.count()}

@@ -76,7 +76,7 @@ class TfIdf(Feature):
         return self.update(rows)
 
     def transform(self, rows: Rows) -> Added:
-        keys, terms = self._weighted(rows.lists.select(places((self.column,), rows.layout.lists)))
+        keys, terms = self._weighted(rows.list_column(self.column))
         if self.components:
             return Added(numbers=_project(terms.values, terms.weights, terms.offsets, self.axes))
         return Added(lists=Ragged(keys, terms.weights, terms.offsets, 1))

@@ -129,7 +129,7 @@ def _quantiles(sizes: Doubles, shares: tuple[float, ...]) -> Doubles:
 
 def _keys(rows: Rows, name: str) -> Keys:
     if name in rows.layout.lists:
-        return rows.lists.select(places((name,), rows.layout.lists)).values
+        return rows.list_column(name).values
     keys = rows.key_column(name)
     return keys[keys != MISSING]
 

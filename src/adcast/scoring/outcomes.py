@@ -13,9 +13,7 @@ from adcast.models.joint import Output
 from adcast.scoring.plan import Plan
 from adcast.scoring.presentation import NegativeSampling, Standardisation
 from adcast.scoring.record import Record
-from adcast.scoring.scorer import Scorer
-
-_BLOCK_ROWS = 4096  # as for one label
+from adcast.scoring.scorer import BLOCK_ROWS, Scorer
 
 written_once("features", "view", "mmoe")
 
@@ -42,8 +40,8 @@ class Scorers:
     def __call__(self, rows: Rows) -> Doubles:
         if len(self.each) == 1:
             return self.each[0](rows)[:, None]
-        if len(rows) > _BLOCK_ROWS:
-            return np.concatenate(threads.each(self, rows.chunks(_BLOCK_ROWS)))
+        if len(rows) > BLOCK_ROWS:
+            return np.concatenate(threads.each(self, rows.chunks(BLOCK_ROWS)))
         extended = self.each[0].extended(rows)
         shared: dict[int, Floats] = {}
         return np.column_stack([scorer.calibration(_raw(scorer, extended, shared)) for scorer in self.each])

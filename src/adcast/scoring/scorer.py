@@ -15,7 +15,7 @@ from adcast.features.views.view import View
 from adcast.models.base import Model
 from adcast.scoring.calibration import Calibration
 
-_BLOCK_ROWS = 4096  # their features stay in the cache from one step to the next, and threads take a block each
+BLOCK_ROWS = 4096  # their features stay in the cache from one step to the next, and threads take a block each
 
 
 @saved("member")
@@ -38,8 +38,8 @@ class Scorer:
     fixed: dict[str, int] = field(default_factory=dict)  # columns that are scored with one key, as a position is
 
     def __call__(self, rows: Rows) -> Doubles:
-        if len(rows.keys) > _BLOCK_ROWS:
-            return np.concatenate(threads.each(self, rows.chunks(_BLOCK_ROWS)))
+        if len(rows.keys) > BLOCK_ROWS:
+            return np.concatenate(threads.each(self, rows.chunks(BLOCK_ROWS)))
         return self.calibration(self.raw(self.extended(rows)))
 
     def extended(self, rows: Rows) -> Rows:

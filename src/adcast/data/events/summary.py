@@ -10,7 +10,7 @@ import pyarrow as pa
 from adcast.core.arrays import Array, Doubles, Indices, Keys
 from adcast.core.key_table import KeyTable
 from adcast.core.keys import MISSING
-from adcast.core.rows import Layout, Rows
+from adcast.core.rows import Rows
 from adcast.data.cells.spelling import Spelling
 from adcast.data.events.days import DAY
 from adcast.data.events.table import RECENT_DAYS, EventTable
@@ -47,7 +47,7 @@ def summarise(table: EventTable, events: Rows, users: Indices, moments: Doubles,
 def values_of(rows: Rows, name: str) -> tuple[Indices, Keys]:
     """The filled values of a column of categories or of lists: the row of each, and its key."""
     if name in rows.layout.lists:
-        lists = rows.select(Layout(lists=(name,))).lists
+        lists = rows.list_column(name)
         return lists.cells, lists.values
     keys = rows.key_column(name)
     filled = np.flatnonzero(keys != MISSING)

@@ -90,7 +90,7 @@ class SpreadDataset(Dataset):
     ) -> "SpreadDataset":
         labelling = Labelling(source, schema, reading)
         files = [replace(source, name=str(part), parts=[part]) for part in _files(labelling.source)]
-        sampled = {name for chunk in sample or () for name in filled_columns(chunk)}
+        sampled = filled_columns(sample or ())
         with progress(f"reading {source.name} on the workers"):
             stored, outcomes = Stored.read(files, lambda file: _chunks_of(file, schema, reading, sampled))
         _pass_on(outcomes)
