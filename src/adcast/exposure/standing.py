@@ -8,10 +8,9 @@ import polars as pl
 from adcast.core.arrays import Array
 from adcast.exposure.describing.averages import known_mean
 from adcast.exposure.history import IDLE_DAYS, MEASURES, History, Table
-from adcast.exposure.planning.budgets import OVERSPENT, spent_of_budgets
+from adcast.exposure.planning.budgets import DAYS_OF_SPEND, OVERSPENT, spent_of_budgets
 from adcast.exposure.planning.notes import off_reason
 
-_DAYS_OF_SPEND = 7
 _DIGITS = 7  # that a history's 32-bit numbers hold; more would list a bid of 1.32 as 1.3200000524
 
 
@@ -45,5 +44,5 @@ def _overspent(history: History) -> Array:
     """Exports often write the budget of the day they were made on every row."""
     if "spend" not in history.daily:
         return np.zeros(len(history.ads.frame), bool)
-    week = history.span(max(history.days - _DAYS_OF_SPEND, 0), history.days)
+    week = history.span(max(history.days - DAYS_OF_SPEND, 0), history.days)
     return known_mean(spent_of_budgets(week) / week.daily["budget"], axis=1) > OVERSPENT

@@ -13,6 +13,7 @@ from scipy.special import logit
 from adcast.core.arrays import Array, Doubles
 
 COVERAGE = 0.8  # the share of days that an interval should hold
+DECILE = 1.2816  # of a standard normal variable
 
 _LOGISTIC_SCALE = 3**0.5 / np.pi  # for a variance of one
 _WIDEST = 1.3  # a spread's effect on the mean is capped here, as a few wild days would otherwise decide it

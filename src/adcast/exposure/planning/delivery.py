@@ -7,7 +7,8 @@ import numpy as np
 from adcast.core.arrays import Array, Doubles
 from adcast.exposure.describing.as_of import PlansAsOf
 from adcast.exposure.describing.averages import known_mean
-from adcast.exposure.planning.budgets import BINDING, Budgets
+from adcast.exposure.learning.distribution import DECILE
+from adcast.exposure.planning.budgets import BINDING, DAYS_OF_SPEND, Budgets
 from adcast.exposure.planning.rates import per_impression
 
 # Days vary, so spend bends toward a budget before demand reaches it. At this sharpness, demand that equals the budget
@@ -15,8 +16,6 @@ from adcast.exposure.planning.rates import per_impression
 _SHARPNESS = 8
 _MOST_USED = 0.99  # of a budget; the demand behind more cannot be told
 _FULLY_HELD = 0.3  # once a budget turns this share of demand away, it alone decides how much days vary
-_DAYS_OF_SPEND = 7
-_DECILE = 1.2816  # of a standard normal variable
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Spending:
         budget = known.latest("budget")
         if known.history.is_report:
             budget[np.isnan(known.history.ads.frame["budget"].to_numpy()[known.ads])] = np.nan
-        of_budget = spent[known.ads, : -_DAYS_OF_SPEND - 1 : -1]
+        of_budget = spent[known.ads, : -DAYS_OF_SPEND - 1 : -1]
         days = of_budget.shape[1]
         share = np.nansum(known.past("spend", days), axis=1) / np.nansum(of_budget, axis=1)
         binds = known_mean(of_budget / known.past("budget", days), axis=1) >= BINDING
@@ -89,7 +88,7 @@ def _steadied(found: dict[str, Doubles], weight: Doubles, known: PlansAsOf, budg
     prices = np.log(known.past("spend") / known.past("exposure"))
     prices[np.isinf(prices)] = np.nan
     price_variance = np.nan_to_num(known_mean((prices - known_mean(prices, 1, keepdims=True)) ** 2, axis=1))
-    noise = _DECILE**2 * (price_variance + 1 / (found["expected"] + 1))
+    noise = DECILE**2 * (price_variance + 1 / (found["expected"] + 1))
     below, above = (np.sqrt(np.log(share) ** 2 + noise) for share in budgets.daily_range)
     moved = {}
     for name, offset in (("exposure", 0), ("low", -below), ("high", above)):

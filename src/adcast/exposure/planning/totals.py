@@ -13,11 +13,11 @@ from adcast.core.saved import saved
 from adcast.core.schema import find_name, plain_name
 from adcast.exposure.history import MEASURES, History
 from adcast.exposure.learning.calibrating import SIZEABLE
+from adcast.exposure.learning.distribution import DECILE
 
 # A forecast's error is a sum of parts. Each is common to the rows that agree in these columns: the account's, a
 # campaign's, a day's, an ad's, and the row's own.
 _PARTS = ((), ("family",), ("day",), ("family", "ad"), ("family", "ad", "day"))
-_DECILE = 1.2816  # of a standard normal variable
 _LARGEST_ERROR = 2.5  # in half widths of the interval; one wild day counts for no more
 _LEAST_SHARE = 1e-3
 # The weeks of trials that the usual shares and widths count as. A tail takes longer to show than a variance.
@@ -107,7 +107,7 @@ class Dependence:
 def _sides() -> tuple[pl.Expr, pl.Expr]:
     """How far a row's bounds lie from its mean. An interval of 0 to 0 still has the noise of counting."""
     mean = pl.col("expected")
-    counting = pl.when(pl.col("high") == 0).then(_DECILE * mean.sqrt()).otherwise(0)
+    counting = pl.when(pl.col("high") == 0).then(DECILE * mean.sqrt()).otherwise(0)
     return (mean - pl.col("low")).clip(0).alias("below"), pl.max_horizontal(pl.col("high") - mean, counting).alias(
         "above"
     )
