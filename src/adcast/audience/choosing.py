@@ -14,7 +14,8 @@ from adcast.audience.options import AudienceOptions
 from adcast.audience.quality import quality
 from adcast.audience.seeds import Campaign
 from adcast.core.arrays import Array, Doubles, Indices
-from adcast.core.errors import AdcastError, note, warn
+from adcast.core.errors import AdcastError
+from adcast.core.findings import note, warn
 from adcast.core.key_table import ABSENT
 from adcast.core.keys import draws
 

@@ -7,7 +7,8 @@ import polars as pl
 
 from adcast.click.pipeline import Pipeline
 from adcast.click.training import train_as_given
-from adcast.core.errors import AdcastError, note
+from adcast.core.errors import AdcastError
+from adcast.core.findings import note
 from adcast.data.labels.labelling import kept_column
 from adcast.scoring.batch import rows_of
 

@@ -7,7 +7,8 @@ import polars as pl
 
 from adcast.audience.tables import Table, contacts_among
 from adcast.core.arrays import Indices
-from adcast.core.errors import listing, note
+from adcast.core.errors import listing
+from adcast.core.findings import note
 from adcast.core.key_table import ABSENT
 from adcast.core.keys import MISSING
 from adcast.core.schema import Schema, find_name

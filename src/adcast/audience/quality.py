@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from adcast.core.arrays import Array
-from adcast.core.errors import listing, warn
+from adcast.core.errors import listing
+from adcast.core.findings import warn
 from adcast.metrics.scores import auc
 
 _SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)  # of all users: the sizes that are reported beside the one asked for

@@ -9,7 +9,8 @@ import polars as pl
 from adcast.audience.matching.directory import Directory
 from adcast.audience.matching.people import Listed
 from adcast.core.arrays import Array, Doubles, Indices
-from adcast.core.errors import AdcastError, listing, note, quoted, suggestion, warn
+from adcast.core.errors import AdcastError, listing, quoted, suggestion
+from adcast.core.findings import note, warn
 from adcast.core.schema import find_name
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.numbers import decimal_shown, numbers_of

@@ -10,7 +10,8 @@ from adcast.audience.population import Population, users_within
 from adcast.audience.seeds import FEWEST_SEEDS, Campaign
 from adcast.audience.users import Users
 from adcast.core.arrays import Array, Keys
-from adcast.core.errors import AdcastError, listing, note, warn
+from adcast.core.errors import AdcastError, listing
+from adcast.core.findings import note, warn
 from adcast.core.keys import draws
 from adcast.core.rows import Rows
 from adcast.data.dataset import Dataset

@@ -19,7 +19,8 @@ from adcast.audience.matching.digests import HEX_DIGITS, digest
 from adcast.audience.matching.directory import Directory
 from adcast.audience.matching.phones import lacks_country
 from adcast.core.arrays import Indices
-from adcast.core.errors import AdcastError, note, quoted, warn
+from adcast.core.errors import AdcastError, quoted
+from adcast.core.findings import note, warn
 from adcast.core.io.files import replacing
 
 FEWEST_TO_SERVE = 1000

@@ -12,7 +12,8 @@ from adcast.audience.joined_cells import with_joined_cells
 from adcast.audience.options import AudienceOptions
 from adcast.audience.tables import Table, contacts_among, share_joins
 from adcast.core.arrays import Array, Doubles, Keys
-from adcast.core.errors import AdcastError, note, quoted, warn
+from adcast.core.errors import AdcastError, quoted
+from adcast.core.findings import note, warn
 from adcast.core.schema import find_name
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.chunk import Chunk

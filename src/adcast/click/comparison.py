@@ -9,7 +9,8 @@ import numpy as np
 from adcast.click.contest import Entry, Test, entry_of, rows_to_test
 from adcast.click.leaderboard import Draws, Entrant, leaderboard, verdict
 from adcast.core.arrays import Array
-from adcast.core.errors import AdcastError, listing, quoted, warn
+from adcast.core.errors import AdcastError, listing, quoted
+from adcast.core.findings import warn
 from adcast.core.io.config import Config, merged
 from adcast.core.schema import find_name
 from adcast.data.cells.leftovers import BadCell

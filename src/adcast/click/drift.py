@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from adcast.core.arrays import Array
-from adcast.core.errors import AdcastError, listing, warn
+from adcast.core.errors import AdcastError, listing
+from adcast.core.findings import warn
 from adcast.core.keys import MISSING, draws
 from adcast.core.rows import Rows
 from adcast.core.schema import Column

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Doubles
-from adcast.core.errors import warn
+from adcast.core.findings import warn
 from adcast.core.io import storage
 from adcast.core.io.locations import Location, located
 from adcast.core.schema import Schema

@@ -8,7 +8,8 @@ import numpy as np
 import optuna
 import tomli_w
 
-from adcast.core.errors import AdcastError, warn
+from adcast.core.errors import AdcastError
+from adcast.core.findings import warn
 from adcast.core.io.config import Config, merged
 from adcast.core.io.files import replacing
 from adcast.core.io.locations import Location, located

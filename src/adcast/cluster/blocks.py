@@ -122,7 +122,7 @@ def _read(shared: list[Any], item: Any) -> Iterator[Any]:
     chunks, count, whole = fetched(shared[0])(unpacked(parcel)), 0, Outcome()
     while True:
         step = Outcome.of(lambda: next(chunks, None))
-        whole = replace(step, warned=whole.warned + step.warned, noted=whole.noted + step.noted)
+        whole = replace(step, findings=whole.findings + step.findings)
         if not isinstance(rows := step.value, Rows):
             break
         yield _row(file, "rows", packed(rows.but(index=np.arange(count, count + len(rows)))))

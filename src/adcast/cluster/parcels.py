@@ -1,16 +1,13 @@
 """Ray itself, and how values, warnings and errors travel between its workers."""
 
-import logging
-import logging.handlers
-import math
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from adcast.core.compute import memory, threads
-from adcast.core.errors import AdcastError, AdcastWarning, import_extra, note, warn
+from adcast.core.errors import AdcastError, import_extra
+from adcast.core.findings import Finding, collected, tell
 
 ray = import_extra("ray", "ray")
 
@@ -30,30 +27,25 @@ class Outcome:
     value: Any = None
     mistake: AdcastError | None = None  # the user's, which needs no trace from a worker and no second try
     cause: BaseException | None = None  # of the mistake, since pickling drops it
-    warned: tuple[str, ...] = ()
-    noted: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
 
     @classmethod
     def of(cls, call: Callable[[], Any], cores: int = 1, budget: int | None = None) -> "Outcome":
         outcome = cls()
-        with warnings.catch_warnings(record=True) as caught, _notes() as notes:
-            warnings.simplefilter("always", AdcastWarning)
+        with collected(silently=True) as findings:
             try:
                 with threads.limit(cores), memory.limit(budget):
                     outcome.value = call()
             except AdcastError as error:
                 outcome.mistake = error
                 outcome.cause = error.__cause__ if type(error.__cause__).__module__.startswith("adcast") else None
-            outcome.warned = tuple(str(one.message) for one in caught if one.category is AdcastWarning)
-            outcome.noted = tuple(record.getMessage() for record in notes)
+        outcome.findings = tuple(findings)
         return outcome
 
     def result(self) -> Any:
         """As if the call had been made here."""
-        for message in self.warned:
-            warn(message)
-        for message in self.noted:
-            note(message)
+        for finding in self.findings:
+            tell(finding)
         if self.mistake:
             raise self.mistake from self.cause
         return self.value
@@ -79,14 +71,3 @@ def explaining_losses() -> Iterator[None]:
 def lost(error: BaseException) -> AdcastError:
     reason = str(error).strip().partition("\n")[0]
     return AdcastError(f"workers of the cluster died or failed, and their work is lost: {reason}")
-
-
-@contextmanager
-def _notes() -> Iterator[list[logging.LogRecord]]:
-    logger, handler = logging.getLogger("adcast"), logging.handlers.BufferingHandler(math.inf)  # type: ignore[arg-type]
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
-    try:
-        yield handler.buffer
-    finally:
-        logger.removeHandler(handler)

@@ -1,12 +1,10 @@
-"""What adcast tells its user: errors, warnings and notes."""
+"""Errors, and the pieces of their messages."""
 
 import difflib
 import importlib
 import importlib.util
-import logging
 import sys
 import traceback
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -42,14 +40,6 @@ class MissingLibraryError(AdcastError, ModuleNotFoundError):
 
 class AdcastWarning(UserWarning):
     """The work went on, but its result may not be the one wanted."""
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, AdcastWarning, stacklevel=2)
-
-
-def note(message: str) -> None:
-    logging.getLogger("adcast").info(message)
 
 
 def import_extra(module: str, extra: str) -> Any:

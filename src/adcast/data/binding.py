@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from itertools import islice
 from typing import Any
 
-from adcast.core.errors import quoted, warn
+from adcast.core.errors import quoted
+from adcast.core.findings import warn
 from adcast.core.schema import NameIndex, Schema, plain_name
 
 Tell = Callable[[str], None]  # takes a warning

@@ -15,7 +15,8 @@ import xxhash
 from adcast.core.arrays import Array, Doubles, Floats, Keys
 from adcast.core.compact.rows import compacted
 from adcast.core.compute import memory, threads
-from adcast.core.errors import AdcastError, note, warn
+from adcast.core.errors import AdcastError
+from adcast.core.findings import note, warn
 from adcast.core.rows import Rows, Scored
 from adcast.core.schema import Schema, find_name
 from adcast.core.stream import Stream

@@ -10,7 +10,8 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from adcast.core.errors import AdcastError, listing, warn
+from adcast.core.errors import AdcastError, listing
+from adcast.core.findings import warn
 from adcast.core.io.locations import failing_to, is_remote, located
 from adcast.core.schema import plain_name
 from adcast.data.formats import TABLE_EXTENSIONS, WORKBOOK_EXTENSIONS, extension

@@ -11,7 +11,8 @@ import polars as pl
 from adcast.core.arrays import Array, Doubles, Floats, Keys
 from adcast.core.compute import threads
 from adcast.core.compute.kernel import kernel
-from adcast.core.errors import AdcastError, quoted, suggestion, warn
+from adcast.core.errors import AdcastError, quoted, suggestion
+from adcast.core.findings import warn
 from adcast.core.keys import MISSING
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows

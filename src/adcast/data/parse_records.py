@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from adcast.core.errors import AdcastError, listing, quoted, suggestion, warn
+from adcast.core.errors import AdcastError, listing, quoted, suggestion
+from adcast.core.findings import warn
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows
 from adcast.core.schema import Column, Schema

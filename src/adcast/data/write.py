@@ -10,7 +10,8 @@ from typing import IO, Any, Literal
 import polars as pl
 import pyarrow as pa
 
-from adcast.core.errors import AdcastError, quoted, warn
+from adcast.core.errors import AdcastError, quoted
+from adcast.core.findings import warn
 from adcast.core.io.files import replacing
 from adcast.core.keys import canonical
 from adcast.data.formats import extension

@@ -10,7 +10,8 @@ from pydantic import Field
 
 from adcast.core.arrays import Array
 from adcast.core.compute import threads
-from adcast.core.errors import AdcastError, warn
+from adcast.core.errors import AdcastError
+from adcast.core.findings import warn
 from adcast.core.io.config import Config, merged
 from adcast.core.io.locations import Location, located
 from adcast.core.options import Options

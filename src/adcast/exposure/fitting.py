@@ -8,7 +8,8 @@ import numpy as np
 
 from adcast.core.arrays import Array
 from adcast.core.compute import threads
-from adcast.core.errors import AdcastError, warn
+from adcast.core.errors import AdcastError
+from adcast.core.findings import warn
 from adcast.core.io.config import Config, merged
 from adcast.data.source import Data
 from adcast.exposure.describing.features import LONG_DAYS

@@ -10,7 +10,8 @@ import polars as pl
 from pydantic import BeforeValidator, Field
 
 from adcast.core.arrays import Array
-from adcast.core.errors import AdcastError, warn
+from adcast.core.errors import AdcastError
+from adcast.core.findings import warn
 from adcast.core.io import storage
 from adcast.core.io.files import replacing
 from adcast.core.io.locations import Location, located

@@ -10,7 +10,7 @@ from adcast.core.arrays import Array, Doubles, Indices, Keys
 from adcast.core.compute import memory, threads
 from adcast.core.compute.disk import computed, scratch, spans
 from adcast.core.compute.kernel import kernel
-from adcast.core.errors import note
+from adcast.core.findings import note
 from adcast.core.key_table import KeyTable, find_rows
 from adcast.core.keys import combine
 from adcast.core.rows import Layout, Rows

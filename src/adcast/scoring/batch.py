@@ -9,7 +9,8 @@ import polars as pl
 
 from adcast.core.arrays import Array, Doubles
 from adcast.core.compute import workers
-from adcast.core.errors import AdcastError, note, quoted, warn
+from adcast.core.errors import AdcastError, quoted
+from adcast.core.findings import note, warn
 from adcast.core.io.progress import progress
 from adcast.core.rows import Rows
 from adcast.core.stream import Stream

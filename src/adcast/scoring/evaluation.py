@@ -10,7 +10,8 @@ import polars as pl
 
 from adcast.core.arrays import Indices
 from adcast.core.compute import workers
-from adcast.core.errors import quoted, warn
+from adcast.core.errors import quoted
+from adcast.core.findings import warn
 from adcast.core.rows import Scored
 from adcast.data.cells.spelling import as_first_written
 from adcast.data.dataset import Dataset

@@ -9,7 +9,8 @@ import polars as pl
 import pyarrow as pa
 
 from adcast.core.arrays import Array
-from adcast.core.errors import AdcastError, warn
+from adcast.core.errors import AdcastError
+from adcast.core.findings import warn
 from adcast.core.io.files import replacing
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from adcast.core.arrays import Doubles
-from adcast.core.errors import AdcastError, quoted, suggestion, warn
+from adcast.core.errors import AdcastError, quoted, suggestion
+from adcast.core.findings import warn
 from adcast.core.io import storage
 from adcast.core.io.locations import Location, located
 from adcast.core.rows import Rows

@@ -6,7 +6,8 @@ import os
 import socket
 from pathlib import Path
 
-from adcast.core.errors import AdcastError, import_extra, note, quoted, warn
+from adcast.core.errors import AdcastError, import_extra, quoted
+from adcast.core.findings import note, warn
 from adcast.core.io import storage
 from adcast.core.io.scratch import temporary_folder
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from adcast.core.errors import warn
+from adcast.core.findings import warn
 from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
 from adcast.metrics.summary import summarise

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles
-from adcast.core.errors import warn
+from adcast.core.findings import warn
 from adcast.core.rows import Scored
 from adcast.metrics.scores import mean_loss
 from adcast.metrics.weights import blend_weights

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from adcast.core.arrays import Array
-from adcast.core.errors import AdcastError, note, warn
+from adcast.core.errors import AdcastError
+from adcast.core.findings import note, warn
 from adcast.core.io import storage
 from adcast.core.saved import flatten
 from adcast.data.dataset import Dataset

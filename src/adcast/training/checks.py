@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from adcast.core.arrays import Array
-from adcast.core.errors import AdcastError, listing, quoted, warn
+from adcast.core.errors import AdcastError, listing, quoted
+from adcast.core.findings import warn
 from adcast.core.rows import CHUNK_ROWS, Rows
 from adcast.core.schema import Schema, find_name
 from adcast.core.stream import sample_of

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from adcast.core.arrays import Array
-from adcast.core.errors import quoted, warn
+from adcast.core.errors import quoted
+from adcast.core.findings import warn
 from adcast.core.rows import Rows
 from adcast.data.dataset import Dataset
 from adcast.data.labels.splits import latest, random_folds, random_share

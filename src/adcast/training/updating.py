@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from adcast.core.arrays import Array, Keys
-from adcast.core.errors import AdcastError, listing, warn
+from adcast.core.errors import AdcastError, listing
+from adcast.core.findings import warn
 from adcast.core.rows import Rows
 from adcast.core.stream import Stream
 from adcast.data.dataset import Dataset

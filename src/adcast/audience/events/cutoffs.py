@@ -9,7 +9,8 @@ from adcast.audience.events.inference import NOT_WHEN_IT_HAPPENED
 from adcast.audience.matching.people import Listed
 from adcast.audience.seeds import Campaign, named_column, refusal
 from adcast.core.arrays import Doubles, Indices
-from adcast.core.errors import AdcastError, listing, note, quoted, warn
+from adcast.core.errors import AdcastError, listing, quoted
+from adcast.core.findings import note, warn
 from adcast.core.key_table import ABSENT
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.times import STEPS, day_first_shown, instants_of, unit_of

@@ -5,7 +5,8 @@ import polars as pl
 
 from adcast.audience.matching.contacts import texts_of
 from adcast.core.arrays import Array
-from adcast.core.errors import listing, warn
+from adcast.core.errors import listing
+from adcast.core.findings import warn
 from adcast.data.events.histories import Histories
 
 _WORDS = r"(?i)^\(?(?:guest|gast|anonymous|anon|unknown|undefined|not set|walk.?in)(?: customer| user| checkout)?\)?$"

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from adcast.core.arrays import Keys
-from adcast.core.errors import AdcastError, listing, warn
+from adcast.core.errors import AdcastError, listing
+from adcast.core.findings import warn
 from adcast.core.key_table import KeyTable
 from adcast.core.keys import MISSING
 from adcast.core.rows import Rows

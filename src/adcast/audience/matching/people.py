@@ -12,7 +12,8 @@ from adcast.audience.matching.contacts import Contacts, kind_of, texts_of
 from adcast.audience.matching.directory import Directory
 from adcast.audience.matching.lists import read_list
 from adcast.core.arrays import Indices
-from adcast.core.errors import AdcastError, note, quoted, suggestion
+from adcast.core.errors import AdcastError, quoted, suggestion
+from adcast.core.findings import note
 from adcast.core.key_table import ABSENT
 from adcast.core.schema import find_name
 from adcast.data.cells.leftovers import BadCell

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Indices
-from adcast.core.errors import note, quoted, warn
+from adcast.core.errors import quoted
+from adcast.core.findings import note, warn
 from adcast.core.io.progress import progress
 from adcast.core.key_table import ABSENT
 from adcast.core.ragged import Ragged

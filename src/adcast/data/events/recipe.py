@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from adcast.core.errors import AdcastError, listing, note, quoted, warn
+from adcast.core.errors import AdcastError, listing, quoted
+from adcast.core.findings import note, warn
 from adcast.core.saved import saved
 from adcast.core.schema import Schema, find_name, plain_name
 from adcast.data.events.days import day_of

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal, Self
 import polars as pl
 from pydantic import BeforeValidator, Field, model_validator
 
-from adcast.core.errors import AdcastError, listing, quoted, suggestion, warn
+from adcast.core.errors import AdcastError, listing, quoted, suggestion
+from adcast.core.findings import warn
 from adcast.core.keys import canonical
 from adcast.core.options import Duration, Names, Options, TimeZone
 from adcast.core.schema import (

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Doubles
-from adcast.core.errors import AdcastError, quoted, warn
+from adcast.core.errors import AdcastError, quoted
+from adcast.core.findings import warn
 from adcast.core.schema import LATEST_READING, Bits, Column, Conventions, Kind
 from adcast.data.cells.categories import LARGEST_EXACT_FLOAT, canonical_texts
 from adcast.data.cells.leftovers import BadCell

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import polars as pl
 
-from adcast.core.errors import AdcastError, quoted, warn
+from adcast.core.errors import AdcastError, quoted
+from adcast.core.findings import warn
 from adcast.core.schema import Column, Schema, find_name
 from adcast.data.cells.categories import canonical_texts
 from adcast.data.cells.lists import SEPARATORS

@@ -8,7 +8,8 @@ import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Indices, Keys
 from adcast.core.compute.kernel import kernel
-from adcast.core.errors import AdcastError, listing, note, quoted, warn
+from adcast.core.errors import AdcastError, listing, quoted
+from adcast.core.findings import note, warn
 from adcast.core.key_table import KeyTable
 from adcast.core.keys import MISSING, composite
 from adcast.core.schema import Column, Schema, find_name

@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Array, Indices
-from adcast.core.errors import AdcastError, listing, note, quoted, suggestion, warn
+from adcast.core.errors import AdcastError, listing, quoted, suggestion
+from adcast.core.findings import note, warn
 from adcast.core.io.progress import progress
 from adcast.core.rows import CHUNK_ROWS, Rows
 from adcast.core.schema import Column, Schema

@@ -16,7 +16,8 @@ import pyarrow.csv
 from adcast.core.arrays import Array, Indices
 from adcast.core.compute import threads
 from adcast.core.compute.kernel import kernel
-from adcast.core.errors import AdcastError, quoted, warn
+from adcast.core.errors import AdcastError, quoted
+from adcast.core.findings import warn
 from adcast.data.cells.sizes import MAX_ROW_BYTES
 from adcast.data.formulas import unguarded
 from adcast.data.readers.quotes import refuse_stray_quotes, whole_rows, without_spaces_before_quotes

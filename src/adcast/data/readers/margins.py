@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Doubles
-from adcast.core.errors import listing, warn
+from adcast.core.errors import listing
+from adcast.core.findings import warn
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.numbers import CURRENCY, decimal_shown, numbers_of
 from adcast.data.chunk import TOTAL, Chunk

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import polars as pl
 
-from adcast.core.errors import AdcastError, quoted, warn
+from adcast.core.errors import AdcastError, quoted
+from adcast.core.findings import warn
 from adcast.data.readers.text import count_lines, whole_lines
 
 _QUOTED = r'"(?:[^"]|"")*"'

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from adcast.core.errors import AdcastError, note, quoted, warn
+from adcast.core.errors import AdcastError, quoted
+from adcast.core.findings import note, warn
 from adcast.core.rows import CHUNK_ROWS
 from adcast.data.cells.sizes import MAX_ROW_BYTES, too_long
 from adcast.data.readers.archives import unpacked

@@ -14,7 +14,8 @@ import fastexcel
 import polars as pl
 
 from adcast.core.compute import memory
-from adcast.core.errors import AdcastError, listing, quoted, warn
+from adcast.core.errors import AdcastError, listing, quoted
+from adcast.core.findings import warn
 from adcast.data.cells.numbers import EITHER_WAY
 from adcast.data.cells.sizes import check_width
 from adcast.data.chunk import Origin

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles
-from adcast.core.errors import warn
+from adcast.core.findings import warn
 from adcast.core.saved import saved
 from adcast.exposure.describing.as_of import TERMS, PlansAsOf
 from adcast.exposure.history import History

@@ -7,7 +7,7 @@ import polars as pl
 
 from adcast.core.arrays import Array, Doubles
 from adcast.core.compute import threads
-from adcast.core.errors import warn
+from adcast.core.findings import warn
 from adcast.core.io.progress import progress
 from adcast.core.rows import Rows
 from adcast.core.stream import Stream

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from adcast.core.errors import AdcastError, listing, quoted, warn
+from adcast.core.errors import AdcastError, listing, quoted
+from adcast.core.findings import warn
 from adcast.exposure.history import History
 
 _MOST_NAMED = 5  # unknown ids in a warning

@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-from adcast.core.errors import listing, warn
+from adcast.core.errors import listing
+from adcast.core.findings import warn
 from adcast.exposure.describing.as_of import bid_terms
 from adcast.exposure.describing.response import FEWEST_EDITS, Response
 from adcast.exposure.history import History

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from adcast.core.errors import AdcastError, listing, note, quoted, warn
+from adcast.core.errors import AdcastError, listing, quoted
+from adcast.core.findings import note, warn
 from adcast.core.schema import Conventions, find_name
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.chunk import Chunk

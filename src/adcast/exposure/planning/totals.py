@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Doubles
-from adcast.core.errors import AdcastError, quoted, suggestion, warn
+from adcast.core.errors import AdcastError, quoted, suggestion
+from adcast.core.findings import warn
 from adcast.core.saved import saved
 from adcast.core.schema import find_name, plain_name
 from adcast.exposure.history import MEASURES, History

@@ -6,7 +6,7 @@ import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Indices, Keys
 from adcast.core.compute.kernel import kernel
-from adcast.core.errors import note
+from adcast.core.findings import note
 from adcast.core.key_table import KeyTable
 from adcast.core.ragged import Ragged
 from adcast.core.saved import saved

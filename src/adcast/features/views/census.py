@@ -9,7 +9,7 @@ from adcast.core.arrays import Ids, Indices, Keys
 from adcast.core.compact.matrix import number_values, slots_for
 from adcast.core.compute import memory
 from adcast.core.compute.kernel import kernel
-from adcast.core.errors import note
+from adcast.core.findings import note
 from adcast.core.key_table import KeyTable
 from adcast.core.keys import MISSING, mix
 

@@ -9,7 +9,7 @@ import torch
 
 from adcast.core.arrays import Array
 from adcast.core.compute import workers
-from adcast.core.errors import warn
+from adcast.core.findings import warn
 from adcast.core.rows import Batch, Space
 from adcast.core.stream import Stream
 from adcast.metrics.scores import mean

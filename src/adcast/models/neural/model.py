@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import numpy as np
 
 from adcast.core.arrays import Array, Floats, Ids
-from adcast.core.errors import AdcastError, note
+from adcast.core.errors import AdcastError
+from adcast.core.findings import note
 from adcast.core.options import Options
 from adcast.core.rows import Batch, Space
 from adcast.core.saved import USERS, reduced, saved

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles
-from adcast.core.errors import warn
+from adcast.core.findings import warn
 from adcast.core.keys import draws
 from adcast.core.rows import Rows, Scored
 from adcast.core.schema import Schema

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from adcast.core.compact.rows import compacted
-from adcast.core.errors import quoted, warn
+from adcast.core.errors import quoted
+from adcast.core.findings import warn
 from adcast.core.rows import Rows
 from adcast.core.stream import Stream
 from adcast.data.dataset import Dataset

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from adcast.core.arrays import Keys
-from adcast.core.errors import AdcastError, listing, quoted, suggestion, warn
+from adcast.core.errors import AdcastError, listing, quoted, suggestion
+from adcast.core.findings import warn
 from adcast.core.key_table import KeyTable
 from adcast.core.keys import MISSING
 from adcast.core.rows import Layout, Rows

@@ -12,7 +12,8 @@ from adcast.cluster.connection import on_a_worker, on_each_node
 from adcast.cluster.parcels import Outcome
 from adcast.core.compact.rows import compacted
 from adcast.core.compute import memory
-from adcast.core.errors import AdcastError, quoted, warn
+from adcast.core.errors import AdcastError, quoted
+from adcast.core.findings import warn
 from adcast.core.io.locations import is_remote
 from adcast.core.io.progress import progress
 from adcast.core.rows import CHUNK_ROWS, Rows
@@ -111,10 +112,11 @@ def _pass_on(outcomes: list[Outcome]) -> None:
             raise SampleFellShort(outcome.value)
         if outcome.mistake:
             outcome.result()
-    telling = [outcome for outcome in outcomes if outcome.warned or outcome.noted]
+    telling = [outcome for outcome in outcomes if outcome.findings]
     for outcome in telling[:_MOST_TOLD]:
         outcome.result()
-    if others := sum(bool(outcome.warned) for outcome in telling[_MOST_TOLD:]):
+    untold = telling[_MOST_TOLD:]
+    if others := sum(any(finding.level == "warning" for finding in outcome.findings) for outcome in untold):
         warn(f"{others:,} more files gave warnings")
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from adcast.cluster.spreading import Spreading
 from adcast.core.compute import workers
-from adcast.core.errors import note
+from adcast.core.findings import note
 from adcast.data.dataset import Dataset
 from adcast.data.join import joins_of
 from adcast.data.source import Data, Source

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Array, Indices
-from adcast.core.errors import warn
+from adcast.core.findings import warn
 from adcast.exposure.describing.averages import known_median
 from adcast.exposure.history import MEASURES, carried_forward, matrix
 

@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-from adcast.core.errors import listing, quoted, warn
+from adcast.core.errors import listing, quoted
+from adcast.core.findings import warn
 from adcast.data.chunk import TOTAL, Chunk
 from adcast.exposure.describing.averages import known_mean
 from adcast.exposure.history import History

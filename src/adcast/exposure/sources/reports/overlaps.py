@@ -4,7 +4,7 @@ from collections import Counter
 
 import polars as pl
 
-from adcast.core.errors import warn
+from adcast.core.findings import warn
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.numbers import numbers_of
 from adcast.exposure.sources.names import bare, is_segment

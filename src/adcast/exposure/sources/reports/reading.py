@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from adcast.core.errors import AdcastError, note, quoted
+from adcast.core.errors import AdcastError, quoted
+from adcast.core.findings import note
 from adcast.data.source import Data, Source
 from adcast.exposure.history import FEWEST_DAYS, MOST_DAYS, History, Table
 from adcast.exposure.options import ExposureOptions
