@@ -3,6 +3,8 @@
 import difflib
 import importlib
 import importlib.util
+import re
+import string
 import sys
 import traceback
 from collections.abc import Iterable
@@ -28,6 +30,8 @@ FULL_ONLY = frozenset(
 _LEARNING = frozenset({"adcast.training.steps", "adcast.training.updating"})
 _USE_THE_FULL_INSTALL = "the slim install only scores and serves, so use the full install of adcast"
 _RESAVE = " (a network of format 1 scores without torch once that has saved it again)"
+_WORD = re.compile(rf"[^\s{re.escape(string.punctuation)}]+")
+_EMAIL = re.compile(r"([^@]+)@([^@]+)(\.[A-Za-z]{2,3}\s*)")
 
 
 class AdcastError(ValueError):
@@ -88,6 +92,25 @@ def quoted(value: object) -> str:
     """A user's value, safe to print on one line."""
     text = str(value)
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def masked(value: object) -> str:
+    """The shape of a cell that may be a person's, such as `j***@e***.com` or `+4* *** ******`. Pass it to `quoted`.
+
+    Punctuation stays, and so do the lengths of numbers and codes, since they tell why a cell was not understood.
+    """
+    text = str(value)
+    address = _EMAIL.fullmatch(text)
+    if address:
+        return f"{masked(address[1])}@{masked(address[2])}{address[3]}"
+    first = _WORD.search(text)
+    shown = first.start() if first and len(text) > 3 else -1
+
+    def hide(word: re.Match[str]) -> str:
+        lead = word[0][0] if word.start() == shown else ""
+        return lead + "*" * (len(word[0]) - len(lead) if any(map(str.isdigit, word[0])) else 3)
+
+    return _WORD.sub(hide, text)
 
 
 def suggestion(wrong: str, choices: Iterable[str]) -> str:
