@@ -10,7 +10,7 @@ from adcast.cli import flags, show
 from adcast.core.io.files import exclusive
 from adcast.core.io.locations import is_remote, located
 
-_ROW_FLAGS = {"clicks": flags.Clicks, "since": flags.Since, "until": flags.Until}
+_ROW_FLAGS = {"clicks": flags.Clicks, "since": flags.Since, "until": flags.Until, "weight": flags.Weight}
 
 
 @flags.taking(flags.DATA_FLAGS)

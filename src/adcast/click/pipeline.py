@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Doubles
-from adcast.core.findings import warn
+from adcast.core.findings import collected, warn
 from adcast.core.io import storage
 from adcast.core.io.locations import Location, located
 from adcast.core.schema import Schema
@@ -121,6 +121,7 @@ class Pipeline:
         data: Data,
         *,
         by: str | None = None,
+        weight: str | None = None,
         report: Location | None = None,
         clicks: Any = None,
         since: Any = None,
@@ -130,19 +131,20 @@ class Pipeline:
         """Metrics on labelled rows, and with `by`, within each value of that column. An undefined one is None.
 
         They are those of the first label; where there are several, `labels` has each one's.
-        `report` is an HTML file to write as well.
+        `weight` is a column of row weights, in place of the one from training. `report` is an HTML file to write too.
         """
         model = self.trained
-        dataset = model.read(data, Reading(clicks, since, until, (by,) if by else (), encoding))
-        if reason := evaluation.flattery(model, dataset):
-            warn(f"the model {reason}, which flatters it; evaluate on later ones")
-        batch.warn_of_mismatches(model, dataset.name, list(map(spread_sample, dataset.rows)))
-        each = evaluation.tested(model, dataset)
-        metrics = evaluation.measure(model, dataset, each)
+        with collected() as findings:
+            dataset = model.read(data, Reading(clicks, since, until, (by,) if by else (), encoding, weight))
+            if reason := evaluation.flattery(model, dataset):
+                warn(f"the model {reason}, which flatters it; evaluate on later ones")
+            batch.warn_of_mismatches(model, dataset.name, list(map(spread_sample, dataset.rows)))
+            each = evaluation.tested(model, dataset)
+            metrics = evaluation.measure(model, dataset, each)
         if report is not None:
             from adcast.click.reporting import write_report
 
-            write_report(model, dataset, each, metrics, located(report))
+            write_report(model, dataset, each, metrics, findings, located(report))
         return metrics
 
     def update(
@@ -150,6 +152,7 @@ class Pipeline:
         data: Data,
         *,
         force: bool = False,
+        weight: str | None = None,
         clicks: Any = None,
         since: Any = None,
         until: Any = None,
@@ -159,7 +162,7 @@ class Pipeline:
         from adcast.training.updating import check_new, updated  # a program that only scores never loads training
 
         with self._changing:
-            dataset = self.trained.read(data, Reading(clicks, since, until, encoding=encoding))
+            dataset = self.trained.read(data, Reading(clicks, since, until, encoding=encoding, weight=weight))
             if not force:
                 check_new(self.trained, dataset)
             self.trained = updated(self.trained, dataset)

@@ -197,6 +197,7 @@ class Dataset:
         sample: list[Chunk] | None = None,
     ) -> "Dataset":
         """Read data under a known schema. Rows with no label are left out."""
+        schema = replace(schema, weight=reading.weight or schema.weight)
         labelling = Labelling(source, schema, reading)
         sampled = filled_columns(sample or ())
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from adcast.core.findings import Finding
 from adcast.core.io.text import headlines, main_measure, side_by_side
 from adcast.core.rows import Scored
 from adcast.data.dataset import Dataset
@@ -37,7 +38,9 @@ class Evaluated:
     metrics: dict[str, Any]
 
 
-def write_evaluation(record: dict[str, Any], data: Dataset, labels: Sequence[Evaluated], path: Path) -> None:
+def write_evaluation(
+    record: dict[str, Any], data: Dataset, labels: Sequence[Evaluated], findings: Sequence[Finding], path: Path
+) -> None:
     names = ", ".join(one.label for one in labels)
     remarks = f"The model is {record['model']}, trained on {record['rows']:,} rows to predict {names}."
     first, several = labels[0], len(labels) > 1
@@ -45,9 +48,8 @@ def write_evaluation(record: dict[str, Any], data: Dataset, labels: Sequence[Eva
         figures = {"rows": len(data)} | dict(map(_main_figure, labels))
     else:
         figures = {"rows": first.metrics["rows"]} | headlines(first.metrics)
-    page = Page(
-        f"Evaluation on {Path(data.name).name}", f"{first.label}: " * several + verdict(first.metrics), figures, remarks
-    )
+    summary = f"{first.label}: " * several + verdict(first.metrics)
+    page = Page(f"Evaluation on {Path(data.name).name}", summary, figures, remarks, findings)
     if several:
         page.table("Labels", side_by_side({one.label: one.metrics for one in labels}, "label"))
     for one in labels:

@@ -15,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullFormatter
 
+from adcast.core.findings import Finding
 from adcast.core.io.files import replacing
 from adcast.core.io.text import shown
 
@@ -63,6 +64,7 @@ class Page:
     verdict: str  # what the page comes to, in a sentence, beside a baseline
     figures: Mapping[str, object]
     remarks: str = ""
+    findings: Sequence[Finding] = ()  # as the terminal shows them
     cards: list[dict[str, Any]] = field(default_factory=list)
 
     @contextmanager

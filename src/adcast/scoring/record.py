@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from adcast.core.findings import Finding
 from adcast.core.saved import saved
 
 
@@ -21,3 +22,4 @@ class Record:
     fingerprints: list[str] = field(default_factory=list)  # of the files that it has learned from
     tradeoff: list[dict[str, Any]] = field(default_factory=list)  # sets of members: microseconds and held-out metrics
     latest_time: float | None = None  # of the rows that it has learned from
+    findings: list[Finding] = field(default_factory=list)  # the notes and warnings of its training

@@ -32,6 +32,7 @@ class Reading:
     until: Any = None
     extras: tuple[str, ...] = ()  # columns to keep as they were written
     encoding: str | None = None  # of the data and of its log of clicks
+    weight: str | None = None  # a column of row weights, in place of the schema's
 
 
 @dataclass
