@@ -42,10 +42,13 @@ class Clock(Feature):
         return Layout(names_of(self.derived), hours)
 
     def transform(self, rows: Rows) -> Added:
-        local = rows.numbers.take(places(self.columns, rows.layout.numbers), axis=1)
-        if self.timezone != "UTC":
-            local = local + _offsets(self.timezone, local)
-        return Added(*_hours_and_weekdays(local, _KEYS))
+        times = rows.numbers.take(places(self.columns, rows.layout.numbers), axis=1)
+        return Added(*_hours_and_weekdays(local_times(times, self.timezone), _KEYS))
+
+
+def local_times(times: Doubles, zone: str) -> Doubles:
+    """Unix seconds, moved to what the zone's clocks show."""
+    return times if zone == "UTC" else times + _offsets(zone, times)
 
 
 def lacks_values(column: Derived, rows: Rows) -> bool:

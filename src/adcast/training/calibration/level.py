@@ -21,6 +21,7 @@ from adcast.data.dataset import Dataset
 from adcast.metrics.scores import mean
 from adcast.scoring.calibration import Calibration
 from adcast.scoring.scorer import Scorer
+from adcast.scoring.weekend import Weekend
 from adcast.training.calibration.changes import since_last_change
 from adcast.training.calibration.line import FIXED, FREE, Spreads, fitted_line
 
@@ -34,6 +35,7 @@ _COLLAPSED = 0.1  # of the earlier labels' mean: a rate seldom falls so far, but
 class Level:
     calibration: Calibration
     share: float = 1.0  # of the rows, that it comes from
+    weekend: Weekend | None = None
 
 
 def level_rows(extended: Stream[Rows], dataset: Dataset) -> Rows:
