@@ -1,6 +1,7 @@
 """`adcast.inspect`"""
 
 import os
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,8 @@ def _model(model: TrainedModel) -> dict[str, Any]:
 
 
 def _record(model: TrainedModel) -> dict[str, Any]:
-    return {name: value for name, value in vars(model.record).items() if name != "fingerprints"}
+    record = {name: value for name, value in vars(model.record).items() if name != "fingerprints"}
+    return record | {"findings": [asdict(finding) for finding in model.record.findings]}
 
 
 def _kind(target: Target) -> dict[str, Any]:

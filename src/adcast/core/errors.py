@@ -30,6 +30,19 @@ FULL_ONLY = frozenset(
 _LEARNING = frozenset({"adcast.training.steps", "adcast.training.updating"})
 _USE_THE_FULL_INSTALL = "the slim install only scores and serves, so use the full install of adcast"
 _RESAVE = " (a network of format 1 scores without torch once that has saved it again)"
+# E-mail addresses, IP addresses and phone numbers, where nothing else is written like them.
+CONTACT = re.compile(
+    r"[\w.%+'-]{1,64}(?:@|%40)[\w-]+(?:\.[\w-]+)*\.[^\W\d]{2,}"
+    r"|(?<![\d.])(?:\d{1,3}\.){3}(?:\d{1,2}|(?!000)\d{3})(?![\d.,])"
+    r"|(?<![\w:])\+\d(?:[ ().-]{0,2}\d){7,14}"
+    r"|(?<!\d)(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[.-]\d{4}(?!\d)"
+)
+# A cell that can name nobody: a short word in lower case, an abbreviation, a short amount, or a date or time.
+_HARMLESS = re.compile(
+    r"[a-z]{1,8}|#?[A-Z/]{1,4}|[^\w]*(?:\d[^\w]*){0,6}[A-Za-z]{0,3}"
+    r"|(?:\d{4}[./-]\d\d?[./-]\d\d?|\d\d?[./-]\d\d?[./-]\d{2,4})(?:[ T][\d:.+Z -]*)?"
+)
+_LONGEST_QUOTE = 60
 _WORD = re.compile(rf"[^\s{re.escape(string.punctuation)}]+")
 _EMAIL = re.compile(r"([^@]+)@([^@]+)(\.[A-Za-z]{2,3}\s*)")
 
@@ -89,9 +102,23 @@ def listing(names: Iterable[object], most: int = 12) -> str:
 
 
 def quoted(value: object) -> str:
-    """A user's value, safe to print on one line."""
-    text = str(value)
-    return repr(text if len(text) <= 60 else text[:57] + "...")
+    """A name or an option of the user's, safe to print on one line. For what their rows hold, use `quoted_cell`.
+
+    Contacts are masked even here, since a file with no header has its first row for names.
+    """
+    text = CONTACT.sub(lambda contact: masked(contact[0]), str(value)[: 4 * _LONGEST_QUOTE])
+    return repr(text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + "...")
+
+
+def quoted_cell(value: object) -> str:
+    """A cell or a line of the user's data, masked unless it plainly names nobody."""
+    return quoted(redacted(value))
+
+
+def redacted(value: object) -> str:
+    """`quoted_cell` without the quotes, as `listing` takes it."""
+    text = str(value)[: 4 * _LONGEST_QUOTE]
+    return text if _HARMLESS.fullmatch(text) else masked(text)
 
 
 def masked(value: object) -> str:

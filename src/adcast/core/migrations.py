@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-FORMAT_VERSION = 2
+from adcast.core.personal import is_like_a_name, may_show
+
+FORMAT_VERSION = 3
 
 Manifest = Any  # JSON data, as `saved.flatten` makes it
 
@@ -25,4 +27,19 @@ def _from_1_to_2(manifest: Manifest) -> Manifest:
     return manifest | {"fields": fields}
 
 
-_STEPS: list[Callable[[Manifest], Manifest]] = [_from_1_to_2]
+def _from_2_to_3(manifest: Manifest) -> Manifest:
+    """A click model loses those of its common values that may be a person's. No score depends on them."""
+    if not isinstance(manifest, dict) or manifest.get("class") != "pipeline":
+        return manifest
+    fields = manifest["fields"]
+    reference, time = fields["reference"], fields["schema"]["fields"]["time"]
+    # Who shared a value can no longer be counted, so only the column's name can clear it.
+    common = [
+        [name, [text for text in texts if name == time or (may_show(name, text) and not is_like_a_name(text))]]
+        for name, texts in reference["fields"].get("common_values", {"dict": []})["dict"]
+    ]
+    reference = reference | {"fields": reference["fields"] | {"common_values": {"dict": common}}}
+    return manifest | {"fields": fields | {"reference": reference}}
+
+
+_STEPS: list[Callable[[Manifest], Manifest]] = [_from_1_to_2, _from_2_to_3]

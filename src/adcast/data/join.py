@@ -15,6 +15,7 @@ from adcast.core.compute.kernel import kernel
 from adcast.core.errors import AdcastError, listing, quoted
 from adcast.core.key_table import ABSENT, KeyTable
 from adcast.core.keys import MISSING, composite
+from adcast.core.personal import shown
 from adcast.core.rows import Layout, Rows, for_latest_layout, places
 from adcast.core.saved import saved
 from adcast.core.schema import Column, Schema, find_name
@@ -203,11 +204,11 @@ def _fill(
 
 
 def _repeat_error(chunk: Chunk, join: Join, row: int) -> AdcastError:
-    shown = ", ".join(f"{name} = {quoted(chunk.find(name)[row])}" for name in join.side_keys)  # type: ignore[index]
+    key = ", ".join(f"{name} = {quoted(shown(name, chunk.find(name)[row]))}" for name in join.side_keys)  # type: ignore[index]
     place = f"{chunk.origin.name}, row {chunk.row_numbers[row]}"
     if join.as_of:
-        return AdcastError(f"{place}: the key {shown} is repeated with the same {join.as_of.name}")
+        return AdcastError(f"{place}: the key {key} is repeated with the same {join.as_of.name}")
     return AdcastError(
-        f"{place}: the key {shown} is repeated; a side table needs one row for each key, "
+        f"{place}: the key {key} is repeated; a side table needs one row for each key, "
         "unless it is joined as 'FILE:KEY as of TIME'"
     )

@@ -1,0 +1,159 @@
+"""Personal data (PII): what a column's name and values show of whether they may identify someone.
+
+No list of patterns can find every name in every language, so text is private until there is evidence that it is not.
+The evidence is that many people share a value, or that its column is named for a thing, such as a site or an ad.
+The patterns and personal words here only overrule such evidence, so a gap in them does not by itself show anything.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Literal
+
+import numpy as np
+
+from adcast.core.arrays import Doubles
+from adcast.core.errors import CONTACT, masked
+
+# What a column is named for. A "person" column has one value for each; a "detail", such as an IP, may have several.
+Subject = Literal["person", "detail", "thing", "unknown"]
+
+FEWEST_PEOPLE = 10  # who must share a value for that alone to clear it: the k of k-anonymity
+FEWEST_FOR_A_THING = 3  # in a column that is named for a thing
+
+
+def _set_of(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_PEOPLE = _set_of(
+    "user uid customer cust client member person subscriber buyer shopper patient player household "
+    "kunde kunden benutzer nutzer mitglied utilisateur usuario cliente utente klant клиент пользователь 用户 顧客 会員"
+)
+_DETAILS = _set_of(
+    "first last middle full given family sur nick contact owner manager agent author login handle visitor cookie "
+    "mail email phone telephone tel mobile cell msisdn fax address addr street ip idfa gaid aaid ifa imei "
+    "ssn passport card iban account loyalty birth birthday dob "
+    "vor nach telefon handy adresse strasse konto nom prenom nombre apellido nome cognome telefono telefone celular "
+    "direccion endereco indirizzo naam имя фамилия телефон адрес 姓名 名前 氏名 電話 电话 住所 地址 이름"
+)
+_THINGS = _set_of(
+    "ad adgroup adset advertiser campaign creative banner offer keyword item product sku brand article video movie "
+    "site website domain page app publisher placement slot position pos exchange network channel medium format size "
+    "device os browser platform model make version carrier connection language locale currency "
+    "country region state province city market gender sex age education occupation "
+    "type kind category genre topic tag interest segment group tier plan level status department store "
+    "hour day weekday month season anzeige kampagne gerat seite land annonce campagne appareil pays "
+    "anuncio campana dispositivo sitio pais"
+)
+_NAMING = _set_of("name")
+_NUMBERING = _set_of("id uuid guid key code hash number num no nr nummer numero ref 番号 号码")
+_AMOUNTS = _set_of(
+    "amount price cost spend spent revenue sales income salary value total sum count budget bid balance micros cents "
+    "views impressions clicks followers population bytes size duration seconds ms created updated seen since"
+)
+
+_CODE = re.compile(r"(?i)[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}|(?:[0-9a-f]{0,4}:){3,}")  # UUID, digest, IPv6
+_LONG_NUMBER = re.compile(r"(?:\d[ ().\-/]{0,2}){7}")
+_STREET = re.compile(r"^\d+\w?,? [^\W\d]+ \w|[^\W\d]{3}\.?,? \d+\w?, ")
+_LONGEST_TEXT = 100
+_NEARLY_ALL = 0.9
+_FEW_NUMBERS = 20
+
+
+def subject_of(column: str) -> Subject:
+    """By its last telling word, so `user_region` is a thing's and `campaign_owner` is not."""
+    head, endings = _head_of(column)
+    if head == "device" and endings:
+        return "detail"
+    if _THINGS & {head, head.removesuffix("s"), re.sub("ies$", "y", head)}:
+        return "thing"
+    if head in _PEOPLE:
+        return "person"
+    return "detail" if head in _DETAILS or not head else "unknown"
+
+
+def may_show(column: str, text: str, people: int | None = None, *, surely: bool = True) -> bool:
+    """Whether a value may be kept or shown as text. `people` is how many share it, where that can be counted.
+
+    Without `surely`, that count is only an upper bound, as one of IP addresses is.
+    """
+    subject = subject_of(column)
+    if subject in ("person", "detail") or len(text) > _LONGEST_TEXT or _is_identifier(text):
+        return False
+    is_numbered_thing = subject == "thing" and not _NUMBERING.isdisjoint(_head_of(column)[1])
+    if _LONG_NUMBER.search(text) and not is_numbered_thing:
+        return False
+    if subject == "thing":
+        return people is None or people >= FEWEST_FOR_A_THING
+    # Many customers share the name of their sales agent.
+    return surely and people is not None and people >= FEWEST_PEOPLE and not is_like_a_name(text)
+
+
+def shown(column: str, value: object) -> str:
+    """A value of this column as a message may show it: whole if it is a thing's, and otherwise masked."""
+    return str(value) if may_show(column, str(value)) else masked(value)
+
+
+def is_like_a_name(text: str) -> bool:
+    words = text.replace(",", " ").split()
+    return sum(word[0].isupper() and not any(map(str.isdigit, word)) for word in words) >= 2
+
+
+def are_contacts(texts: Iterable[str]) -> bool:
+    """Whether most are e-mail addresses, phone numbers or IP addresses."""
+    found = [bool(CONTACT.search(text)) for text in texts]
+    return 2 * sum(found) > len(found)
+
+
+def are_identifiers(column: str, numbers: Doubles) -> bool:
+    """Whether a column of numbers holds phone numbers, customer numbers or the like, and not amounts."""
+    known = numbers[np.isfinite(numbers) & (numbers > 0)]  # 0 and -1 stand for none
+    distinct = np.unique(known)
+    if not len(distinct) or (distinct % 1).any():
+        return False
+    digits = np.floor(np.log10(distinct)) + 1
+    shortest = np.quantile(digits, 1 - _NEARLY_ALL, method="lower")
+    subject, endings = subject_of(column), _head_of(column)[1]
+    if subject == "person" and not endings and len(distinct) > _FEW_NUMBERS and len(_words(column)) == 1:
+        return True
+    if subject in ("person", "detail") or not _NUMBERING.isdisjoint(endings):
+        return bool(shortest >= 4 and not _is_named_as_amount(column))
+    if _is_named_as_amount(column) or np.mean(distinct % 100 == 0) > 0.5 or _are_instants(known):
+        return False
+    of_one_length = np.mean(digits == np.median(digits)) >= _NEARLY_ALL
+    return bool(shortest >= 9 or (shortest >= 7 and of_one_length))
+
+
+def _is_named_as_amount(column: str) -> bool:
+    return not _AMOUNTS.isdisjoint(_words(column))
+
+
+def _are_instants(numbers: Doubles) -> bool:
+    """Seconds or milliseconds since 1970 that rise from row to row, as a log's do."""
+    seconds = numbers / 1000 if numbers[0] > 1e12 else numbers
+    return bool(seconds.min() > 1e9 and seconds.max() < 2.2e9 and (np.diff(seconds) >= 0).all())
+
+
+def _is_identifier(text: str) -> bool:
+    return "@" in text or any(pattern.search(text) for pattern in (CONTACT, _CODE, _STREET))
+
+
+def _head_of(column: str) -> tuple[str, list[str]]:
+    """The word that says what it is of, and those after it: `customer` and `id` for `CustomerID` or `customerid`."""
+    words, endings = _words(column), []
+    while words and words[-1] in _NAMING | _NUMBERING:
+        endings.append(words.pop())
+    head = words[-1] if words else ""
+    for ending in _NAMING | _NUMBERING:
+        stem = head.removesuffix(ending)
+        if stem != head and (stem in _PEOPLE | _DETAILS | _THINGS or ending == "nummer"):
+            return stem, [*endings, ending]
+    return head, endings
+
+
+def _words(column: str) -> list[str]:
+    """In any script, in lower case and without accents on Latin letters."""
+    parted = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column)
+    plain = re.sub(r"(?<=[a-z])[\u0300-\u036f]", "", unicodedata.normalize("NFD", parted.casefold()))
+    return re.findall(r"[^\W\d_]+", unicodedata.normalize("NFC", plain))
