@@ -143,7 +143,8 @@ class Recency(Tally):
 
     def finish(self, seen: Doubles, rows: Rows) -> Array:
         assert self.timing
-        return np.where(seen[..., 0] > 0, rows.number_column(self.timing.column)[:, None] - seen[..., 1], np.nan)
+        gaps = rows.number_column(self.timing.column)[:, None] - seen[..., 1]
+        return np.where((seen[..., 0] > 0) & (gaps >= 0), gaps, np.nan)  # a late row's last sighting is not known
 
 
 @saved("distinct")

@@ -1,19 +1,18 @@
 """Scoring several labels. Their scorers hold one set of features, and may hold parts of one network."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from adcast.core.arrays import Array, Doubles, Floats
+from adcast.core.arrays import Doubles
 from adcast.core.compute import threads
 from adcast.core.rows import Rows
 from adcast.core.saved import saved, written_once
-from adcast.models.joint import Output
 from adcast.scoring.plan import Plan
 from adcast.scoring.presentation import NegativeSampling, Standardisation
 from adcast.scoring.record import Record
-from adcast.scoring.scorer import BLOCK_ROWS, Scorer
+from adcast.scoring.scorer import BLOCK_ROWS, Done, Scorer
 
 written_once("features", "view", "mmoe")
 
@@ -43,25 +42,20 @@ class Scorers:
         if len(rows) > BLOCK_ROWS:
             return np.concatenate(threads.each(self, rows.chunks(BLOCK_ROWS)))
         extended = self.each[0].extended(rows)
-        shared: dict[int, Floats] = {}
-        return np.column_stack([scorer.calibration(_raw(scorer, extended, shared)) for scorer in self.each])
+        done: Done = {}
+        return np.column_stack([scorer.scores(extended, done) for scorer in self.each])
 
 
-def _raw(scorer: Scorer, extended: Rows, shared: dict[int, Floats]) -> Array:
-    """As `Scorer.raw`. `shared` keeps the scores of each network of several labels, by its identity."""
-    if not any(isinstance(member.model, Output) for member in scorer.members):
-        return scorer.raw(extended)
-    raw = np.zeros(len(extended))
-    batches = {}
-    for member in scorer.members:
-        model, view = member.model, scorer.views[member.view]
-        if isinstance(model, Output):
-            if id(model.network) not in shared:
-                shared[id(model.network)] = model.network.predict(view.encode(extended))
-            scores = model.among(shared[id(model.network)])
-        else:
-            if member.view not in batches:
-                batches[member.view] = view.encode(extended)
-            scores = model.predict(batches[member.view])
-        raw += member.weight * scores.astype(np.float64)
-    return raw
+def linked(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """With each scorer holding the present scorers of the labels that it follows. One alone keeps those that it has."""
+    if len(outcomes) == 1:
+        return list(outcomes)
+    scorers: dict[int, Scorer] = {}
+
+    def scorer_of(place: int) -> Scorer:
+        if place not in scorers:
+            own = outcomes[place].scorer
+            scorers[place] = replace(own, leaders=tuple(map(scorer_of, own.follows)))
+        return scorers[place]
+
+    return [replace(outcome, scorer=scorer_of(place)) for place, outcome in enumerate(outcomes)]

@@ -8,14 +8,20 @@ import numpy as np
 from adcast.core.arrays import Array, Doubles
 from adcast.core.compute import threads
 from adcast.core.keys import MISSING
-from adcast.core.rows import Rows
-from adcast.core.saved import saved
+from adcast.core.rows import Batch, Rows
+from adcast.core.saved import saved, written_once
 from adcast.features.base import Features
 from adcast.features.views.view import View
 from adcast.models.base import Model
+from adcast.models.joint import Output
 from adcast.scoring.calibration import Calibration
+from adcast.scoring.weekend import Weekend
 
 BLOCK_ROWS = 4096  # their features stay in the cache from one step to the next, and threads take a block each
+
+Done = dict[int, Array]  # the scores of some rows by each scorer and network that labels share, by its identity
+
+written_once("scorer")
 
 
 @saved("member")
@@ -36,11 +42,32 @@ class Scorer:
     members: list[Member]
     calibration: Calibration
     fixed: dict[str, int] = field(default_factory=dict)  # columns that are scored with one key, as a position is
+    weekend: Weekend | None = None
+    offset: float = 0.0  # log-odds added after calibration, which is fitted to the weights as members got them
+    follows: tuple[int, ...] = ()  # the places of the labels that this one needs, as a purchase needs a click
+    leaders: tuple["Scorer", ...] = ()  # the scorers of those labels; its scores are never above theirs
 
     def __call__(self, rows: Rows) -> Doubles:
         if len(rows.keys) > BLOCK_ROWS:
             return np.concatenate(threads.each(self, rows.chunks(BLOCK_ROWS)))
-        return self.calibration(self.raw(self.extended(rows)))
+        return self.scores(self.extended(rows), {})
+
+    def scores(self, extended: Rows, done: Done) -> Doubles:
+        if id(self) not in done:
+            scores = self._final(self.raw(extended, done))
+            for leader in self.leaders:
+                np.minimum(scores, leader.scores(extended, done), out=scores)
+            done[id(self)] = scores
+        return done[id(self)]
+
+    def line(self, extended: Rows) -> Doubles:
+        """The scores on the scale on which effects add up: log-odds, or the amounts themselves."""
+        own = self._final.line(self.raw(extended))
+        return np.min([own, *(leader.line(extended) for leader in self.leaders)], axis=0)
+
+    @cached_property
+    def _final(self) -> Calibration:
+        return self.calibration.shifted(self.offset)
 
     def extended(self, rows: Rows) -> Rows:
         """The rows with their features."""
@@ -60,12 +87,26 @@ class Scorer:
         members = [replace(member, view=used.index(member.view), weight=member.weight * copies) for member in own]
         return replace(self, views=[self.views[place] for place in used], members=members)
 
-    def raw(self, extended: Rows) -> Array:
+    def raw(self, extended: Rows, done: Done | None = None) -> Array:
         """The members' weighted scores, before calibration."""
-        if len(self.members) == 1:
-            return self.members[0].model.predict(self.views[0].encode(extended))
-        batches = [view.encode(extended) for view in self.views]
-        return self._weights.dot([member.model.predict(batches[member.view]) for member in self.members])
+        done = {} if done is None else done
+        batches: dict[int, Batch] = {}
+
+        def batch(view: int) -> Batch:
+            if view not in batches:
+                batches[view] = self.views[view].encode(extended)
+            return batches[view]
+
+        def predicted(model: Model, view: int) -> Array:
+            if not isinstance(model, Output):
+                return model.predict(batch(view))
+            if id(model.network) not in done:
+                done[id(model.network)] = model.network.predict(batch(view))
+            return model.among(done[id(model.network)])
+
+        each = [predicted(member.model, member.view) for member in self.members]
+        raw = each[0] if len(each) == 1 else self._weights.dot(each)
+        return raw + self.weekend(extended) if self.weekend else raw
 
     @cached_property
     def _weights(self) -> Doubles:

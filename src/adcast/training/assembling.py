@@ -29,7 +29,7 @@ def assemble(scorer: Scorer, level: Level, blend: Blend, folds: Folds, plan: Pla
 def outcome_of(scorer: Scorer, level: Level, blend: Blend, folds: Folds, plan: Plan, settings: Settings) -> Outcome:
     """What the model keeps for one label."""
     dataset = folds.dataset
-    scorer = replace(scorer, calibration=level.calibration)
+    scorer = replace(scorer, calibration=level.calibration, weekend=level.weekend)
     chosen = [trial for trial, _ in blend.chosen]
     members_choices = [choice for trial in chosen for choice in trial.fits[0].model.choices]
     left_out = [str(trial.left_out) for trial in blend.left_out]
