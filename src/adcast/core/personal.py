@@ -31,7 +31,7 @@ _PEOPLE = _set_of(
     "kunde kunden benutzer nutzer mitglied utilisateur usuario cliente utente klant клиент пользователь 用户 顧客 会員"
 )
 _DETAILS = _set_of(
-    "first last middle full given family sur nick contact owner manager agent author login handle visitor cookie "
+    "first last middle full given family sur nick contact owner manager agent author by login handle visitor cookie "
     "mail email phone telephone tel mobile cell msisdn fax address addr street ip idfa gaid aaid ifa imei "
     "ssn passport card iban account loyalty birth birthday dob "
     "vor nach telefon handy adresse strasse konto nom prenom nombre apellido nome cognome telefono telefone celular "
@@ -93,6 +93,17 @@ def may_show(column: str, text: str, people: int | None = None, *, surely: bool 
 def shown(column: str, value: object) -> str:
     """A value of this column as a message may show it: whole if it is a thing's, and otherwise masked."""
     return str(value) if may_show(column, str(value)) else masked(value)
+
+
+def is_personal(column: str, texts: Iterable[str]) -> bool:
+    """Whether a column that describes things, such as a report's ads, holds people: their owners or contacts."""
+    filled = [text for text in texts if text]
+    subject = subject_of(column)
+    if any(CONTACT.search(text) for text in filled):
+        return True
+    if subject == "unknown":
+        return 2 * sum(map(is_like_a_name, filled)) > len(filled)
+    return subject != "thing"
 
 
 def is_like_a_name(text: str) -> bool:
