@@ -112,12 +112,63 @@ def test_the_saved_model_ranks_a_score_among_all_users(dated, folder):
 
 
 def test_rows_of_the_wrong_kind_are_refused(dated, alone):
-    with pytest.raises(adcast.AdcastError, match="needs --events for 'orders'"):
-        dated.model.predict(USERS)
+    with pytest.raises(adcast.AdcastError, match=r"row 2: '9\*+' is not among the users.*needs --events for 'orders'"):
+        dated.model.predict([{"user_id": 1, "age": 30}, {"user_id": 98765, "age": 30}])
+    with pytest.raises(adcast.AdcastError, match="no 'user_id' to know the user by"):
+        dated.model.predict({"age": 30})
+    with pytest.raises(adcast.AdcastError, match="has no column 'age'"):
+        dated.model.predict({"user_id": 98765, "orders": []})
+    with pytest.raises(adcast.AdcastError, match="has no column 'price'"):
+        dated.model.predict({"user_id": 1, "orders": ORDERS.drop("price").head(2).to_dicts()})
+    with pytest.raises(adcast.AdcastError, match="events are a list"):
+        dated.model.predict({"user_id": 1, "orders": [3, 4]})
+    with pytest.raises(adcast.AdcastError, match="has columns of the events in 'orders'"):
+        dated.model.predict(ORDERS)
     with pytest.raises(adcast.AdcastError, match="takes no --events"):
         alone.model.predict(ORDERS, events=ORDERS)
-    with pytest.raises(adcast.AdcastError, match="give raw events to adcast predict"):
-        alone.model.rank({}, ORDERS.head(3).to_dicts())
+
+
+def events_of(user):
+    return ORDERS.filter(user_id=user).with_columns(pl.col("time").cast(pl.String)).to_dicts()
+
+
+@pytest.mark.parametrize("name", ["dated", "alone"])
+def test_a_user_has_their_audiences_score_from_their_id_or_their_events(name, folder, request):
+    table, model = request.getfixturevalue(name).table, adcast.load(folder / f"{name}.model")
+    assert_same_scores(model.predict(table.select("user_id")), table["score"])
+    assert_same_scores(
+        model.predict(table.select("user_id").gather([0, 1, 0]), events=ORDERS), table["score"][[0, 1, 0]]
+    )
+    (first, second, third), scores = table["user_id"][:3], table["score"][:3]
+    assert_same_scores([model.predict({"User ID": str(first)})], scores[:1])
+    as_stranger = {"user_id": "new", "age": USERS["age"][second], "orders": events_of(second)}
+    assert_same_scores(model.predict([{"user_id": first}, as_stranger, {"user_id": third}]), scores)
+    assert_same_scores([model.predict({"user_id": second, "events": events_of(second)})], scores[1:2])
+
+
+@pytest.mark.parametrize("name", ["dated", "alone"])
+def test_a_request_scores_each_user_whatever_else_it_holds(name, request):
+    audience = request.getfixturevalue(name)
+    (first, second), scores = audience.table["user_id"][:2], audience.table["score"][:2]
+    later = {"user_id": 0, "time": "2026-06-20 10:00", "product_id": 3, "price": 2.5}
+    slip = events_of(first)[0] | {"time": "2262-01-01 10:00"}
+    found = audience.model.rank({}, [{"user_id": second}, slip, *events_of(first), later])
+    assert_same_scores(found[:-1], [scores[1], *[scores[0]] * (len(found) - 2)])
+    with pytest.warns(adcast.AdcastWarning, match="events replace a user's history"):
+        assert audience.model.predict({"user_id": first, "orders": []}) != pytest.approx(scores[0])
+
+
+def test_a_summary_made_elsewhere_names_items_as_the_events_do(dated):
+    user, score, _ = dated.table.row(0)
+    shares = ORDERS.filter(user_id=user)["product_id"].value_counts(normalize=True)
+    mix = {"orders: mix(product_id)": shares[:, 0].to_list(), "orders: shares(product_id)": shares[:, 1].to_list()}
+    assert dated.model.predict({"user_id": user} | mix) == pytest.approx(score, rel=1e-5)
+
+
+def test_a_model_can_be_told_to_forget_its_users():
+    audience = adcast.lookalike(ORDERS.head(8000), SHOP.members, model="lr", remember=False, **QUICK)
+    with pytest.raises(adcast.AdcastError, match="does not remember its users"):
+        audience.model.predict({"user_id": 1})
 
 
 def test_each_campaign_learns_its_own_items():
@@ -128,3 +179,5 @@ def test_each_campaign_learns_its_own_items():
     assert (SHOP.tastes[found["user_id"], 0] == found["campaign"].cast(pl.Int64).to_numpy()).mean() > 0.8
     assert audience.verdict.startswith("In 2 of these 2 audiences")
     assert audience.model.trained.ranking.campaigns == ["4", "5"]
+    assert_same_scores(audience.model.predict(found.select("user_id", "campaign")), found["score"])
+    assert "campaign" not in audience.model.explain(found.select("user_id", "campaign").head(2)).columns

@@ -54,8 +54,8 @@ class Learned:
         return scores
 
 
-def learn(study: Study, settings: Settings) -> Learned:
-    """The steps of training, with seeds for labels and with folds by user."""
+def learn(study: Study, settings: Settings, remember: bool) -> Learned:
+    """The steps of training, with seeds for labels and with folds by user. `remember` is as the option."""
     started, deadline = time.monotonic(), settings.deadline()
     population = study.then
     dataset, users = _sampled_pairs(population, settings.seed)
@@ -69,7 +69,8 @@ def learn(study: Study, settings: Settings) -> Learned:
     model = model.corrected_for(float(np.count_nonzero(dataset.labels == 0) / all_others))
     model = _with_typical_users(model, study.now, settings.seed)
     record = replace(model.record, seconds=time.monotonic() - started)
-    return Learned(study, replace(model, events=study.users.recipe, record=record), folds)
+    recipe = study.users.recipe(study.now.users if remember else None)
+    return Learned(study, replace(model, events=recipe, record=record), folds)
 
 
 def _with_typical_users(model: TrainedModel, population: Population, seed: int) -> TrainedModel:

@@ -88,6 +88,8 @@ def _find_audience(
     data: Data, seeds: Any, asked: AudienceOptions, settings: Settings, output: Path | None, report: Path | None
 ) -> Audience:
     users = read_users(data, asked, settings)
+    if not (asked.remember or users.tables):
+        raise AdcastError("remember has no effect without events: only a model of events remembers its users")
     directory = Directory(users.cells, asked.region)
     upload = Upload.of(asked.platform, directory, users.source.name) if asked.platform else None
     listed = find_people(directory, seeds, asked.seed_id, settings.encoding)
@@ -103,7 +105,7 @@ def _find_audience(
     cutoffs = None if dates is None else cutoffs_for(len(users), listed, dates, campaigns, settings.seed)
 
     study = study_of(users, campaigns, cutoffs)
-    learned = learn(study, settings)
+    learned = learn(study, settings, asked.remember)
     size = asked.users_of(int(users.distinct.sum()))
     choices = choose(learned, campaigns, accounts, allowed, size, settings.seed)
     qualities = [{"campaign": one.name} | choice.quality for one, choice in zip(campaigns, choices, strict=True)]

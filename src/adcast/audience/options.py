@@ -39,6 +39,8 @@ class AudienceOptions(Options):
     """The share of each audience, such as `10%`, to mark at random as a control group."""
     explain: bool = False
     """Add each user's three strongest reasons."""
+    remember: bool = True
+    """Whether a model of events keeps each user's summaries, under a hash of their id, to score them by id alone."""
 
     @model_validator(mode="after")
     def _values_can_be_read(self) -> Self:

@@ -19,6 +19,7 @@ from adcast.data.cells.leftovers import BadCell
 from adcast.data.chunk import Chunk
 from adcast.data.dataset import Dataset
 from adcast.data.events.histories import Histories, Summarised
+from adcast.data.events.known import KnownUsers
 from adcast.data.events.log import EventLog
 from adcast.data.events.recipe import EventFile, EventRecipe, ended, event_files, name_of, read_with_users
 from adcast.data.events.roll import Roll, id_keys
@@ -54,9 +55,13 @@ class Users:
         """From the name of each to the place of its table, and the column that it is made of."""
         return {table.named("mix", name): (n, name) for n, table in enumerate(self.tables) for name in table.mixed}
 
-    @property
-    def recipe(self) -> EventRecipe | None:
-        return EventRecipe(self.cells.columns[0], self.tables, self.main_is_events) if self.tables else None
+    def recipe(self, remembered: Dataset | None) -> EventRecipe | None:
+        """For a saved model. `remembered` describes these users, if it is to score them by their ids."""
+        if not self.tables:
+            return None
+        ids = self.cells[:, 0]
+        known = None if remembered is None else KnownUsers.of(id_keys(ids), remembered, self.distinct)
+        return EventRecipe(ids.name, self.tables, self.main_is_events, known)
 
     def described(self, cutoffs: Doubles | None = None) -> Dataset:
         """With the summaries of all their events, or of those before each one's cut-off."""

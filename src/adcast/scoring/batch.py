@@ -16,6 +16,7 @@ from adcast.core.rows import Rows
 from adcast.core.stream import Stream
 from adcast.data.chunk import Chunk
 from adcast.data.dataset import report_matches
+from adcast.data.events.user_rows import users_in
 from adcast.data.join import joined
 from adcast.data.labels.labelling import kept_column
 from adcast.data.parse_chunk import parse_chunk
@@ -78,7 +79,8 @@ def unchecked_rows_of(model: TrainedModel, source: Source) -> Iterator[tuple[Chu
     first = None
     with progress(f"scoring {source.name}") as advance:
         for chunk in source:
-            rows = joined(parse_chunk(chunk, model.schema), model.sides)
+            parsed = users_in(model.events, model.schema, chunk) if model.events else parse_chunk(chunk, model.schema)
+            rows = joined(parsed, model.sides)
             matched += np.array([side.matched(rows) for side in model.sides], np.int64)
             count += len(rows)
             first = first or rows

@@ -16,9 +16,8 @@ def midnight_before(seconds: Doubles, zone: str) -> Doubles:
     return (moments.dt.convert_time_zone(zone).dt.truncate("1d").dt.epoch("us") / 1e6).to_numpy()
 
 
-def midnight_after(seconds: float, zone: str) -> float:
-    within_next_day = midnight_before(np.array([seconds]), zone) + 1.5 * DAY  # days have 23 to 25 hours
-    return float(midnight_before(within_next_day, zone)[0])
+def midnight_after(seconds: Doubles, zone: str) -> Doubles:
+    return midnight_before(midnight_before(seconds, zone) + 1.5 * DAY, zone)  # days have 23 to 25 hours
 
 
 def day_of(seconds: float, zone: str) -> str:

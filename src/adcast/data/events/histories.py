@@ -61,6 +61,10 @@ class Histories:
         return pl.DataFrame(columns)
 
 
+class SummarisedChunk(Chunk):
+    """Its summaries were made here, so they are whole, and their mixes list keys in place of names."""
+
+
 @dataclass
 class Summarised(Source):
     """The rows of `users`, each with its summaries. They are worked out anew on each pass."""
@@ -94,4 +98,4 @@ class Summarised(Source):
         wanted = np.ones(len(chunk), bool) if self.wanted is None else self.wanted[block]
         summary = self.histories.summary(block, wanted, self.cutoffs)
         chunk = chunk.where(wanted)
-        return Chunk(chunk.frame.with_columns(summary.get_columns()), chunk.origin, chunk.row_numbers)
+        return SummarisedChunk(chunk.frame.with_columns(summary.get_columns()), chunk.origin, chunk.row_numbers)

@@ -86,13 +86,27 @@ class EventLog:
             return None
         if not self.table.has_dates:
             return float(lasts.max()) + 1
-        zone = self.table.schema.conventions.timezone
-        horizon = latest_plausible(firsts[active], lasts[active])
-        if lasts.max() <= horizon:
-            return midnight_after(lasts.max(), zone)
-        strays = sum(int((times > horizon).sum()) for _, times in self._times())
-        warn(f"{self.name}: left out {strays:,} events dated long after the rest, up to {day_of(lasts.max(), zone)}")
-        return midnight_after(max(times[times <= horizon].max(initial=-np.inf) for _, times in self._times()), zone)
+        zone, last = self.table.zone, lasts.max()
+        if last > (horizon := latest_plausible(firsts[active], lasts[active])):
+            strays = sum(int((times > horizon).sum()) for _, times in self._times())
+            warn(f"{self.name}: left out {strays:,} events dated long after the rest, up to {day_of(last, zone)}")
+            last = max(times[times <= horizon].max(initial=-np.inf) for _, times in self._times())
+        return float(midnight_after(np.array([last]), zone)[0])
+
+    def shared_with(self, rows: Indices, firsts: Indices) -> "EventLog":
+        """With the events of the users at `firsts` given to these `rows` too, which repeat their ids."""
+        lengths = [0]
+
+        def runs() -> Iterator[Rows]:
+            for start, users in zip(self.starts, self._users_of_runs, strict=False):
+                spans = users.searchsorted(firsts)[:, None], users.searchsorted(firsts, "right")[:, None]
+                copies = Ragged.of_spans(np.arange(len(users)), *spans)
+                places, owners = np.append(np.arange(len(users)), copies.values), np.append(users, rows[copies.cells])
+                order = np.argsort(owners, kind="stable")
+                lengths.append(len(order))
+                yield replace(self.rows.take(start + places[order]), index=owners[order])
+
+        return replace(self, rows=Stream(runs).spool(), starts=np.cumsum(lengths)) if len(rows) else self
 
     def _times(self) -> Iterator[tuple[Indices, Doubles]]:
         """The users and the times of the events that have one."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,12 @@ import polars as pl
 
 from adcast.core.errors import AdcastError, listing, quoted
 from adcast.core.findings import note, warn
+from adcast.core.keys import MISSING
 from adcast.core.saved import saved
-from adcast.core.schema import Schema, find_name, plain_name
+from adcast.core.schema import Schema, find_name
 from adcast.data.events.days import day_of
 from adcast.data.events.histories import Histories, Summarised
+from adcast.data.events.known import KnownUsers
 from adcast.data.events.log import EventLog
 from adcast.data.events.roll import OpenRoll, Roll, user_keys
 from adcast.data.events.table import EventTable
@@ -60,46 +62,38 @@ class EventRecipe:
     user: str  # the column of ids in the main table
     tables: list[EventTable]
     main_is_events: bool  # if so it is the first of `tables`, and if not it has a row for each user
-
-    @property
-    def added(self) -> list[EventTable]:
-        """The tables that are named beside the main one."""
-        return self.tables[self.main_is_events :]
+    known: KnownUsers | None = None
 
     def source(self, main: Source, files: list[EventFile], keep: Sequence[str] = ()) -> Source:
-        """A row for each user. From a main table of events, each gets the first value in each column of `keep`."""
-        if not files and self.are_summaries(main.sample(1)[0].frame.columns):
+        """A row for each user, for `users_in`. From a main table of events, each gets the first value of `keep`."""
+        first, names = self.tables[0], main.sample(1)[0].frame.columns
+        is_events = self.main_is_events and (not first.inputs or any(find_name(name, names) for name in first.inputs))
+        if not (files or is_events):
             return main
-        pairs = self._paired(files)
+        pairs = _paired(self.tables[is_events:], files)
         logs: list[EventLog] = []
-        if self.main_is_events:
-            first_log, cells = read_with_users(self.tables[0], main, tuple(dict.fromkeys((self.user, *keep))))
+        if is_events:
+            first_log, cells = read_with_users(first, main, tuple(dict.fromkeys((self.user, *keep))))
             main, logs = replace(Source.of(cells), name=main.name), [first_log]
-        roll = Roll.of(np.concatenate([user_keys(chunk, self.user) for chunk in main]))
-        if repeats := int((~roll.is_first).sum()):
-            warn(f"{main.name}: {repeats:,} rows whose {quoted(self.user)} is empty or a repeat get no events")
+        ids = np.concatenate([user_keys(chunk, self.user) for chunk in main])
+        if pairs and (nameless := int((ids == MISSING).sum())):
+            warn(f"{main.name}: {nameless:,} rows have no {quoted(self.user)}, so no event is theirs")
+        roll = Roll.of(ids)
+        repeats = np.flatnonzero(~roll.is_first & (ids != MISSING))
         logs += [EventLog.read(table, source, roll.users_of) for table, source in pairs]
-        users = len(roll.is_first)
-        return Summarised.over(main, Histories([ended(log, users) for log in logs], users))
+        logs = [ended(log, len(ids)).shared_with(repeats, roll.rows_of(ids[repeats])) for log in logs]
+        return Summarised.over(main, Histories(logs, len(ids)))
 
     def kept(self, names: Sequence[str]) -> Sequence[str]:
         """Scores cannot be lined up with a table of events, so they always come with their ids."""
         return [self.user, *names] if self.main_is_events and not find_name(self.user, names) else names
 
-    def are_summaries(self, names: Iterable[Any]) -> bool:
-        """Whether rows with these columns have been summarised already."""
-        made = {plain_name(column.name) for table in self.tables for column in table.columns}
-        return any(plain_name(str(name)) in made for name in names)
-
     def refuse_events(self, records: Any, known: Schema) -> None:
-        """A request's dicts are scored one by one, and an event would pass for a user with no history."""
         first = next(iter(records), None) if isinstance(records, list | tuple) else None
-        if not isinstance(first, Mapping) or self.are_summaries(first):
-            return
-        of_events = {name for table in self.tables for name in table.schema.layout.names if name not in known}
-        if any(find_name(str(name), of_events) for name in first):
-            example = quoted(self.tables[0].named("count"))
-            raise AdcastError(f"this scores users' summaries, such as {example}; give raw events to adcast predict")
+        if isinstance(first, Mapping) and any(
+            find_name(n, list(first)) for n in self.tables[0].inputs if n not in known
+        ):
+            raise AdcastError("give raw events to adcast predict")
 
     def with_tables(self, joins: list[Join]) -> tuple["EventRecipe", list[Join]]:
         """With newer copies of its events' side tables; and the joins that are for none of those."""
@@ -113,18 +107,18 @@ class EventRecipe:
             rest += [] if any(has_it) else [join]
         return replace(self, tables=tables), rest
 
-    def _paired(self, files: list[EventFile]) -> list[tuple[EventTable, Source]]:
-        """By name if the files are named as in training, and otherwise in order."""
-        names = [table.name for table in self.added]
-        if len(files) != len(names):
-            wanted = f"needs --events for {listing(names)}" if names else "takes no --events beside its main table"
-            raise AdcastError(f"this model {wanted}; {len(files)} given")
-        if sorted(file.name for file in files) == sorted(names):
-            files = sorted(files, key=lambda file: names.index(file.name))
-        return [
-            (replace(table, user=file.user or table.user), file.source)
-            for table, file in zip(self.added, files, strict=True)
-        ]
+
+def _paired(tables: list[EventTable], files: list[EventFile]) -> list[tuple[EventTable, Source]]:
+    """By name if the files are named as in training, and otherwise in order."""
+    names = [table.name for table in tables]
+    if len(files) != len(names):
+        wanted = f"needs --events for {listing(names)}" if names else "takes no --events beside its main table"
+        raise AdcastError(f"this model {wanted}; {len(files)} given")
+    if sorted(file.name for file in files) == sorted(names):
+        files = sorted(files, key=lambda file: names.index(file.name))
+    return [
+        (replace(table, user=file.user or table.user), file.source) for table, file in zip(tables, files, strict=True)
+    ]
 
 
 def read_with_users(table: EventTable, source: Source, carried: tuple[str, ...]) -> tuple[EventLog, pl.DataFrame]:
@@ -141,6 +135,6 @@ def ended(log: EventLog, users: int) -> EventLog:
     """
     table = log.table
     end = max((end for end in (table.end, log.end(users)) if end is not None), default=None)
-    when = f" up to {day_of(end - 1, table.schema.conventions.timezone)}" if end and table.has_dates else ""
+    when = f" up to {day_of(end - 1, table.zone)}" if end and table.has_dates else ""
     note(f"{log.name}: {len(log):,} events{when}, summarised for each user: {table.in_words}")
     return replace(log, table=replace(table, end=end))

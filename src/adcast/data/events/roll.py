@@ -49,8 +49,11 @@ class Roll:
         is_first[rows] = True
         return cls(table, np.append(rows, ABSENT), is_first)
 
+    def rows_of(self, keys: Keys) -> Indices:
+        return self.rows[self.table.find(keys)]
+
     def users_of(self, chunk: Chunk, column: str) -> Indices:
-        return self.rows[self.table.find(user_keys(chunk, column))]
+        return self.rows_of(user_keys(chunk, column))
 
 
 @dataclass

@@ -129,9 +129,9 @@ class _Grouped:
             order = np.lexsort((-counts, users))
             kept = np.sort(order[np.arange(len(order)) - users.searchsorted(users) < MOST_IN_A_MIX])
             values, shares, lengths = values[kept], shares[kept], lengths.clip(max=MOST_IN_A_MIX)
-        yield "mix", _lists(values, lengths)
-        yield "shares", _lists(shares, lengths)
+        yield "mix", as_lists(values, lengths)
+        yield "shares", as_lists(shares, lengths)
 
 
-def _lists(values: Array, lengths: Indices) -> pl.Series:
+def as_lists(values: Array, lengths: Indices) -> pl.Series:
     return pl.Series(pa.LargeListArray.from_arrays(np.append(0, np.cumsum(lengths)), values))

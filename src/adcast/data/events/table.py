@@ -6,7 +6,7 @@ from functools import cached_property
 from adcast.core.arrays import Keys
 from adcast.core.errors import listing, quoted
 from adcast.core.saved import saved
-from adcast.core.schema import Column, Schema
+from adcast.core.schema import Column, Schema, find_name
 from adcast.data.cells.times import STEPS
 from adcast.data.join import SideTable
 
@@ -35,6 +35,18 @@ class EventTable:
     def has_dates(self) -> bool:
         """Whether its times are on the calendar, and are not mere steps."""
         return self.time is not None and self.schema[self.time].unit != STEPS
+
+    @property
+    def zone(self) -> str:
+        """That in which its days begin."""
+        return self.schema.conventions.timezone
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        """The columns that an event brings, beside its user's id."""
+        return [
+            name for name in self.schema.layout.names if not (self.schema[name].side or find_name(name, [self.user]))
+        ]
 
     def named(self, measure: str, column: str | None = None) -> str:
         """Such as `orders: count`, or `orders: sum(price)`."""
