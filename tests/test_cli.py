@@ -72,7 +72,7 @@ def test_a_mistake_is_one_line_and_status_two(run, command, message):
 
 def test_a_warning_is_one_line(run):
     click_log(500).with_columns(paid=pl.col("click") * 1.5).write_csv("leaky.csv")
-    assert run("inspect leaky.csv --label click")[1].startswith("warning: column 'paid' alone gives the label away")
+    assert run("inspect leaky.csv --label click")[1].startswith("warning: left out 'paid', as not known before")
 
 
 def test_kept_text_stays_text_in_a_spreadsheet(run):

@@ -264,12 +264,6 @@ def test_mistakes_are_named(options, message):
         planned(shop_log(), **options)
 
 
-def test_histories_that_were_exported_after_the_log_warn():
-    log = shop_log(400)
-    with pytest.warns(adcast.AdcastWarning, match="'bought' holds the row's own item in 100% of the rows with click"):
-        planned(log, join={"user": lists_from(log)})
-
-
 def test_a_newer_table_brings_newer_histories_and_leaves_the_crowd_as_it_was_learned():
     lists, newer = (lists_from(shop_log(1500, seed=seed)) for seed in (1, 2))
     model = train(shop_log(600), **TREES, join=[(lists, "user")])

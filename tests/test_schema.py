@@ -56,12 +56,6 @@ def test_the_user_overrides_inference():
     assert train(LOG, ignore=["noise"]).predict(LOG.drop("noise")).shape == (ROWS,)
 
 
-@pytest.mark.parametrize("leak", [pl.col("click") * pl.col("price"), pl.when(click=1).then("ad")])
-def test_a_column_that_gives_the_label_away_is_named(leak):
-    with pytest.warns(adcast.AdcastWarning, match="'paid' alone gives the label away"):
-        train(LOG.with_columns(paid=leak))
-
-
 def test_list_weights_affect_scores_and_must_match():
     weighted = LOG.with_columns(tags=pl.col("tags").str.split("|")).with_columns(
         tags_weights=pl.col("tags").list.eval(pl.element().str.len_chars() / 10)

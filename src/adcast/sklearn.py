@@ -48,6 +48,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         # An array's columns are amounts, whatever their values look like.
         kinds = {} if is_frame(X) else dict.fromkeys(frame.columns, "number")
         options: dict[str, Any] = {"objective": objective, "type": kinds, "seed": self._seed()}
+        if not is_frame(X):  # with no names to go by, a column that tells the label is taken for a good feature
+            options["known"] = "all"
         options |= self.options or {}
         frame = frame.with_columns(pl.Series(_LABEL, labels))
         if sample_weight is not None:

@@ -47,6 +47,7 @@ Join = Annotated[
 Refresh = Annotated[list[str] | None, text("--join", "FILE:KEY", "A newer copy of one of the model's side tables.")]
 Events = Annotated[list[str] | None, text("--events", "FILE", "A table of the users' events, for an audience.")]
 Ignore = Annotated[list[str] | None, text("--ignore", "COL", "A column that models must not see.")]
+Known = Annotated[list[str] | None, text("--known", "COL", "Keep a column that seems to be known only afterwards.")]
 Type = Annotated[list[str] | None, text("--type", "COL=KIND", "category, number, both, list or time.")]
 Positive = Annotated[str | None, text("--positive", "VALUE", "The label that counts as a click.")]
 Objective = Annotated[str | None, text("--objective", "NAME", "binary (the default), regression or quantile.")]
@@ -74,7 +75,8 @@ Keep = Annotated[list[str] | None, text("--keep", "COL", "Copy this column to th
 DATA_FLAGS: dict[str, Any] = {"label": Label, "time": Time, "weight": Weight, "group": Group, "join": Join}
 DATA_FLAGS |= {"ignore": Ignore, "type": Type, "positive": Positive, "objective": Objective, "format": Format}
 DATA_FLAGS |= {"clicks": Clicks, "window": Window, "trials": Trials, "position": Position, "since": Since}
-DATA_FLAGS |= {"until": Until, "encoding": Encoding, "user": User, "item": Item, "config": Config, "set": Set}
+DATA_FLAGS |= {"until": Until, "encoding": Encoding, "user": User, "item": Item, "known": Known}
+DATA_FLAGS |= {"config": Config, "set": Set}
 RESOURCE_FLAGS: dict[str, Any] = {"threads": Threads, "memory": Memory, "cluster": Cluster}
 RUN_FLAGS = {"time_limit": TimeLimit, "seed": Seed, "device": Device} | RESOURCE_FLAGS
 TRAINING_FLAGS = DATA_FLAGS | {"valid": Valid} | RUN_FLAGS

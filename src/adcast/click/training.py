@@ -7,6 +7,7 @@ from typing import Any
 
 from adcast.click.pipeline import Pipeline, opened
 from adcast.core.errors import AdcastError, listing
+from adcast.core.findings import collected
 from adcast.core.io.config import Config, merged
 from adcast.core.io.locations import Location
 from adcast.data.labels.targets import Labels
@@ -14,13 +15,14 @@ from adcast.data.source import Data
 from adcast.scoring.model import TrainedModel
 from adcast.scoring.plan import Candidate, Plan
 from adcast.training import steps
-from adcast.training.checks import check_learnable, warn_of_giveaways
+from adcast.training.checks import check_learnable
+from adcast.training.leakage.screening import refuse_leaks
 from adcast.training.options.settings import PASSING, Settings, TrainingOptions, read_settings
 from adcast.training.outcomes.steps import fit_plans
 from adcast.training.splitting import split
 
 # What may differ from the model that another is trained like.
-_FREE = PASSING - {"features", "window"} | {"valid_share", "time_limit", "seed"}
+_FREE = PASSING - {"features", "window"} | {"valid_share", "time_limit", "seed", "known"}
 
 
 def train(data: Data, label: Labels = None, *, like: Any = None, config: Config = None, **options: Any) -> Pipeline:
@@ -35,14 +37,16 @@ def train(data: Data, label: Labels = None, *, like: Any = None, config: Config 
 def train_as_given(data: Data, given: Mapping[str, Any], like: Pipeline | Location | None = None) -> Pipeline:
     """As `train`, for options that have been merged."""
     started = time.monotonic()
-    if like is not None:
-        model = _train_like(opened(like), data, given)
-    else:
-        settings = read_settings(given)
-        with settings.applied():
-            model = steps.train(data, settings)
+    with collected() as findings:
+        if like is not None:
+            model = _train_like(opened(like), data, given)
+        else:
+            settings = read_settings(given)
+            with settings.applied():
+                model = steps.train(data, settings)
     seconds = time.monotonic() - started
-    timed = [replace(outcome, record=replace(outcome.record, seconds=seconds)) for outcome in model.outcomes]
+    records = (replace(outcome.record, seconds=seconds, findings=findings) for outcome in model.outcomes)
+    timed = [replace(outcome, record=record) for outcome, record in zip(model.outcomes, records, strict=True)]
     return Pipeline(model.with_outcomes(timed))
 
 
@@ -53,7 +57,7 @@ def _train_like(earlier: TrainedModel, data: Data, given: Mapping[str, Any]) -> 
     with settings.applied():
         dataset = earlier.with_tables(settings.join, settings.encoding).read(data, settings.reading())
         check_learnable(dataset)
-        warn_of_giveaways(dataset)
+        refuse_leaks(dataset, settings.known)
         holdout = split(dataset, settings)
         if earlier.others:
             return fit_plans(dataset, holdout, plans, settings, deadline)

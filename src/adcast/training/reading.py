@@ -4,7 +4,8 @@ from adcast.data.dataset import Dataset
 from adcast.data.join import joins_of
 from adcast.data.labels.labelling import Reading
 from adcast.data.source import Data, Source
-from adcast.training.checks import check_learnable, warn_of_giveaways, warn_of_odd_amounts
+from adcast.training.checks import check_amounts, check_learnable
+from adcast.training.leakage.screening import without_leaks
 from adcast.training.options.settings import TrainingOptions, require_label
 
 
@@ -13,14 +14,13 @@ def read(data: Data, options: TrainingOptions, extras: tuple[str, ...] = ()) -> 
     require_label(options)
     dataset = read_unchecked(data, options, extras)
     check_learnable(dataset)
-    warn_of_giveaways(dataset)
-    return dataset
+    return without_leaks(dataset, options.known)
 
 
 def read_unchecked(data: Data, options: TrainingOptions, extras: tuple[str, ...] = ()) -> Dataset:
     source = Source.of(data, options.format, options.encoding)
     dataset = Dataset.infer(source, joins_of(options.join, options.encoding), options, extras)
-    warn_of_odd_amounts(dataset, options.type)
+    check_amounts(dataset, options.type)
     return dataset
 
 

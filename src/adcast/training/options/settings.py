@@ -31,6 +31,8 @@ class TrainingOptions(Resources, FeatureOptions, Declarations):
     """The models of a blend."""
     join: Any = ()
     """Side tables, each as FILE:KEY. KEY is `a`, `a,b`, or `in_log=in_table`."""
+    known: Names = ()
+    """Columns that are known before the event, to keep though they look like leakage. `all` keeps every one."""
     valid: Any = None
     """Data to validate on, and never to learn from. By default, rows are held out."""
     valid_share: float = Field(0.15, gt=0, le=0.5)

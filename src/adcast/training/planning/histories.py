@@ -7,7 +7,6 @@ import numpy as np
 
 from adcast.core.arrays import Keys
 from adcast.core.errors import AdcastError, listing, quoted, suggestion
-from adcast.core.findings import warn
 from adcast.core.key_table import KeyTable
 from adcast.core.keys import MISSING
 from adcast.core.rows import Layout, Rows
@@ -27,7 +26,6 @@ _MOST_TRAITS, _MOST_AMOUNTS = 4, 1
 _FEWEST_VALUES_OF_A_TRAIT = 4  # with fewer, most items match
 _MOST_VALUES_FOR_EACH_ITEM = 0.98  # with more, a trait matches only where the item itself does
 _MOST_VALUES_OF_A_BAG, _ENTRIES_TO_COUNT = 1000, 200_000
-_FEWEST_TO_JUDGE, _MOST, _SELDOM = 20, 0.5, 0.2
 
 
 def with_histories(survey: Survey) -> Survey:
@@ -38,8 +36,6 @@ def with_histories(survey: Survey) -> Survey:
         return survey
     sample = sample_of(dataset.rows.where(survey.holdout.chooses_features), len(dataset), _SAMPLE_ROWS)
     of_item = _declared(settings.histories, schema) or recognised(schema, dataset.sides, sample)
-    for name, item in of_item.items():
-        _warn_if_from_afterwards(name, item, sample, schema)
     together: dict[tuple[str, str | None], list[str]] = defaultdict(list)
     for name in sorted(of_item, key=lambda name: -len(sample.list_column(name).values)):
         together[of_item[name], schema[name].side].append(name)
@@ -76,22 +72,6 @@ def lists_to_leave_out(survey: Survey) -> list[str]:
     given = (name for step in survey.histories if not isinstance(step, LoggedHistories) for name in step.lists)
     values = {name: survey.sample.take(slice(_SAMPLE_ROWS)).list_column(name).values for name in given}
     return [name for name in values if KeyTable.of(values[name][:_ENTRIES_TO_COUNT]).size > _MOST_VALUES_OF_A_BAG]
-
-
-def _warn_if_from_afterwards(name: str, item: str, sample: Rows, schema: Schema) -> None:
-    lists = sample.list_column(name)
-    holds = np.zeros(len(sample), bool)
-    holds[lists.cells[lists.values == sample.key_column(item)[lists.cells]]] = True
-    labels = sample.outcomes.T if schema.others else [sample.label]
-    for target, label in zip(schema.targets, labels, strict=True):
-        positive, negative = holds[label > 0], holds[label == 0]
-        if min(len(positive), len(negative)) < _FEWEST_TO_JUDGE or positive.mean() < _MOST:
-            continue
-        if negative.mean() < _SELDOM * positive.mean():
-            warn(
-                f"{quoted(name)} holds the row's own {item} in {positive.mean():.0%} of the rows with {target.column}, "
-                f"and in {negative.mean():.0%} of the others; if it was made after them, it gives the label away"
-            )
 
 
 def _declared(pairs: tuple[str, ...], schema: Schema) -> dict[str, str]:

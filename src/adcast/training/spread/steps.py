@@ -18,9 +18,10 @@ from adcast.training.assembling import assemble
 from adcast.training.blending import Blend, weigh
 from adcast.training.calibration.level import Level, level_of, weighted_sample
 from adcast.training.checkpoints import checkpoints_for
-from adcast.training.checks import check_learnable, warn_of_giveaways
+from adcast.training.checks import check_learnable
 from adcast.training.fitting import cross_fit
 from adcast.training.folds import Fold, Folds
+from adcast.training.leakage.screening import without_leaks
 from adcast.training.options.settings import Settings, require_label
 from adcast.training.planning.plans import choose_plan
 from adcast.training.reading import read
@@ -41,13 +42,14 @@ def train_spread(data: Data, settings: Settings, deadline: float) -> TrainedMode
     dataset = SpreadDataset.infer(SharedSource.like(source), joins_of(settings.join, settings.encoding), settings)
     assert isinstance(dataset, SpreadDataset)
     sample = Sample.from_all_over(dataset, summary_of(dataset))
+    if (screened := without_leaks(dataset, settings.known, sample)) is not dataset:
+        dataset, sample = screened, Sample.from_all_over(screened, summary_of(screened))
     if not (reason := against_sampling(sample, settings)):
         with workers.employing(Spreading()):
             check_learnable(sample)
             holdout = split_by_rule(sample, settings)
             plan = choose_plan(sample, holdout, settings)
             if not (reason := against_plan(plan)):
-                warn_of_giveaways(sample)
                 return _fit_plan(dataset, sample, holdout, plan, settings, deadline)
     note(f"the workers read the files, and this machine keeps all rows, since {reason}")
     return _train_gathered(dataset.gathered(), settings, deadline)
@@ -55,7 +57,6 @@ def train_spread(data: Data, settings: Settings, deadline: float) -> TrainedMode
 
 def _train_gathered(dataset: Dataset, settings: Settings, deadline: float) -> TrainedModel:
     check_learnable(dataset)
-    warn_of_giveaways(dataset)
     return train_on(dataset, settings, deadline)
 
 
