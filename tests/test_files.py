@@ -220,7 +220,7 @@ def test_rows_survive_wherever_a_block_ends(tmp_path_factory, rows, ending, enco
 
 
 def test_a_footer_below_a_blank_line_is_left_out_and_named(tmp_path):
-    with pytest.warns(AdcastWarning, match="line 20: .*All rights reserved.* is taken for a footer"):
+    with pytest.warns(AdcastWarning, match="line 20: .*©.* is taken for a footer"):
         assert table(saved(tmp_path / "x.csv", f'Report\n\n{CSV}\n"©2026. All rights reserved."\n')).equals(TABLE)
     with pytest.raises(AdcastError, match="line 18: 1 cells"):
         table(saved(tmp_path / "x.csv", f"{CSV}\nParis\nRome,1,0\n"))

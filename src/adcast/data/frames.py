@@ -14,7 +14,7 @@ import polars as pl
 import pyarrow as pa
 
 from adcast.core.compute import forks
-from adcast.core.errors import AdcastError, quoted
+from adcast.core.errors import AdcastError, quoted_cell
 from adcast.core.keys import canonical
 from adcast.core.schema import plain_name
 from adcast.data.cells.sizes import check_width
@@ -105,7 +105,7 @@ def _record_columns(records: Sequence[Any]) -> list[tuple[Any, Any]]:
     """Keys such as `x` and `X` are one column, unless some record has both."""
     for row, record in enumerate(records, 1):
         if not isinstance(record, dict | Mapping):
-            raise AdcastError(f"row {row} must be a dict of values by column name, not {quoted(record)}")
+            raise AdcastError(f"row {row} must be a dict of values by column name, not {quoted_cell(record)}")
     alike: dict[str, list[Any]] = {}
     for key in dict.fromkeys(key for record in records for key in record):
         alike.setdefault(plain_name(str(key)), []).append(key)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from adcast.core.errors import AdcastError, listing, quoted, suggestion
+from adcast.core.errors import AdcastError, listing, quoted, quoted_cell, suggestion
 from adcast.core.findings import warn
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows
@@ -240,6 +240,8 @@ def _dicts(given: Any, noun: str) -> Dicts:
     for row, record in enumerate(records):
         if type(record) is not dict:
             if not isinstance(record, Mapping):
-                raise AdcastError(f"{noun} {row + 1} must be a dict of values by column name, not {quoted(record)}")
+                raise AdcastError(
+                    f"{noun} {row + 1} must be a dict of values by column name, not {quoted_cell(record)}"
+                )
             records[row] = dict(record)
     return records

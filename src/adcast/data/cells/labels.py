@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Doubles
-from adcast.core.errors import quoted
+from adcast.core.errors import quoted_cell
 from adcast.core.schema import Target
 from adcast.data.cells.categories import canonical_texts
 from adcast.data.cells.leftovers import BadCell, each_distinct
@@ -33,7 +33,7 @@ def label_of(value: Any, positive: str | None) -> float:
     if text in MISSING_WORDS:
         return math.nan
     raise NotYesOrNo(
-        f"{quoted(value)} is not a usual label (0/1, -1/1, Y/N, yes/no, true/false); "
+        f"{quoted_cell(value)} is not a usual label (0/1, -1/1, Y/N, yes/no, true/false); "
         "name the positive one with --positive, or use --objective regression for amounts"
     )
 

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Doubles
-from adcast.core.errors import quoted
+from adcast.core.errors import quoted_cell
 from adcast.core.schema import DecimalMark
 from adcast.data.cells.categories import canonical_texts
 from adcast.data.cells.leftovers import BadCell, at_places, mend
@@ -75,9 +75,9 @@ def number_of(value: Any, decimal: str | None = ".") -> float:
     try:
         return _plain_number(text, decimal) if _BARE.fullmatch(text) else _dressed_number(text, decimal)
     except BadCell as error:
-        raise BadCell(f"{quoted(value)} {error}") from None
+        raise BadCell(f"{quoted_cell(value)} {error}") from None
     except ValueError:
-        raise NotANumber(f"{quoted(value)} is not a number") from None
+        raise NotANumber(f"{quoted_cell(value)} is not a number") from None
 
 
 def _dressed_number(text: str, decimal: str | None) -> float:

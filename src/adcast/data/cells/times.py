@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Doubles
-from adcast.core.errors import quoted
+from adcast.core.errors import quoted_cell
 from adcast.data.cells.categories import canonical_texts
 from adcast.data.cells.leftovers import BadCell, mend
 from adcast.data.cells.numbers import MISSING_WORDS
@@ -47,7 +47,7 @@ def instant_of(value: Any, unit: str | None, day_first: bool | None, zone: str, 
         return math.nan
     is_number = _NUMBER.fullmatch(text)
     if unit == STEPS and not is_number and (strict or not isinstance(value, date)):
-        raise BadCell(f"{quoted(value)} is not a number, as this time column's values were in training")
+        raise BadCell(f"{quoted_cell(value)} is not a number, as this time column's values were in training")
     if isinstance(value, date):
         return _timestamp(value if isinstance(value, datetime) else datetime.combine(value, time()), zone)
     if not is_number:
@@ -129,7 +129,7 @@ def _to_microseconds(seconds: Any) -> Any:
 
 
 def _unlike_training(text: str, unit: str | None) -> BadCell:
-    return BadCell(f"{quoted(text)} is not a time like those in training ({unit or 'written dates'})")
+    return BadCell(f"{quoted_cell(text)} is not a time like those in training ({unit or 'written dates'})")
 
 
 def _numbered_moment(text: str, unit: str | None) -> datetime:
@@ -155,7 +155,7 @@ def _pattern_of(text: str, day_first: bool | None) -> str:
     if day_first is None and (parts := re.match(_DAY_AND_MONTH, text)):
         first, second = int(parts[1]), int(parts[2])
         if first != second and max(first, second) <= 12:
-            raise BadCell(f"{quoted(text)} could be day-first or month-first; set day_first to true or false")
+            raise BadCell(f"{quoted_cell(text)} could be day-first or month-first; set day_first to true or false")
         day_first = first > 12
     patterns = _patterns(bool(day_first))
     for pattern in tuple(patterns):
@@ -167,8 +167,8 @@ def _pattern_of(text: str, day_first: bool | None) -> str:
         patterns[:] = dict.fromkeys([pattern, *patterns])
         return pattern
     if re.match(_DAY_AND_MONTH, text):
-        raise BadCell(f"{quoted(text)} is not a date with the {'day' if day_first else 'month'} first")
-    raise BadCell(f"{quoted(text)} is not a date or a time")
+        raise BadCell(f"{quoted_cell(text)} is not a date with the {'day' if day_first else 'month'} first")
+    raise BadCell(f"{quoted_cell(text)} is not a date or a time")
 
 
 @functools.cache

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 import polars as pl
 from pydantic import BeforeValidator, Field, model_validator
 
-from adcast.core.errors import AdcastError, listing, quoted, suggestion
+from adcast.core.errors import AdcastError, listing, quoted, redacted, suggestion
 from adcast.core.findings import warn
 from adcast.core.keys import canonical
 from adcast.core.options import Duration, Names, Options, TimeZone
@@ -304,7 +304,7 @@ def _target(label: str, cells: pl.Series, declared: Declarations, above_zero: bo
         return Target(label)
     seen = set(texts.drop_nulls().str.to_lowercase().unique())
     if declared.objective == "binary" and declared.positive is not None and len(seen) > 2:
-        others = sorted(seen - {declared.positive.lower()})
+        others = map(redacted, sorted(seen - {declared.positive.lower()}))
         warn(f"column {quoted(label)} has {len(seen)} values, and all of {listing(others)} count as negative")
     if declared.objective == "binary" and declared.positive is None and not above_zero and {"-1", "0"} <= seen:
         raise AdcastError(f"column {quoted(label)} has both -1 and 0; pass --positive 1 if both are negative")

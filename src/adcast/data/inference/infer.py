@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Doubles
-from adcast.core.errors import AdcastError, quoted
-from adcast.core.findings import warn
+from adcast.core.errors import AdcastError, quoted, quoted_cell
+from adcast.core.findings import note, warn
+from adcast.core.personal import are_identifiers
 from adcast.core.schema import LATEST_READING, Bits, Column, Conventions, Kind
 from adcast.data.cells.categories import LARGEST_EXACT_FLOAT, canonical_texts
 from adcast.data.cells.leftovers import BadCell
@@ -158,7 +159,7 @@ def _kind(name: str, texts: pl.Series, splits: bool) -> Kind:
         if (numbers[is_number] % 1).any():
             return "number"  # parsing will name the row that is not
         odd = probes[int(is_number.argmin())]
-        warn(f"column {quoted(name)} is mostly numbers, but {quoted(odd)} is not, so it is read as a category")
+        warn(f"column {quoted(name)} is mostly numbers, but {quoted_cell(odd)} is not, so it is read as a category")
     return "category"
 
 
@@ -179,7 +180,12 @@ def _kind_of_numbers(name: str, texts: pl.Series, numbers: np.ndarray) -> Kind:
 def _kind_of_amounts(name: str, finite: Doubles) -> Kind:
     if (finite % 1).any():
         return "number"
-    return "category" if _named_as_id(name) else "both"
+    if _named_as_id(name):
+        return "category"
+    if are_identifiers(name, finite):  # a model keeps numbers as they are, but only the hashes of categories
+        note(f"column {quoted(name)} is read as ids; if it holds amounts, say --type COL=number")
+        return "category"
+    return "both"
 
 
 def _named_as_time(name: str) -> bool:

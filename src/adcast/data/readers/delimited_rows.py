@@ -16,7 +16,7 @@ import pyarrow.csv
 from adcast.core.arrays import Array, Indices
 from adcast.core.compute import threads
 from adcast.core.compute.kernel import kernel
-from adcast.core.errors import AdcastError, quoted
+from adcast.core.errors import AdcastError, quoted_cell
 from adcast.core.findings import warn
 from adcast.data.cells.sizes import MAX_ROW_BYTES
 from adcast.data.formulas import unguarded
@@ -133,12 +133,12 @@ class _Table:
             if not cells or len(cells) == len(self.names):
                 kept.append(text)
             elif self._is_footer(lines, start):
-                warn(f"{self.path}, line {line + start}: {quoted(text.strip())} is taken for a footer, not a row")
+                warn(f"{self.path}, line {line + start}: {quoted_cell(text.strip())} is taken for a footer, not a row")
             elif text.replace(self.separator, "").strip():
                 hint = "; is a quote left open?" if reader.line_num > start + 1 else ""
                 raise AdcastError(
                     f"{self.path}, line {line + start}: {len(cells)} cells where there should be "
-                    f"{len(self.names)}: {quoted(text.rstrip())}{hint}"
+                    f"{len(self.names)}: {quoted_cell(text.rstrip())}{hint}"
                 )
             start = reader.line_num
         return "".join(kept).encode()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from adcast.core.errors import AdcastError, quoted
+from adcast.core.errors import AdcastError, quoted_cell
 from adcast.core.findings import warn
 from adcast.data.readers.text import count_lines, whole_lines
 
@@ -59,11 +59,11 @@ def refuse_stray_quotes(path: Path, line: int, block: bytes, separator: str, wid
             first = line + count_lines(rows.head(index).str.join().item().encode())
             lines = rows[index].rstrip("\r\n").encode()
             raise AdcastError(
-                f"{path}, line {first}: a quote in {quoted(lines.splitlines()[0].decode())} joins the lines up to "
+                f"{path}, line {first}: a quote in {quoted_cell(lines.splitlines()[0].decode())} joins the lines up to "
                 f"{first + count_lines(lines)} into one row; remove the quote, or put every cell in quotes"
             )
     if width == 1 and suspects.any():
-        warn(f"{path}: quotes join several lines into one value, as in {quoted(rows.filter(suspects)[0].strip())}")
+        warn(f"{path}: quotes join several lines into one value, as in {quoted_cell(rows.filter(suspects)[0].strip())}")
 
 
 def _holds_rows(row: str, separator: str, width: int) -> bool:

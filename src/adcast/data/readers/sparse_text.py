@@ -9,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from adcast.core.errors import AdcastError, quoted
+from adcast.core.errors import AdcastError, quoted_cell
 from adcast.data.chunk import Origin
 from adcast.data.readers.text import read_lines
 
@@ -36,7 +36,7 @@ def _read(path: Path, origin: Origin, encoding: str | None, shape: str) -> Itera
             lines = lines.str.replace(r"\sqid:\S+", "")
         if len(malformed := (~lines.str.contains(well_formed)).arg_true()):
             line = lines[malformed[0]]
-            raise AdcastError(f"{path}, line {start + malformed[0]}: {quoted(line)} is not `label {shape} ...`")
+            raise AdcastError(f"{path}, line {start + malformed[0]}: {quoted_cell(line)} is not `label {shape} ...`")
         lines = lines.filter(lines != "")
         terms = _terms(lines)
         seen.update(terms["field"].unique())

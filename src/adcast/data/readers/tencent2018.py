@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from adcast.core.errors import AdcastError, quoted
+from adcast.core.errors import AdcastError, quoted_cell
 from adcast.data.chunk import Origin
 from adcast.data.readers.text import read_lines
 
@@ -34,8 +34,8 @@ def read_users(path: Path, origin: Origin, encoding: str | None) -> Iterator[pl.
     for start, lines in read_lines(path, encoding):
         lines = lines.str.strip_chars()
         if len(malformed := (~lines.str.contains(_LINE)).arg_true()):
-            line = lines[malformed[0]]
-            raise AdcastError(f"{path}, line {start + malformed[0]}: {quoted(line)} is not like `uid 7|age 4|kw1 5 9`")
+            line = quoted_cell(lines[malformed[0]])
+            raise AdcastError(f"{path}, line {start + malformed[0]}: {line} is not like `uid 7|age 4|kw1 5 9`")
         barred = ("|" + lines.filter(lines != "")).to_frame("line")
         frame = barred.select(**{name: pl.col("line").str.extract(rf"\|{name} +([0-9][0-9 ]*)") for name in names})
         groups = barred["line"].str.count_matches(r"\|\w+ +[0-9]")

@@ -88,7 +88,7 @@ def _encoding_of(piece: bytes, path: Path) -> str:
 def _place(error: UnicodeError) -> str:
     if not isinstance(error, UnicodeDecodeError):
         return ""
-    return f", as at {error.object[max(error.start - 20, 0) : error.end + 10]!r}"
+    return f", as at {error.object[error.start : error.end]!r}"
 
 
 def whole_lines(text: bytes) -> int:

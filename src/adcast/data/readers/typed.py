@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from adcast.core.errors import AdcastError, quoted
+from adcast.core.errors import AdcastError, quoted_cell
 from adcast.core.io.locations import copied, is_remote, opened
 from adcast.core.rows import CHUNK_ROWS
 from adcast.data.cells.sizes import MAX_ROW_BYTES, check_width, too_long
@@ -101,7 +101,7 @@ def _lines(path: Path, encoding: str | None) -> Iterator[bytes]:
             number = line + block.count(b"\n", 0, other.start())
             text = block[other.start() :].splitlines()[0].decode()
             raise AdcastError(
-                f"{path}, line {number}: {quoted(text)} is not a record; "
+                f"{path}, line {number}: {quoted_cell(text)} is not a record; "
                 "JSON has to be an array of records, or have one on each line"
             )
         yield block
@@ -132,7 +132,7 @@ def _array_as_lines(path: Path, encoding: str | None) -> list[bytes]:
     lines = list(map(_dumped, records))
     for number, line in enumerate(lines, 1):
         if not line.startswith(b"{"):
-            raise AdcastError(f"{path}, row {number}: {quoted(line.decode())} is not a record with named values")
+            raise AdcastError(f"{path}, row {number}: {quoted_cell(line.decode())} is not a record with named values")
         if len(line) > MAX_ROW_BYTES:
             raise too_long(path, f"row {number}")
     check_width(path, len(set().union(*records)))
