@@ -129,7 +129,7 @@ def test_position_is_learned_and_then_left_out(name):
 def test_a_reports_totals_are_left_out_and_its_results_are_named():
     report = {"ad": ["a", "Total", "b", "Total: Account"], "shown": [50, 20, 30, 100], "click": [5, 1, 6, 12]}
     report = pl.DataFrame(report).with_columns(CTR=pl.col("click") / pl.col("shown"))
-    with pytest.warns(adcast.AdcastWarning, match="'CTR' may follow from the clicks"):
+    with pytest.warns(adcast.AdcastWarning, match="left out 'CTR', as not known before the event"):
         assert adcast.inspect(report, "click", trials="shown")["rows"] == 100
 
 
