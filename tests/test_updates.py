@@ -170,3 +170,87 @@ def test_updates_from_two_threads_are_both_learned():
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(model.update, (click_log(3000, seed) for seed in (1, 2))))
     assert model.record.rows == 6500
+
+
+DAY = 86_400
+
+
+def day_of(number, rows=1500, shift=-1.0, grain=1):
+    """Day 0 is a Monday."""
+    seconds = np.sort(np.random.default_rng(number).integers(DAY, size=rows)) // grain * grain
+    return click_log(rows, number, shift).drop("truth").with_columns(time=1_772_409_600 + number * DAY + seconds)
+
+
+LAYOUTS = {
+    "seconds": lambda number: day_of(number),
+    "no time": lambda number: day_of(number).drop("time"),
+    "dates and few values": lambda number: day_of(number, grain=DAY).select("time", "ad", "click"),
+    "few values alone": lambda number: day_of(number).select("ad", "site_id", "click"),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_overlapping_exports_teach_what_each_day_alone_does(layout):
+    days = [LAYOUTS[layout](number) for number in range(5)]
+    once = train(pl.concat(days[:3]))
+    overlapping = copy.deepcopy(once)
+    for last in (3, 4):
+        once.update(days[last])
+        overlapping.update(pl.concat(days[last - 2 : last + 1]))
+    if layout == "few values alone":  # only runs of rows tell, and they place an edge within a few rows
+        assert overlapping.record.rows == pytest.approx(7500, abs=20)
+    else:
+        assert overlapping.record.rows == 7500
+        np.testing.assert_allclose(overlapping.predict(days[0]), once.predict(days[0]), atol=1e-6)
+    with pytest.raises(adcast.AdcastError, match="already learned"):
+        overlapping.update(days[3][100:900])
+
+
+def test_rows_that_an_earlier_export_lacked_are_found_among_shuffled_learned_ones():
+    week = pl.concat(map(day_of, range(3))).sample(fraction=1, shuffle=True, seed=0)
+    assert train(week[:4000]).update(week).record.rows == 4500
+
+
+def test_a_large_log_is_deduplicated_by_its_sample_or_refused(monkeypatch):
+    monkeypatch.setattr("adcast.scoring.learned._USUAL_ROWS", 300)
+    days = [day_of(number) for number in range(5)]
+    assert train(pl.concat(days[:3])).update(pl.concat(days[1:])).record.rows == 7500
+    forgetful = train(pl.concat([days[0], days[2]])).update(pl.concat(days[:3]))
+    assert forgetful.record.rows == pytest.approx(4500, abs=60)
+    with pytest.raises(adcast.AdcastError, match=r"cannot be told from new ones.*--since.*--force"):
+        train(pl.concat(days[:3]).gather_every(2)).update(pl.concat(days[:3]))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_training_takes_overlapping_files_once_and_shards_whole(layout, tmp_path):
+    days = [LAYOUTS[layout](number) for number in range(4)]
+    for first in range(3):
+        pl.concat(days[first : first + 2]).write_parquet(tmp_path / f"exports/{first}.parquet", mkdir=True)
+        pl.concat(days).gather_every(3, first).write_parquet(tmp_path / f"shards/{first}.parquet", mkdir=True)
+    assert train(tmp_path / "exports").record.rows == pytest.approx(6000, abs=20 * (layout == "few values alone"))
+    assert train(tmp_path / "shards").record.rows == 6000
+
+
+@pytest.mark.parametrize("options", [{"model": "ffm"}, {"model": "lightgbm", "rates": "ad"}], ids=str)
+def test_a_forgotten_day_leaves_the_level_of_later_ones(options):
+    days = [day_of(number, 5000, -3 if number < 3 else -2.2) for number in range(5)]
+    in_order = train(pl.concat(days[:2]), **options)
+    late = copy.deepcopy(in_order).update(days[3]).update(days[2])
+    ours, wanted = late.evaluate(days[4]), in_order.update(days[2]).update(days[3]).evaluate(days[4])
+    assert ours["calibration"] == pytest.approx(wanted["calibration"], abs=0.04)
+    assert ours["log_loss"] == pytest.approx(wanted["log_loss"], rel=0.01)
+    assert late.record.rows == 20_000
+
+
+def test_a_forgotten_day_of_amounts_leaves_the_level_too():
+    days = [day_of(n).with_columns(click=pl.col("price").log1p() * (1 + (n > 2))) for n in range(5)]
+    model = train(pl.concat(days[:2]), objective="regression").update(days[3])
+    before = model.predict(days[4]).mean()
+    assert model.update(days[2]).predict(days[4]).mean() == pytest.approx(before, rel=0.02)
+
+
+def test_late_rows_of_a_new_ad_still_teach_its_rate():
+    model = train(day_of(1, 4000, shift=-3))
+    model.update(one_ad("fresh", 1, 0.8, rows=400).with_columns(day_of(0, 400)["time"]))
+    fresh, other = (model.predict(day_of(2).with_columns(ad=pl.lit(ad))).mean() for ad in ("fresh", "a1"))
+    assert fresh > 0.4 > 0.2 > other

@@ -103,7 +103,7 @@ def update(
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="PATH", parser=located, help="By default, MODEL.")
     ] = None,
-    force: Annotated[bool, Option("--force", help="Learn even from a file that it has learned from.")] = False,
+    force: Annotated[bool, Option("--force", help="Learn even from rows that it has learned from.")] = False,
     join: flags.Refresh = None,
     encoding: flags.Encoding = None,
     **options: Any,

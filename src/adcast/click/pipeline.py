@@ -158,14 +158,16 @@ class Pipeline:
         until: Any = None,
         encoding: str | None = None,
     ) -> "Pipeline":
-        """Learn from new rows, in place, and return this model. `inspect(model)["updates"]` has earlier scores."""
-        from adcast.training.updating import check_new, updated  # a program that only scores never loads training
+        """Learn from new rows, in place, and return this model. `inspect(model)["updates"]` has earlier scores.
+
+        Rows that it has learned are left out, unless `force` is set.
+        """
+        from adcast.training.overlap import new_rows  # a program that only scores never loads training
+        from adcast.training.updating import updated
 
         with self._changing:
             dataset = self.trained.read(data, Reading(clicks, since, until, encoding=encoding, weight=weight))
-            if not force:
-                check_new(self.trained, dataset)
-            self.trained = updated(self.trained, dataset)
+            self.trained = updated(self.trained, dataset if force else new_rows(self.trained, dataset))
         return self
 
     def join(self, tables: Any, *, encoding: str | None = None) -> "Pipeline":

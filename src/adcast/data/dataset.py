@@ -126,7 +126,11 @@ class Dataset:
         """What `deal` gives each row, such as a fold, from the labels. Copies of a row of counts stay together."""
         if self.cache.origin is None:
             return deal(self.labels)
-        return deal(self.labels[self.first_copies])[np.cumsum(self.first_copies) - 1]
+        return self.for_copies(deal(self.labels[self.first_copies]))
+
+    def for_copies(self, values: Array) -> Array:
+        """From a value for each row as it was written to one for each of its copies."""
+        return values[np.cumsum(self.first_copies) - 1]
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:

@@ -101,13 +101,13 @@ def flattery(model: TrainedModel, dataset: Dataset) -> str | None:
     return None
 
 
-def segments(cells: pl.Series) -> Iterator[tuple[str, Indices]]:
+def segments(cells: pl.Series, most: int = MOST_SEGMENTS) -> Iterator[tuple[str, Indices]]:
     """The most frequent values with their rows, and then the rest together."""
     texts = as_first_written(cells.cast(pl.List(pl.String)).list.join("|") if cells.dtype.is_nested() else cells)
     frame = texts.fill_null("(missing)").to_frame("value").with_row_index("row")
     groups = frame.group_by("value").agg("row").sort(-pl.col("row").list.len().cast(pl.Int64), "value")
-    for value, rows in zip(groups["value"].head(MOST_SEGMENTS), groups["row"], strict=False):
+    for value, rows in zip(groups["value"].head(most), groups["row"], strict=False):
         yield value, rows.to_numpy().astype(np.int64)
-    if len(groups) > MOST_SEGMENTS:
-        rest = groups["row"].slice(MOST_SEGMENTS).explode(empty_as_null=False)
-        yield f"({len(groups) - MOST_SEGMENTS:,} other values)", rest.to_numpy().astype(np.int64)
+    if len(groups) > most:
+        rest = groups["row"].slice(most).explode(empty_as_null=False)
+        yield f"({len(groups) - most:,} other values)", rest.to_numpy().astype(np.int64)

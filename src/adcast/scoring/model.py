@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from adcast.core.arrays import Doubles
+from adcast.core.arrays import Array, Doubles
 from adcast.core.errors import AdcastError, quoted, suggestion
 from adcast.core.findings import warn
 from adcast.core.io import storage
@@ -23,14 +23,15 @@ from adcast.data.labels.labelling import Reading
 from adcast.data.parse_records import RecordParser
 from adcast.data.source import Data, Source
 from adcast.scoring.explaining import Explainer
-from adcast.scoring.learned import LearnedRows
+from adcast.scoring.learned import LearnedRows, Overlap
 from adcast.scoring.mismatch import Expectations
-from adcast.scoring.outcomes import Outcome, Scorers
+from adcast.scoring.outcomes import Outcome, Scorers, linked
 from adcast.scoring.plan import Plan
 from adcast.scoring.presentation import NegativeSampling, Standardisation
 from adcast.scoring.ranking import Ranking
 from adcast.scoring.record import Record
 from adcast.scoring.reference import Reference
+from adcast.scoring.row_hashes import RowHashes
 from adcast.scoring.scorer import Scorer
 
 
@@ -66,6 +67,7 @@ class TrainedModel:
         return [Outcome(**{part.name: getattr(self, part.name) for part in fields(Outcome)}), *self.others]
 
     def with_outcomes(self, outcomes: Sequence[Outcome]) -> "TrainedModel":
+        outcomes = linked(outcomes)
         return replace(self, others=list(outcomes[1:]), **vars(outcomes[0]))
 
     @cached_property
@@ -129,11 +131,27 @@ class TrainedModel:
         outcomes = [replace(one, scorer=replace(one.scorer, features=features)) for one in self.outcomes]
         return replace(self.with_outcomes(outcomes), sides=sides, events=events)
 
+    @property
+    def learned_rows(self) -> LearnedRows:
+        return self.learned or LearnedRows(blind_until=self.record.latest_time)
+
+    def overlap(self, dataset: Dataset) -> Overlap:
+        """Which of these rows the model has learned from."""
+        learned, in_known_files = self.learned_rows, self._in_known_files(dataset)
+        if in_known_files.all():
+            return Overlap(in_known_files)
+        latest_time = self.record.latest_time
+        found = learned.overlap(RowHashes.of(dataset), np.nan if latest_time is None else latest_time)
+        unknowable = learned.blind_until and np.mean((dataset.times < learned.blind_until) & ~in_known_files)
+        return Overlap(dataset.for_copies(found.rows) | in_known_files, max(found.in_doubt, float(unknowable or 0)))
+
+    def _in_known_files(self, dataset: Dataset) -> Array:
+        files = {name for digest, name in dataset.fingerprints.items() if digest in self.record.fingerprints}
+        return np.repeat([name in files for name, _ in dataset.parts], [count for _, count in dataset.parts])
+
     def share_learned(self, dataset: Dataset) -> float:
         """About what share of these rows the model has learned from. Zero unless it surely has some."""
-        files = [name for digest, name in dataset.fingerprints.items() if digest in self.record.fingerprints]
-        in_known_files = sum(count for name, count in dataset.parts if name in files) / len(dataset)
-        return max(in_known_files, self.learned.share_of(dataset) if self.learned else 0.0)
+        return max(float(self._in_known_files(dataset).mean()), self.learned_rows.share_of(dataset))
 
     def corrected_for(self, share_of_negatives: float) -> "TrainedModel":
         """For a model whose data held only this share of all negative rows: one that scores as if it had held all."""

@@ -2,13 +2,13 @@
 
 import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from adcast.core.arrays import Array, Keys
-from adcast.core.errors import AdcastError, listing
-from adcast.core.findings import warn
+from adcast.core.findings import note
 from adcast.core.rows import Rows
 from adcast.core.stream import Stream
 from adcast.data.dataset import Dataset
@@ -17,12 +17,18 @@ from adcast.data.labels.splits import latest, random_share
 from adcast.models.base import Model
 from adcast.models.joint import Output
 from adcast.scoring.evaluation import metrics_of, tested
-from adcast.scoring.learned import LearnedRows
 from adcast.scoring.model import TrainedModel
 from adcast.scoring.outcomes import Outcome
 from adcast.scoring.record import Record
 from adcast.scoring.scorer import Scorer
-from adcast.training.calibration.level import level_of, level_rows, raw_scores, without_idle_drift
+from adcast.training.calibration.level import (
+    at_level_of,
+    level_gap,
+    level_of,
+    level_rows,
+    raw_scores,
+    without_idle_drift,
+)
 from adcast.training.calibration.line import Spreads, with_fitted_slope
 from adcast.training.online import learn
 from adcast.training.outcomes.folds import made_once, rows_for_label
@@ -32,40 +38,83 @@ _SHARE_FOR_THE_SLOPE = 0.2
 # Calibration waits for so many rows, or in a small model for half as many as it has learned.
 _ROWS_TO_CALIBRATE, _FEWEST_ROWS_TO_CALIBRATE = 1000, 100
 _MOST_OF_AN_UPDATE = 0.5
+_FEW_LATE_ROWS = 0.05  # of an update
 _LEVEL_SPREADS: Spreads = (0.03, 2.0)  # tighter than in validation, since the noise of many updates adds up
 
 
-def check_new(model: TrainedModel, dataset: Dataset) -> None:
-    """Refuse a file that the model has learned, and warn of other rows that it has, or may have."""
-    if known := dataset.fingerprints.keys() & model.record.fingerprints:
-        names = listing(sorted(dataset.fingerprints[digest] for digest in known))
-        raise AdcastError(f"the model has already learned from the rows of {names}; --force learns them again")
-    learned_until = model.record.latest_time
-    if learned_until is not None and (older := int((dataset.times < learned_until).sum())):
-        warn(f"{older:,} rows are older than the latest that the model has learned; if repeated, they count twice")
-    elif share := model.share_learned(dataset):
-        warn(f"the model has already learned from about {share:.0%} of these rows, which now count twice")
-
-
 def updated(model: TrainedModel, dataset: Dataset) -> TrainedModel:
-    """Score the rows, learn from them, and then calibrate what has learned."""
+    """Score the rows, learn from them, and then calibrate what has learned. Rows that come late are learned first."""
     before = [metrics_of(one) for one in tested(model, dataset)]
+    late = _late_rows(model, dataset)
+    if late.any():
+        note(f"{late.sum():,} rows are older than others that the model has learned, so they leave its level alone")
+        model = _with_late_rows(model, dataset.subset(late))
+    if not late.all():
+        model = _with_current_rows(model, dataset.subset(~late))
+    outcomes = [
+        replace(outcome, record=_recorded(outcome, dataset, metrics))
+        for outcome, metrics in zip(model.outcomes, before, strict=True)
+    ]
+    return replace(model.with_outcomes(outcomes), learned=model.learned_rows.with_more(dataset))
+
+
+def _late_rows(model: TrainedModel, dataset: Dataset) -> Array:
+    """Those from before the time that the model has reached, unless they are too few to move its level."""
+    present = model.learned_rows.present or model.record.latest_time
+    late = np.zeros(len(dataset), bool) if present is None else dataset.times < present
+    return late & (late.mean() > _FEW_LATE_ROWS)
+
+
+def _with_late_rows(model: TrainedModel, dataset: Dataset) -> TrainedModel:
+    """Later rows have set the level, so these teach only how rows differ, as they would have if they had come first."""
+    outcomes = _own_copies(model.outcomes)
+    extended = made_once(outcomes[0].scorer.features.update(dataset.rows.map(model.standardisation.apply)))
+    seed = _seed(model) + 2
+
+    def with_rows(place: int, outcome: Outcome) -> Rows:
+        earlier = model.by_label[model.labels[place]]
+        own = rows_for_label(extended, dataset, place, outcome.standardisation)
+        rows = _usual_traffic(level_rows(own, dataset.for_label(place)), earlier)
+        gap = level_gap(earlier.scorer, rows, earlier.schema) if len(rows) else 0.0
+        levelled = own.map(partial(_without_gap, gap=gap, outcome=outcome))
+        learn(outcome.scorer.members, outcome.scorer.views, levelled, outcome.sampling, earlier.schema.target, seed)
+        return rows
+
+    samples = [with_rows(*each) for each in enumerate(outcomes)]
+    learn_jointly(networks_of([outcome.scorer for outcome in outcomes]), extended, AllLabels.of(outcomes), seed)
+    held = [
+        replace(outcome, scorer=at_level_of(earlier.scorer, outcome.scorer, rows, earlier.schema))
+        for outcome, earlier, rows in zip(outcomes, model.by_label.values(), samples, strict=True)
+    ]
+    return model.with_outcomes(held)
+
+
+def _without_gap(rows: Rows, gap: float, outcome: Outcome) -> Rows:
+    """The rows as they would be if their level were not `gap` above the model's."""
+    if outcome.scorer.calibration.objective == "binary":  # the odds of a click fall as the other rows weigh more
+        return rows.but(weight=np.where(rows.label > 0, rows.weight, rows.weight * np.float32(np.exp(gap))))
+    return rows.but(label=rows.label - np.float32(gap / outcome.standardisation.spread))
+
+
+def _with_current_rows(model: TrainedModel, dataset: Dataset) -> TrainedModel:
     enough = int(np.clip(model.record.rows // 2, _FEWEST_ROWS_TO_CALIBRATE, _ROWS_TO_CALIBRATE))
     outcomes, extended = _after_learning(model, dataset, enough)
 
-    def finished(place: int, outcome: Outcome) -> Outcome:
+    def calibrated(place: int, outcome: Outcome) -> Outcome:
         rows = level_rows(rows_for_label(extended, dataset, place, outcome.standardisation), dataset.for_label(place))
         earlier = model.by_label[model.labels[place]]
         outcome = replace(outcome, scorer=_steadied(rows, outcome.scorer, earlier))
-        if outcome.waiting is not None and before[place]["rows"] < enough:
+        if outcome.waiting is not None and dataset.known(place).sum() < enough:
             rows = Rows.chain([outcome.waiting, rows])
-        outcome = replace(outcome, record=_recorded(outcome, dataset, before[place]))
         if len(rows) < enough:
             return replace(outcome, waiting=rows)
         return replace(outcome, scorer=_with_level_of(rows, outcome.scorer, earlier), waiting=None)
 
-    learned = (model.learned or LearnedRows()).with_more(dataset)
-    return replace(model.with_outcomes([finished(*each) for each in enumerate(outcomes)]), learned=learned)
+    return model.with_outcomes([calibrated(*each) for each in enumerate(outcomes)])
+
+
+def _seed(model: TrainedModel) -> int:
+    return model.record.options.get("seed", 0) + 2 * len(model.record.updates)
 
 
 def _after_learning(model: TrainedModel, dataset: Dataset, enough: int) -> tuple[list[Outcome], Stream[Rows]]:
@@ -75,7 +124,7 @@ def _after_learning(model: TrainedModel, dataset: Dataset, enough: int) -> tuple
     """
     outcomes = _own_copies(model.outcomes)
     features, networks = outcomes[0].scorer.features, networks_of([outcome.scorer for outcome in outcomes])
-    seed = model.record.options.get("seed", 0) + 2 * len(model.record.updates)
+    seed = _seed(model)
     rows = dataset.rows.map(model.standardisation.apply)
 
     def for_all_labels(extended: Stream[Rows]) -> Stream[Rows]:
@@ -113,7 +162,7 @@ def _steadied(rows: Rows, scorer: Scorer, earlier: TrainedModel) -> Scorer:
     rows = _usual_traffic(rows, earlier)
     if len(rows) < _FEWEST_ROWS_TO_CALIBRATE:
         return scorer
-    return replace(scorer, calibration=without_idle_drift(scorer, earlier.scorer, rows, earlier.schema))
+    return without_idle_drift(scorer, earlier.scorer, rows, earlier.schema)
 
 
 def _with_level_of(rows: Rows, scorer: Scorer, model: TrainedModel) -> Scorer:

@@ -23,7 +23,7 @@ from adcast.scoring.calibration import Calibration
 from adcast.scoring.scorer import Scorer
 from adcast.scoring.weekend import Weekend
 from adcast.training.calibration.changes import since_last_change
-from adcast.training.calibration.line import FIXED, FREE, Spreads, fitted_line
+from adcast.training.calibration.line import FIXED, FREE, SHIFT, Spreads, fitted_line
 
 _MOST_OF_A_KIND = 100_000  # rows with a label of zero, and with another: enough to tell a mean within half a percent
 _ROWS_TO_COMPARE = 5000  # two scorers on the same rows differ by little chance
@@ -59,22 +59,50 @@ def raw_scores(scorer: Scorer, rows: Rows) -> Scored:
     return Scored(np.concatenate([scorer.raw(chunk) for chunk in rows.chunks()]), rows.label, rows.weight)
 
 
-def without_idle_drift(scorer: Scorer, earlier: Scorer, rows: Rows, schema: Schema) -> Calibration:
-    """Its calibration, with the mean score of `level_rows` held between the earlier scorer's and that of the labels.
+def without_idle_drift(scorer: Scorer, earlier: Scorer, rows: Rows, schema: Schema) -> Scorer:
+    """With the mean score of `level_rows` held between the earlier scorer's and that of the labels.
 
     Learning also moves scores for no reason in the labels, as when counts outgrow those that frozen trees have seen.
     A prior about the level where that leaves them would keep most of the error.
     """
-    sample = rows.take(np.arange(0, len(rows), math.ceil(len(rows) / _ROWS_TO_COMPARE)))
+    sample = _few_of(rows)
     if not sample.weight.any():
-        return scorer.calibration
-    raw = raw_scores(scorer, sample)
-    now = mean(scorer.calibration(raw.scores), raw.weights)
-    bounds = mean(earlier(sample.select(schema.layout)), raw.weights), mean(rows.label, rows.weight)
-    if min(bounds) <= now <= max(bounds):
-        return scorer.calibration
-    wanted = np.full(len(raw), np.clip(now, min(bounds), max(bounds)))
-    return fitted_line(scorer.calibration, replace(raw, labels=wanted), FIXED, FREE)
+        return scorer
+    bounds = _mean_score(earlier, _afresh(earlier, sample, schema)), mean(rows.label, rows.weight)
+    now = _mean_score(scorer, sample)
+    return scorer if min(bounds) <= now <= max(bounds) else _with_mean(scorer, sample, np.clip(now, *sorted(bounds)))
+
+
+def at_level_of(earlier: Scorer, scorer: Scorer, rows: Rows, schema: Schema) -> Scorer:
+    """With the mean score that the earlier scorer gives to these `level_rows`."""
+    sample = _few_of(rows)
+    if not sample.weight.any():
+        return scorer
+    return _with_mean(scorer, sample, _mean_score(earlier, _afresh(earlier, sample, schema)))
+
+
+def level_gap(scorer: Scorer, rows: Rows, schema: Schema) -> float:
+    """How far the labels of `level_rows` lie above their scores: in log-odds, or in the label's unit."""
+    raw = raw_scores(scorer, _afresh(scorer, rows, schema))
+    return fitted_line(scorer.calibration, raw, FIXED, SHIFT).shift - scorer.calibration.shift
+
+
+def _few_of(rows: Rows) -> Rows:
+    return rows.take(np.arange(0, len(rows), max(math.ceil(len(rows) / _ROWS_TO_COMPARE), 1)))
+
+
+def _afresh(scorer: Scorer, rows: Rows, schema: Schema) -> Rows:
+    """With the features that this scorer gives them, in place of those that they have."""
+    return scorer.extended(rows.select(schema.layout))
+
+
+def _mean_score(scorer: Scorer, rows: Rows) -> float:
+    return mean(scorer.calibration(raw_scores(scorer, rows).scores), rows.weight)
+
+
+def _with_mean(scorer: Scorer, rows: Rows, wanted: float) -> Scorer:
+    raw = replace(raw_scores(scorer, rows), labels=np.full(len(rows), wanted))
+    return replace(scorer, calibration=fitted_line(scorer.calibration, raw, FIXED, FREE))
 
 
 def level_of(scorer: Scorer, rows: Rows, schema: Schema, spreads: Spreads = FREE, noise: float = 0.0) -> Level:

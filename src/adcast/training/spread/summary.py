@@ -1,7 +1,7 @@
 """What a model remembers of all its rows. Each worker sums up its own files, and the summaries are merged."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from adcast.core.compact.rows import compacted
 from adcast.core.rows import Rows
 from adcast.core.stream import Stream
 from adcast.data.dataset import Dataset
-from adcast.scoring.learned import Hashed, HashSample, LearnedRows
+from adcast.scoring.learned import LearnedRows
 from adcast.training.spread.reading import SpreadDataset
 
 
@@ -45,16 +45,5 @@ def _both(first: Summary, second: Summary) -> Summary:
         first.positives + second.positives,
         first.fingerprints | second.fingerprints,
         max(times, default=None),
-        LearnedRows(
-            _union(first.learned.singles, second.learned.singles), _union(first.learned.runs, second.learned.runs)
-        ),
-    )
-
-
-def _union(first: HashSample, second: HashSample) -> HashSample:
-    """The second's hashes are added as often as it counted them. Its counts stop at three, but its total does not."""
-    hashes = Hashed(second.values, second.outcomes).take(np.repeat(np.arange(len(second.values)), second.counts))
-    uncounted = max(second.total - len(hashes), 0) * min(first.ceiling / second.ceiling, 1)
-    return replace(first, total=first.total + round(uncounted), ceiling=min(first.ceiling, second.ceiling)).with_more(
-        hashes
+        first.learned.merged(second.learned),
     )
