@@ -18,6 +18,7 @@ from adcast.core.schema import Schema, find_name
 from adcast.data.binding import Tell
 from adcast.data.dataset import Dataset
 from adcast.data.events.recipe import EventRecipe, event_files
+from adcast.data.events.user_rows import parse_users
 from adcast.data.join import SideTable, joined, joins_of, refreshed
 from adcast.data.labels.labelling import Reading
 from adcast.data.parse_records import RecordParser
@@ -100,7 +101,7 @@ class TrainedModel:
         `tell` gets the warnings about misspelt names.
         """
         if self.events:
-            self.events.refuse_events(records, self.schema)
+            return joined(parse_users(self.events, self.schema, records, context, tell), self.sides)
         rows = self._parser(records, tell) if context is None else self._parser.merged(context, records, tell)
         return joined(rows, self.sides) if self.sides else rows
 
@@ -161,7 +162,8 @@ class TrainedModel:
 
     @cached_property
     def explainer(self) -> Explainer:
-        return Explainer(self.scorer, self.schema, self.reference.rows)
+        campaign = self.ranking.campaign_column if self.ranking else None
+        return Explainer(self.scorer, self.schema, self.reference.rows, given=campaign)
 
     @cached_property
     def expectations(self) -> Expectations:
