@@ -104,10 +104,29 @@ def test_an_hour_that_matters_only_within_ads_is_kept():
     assert train(log[:20_000], "ffm").evaluate(log[20_000:])["auc"] > 0.63
 
 
-def test_a_tail_whose_clicks_have_not_arrived_is_named_and_passed_over():
-    with pytest.warns(adcast.AdcastWarning, match="the latest 5% of the rows have next to no positive labels"):
-        model = train(days(0, 10, 0, lambda day: np.where(day < 9.5, 0.1, 0)))
+def test_a_tail_whose_clicks_have_not_arrived_is_named_and_left_out():
+    log = days(0, 10, 0, lambda day: np.where(day < 9.5, 0.1, 0))
+    with pytest.warns(adcast.AdcastWarning, match=r"the latest [45],\d{3} rows have next to no 'click'"):
+        model = train(log.with_columns(ad_id=pl.col("ad_id") + 30 * (pl.int_range(len(log)) > 96_000)))
+    assert model.record.rows == pytest.approx(95_000, abs=600)
     assert next_days_mean(model) == pytest.approx(0.1, rel=0.05)
+    assert model.predict(log[-10:].with_columns(ad_id=45)).mean() == pytest.approx(0.1, rel=0.2)
+
+
+def test_only_the_label_that_has_not_arrived_is_left_out():
+    log = days(0, 2, 0, 0.3)
+    log = log.with_columns(buy=pl.col("click") & (pl.int_range(len(log)) % 2 == 0) & (pl.int_range(len(log)) < 16_000))
+    with pytest.warns(adcast.AdcastWarning, match="next to no 'buy'"):
+        model = train(log, label=["click", "buy"])
+    assert model.record.rows == 20_000
+    assert model.predict(days(2, 3, 1, 0.3), label="buy").mean() == pytest.approx(0.15, rel=0.1)
+
+
+def test_a_day_whose_clicks_are_missing_is_not_learned_unless_forced():
+    model, broken = train(days(0, 1, 0, 0.1)), days(1, 2, 1, 0.0)
+    with pytest.raises(adcast.AdcastError, match=r"next to no 'click'.*--force"):
+        model.update(broken)
+    assert model.update(broken[:20]).update(broken[20:], force=True).record.rows == 20_000
 
 
 def test_a_cycle_that_the_labels_show_is_kept_and_followed():
@@ -164,3 +183,46 @@ def test_one_huge_amount_at_the_end_is_no_change():
     amounts = np.random.default_rng(0).lognormal(size=20_000)
     amounts[-5] = 20_000
     assert level_of(amounts, "regression") == pytest.approx(amounts.mean(), rel=1e-3)
+
+
+MONDAY = 4  # the day of `days`
+
+
+def weekly(first, last, seed, hours_late=0):
+    """Weekends click 1.5 times as often. Days count from a Monday, and `chance` is each row's own."""
+    random, count = np.random.default_rng(seed), 5000 * (last - first)
+    day = np.sort(random.uniform(first, last, count))
+    ad, weekend = (200 * random.random(count) ** 2).astype(int), (day - hours_late / 24) % 7 >= 5
+    chance = 0.1 * np.linspace(0.5, 1.5, 200)[ad * 7 % 200] * np.where(weekend, 1.5, 1)
+    columns = {"ad_id": ad, "user_id": random.integers(5000, size=count), "click": random.random(count) < chance}
+    time = 1_767_225_600 + ((MONDAY + day) * DAY).astype(int)
+    return pl.DataFrame(columns | {"time": time, "truth": chance, "weekend": weekend})
+
+
+def assert_right_all_week(model, hours_late=0):
+    later = weekly(14, 21, 99, hours_late)
+    totals = later.with_columns(score=model.predict(later)).group_by("weekend").agg(pl.sum("score", "truth"))
+    np.testing.assert_allclose(totals["score"], totals["truth"], rtol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "last", "hours_late"),
+    [("auto", 0, 7, 0), ("lightgbm", 0, 6, 0), ("ffm", 5, 12, 0), ("lr", 3, 7, 0), ("lr", 0, 7, 7)],
+)
+def test_a_busy_weekend_is_not_taken_for_a_new_level(name, first, last, hours_late, tmp_path):
+    train(weekly(first, last, 1, hours_late).drop("weekend"), name).save(tmp_path / "m")
+    assert_right_all_week(adcast.load(tmp_path / "m"), hours_late)
+
+
+@pytest.mark.parametrize("days_at_once", [1, 2])
+def test_updates_through_a_first_weekend_leave_monday_right(days_at_once):
+    model = train(weekly(0, 5, 0).drop("weekend"))
+    for day in range(5, 7, days_at_once):
+        model.update(weekly(day, day + days_at_once, day))
+    assert_right_all_week(model)
+
+
+@pytest.mark.parametrize("first_busy_day", [2, 3, 4, 6])
+def test_a_step_on_another_day_of_a_single_week_is_still_followed(first_busy_day):
+    model = train(days(MONDAY, MONDAY + 7, 0, lambda day: np.where(day < MONDAY + first_busy_day, 0.05, 0.1)))
+    assert model.predict(days(MONDAY + 7, MONDAY + 9, 1, 0.1)).mean() == pytest.approx(0.1, rel=0.1)

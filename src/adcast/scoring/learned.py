@@ -63,6 +63,10 @@ class HashSample:
     def share_repeated(self) -> float:
         return 1 - np.count_nonzero(self.counts == 1) / max(self.total, 1)
 
+    def below(self, ceiling: int) -> Sampled:
+        """Each value as often as it was added."""
+        return Sampled.of(self.values.repeat(self.counts), self.outcomes.repeat(self.counts), ceiling)
+
     def holds(self, sampled: Sampled) -> Array:
         """Which of these are here. Of a value that was added n times, the first n copies are."""
         held = _is_among(sampled.values, self.values)
@@ -158,6 +162,11 @@ class LearnedRows:
         by_time = as_written[np.argsort(hashes.times[possible], kind="stable")]
         found = (_by_neighbours(sampled.places, held, order, len(hashes)) for order in (as_written, by_time))
         return min(found, key=lambda overlap: overlap.in_doubt)
+
+    def overlaps(self, other: "LearnedRows") -> bool:
+        """Whether some rows surely are in both."""
+        pairs = (self.singles, other.singles), (self.runs, other.runs)
+        return any(ours.share_known(theirs.below(ours.ceiling)) for ours, theirs in pairs)
 
     def share_of(self, dataset: Dataset) -> float:
         """About what share of the dataset's rows was learned. Zero unless some surely were."""

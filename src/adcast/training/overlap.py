@@ -37,7 +37,6 @@ def without_repeated_rows(dataset: Dataset) -> Dataset:
 
 def new_rows(model: TrainedModel, dataset: Dataset) -> Dataset:
     """Those that the model has not learned. It refuses if there are none, or if they cannot be told from the others."""
-    dataset = without_repeated_rows(dataset)
     overlap = model.overlap(dataset)
     if overlap.in_doubt > _MOST_IN_DOUBT:
         raise AdcastError(

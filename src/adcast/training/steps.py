@@ -14,7 +14,6 @@ from adcast.training.folds import prepare
 from adcast.training.options.settings import Settings
 from adcast.training.outcomes.plans import choose_plans
 from adcast.training.outcomes.steps import fit_plans
-from adcast.training.overlap import without_repeated_rows
 from adcast.training.planning.plans import choose_plan
 from adcast.training.reading import read
 from adcast.training.refitting import refit
@@ -29,7 +28,7 @@ def train(data: Data, settings: Settings) -> TrainedModel:
 
         return train_spread(data, settings, deadline)
     dataset = read(data, settings)  # parse every row once, and check that there is something to learn
-    return train_on(without_repeated_rows(dataset), settings, deadline)
+    return train_on(dataset, settings, deadline)
 
 
 def train_on(dataset: Dataset, settings: Settings, deadline: float) -> TrainedModel:

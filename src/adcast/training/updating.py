@@ -11,6 +11,7 @@ from adcast.core.arrays import Array, Keys
 from adcast.core.findings import note
 from adcast.core.rows import Rows
 from adcast.core.stream import Stream
+from adcast.data.cells.times import STEPS
 from adcast.data.dataset import Dataset
 from adcast.data.inference.sides import user_and_ad_columns
 from adcast.data.labels.splits import latest, random_share
@@ -27,12 +28,16 @@ from adcast.training.calibration.level import (
     level_of,
     level_rows,
     raw_scores,
+    with_first_weekend,
     without_idle_drift,
 )
 from adcast.training.calibration.line import Spreads, with_fitted_slope
+from adcast.training.calibration.weekends import usual_weekend
 from adcast.training.online import learn
 from adcast.training.outcomes.folds import made_once, rows_for_label
 from adcast.training.outcomes.joint import AllLabels, learn_jointly, networks_of
+from adcast.training.overlap import new_rows, without_repeated_rows
+from adcast.training.pending_labels import refuse_missing_labels, without_pending_labels
 
 _SHARE_FOR_THE_SLOPE = 0.2
 # Calibration waits for so many rows, or in a small model for half as many as it has learned.
@@ -40,6 +45,13 @@ _ROWS_TO_CALIBRATE, _FEWEST_ROWS_TO_CALIBRATE = 1000, 100
 _MOST_OF_AN_UPDATE = 0.5
 _FEW_LATE_ROWS = 0.05  # of an update
 _LEVEL_SPREADS: Spreads = (0.03, 2.0)  # tighter than in validation, since the noise of many updates adds up
+
+
+def rows_to_learn(model: TrainedModel, dataset: Dataset) -> Dataset:
+    """Those that are new to the model, and whose labels have arrived."""
+    dataset = without_pending_labels(new_rows(model, without_repeated_rows(dataset)))
+    refuse_missing_labels(model, dataset)
+    return dataset
 
 
 def updated(model: TrainedModel, dataset: Dataset) -> TrainedModel:
@@ -74,7 +86,7 @@ def _with_late_rows(model: TrainedModel, dataset: Dataset) -> TrainedModel:
     def with_rows(place: int, outcome: Outcome) -> Rows:
         earlier = model.by_label[model.labels[place]]
         own = rows_for_label(extended, dataset, place, outcome.standardisation)
-        rows = _usual_traffic(level_rows(own, dataset.for_label(place)), earlier)
+        rows = _usual_traffic(level_rows(own, dataset.for_label(place), outcome.scorer.features), earlier)
         gap = level_gap(earlier.scorer, rows, earlier.schema) if len(rows) else 0.0
         levelled = own.map(partial(_without_gap, gap=gap, outcome=outcome))
         learn(outcome.scorer.members, outcome.scorer.views, levelled, outcome.sampling, earlier.schema.target, seed)
@@ -101,7 +113,8 @@ def _with_current_rows(model: TrainedModel, dataset: Dataset) -> TrainedModel:
     outcomes, extended = _after_learning(model, dataset, enough)
 
     def calibrated(place: int, outcome: Outcome) -> Outcome:
-        rows = level_rows(rows_for_label(extended, dataset, place, outcome.standardisation), dataset.for_label(place))
+        own = rows_for_label(extended, dataset, place, outcome.standardisation)
+        rows = level_rows(own, dataset.for_label(place), outcome.scorer.features)
         earlier = model.by_label[model.labels[place]]
         outcome = replace(outcome, scorer=_steadied(rows, outcome.scorer, earlier))
         if outcome.waiting is not None and dataset.known(place).sum() < enough:
@@ -148,8 +161,8 @@ def _after_learning(model: TrainedModel, dataset: Dataset, enough: int) -> tuple
     def with_slope(place: int, outcome: Outcome) -> Outcome:
         if dataset.known(place).sum() < enough or not dataset.known(place)[last].any():
             return outcome
-        own = level_rows(rows_for_label(unseen, dataset, place, outcome.standardisation), dataset.for_label(place))
-        raw = raw_scores(outcome.scorer, _usual_traffic(own, model))
+        own = rows_for_label(unseen, dataset, place, outcome.standardisation)
+        raw = raw_scores(outcome.scorer, _usual_traffic(level_rows(own, dataset.for_label(place)), model))
         calibration = with_fitted_slope(outcome.scorer.calibration, raw, outcome.standardisation.spread)
         return replace(outcome, scorer=replace(outcome.scorer, calibration=calibration))
 
@@ -170,7 +183,18 @@ def _with_level_of(rows: Rows, scorer: Scorer, model: TrainedModel) -> Scorer:
     if len(rows) < _FEWEST_ROWS_TO_CALIBRATE:
         return scorer
     level = level_of(scorer, rows, model.schema, _LEVEL_SPREADS, model.standardisation.spread)
-    return replace(scorer, calibration=level.calibration)
+    if _is_the_first_weekend(rows, model):
+        return with_first_weekend(model.scorer, scorer, level.calibration, rows, model.schema)
+    return replace(scorer, calibration=level.calibration, weekend=level.weekend)
+
+
+def _is_the_first_weekend(rows: Rows, model: TrainedModel) -> bool:
+    """Whether these rows are all of a weekend, and the model has met none."""
+    time = model.schema.time
+    if time is None or model.schema[time].unit == STEPS or model.scorer.weekend:
+        return False
+    holds = usual_weekend(model.schema).holds
+    return bool(holds(rows.number_column(time)).all() and not holds(model.reference.rows.number_column(time)).any())
 
 
 def _usual_traffic(rows: Rows, model: TrainedModel) -> Rows:

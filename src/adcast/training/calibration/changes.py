@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adcast.core.arrays import Array, Doubles
+from adcast.core.arrays import Array, Doubles, Indices
 from adcast.core.rows import Scored
 from adcast.scoring.calibration import Calibration
 from adcast.training.calibration.line import curvatures
@@ -27,12 +27,11 @@ _MEDIAN_SQUARE = 0.455  # of a standard normal variable
 
 def since_last_change(calibration: Calibration, raw: Scored, times: Doubles, in_seconds: bool) -> Array:
     """Which rows follow the last change, found by binary segmentation over blocks. All, if there was none."""
-    count = max(min(_BLOCKS, len(raw) // _FEWEST_IN_A_BLOCK), 1)
-    starts = np.unique(np.quantile(times, np.arange(count) / count, method="lower"))
-    blocks = np.searchsorted(starts, times, side="right") - 1
-    totals = _Totals.by_block(calibration, raw, blocks)
-    threshold = _SIGNIFICANT**2 * _dispersion(_Totals.by_block(calibration, raw, blocks // _BLOCKS_TO_COMPARE))
-    last_start = len(starts) - math.ceil(_SHORTEST_STRETCH * len(starts))
+    blocks = _blocks(times)
+    count = int(blocks.max()) + 1
+    totals = Totals.by_block(calibration, raw, blocks)
+    threshold = _SIGNIFICANT**2 * dispersion_of(calibration, raw, times)
+    last_start = count - math.ceil(_SHORTEST_STRETCH * count)
     first = 0
     while first < last_start:
         before, after = totals.on_either_side(first, last_start)
@@ -47,6 +46,13 @@ def since_last_change(calibration: Calibration, raw: Scored, times: Doubles, in_
     return blocks >= first
 
 
+def _blocks(times: Doubles) -> Indices:
+    """Numbered in the order of time, each with about as many rows."""
+    count = max(min(_BLOCKS, len(times) // _FEWEST_IN_A_BLOCK), 1)
+    starts = np.unique(np.quantile(times, np.arange(count) / count, method="lower"))
+    return np.searchsorted(starts, times, side="right") - 1
+
+
 def _is_the_time_of_day(
     calibration: Calibration, raw: Scored, times: Doubles, among: Array, latest: Array, threshold: float
 ) -> bool:
@@ -57,12 +63,12 @@ def _is_the_time_of_day(
         return False
     if same_hours.sum() < latest.sum() / 2:  # nothing to compare with, so a whole day is not cut into
         return bool(np.ptp(times[among]) >= _NEARLY_A_DAY)
-    totals = _Totals.by_block(calibration, raw, np.select([latest, same_hours], [0, 1], 2))
+    totals = Totals.by_block(calibration, raw, np.select([latest, same_hours], [0, 1], 2))
     return bool((totals.shifts[0] - totals.shifts[1]) ** 2 <= threshold * totals.variances[:2].sum())
 
 
 @dataclass(frozen=True)
-class _Totals:
+class Totals:
     """Sums over each of several sets of rows."""
 
     residuals: Array
@@ -71,7 +77,7 @@ class _Totals:
     squares: Array
 
     @classmethod
-    def by_block(cls, calibration: Calibration, raw: Scored, blocks: Array) -> "_Totals":
+    def by_block(cls, calibration: Calibration, raw: Scored, blocks: Array) -> "Totals":
         scores = calibration(raw.scores)
         residuals = raw.weights * (raw.labels - scores)
         slopes = np.bincount(blocks, raw.weights * curvatures(calibration, scores)) + _ABOVE_ZERO
@@ -88,16 +94,17 @@ class _Totals:
         """Of those shifts. By the larger measure, neither one huge amount nor a lull in them passes for a change."""
         return np.maximum(self.expected_squares, self.squares) / self.curvatures**2
 
-    def on_either_side(self, first: int, last_start: int) -> tuple["_Totals", "_Totals"]:
+    def on_either_side(self, first: int, last_start: int) -> tuple["Totals", "Totals"]:
         """For each cut before a block from `first + 1` to `last_start`: the sums from `first` to it, and after it."""
         parts = np.array([self.residuals, self.curvatures, self.expected_squares, self.squares])
         before = parts[:, first:last_start].cumsum(axis=1)
         from_each_on = parts[:, ::-1].cumsum(axis=1)[:, ::-1]
-        return _Totals(*before), _Totals(*from_each_on[:, first + 1 : last_start + 1])
+        return Totals(*before), Totals(*from_each_on[:, first + 1 : last_start + 1])
 
 
-def _dispersion(stretches: _Totals) -> float:
+def dispersion_of(calibration: Calibration, raw: Scored, times: Doubles) -> float:
     """How many times more than chance neighbouring stretches differ, as the hours and days of a real log do."""
+    stretches = Totals.by_block(calibration, raw, _blocks(times) // _BLOCKS_TO_COMPARE)
     pairs = len(stretches.shifts) - 1
     if pairs < _FEWEST_PAIRS:
         return 1.0

@@ -7,28 +7,31 @@ comes from the longest stretch of latest rows in which it did not change.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles
-from adcast.core.findings import warn
 from adcast.core.keys import draws
-from adcast.core.rows import Rows, Scored
+from adcast.core.rows import Rows, Scored, places
 from adcast.core.schema import Schema
 from adcast.core.stream import Stream
 from adcast.data.cells.times import STEPS
 from adcast.data.dataset import Dataset
+from adcast.features.base import Features
+from adcast.features.statistics import Counts, Rates
 from adcast.metrics.scores import mean
 from adcast.scoring.calibration import Calibration
 from adcast.scoring.scorer import Scorer
 from adcast.scoring.weekend import Weekend
 from adcast.training.calibration.changes import since_last_change
 from adcast.training.calibration.line import FIXED, FREE, SHIFT, Spreads, fitted_line
+from adcast.training.calibration.weekends import fitted_weekend, usual_weekend
 
 _MOST_OF_A_KIND = 100_000  # rows with a label of zero, and with another: enough to tell a mean within half a percent
 _ROWS_TO_COMPARE = 5000  # two scorers on the same rows differ by little chance
 _SAMPLE_SALT = -4  # keeps these draws apart from others of the same rows
-_COLLAPSED = 0.1  # of the earlier labels' mean: a rate seldom falls so far, but labels that come late look like it
+_MOST_OF_A_WEEKEND = 1.75  # times the level of other days; a larger change is likelier to last
 
 
 @dataclass(frozen=True)
@@ -38,20 +41,35 @@ class Level:
     weekend: Weekend | None = None
 
 
-def level_rows(extended: Stream[Rows], dataset: Dataset) -> Rows:
-    """A weighted sample of the dataset's rows, which come with their features. It has their labels as read."""
+def level_rows(extended: Stream[Rows], dataset: Dataset, features: Features | None = None) -> Rows:
+    """A weighted sample of the dataset's rows, which come with their features. It has their labels as read.
+
+    `features` are those that have learned these rows, if any have.
+    """
     others = int(np.count_nonzero(dataset.labels))
-    return weighted_sample(extended, lambda rows: dataset.labels[rows.index], len(dataset), others)
+    return weighted_sample(
+        extended,
+        lambda rows: dataset.labels[rows.index],
+        len(dataset),
+        others,
+        partial(_with_latest_tallies, features=features or Features()),
+    )
 
 
-def weighted_sample(stream: Stream[Rows], labels_of: Callable[[Rows], Array], count: int, others: int) -> Rows:
+def weighted_sample(
+    stream: Stream[Rows],
+    labels_of: Callable[[Rows], Array],
+    count: int,
+    others: int,
+    changed: Callable[[Rows], Rows] = lambda rows: rows,
+) -> Rows:
     """Of `count` rows, of which `others` have a label that is not zero."""
     shares = _MOST_OF_A_KIND / np.maximum([count - others, others], _MOST_OF_A_KIND)
 
     def chances(rows: Rows) -> Doubles:
         return shares[(labels_of(rows) != 0).astype(np.int8)]
 
-    sample = stream.where(lambda rows: draws(rows.index, _SAMPLE_SALT) < chances(rows)).spool()
+    sample = stream.where(lambda rows: draws(rows.index, _SAMPLE_SALT) < chances(rows)).map(changed).spool()
     return replace(sample, label=labels_of(sample), weight=(sample.weight / chances(sample)).astype(np.float32))
 
 
@@ -79,6 +97,17 @@ def at_level_of(earlier: Scorer, scorer: Scorer, rows: Rows, schema: Schema) -> 
     if not sample.weight.any():
         return scorer
     return _with_mean(scorer, sample, _mean_score(earlier, _afresh(earlier, sample, schema)))
+
+
+def with_first_weekend(earlier: Scorer, scorer: Scorer, level: Calibration, rows: Rows, schema: Schema) -> Scorer:
+    """For a model's first rows of a weekend, whose own calibration is `level`: other days keep the earlier level."""
+    scorer = replace(scorer, calibration=level)
+    weekdays = at_level_of(earlier, scorer, rows, schema)
+    means = [abs(_mean_score(one, _few_of(rows))) for one in (weekdays, scorer)]
+    if max(means) >= _MOST_OF_A_WEEKEND * min(means) or not level.slope:
+        return replace(scorer, weekend=usual_weekend(schema))
+    shift = (level.shift - weekdays.calibration.shift) / level.slope
+    return replace(weekdays, weekend=replace(usual_weekend(schema), shift=shift))
 
 
 def level_gap(scorer: Scorer, rows: Rows, schema: Schema) -> float:
@@ -111,9 +140,14 @@ def level_of(scorer: Scorer, rows: Rows, schema: Schema, spreads: Spreads = FREE
     known = times[~np.isnan(times)]
     if schema.time is None or not len(known):
         return Level(fitted_line(scorer.calibration, raw_scores(scorer, rows), FIXED, spreads, noise))
-    raw = raw_scores(scorer, _at(rows, schema.time, known.max()))
-    times = np.nan_to_num(times, nan=known.min())
-    return latest_level(scorer.calibration, raw, times, schema[schema.time].unit != STEPS, spreads, noise)
+    times, in_seconds = np.nan_to_num(times, nan=known.min()), schema[schema.time].unit != STEPS
+    raw = raw_scores(replace(scorer, weekend=None), _at(rows, schema.time, known.max()))
+    weekend = scorer.weekend
+    if in_seconds and weekend is None:
+        weekend = fitted_weekend(scorer.calibration, raw, times, usual_weekend(schema))
+    if weekend:
+        raw = replace(raw, scores=raw.scores + weekend.shift * weekend.holds(times))
+    return replace(latest_level(scorer.calibration, raw, times, in_seconds, spreads, noise), weekend=weekend)
 
 
 def latest_level(
@@ -121,19 +155,24 @@ def latest_level(
 ) -> Level:
     latest = since_last_change(fitted_line(start, raw, FIXED, FREE), raw, times, in_seconds)
     share = 1.0 if latest.all() else mean(latest, raw.weights)
-    if share < 1 and _have_collapsed(raw, latest):
-        warn(
-            f"the latest {share:.0%} of the rows have next to no positive labels, and calibration passes them over; "
-            "if their labels have yet to arrive, leave them out with --until"
-        )
-        earlier = np.flatnonzero(~latest)
-        return latest_level(start, raw.take(earlier), times[earlier], in_seconds, spreads, noise)
     return Level(fitted_line(start, raw.take(np.flatnonzero(latest)), FIXED, spreads, noise), share)
 
 
-def _have_collapsed(raw: Scored, latest: Array) -> bool:
-    sizes = np.abs(raw.labels)
-    return mean(sizes[latest], raw.weights[latest]) < _COLLAPSED * mean(sizes[~latest], raw.weights[~latest])
+def _with_latest_tallies(rows: Rows, features: Features) -> Rows:
+    """With the counts and rates of all other rows, as a later row will have them, in place of those of their day.
+
+    These move as a log goes on, so trees can read the date from them, and with it a weekend or a step.
+    """
+    numbers = rows.numbers.copy()
+    for step in features.steps:
+        if isinstance(step, Counts | Rates) and step.timing and rows.origin is None:
+            totals = step.totals[step.table.find(step.keys(rows).ravel())].reshape(
+                len(rows), len(step.groups), step.width
+            )
+            own = step.amounts_of(rows)[:, None] if isinstance(step, Rates) else 1
+            others = np.where(totals[..., :1] > step.min_count, totals - own, 0)
+            numbers[:, places(step.adds.numbers, rows.layout.numbers)] = step.finish(others, rows)
+    return replace(rows, numbers=numbers)
 
 
 def _at(rows: Rows, column: str, time: float) -> Rows:

@@ -14,5 +14,5 @@ def calibrate(scorer: Scorer, blend: Blend, folds: Folds) -> Level:
     saved_as_validated = folds.holdout.outside is not None or len({member.fold for member in scorer.members}) > 1
     if saved_as_validated or dataset.schema.target.objective == "quantile":
         return Level(blend.calibration)
-    rows = level_rows(folds.whole.train, dataset)
+    rows = level_rows(folds.whole.train, dataset, scorer.features)
     return level_of(replace(scorer, calibration=blend.calibration), rows, dataset.schema)

@@ -10,6 +10,7 @@ from adcast.features.crosses import Binned, Crosses
 from adcast.features.lists import Lengths
 from adcast.scoring.plan import Plan
 from adcast.training.options.settings import Settings
+from adcast.training.pending_labels import pending_labels
 from adcast.training.spread.reading import seen_by_all_nodes
 from adcast.training.spread.sampling import Sample
 
@@ -38,6 +39,8 @@ def against_sampling(sample: Sample, settings: Settings) -> str | None:
     others = np.count_nonzero(sample.weights) - positives if sample.schema.target.objective == "binary" else positives
     if sample.total < FEWEST_ROWS or min(positives, others) < _FEWEST_OF_A_CLASS:
         return "they are few, or those of one class are"
+    if sample.summary.files_overlap or pending_labels(sample).any():
+        return "some have to be left out, as repeats or as too recent for their label"
     if (settings.folds or 1) > 1:
         return "several folds were asked for"
     return None

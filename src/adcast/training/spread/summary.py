@@ -20,6 +20,7 @@ class Summary:
     fingerprints: dict[str, str]
     latest_time: float | None
     learned: LearnedRows
+    files_overlap: bool = False
 
 
 def summary_of(dataset: SpreadDataset) -> Summary:
@@ -46,4 +47,5 @@ def _both(first: Summary, second: Summary) -> Summary:
         first.fingerprints | second.fingerprints,
         max(times, default=None),
         first.learned.merged(second.learned),
+        first.files_overlap or second.files_overlap or first.learned.overlaps(second.learned),
     )
