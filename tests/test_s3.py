@@ -12,6 +12,7 @@ import pytest
 from helpers import click_log, free_port, train, wait_until
 
 import adcast
+from adcast.core.io import storage
 
 s3fs = pytest.importorskip("s3fs")
 pytestmark = pytest.mark.xdist_group("s3")
@@ -89,3 +90,23 @@ def test_what_is_absent_is_named(store, run):
     assert "no file found at s3://ads/none.csv" in run("inspect s3://ads/none.csv", status=2)[1]
     assert "s3://ads/none: it does not exist" in run("evaluate s3://ads/none log.csv", status=2)[1]
     assert "no such bucket" in run("train log.csv --label click -o s3://none/m", status=2)[1]
+
+
+@pytest.mark.parametrize("during_the_upload", [False, True])
+def test_a_save_that_would_undo_anothers_update_is_refused(during_the_upload, store, monkeypatch):
+    train(LOG).save("s3://ads/shared.model")
+    first, second = (adcast.load("s3://ads/shared.model").update(click_log(100 * n, n)) for n in (1, 2))
+    if during_the_upload:
+
+        def overtaken(path):
+            monkeypatch.undo()
+            checksum = storage._checksum_at(path)
+            first.save(path)
+            return checksum
+
+        monkeypatch.setattr(storage, "_checksum_at", overtaken)
+    else:
+        first.save("s3://ads/shared.model")
+    with pytest.raises(adcast.AdcastError, match="saved by another since"):
+        second.save("s3://ads/shared.model")
+    assert adcast.load("s3://ads/shared.model").record.rows == len(LOG) + 100

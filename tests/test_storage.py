@@ -1,7 +1,9 @@
+import copy
 import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import safetensors
@@ -111,3 +113,28 @@ def test_a_loaded_model_outlives_its_file_being_written_over(saved, other):
     before = model.predict(LOG)
     saved.write_bytes(other)
     assert model.predict(LOG).tolist() == before.tolist()
+
+
+def test_a_save_that_would_undo_anothers_update_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (trained := train(click_log(500))).save("m")
+    first, second = adcast.load("m"), adcast.load(tmp_path / "m")
+    first.update(click_log(300, 1)).save("m")
+    first.update(click_log(300, 2)).save("m")
+    for stale in (second.update(click_log(200, 3)), trained, copy.deepcopy(trained)):
+        with pytest.raises(adcast.AdcastError, match=r"saved by another since.*overwrite=True"):
+            stale.save("./m")
+    assert adcast.load("m").record.rows == 1100
+    assert [path.name for path in tmp_path.iterdir()] == ["m"]
+    second.save("other")
+    second.save("m", overwrite=True)
+    assert adcast.load("m").record.rows == 700
+
+
+def test_of_many_saves_at_once_exactly_one_is_kept(tmp_path):
+    train(click_log(500)).save(tmp_path / "m")
+    models = [adcast.load(tmp_path / "m").update(click_log(10 + seed, seed)) for seed in range(1, 7)]
+    with ThreadPoolExecutor(6) as pool:
+        saves = [pool.submit(model.save, tmp_path / "m") for model in models]
+    kept = [model.record.rows for model, save in zip(models, saves, strict=True) if not save.exception()]
+    assert kept == [adcast.load(tmp_path / "m").record.rows]

@@ -10,7 +10,7 @@ import polars as pl
 from adcast.core.arrays import Doubles
 from adcast.core.findings import collected, warn
 from adcast.core.io import storage
-from adcast.core.io.locations import Location, located
+from adcast.core.io.locations import Location, full_name, located
 from adcast.core.schema import Schema
 from adcast.data.labels.labelling import Reading
 from adcast.data.source import Data
@@ -26,13 +26,14 @@ from adcast.scoring.value import expected_values
 class Pipeline:
     """A trained model with its schema, side tables and features. It scores raw rows."""
 
-    def __init__(self, trained: TrainedModel) -> None:
+    def __init__(self, trained: TrainedModel, files: Mapping[str, str] | None = None) -> None:
         # Each method reads this once, and a change replaces it whole, so no thread scores with half of a change.
         self.trained = trained
-        self._changing = threading.Lock()
+        self._files = dict(files or {})  # those that it was opened from or saved to, each with its checksum then
+        self._changing, self._saving = threading.Lock(), threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Pipeline, (self.trained,)
+        return Pipeline, (self.trained, self._files)
 
     def __repr__(self) -> str:
         return f"<adcast {self.record.model} model, trained on {self.record.rows:,} rows>"
@@ -162,12 +163,11 @@ class Pipeline:
 
         Rows that it has learned are left out, unless `force` is set.
         """
-        from adcast.training.overlap import new_rows  # a program that only scores never loads training
-        from adcast.training.updating import updated
+        from adcast.training.updating import rows_to_learn, updated  # a program that only scores never loads training
 
         with self._changing:
             dataset = self.trained.read(data, Reading(clicks, since, until, encoding=encoding, weight=weight))
-            self.trained = updated(self.trained, dataset if force else new_rows(self.trained, dataset))
+            self.trained = updated(self.trained, dataset if force else rows_to_learn(self.trained, dataset))
         return self
 
     def join(self, tables: Any, *, encoding: str | None = None) -> "Pipeline":
@@ -176,9 +176,15 @@ class Pipeline:
             self.trained = self.trained.with_tables(tables, encoding)
         return self
 
-    def save(self, path: Location) -> None:
-        """As one file, atomically."""
-        storage.write(self.trained, located(path))
+    def save(self, path: Location, *, overwrite: bool = False) -> None:
+        """As one file, atomically.
+
+        If this model came from that file, and another has been saved there since, it refuses unless `overwrite` is set.
+        """
+        target = located(path)
+        with self._saving:
+            earlier = None if overwrite else self._files.get(full_name(target))
+            self._files[full_name(target)] = storage.write(self.trained, target, in_place_of=earlier)
 
     @property
     def labels(self) -> list[str]:
@@ -200,12 +206,13 @@ class Pipeline:
 
 def load(path: Location) -> Pipeline:
     """Open a saved model."""
-    return Pipeline(open_model(path))
+    model, checksum = open_model(path)
+    return Pipeline(model, {full_name(located(path)): checksum})
 
 
 def opened(model: Pipeline | Location) -> TrainedModel:
     """The model that an argument stands for: one in memory, or a path."""
-    return model.trained if isinstance(model, Pipeline) else open_model(model)
+    return model.trained if isinstance(model, Pipeline) else open_model(model)[0]
 
 
 def _scores(model: TrainedModel, data: Data, encoding: str | None) -> Doubles:

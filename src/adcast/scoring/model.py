@@ -163,7 +163,7 @@ class TrainedModel:
     @cached_property
     def explainer(self) -> Explainer:
         campaign = self.ranking.campaign_column if self.ranking else None
-        return Explainer(self.scorer, self.schema, self.reference.rows, given=campaign)
+        return Explainer(self.scorer, self.schema, self.reference.rows, given=campaign, sides=self.sides)
 
     @cached_property
     def expectations(self) -> Expectations:
@@ -174,8 +174,9 @@ class TrainedModel:
         return RecordParser(self.schema)
 
 
-def open_model(path: Location) -> TrainedModel:
-    model = storage.read(located(path))[0]
+def open_model(path: Location) -> tuple[TrainedModel, str]:
+    """The model, and its file's checksum."""
+    model, checksum = storage.read(located(path))
     if not isinstance(model, TrainedModel):
         raise AdcastError(f"{path} is an exposure model; use `adcast exposure forecast` or adcast.exposure.load")
-    return model
+    return model, checksum

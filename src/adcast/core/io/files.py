@@ -2,14 +2,17 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 from adcast.core.errors import AdcastError
 from adcast.core.io.locations import failing_to, is_remote
 from adcast.core.io.scratch import lock, scratch_folder, temporary_folder
+
+_locked: ContextVar[frozenset[Path]] = ContextVar("locked", default=frozenset())
 
 
 def check_writable(target: Path) -> None:
@@ -29,27 +32,38 @@ def check_writable(target: Path) -> None:
 
 
 @contextmanager
-def replacing(target: Path) -> Iterator[Path]:
-    """Yield a local path to write. It becomes `target` once it is whole and stored, or else is removed."""
+def replacing(target: Path, check: Callable[[], None] | None = None) -> Iterator[Path]:
+    """Yield a local path to write. It becomes `target` once it is whole and stored, or else is removed.
+
+    `check` may look at the present target and refuse. No other such writer gets in between it and the replacement.
+    """
     check_writable(target)
-    with failing_to(f"write {target}"), (_uploaded if is_remote(target) else _renamed)(target) as draft:
+    with failing_to(f"write {target}"), (_uploaded if is_remote(target) else _renamed)(target, check) as draft:
         yield draft
 
 
 @contextmanager
 def exclusive(target: Path) -> Iterator[None]:
-    """Wait for other processes that are changing this local file. The lock dies with its holder."""
-    while sys.platform != "win32" and not is_remote(target) and os.access(target, os.R_OK) and target.is_file():
+    """Wait for other processes that are changing this local file. The lock dies with its holder, and may nest."""
+    while _can_lock(target) and (name := target.resolve()) not in _locked.get():
         with target.open("rb") as file:
             lock(file, wait=True)
             if os.path.samestat(os.fstat(file.fileno()), target.stat()):  # else it was replaced meanwhile
-                yield
+                outer = _locked.set(_locked.get() | {name})
+                try:
+                    yield
+                finally:
+                    _locked.reset(outer)
                 return
     yield
 
 
+def _can_lock(target: Path) -> bool:
+    return sys.platform != "win32" and not is_remote(target) and os.access(target, os.R_OK) and target.is_file()
+
+
 @contextmanager
-def _renamed(target: Path) -> Iterator[Path]:
+def _renamed(target: Path, check: Callable[[], None] | None) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     # A folder, so that what a library writes beside the draft goes with it.
     with scratch_folder(target.parent, target.name) as folder:
@@ -57,13 +71,26 @@ def _renamed(target: Path) -> Iterator[Path]:
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
-        draft.replace(target)
+        with exclusive(target) if check else nullcontext():
+            if check:
+                check()
+            draft.replace(target)
 
 
 @contextmanager
-def _uploaded(target: Any) -> Iterator[Path]:
-    """A store shows an object only once all of it has arrived."""
+def _uploaded(target: Any, check: Callable[[], None] | None) -> Iterator[Path]:
+    """A store shows an object only once all of it has arrived. It has no locks, but takes a write on a condition."""
     with temporary_folder("upload") as folder:
-        yield folder / "draft"
-        with failing_to(f"write {target}"):
-            target.fs.put_file(str(folder / "draft"), target.path)
+        draft = folder / "draft"
+        yield draft
+        if check is None or not target.exists():
+            target.fs.put_file(str(draft), target.path)
+            return
+        checked = target.fs.info(target.path)["ETag"]
+        check()
+        bucket, key, _ = target.fs.split_path(target.path)
+        try:
+            target.fs.call_s3("put_object", Bucket=bucket, Key=key, Body=draft.read_bytes(), IfMatch=checked)
+        except OSError:
+            check()  # which names the cause, if another writer came first
+            raise

@@ -25,6 +25,11 @@ def located(location: Location) -> Path:
     return import_extra("upath", "s3").UPath(str(location), use_listings_cache=False)
 
 
+def full_name(path: Path) -> str:
+    """The same for every way of writing the path."""
+    return str(path if is_remote(path) else path.resolve())
+
+
 def is_remote(location: Location) -> bool:
     return str(location).startswith("s3://")
 

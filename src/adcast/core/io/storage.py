@@ -2,6 +2,7 @@
 
 import json
 import mmap
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -25,11 +26,20 @@ saved_in("adcast.scoring.model", "pipeline")
 saved_in("adcast.exposure", "exposure.forecaster")
 
 
-def write(value: Any, path: Path) -> None:
+def write(value: Any, path: Path, in_place_of: str | None = None) -> str:
+    """Save the object, and return its checksum. With `in_place_of`, a file at `path` must still have that checksum."""
     arrays: list[Array] = []
     manifest = json.dumps(flatten(value, arrays), separators=(",", ":"))
     metadata = {"adcast_format": str(FORMAT_VERSION), "manifest": manifest, "checksum": checksum(manifest, arrays)}
-    with replacing(path) as draft:
+
+    def check() -> None:
+        if path.exists() and _checksum_at(path) != in_place_of:
+            raise AdcastError(
+                f"{path} has been saved by another since this model was opened from it, and saving would undo that; "
+                "open it and update it again, or in Python, save with overwrite=True"
+            )
+
+    with replacing(path, check if in_place_of else None) as draft:
         draft.touch()
         mode = draft.stat().st_mode
         try:
@@ -37,6 +47,13 @@ def write(value: Any, path: Path) -> None:
         except safetensors.SafetensorError as error:
             raise OSError(str(error)) from error
         draft.chmod(mode)  # safetensors leaves a file that only its owner can read
+    return metadata["checksum"]
+
+
+def _checksum_at(path: Path) -> str | None:
+    with path.open("rb") as file, suppress(ValueError, KeyError):
+        return json.loads(_header(file))["__metadata__"]["checksum"]
+    return None
 
 
 def read(path: Path, mapped: bool = False) -> tuple[Any, str]:
