@@ -95,7 +95,7 @@ def test_the_report_counts_matches_by_column_and_explains_the_rest(tmp_path):
     report = match_report(find_people(Directory(USERS), tmp_path / "seeds.csv"), Directory(USERS))
     assert (report["matched"], report["seeds"], report["by"]) == (13, 17, {"Email": 8, "Email (2)": 3, "Phone": 2})
     causes = {one["cause"].split()[0]: (one["people"], one["example"]) for one in report["unmatched"]}
-    assert causes == {"well": (2, "x@example.com"), "not": (1, "ann at gmail"), "rounded": (1, "442079000000")}
+    assert causes == {"well": (2, "***@e***.com"), "not": (1, "a*** *** ***"), "rounded": (1, "4***********")}
 
 
 def test_fillers_and_lookalike_values_match_nobody():
@@ -160,6 +160,62 @@ def test_a_phone_number_has_the_country_that_its_row_names(tmp_path):
     phones, countries = ["(415) 555-0100", "020 7946 0000", "030 901820"], ["United States", "uk", "Deutschland"]
     files, _ = uploaded("meta", tmp_path, pl.DataFrame({"Billing Phone": phones, "Billing Country": countries}))
     assert files["list.csv"].split() == ["phone", *map(sha, ["14155550100", "442079460000", "4930901820"])]
+
+
+@pytest.mark.parametrize(
+    "countries",
+    [["FRA", "deu", "GBR"], [250, 276, 826], [33, 49, 44], ["+33", "+49", "+44"], ["France", "DE", "England"]],
+)
+def test_a_country_is_read_in_any_usual_code(countries, tmp_path):
+    people = pl.DataFrame({"phone": ["06 12 34 56 78", "030 901820", "020 7946 0000"], "country_code": countries})
+    files, _ = uploaded("meta", tmp_path, people.with_columns(birth_country=pl.lit("US")))
+    assert files["list.csv"].split() == ["phone", *map(sha, ["33612345678", "4930901820", "442079460000"])]
+
+
+def test_a_country_that_is_not_understood_is_not_taken_for_the_default(tmp_path):
+    people = pl.DataFrame({"phone": ["06 12 34 56 78", "020 7946 0000"], "country": ["Gaul", None]})
+    with pytest.warns(adcast.AdcastWarning) as caught:
+        Upload.of("meta", Directory(people, "GB"), "users").write(np.arange(2), tmp_path / "list.csv")
+    assert (tmp_path / "list.csv").read_text().split() == ["phone", sha("442079460000")]
+    assert "left out 1 phone numbers" in str(caught[0].message)
+
+
+def test_each_phone_has_the_country_of_its_own_address(tmp_path):
+    people = {"Billing Phone": "030 901820", "Billing Country": "DEU", "Shipping Phone": "020 7946 0000"}
+    files, _ = uploaded("meta", tmp_path, pl.DataFrame(people | {"Shipping Country": "GBR"}))
+    assert files["list.csv"].split()[1] == f"{sha('4930901820')},{sha('442079460000')}"
+
+
+IDS = list(map(str, DEVICES[:4]))
+MD5S = [hashlib.md5(one.encode()).hexdigest() for one in IDS]
+
+
+@pytest.mark.parametrize("other", [{"idfa_md5": MD5S}, {"maid": MD5S}, {"device_id": list(map(str, DEVICES[4:8]))}])
+def test_only_advertising_ids_are_uploaded(other, tmp_path):
+    files, _ = uploaded("meta", tmp_path, pl.DataFrame(other | {"idfa": [*IDS[:3], None]}))
+    assert files["list.csv"].split() == ["madid", *IDS[:3]]
+
+
+def test_hashed_advertising_ids_alone_are_refused():
+    with pytest.raises(adcast.AdcastError, match="advertising id, and users has none"):
+        Upload.of("google", Directory(pl.DataFrame({"idfa_md5": MD5S})), "users")
+
+
+@pytest.mark.parametrize(
+    "people",
+    [
+        {"idfa": [*IDS[:2], None, None], "gaid": [None, None, *(one.replace("-", "") for one in IDS[2:])]},
+        {"madid": IDS, "device_os": ["iOS", "iPadOS", "Android", "android"]},
+        {"advertising_id": [IDS[0].upper(), IDS[1].upper(), *IDS[2:]]},
+    ],
+    ids=["names", "column", "letter case"],
+)
+def test_google_gets_a_file_for_each_system(people, tmp_path):
+    files, _ = uploaded("google", tmp_path, pl.DataFrame(people))
+    assert {name: text.splitlines()[1:] for name, text in files.items()} == {
+        "list-ios.csv": IDS[:2],
+        "list-android.csv": IDS[2:],
+    }
 
 
 def test_hashes_are_not_hashed_again(tmp_path):

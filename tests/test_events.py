@@ -1,6 +1,7 @@
 """Summaries of events, and cutting them off, against SQL."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import duckdb
 import numpy as np
@@ -119,8 +120,8 @@ def test_seeds_are_cut_off_at_their_own_days_and_others_at_the_seeds():
     seeds = pl.DataFrame({"user": [*range(24), 0, 24], "since": [*days, "2026-01-05 09:00", None]})
     seeds = seeds.with_columns(campaign=pl.col("since").str.slice(5, 2).fill_null("01"), born=pl.lit("1980-01-01"))
     listed = find_people(Directory(users.cells), seeds)
-    dates = seed_dates(listed, None, users.tables, read_settings({}, models_for_seeds))
-    cutoffs = cutoffs_for(len(users), listed, dates, campaigns_of(listed, None, None), seed=0)
+    dates = seed_dates(listed, None, users, read_settings({}, models_for_seeds))
+    cutoffs = cutoffs_for(dates, listed, users.tables, campaigns_of(listed, None, None), seed=0)
 
     found = users.cells.with_columns(day=(cutoffs.moments - START) / DAY, campaign=cutoffs.drawn_for)
     own = duckdb.sql("select user, min(since::date) - date '2026-01-01' from seeds group by user").fetchall()
@@ -131,13 +132,57 @@ def test_seeds_are_cut_off_at_their_own_days_and_others_at_the_seeds():
 
 
 @pytest.mark.parametrize(
-    "written", ["2026-01-20T23:59:00Z", "20/01/2026", "Jan 20, 2026", 46_042, 20260120, 1_768_900_000]
+    "written", ["2026-01-20T23:59:00Z", "20/01/2026", "Jan 20, 2026", 46_042, 20260120, 1_768_920_000, 1_768_867_200]
 )
 def test_a_seeds_date_is_found_in_any_usual_spelling(written):
     users = read(orders(200))
     listed = find_people(Directory(users.cells), pl.DataFrame({"user": [1, 2], "joined": written, "spend": 46_000}))
-    dates = seed_dates(listed, None, users.tables, read_settings({}, models_for_seeds))
-    assert dates.tolist() == [START + 19 * DAY] * 2
+    dates = seed_dates(listed, None, users, read_settings({}, models_for_seeds))
+    assert dates[listed.users].tolist() == [START + 19 * DAY] * 2
+
+
+def moments(zone):
+    """One in each hour of a day in winter and of one in summer."""
+    days = (datetime(2026, month, 10, tzinfo=ZoneInfo(zone)) for month in (1, 7))
+    return [day + timedelta(hours=hour, minutes=10) for day in days for hour in range(24)]
+
+
+WRITTEN = {
+    "offset": lambda moment: moment.isoformat(),
+    "shop": lambda moment: moment.strftime("%Y-%m-%d %H:%M:%S %z"),
+    "typed": lambda moment: moment,
+    "utc": lambda moment: moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+    "unix": lambda moment: int(moment.timestamp()),
+    "clock": lambda moment: moment.strftime("%Y-%m-%d %H:%M"),
+    "date": lambda moment: moment.date().isoformat(),
+    "utc date": lambda moment: moment.astimezone(UTC).date().isoformat(),
+}
+
+
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "America/Los_Angeles", "Asia/Kolkata"])
+@pytest.mark.parametrize(
+    ("of_events", "of_seeds", "most_hours_lost"),
+    [
+        *((spelling, "date", 8) for spelling in ("offset", "shop", "typed")),
+        ("offset", "utc date", 24),
+        ("offset", "clock", 8),
+        ("offset", "unix", 0),
+        ("utc", "date", 22),
+        ("unix", "date", 22),
+        ("utc", "offset", 24),
+        ("clock", "date", 0),
+        ("clock", "utc", 48),
+        ("date", "offset", 48),
+    ],
+)
+def test_the_joining_event_is_cut_off_however_times_are_written(zone, of_events, of_seeds, most_hours_lost):
+    joined = moments(zone)
+    ids = list(range(len(joined)))
+    earlier = [moment - timedelta(hours=24 + most_hours_lost) for moment in joined]
+    users = read(pl.DataFrame({"user": ids * 2, "time": list(map(WRITTEN[of_events], earlier + joined))}))
+    seeds = pl.DataFrame({"user": ids, "joined": list(map(WRITTEN[of_seeds], joined))})
+    dates = seed_dates(find_people(Directory(users.cells), seeds), None, users, read_settings({}, models_for_seeds))
+    assert summaries(users, dates)["count"].to_list() == [1] * len(ids)
 
 
 def test_days_end_at_the_named_zones_midnight():
@@ -202,7 +247,11 @@ def test_events_are_told_from_users(ids, expected):
     [
         ({"first": "2026-01-20", "last": "2026-02-20"}, {}, "has dates in 'first', 'last'; name the one"),
         ({"since": "2025-01-20"}, {}, "20 of 20 seeds have no date, or no event before it.*--seed-date none"),
-        ({"since": "01/02/2026"}, {}, "seed '0', column 'since'.*day-first or month-first"),
+        ({"since": "01/02/2026"}, {}, "seed '.', column 'since'.*day-first or month-first"),
+        ({"joined": "spring 2026"}, {}, "column 'joined'.*is not a date"),
+        ({"since": "2026-01-20"}, {"ignore": "time"}, "name it with --time, or say --seed-date none"),
+        ({}, {"weight": "price"}, "name the seeds' column of weights with --value"),
+        ({}, {"known": "prise"}, "did you mean 'price'"),
         ({"since": "12"}, {"seed_date": "since"}, "'12' is not a date"),
         ({"since": "2026-01-20"}, {"seed_date": "snce"}, "did you mean 'since'"),
         ({"since": "2026-01-20"}, {"seed_date": "since", "ignore": "time"}, "needs a table of events with a column of"),

@@ -1,4 +1,5 @@
 import hashlib
+import re
 from pathlib import Path
 
 import numpy as np
@@ -62,7 +63,7 @@ def test_seeds_match_as_marketers_bring_them(text, tmp_path):
 
 
 def test_too_few_matches_is_an_error():
-    with pytest.raises(adcast.AdcastError, match=r"3 of 4 distinct seeds are users.*'stranger'"):
+    with pytest.raises(adcast.AdcastError, match=r"3 of 4 distinct seeds are users.*'s\*+'"):
         adcast.lookalike(TABLE, [*SEEDS[:3], "stranger"], **QUICK)
 
 
@@ -91,7 +92,40 @@ def test_values_weigh_the_seeds():
     seeds = pl.concat(USERS.filter(ad=ad).head(40) for ad in ("a1", "a2")).select(
         "email", value=1 + 20 * (pl.col("ad") == "a2")
     )
-    assert set(adcast.lookalike(TABLE, seeds, **QUICK | {"size": 100}, keep="ad").table["ad"]) == {"a2"}
+    options = QUICK | {"size": 100, "keep": "ad"}
+    assert set(adcast.lookalike(TABLE, seeds, value="value", **options).table["ad"]) == {"a2"}
+    unnamed = seeds.with_columns(weight=pl.lit("heavy"))
+    assert adcast.lookalike(TABLE, unnamed, **options).table.equals(
+        adcast.lookalike(TABLE, seeds[:, 0], **options).table
+    )
+
+
+@pytest.mark.parametrize("seed_id", [None, "email"])
+@pytest.mark.parametrize("people", [["ann.lee@example.org", "bob.ray@example.org"], ["C-70413", "C-81526"]])
+def test_a_list_that_matches_nobody_is_not_shown(people, seed_id, tmp_path):
+    (tmp_path / "seeds.txt").write_text("\n".join(people))
+    with pytest.raises(adcast.AdcastError, match=r"0 of 2 distinct|has no column") as caught:
+        adcast.lookalike(TABLE, tmp_path / "seeds.txt", seed_id=seed_id, **QUICK)
+    assert not any(person[2:7] in str(caught.value) for person in people)
+
+
+def test_nobodys_details_are_in_a_message_the_report_or_the_model(run):
+    number = pl.int_range(pl.len())
+    users = TABLE.with_columns(
+        name=pl.format("Ann Lee{}", number % 1500),
+        agent=pl.when(USERS["truth"] > -2).then(pl.lit("Bob Ray")).otherwise(pl.lit("Cy Fox")),
+        customer=number + 7_300_100,
+    )
+    users.write_csv("users.csv")
+    users.sample(6000, with_replacement=True, seed=0).select("customer", billed_to="name", to="agent").write_csv(
+        "e.csv"
+    )
+    Path("seeds.txt").write_text("\n".join([*SEEDS, "zed.quill@example.org"]))
+    flags = "--id customer --size 20 --model lr --set folds=2 --save m --report r.html -o a.csv"
+    out, err = run("lookalike users.csv --events e.csv --seeds seeds.txt", flags)
+    assert "1 are well formed, but not among the users" in Path("r.html").read_text()
+    for shown in (out + err, Path("r.html").read_text(), Path("m").read_bytes().decode("latin-1")):
+        assert not re.search(r"(?i)user\d+@|Ann Lee|Bob Ray|quill|\b730[0-3]\d{3}\b", shown)
 
 
 def test_each_campaign_gets_its_own_audience():

@@ -1,6 +1,8 @@
 """Audiences from files as shops export them: second accounts, guests, and contacts in a table of their own."""
 
 import hashlib
+import re
+import uuid
 
 import numpy as np
 import polars as pl
@@ -101,13 +103,27 @@ def test_a_model_keeps_common_values_but_no_contacts(events):
     assert common == {"plan": ["free", "paid"]}
 
 
-@pytest.mark.parametrize("guest", ["0", "Guest"])
+@pytest.mark.parametrize("guest", ["0", "Guest", "-1", "NULL", "(not set)", "999999", str(uuid.UUID(int=0))])
 def test_the_id_of_all_guests_is_not_a_user(guest):
     seeds = [f"user{n}@gmail.com" for n in SEEDS] + ["guest0@example.com"]
-    with pytest.warns(adcast.AdcastWarning, match=f"left out '{guest}', with 60 events, as the id of all guests"):
+    with pytest.warns(
+        adcast.AdcastWarning, match=f"left out '{re.escape(guest)}', with 60 rows, as the id of all guests"
+    ):
         audience = adcast.lookalike(orders(guest), seeds, **QUICK)
     assert audience.matching["matched"] == len(SEEDS)
     assert sorted(audience.table["id"].cast(int)) == list(range(21, COUNT + 1))
+
+
+@pytest.mark.parametrize("fillers", [["0"] * 4, ["-1"], ["n/a", "unknown"], ["till"] * 30])
+def test_a_filler_among_the_users_ids_is_in_no_audience(fillers):
+    users = customers().with_columns(pl.col("id").cast(pl.String)).drop("email", "phone")
+    users = pl.concat([users, users.head(len(fillers)).with_columns(id=pl.Series(fillers))])
+    assert sorted(adcast.lookalike(users, SEEDS, **QUICK).table["id"].cast(int)) == list(range(21, COUNT + 1))
+
+
+def test_a_filler_address_makes_no_two_users_one():
+    users = customers(email={1: "noemail@shop.com", 50: "noemail@shop.com"})
+    assert 50 in adcast.lookalike(users, SEEDS, **QUICK).table["id"]
 
 
 def test_an_ordinary_user_may_have_the_id_zero():
@@ -120,10 +136,11 @@ def test_an_orders_time_is_not_one_that_many_orders_lack():
     assert adcast.lookalike(table, SEEDS, **QUICK).model.trained.events.tables[0].time == "Created at"
 
 
-def test_the_seeds_dates_are_not_passed_over_in_silence():
+def test_events_with_no_dates_teach_nothing_of_seeds_that_have_them():
     seeds = pl.DataFrame({"id": SEEDS, "joined": "2026-02-20"})
-    with pytest.warns(adcast.AdcastWarning, match="has dates in 'joined', but no dates were found in the events"):
-        adcast.lookalike(orders().drop("Created at"), seeds, **QUICK)
+    pages = pl.DataFrame({"id": [*range(1, COUNT + 1), *SEEDS], "page": ["home"] * COUNT + ["account"] * len(SEEDS)})
+    audience = adcast.lookalike(customers(), seeds, events=[orders().drop("email"), pages], **QUICK)
+    assert not [name for name in audience.model.schema.inputs.names if name.startswith("events 2")]
 
 
 def test_dates_that_cannot_be_read_get_a_warning():

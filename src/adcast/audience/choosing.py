@@ -53,13 +53,15 @@ def choose(
     then, now = learned.study.then, learned.study.now
     scores_then = learned.held_out_scores(then)
     scores_now = scores_then if now.users is then.users else learned.held_out_scores(now)
+    may_leak = bool(learned.study.users.tables) and not learned.study.is_dated
     choices = []
     for number, campaign in enumerate(campaigns):
         pool = allowed.copy()
         pool[accounts.filter(pl.col("owner").is_in(campaign.users))["user"].to_numpy()] = False
         users, scores = _best(learned, number, np.flatnonzero(pool), scores_now[number], size, seed)
         held_out = scores_then[number]
-        found = quality(held_out[then.campaigns[number].users], held_out[then.others(number)], size, int(pool.sum()))
+        seeds, others = held_out[then.campaigns[number].users], held_out[then.others(number)]
+        found = quality(seeds, others, size, int(pool.sum()), len(campaigns), may_leak)
         choices.append(Choice(number, campaign.name, users, scores, found))
     return choices
 

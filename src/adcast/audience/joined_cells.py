@@ -25,13 +25,14 @@ def with_joined_cells(cells: pl.DataFrame, people: Table, users: Dataset, keep: 
     for join, side, kinds in zip(people.joins, users.sides, people.joined_kinds, strict=True):
         kept = [name for name in keep if name not in cells and find_name(name, kinds)]
         contacts = [name for name in contacts_among(kinds) if not find_name(name, kept)]
-        if not (kept or contacts):
+        beside = [name for name in people.beside_contacts(kinds) if name not in cells and not find_name(name, kept)]
+        if not (kept or contacts or beside):
             continue
         places = users.rows.column(side.find)
         if contacts and not _is_of_people(places):
             note(f"{join.source.name}: users share its rows, so {listing(contacts)} are not taken for their contacts")
             contacts = []
-        if names := [*kept, *contacts]:
+        if names := list(dict.fromkeys([*kept, *contacts, *beside])):
             found = _written(join, users.schema, names)[pl.Series(places).replace(ABSENT, None)]
             cells = cells.hstack(found.rename({name: f"{name} ({join.name})" for name in names if name in cells}))
     return cells

@@ -1,6 +1,6 @@
 """`adcast.lookalike`"""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +20,10 @@ from adcast.audience.seeds import FEWEST_SEEDS, campaigns_of, match_report
 from adcast.audience.study import study_of
 from adcast.audience.traits import traits
 from adcast.audience.upload import Upload, beside, campaign_paths, check_upload_name
-from adcast.audience.users import read_users
+from adcast.audience.users import Users, read_users
 from adcast.click.pipeline import Pipeline
 from adcast.core.errors import AdcastError
+from adcast.core.findings import Finding, collected
 from adcast.core.io.config import Config, merged
 from adcast.core.io.locations import Location, located
 from adcast.data.source import Data
@@ -80,14 +81,23 @@ def lookalike(
     own = {name: given.pop(name) for name in AudienceOptions.model_fields if name in given}
     asked = AudienceOptions.parse(own, "lookalike")
     settings = read_settings(given, models_for_seeds)
-    with settings.applied():
-        return _find_audience(users, seeds, asked, settings, path, None if report is None else located(report))
+    with settings.applied(), collected() as findings:
+        users = read_users(users, asked, settings, zone_is_named="timezone" in given)
+        return _find_audience(
+            users, seeds, asked, settings, findings, path, None if report is None else located(report)
+        )
 
 
 def _find_audience(
-    data: Data, seeds: Any, asked: AudienceOptions, settings: Settings, output: Path | None, report: Path | None
+    users: Users,
+    seeds: Any,
+    asked: AudienceOptions,
+    settings: Settings,
+    findings: list[Finding],
+    output: Path | None,
+    report: Path | None,
 ) -> Audience:
-    users = read_users(data, asked, settings)
+    """`findings` grows as the work goes on."""
     if not (asked.remember or users.tables):
         raise AdcastError("remember has no effect without events: only a model of events remembers its users")
     directory = Directory(users.cells, asked.region)
@@ -101,15 +111,15 @@ def _find_audience(
     accounts = directory.accounts_of(listed.all_users)
     if not asked.campaign:  # only someone who asks for campaigns expects one's customers in another's audience
         allowed[accounts["user"].to_numpy()] = False
-    dates = seed_dates(listed, asked.seed_date, users.tables, settings)
-    cutoffs = None if dates is None else cutoffs_for(len(users), listed, dates, campaigns, settings.seed)
+    dates = seed_dates(listed, asked.seed_date, users, settings)
+    cutoffs = None if dates is None else cutoffs_for(dates, listed, users.tables, campaigns, settings.seed)
 
-    study = study_of(users, campaigns, cutoffs)
+    study = study_of(users, campaigns, dates, cutoffs, settings.known)
     learned = learn(study, settings, asked.remember)
     size = asked.users_of(int(users.distinct.sum()))
     choices = choose(learned, campaigns, accounts, allowed, size, settings.seed)
     qualities = [{"campaign": one.name} | choice.quality for one, choice in zip(campaigns, choices, strict=True)]
-    warn_of_doubts(qualities, has_uncut_events=bool(users.tables) and cutoffs is None)
+    warn_of_doubts(qualities)
 
     tables = [table_of(learned, choice, asked, settings.seed) for choice in choices]
     table = pl.concat(tables)
@@ -120,9 +130,10 @@ def _find_audience(
         for number, (found, choice) in enumerate(zip(qualities, choices, strict=True)):
             found["traits"] = traits(study, choice.users) if number < _MOST_WITH_TRAITS else []
         made = {events.name: events.in_words for events in users.tables}
-        write_audience(overall_verdict(qualities), qualities, matching, study.left_out, made, report)
+        write_audience(overall_verdict(qualities), qualities, matching, study.left_out, made, findings, report)
     match_rate = matching["matched"] / matching["seeds"]
-    return Audience(table, Pipeline(learned.model), qualities, match_rate, study.left_out, matching, files)
+    model = replace(learned.model, record=replace(learned.model.record, findings=list(findings)))
+    return Audience(table, Pipeline(model), qualities, match_rate, study.left_out, matching, files)
 
 
 def _written(table: pl.DataFrame, path: Path | None) -> dict[Path, int]:

@@ -40,6 +40,8 @@ def models_for_seeds(options: TrainingOptions) -> tuple[str, ...]:
         raise AdcastError("lookalike makes its label from the seeds, and reads every user")
     if options.user:
         raise AdcastError("lookalike knows users by --id, and makes their histories from tables of events")
+    if options.weight:
+        raise AdcastError("lookalike weighs seeds and not rows; name the seeds' column of weights with --value")
     if options.valid is not None or options.folds == 1:
         raise AdcastError("lookalike validates on held-out seeds, in two folds or more")
     if options.rates or options.negatives or "deepgbm" in (options.model, *options.members):

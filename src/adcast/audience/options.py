@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from adcast.audience.matching.phones import region_of
+from adcast.audience.matching.countries import region_of
 from adcast.core.errors import quoted
 from adcast.core.options import Names, Options
 
@@ -30,7 +30,7 @@ class AudienceOptions(Options):
     campaign: str | None = None
     """The seeds' column of campaigns. By default, one named `campaign`."""
     value: str | None = None
-    """The seeds' column of weights. By default, one named `value` or `weight`."""
+    """The seeds' column of weights, such as their revenue. Without it, all weigh the same."""
     exclude: Any = None
     """Users who must not be in an audience, listed as seeds are."""
     keep: Names = ()
@@ -51,7 +51,7 @@ class AudienceOptions(Options):
         if not 0 <= self.held_share < 1:
             raise ValueError(f"holdout is a share below 100%, such as 10%; not {quoted(self.holdout)}")
         if self.country and not self.region:
-            raise ValueError(f"country is two letters, such as US or GB; not {quoted(self.country)}")
+            raise ValueError(f"country is a code or a name, such as US or GBR; not {quoted(self.country)}")
         if self.platform and self.explain:
             raise ValueError("a platform's file holds only contacts, so it has no room for explain")
         return self

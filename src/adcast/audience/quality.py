@@ -1,5 +1,6 @@
 """How good an audience is, judged by where held-out seeds rank among everyone else."""
 
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -10,39 +11,49 @@ from adcast.core.findings import warn
 from adcast.metrics.scores import auc
 
 _SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)  # of all users: the sizes that are reported beside the one asked for
-# Seeds are distinct if their AUC is above a half by this much, and by this many standard errors.
-_LEAST_GAIN = 0.02
-_SIGNIFICANT = 2.6
+_LEAST_GAIN = 0.02  # of AUC over a half, for seeds to be distinct however many they are
+_FALSE_ALARMS = 0.05  # the most of the runs with random seeds in which any audience may be called better than chance
+_MODELS_TRIED = 3  # the held-out scores also choose the blend, which gives luck about this many tries
+# In cross-validation two seeds that are alike by chance each raise the other's score, which doubles the AUC's variance.
+_CROSS_VALIDATED = 2
 _TOO_GOOD = 0.97  # an AUC that leaves no room for unknown customers among the other users
+_DOUBT = " That is too good to trust: with no dates for the seeds, it may come from what they did as customers."
 _ERRORS_IN_A_RANGE = 1.96  # either way, for 95%
 _CLEARLY_LARGER = 1.5  # a size is worth a mention if it is this many times the one before
 
 
-def quality(seeds: Array, others: Array, size: int, everyone: int) -> dict[str, Any]:
-    """From scores, of which `others` stand for `everyone` who could be chosen."""
+def quality(
+    seeds: Array, others: Array, size: int, everyone: int, campaigns: int = 1, may_leak: bool = False
+) -> dict[str, Any]:
+    """From scores, of which `others` stand for `everyone` who could be chosen, for one of so many `campaigns`.
+
+    With `may_leak`, the scores may come from what seeds did as customers.
+    """
     ordered = np.sort(others)
     size = min(size, everyone)
     counts = sorted({size, *(max(1, round(share * everyone)) for share in _SHARES)})
     area = auc(np.concatenate((seeds, others)), np.arange(len(seeds) + len(others)) < len(seeds))
-    error = np.sqrt((1 / len(seeds) + 1 / len(others)) / 12)  # of an AUC, were the scores random
+    error = np.sqrt(_CROSS_VALIDATED * (1 / len(seeds) + 1 / len(others)) / 12)  # of an AUC, were the seeds random
+    significant = NormalDist().inv_cdf(1 - _FALSE_ALARMS / (_MODELS_TRIED * campaigns))  # Bonferroni's correction
     found = {
         "size": size,
         "users": everyone,
         "seeds": len(seeds),
         "auc": area,
-        "distinct": bool(area > 0.5 + max(_LEAST_GAIN, _SIGNIFICANT * error)),
+        "distinct": bool(area > 0.5 + max(_LEAST_GAIN, significant * error)),
+        "too_good": bool(may_leak and area >= _TOO_GOOD),
         "sizes": [{"size": count} | _at_share(seeds, ordered, count / everyone) for count in counts],
     }
-    return found | {"verdict": _verdict(found)}
+    return found | {"verdict": _verdict(found) + (_DOUBT if found["too_good"] else "")}
 
 
-def warn_of_doubts(qualities: list[dict[str, Any]], has_uncut_events: bool) -> None:
+def warn_of_doubts(qualities: list[dict[str, Any]]) -> None:
     def whose(some: list[dict[str, Any]]) -> str:
         return "the seeds" if len(qualities) == 1 else f"the seeds of {listing(found['campaign'] for found in some)}"
 
     if alike := [found for found in qualities if not found["distinct"]]:
         warn(f"{whose(alike)} look no different from everyone else, so the audience may be no better than random")
-    if has_uncut_events and (plain := [found for found in qualities if found["auc"] >= _TOO_GOOD]):
+    if plain := [found for found in qualities if found["too_good"]]:
         warn(
             f"{whose(plain)} stand out almost perfectly, so the model may have learned what they did as customers, "
             "and find few new ones; give the seeds a column with the dates on which they became customers"
@@ -60,7 +71,7 @@ def overall_verdict(qualities: list[dict[str, Any]]) -> str:
     times = " to ".join(dict.fromkeys(f"{lift:.1f}" for lift in (min(lifts), max(lifts))))
     return (
         f"In {len(lifts):,} of these {len(qualities):,} audiences, someone is {times} times as likely as a random user "
-        f"to be that campaign's customer{rest}."
+        f"to be that campaign's customer{rest}.{_DOUBT if any(found['too_good'] for found in qualities) else ''}"
     )
 
 

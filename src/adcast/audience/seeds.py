@@ -9,7 +9,7 @@ import polars as pl
 from adcast.audience.matching.directory import Directory
 from adcast.audience.matching.people import Listed
 from adcast.core.arrays import Array, Doubles, Indices
-from adcast.core.errors import AdcastError, listing, quoted, suggestion
+from adcast.core.errors import AdcastError, listing, masked, quoted, suggestion
 from adcast.core.findings import note, warn
 from adcast.core.schema import find_name
 from adcast.data.cells.leftovers import BadCell
@@ -55,7 +55,7 @@ def match_report(listed: Listed, directory: Directory) -> dict[str, Any]:
 def campaigns_of(listed: Listed, campaign: str | None, value: str | None) -> list[Campaign]:
     """A repeated seed has its largest value."""
     campaign = named_column(listed, campaign, "campaign", ("campaign",))
-    value = named_column(listed, value, "value", ("value", "weight"))
+    value = named_column(listed, value, "value")
     names = _names(listed, campaign)
     if names.has_nulls() or names.n_unique() > _MOST_CAMPAIGNS:
         raise AdcastError(
@@ -97,7 +97,9 @@ def _names(listed: Listed, column: str | None) -> pl.Series:
 
 
 def refusal(listed: Listed, column: str, error: BadCell) -> AdcastError:
-    return AdcastError(f"{listed.name}, seed {quoted(listed.ids[error.index])}, column {quoted(column)}: {error}")
+    return AdcastError(
+        f"{listed.name}, seed {quoted(masked(listed.ids[error.index]))}, column {quoted(column)}: {error}"
+    )
 
 
 def _values(listed: Listed, column: str | None) -> Doubles:

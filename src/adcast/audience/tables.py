@@ -1,9 +1,11 @@
 """The tables of a lookalike run, and which of them each join and each option about a column is meant for."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from adcast.audience.matching.contacts import Kind, country_column, kind_of
+from adcast.audience.advertising_ids import system_column
+from adcast.audience.matching.contacts import Kind, country_columns, kind_of
 from adcast.core.schema import find_name
 from adcast.data.inference.declare import Declarations
 from adcast.data.join import Join
@@ -31,6 +33,12 @@ class Table:
         """Its own and its side tables' that are of these kinds."""
         return [name for kinds in (self.kinds, *self.joined_kinds) for name, kind in kinds.items() if kind in wanted]
 
+    def beside_contacts(self, names: Collection[str]) -> list[str]:
+        """Those of these columns that say how to read its contacts: a phone's country, and a device's system."""
+        countries = country_columns(list(names)) if self.columns_of("phone") else []
+        system = system_column(list(names)) if self.columns_of("device") else None
+        return [*countries, system] if system else countries
+
     def has(self, name: str) -> bool:
         """Whether it has this column, or gets it from a side table."""
         joined = (column for join in self.joins for column in join.source.sample(1)[0].frame.columns)
@@ -54,10 +62,8 @@ def _kinds_in(source: Source, skipped: tuple[str, ...] = ()) -> dict[str, Kind]:
 
 
 def contacts_among(kinds: dict[str, Kind]) -> list[str]:
-    """The columns that may tell who someone is, and the one with their phone numbers' country."""
-    names = [name for name, kind in kinds.items() if kind != "id"]
-    country = country_column(list(kinds)) if "phone" in kinds.values() else None
-    return [*names, country] if country else names
+    """The columns that may tell who someone is."""
+    return [name for name, kind in kinds.items() if kind != "id"]
 
 
 def share_joins(joins: list[Join], users: Table, events: list[Table]) -> None:

@@ -1,5 +1,6 @@
 """The traits that set an audience apart, in the user table's own words."""
 
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from adcast.audience.study import Study
 from adcast.audience.users import Users
 from adcast.core.arrays import Indices
 from adcast.core.keys import draws
+from adcast.core.personal import may_show
 from adcast.core.schema import Column, Schema
 from adcast.data.cells.lists import lists_of
 from adcast.data.cells.spelling import Spelling, as_first_written
@@ -17,6 +19,7 @@ from adcast.data.cells.typed import plain_cells
 from adcast.data.chunk import Chunk
 from adcast.data.parse_chunk import number_column
 
+_MISSING = "(missing)"
 _SAMPLE_USERS = 20_000  # of everyone, and of the audience
 _MOST_TRAITS = 15
 _MOST_AMOUNTS_OF_EVENTS = 5
@@ -42,15 +45,18 @@ def traits(study: Study, audience: Indices) -> list[dict[str, Any]]:
     # Amounts of events all rise together, and would crowd out the items.
     summaries = {column.name for table in users.tables for column in table.columns if column.kind == "number"}
     crowd = [trait for trait in found if trait["column"] in summaries][_MOST_AMOUNTS_OF_EVENTS:]
-    return [_named(trait, users) for trait in [trait for trait in found if trait not in crowd][:_MOST_TRAITS]]
+    named = (_named(trait, users) for trait in found if not any(trait is other for other in crowd))
+    return list(islice(filter(None, named), _MOST_TRAITS))
 
 
-def _named(trait: dict[str, Any], users: Users) -> dict[str, Any]:
-    """With a value of a mix as the events wrote it."""
-    if trait["column"] not in users.mixes or not trait["value"].isdecimal():
-        return trait
-    key = Spelling().key(trait["value"])
-    return trait | {"value": users.names_in(trait["column"], [key]).get(key, "(unnamed)")}
+def _named(trait: dict[str, Any], users: Users) -> dict[str, Any] | None:
+    """With a value of a mix as the events wrote it. None if it is text that may be a person's."""
+    column, value, holders = trait["column"], trait["value"], trait.pop("holders")
+    if column in users.mixes and value.isdecimal():
+        key = Spelling().key(value)
+        column, value = users.mixes[column][1], users.names_in(column, [key]).get(key, "(unnamed)")
+    is_safe = holders is None or value == _MISSING or may_show(column, value, holders)
+    return trait | {"value": value} if is_safe else None
 
 
 def _cells(chunk: Chunk, column: Column, schema: Schema) -> pl.Series:
@@ -64,7 +70,7 @@ def _cells(chunk: Chunk, column: Column, schema: Schema) -> pl.Series:
 
 
 def _shares(cells: pl.Series, members: pl.DataFrame) -> list[dict[str, Any]]:
-    """A column's most telling traits, each with its share of the audience and of everyone."""
+    """A column's most telling traits, with their shares of the audience and of everyone, and a text's holders."""
     if cells.dtype.is_float() and cells.n_unique() > _MOST_PLAIN_NUMBERS:
         values = cells.to_numpy()
         edges = np.unique(np.nanquantile(values, _THRESHOLD_QUANTILES, method="lower"))
@@ -76,8 +82,11 @@ def _shares(cells: pl.Series, members: pl.DataFrame) -> list[dict[str, Any]]:
         each = members.with_columns(value=cells).with_row_index("user")
         each = each.explode("value", empty_as_null=False) if cells.dtype.is_nested() else each
         each = each.with_columns(as_first_written(each["value"])).unique(["user", "value"]).drop("user")
-        shares = each.group_by(pl.col("value").fill_null("(missing)")).sum().top_k(_MOST_FOR_A_COLUMN, by=_gap(members))
-    shares = shares.filter(_gap(members) > 0).select("value", *(pl.col(c.name) / c.sum() for c in members))
+        shares = each.group_by(pl.col("value").fill_null(_MISSING)).sum().top_k(_MOST_FOR_A_COLUMN, by=_gap(members))
+    holders = pl.lit(None) if cells.dtype.is_float() else pl.max_horizontal("everyone", "audience")
+    shares = shares.filter(_gap(members) > 0).select(
+        "value", *(pl.col(c.name) / c.sum() for c in members), holders=holders
+    )
     return [{"column": cells.name} | row for row in shares.to_dicts()]
 
 

@@ -3,17 +3,19 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
-from adcast.audience.events.guests import guests_among
-from adcast.audience.events.inference import holds_events, infer_table
+from adcast.audience.events.inference import holds_events, in_its_own_zone, infer_table
 from adcast.audience.events.naming import names_of
+from adcast.audience.guests import guests_among
 from adcast.audience.joined_cells import with_joined_cells
 from adcast.audience.options import AudienceOptions
 from adcast.audience.tables import Table, contacts_among, share_joins
 from adcast.core.arrays import Array, Doubles, Keys
 from adcast.core.errors import AdcastError, quoted
 from adcast.core.findings import note, warn
+from adcast.core.keys import MISSING
 from adcast.core.schema import find_name
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.chunk import Chunk
@@ -25,6 +27,7 @@ from adcast.data.events.recipe import EventFile, EventRecipe, ended, event_files
 from adcast.data.events.roll import Roll, id_keys
 from adcast.data.events.table import EventTable
 from adcast.data.formats import format_named
+from adcast.data.inference.common import common_values
 from adcast.data.inference.declare import Declarations
 from adcast.data.inference.prune import pruned
 from adcast.data.join import joins_of
@@ -42,6 +45,7 @@ class Users:
     histories: Histories
     event_sources: list[list[Source]]  # for each table of events: its own, and those of its side tables
     main_is_events: bool
+    zone_is_named: bool  # whether the user said in which time zone days begin
 
     def __len__(self) -> int:
         return len(self.own)
@@ -94,7 +98,7 @@ class Users:
         return replace(self, histories=replace(self.histories, logs=list(map(narrowed, self.histories.logs))))
 
 
-def read_users(data: Data, asked: AudienceOptions, settings: Settings) -> Users:
+def read_users(data: Data, asked: AudienceOptions, settings: Settings, zone_is_named: bool = False) -> Users:
     main = Table(Source.of(data, settings.format, settings.encoding))
     _check_columns(main.source, asked)
     declared: Declarations = _with_contest_types(settings, main)
@@ -111,6 +115,8 @@ def read_users(data: Data, asked: AudienceOptions, settings: Settings) -> Users:
         infer_table(name, file.user or asked.id, file.source, own.joins, own.declared(declared, [people, *events]))
         for name, file, own in zip(_distinct_names(files), files, events, strict=True)
     ]
+    if not zone_is_named:
+        tables = [in_its_own_zone(table, file.source) for table, file in zip(tables, files, strict=True)]
     declared = people.declared(declared, events)
     declared = declared.but(ignore=(*declared.ignore, asked.id))
 
@@ -124,7 +130,8 @@ def read_users(data: Data, asked: AudienceOptions, settings: Settings) -> Users:
         own = Dataset.infer(source, people.joins, declared, carried)
         cells = own.extras
     cells = with_joined_cells(cells, people, own, asked.keep)
-    roll = _roll_of(cells[asked.id], source.name)
+    ids = _keys_of(cells[asked.id], source.name)
+    roll = Roll.of(ids)
     logs += [EventLog.read(tables[n], files[n].source, roll.users_of) for n in range(len(logs), len(files))]
     if empty := [log.name for log in logs if not len(log)]:
         raise AdcastError(
@@ -133,23 +140,37 @@ def read_users(data: Data, asked: AudienceOptions, settings: Settings) -> Users:
         )
     histories = Histories([ended(log, len(own)) for log in logs], len(own))
     sources = [[table.source, *(join.source for join in table.joins)] for table in events]
-    is_guest = guests_among(cells[asked.id], histories, source.name)
+    owners = roll.rows_of(ids)
+    rows = np.sum(
+        [log.counts(len(own)) for log in logs] or [np.bincount(owners[ids != MISSING], minlength=len(own))], 0
+    )
+    is_guest = guests_among(cells[asked.id], rows, source.name)[owners] & (ids != MISSING)
+    if repeats := int((~roll.is_first & ~is_guest).sum()):
+        advice = "if its rows are events, say --set rows=events"
+        warn(f"{source.name}: left out {repeats:,} rows whose {quoted(asked.id)} is empty or a repeat; {advice}")
     cells = cells.with_columns(pl.when(pl.Series(~is_guest)).then(pl.all()))  # or the first guest would stand for all
-    own = replace(own, schema=replace(own.schema, time=None, group=None), common_values=_impersonal(own, people, asked))
-    return Users(source, own, cells, roll.is_first & ~is_guest, histories, sources, is_events)
+    own = replace(own, schema=replace(own.schema, time=None, group=None))
+    own = replace(own, common_values=_common_values(own, source, asked.id, tables, files))
+    return Users(source, own, cells, roll.is_first & ~is_guest, histories, sources, is_events, zone_is_named)
 
 
 def _carried(main: Table, people: Table, asked: AudienceOptions) -> tuple[str, ...]:
     """The main table's columns that are needed as they were written. The id comes first."""
     kept = [name for name in asked.keep if find_name(name, main.kinds) or not people.has(name)]
-    contacts = [name for name in contacts_among(main.kinds) if not find_name(name, (asked.id, *kept))]
+    needed = [*contacts_among(main.kinds), *main.beside_contacts(main.kinds), *people.beside_contacts(main.kinds)]
+    contacts = [name for name in needed if not find_name(name, (asked.id, *kept))]
     return tuple(dict.fromkeys((asked.id, *kept, *contacts)))
 
 
-def _impersonal(own: Dataset, people: Table, asked: AudienceOptions) -> dict[str, list[str]]:
-    """The common values that a saved model may keep as text: never those of ids or contacts, however common."""
-    personal = [asked.id, *people.columns_of("email", "phone", "device", "hash")]
-    return {name: values for name, values in own.common_values.items() if not find_name(name, personal)}
+def _common_values(
+    own: Dataset, source: Source, user: str, tables: list[EventTable], files: list[EventFile]
+) -> dict[str, list[str]]:
+    """The text that a saved model keeps, of the users' columns and of each mix. Many users share each value."""
+    found = common_values(source.sample(), own.schema, user)
+    for table, file in zip(tables, files, strict=True):
+        of_events = common_values(file.source.sample(), table.schema, table.user)
+        found |= {table.named("mix", name): of_events[name] for name in table.mixed if name in of_events}
+    return found
 
 
 def _check_columns(source: Source, asked: AudienceOptions) -> None:
@@ -171,12 +192,8 @@ def _distinct_names(files: list[EventFile]) -> list[str]:
     return [f"{name} {place + 1}" if names.count(name) > 1 else name for place, name in enumerate(names)]
 
 
-def _roll_of(ids: pl.Series, name: str) -> Roll:
+def _keys_of(ids: pl.Series, name: str) -> Keys:
     try:
-        roll = Roll.of(id_keys(ids))
+        return id_keys(ids)
     except BadCell as error:
         raise AdcastError(f"{name}, row {error.index + 1}, column {quoted(ids.name)}: {error}") from None
-    if repeats := int((~roll.is_first).sum()):
-        advice = "if its rows are events, say --set rows=events"
-        warn(f"{name}: left out {repeats:,} rows whose {quoted(ids.name)} is empty or a repeat; {advice}")
-    return roll

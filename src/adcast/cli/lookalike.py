@@ -9,6 +9,7 @@ import adcast
 from adcast.cli import flags, show
 from adcast.cli.flags import text
 
+_OF_DATA = ("join", "time", "ignore", "known", "type", "format", "encoding", "config", "set")
 _FLAGS: dict[str, Any] = {
     "id": Annotated[str | None, text("--id", "COL", "The column of user ids.")],
     "size": Annotated[str | None, text("--size", "N|P%", "Users in the audience.")],
@@ -24,7 +25,7 @@ _FLAGS: dict[str, Any] = {
     "pairs": Annotated[str | None, text("--pairs", "FILE", "For tencent2018: the pairs to score.")],
     "keep": flags.Keep,
     "model": flags.ModelName,
-} | {name: flags.DATA_FLAGS[name] for name in ("join", "time", "ignore", "type", "format", "encoding", "config", "set")}
+} | {name: flags.DATA_FLAGS[name] for name in _OF_DATA}
 
 
 @flags.taking(_FLAGS | flags.RUN_FLAGS)

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from adcast.core.findings import Finding
 from adcast.report.page import GUIDE, Page
 
 _MOST_CAMPAIGNS_DRAWN = 10
@@ -26,6 +27,7 @@ def write_audience(
     matching: dict[str, Any],
     left_out: list[str],
     summaries: dict[str, str],
+    findings: list[Finding],
     path: Path,
 ) -> None:
     """`summaries` says in words what was made of each table of events."""
@@ -35,7 +37,7 @@ def write_audience(
     notes = "That is measured on seeds that the models did not see."
     if left_out:
         notes += f" Left out, since they give the seeds away: {', '.join(left_out)}."
-    page = Page("Lookalike audience", verdict, figures, notes)
+    page = Page("Lookalike audience", verdict, figures, notes, findings)
     for measure in _CHARTS:
         _draw(page, measure, qualities)
     if len(qualities) == 1:

@@ -1,85 +1,134 @@
-"""The dates on which seeds became customers. What came after is an effect of that, and would teach nothing new."""
+"""The dates on which seeds became customers. What came after is an effect of that, so learning from it is leakage."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from adcast.audience.events.inference import NOT_WHEN_IT_HAPPENED
+from adcast.audience.events.zones import are_instants
+from adcast.audience.matching.contacts import texts_of
 from adcast.audience.matching.people import Listed
 from adcast.audience.seeds import Campaign, named_column, refusal
+from adcast.audience.users import Users
 from adcast.core.arrays import Doubles, Indices
-from adcast.core.errors import AdcastError, listing, quoted
-from adcast.core.findings import note, warn
+from adcast.core.errors import AdcastError, listing, quoted, quoted_cell
+from adcast.core.findings import note
 from adcast.core.key_table import ABSENT
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.times import STEPS, day_first_shown, instants_of, unit_of
 from adcast.data.cells.typed import plain_cells
-from adcast.data.events.days import day_of, midnight_before
+from adcast.data.events.days import DAY, day_of, midnight_before
 from adcast.data.events.table import EventTable
 from adcast.data.inference.declare import Declarations
 from adcast.data.inference.infer import infer_column, words_of
 
-# Under such a name, numbers may be the dates that a spreadsheet wrote.
-_BECAME_A_CUSTOMER = {"joined", "since", "converted", "signup", "created", "acquired", "subscribed", "ordered"}
+# Under such a name, numbers may be the dates that a spreadsheet wrote, and text may be dates that cannot be read.
+_DATE_WORDS = {"joined", "since", "converted", "signup", "created", "acquired", "subscribed", "ordered", "date"}
+_LIKE_A_DATE = r"(?:^|\D)(?:19|20)\d\d\D|\D(?:19|20)\d\d$|^\d\d?[./-]\d\d?[./-]\d\d"
+_FURTHEST_EAST, _FURTHEST_WEST = 14 * 3600, 12 * 3600  # seconds by which a local clock may differ from UTC
 
 
 @dataclass(frozen=True)
 class Cutoffs:
-    moments: Doubles  # for each user, the midnight from which nothing counts; minus infinity for a seed with no date
+    moments: Doubles  # for each user, the moment from which nothing counts; minus infinity for a seed with no date
     drawn_for: Indices  # for each user, the campaign from whose seeds' dates theirs was drawn; ABSENT for a seed
 
 
-def seed_dates(listed: Listed, given: str | None, tables: list[EventTable], declared: Declarations) -> Doubles | None:
-    """For each row of the list, the start of its day, or NaN. None if no date would cut any event off."""
-    dated = [table for table in tables if table.has_dates and table.end is not None]
-    if given == "none" or not (tables or given):
+def seed_dates(listed: Listed, given: str | None, users: Users, declared: Declarations) -> Doubles | None:
+    """For each user, the start of the day on which they became a customer, or NaN. None if seeds have no dates."""
+    if given == "none":
         return None
-    if not dated:
-        if given:
-            raise AdcastError("seed_date cuts events off, so it needs a table of events with a column of dates")
-        if unused := _columns_of_dates(listed):
-            warn(
-                f"{listed.name} has dates in {listing(unused)}, but no dates were found in the events, so they count "
-                "even from after the seeds became customers; if they have a column of dates, name it with --time"
-            )
-        return None
-    column = named_column(listed, given, "date") if given else _column_of_dates(listed)
-    if column is None:
+    columns = [str(named_column(listed, given, "date"))] if given else _columns_of_dates(listed)
+    if not (users.tables or given):
+        return _earliest_readable(listed, columns, len(users), declared)
+    if not columns:
         note(f"{listed.name} has no dates, so the seeds' events count even from after they became customers")
         return None
-    dates = midnight_before(_instants(listed, column, declared), declared.timezone)
-    known = dates[(listed.users != ABSENT) & ~np.isnan(dates)]
-    if not len(known):
+    if len(columns) > 1:
+        raise AdcastError(
+            f"{listed.name} has dates in {listing(columns)}; name the one on which seeds became customers "
+            "with --seed-date, or say --seed-date none"
+        )
+    [column] = columns
+    dated = [place for place, table in enumerate(users.tables) if table.has_dates and table.end is not None]
+    if users.tables and not dated:
+        raise AdcastError(
+            f"{listed.name} has dates in {quoted(column)}, and leaving out what came after them needs a table of "
+            "events with a column of dates; name it with --time, or say --seed-date none if all events came before"
+        )
+    written = _by_user(listed, _instants(listed, column, declared, declared.timezone), len(users))
+    if np.isnan(written).all():
         raise AdcastError(f"{listed.name}: no seed that is a user has a date in {quoted(column)}")
-    if all(table.end <= known.min() for table in dated) and len(known) == (listed.users != ABSENT).sum():
-        note(f"{listed.name}: every date in {quoted(column)} is after the events, so all events count")
-        return None
-    first, last = (day_of(moment, declared.timezone) for moment in (known.min(), known.max()))
-    note(
-        f"{listed.name}: by column {quoted(column)}, seeds became customers from {first} to {last}; "
-        "the model learns from the days before each one's date, and other users are cut off alike"
+    first, last = (day_of(moment, declared.timezone) for moment in (np.nanmin(written), np.nanmax(written)))
+    note(f"{listed.name}: by column {quoted(column)}, seeds became customers from {first} to {last}")
+    starts = [_starts_of_days(listed, column, users, place, declared) for place in dated]
+    return (
+        _by_user(listed, np.min(starts, axis=0), len(users)) if starts else midnight_before(written, declared.timezone)
     )
-    if undated := [table.name for table in tables if not table.has_dates]:
-        warn(f"the events in {listing(undated)} have no dates, so all of them count, even those that came later")
-    return dates
 
 
-def cutoffs_for(users: int, listed: Listed, dates: Doubles, campaigns: list[Campaign], seed: int) -> Cutoffs:
-    """A seed has its earliest date. Every other user stands in for one campaign, and has a date of one of its seeds."""
-    moments = np.full(users, np.nan)
-    matched = listed.users != ABSENT
-    np.fmin.at(moments, listed.users[matched], dates[matched])
+def cutoffs_for(
+    dates: Doubles, listed: Listed, tables: list[EventTable], campaigns: list[Campaign], seed: int
+) -> Cutoffs | None:
+    """Every other user stands in for one campaign, and has the date of one of its seeds. None if nothing is cut."""
+    ends = [table.end for table in tables if table.has_dates and table.end is not None]
+    if not ends:
+        return None
+    if (dates[listed.users[listed.users != ABSENT]] >= max(ends)).all():
+        note("every seed's date is after the events, so all events count")
+        return None
+    note("the model learns from the events before each seed's date, and other users are cut off alike")
+    moments = dates.copy()
     pools = [own[~np.isnan(own)] for own in (moments[campaign.users] for campaign in campaigns)]
     sizes = np.array([len(pool) for pool in pools])
-    others = np.ones(users, bool)
+    others = np.ones(len(dates), bool)
     others[listed.all_users] = False
 
     random = np.random.default_rng([seed, 1])
-    drawn_for = np.full(users, ABSENT)
+    drawn_for = np.full(len(dates), ABSENT)
     drawn_for[others] = chosen = random.choice(len(pools), others.sum(), p=np.sqrt(sizes) / np.sqrt(sizes).sum())
     moments[others] = np.concatenate(pools)[(np.cumsum(sizes) - sizes)[chosen] + random.integers(sizes[chosen])]
     return Cutoffs(np.where(np.isnan(moments), -np.inf, moments), drawn_for)
+
+
+def _starts_of_days(listed: Listed, column: str, users: Users, place: int, declared: Declarations) -> Doubles:
+    """For each row of the list, the earliest that its day can have begun, by the clock of this table of events."""
+    table = users.tables[place]
+    instants = _instants(listed, column, declared, table.zone)
+    starts = midnight_before(instants, table.zone)
+    if users.zone_is_named:
+        return starts
+    # Midnight in UTC is how many programs write a plain date.
+    seeds_state_zone = are_instants(listed.frame[column]) and bool(np.nansum(instants % DAY))
+    if table.zone != declared.timezone:  # a plain date is the events' own, unless it is one in UTC
+        in_utc = midnight_before(_instants(listed, column, declared, "UTC"), "UTC")
+        return starts if seeds_state_zone else np.minimum(starts, in_utc)
+    times = users.event_sources[place][0].sample()[0].raw(str(table.time))
+    if seeds_state_zone == (times is not None and are_instants(times)):
+        return starts
+    note(
+        f"only one of {listed.name} and {quoted(table.name)} states its time zone, so each seed's day is taken to "
+        "begin as early as it could; to learn from the last hours before it too, name the zone with --set timezone"
+    )
+    return midnight_before(instants - _FURTHEST_WEST, "UTC") if seeds_state_zone else starts - _FURTHEST_EAST
+
+
+def _by_user(listed: Listed, dates: Doubles, users: int) -> Doubles:
+    """A seed that is listed twice has its earliest date."""
+    earliest, matched = np.full(users, np.nan), listed.users != ABSENT
+    np.fmin.at(earliest, listed.users[matched], dates[matched])
+    return earliest
+
+
+def _earliest_readable(listed: Listed, columns: list[str], users: int, declared: Declarations) -> Doubles | None:
+    """With no events, dates only tell which of the users' columns came later, so doubt about them need stop nothing."""
+    dates = np.full(users, np.nan)
+    for column in columns:
+        with suppress(AdcastError):
+            dates = np.fmin(dates, _by_user(listed, _instants(listed, column, declared, declared.timezone), users))
+    return midnight_before(dates, declared.timezone) if columns else None
 
 
 def _columns_of_dates(listed: Listed) -> list[str]:
@@ -88,29 +137,26 @@ def _columns_of_dates(listed: Listed) -> list[str]:
     return [c.name for c in others if NOT_WHEN_IT_HAPPENED.isdisjoint(words_of(c.name)) and _holds_dates(c)]
 
 
-def _column_of_dates(listed: Listed) -> str | None:
-    dates = _columns_of_dates(listed)
-    if len(dates) > 1:
-        raise AdcastError(
-            f"{listed.name} has dates in {listing(dates)}; name the one on which seeds became customers "
-            "with --seed-date, or say --seed-date none"
-        )
-    return dates[0] if dates else None
-
-
 def _holds_dates(cells: pl.Series) -> bool:
+    """Also if they are plainly dates that cannot be read. Passing over those would let later events in."""
     column = infer_column(cells.name, cells)
-    if column.kind in ("number", "both") and _BECAME_A_CUSTOMER.intersection(words_of(cells.name)):
+    if column.kind != "time" and _DATE_WORDS.intersection(words_of(cells.name)):
+        if cells.dtype.is_nested():
+            return False
+        texts = texts_of(cells)
+        if unit_of(texts) is None:
+            return 2 * int(texts.str.contains(_LIKE_A_DATE).sum()) > texts.count()
         column = infer_column(cells.name, cells, "time")
     return column.kind == "time" and column.unit != STEPS and bool(cells.count())
 
 
-def _instants(listed: Listed, column: str, declared: Declarations) -> Doubles:
+def _instants(listed: Listed, column: str, declared: Declarations, zone: str) -> Doubles:
     try:
         cells = plain_cells(listed.frame[column])
         if (unit := unit_of(cells)) == STEPS:
-            raise BadCell(f"{quoted(cells.drop_nulls()[0])} is not a date", cells.is_not_null().arg_max() or 0)
+            raise BadCell(f"{quoted_cell(cells.drop_nulls()[0])} is not a date", cells.is_not_null().arg_max() or 0)
         shown = day_first_shown(cells)
-        return instants_of(cells, unit, declared.day_first if shown is None else shown, declared.timezone, strict=True)
+        instants = instants_of(cells, unit, declared.day_first if shown is None else shown, zone, strict=True)
     except BadCell as error:
         raise refusal(listed, column, error) from None
+    return np.where(instants > 0, instants, np.nan)  # exports write 0, or 1970-01-01, for never

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from adcast.audience.events.zones import zone_shown
 from adcast.core.arrays import Keys
 from adcast.core.errors import AdcastError, listing
 from adcast.core.findings import warn
@@ -74,6 +75,13 @@ def infer_table(name: str, user: str, source: Source, joins: list[Join], declare
     serial_numbers = set(counted) - set(mixed)
     amounts = tuple(n for n in schema.inputs.numbers if schema[n].kind != "time" and n not in serial_numbers)
     return EventTable(name, user, schema, sides, amounts, counted, mixed)
+
+
+def in_its_own_zone(table: EventTable, source: Source) -> EventTable:
+    """With days that begin at midnight in the zone that its times are written in, if they show one."""
+    if not table.has_dates or (zone := zone_shown(source, str(table.time))) is None:
+        return table
+    return replace(table, schema=replace(table.schema, conventions=replace(table.schema.conventions, timezone=zone)))
 
 
 def _time_of(schema: Schema, sample: list[Chunk]) -> str | None:

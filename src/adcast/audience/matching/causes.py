@@ -10,6 +10,7 @@ from adcast.audience.matching.contacts import KINDS_IN_WORDS, Contacts, addresse
 from adcast.audience.matching.directory import Directory
 from adcast.audience.matching.phones import lacks_country
 from adcast.core.arrays import Indices
+from adcast.core.errors import masked
 
 _ROUNDED = r"^[1-9][0-9]{2,5}0{6,}$"  # what 4.42079E+11 is read as
 
@@ -17,7 +18,7 @@ _ROUNDED = r"^[1-9][0-9]{2,5}0{6,}$"  # what 4.42079E+11 is read as
 class Cause(TypedDict):
     cause: str
     people: int
-    example: str
+    example: str  # masked
 
 
 def causes_of(columns: list[Contacts], rows: Indices, directory: Directory) -> list[Cause]:
@@ -32,7 +33,7 @@ def causes_of(columns: list[Contacts], rows: Indices, directory: Directory) -> l
     for column, words, fits in faults:
         found = left & fits.fill_null(False).to_numpy() & column.texts.is_not_null().to_numpy()
         if found.any():
-            example = column.texts[int(found.argmax())]
+            example = masked(column.texts[int(found.argmax())])
             causes.setdefault(words, Cause(cause=words, people=0, example=example))["people"] += int(found.sum())
             left &= ~found
     return sorted(causes.values(), key=lambda cause: -cause["people"])

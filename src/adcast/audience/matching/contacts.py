@@ -1,5 +1,6 @@
 """Columns that tell who someone is: ids, e-mail addresses, phone numbers and device ids."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -7,7 +8,7 @@ from typing import Literal
 import polars as pl
 
 from adcast.audience.matching.digests import digests_in
-from adcast.audience.matching.phones import in_e164, region_of, region_shown
+from adcast.audience.matching.phones import in_e164, region_shown, regions_of
 from adcast.core.arrays import Indices
 from adcast.core.schema import plain_name
 from adcast.data.cells.categories import canonical_texts
@@ -27,7 +28,8 @@ _PHONE = r"^(?i:tel:)?[\s'+(]*(?:[0-9][\s().\-/]*){7,17}(?i:(?:x|ext\.?)\s*[0-9]
 _PLAINLY_PHONE = r"^(?:\+[0-9(]|\([0-9]{2,5}\)|[0-9]{3}[ .\-][0-9]{3}[ .\-][0-9]{4}$|0[0-9]{1,4} [0-9 ]{6,}$)"
 _PHONE_WORDS = {"tel", "mobile", "cell", "msisdn", "whatsapp", "sms", "ph", "handy", "mobil"}
 _DEVICE_WORDS = {"device", "deviceid", "madid", "maid", "idfa", "gaid", "aaid", "adid", "ifa", "advertising"}
-_COUNTRY_COLUMNS = ("country", "countrycode", "countryname", "countryregion")
+_COUNTRY = re.compile(r"country(?:code|name|region|iso)*\d?$|(?:dial(?:ing)?|calling)code$|^(?:land|pays|pa[ií]s)$")
+_NOT_WHERE_THEY_LIVE = {"birth", "origin", "native", "citizenship", "passport"}
 _PROBES = 1000
 _MOST = 0.5  # of a column's values, for them to give it its kind
 
@@ -63,10 +65,20 @@ def kind_of(cells: pl.Series) -> Kind:
     return "hash" if are_mostly(is_hashed) else "id"
 
 
-def country_column(names: list[str]) -> str | None:
-    """Such as `country` or `Billing Country`."""
-    fitting = [name for name in names if plain_name(name).endswith(_COUNTRY_COLUMNS)]
-    return min(fitting, key=lambda name: plain_name(name) not in _COUNTRY_COLUMNS, default=None)
+def country_columns(names: list[str]) -> list[str]:
+    """Such as `country`, `country_iso3` or `Billing Country`."""
+    fitting = (name for name in names if _COUNTRY.search(plain_name(name)))
+    return [name for name in fitting if _NOT_WHERE_THEY_LIVE.isdisjoint(words_of(name))]
+
+
+def _country_of(phone: str, names: list[str]) -> str | None:
+    """`Shipping Phone` goes with `Shipping Country`, and any with `phone_country` or else the plainest."""
+    own = {*words_of(phone), "phone", "dial", "dialing", "calling"}
+
+    def fit(name: str) -> tuple[int, int]:
+        return len(own.intersection(words_of(name))), -len(name)
+
+    return max((name for name in country_columns(names) if name != phone), key=fit, default=None)
 
 
 def addresses(texts: pl.Series) -> pl.Series:
@@ -98,9 +110,10 @@ class Contacts:
 
     @classmethod
     def of(cls, table: pl.DataFrame, name: str) -> "Contacts":
-        country = country_column(table.columns)
-        countries = table[country] if country and table[country].dtype in (pl.String, pl.Categorical) else None
-        return cls(name, kind_of(table[name]), texts_of(table[name]), countries)
+        kind = kind_of(table[name])
+        country = _country_of(name, table.columns) if kind != "email" else None
+        countries = texts_of(table[country]) if country and not table[country].dtype.is_nested() else None
+        return cls(name, kind, texts_of(table[name]), countries)
 
     def at(self, rows: Indices) -> "Contacts":
         countries = None if self.countries is None else self.countries.gather(rows)
@@ -117,11 +130,8 @@ class Contacts:
 
     def phones(self, region: str | None) -> pl.Series:
         """In E.164. A number with no country's code has that of its row, or else that of `region`."""
-        regions = pl.repeat(region, len(self.texts), dtype=pl.String, eager=True)
-        if self.countries is not None:
-            written = self.countries.cast(pl.String)
-            codes = {text: region_of(text) for text in written.drop_nulls().unique()}
-            regions = written.replace_strict(codes, default=None, return_dtype=pl.String).fill_null(regions)
+        none = pl.repeat(None, len(self.texts), dtype=pl.String, eager=True)
+        regions = regions_of(self.texts, none if self.countries is None else self.countries, region)
         return in_e164(self.texts.set(self.digests.is_not_null(), None), regions)
 
     def spellings(self, kind: Kind, region: str | None) -> list[pl.Series]:

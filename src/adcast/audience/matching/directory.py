@@ -9,6 +9,7 @@ import polars as pl
 from adcast.audience.matching.contacts import KINDS_IN_WORDS, Contacts, Kind, kind_of
 from adcast.audience.matching.digests import algorithms_of, digest
 from adcast.audience.matching.phones import endings
+from adcast.audience.matching.placeholders import are_placeholders
 from adcast.core.arrays import Indices
 
 _MOST_USERS_OF_A_CONTACT = 10  # with more, it is a filler such as none@example.com
@@ -45,6 +46,7 @@ class Directory:
         known = _entries(ours.at(users), theirs, kind, region)
         known = known.select("text", user=pl.Series(users).gather(known["place"]))
         known = known.join(wanted.select("text"), "text", "semi", maintain_order="left")
+        known = known.filter(~are_placeholders(ours.texts.gather(known["user"])))
         if ours.name != self.ids.name:
             known = known.filter(pl.col("text").str.contains(_COULD_BE_A_CONTACT))
             known = known.filter(pl.col("user").n_unique().over("text") <= _MOST_USERS_OF_A_CONTACT)

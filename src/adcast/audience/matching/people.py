@@ -11,6 +11,7 @@ from adcast.audience.matching.causes import Cause, causes_of
 from adcast.audience.matching.contacts import Contacts, kind_of, texts_of
 from adcast.audience.matching.directory import Directory
 from adcast.audience.matching.lists import read_list
+from adcast.audience.matching.placeholders import are_placeholders
 from adcast.core.arrays import Indices
 from adcast.core.errors import AdcastError, quoted, suggestion
 from adcast.core.findings import note
@@ -74,15 +75,16 @@ def find_people(directory: Directory, data: Data, column: str | None = None, enc
     """`column` is the only one to match by. Without it, ids, e-mail addresses, phone numbers and devices all count."""
     name, frame = read_list(data, column or directory.ids.name, encoding)
     named = find_name(column or directory.ids.name, frame.columns)
-    if named is None and column:
-        raise AdcastError(f"{name} has no column {quoted(column)}; {suggestion(column, frame.columns)}")
     if named is None and _starts_with_a_person(frame, directory):
         frame = pl.concat([pl.DataFrame([frame.columns], frame.columns, orient="row"), frame], how="vertical_relaxed")
         frame.columns = [f"column {number}" for number in range(1, frame.width + 1)]
+    if named is None and column:
+        raise AdcastError(f"{name} has no column {quoted(column)}; {suggestion(column, frame.columns)}")
     contacts = [] if column else [cells.name for cells in frame if cells.name != named and kind_of(cells) != "id"]
     named = named or _column_of_ids(frame, contacts, directory, name)
     names = [named, *contacts] if named else contacts
-    frame = frame.filter(pl.any_horizontal(_texts(frame[one], name).is_not_null() for one in names))
+    texts = [_texts(frame[one], name) for one in names]
+    frame = frame.filter(pl.any_horizontal(own.is_not_null() & ~are_placeholders(own) for own in texts))
     columns = [Contacts.of(frame, one) for one in names]
     return Listed(name, frame, columns, pl.concat([_pairs(one, directory, one.name == named) for one in columns]))
 
@@ -112,8 +114,17 @@ def _starts_with_a_person(frame: pl.DataFrame, directory: Directory) -> bool:
     """Whether what was taken for a header is the first person."""
     if any(kind_of(pl.Series([name])) != "id" for name in frame.columns):
         return True
+    if any(_is_like_its_cells(cells) for cells in frame if cells.dtype == pl.String or cells.dtype.is_integer()):
+        return True
     header = Contacts("header", "id", pl.Series(frame.columns))
     return not _pairs(header, directory, holds_ids=True).is_empty()
+
+
+def _is_like_its_cells(cells: pl.Series) -> bool:
+    """Whether a column's name has digits, and the shape of most of its values, as `C-1042` has of `C-77`."""
+    texts = pl.concat([pl.Series([cells.name]), cells.head(_ROWS_TO_TRY).cast(pl.String).drop_nulls().alias("")])
+    shapes = texts.str.replace_all(r"[0-9a-fA-F]*[0-9][0-9a-fA-F]*", "9")
+    return "9" in shapes[0] and 2 * int((shapes[1:] == shapes[0]).sum()) > len(shapes) - 1
 
 
 def _column_of_ids(frame: pl.DataFrame, contacts: list[str], directory: Directory, name: str) -> str | None:

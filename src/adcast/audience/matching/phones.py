@@ -1,10 +1,13 @@
 """Phone numbers in E.164, such as +442079460000, from the ways that people write them."""
 
-from functools import cache, partial
+from functools import partial
 
 import phonenumbers
 import polars as pl
 from phonenumbers import NumberParseException, PhoneNumber, PhoneNumberFormat, ValidationResult
+
+from adcast.audience.matching.countries import readings_of, region_of
+from adcast.audience.matching.placeholders import are_placeholders
 
 _PROBES = 300  # numbers that show how a column is written
 _NEARLY_ALL, _MOST = 0.9, 0.7
@@ -12,30 +15,6 @@ _DIALLED_ABROAD = r"^[^0-9+]*(?:\+|00)"
 _IN_E164 = r"^\+[1-9][1-9]{2}[1-9][0-9]{4,11}$"  # with no zero that could be a trunk prefix after the country's code
 _EXTENSION = r"(?i)(?:x|ext\.?|#)\s*[0-9]+$"
 _ENDING_DIGITS = 6
-_UNUSUAL_CODES = {"UK": "GB", "GREAT BRITAIN": "GB", "USA": "US", "UNITED STATES OF AMERICA": "US"}
-_CODE_LETTERS = 2
-
-
-def region_of(text: str | None) -> str | None:
-    """The two letters of a country that has phone numbers, if the text is those or its name."""
-    code = (text or "").strip().upper()
-    code = _UNUSUAL_CODES.get(code, code)
-    if len(code) > _CODE_LETTERS:
-        code = _regions_by_name().get(code, code)
-    return code if code in phonenumbers.SUPPORTED_REGIONS else None
-
-
-@cache
-def _regions_by_name() -> dict[str, str]:
-    """In upper case, and in any language. English has the last word."""
-    from phonenumbers.geodata.locale import LOCALE_DATA  # its package is slow to import
-
-    def in_english(names: dict[str, str]) -> str:
-        name = names.get("en", "")
-        return names[name[1:]] if name.startswith("*") else name  # a star points to a language with the same name
-
-    regions = {name.upper(): code for code, names in LOCALE_DATA.items() for name in names.values()}
-    return regions | {in_english(names).upper(): code for code, names in LOCALE_DATA.items()}
 
 
 def region_shown(texts: pl.Series) -> str | None:
@@ -50,6 +29,21 @@ def region_shown(texts: pl.Series) -> str | None:
     rest = [_parsed(text, region) for text in _probes(texts.filter(lacks_country(texts) & texts.str.contains("[0-9]")))]
     valid = sum(bool(number and phonenumbers.is_valid_number(number)) for number in rest)
     return region if valid >= _MOST * len(rest) else None
+
+
+def regions_of(texts: pl.Series, countries: pl.Series, otherwise: str | None) -> pl.Series:
+    """Each number's country. One that is written but not understood stays null: a guess would give a wrong number."""
+
+    def valid(reading: dict[str, str | None]) -> int:
+        pairs = zip(_probes(texts), _probes(countries), strict=True)
+        numbers = (_parsed(text, reading[country]) for text, country in pairs if text and country)
+        return sum(bool(number and phonenumbers.is_valid_number(number)) for number in numbers)
+
+    countries = countries.set(are_placeholders(countries), None)
+    readings = readings_of(countries.drop_nulls().unique().to_list())
+    reading = max(readings, key=valid) if len(readings) > 1 else readings[0]
+    regions = countries.replace_strict(reading, default=None, return_dtype=pl.String)
+    return regions.set(countries.is_null(), otherwise)
 
 
 def lacks_country(texts: pl.Series) -> pl.Series:

@@ -71,7 +71,7 @@ class Summarised(Source):
 
     users: Source = field(kw_only=True)
     histories: Histories = field(kw_only=True)
-    cutoffs: Doubles | None = field(default=None, kw_only=True)  # for each user, a midnight from which nothing counts
+    cutoffs: Doubles | None = field(default=None, kw_only=True)  # for each user, the moment from which nothing counts
     wanted: Array | None = field(default=None, kw_only=True)  # by default, every user
 
     @classmethod

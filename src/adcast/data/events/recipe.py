@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from adcast.core.errors import AdcastError, listing, quoted
 from adcast.core.findings import note, warn
 from adcast.core.keys import MISSING
 from adcast.core.saved import saved
-from adcast.core.schema import Schema, find_name
+from adcast.core.schema import find_name
 from adcast.data.events.days import day_of
 from adcast.data.events.histories import Histories, Summarised
 from adcast.data.events.known import KnownUsers
@@ -87,13 +87,6 @@ class EventRecipe:
     def kept(self, names: Sequence[str]) -> Sequence[str]:
         """Scores cannot be lined up with a table of events, so they always come with their ids."""
         return [self.user, *names] if self.main_is_events and not find_name(self.user, names) else names
-
-    def refuse_events(self, records: Any, known: Schema) -> None:
-        first = next(iter(records), None) if isinstance(records, list | tuple) else None
-        if isinstance(first, Mapping) and any(
-            find_name(n, list(first)) for n in self.tables[0].inputs if n not in known
-        ):
-            raise AdcastError("give raw events to adcast predict")
 
     def with_tables(self, joins: list[Join]) -> tuple["EventRecipe", list[Join]]:
         """With newer copies of its events' side tables; and the joins that are for none of those."""

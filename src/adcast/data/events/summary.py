@@ -93,7 +93,7 @@ class _Grouped:
             yield "steps since first", oldest
             yield "steps since last", newest
             return
-        # Days are counted back from the moment, which is a midnight. The day that it ends is day 1.
+        # Days are counted back from the moment, which as a rule is a midnight. The day that it ends is day 1.
         days = np.ceil(ages / DAY).astype(np.int64)
         active = self.sums(np.unique(users << _HALF | days, return_counts=True)[0] >> _HALF)
         yield "days active", active

@@ -71,6 +71,10 @@ class EventTable:
         # Sums depend on the order of the events in their last bits, which the narrower float drops.
         return (*(Column(name, "number", bits=32, reading=_READING) for name in numbers), *mixes)
 
+    def made_of(self, name: str) -> tuple[str, ...]:
+        """The summary's columns that come from this one of the events."""
+        return tuple(column.name for column in self.columns if column.name.endswith(f"({name})"))
+
     @property
     def in_words(self) -> str:
         """What is made of it."""
