@@ -14,4 +14,5 @@ RUN chmod -R a+rX /models && adcast compile /models/*.model
 
 USER 65534:65534
 EXPOSE 8000
+# The server refuses to start unless it is given ADCAST_TOKEN, or ADCAST_NO_TOKEN=1.
 CMD ["sh", "-c", "exec adcast serve /models/*.model --host 0.0.0.0"]

@@ -136,6 +136,11 @@ def are_identifiers(column: str, numbers: Doubles) -> bool:
     return bool(shortest >= 9 or (shortest >= 7 and of_one_length))
 
 
+def rounded(number: float) -> float:
+    """To four digits, which say how large an amount is, but not whose number it is or where someone lives."""
+    return float(f"{number:.4g}")
+
+
 def _is_named_as_amount(column: str) -> bool:
     return not _AMOUNTS.isdisjoint(_words(column))
 

@@ -1,16 +1,20 @@
 """What training data looked like, kept to measure drift from it and to explain scores."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles
+from adcast.core.keys import draws
+from adcast.core.personal import are_identifiers
 from adcast.core.rows import Rows
 from adcast.core.saved import saved
 from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
 
 REFERENCE_ROWS = 3000  # enough for ten quantiles and the frequent values of each column
+_WEIGHTED_SALT = -21  # keeps these draws apart from others of the same rows
 
 
 @saved("reference")
@@ -19,12 +23,21 @@ class Reference:
     rows: Rows  # each column is shuffled on its own, so that no real row is kept
     scores: Doubles
     common_values: dict[str, list[str]] = field(default_factory=dict)  # for the server's page to offer
+    weighted: bool = False  # whether rows were drawn by their weights, so that a thinned log stands for the whole
+
+    @cached_property
+    def amounts(self) -> frozenset[str]:
+        """The columns whose numbers may be shown. An older model may have read phone numbers or ids as numbers."""
+        names = self.rows.layout.numbers
+        return frozenset(name for name in names if not are_identifiers(name, self.rows.number_column(name)))
 
     @classmethod
     def of(cls, data: Dataset, scores: Array, seed: int) -> "Reference":
         random = np.random.default_rng(seed)
-        sample = sample_of(data.rows, len(data), REFERENCE_ROWS)
-        lists = sample.lists.pick(random.permuted(sample.lists.grid(), axis=0)) if sample.lists.width else sample.lists
+        weighted = bool(data.schema.weight or data.schema.target.trials)
+        sample = _drawn_by_weight(data) if weighted else sample_of(data.rows, len(data), REFERENCE_ROWS)
+        # Lists move together, since those of one history must agree with each other.
+        lists = sample.lists.take(random.permutation(len(sample))) if sample.lists.width else sample.lists
         keys, numbers = sample.keys.copy(), sample.numbers.copy()
         for name in sample.layout.names:  # a column that is both a category and a number stays one column
             order = random.permutation(len(sample))
@@ -35,4 +48,12 @@ class Reference:
             Rows(sample.layout, keys, numbers, lists),
             random.choice(scores, min(REFERENCE_ROWS, len(scores)), replace=False),
             data.common_values,
+            weighted,
         )
+
+
+def _drawn_by_weight(data: Dataset) -> Rows:
+    """A row that is at least `heavy` is sure to be drawn, and a lighter one has a chance in proportion."""
+    weights = data.weights
+    heavy = max(weights.sum(dtype=np.float64) / REFERENCE_ROWS, np.quantile(weights[weights > 0], 0.99))
+    return data.rows.where(lambda rows: draws(rows.index, _WEIGHTED_SALT) < rows.weight / heavy).spool()

@@ -25,7 +25,7 @@ from adcast.core.saved import import_users_modules
 from adcast.serve import metrics
 from adcast.serve.answers import Predict, Question, Rank
 from adcast.serve.descriptions import described
-from adcast.serve.launch import CONFIGURATION, TOKEN
+from adcast.serve.launch import CONFIGURATION, given_token
 from adcast.serve.planning import Ad, Forecast, Target
 from adcast.serve.served import Served, ServedModels
 
@@ -167,7 +167,7 @@ def create(paths: list[Path], folder: Path, token: str | None = None) -> FastAPI
 def from_environment() -> FastAPI:
     configuration = json.loads(os.environ[CONFIGURATION])
     import_users_modules()
-    return create([Path(path) for path in configuration["paths"]], Path(configuration["folder"]), os.environ.get(TOKEN))
+    return create([Path(path) for path in configuration["paths"]], Path(configuration["folder"]), given_token())
 
 
 async def _watch(loaded: ServedModels) -> None:

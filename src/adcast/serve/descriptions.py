@@ -1,10 +1,13 @@
 """What a served model says of itself: enough to call it, and for the page to build its controls."""
 
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
+from adcast.core.personal import rounded
 from adcast.core.schema import Column
+from adcast.data.events.table import EventTable
 from adcast.scoring.model import TrainedModel
 from adcast.serve.served import Served
 
@@ -24,12 +27,31 @@ def _of_scores(model: TrainedModel) -> dict[str, Any]:
             {"label": target.column, "objective": target.objective, "mean": one.record.validation.get("mean_label")}
             for target, one in zip(model.schema.targets, model.outcomes, strict=True)
         ],
+        "findings": [asdict(finding) for finding in model.record.findings],
     }
     if model.others:
         about["labels"] = model.labels
     if ranking := model.ranking:
         about["audience"] = {"users": ranking.users, "column": ranking.campaign_column, "campaigns": ranking.campaigns}
+    if recipe := model.events:
+        tables = [_of_events(model, table) for table in recipe.tables]
+        about["events"] = {"user": recipe.user, "remembers": recipe.known is not None, "tables": tables}
     return about
+
+
+def _of_events(model: TrainedModel, table: EventTable) -> dict[str, Any]:
+    common = model.reference.common_values
+    columns = [
+        {"name": name, "type": table.schema[name].kind, "values": common.get(table.named("mix", name), [])}
+        for name in table.inputs
+    ]
+    return {"name": table.name, "columns": columns}
+
+
+def events_behind(model: TrainedModel, name: str) -> str | None:
+    """The table of events that a column is a summary of, if it is one."""
+    tables = model.events.tables if model.events else []
+    return next((table.name for table in tables if any(column.name == name for column in table.columns)), None)
 
 
 def _of_column(model: TrainedModel, column: Column) -> dict[str, Any]:
@@ -40,14 +62,15 @@ def _of_column(model: TrainedModel, column: Column) -> dict[str, Any]:
         "weights": column.weights,
         "values": model.reference.common_values.get(column.name, []),
     }
+    if table := events_behind(model, column.name):
+        about |= {"required": False, "summary_of": table}
     if column.kind == "list":
         about["separator"] = column.separators[:1] or "|"
-    sample = model.reference.rows
-    if column.kind in ("number", "both") and column.name in sample.layout.numbers:
-        numbers = sample.number_column(column.name)
+    if column.kind in ("number", "both") and column.name in model.reference.amounts:
+        numbers = model.reference.rows.number_column(column.name)
         if len(known := numbers[np.isfinite(numbers)]):
             quantiles = np.quantile(known, [0.05, 0.5, 0.95], method="nearest").tolist()
-            about["usual"] = dict(zip(("low", "median", "high"), quantiles, strict=True))
+            about["usual"] = dict(zip(("low", "median", "high"), map(rounded, quantiles), strict=True))
     return about
 
 

@@ -1,20 +1,22 @@
 """Starting the server and its workers."""
 
 import errno
+import ipaddress
 import json
 import os
 import socket
 from pathlib import Path
 
 from adcast.core.errors import AdcastError, import_extra, quoted
-from adcast.core.findings import note, warn
+from adcast.core.findings import note
 from adcast.core.io import storage
 from adcast.core.io.scratch import temporary_folder
 
-CONFIGURATION, TOKEN = "ADCAST_SERVE_CONFIGURATION", "ADCAST_TOKEN"
+CONFIGURATION, TOKEN, NO_TOKEN = "ADCAST_SERVE_CONFIGURATION", "ADCAST_TOKEN", "ADCAST_NO_TOKEN"
 
 
-def serve(paths: list[Path], host: str, port: int, workers: int) -> None:
+def serve(paths: list[Path], host: str, port: int, workers: int, no_token: bool = False) -> None:
+    _check_access(host, no_token)
     with temporary_folder("serve") as scratch:
         folder = str(scratch)
         # Workers are spawned, and read these as they import their libraries. A request is scored on one thread.
@@ -27,8 +29,6 @@ def serve(paths: list[Path], host: str, port: int, workers: int) -> None:
                 raise AdcastError(f"two models would be named {quoted(path.stem)}; rename one of the files")
             storage.read(path)
         _check_address(host, port)
-        if host not in ("127.0.0.1", "::1", "localhost") and not os.environ.get(TOKEN):
-            warn(f"anyone who can reach {host} can use the models; set {TOKEN} to ask for a bearer token")
         note(f"serving {', '.join(names)} at http://{host}:{port}/")
         settings = {
             "host": host,
@@ -38,6 +38,29 @@ def serve(paths: list[Path], host: str, port: int, workers: int) -> None:
             "timeout_graceful_shutdown": 10,
         }
         uvicorn.run("adcast.serve.app:from_environment", factory=True, timeout_worker_healthcheck=60, **settings)
+
+
+def given_token() -> str | None:
+    """Without the line break that a file of secrets often ends in, which no header can carry."""
+    return os.environ.get(TOKEN, "").strip() or None
+
+
+def _check_access(host: str, no_token: bool) -> None:
+    if no_token and given_token():
+        raise AdcastError(f"{TOKEN} is set, but --no-token or {NO_TOKEN} says that none is wanted; drop one of them")
+    if not (no_token or given_token() or _is_loopback(host)):
+        raise AdcastError(
+            f"anyone who can reach {host or 'this machine'} could use the models; set {TOKEN} to ask for a bearer "
+            f"token, or say that none is wanted with --no-token or {NO_TOKEN}=1"
+        )
+
+
+def _is_loopback(host: str) -> bool:
+    """No name but localhost counts, since another may lead anywhere."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 def _check_address(host: str, port: int) -> None:

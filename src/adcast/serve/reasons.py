@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from adcast.core.personal import subject_of
 from adcast.core.rows import Rows
 from adcast.scoring.model import TrainedModel
+from adcast.serve.descriptions import events_behind
 
 Record = Mapping[str, Any]
 
@@ -26,9 +28,10 @@ def reasons_for(model: TrainedModel, rows: Rows, records: Sequence[Record], cont
 
 
 def _value(model: TrainedModel, name: str, given: Any, rows: Rows, row: int) -> dict[str, Any]:
-    table = model.schema[name].side
+    """As it was sent, or else the table that it came from. What a model keeps of a person is never given out."""
+    table = model.schema[name].side or events_behind(model, name)
     if given not in (None, "", []) or not table:
         return {"value": given}
-    # A side table keeps its numbers, but only the hashes of its text.
-    number = rows.numbers[row, rows.layout.numbers.index(name)].item() if name in rows.layout.numbers else None
-    return {"value": number, "table": table}
+    is_of_things = any(side.name == table and {*map(subject_of, side.keys)} == {"thing"} for side in model.sides)
+    is_shown = is_of_things and name in model.reference.amounts  # of its text, a table keeps only hashes
+    return {"value": rows.number_column(name)[row].item() if is_shown else None, "table": table}

@@ -39,6 +39,12 @@ export class Field {
   }
 }
 
+// The page shows decimal points, so they go as numbers. As text, a model of decimal commas would read 1.985 as 1985.
+export function cellOf(text, { type }) {
+  const hasPoint = /^-?\d*\.\d+(e[-+]?\d+)?$/.test(text);
+  return hasPoint && (type === "number" || type === "both") ? Number(text) : text || null;
+}
+
 export class FieldError extends Error {
   constructor(field, message) {
     super(message);

@@ -1,6 +1,6 @@
 // Lists the served models, and opens the tool for the chosen one.
 import { get } from "./server.js";
-import { make } from "./elements.js";
+import { line, make, sentence } from "./elements.js";
 import { scoringTool } from "./scoring.js";
 import { planningTool } from "./planning.js";
 
@@ -9,7 +9,17 @@ let models = [];
 
 function openTool() {
   const model = models[chooser.selectedIndex];
-  tool.replaceChildren(...(model.kind === "exposure" ? planningTool(model) : scoringTool(model)));
+  tool.replaceChildren(...(model.kind === "exposure" ? planningTool(model) : scoringTool(model)), ...findings(model));
+}
+
+// What training found. Warnings are open to view, and notes are a click away.
+function findings({ findings = [] }) {
+  const lines = level => findings.filter(one => one.level === level).map(one => line(sentence(one.message), level === "warning" ? level : "hint"));
+  const notes = lines("note");
+  return !findings.length ? [] : [make("section", { id: "findings" },
+    make("h2", {}, "What training found"),
+    ...lines("warning"),
+    notes.length && make("details", {}, make("summary", {}, "What was decided for you"), ...notes))];
 }
 
 async function start() {

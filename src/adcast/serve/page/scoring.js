@@ -1,24 +1,35 @@
 // The tool for click and audience models: describe one row, and see its score, its rank and its reasons.
 import { amount, line, make, percent, sentence, table } from "./elements.js";
-import { Answer, Field } from "./form.js";
+import { UserFields } from "./events.js";
+import { Answer, Field, cellOf } from "./form.js";
 import { ask } from "./server.js";
 
 const FIRST_ITEMS = 3;  // that a list starts with
 
 export function scoringTool(model) {
-  const campaign = model.audience?.column;
+  const campaign = model.audience?.column, user = model.events && new UserFields(model.events);
   const columns = model.columns.flatMap(column => column.weights ? [column, weightsOf(column)] : [column]);
-  const fields = columns.map(column => column.name === campaign ? campaignField(model) : fieldFor(column));
-  const elements = required => fields.filter((_, place) => columns[place].required === required).map(field => field.element);
+  // A value in a field would override the one that the model remembers, so those of a user start empty.
+  const fields = columns.map(column => column.name === campaign ? campaignField(model) : fieldFor(column, column.required && !user));
+  const chosen = wanted => fields.filter((_, place) => wanted(columns[place]));
+  const elements = some => some.map(field => field.element);
+  const folded = (title, some) => some.length && make("details", {}, make("summary", {}, title), ...elements(some));
   const form = make("form", {},
     make("h2", {}, model.audience ? "The user" : "The row to score"),
-    line("Fields start at common values. An empty one counts as missing.", "hint"),
-    ...elements(true),
-    elements(false).length && make("details", {}, make("summary", {}, "Values that the model looks up, unless you give them"), ...elements(false)));
+    !user && line("Fields start at common values. An empty one counts as missing.", "hint"),
+    ...elements([...user?.fields ?? [], ...chosen(column => column.required)]),
+    folded("Summaries, in place of the events", chosen(column => column.summary_of)),
+    folded("Values that the model looks up, unless you give them", chosen(column => !column.required && !column.summary_of)));
 
-  const answer = new Answer(fields, async () => {
-    const row = Object.fromEntries(fields.map((field, place) => [field.name, cellOf(field.text, columns[place])]));
-    const found = await ask(model, "predict", { rows: [row], explain: true, compare: true });
+  const answer = new Answer([...user?.fields ?? [], ...fields], async () => {
+    const own = user?.cells(table => chosen(column => column.summary_of === table.name).some(field => field.text));
+    const row = { ...Object.fromEntries(fields.map((field, place) => [field.name, cellOf(field.text, columns[place])])), ...own };
+    if (user && !Object.entries(row).some(([name, cell]) => name !== campaign && String(cell ?? ""))) {
+      return () => [line(user.id ? `Give a user's ${user.id.name}, or their events.` : "Give a user's events.", "hint")];
+    }
+    const found = await ask(model, "predict", { rows: [row], explain: true, compare: true }).catch(error => {
+      throw user?.placed(error) ?? error;
+    });
     return () => {
       const { share_above, unseen } = found.comparisons[0];
       const strange = fields.filter(field => field.text && unseen.includes(field.name));
@@ -27,7 +38,7 @@ export function scoringTool(model) {
         ...(model.audience ? rankAmongUsers(model, share_above) : scoreAmongRows(model, found, share_above)),
         strange.length && line(`The model does not know the value of ${strange.map(field => field.name).join(", ")}.`, "warning"),
         ...(found.warnings ?? []).map(warning => line(sentence(warning), "warning")),
-        ...reasons(model.outcomes[0], found.reasons[0]),
+        ...reasons(model.outcomes[0], found.reasons[0], user?.hasId),
       ];
     };
   });
@@ -36,27 +47,21 @@ export function scoringTool(model) {
   return [form, answer.element];
 }
 
-// The page shows decimal points, so they go as numbers. As text, a model of decimal commas would read 1.985 as 1985.
-function cellOf(text, { type }) {
-  const hasPoint = /^-?\d*\.\d+(e[-+]?\d+)?$/.test(text);
-  return hasPoint && (type === "number" || type === "both") ? Number(text) : text || null;
-}
-
 function weightsOf(column) {
   const count = column.values.slice(0, FIRST_ITEMS).length;
   const values = Array(count).fill((1 / count).toPrecision(2));
   return { ...column, values, name: column.weights, hint: `A weight for each value of ${column.name}.` };
 }
 
-function fieldFor(column) {
+function fieldFor(column, isFilled) {
   const { type, values, usual, separator } = column;
   const hint = column.hint ?? (
-    type === "list" ? `Several values, as in a${separator}b${separator}c.`
+    type === "list" ? `Several values, as in ${(values.length > 1 ? values.slice(0, FIRST_ITEMS) : ["a", "b", "c"]).join(separator)}.`
     : type === "time" ? "A time, written as in the training data."
     : values.length > 1 ? `The commonest are ${values.slice(0, 3).join(", ")}.`
     : usual ? `Most rows have ${[...new Set([usual.low, usual.high].map(amount))].join(" to ")}.` : "");
   const field = new Field(column.name, column.name, { hint, choices: type === "time" || type === "list" ? [] : values });
-  if (column.required) field.text = type === "list" ? values.slice(0, FIRST_ITEMS).join(separator) : usual?.median ?? values[0];
+  if (isFilled) field.text = type === "list" ? values.slice(0, FIRST_ITEMS).join(separator) : usual?.median ?? values[0];
   return field;
 }
 
@@ -105,11 +110,11 @@ function scoreAmongRows({ outcomes }, found, above) {
 
 const multiple = ratio => Math.abs(ratio - 1) < 0.05 ? "about" : `${amount(+ratio.toPrecision(2))} times`;
 
-function reasons(outcome, strongest) {
+function reasons(outcome, strongest, isRemembered) {
   const effect = size => outcome.objective === "binary"
     ? `${size > 0 ? "raises" : "lowers"} the odds by ${percent(Math.abs(Math.expm1(size)))}`
     : `${size > 0 ? "adds" : "takes off"} ${amount(Math.abs(size))}`;
-  const what = ({ column, value, table }) => `${column}: ${value ?? (table ? `as in ${table}` : "empty")}`;
+  const what = ({ column, value, table }) => `${column}: ${value ?? (table ? `as in ${table}` : isRemembered ? "as remembered" : "empty")}`;
   return [
     make("h2", {}, "Why"),
     line("The strongest reasons, each against the other values that its column usually has.", "hint"),
