@@ -8,6 +8,7 @@ import pytest
 from browser import DESKTOP, PHONE, chromium, clipped, opened
 from helpers import click_log, daily_report, server, train
 from playwright.sync_api import expect
+from shops import shop_audience
 
 import adcast
 
@@ -37,6 +38,8 @@ def models(tmp_path_factory):
         users.drop("click", "truth"), users.filter(click=1)["id"].head(150).to_list(), id="id", size=50, model="lr"
     )
     audience.model.save(folder / "audience.model")
+    shop_audience()[2].model.save(folder / "events.model")
+    train(LOG, join={"ad": pl.DataFrame({"ad": ["a1", "a2"], "brand": ["x", "y"]})}).save(folder / "joined.model")
     return folder
 
 
@@ -112,6 +115,43 @@ def test_an_audience_score_is_a_rank_among_users(tool):
     with tool() as page:
         choose(page, "audience")
         expect(headline(page)).to_have_text(re.compile(r"In the (top|bottom) [0-9.]+% of users"))
+
+
+def test_a_user_has_one_rank_from_their_id_or_their_events(tool):
+    users, orders, audience = shop_audience()
+    user = users.filter(user_id=audience.table["user_id"][0]).row(0, named=True)
+    with tool(PHONE) as page:
+        page.select_option("#model", "events")
+        expect(page.locator("#answer")).to_have_text("Give a user's user_id, or their events.")
+        field(page, "user_id").fill("nobody")
+        expect(message(page, "user_id")).to_contain_text("not made from this user")
+        field(page, "user_id").fill(str(user["user_id"]))
+        expect(page.locator("#answer")).to_contain_text("events: mix(product): as in events")
+        by_id = page.locator("#answer p").all_inner_texts()
+        assert by_id[0].startswith("In the top")
+
+        field(page, "user_id").fill("")
+        field(page, "age").fill(str(user["age"]))
+        field(page, "events").fill(orders.filter(user_id=user["user_id"]).write_csv(quote_style="non_numeric"))
+        expect(page.locator("#answer p")).to_have_text(by_id)
+        assert clipped(page) == []
+        field(page, "events").fill("time,product,price\n2026-01-02,Green Tea,dear")
+        expect(message(page, "events")).to_have_text("Price: 'dear' is not a number.")
+
+
+def test_a_summary_takes_real_item_names(tool):
+    with tool() as page:
+        page.select_option("#model", "events")
+        page.get_by_text("Summaries, in place of the events").click()
+        field(page, "events: mix(product)").fill("Green Tea")
+        expect(page.locator("#answer")).to_contain_text("events: mix(product): Green Tea" + "raises")
+        expect(message(page, "events: mix(product)")).to_be_hidden()
+
+
+def test_the_page_says_what_training_found(tool):
+    with tool() as page:
+        choose(page, "joined")
+        expect(page.locator("#findings .warning")).to_contain_text(["of rows matched"])
 
 
 def test_an_ads_bid_can_be_seen_and_changed_by_keyboard(tool, models):

@@ -1,7 +1,9 @@
 import json
+import os
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import polars as pl
 import pytest
@@ -9,9 +11,13 @@ from fastapi.testclient import TestClient
 from helpers import click_log, daily_report, server, train, wait_until
 from hypothesis import given
 from hypothesis import strategies as st
+from shops import shop_audience
 
 import adcast
-from adcast.serve import app
+from adcast.cli.main import main
+from adcast.core.findings import Finding
+from adcast.core.io import storage
+from adcast.serve import app, launch
 
 ROW = {"ad": "a3", "site_id": 571, "price": 1.5, "tags": "cars|pets", "<b>noise": "n1"}
 LOG = click_log(500).rename({"noise": "<b>noise"})
@@ -135,6 +141,68 @@ def test_the_token_guards_all_but_the_health_check_and_the_page(client):
         200,
     ]
     assert client.post("/v1/models/click/predict", json={"rows": [ROW]}, headers=wrong).status_code == 401
+
+
+@pytest.mark.parametrize(
+    ("flags", "environment", "starts"),
+    [
+        ("--host 0.0.0.0", {}, False),
+        ("--host ::", {"ADCAST_TOKEN": " ", "ADCAST_NO_TOKEN": "0"}, False),
+        ("--host localhost.example", {}, False),
+        ("--host 0.0.0.0 --no-token", {"ADCAST_TOKEN": "secret"}, False),
+        ("--host 0.0.0.0", {"ADCAST_TOKEN": "secret"}, True),
+        ("--host 0.0.0.0", {"ADCAST_NO_TOKEN": "1"}, True),
+        ("--host 0.0.0.0 --no-token", {}, True),
+        ("--host 127.0.0.2", {}, True),
+        ("", {}, True),
+    ],
+)
+def test_only_the_loopback_is_served_with_no_token_unless_that_is_asked_for(
+    flags, environment, starts, folder, monkeypatch, capsys
+):
+    listened = []  # nothing is really bound
+    monkeypatch.setattr(os, "environ", {n: v for n, v in os.environ.items() if "TOKEN" not in n} | environment)
+    monkeypatch.setattr(launch, "_check_address", lambda host, _: listened.append(host))
+    monkeypatch.setattr("uvicorn.run", lambda *_, host, **__: listened.append(host))
+    code = main(["serve", str(folder / "click.model"), *flags.split()])
+    assert (code, len(listened)) == ((0, 2) if starts else (2, 0))
+    assert ("--no-token" in capsys.readouterr().err) != starts
+
+
+def test_a_models_findings_are_served_with_its_schema(tmp_path):
+    model = train(LOG).trained
+    record = replace(model.record, findings=[Finding("warning", "few rows matched")])
+    storage.write(replace(model, record=record), tmp_path / "m.model")
+    with TestClient(app.create([tmp_path / "m.model"], tmp_path)) as client:
+        assert client.get("/v1/models/m").json()["findings"] == [{"level": "warning", "message": "few rows matched"}]
+    assert json.dumps(adcast.inspect(tmp_path / "m.model")["findings"][0]).startswith('{"level": "warning"')
+
+
+def test_a_user_has_one_score_from_their_id_or_their_events(tmp_path):
+    users, orders, audience = shop_audience()
+    audience.model.save(tmp_path / "m.model")
+    user = users.filter(user_id=audience.table["user_id"][0]).row(0, named=True)
+    events = orders.filter(user_id=user["user_id"])
+    forms = [
+        [{"user_id": user["user_id"]}],
+        [user | {"user_id": "new", "events": events.drop("user_id").to_dicts()}],
+        [user | event for event in events.to_dicts()],
+    ]
+    with TestClient(app.create([tmp_path / "m.model"], tmp_path)) as client:
+        answers = [
+            client.post("/v1/models/m/predict", json={"rows": rows, "explain": True, "compare": True}).json()
+            for rows in forms
+        ]
+        stranger = client.post("/v1/models/m/predict", json={"rows": [{"user_id": "new"}]})
+        (table,) = client.get("/v1/models/m").json()["events"]["tables"]
+    for answer in answers:
+        assert answer["scores"][0] == pytest.approx(audience.model.predict(users, events=orders)[user["user_id"]])
+        assert answer["comparisons"][0]["share_above"] < 0.1
+        assert {"column": "events: mix(product)", "value": None, "table": "events"}.items() < answer["reasons"][0][
+            0
+        ].items()
+    assert stranger.status_code == 422
+    assert "Green Tea" in next(column["values"] for column in table["columns"] if column["name"] == "product")
 
 
 def test_overload_is_shed_while_health_checks_answer(client, monkeypatch):

@@ -21,7 +21,7 @@ from adcast.data.labels.targets import Labels
 from adcast.data.source import Data
 from adcast.metrics.scores import mean
 from adcast.scoring.model import TrainedModel
-from adcast.training.checks import warn_of_giveaways
+from adcast.training.leakage.screening import without_leaks
 from adcast.training.options.settings import TrainingOptions
 from adcast.training.reading import read_unchecked
 
@@ -68,7 +68,7 @@ def _kind(target: Target) -> dict[str, Any]:
 
 def _data(data: Data, options: TrainingOptions) -> dict[str, Any]:
     with options.applied():
-        dataset = read_unchecked(data, options)
+        dataset = without_leaks(read_unchecked(data, options), options.known)
     schema = dataset.schema
     sample = sample_of(dataset.rows, len(dataset))
     found = {"rows": len(dataset), "sampled": len(sample)} | _roles(schema)
@@ -76,7 +76,6 @@ def _data(data: Data, options: TrainingOptions) -> dict[str, Any]:
         labels = {target.column: _kind(target) | _level(dataset, place) for place, target in enumerate(schema.targets)}
         found["mean_label"] = labels[schema.target.column]["mean_label"]
         found |= {"labels": labels} if schema.others else {}
-        warn_of_giveaways(dataset)
     return found | {"columns": [_described(column, schema) | _measured(column, sample) for column in schema.columns]}
 
 

@@ -1,0 +1,234 @@
+"""Nothing that adcast saves, serves or says identifies a person, whatever their columns are called."""
+
+import json
+import logging
+import warnings
+
+import numpy as np
+import polars as pl
+import pytest
+from fastapi.testclient import TestClient
+from helpers import daily_report, saved_arrays, train
+
+import adcast
+from adcast.core.errors import masked, quoted_cell
+from adcast.core.io import storage
+from adcast.core.personal import are_identifiers
+from adcast.serve import app
+
+pytestmark = pytest.mark.filterwarnings("ignore::adcast.AdcastWarning")
+
+ORDINARY = {"site": ["news", "sport", "games"], "device": ["phone", "tablet"], "ad": [f"ad{n}" for n in range(8)]}
+NUMBERS = ("mobile", "customer_number")
+
+
+def people(count):
+    random = np.random.default_rng(count)
+
+    def words(letters="bdfgklmnprstaeiou", size=8):
+        return ["".join(word) for word in random.choice(list(letters), (count, size))]
+
+    def numbers(low, high):
+        return random.integers(low, high, count).tolist()
+
+    return pl.DataFrame(
+        {
+            "email": [f"{word}@example.com" for word in words()],
+            "phone": [f"+44 7700 {number}" for number in numbers(10**5, 10**6)],
+            "name": [f"{a.title()} {b.title()}" for a, b in zip(words(), words(), strict=True)],
+            "ip": [f"10.{a}.{b}.7" for a, b in zip(numbers(0, 255), numbers(0, 255), strict=True)],
+            "address": [f"{n} {word.title()} Road" for n, word in zip(numbers(1, 99), words(), strict=True)],
+            "login": words(),
+            "氏名": words("山田川本村井上小林太郎花子一美", 4),
+            "device_id": ["-".join(parts) for parts in zip(*(words("0123456789abcdef", n) for n in (8, 4, 4, 4, 12)))],  # noqa: B905
+            "mobile": numbers(2 * 10**9, 10**10),
+            "customer_number": numbers(10**7, 10**8),
+        }
+    )
+
+
+def log_of(everyone, rows=3000):
+    """A few people make most of the rows, as in a real log."""
+    random = np.random.default_rng(0)
+    chances = 1 / np.arange(1, len(everyone) + 1)
+    who = random.choice(len(everyone), rows, p=chances / chances.sum())
+    ordinary = {name: random.choice(values, rows) for name, values in ORDINARY.items()}
+    click = random.random(rows) < np.where(who % 2, 0.1, 0.3) + 0.2 * (ordinary["site"] == "news")
+    return everyone[who].with_columns(**ordinary, time=1_770_000_000 + 60 * np.arange(rows), click=click.astype(int))
+
+
+def found_in(text, everyone):
+    """The columns of which some person's value can be read in the text."""
+    spellings = {cells.name: [s for c in cells for s in (str(c), json.dumps(str(c))[1:-1])] for cells in everyone}
+    return [name for name, texts in spellings.items() if any(one in text for one in texts)]
+
+
+def found_in_file(path, everyone):
+    arrays = saved_arrays(path)
+    stored = np.concatenate([array.ravel().astype(float) for array in arrays.values() if array.dtype.kind in "fi"])
+    as_numbers = [name for name in NUMBERS if name in everyone and np.isin(everyone[name].to_numpy(), stored).any()]
+    return found_in(path.read_bytes().decode(errors="ignore"), everyone) + as_numbers
+
+
+def schema_served(path):
+    with TestClient(app.create([path], path.parent)) as client:
+        return client.get(f"/v1/models/{path.stem}").json()
+
+
+def offered(schema):
+    return {column["name"]: sorted(column["values"]) for column in schema["columns"] if column["values"]}
+
+
+@pytest.mark.parametrize("count", [4, 300])
+@pytest.mark.parametrize("names", ["telling", "plain", "misleading"])
+def test_a_logs_people_are_in_no_file_route_or_message(count, names, tmp_path, caplog):
+    everyone = people(count)
+    others = {
+        "telling": everyone.columns,
+        "plain": [f"c{place}" for place in range(everyone.width)],
+        "misleading": ["publisher", "placement", "segment", "network", "store", "channel", "category", "app", "page", "slot"],
+    }
+    log = log_of(everyone).rename(dict(zip(everyone.columns, others[names], strict=True)))
+    with caplog.at_level(logging.INFO, "adcast"), warnings.catch_warnings(record=True) as told:
+        warnings.simplefilter("always")
+        model = train(log)
+        model.save(path := tmp_path / "m.model")
+        model.evaluate(log, report=tmp_path / "report.html")
+        shown = [adcast.inspect(path), adcast.inspect(log, "click"), adcast.inspect(log, against=path)]
+    schema = schema_served(path)
+    assert found_in_file(path, everyone) == []
+    assert found_in(str([schema, shown, caplog.text, [str(one.message) for one in told]]), everyone) == []
+    assert found_in((tmp_path / "report.html").read_text(), everyone.drop("氏名")) == []
+    assert {name: offered(schema)[name] for name in ORDINARY} == {name: sorted(own) for name, own in ORDINARY.items()}
+
+
+@pytest.mark.parametrize("column", people(1).columns)
+def test_a_column_of_people_is_not_kept_where_nothing_else_tells_them_apart(column, tmp_path):
+    everyone = people(12).select(column)
+    sessions = pl.Series("session_id", [f"s{row // 2}" for row in range(600)])  # one person has many
+    log = log_of(everyone, 600).rename({column: "spalte"}).with_columns(sessions)
+    train(log).save(tmp_path / "m")
+    assert found_in_file(tmp_path / "m", everyone) == []
+
+
+def test_a_value_that_many_people_share_is_kept_under_any_name_unless_it_is_someones(tmp_path):
+    everyone, agents = people(300), people(3)
+    log = log_of(everyone.select("email")).rename({"site": "ressort"})
+    place = np.arange(len(log)) % 3
+    log = log.with_columns(betreuer=agents["name"].gather(place), kopie=agents["email"].gather(place))
+    log = log.with_columns(tags=pl.format("cars|{}", "email"), born=pl.date(1960 + pl.Series(place), 5, 17))
+    train(log).save(path := tmp_path / "m.model")
+    values = offered(schema_served(path))
+    assert (values["ressort"], values["tags"]) == (sorted(ORDINARY["site"]), ["cars"])
+    assert not {"betreuer", "kopie", "born"} & values.keys()
+
+
+def test_side_tables_histories_and_checkpoints_hold_nobodys_details(tmp_path, monkeypatch):
+    everyone = people(60)
+    users = everyone.with_columns(income=np.arange(60) * 1000.5)
+    written, write = [], storage.write
+
+    def recording(value, path):
+        write(value, path)
+        written.append(found_in_file(path, everyone))
+
+    monkeypatch.setattr(storage, "write", recording)
+    options = {"user": "email", "item": "ad", "checkpoints": tmp_path / "c", "checkpoint_every": 0}
+    log = log_of(everyone.select("email"), 1000)
+    train(log, "lightgbm", trees=5, join={"email": users}, **options).save(path := tmp_path / "m.model")
+    assert len(written) > 1
+    assert not any(written)
+    with TestClient(app.create([path], tmp_path)) as client:
+        answer = client.post("/v1/models/m/predict", json={"rows": log[:50].to_dicts(), "explain": True}).json()
+    assert {reason["value"] for row in answer["reasons"] for reason in row if "table" in reason} == {None}
+
+
+def test_an_older_file_gives_its_scores_but_shows_nobody(tmp_path, monkeypatch):
+    everyone = people(30)
+    log = log_of(everyone, 600)
+    model = train(log, type={"mobile": "both"})
+    model.trained.reference.common_values.update({cells.name: cells.cast(str).to_list() for cells in everyone})
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "FORMAT_VERSION", 2)
+        model.save(path := tmp_path / "old.model")
+    schema = schema_served(path)
+    assert found_in(str([schema, adcast.inspect(path)]), everyone) == []
+    assert "usual" not in next(column for column in schema["columns"] if column["name"] == "mobile")
+    assert offered(schema)["site"] == sorted(ORDINARY["site"])
+    np.testing.assert_array_equal(adcast.load(path).predict(log), model.predict(log))
+
+
+@pytest.mark.parametrize("events", [False, True])
+def test_an_audiences_model_and_report_name_nobody(events, tmp_path):
+    everyone, agents = people(300), people(3)
+    place = np.arange(300)
+    users = everyone.with_columns(
+        betreuer=agents["name"].gather(place // 100), kopie=agents["email"].gather(place // 100)
+    )
+    orders = log_of(everyone.select("login", "address", "mobile")).drop("click") if events else None
+    seeds = [*everyone["login"][:60], agents["login"][0]]
+    with warnings.catch_warnings(record=True) as told:
+        warnings.simplefilter("always")
+        options = {"events": orders, "size": 50, "model": "lr", "folds": 2, "report": tmp_path / "a.html"}
+        audience = adcast.lookalike(users, seeds, id="login", **options)
+    audience.model.save(path := tmp_path / "m.model")
+    everyone = pl.concat([everyone, agents]).drop("氏名")
+    assert found_in_file(path, everyone) == []
+    said = [schema_served(path), audience.matching, [str(one.message) for one in told]]
+    assert found_in(str(said) + (tmp_path / "a.html").read_text(), everyone) == []
+
+
+def test_a_forecasts_model_names_nobody_who_looks_after_the_ads(tmp_path):
+    staff, report = people(3).select("name", "email"), daily_report(ads=9, days=30)
+    place = report["ad_id"].rank("dense") % 3
+    adcast.exposure.fit(report.with_columns(owner=staff["name"].gather(place), c1=staff["email"].gather(place))).save(
+        path := tmp_path / "m.model"
+    )
+    assert found_in_file(path, staff) + found_in(str(schema_served(path)), staff) == []
+
+
+@pytest.mark.parametrize("column", ["email", "phone", "name", "ip", "address", "氏名", "device_id"])
+def test_an_error_does_not_quote_a_person(column, tmp_path):
+    everyone = people(5)
+    log = log_of(everyone, 60)
+    lines = log.write_csv().splitlines()
+    (tmp_path / "ragged.csv").write_text("\n".join([*lines[:30], lines[30] + ",x,y", *lines[31:]]))
+    (tmp_path / "headless.csv").write_text("\n".join(lines[1:]))
+    mistakes = [
+        lambda: adcast.train(log, column),
+        lambda: train(log, time=column),
+        lambda: train(log, weight=column),
+        lambda: train(log.select(column, "click"), join={column: log.select(column, "site")}),
+        lambda: train(tmp_path / "ragged.csv"),
+        lambda: train(tmp_path / "headless.csv"),
+    ]
+    for mistake in mistakes:
+        with pytest.raises(adcast.AdcastError) as error:
+            mistake()
+        assert found_in(str(error.value), everyone) == []
+
+
+def test_a_masked_cell_keeps_its_shape_and_a_harmless_one_stays_whole():
+    cells = ["jane@example.com", "+44 207 9460958", "Ann Lee", "山田太郎", 7]
+    assert list(map(masked, cells)) == ["j***@e***.com", "+4* *** *******", "A*** ***", "山***", "*"]
+    harmless = ["dear", "#REF", "1,5 kg", "31/02/2026", "2026-02-31 10:00"]
+    assert list(map(quoted_cell, harmless)) == list(map(repr, harmless))
+
+
+@pytest.mark.parametrize(
+    ("name", "low", "high", "step", "are_ids"),
+    [
+        ("c7", 2 * 10**9, 10**10, 1, True),
+        ("c7", 10**7, 10**8, 1, True),
+        ("Kundennummer", 10**4, 10**5, 1, True),
+        ("customer", 1, 300, 1, True),
+        ("c7", 1, 10**7, 1, False),
+        ("gaji", 10**4, 10**5, 1000, False),
+        ("income", 3 * 10**6, 9 * 10**6, 1, False),
+        ("fans_user_num", 0, 5000, 1, False),
+        ("mobile", 0, 2, 1, False),
+    ],
+)
+def test_numbers_that_name_people_are_told_from_amounts(name, low, high, step, are_ids):
+    numbers = np.random.default_rng(0).integers(low, high, 1000) * float(step)
+    assert are_identifiers(name, numbers) == are_ids
