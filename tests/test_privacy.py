@@ -7,8 +7,9 @@ import warnings
 import numpy as np
 import polars as pl
 import pytest
+import safetensors.numpy
 from fastapi.testclient import TestClient
-from helpers import daily_report, saved_arrays, train
+from helpers import daily_report, train
 
 import adcast
 from adcast.core.errors import masked, quoted_cell
@@ -64,7 +65,7 @@ def found_in(text, everyone):
 
 
 def found_in_file(path, everyone):
-    arrays = saved_arrays(path)
+    arrays = safetensors.numpy.load_file(path)
     stored = np.concatenate([array.ravel().astype(float) for array in arrays.values() if array.dtype.kind in "fi"])
     as_numbers = [name for name in NUMBERS if name in everyone and np.isin(everyone[name].to_numpy(), stored).any()]
     return found_in(path.read_bytes().decode(errors="ignore"), everyone) + as_numbers
@@ -86,7 +87,7 @@ def test_a_logs_people_are_in_no_file_route_or_message(count, names, tmp_path, c
     others = {
         "telling": everyone.columns,
         "plain": [f"c{place}" for place in range(everyone.width)],
-        "misleading": ["publisher", "placement", "segment", "network", "store", "channel", "category", "app", "page", "slot"],
+        "misleading": ["publisher", "tier", "segment", "network", "store", "channel", "kind", "app", "page", "slot"],
     }
     log = log_of(everyone).rename(dict(zip(everyone.columns, others[names], strict=True)))
     with caplog.at_level(logging.INFO, "adcast"), warnings.catch_warnings(record=True) as told:

@@ -164,8 +164,9 @@ def test_only_the_loopback_is_served_with_no_token_unless_that_is_asked_for(
     monkeypatch.setattr(os, "environ", {n: v for n, v in os.environ.items() if "TOKEN" not in n} | environment)
     monkeypatch.setattr(launch, "_check_address", lambda host, _: listened.append(host))
     monkeypatch.setattr("uvicorn.run", lambda *_, host, **__: listened.append(host))
-    code = main(["serve", str(folder / "click.model"), *flags.split()])
-    assert (code, len(listened)) == ((0, 2) if starts else (2, 0))
+    with pytest.raises(SystemExit) as ended:
+        main(["serve", str(folder / "click.model"), *flags.split()])
+    assert (ended.value.code, len(listened)) == ((0, 2) if starts else (2, 0))
     assert ("--no-token" in capsys.readouterr().err) != starts
 
 

@@ -99,7 +99,7 @@ sys.meta_path.insert(0, _SlimGuard())
 def listing(names: Iterable[object], most: int = 12) -> str:
     texts = [str(name) for name in names]
     is_a_persons_row = any(CONTACT.search(text[:_LONGEST_QUOTE]) for text in texts)  # taken for a header
-    shown = [quoted_cell(text) if is_a_persons_row else quoted(text) for text in texts]
+    shown = [quoted(masked(text) if is_a_persons_row else text) for text in texts]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
 
 

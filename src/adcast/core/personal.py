@@ -57,7 +57,7 @@ _CODE = re.compile(r"(?i)[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}|(?:[0-9a-
 _LONG_NUMBER = re.compile(r"(?:\d[ ().\-/]{0,2}){7}")
 _STREET = re.compile(r"^\d+\w?,? [^\W\d]+ \w|[^\W\d]{3}\.?,? \d+\w?, ")
 _LONGEST_TEXT = 100
-_NEARLY_ALL = 0.9
+_NEARLY_ALL = 0.95
 _FEW_NUMBERS = 20
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from adcast.core.personal import FEWEST_FOR_A_THING, are_contacts, may_show, subject_of
+from adcast.core.personal import FEWEST_FOR_A_THING, FEWEST_PEOPLE, are_contacts, may_show, subject_of
 from adcast.core.schema import Column, Schema, find_name
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.lists import lists_of
@@ -27,7 +27,7 @@ _PROBES = 20  # values that show whether a column holds contacts
 class _People:
     """The columns of a sample that tell people apart."""
 
-    columns: list[pl.Series]
+    columns: list[tuple[pl.Series, int]]  # each with its number of values
     count: int | None  # None unless some column has one value for each person, as an id has and an IP has not
 
     @classmethod
@@ -47,14 +47,18 @@ class _People:
                 continue
             # With fewer values it is a flag, or too few people to tell what they share.
             if (count := texts.drop_nulls().n_unique()) >= FEWEST_FOR_A_THING:
-                columns.append(texts)
+                columns.append((texts, count))
                 if subject == "person" or all("@" in text for text in probes):
                     counts.append(count)
-        return cls(columns, min(counts, default=None))
+        return cls(columns, max(counts, default=None))
 
     def sharing(self, rows: Sequence[int]) -> int | None:
-        """How many people these rows are of, by the column that shows the fewest."""
-        return min((cells.gather(rows).drop_nulls().n_unique() for cells in self.columns), default=None)
+        """How many people these rows are of, by the column that shows the fewest.
+
+        One whose few values they all have, such as that of three sales agents, sets no limit.
+        """
+        counts = ((cells.gather(rows).drop_nulls().n_unique(), whole) for cells, whole in self.columns)
+        return min((count for count, whole in counts if count < whole or whole >= FEWEST_PEOPLE), default=None)
 
 
 def common_values(sample: Sequence[Chunk], schema: Schema, user: str | None = None) -> dict[str, list[str]]:
