@@ -23,7 +23,7 @@ export function scoringTool(model) {
 
   const answer = new Answer([...user?.fields ?? [], ...fields], async () => {
     const own = user?.cells(table => chosen(column => column.summary_of === table.name).some(field => field.text));
-    const row = { ...Object.fromEntries(fields.map((field, place) => [field.name, cellOf(field.text, columns[place])])), ...own };
+    const row = { ...rowOf(fields, columns), ...own };
     if (user && !Object.entries(row).some(([name, cell]) => name !== campaign && String(cell ?? ""))) {
       return () => [line(user.id ? `Give a user's ${user.id.name}, or their events.` : "Give a user's events.", "hint")];
     }
@@ -47,10 +47,19 @@ export function scoringTool(model) {
   return [form, answer.element];
 }
 
+// A list whose weights are left empty gets equal ones.
+function rowOf(fields, columns) {
+  const row = Object.fromEntries(fields.map((field, place) => [field.name, cellOf(field.text, columns[place])]));
+  for (const { name, weights, separator } of columns.filter(column => column.weights && row[column.name])) {
+    const items = row[name].split(separator);
+    row[weights] ??= items.map(() => 1 / items.length).join(separator);
+  }
+  return row;
+}
+
 function weightsOf(column) {
-  const count = column.values.slice(0, FIRST_ITEMS).length;
-  const values = Array(count).fill((1 / count).toPrecision(2));
-  return { ...column, values, name: column.weights, hint: `A weight for each value of ${column.name}.` };
+  const hint = `A weight for each value of ${column.name}. If it is empty, they are equal.`;
+  return { ...column, values: [], name: column.weights, weights: null, hint };
 }
 
 function fieldFor(column, isFilled) {
