@@ -72,7 +72,9 @@ def test_unix_times_in_another_unit_are_the_same_instants(trained):
         later = UNIX.with_columns(pl.col("time") * factor)
         assert_same_scores(model.predict(later), expected)
         assert_same_scores(model.predict(later.to_dicts()), expected)
-    for other in (20260201, 46054, 202602011500):
+    row = {"ad": "a1", "price": 1}
+    assert model.predict(row | {"time": 202602011500}) == model.predict(row | {"time": "2026-02-01 15:00"})
+    for other in (46054, 20261301, 5):
         for data in ([{"ad": "a1", "price": 1, "time": other}], UNIX.with_columns(time=other)):
             with pytest.raises(adcast.AdcastError, match=r"column 'time'.* not a time like those in training"):
                 model.predict(data)

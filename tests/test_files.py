@@ -394,3 +394,11 @@ def test_libffm_fields_are_counted_over_the_whole_file(tmp_path, monkeypatch):
     lines = [f"1 {field}:1:1\n" for field in [*[0] * 2000, *range(1, 2001)]]
     with pytest.raises(AdcastError, match="more than 2,000 fields"):
         table(saved(tmp_path / "x.ffm", "".join(lines)), format="libffm")
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_records_that_an_api_wraps_in_an_object_are_read(tmp_path, indent):
+    records = [{"ad": "a", "click": "1"}, {"ad": "b", "click": "0"}]
+    for wrapped in ({"data": records, "paging": {"cursors": {}}}, {"code": 0, "data": {"list": records}}):
+        (tmp_path / "page.json").write_text(json.dumps(wrapped, indent=indent))
+        assert next(iter(Source.of(tmp_path / "page.json"))).frame.to_dicts() == records

@@ -48,7 +48,7 @@ Refresh = Annotated[list[str] | None, text("--join", "FILE:KEY", "A newer copy o
 Events = Annotated[list[str] | None, text("--events", "FILE", "A table of the users' events, for an audience.")]
 Ignore = Annotated[list[str] | None, text("--ignore", "COL", "A column that models must not see.")]
 Known = Annotated[list[str] | None, text("--known", "COL", "Keep a column that seems to be known only afterwards.")]
-Type = Annotated[list[str] | None, text("--type", "COL=KIND", "category, number, both, list or time.")]
+Type = Annotated[list[str] | None, text("--type", "COL=KIND", "category, number, both, list, vector or time.")]
 Positive = Annotated[str | None, text("--positive", "VALUE", "The label that counts as a click.")]
 Objective = Annotated[str | None, text("--objective", "NAME", "binary (the default), regression or quantile.")]
 Format = Annotated[str | None, text("--format", "NAME", "criteo, libffm, libsvm or tencent2018.")]

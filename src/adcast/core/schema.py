@@ -21,6 +21,26 @@ FIRST_READING = 1
 LATEST_READING = 2
 
 
+@saved("component")
+@dataclass(frozen=True)
+class Component:
+    """One of the numbers of a vector, such as an embedding, that the data has in a single cell."""
+
+    vector: str  # the data's column
+    place: int
+    width: int
+
+
+@saved("padding")
+@dataclass(frozen=True)
+class Padding:
+    """A value that fills lists up at one end or both, and is a real item elsewhere."""
+
+    key: int
+    left: bool
+    right: bool
+
+
 @saved("column")
 @dataclass(frozen=True)
 class Column:
@@ -36,6 +56,11 @@ class Column:
     day_first: bool | None = None  # as training showed it
     bits: Bits = 64  # numbers that a float of this width cannot tell apart are one value
     reading: int = FIRST_READING  # the version of the rules by which its values become keys and numbers
+    placeholders: tuple[int, ...] = ()  # the keys of values that stand for nothing, and so are missing
+    padding: Padding | None = None  # of a list
+    component: Component | None = None  # of a number that is part of a vector
+    clock: str | None = None  # of a date: the column with its time of day
+    has_nevers: bool = False  # of a time: 0, -1 and dates such as 9999-12-31 stand for never, and so are missing
 
     @property
     def has_first_reading(self) -> bool:
@@ -100,6 +125,15 @@ class Schema:
         return {column.name: column for column in self.columns}
 
     @cached_property
+    def vectors(self) -> dict[str, list[Column]]:
+        """For each column of vectors in the data, its components that are parsed."""
+        found = defaultdict(list)
+        for column in map(self.__getitem__, self.layout.numbers):
+            if column.component:
+                found[column.component.vector].append(column)
+        return dict(found)
+
+    @cached_property
     def inputs(self) -> Layout:
         """What models may see."""
         return _layout([column for column in self.columns if not column.dropped and column.name not in self.pasts])
@@ -107,7 +141,8 @@ class Schema:
     @cached_property
     def layout(self) -> Layout:
         """What is parsed: the inputs, and columns that only order, group or join the rows, or make their histories."""
-        as_keys = dict.fromkeys(name for name in (self.group, self.user, self.item, *self.join_keys) if name)
+        clocks = (column.clock for column in self.columns if column.clock and column.clock in self)
+        as_keys = dict.fromkeys(name for name in (self.group, self.user, self.item, *self.join_keys, *clocks) if name)
         extra_keys = tuple(name for name in as_keys if name not in self.inputs.categories)
         extra_time = (self.time,) if self.time and self.time not in self.inputs.numbers else ()
         return self.inputs + Layout(extra_keys, extra_time, self.pasts)

@@ -23,7 +23,7 @@ class Binder:
         layout = schema.layout
         weights = [schema[name].weights for name in layout.lists]
         self.names = frozenset([*layout.names, *filter(None, weights)])  # all that are read
-        roles = *(target.column for target in schema.targets), schema.target.trials, schema.weight
+        roles = *(target.column for target in schema.targets), schema.target.trials, schema.weight, *schema.vectors
         self._known = frozenset([*self.names, *(column.name for column in schema.columns), *filter(None, roles)])
         self._known_plainly = frozenset(map(plain_name, self._known))
         self._overridable = [name for name in layout.names if schema[name].side or name in schema.pasts]

@@ -13,19 +13,19 @@ from adcast.core.compute import threads
 from adcast.core.compute.kernel import kernel
 from adcast.core.errors import AdcastError, quoted, suggestion
 from adcast.core.findings import warn
-from adcast.core.keys import MISSING
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows
 from adcast.core.schema import LATEST_READING, Column, Conventions, Kind, Schema, Target
 from adcast.data.binding import Binder
 from adcast.data.cells.labels import labels_of
 from adcast.data.cells.leftovers import BadCell
-from adcast.data.cells.lists import SEPARATORS, flat, lists_of
+from adcast.data.cells.lists import SEPARATORS, flat, lists_of, without_padding
 from adcast.data.cells.numbers import numbers_of, unambiguous
 from adcast.data.cells.precision import settle
 from adcast.data.cells.spelling import Spelling
-from adcast.data.cells.times import instants_of
+from adcast.data.cells.times import at_times_of_day, instants_of, times_of_day, without_nevers
 from adcast.data.cells.typed import plain_cells
+from adcast.data.cells.vectors import vectors_of
 from adcast.data.chunk import Chunk
 
 T = TypeVar("T")
@@ -65,13 +65,16 @@ class _Parser:
         self.chunk = chunk
         self.schema = schema
         self.optional = {column.name for column in schema.columns if column.optional or column.side}
+        self.vectors: dict[str, Doubles] = {}
 
     def rows(self, labelled: bool) -> Rows:
         schema, layout = self.schema, self.schema.layout
         self.chunk.check_row_sizes()
-        amounts = [name for name in layout.numbers if schema[name].kind != "time"]
+        amounts = [name for name in layout.numbers if schema[name].kind != "time" and not schema[name].component]
         roles = *(target.column for target in schema.targets), schema.weight
         self.chunk.learn_decimals([*amounts, *filter(None, roles)])
+        for parts in schema.vectors.values():
+            self.read_vector(parts[0])
         lists = threads.each(self.list_column, layout.lists)
         rows = Rows(
             layout,
@@ -148,14 +151,34 @@ class _Parser:
         conventions = self.schema.conventions
         trained = conventions.day_first if column.day_first is None else column.day_first
         day_first, strict = self.chunk.day_first(column.name, trained), not column.has_first_reading
-        return self.read(
-            column.name, lambda cells: instants_of(cells, column.unit, day_first, conventions.timezone, strict)
-        )
+        zone = conventions.timezone
+        instants = self.read(column.name, lambda cells: instants_of(cells, column.unit, day_first, zone, strict))
+        if column.has_nevers:
+            instants = without_nevers(instants)
+        if column.clock:
+            return at_times_of_day(instants, self.read(column.clock, times_of_day, column.name in self.optional), zone)
+        return instants
+
+    def read_vector(self, part: Column) -> None:
+        """The data may instead have a column for each component, under the schema's names."""
+        assert part.component
+        name = part.component.vector
+        if (cells := self.chunk.raw(name)) is not None:
+            with self.chunk.reading(name):
+                self.vectors[name] = vectors_of(cells, part.component.width)
+        elif part.name not in self.optional and self.chunk.raw(part.name) is None:
+            hint = suggestion(name, self.chunk.frame.columns)
+            raise AdcastError(f"{self.chunk.origin.name} has no column {quoted(name)}; {hint}")
 
     def number_column(self, name: str) -> Doubles:
-        if self.schema[name].kind == "time":
-            return self.times(self.schema[name])
-        numbers = self.amounts(name)
+        column = self.schema[name]
+        if column.kind == "time":
+            return self.times(column)
+        if column.component and column.component.vector in self.vectors:
+            name = column.component.vector
+            numbers = self.vectors[name][:, column.component.place]
+        else:
+            numbers = self.amounts(name)
         if not np.isinf(numbers).any():
             return numbers
         warn(f"{self.chunk.origin.name}: column {quoted(name)} has infinite values, which count as missing")
@@ -180,8 +203,7 @@ class _Parser:
         if column.weights:
             weigh = functools.partial(_list_weights, lengths=lengths)
             weights = self.read(column.weights, weigh, name in self.optional, SEPARATORS)
-        ragged = Ragged.of(keys, weights, lengths[:, None])
-        return ragged if keys.all() else ragged.keep(keys != MISSING)
+        return without_padding(Ragged.of(keys, weights, lengths[:, None]), column.padding)
 
 
 def _list_weights(cells: pl.Series, lengths: Array) -> Floats:

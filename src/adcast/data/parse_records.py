@@ -12,16 +12,17 @@ from adcast.core.errors import AdcastError, listing, quoted, quoted_cell, sugges
 from adcast.core.findings import warn
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows
-from adcast.core.schema import Column, Schema
+from adcast.core.schema import Column, Schema, find_name
 from adcast.data.binding import Binder, Tell
 from adcast.data.cells.dicts import AS_NUMBER, AS_TEXT, AS_TIME, WITH_DECIMAL_COMMA, DictScanner, Scan
 from adcast.data.cells.leftovers import BadCell
-from adcast.data.cells.lists import SEPARATORS, items_of
+from adcast.data.cells.lists import SEPARATORS, items_of, without_padding
 from adcast.data.cells.numbers import number_of
 from adcast.data.cells.precision import settle
 from adcast.data.cells.sizes import MAX_ROW_BYTES, check_record_sizes, check_record_widths
 from adcast.data.cells.spelling import Spelling
-from adcast.data.cells.times import instant_of
+from adcast.data.cells.times import at_times_of_day, instant_of, time_of_day, without_nevers
+from adcast.data.cells.vectors import vector_of
 from adcast.data.chunk import Chunk, Origin
 from adcast.data.frames import frame_of, is_frame, series_of
 from adcast.data.parse_chunk import parse_chunk
@@ -52,12 +53,16 @@ class RecordParser:
         key_readings = [AS_NUMBER if spelling.numeric else AS_TEXT for spelling in self.spellings]
         number_readings = [self._number_reading(schema[name]) for name in layout.numbers]
         self.scan = DictScanner(layout, key_readings, number_readings, self.bits)
+        self.with_placeholders = [(place, one) for place, one in enumerate(self.spellings) if one.placeholders]
+        self.with_clocks = [
+            (place, schema[name].clock) for place, name in enumerate(layout.numbers) if schema[name].clock
+        ]
 
     def __call__(self, records: Any, tell: Tell = warn) -> Rows:
         """From a sequence of mappings, or from a frame."""
         if not isinstance(records, (list, tuple)) and is_frame(records):
             return self._merged_frame({}, frame_of(records), tell)
-        records = _dicts(records, "row")
+        records = self._with_components(_dicts(records, "row"))
         scan = self.scan(records, self.missing)
         if scan.most_bytes > MAX_ROW_BYTES:
             check_record_sizes(records, _NO_CONTEXT)
@@ -71,9 +76,11 @@ class RecordParser:
         """As for each candidate laid over the context, which is read once."""
         if not isinstance(context, dict | Mapping):
             raise AdcastError(f"the context must be a dict of values by column name, not {type(context).__name__}")
+        if self.schema.vectors:
+            context = self._with_components([dict(context)])[0]
         if not isinstance(candidates, list) and is_frame(candidates):
             return self._merged_frame(context, frame_of(candidates), tell)
-        candidates = _dicts(candidates, "candidate")
+        candidates = self._with_components(_dicts(candidates, "candidate"))
         if not candidates:
             return Rows.missing(self.layout, 0)
         check_record_widths([context, *candidates])
@@ -87,6 +94,25 @@ class RecordParser:
         if own is not candidates or scan.most_bytes + self.scan([dict(context)], base).most_bytes > MAX_ROW_BYTES:
             check_record_sizes(candidates, context)
         return self._finished(scan, own, shared)
+
+    def _with_components(self, records: Dicts) -> Dicts:
+        """With a cell for each component in place of a vector. The records are not changed."""
+        for vector, parts in self.schema.vectors.items():
+            places = {part.name: part.component.place for part in parts if part.component}
+            width = next(part.component.width for part in parts if part.component)
+            spread = []
+            for row, record in enumerate(records, 1):
+                key = vector if vector in record else find_name(vector, [key for key in record if type(key) is str])
+                if key is not None:
+                    record = dict(record)
+                    try:
+                        numbers = vector_of(record.pop(key), width)
+                    except BadCell as error:
+                        raise AdcastError(f"row {row}, column {quoted(vector)}: {error}") from None
+                    record.update((name, numbers[place]) for name, place in places.items())
+                spread.append(record)
+            records = spread
+        return records
 
     def _bound(self, records: Dicts, context: Record, tell: Tell) -> Dicts:
         """The records, under the schema's own names. Between them and the context, they must have all needed ones."""
@@ -108,14 +134,15 @@ class RecordParser:
         if not len(frame):
             return Rows.missing(self.layout, 0)
         header = dict.fromkeys(frame.columns)
-        given = self.binder.bound(header)
+        given = self.binder.bound(self._with_components([header])[0])
         shared = {name: cell for name, cell in self.binder.bound(context).items() if name not in given}
         check_record_sizes([context], _NO_CONTEXT)
         self._check_names([*context, *header], {*shared, *given}, tell)
         if context:
             self.binder.warn_of_misspelt_overrides(header.keys(), tell)
-        # A list and its weights are read together, and may come one from each side.
-        repeated = [series_of(name, [shared.pop(name)] * len(frame)) for name in self.list_names & shared.keys()]
+        # A list and its weights are read together, as are a date and its time of day, and may come one from each side.
+        paired = self.list_names.union(*((self.layout.numbers[place], str(clock)) for place, clock in self.with_clocks))
+        repeated = [series_of(name, [shared.pop(name)] * len(frame)) for name in paired & shared.keys()]
         chunk = Chunk(frame.with_columns(repeated), Origin("the candidates"), np.arange(len(frame)) + 1)
         rows = parse_chunk(chunk, self._all_optional)
         fixed = self._finished(self.scan([shared], self.missing), [shared])
@@ -131,7 +158,8 @@ class RecordParser:
     def _check_names(self, keys: Iterable[Any], present: Set[Any], tell: Tell) -> None:
         """As in a file, some record must have each needed column. `present` names those that `keys` give."""
         if not present >= self.needed_names:
-            absent = [name for name in self.needed if name not in present]
+            lacking = (self.schema[name] for name in self.needed if name not in present)
+            absent = list(dict.fromkeys(c.component.vector if c.component else c.name for c in lacking))
             hint = suggestion(absent[0], dict.fromkeys(map(str, keys)))
             raise AdcastError(f"the rows have no column {listing(absent)}; {hint}")
         self.binder.warn_of_misspellings(keys, tell)
@@ -141,6 +169,11 @@ class RecordParser:
             rows = self._mended(scan, records)
             if self.lists:
                 rows.lists = self._lists(records, context)
+            for place, clock in self.with_clocks:
+                clocks = np.array([time_of_day(one.get(str(clock), context.get(str(clock)))) for one in records])
+                rows.numbers[:, place] = at_times_of_day(
+                    rows.numbers[:, place], clocks, self.schema.conventions.timezone
+                )
         except BadCell:
             raise self._located({**self.blank, **context, **record} for record in records) from None
         return rows
@@ -156,6 +189,8 @@ class RecordParser:
                     place -= len(layout.categories)
                     numbers[row, place] = self.number_readers[place](records[row][layout.numbers[place]])
             settle(numbers, self.bits)
+        for place, spelling in self.with_placeholders:
+            spelling.without_placeholders(keys[:, place])
         return Rows(layout, keys, numbers, _NO_LISTS)
 
     def _number_reading(self, column: Column) -> int:
@@ -168,7 +203,12 @@ class RecordParser:
         if column.kind == "time":
             day_first = conventions.day_first if column.day_first is None else column.day_first
             strict = not column.has_first_reading
-            return _remembering(lambda value: instant_of(value, column.unit, day_first, conventions.timezone, strict))
+
+            def instant(value: Any) -> float:
+                seconds = instant_of(value, column.unit, day_first, conventions.timezone, strict)
+                return float(without_nevers(seconds)) if column.has_nevers else seconds
+
+            return _remembering(instant)
         read = functools.partial(number_of, decimal=",") if self._number_reading(column) != AS_NUMBER else number_of
         if column.has_first_reading and column.kind == "number":  # which took a float16 with all its digits
             return lambda value: read(float(value) if type(value) is np.float16 else value)
@@ -183,9 +223,10 @@ class RecordParser:
         for column, spelling in self.lists:
             shared = {name: context.get(name) for name in (column.name, column.weights) if name}
             if any(name in record for name in shared for record in records):
-                columns.append(_ragged([self._weighted_keys(shared | record, column, spelling) for record in records]))
+                cells = [self._weighted_keys(shared | record, column, spelling) for record in records]
+                columns.append(without_padding(_ragged(cells), column.padding))
             else:
-                once = _ragged([self._weighted_keys(shared, column, spelling)])
+                once = without_padding(_ragged([self._weighted_keys(shared, column, spelling)]), column.padding)
                 columns.append(once.take(np.zeros(len(records), np.int64)) if len(records) > 1 else once)
         return Ragged.beside(columns)
 
@@ -198,7 +239,7 @@ class RecordParser:
                 raise BadCell(f"{len(weights)} weights for a list of {len(items)} values")
             if not all(abs(weight) <= _LARGEST_WEIGHT for weight in weights):
                 raise BadCell("a list's weight must be a finite number")
-        return [(key, weight) for key, weight in zip(map(spelling.key, items), weights, strict=True) if key]
+        return list(zip(map(spelling.key, items), weights, strict=True))
 
     def _located(self, records: Iterable[Record]) -> AdcastError:
         """Read again, slowly, to say where the bad cell is."""
@@ -208,6 +249,8 @@ class RecordParser:
                     spelling.text(record[name])
                 for name, read in zip(self.layout.numbers, self.number_readers, strict=True):
                     read(record[name])
+                for name in (str(clock) for _, clock in self.with_clocks):
+                    time_of_day(record[name])
                 for column, spelling in self.lists:
                     name = column.name
                     self._weighted_keys(record, column, spelling)

@@ -4,9 +4,12 @@ import json
 import re
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from adcast.core.keys import canonical
+from adcast.core.keys import MISSING, canonical
+from adcast.core.ragged import Ragged
+from adcast.core.schema import Padding
 from adcast.data.cells.leftovers import BadCell, mend
 from adcast.data.cells.values import TOO_NESTED, is_list, list_items, plain_value, text_of
 
@@ -71,6 +74,19 @@ def lists_of(cells: pl.Series, separators: str, quotes: bool = False) -> pl.Seri
     joined = read.list.join("\x1f")
     joined = mend(joined, texts, careful, lambda text: "\x1f".join(items_of(text, separators, quotes)))
     return joined.str.extract_all("[^\x1f]+")
+
+
+def without_padding(lists: Ragged, padding: Padding | None) -> Ragged:
+    """One column of lists, without missing items, and without the runs of the padding at its ends."""
+    wanted = lists.values != MISSING
+    if padding:
+        items_before = np.concatenate(([0], np.cumsum(wanted & (lists.values != padding.key))))
+        cells = lists.cells
+        if padding.left:
+            wanted &= items_before[1:] > items_before[lists.offsets[cells]]
+        if padding.right:
+            wanted &= items_before[:-1] < items_before[lists.offsets[cells + 1]]
+    return lists if wanted.all() else lists.keep(wanted)
 
 
 def flat(lists: pl.Series) -> pl.Series:

@@ -54,11 +54,13 @@ class Spelling:
     bits: Bits = 64
     numeric: bool = False  # its values are amounts too, so 1,200 is 1200, and NA is missing
     decimal: str | None = "."
+    placeholders: frozenset[int] = frozenset()  # keys that are read as missing
 
     @classmethod
     def of(cls, column: Column, conventions: Conventions) -> "Spelling":
         decimal = column.decimal or conventions.decimal or "."
-        return cls(column.reading, column.bits, column.kind in ("both", "number"), decimal)
+        is_numeric = column.kind in ("both", "number")
+        return cls(column.reading, column.bits, is_numeric, decimal, frozenset(column.placeholders))
 
     def text(self, value: Any) -> str:
         """A missing value is ""."""
@@ -80,7 +82,8 @@ class Spelling:
 
     def key(self, value: Any) -> int:
         text = self.text(value)
-        return xxh3_64_intdigest(text.encode(errors="replace")) if text else MISSING
+        key = xxh3_64_intdigest(text.encode(errors="replace")) if text else MISSING
+        return MISSING if key in self.placeholders else key
 
     def texts(self, cells: pl.Series) -> pl.Series:
         """`text` of each cell, with null for a missing one."""
@@ -98,6 +101,22 @@ class Spelling:
         return mend(read, cells, unread & ~is_uuid, lambda text: self.text(text) or None)
 
     def keys(self, cells: pl.Series) -> Keys:
+        return self.without_placeholders(self._keys(cells))
+
+    def without_placeholders(self, keys: Keys) -> Keys:
+        """Makes them MISSING, in place."""
+        if not self.placeholders:
+            return keys
+        if len(keys) <= _FEW_CELLS:
+            if not self.placeholders.isdisjoint(keys.tolist()):
+                keys[[key in self.placeholders for key in keys.tolist()]] = MISSING
+        else:
+            keys[pl.Series(keys).is_in(pl.Series(list(self.placeholders), dtype=pl.UInt64).implode()).to_numpy()] = (
+                MISSING
+            )
+        return keys
+
+    def _keys(self, cells: pl.Series) -> Keys:
         if cells.dtype.is_integer():
             return quick_keys(cells.cast(pl.String), numeric=False)
         if cells.dtype != pl.String:

@@ -16,7 +16,9 @@ T = TypeVar("T")
 
 def with_conventions(schema: Schema, samples: dict[str | None, list[Chunk]]) -> Schema:
     """`samples` has the first rows of each side table by its name, and those of the log under None."""
-    used = [column for column in schema.columns if not column.dropped or column.name == schema.time]
+    used = [
+        column for column in schema.columns if not (column.dropped or column.component) or column.name == schema.time
+    ]
     amounts = {column.name: column.side for column in used if column.kind in ("number", "both")}
     amounts |= dict.fromkeys(filter(None, (schema.target.column, schema.target.trials, schema.weight)))
     for side, sample in samples.items():

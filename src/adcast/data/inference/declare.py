@@ -8,7 +8,7 @@ import polars as pl
 from pydantic import BeforeValidator, Field, model_validator
 
 from adcast.core.errors import AdcastError, listing, quoted, redacted, suggestion
-from adcast.core.findings import warn
+from adcast.core.findings import note, warn
 from adcast.core.keys import canonical
 from adcast.core.options import Duration, Names, Options, TimeZone
 from adcast.core.schema import (
@@ -24,19 +24,19 @@ from adcast.core.schema import (
 )
 from adcast.data.cells.categories import canonical_texts
 from adcast.data.cells.leftovers import BadCell
-from adcast.data.cells.times import STEPS, instants_of
+from adcast.data.cells.times import STEPS
 from adcast.data.cells.typed import plain_cells
 from adcast.data.chunk import Chunk
 from adcast.data.formats import format_named
 from adcast.data.inference.conventions import with_conventions
+from adcast.data.inference.event_time import event_time, with_clock
 from adcast.data.inference.infer import RECORDS, infer_column, with_thousands_points
 from adcast.data.inference.pasts import with_pasts
+from adcast.data.inference.placeholders import with_placeholders
+from adcast.data.inference.vectors import VECTOR, components
 from adcast.data.join import Join, joins_of
 from adcast.data.labels.labelling import Reading
 from adcast.data.labels.targets import check_distinct, how_to_read, label_names
-
-_EVENT_TIMES = {"time", "timestamp", "ts", "date", "datetime", "dt", "ds", "day", "hour", "timestamputc"}
-_EVENT_TIMES |= {a + b for a in ("event", "impression", "log", "request") for b in ("time", "date", "timestamp", "ts")}
 
 
 class Declarations(Options):
@@ -73,7 +73,9 @@ class Declarations(Options):
     ignore: Names = ()
     """Columns that models must not see."""
     type: dict[str, str] = Field(default_factory=dict)
-    """Kinds for columns: category, number, both, list, time, or weights:COL for the weights of a list."""
+    """Kinds for columns: category, number, both, list, time, vector, or weights:COL for the weights of a list."""
+    placeholders: Names = ()
+    """Values that stand for no id or item, as `COL:VALUE`, in place of those found. `COL:` or `none` means none."""
     format: str | None = None
     """A named file format: criteo, libffm, libsvm or tencent2018."""
     encoding: str | None = None
@@ -159,7 +161,7 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
         if name in ignored and name != time:
             columns[name] = Column(name, "category", bits=32, reading=LATEST_READING)
         elif name not in (*labels, weight, trials, *weights_of.values()):
-            columns[name] = infer_column(name, source.cells, kinds.get(name))
+            columns[name] = infer_column(name, source.cells, "list" if kinds.get(name) == VECTOR else kinds.get(name))
     if records := [name for name, column in columns.items() if column.dropped == RECORDS]:
         warn(f"left out {listing(records)}, since a cell is a value or a flat list; flatten records to learn from them")
     weights_of = _named_weights(columns.values(), kinds) | weights_of
@@ -176,6 +178,10 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
         for name, column in columns.items()
         if name not in weights_of.values()
     )
+    final = tuple(
+        part for column in final for part in _parts(column, sampled[column.name].cells, kinds.get(column.name))
+    )
+    cells = {name: source.cells for name, source in sampled.items()}
     conventions = Conventions(declared.decimal, declared.day_first, declared.timezone)
 
     def target_of(name: str) -> Target:
@@ -195,7 +201,7 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
         final,
         replace(target, trials=trials),
         weight,
-        time or _event_time(final, sampled),
+        time or event_time(final, cells),
         group,
         join_keys,
         conventions,
@@ -207,12 +213,30 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
     schema = with_conventions(schema, samples)
     revised = (
         column
-        if column.name in kinds
-        else with_thousands_points(column, sampled[column.name].cells, schema.conventions)
+        if column.name in kinds or column.component
+        else with_thousands_points(column, cells[column.name], schema.conventions)
         for column in schema.columns
     )
-    cells = {name: source.cells for name, source in sampled.items()}
-    return with_pasts(replace(schema, columns=tuple(revised)), spelled(declared.item, "item column"), cells)
+    schema = replace(schema, columns=tuple(revised))
+    if not declared.clicks:  # whose own times are read from one column, and have to compare with these
+        schema = with_clock(schema, {name: cells[name] for name in cells if name not in kinds or name == time})
+    schema = with_pasts(schema, spelled(declared.item, "item column"), cells)
+    return with_placeholders(schema, cells, _side_keys(joins, samples), declared.placeholders)
+
+
+def _parts(column: Column, cells: pl.Series, declared: str | None) -> list[Column]:
+    """The column itself, or one for each component if it holds vectors."""
+    may_be = declared is None and column.kind in ("list", "category") and not (column.dropped or column.weights)
+    if (may_be or (declared == VECTOR and not column.dropped)) and (parts := components(column, cells, not may_be)):
+        note(f"column {quoted(column.name)} is read as {len(parts):,} numbers; if it holds tags, say --type COL=list")
+        return parts
+    return [column]
+
+
+def _side_keys(joins: list[Join], samples: dict[str | None, list[Chunk]]) -> dict[str, pl.Series]:
+    """For each key in the log, a sample of the side table's."""
+    pairs = ((join, key, own) for join in joins for key, own in zip(join.keys, join.side_keys, strict=True))
+    return {key: cells for join, key, own in pairs if (cells := samples[join.name][0].raw(own)) is not None}
 
 
 def _sampled_columns(sample: list[Chunk]) -> dict[str, _Sampled]:
@@ -257,7 +281,7 @@ def _add_side_columns(
 def _snapshot_column(own: dict[str, _Sampled], name: str, join: Join) -> Column:
     if (found := find_name(name, own)) is None:
         raise AdcastError(f"{join.source.name} has no time column {quoted(name)}; {suggestion(name, own)}")
-    return infer_column(found, own[found].cells, "time")
+    return replace(infer_column(found, own[found].cells, "time"), has_nevers=False)  # 1900-01-01 is "since always"
 
 
 def _check_snapshot_times(joins: list[Join], schema: Schema) -> None:
@@ -276,23 +300,6 @@ def _named_weights(columns: Iterable[Column], declared: dict[Any, str]) -> dict[
     lists = {plain_name(column.name): column.name for column in columns if column.kind == "list"}
     pairs = ((name, lists.get(plain + "weights") or lists.get(plain + "weight")) for plain, name in lists.items())
     return {name: weights for name, weights in pairs if weights and weights not in declared}
-
-
-def _event_time(columns: Iterable[Column], sampled: dict[str, _Sampled]) -> str | None:
-    """A birth date is a time too, so the order of the rows needs more evidence than the kind."""
-    times = [column for column in columns if column.kind == "time" and not column.side and not column.dropped]
-    for column in times:
-        if plain_name(column.name) in _EVENT_TIMES:
-            return column.name
-    for column in times:
-        try:
-            cells = plain_cells(sampled[column.name].cells.head(2000))
-            instants = instants_of(cells, column.unit, None, "UTC")
-        except BadCell:
-            continue
-        if len(instants) >= 20 and (instants[1:] >= instants[:-1]).all():
-            return column.name
-    return None
 
 
 def _target(label: str, cells: pl.Series, declared: Declarations, above_zero: bool) -> Target:

@@ -17,17 +17,22 @@ from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.lists import SEPARATORS, flat, is_too_nested, lists_of
 from adcast.data.cells.numbers import MISSING_WORDS, UNIT, decimal_shown, number_of, numbers_of
 from adcast.data.cells.spelling import FRACTION, Spelling
-from adcast.data.cells.times import STEPS, instant_of, unit_of
+from adcast.data.cells.times import STEPS, instant_of, is_packed_to_the_minute, unit_of
 from adcast.data.cells.typed import plain_cells
 from adcast.data.cells.values import holds_records
+from adcast.data.cells.zones import UnknownZone
 
 RECORDS = "nested records"  # why a column is left out
 
 _ID_WORDS = {"id", "ids", "uid", "aid", "uuid", "key", "code", "zip", "zipcode", "hash", "sku", "userid", "adid"}
 _TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "dt", "ds", "day", "hour", "at", "epoch"}
+_TIME_WORDS |= {"when", "created", "updated", "logged", "occurred", "utc", "unix", "t", "datum", "zeit", "fecha"}
+_RUN_TOGETHER = re.compile(r"(event|click|log|creat|req|imp|visit|start|end|reg|bid|view)\w*(time|date)|\w*stamp")
 _PROBES = 2000  # distinct values that are parsed one by one
 _MOSTLY = 0.9
+_LONGEST_TIME = 80  # characters
 _LARGEST_EXACT: dict[type, int] = {pl.Float16: 2**11, pl.Float32: 2**24, pl.Float64: LARGEST_EXACT_FLOAT}
+_FIRST_PACKED_MINUTE = 1990_01_01_00_00
 _LONGEST_AMOUNT = 10**15  # a whole number with more digits is an id
 # A column of numbers may hold these, but they alone do not make it one.
 _NO_AMOUNT = re.compile(r"(?i)true|false|\d+:\d\d:\d\d.*|P\d+D|(?-i:[A-Z][A-Za-z]{1,2})\d+")
@@ -42,8 +47,11 @@ def words_of(name: str) -> list[str]:
 def infer_column(name: str, cells: pl.Series, declared: str | None = None) -> Column:
     if declared and declared not in get_args(Kind):
         kinds = ", ".join(get_args(Kind))
-        raise AdcastError(f"column {quoted(name)} cannot be of type {quoted(declared)}; use {kinds} or weights:COL")
-    return replace(_of_any_type(name, cells, cast(Kind | None, declared)), reading=LATEST_READING)
+        raise AdcastError(
+            f"column {quoted(name)} cannot be of type {quoted(declared)}; use {kinds}, vector or weights:COL"
+        )
+    column = _of_any_type(name, cells, cast(Kind | None, declared))
+    return replace(column, reading=LATEST_READING, has_nevers=column.kind == "time" and column.unit != STEPS)
 
 
 def with_thousands_points(column: Column, cells: pl.Series, conventions: Conventions) -> Column:
@@ -86,6 +94,8 @@ def _inferred(name: str, cells: pl.Series, dtype: pl.DataType, declared: Kind | 
         declared = "number"
     may_be_amounts = declared in ("number", "both") or (declared is None and not _named_as_time(name))
     if may_be_amounts and (numbers := _plain_numbers(cells)) is not None:
+        if declared is None and numbers.max() >= _FIRST_PACKED_MINUTE and _holds_packed_times(name, cells):
+            return Column(name, "time", unit=unit_of(cells))
         kind = declared or _kind_of_amounts(name, numbers)
         if kind != "category":
             return Column(name, kind, bits=16 if dtype == pl.Float16 else _bits_of_numbers(numbers))
@@ -151,7 +161,9 @@ def _kind(name: str, texts: pl.Series, splits: bool) -> Kind:
     # 101,205,317 could be either, but thousands marks would also follow one or two digits.
     if is_number.all() and (not splits or decimal == "," or distinct.str.contains(rf"^-?\d{{1,2}},|{UNIT}").any()):
         return _kind_of_numbers(name, distinct, numbers)
-    if np.mean([_is_time(text) for text in probes[:50]]) >= _MOSTLY:
+    # Files that were put together may write some of their times as numbers, and others as 0 or 0000-00-00.
+    are_times = [_is_time(text, _named_as_time(name)) for text in probes[:50]]
+    if np.mean(are_times) >= _MOSTLY and not is_number.all():
         return "time"
     if splits:
         return "list"
@@ -167,10 +179,14 @@ def _kind_of_numbers(name: str, texts: pl.Series, numbers: np.ndarray) -> Kind:
     if texts.str.contains(UNIT).any():
         return "number"
     finite = numbers[np.isfinite(numbers)]
-    if _named_as_time(name):
-        unit = unit_of(texts)
-        # Durations and counts can fall in the range of spreadsheet dates, so those need a plainer name.
-        if unit not in (None, STEPS) and (finite.min() > 1e7 or np.ptp(finite) < 4000):
+    if _holds_packed_times(name, texts):
+        return "time"
+    if _named_as_time(name) and unit_of(texts) not in (None, STEPS):
+        times = finite[finite > 0]
+        # Durations and counts can fall in the range of spreadsheet dates, so those must lie close together.
+        if len(times) and (
+            times.min() > 1e7 or (np.ptp(times) < 4000 and (len(times) == len(finite) or len(times) > 2))
+        ):
             return "time"
     if texts.str.contains(r"^0\d|^\d{16}").any():
         return "number" if texts.str.contains("[.,]").any() else "category"
@@ -189,7 +205,14 @@ def _kind_of_amounts(name: str, finite: Doubles) -> Kind:
 
 
 def _named_as_time(name: str) -> bool:
-    return bool(_TIME_WORDS.intersection(words_of(name))) and not _named_as_id(name)
+    words = words_of(name)
+    is_named = _TIME_WORDS.intersection(words) or any(map(_RUN_TOGETHER.fullmatch, words))
+    return bool(is_named) and not _named_as_id(name)
+
+
+def _holds_packed_times(name: str, cells: pl.Series) -> bool:
+    """Such as 20131022135101295, whatever the column is called, unless it is an id that was made from a time."""
+    return not _named_as_id(name) and is_packed_to_the_minute(unit_of(cells.head(_PROBES)))
 
 
 def _named_as_id(name: str) -> bool:
@@ -203,12 +226,16 @@ def _number_or_nan(text: str, decimal: str) -> float:
         return np.nan
 
 
-def _is_time(text: str) -> bool:
-    if not re.search(r"\d{4}|\d[./-]\w+[./-]\d\d", text) or len(text) > 40:
+def _is_time(text: str, numbers_too: bool) -> bool:
+    if not re.search(r"\d{4}|\d[./-]\w+[./-]\d\d|^(0|-1)$", text) or len(text) > _LONGEST_TIME:
+        return False
+    if text.isalnum() and not (numbers_too and text.isdecimal()) and not re.fullmatch(r"\d{8}T\d{4,6}Z?", text):
         return False
     for day_first in (True, False):
         try:
-            return not text.isalnum() and np.isfinite(instant_of(text, None, day_first, "UTC")).item()
+            return np.isfinite(instant_of(text, None, day_first, "UTC", strict=numbers_too)).item()
+        except UnknownZone:
+            return True  # parsing will ask for it
         except BadCell:
             continue
     return False

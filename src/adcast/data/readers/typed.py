@@ -23,6 +23,8 @@ from adcast.data.readers.text import blocks, utf8_pieces
 _SURVEY_BYTES = 1 << 17  # few enough to stop soon after the limit on columns: Polars takes keys times lines
 _FRAME_BYTES = 1 << 22
 _PARQUET_MARK = b"PAR1"
+_WRAPPING_KEYS = ("data", "results", "rows", "list", "records", "elements")
+_WRAPPER = re.compile(rb'"(?:%b)"\s*:\s*\[\s*\{' % "|".join(_WRAPPING_KEYS).encode())
 _NOT_A_RECORD = re.compile(rb"\n[ \t]*[^{\s]")
 
 
@@ -51,15 +53,16 @@ def _frame(rows: pa.Table | pa.RecordBatch) -> pl.DataFrame:
 
 
 def read_json(path: Path, origin: Origin, encoding: str | None) -> Iterator[pl.DataFrame]:
-    """An array of records, or a record on each line."""
+    """An array of records, alone or in an object as APIs return it, or else a record on each line."""
     origin.omits_empty = True
     origin.numbers_as_text = True
     start = next(filter(None, map(bytes.lstrip, utf8_pieces(path, encoding))), b"")
     if not start:
         raise AdcastError(f"{path} is empty")
-    is_array = start.startswith(b"[")
+    array = _array_in(path, start, encoding)
+    is_array = array is not None
     records: Callable[[], Iterator[bytes]]  # blocks of lines: once to find every key, and once for the values
-    records = partial(iter, _array_as_lines(path, encoding)) if is_array else partial(_lines, path, encoding)
+    records = partial(_lines, path, encoding) if array is None else partial(iter, _array_as_lines(path, array))
     try:
         schema = _schema(path, records())
     except pl.exceptions.ComputeError:
@@ -127,8 +130,23 @@ def _dumped(record: Any) -> bytes:
     return json.dumps(record, ensure_ascii=False, separators=(",", ":")).encode()
 
 
-def _array_as_lines(path: Path, encoding: str | None) -> list[bytes]:
-    records = _loaded(path, 1, b"".join(utf8_pieces(path, encoding)))
+def _array_in(path: Path, start: bytes, encoding: str | None) -> list[Any] | None:
+    """The records of a file that is one JSON value. `start` is its first piece of text."""
+    if start.startswith(b"["):
+        return _loaded(path, 1, b"".join(utf8_pieces(path, encoding)))
+    first_line, _, rest = start.partition(b"\n")
+    if (first_line.rstrip().endswith(b"}") and rest.strip()) or not _WRAPPER.search(start):
+        return None
+    try:
+        found = json.loads(b"".join(utf8_pieces(path, encoding)), parse_constant=lambda _: None)
+    except ValueError:
+        return None  # reading it by lines will name the fault
+    while isinstance(found, dict):
+        found = next((found[key] for key in _WRAPPING_KEYS if key in found), None)
+    return found if isinstance(found, list) and found and isinstance(found[0], dict) else None
+
+
+def _array_as_lines(path: Path, records: list[Any]) -> list[bytes]:
     lines = list(map(_dumped, records))
     for number, line in enumerate(lines, 1):
         if not line.startswith(b"{"):

@@ -56,7 +56,8 @@ def leaks_in(data: Dataset, known: Collection[str]) -> dict[str, str]:
         return {}
     # A request has these, or it could not be scored at all.
     roles = (schema.time, schema.user, schema.item, schema.position, schema.group, *schema.join_keys)
-    judged = schema.inputs.without({*filter(None, roles), *(_spelled(name, schema) for name in known)})
+    components = (part.name for parts in schema.vectors.values() for part in parts)
+    judged = schema.inputs.without({*filter(None, roles), *components, *(_spelled(name, schema) for name in known)})
     leaks: dict[str, str] = {}
     for place in range(len(schema.targets)):
         for name, reason in _leaks_of_label(data.for_label(place), judged):

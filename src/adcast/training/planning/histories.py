@@ -100,6 +100,7 @@ def _traits(item: str, dataset: Dataset, sample: Rows, unwanted: set[str]) -> La
     schema = dataset.schema
     items = sample.key_column(item)
     names = [name for name in schema.inputs.names if name not in (item, *unwanted) and schema[name].kind != "time"]
+    names = [name for name in names if not schema[name].component]
     table = next((side.name for side in dataset.sides if side.keys == (item,) and not side.snapshots), None)
     own = [name for name in names if table and schema[name].side == table]
     cells = {name: _cells(sample, name)[items != MISSING] for name in own or names}
