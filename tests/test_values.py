@@ -113,7 +113,7 @@ def carriers(rows, folder):
 def test_every_carrier_gives_the_same_scores(seed, tmp_path):
     rows = log(seed)
     trained_on = carriers(rows, tmp_path)[["Arrow", "a batch"][seed]]
-    train(trained_on, "ffm", type=CATEGORIES).save(tmp_path / "model")
+    train(trained_on, "ffm", type=CATEGORIES, known="dwell").save(tmp_path / "model")
     model = adcast.load(tmp_path / "model")
     expected = model.predict(rows)
     for name in POOLS:
@@ -159,7 +159,7 @@ TYPES = {
     "duration": (pa.array([1, 90], pa.duration("s")), "number", [1, "PT1M30S"]),
     "dictionary": (pa.array(np.float32([0.99, 2])).dictionary_encode(), "number", [0.99, 2]),
     "list view": (pa.array([[1, 2], [3]], pa.list_view(pa.int8())), "list", ["1 2", (3.0,)]),
-    "fixed list": (pa.array([[0.1, 2], [0.3, 4]], pa.list_(pa.float32(), 2)), "list", [[0.1, 2], "0.30|4"]),
+    "fixed list": (pa.array([[0.1, 2], [0.3, 4]], pa.list_(pa.float32(), 2)), "number", [[0.1, 2], "0.30|4"]),
     "union": (
         pa.UnionArray.from_sparse(pa.array([0, 1], pa.int8()), [pa.array([1, 1]), pa.array(["a", "a"])]),
         "category",

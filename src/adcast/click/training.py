@@ -15,10 +15,10 @@ from adcast.data.source import Data
 from adcast.scoring.model import TrainedModel
 from adcast.scoring.plan import Candidate, Plan
 from adcast.training import steps
-from adcast.training.checks import check_learnable
 from adcast.training.leakage.screening import refuse_leaks
 from adcast.training.options.settings import PASSING, Settings, TrainingOptions, read_settings
 from adcast.training.outcomes.steps import fit_plans
+from adcast.training.reading import checked
 from adcast.training.splitting import split
 
 # What may differ from the model that another is trained like.
@@ -55,8 +55,7 @@ def _train_like(earlier: TrainedModel, data: Data, given: Mapping[str, Any]) -> 
     deadline = settings.deadline()
     plans = [_plan_like(outcome.plan, given.get("device")) for outcome in earlier.outcomes]
     with settings.applied():
-        dataset = earlier.with_tables(settings.join, settings.encoding).read(data, settings.reading())
-        check_learnable(dataset)
+        dataset = checked(earlier.with_tables(settings.join, settings.encoding).read(data, settings.reading()))
         refuse_leaks(dataset, settings.known)
         holdout = split(dataset, settings)
         if earlier.others:

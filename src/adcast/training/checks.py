@@ -8,7 +8,6 @@ from adcast.core.errors import AdcastError, quoted
 from adcast.core.findings import warn
 from adcast.core.schema import find_name
 from adcast.data.dataset import Dataset
-from adcast.training.leakage.screening import without_leaks
 
 
 def check_learnable(data: Dataset) -> None:
@@ -49,7 +48,3 @@ def check_amounts(data: Dataset, declared: Collection[str]) -> None:
                 f"label {name} looks like yes or no, but holds {odd[0]:g}; write it as 0 and 1, "
                 f"or if it is an amount, {way_out}"
             )
-
-
-def warn_of_giveaways(data: Dataset) -> None:
-    without_leaks(data, ())

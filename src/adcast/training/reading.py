@@ -7,14 +7,21 @@ from adcast.data.source import Data, Source
 from adcast.training.checks import check_amounts, check_learnable
 from adcast.training.leakage.screening import without_leaks
 from adcast.training.options.settings import TrainingOptions, require_label
+from adcast.training.overlap import without_repeated_rows
+from adcast.training.pending_labels import without_pending_labels
 
 
 def read(data: Data, options: TrainingOptions, extras: tuple[str, ...] = ()) -> Dataset:
     """`extras` are columns to keep as they were written."""
     require_label(options)
-    dataset = read_unchecked(data, options, extras)
+    return without_leaks(checked(read_unchecked(data, options, extras)), options.known)
+
+
+def checked(dataset: Dataset) -> Dataset:
+    """With each row once and no label that has yet to be logged. Raises if there is nothing to learn."""
+    dataset = without_pending_labels(without_repeated_rows(dataset))
     check_learnable(dataset)
-    return without_leaks(dataset, options.known)
+    return dataset
 
 
 def read_unchecked(data: Data, options: TrainingOptions, extras: tuple[str, ...] = ()) -> Dataset:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from adcast.cluster.spreading import Spreading
 from adcast.core.compute import workers
 from adcast.core.findings import note
-from adcast.data.dataset import Dataset
 from adcast.data.join import joins_of
 from adcast.data.source import Data, Source
 from adcast.features.base import Features
@@ -24,7 +23,7 @@ from adcast.training.folds import Fold, Folds
 from adcast.training.leakage.screening import without_leaks
 from adcast.training.options.settings import Settings, require_label
 from adcast.training.planning.plans import choose_plan
-from adcast.training.reading import read
+from adcast.training.reading import checked, read
 from adcast.training.refitting import refit
 from adcast.training.spread.limits import against_plan, against_reading, against_sampling
 from adcast.training.spread.reading import SharedSource, SpreadDataset
@@ -52,12 +51,7 @@ def train_spread(data: Data, settings: Settings, deadline: float) -> TrainedMode
             if not (reason := against_plan(plan)):
                 return _fit_plan(dataset, sample, holdout, plan, settings, deadline)
     note(f"the workers read the files, and this machine keeps all rows, since {reason}")
-    return _train_gathered(dataset.gathered(), settings, deadline)
-
-
-def _train_gathered(dataset: Dataset, settings: Settings, deadline: float) -> TrainedModel:
-    check_learnable(dataset)
-    return train_on(dataset, settings, deadline)
+    return train_on(checked(dataset.gathered()), settings, deadline)
 
 
 def _fit_plan(
