@@ -3,6 +3,7 @@
 import json
 import logging
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -14,7 +15,7 @@ from helpers import daily_report, train
 import adcast
 from adcast.core.errors import masked, quoted_cell
 from adcast.core.io import storage
-from adcast.core.personal import are_identifiers
+from adcast.core.personal import are_identifiers, may_show
 from adcast.serve import app
 
 pytestmark = pytest.mark.filterwarnings("ignore::adcast.AdcastWarning")
@@ -209,6 +210,24 @@ def test_an_error_does_not_quote_a_person(column, tmp_path):
         assert found_in(str(error.value), everyone) == []
 
 
+def test_a_column_named_for_a_thing_still_keeps_nothing_that_is_written_like_an_identifier():
+    personal = ["9774d56d682e549c", "2001:db8::8a2e:370", "/cart?uid=jo", "0171 2345678", "12 Elm Road", "jo@work"]
+    ordinary = ["Galaxy S24", "news.example.com", "300x250", "17.4.1", "Summer Sale 2026"]
+    assert [text for text in personal + ordinary if may_show("device", text)] == ordinary
+    assert may_show("ad_id", "23851234567890123")
+
+
+def test_an_older_forecasts_owners_are_not_served(tmp_path):
+    staff, report = people(3).select("name"), daily_report(ads=9, days=30)
+    owners = staff["name"].gather(report["ad_id"].rank("dense") % 3)
+    model = adcast.exposure.fit(report.with_columns(brand=owners))
+    renamed = type(model.history.ads).of(model.history.ads.frame.rename({"brand": "owner"}))
+    replace(model, history=replace(model.history, ads=renamed, attributes=("owner",))).save(tmp_path / "m.model")
+    with TestClient(app.create([tmp_path / "m.model"], tmp_path)) as client:
+        answers = [client.get("/v1/models/m"), client.post("/v1/models/m/ad", json={"ad_id": "ad1"})]
+    assert [found_in(answer.raise_for_status().text, staff) for answer in answers] == [[], []]
+
+
 def test_a_masked_cell_keeps_its_shape_and_a_harmless_one_stays_whole():
     cells = ["jane@example.com", "+44 207 9460958", "Ann Lee", "山田太郎", 7]
     assert list(map(masked, cells)) == ["j***@e***.com", "+4* *** *******", "A*** ***", "山***", "*"]
@@ -227,6 +246,8 @@ def test_a_masked_cell_keeps_its_shape_and_a_harmless_one_stays_whole():
         ("gaji", 10**4, 10**5, 1000, False),
         ("income", 3 * 10**6, 9 * 10**6, 1, False),
         ("fans_user_num", 0, 5000, 1, False),
+        ("birth", 1940, 2008, 1, False),
+        ("last_login", 16 * 10**8, 17 * 10**8, 1, False),
         ("mobile", 0, 2, 1, False),
     ],
 )

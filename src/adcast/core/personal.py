@@ -50,10 +50,16 @@ _NAMING = _set_of("name")
 _NUMBERING = _set_of("id uuid guid key code hash number num no nr nummer numero ref 番号 号码")
 _AMOUNTS = _set_of(
     "amount price cost spend spent revenue sales income salary value total sum count budget bid balance micros cents "
-    "views impressions clicks followers population bytes size duration seconds ms created updated seen since"
+    "views impressions clicks followers population bytes size per avg mean max "
+    "duration seconds ms time year first last since start end created updated seen signup registered joined"
 )
 
-_CODE = re.compile(r"(?i)[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}|(?:[0-9a-f]{0,4}:){3,}")  # UUID, digest, IPv6
+_CODE = re.compile(
+    r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}"  # a UUID
+    r"|(?=\d*[a-f])[0-9a-f]{16}"  # an Android id or a digest
+    r"|(?:[0-9a-f]{0,4}:){3}"  # an IPv6 or MAC address
+    r"|[?&]\w+="  # a link's query, which may carry any of them
+)
 _LONG_NUMBER = re.compile(r"(?:\d[ ().\-/]{0,2}){7}")
 _STREET = re.compile(r"^\d+\w?,? [^\W\d]+ \w|[^\W\d]{3}\.?,? \d+\w?, ")
 _LONGEST_TEXT = 100
@@ -69,7 +75,7 @@ def subject_of(column: str) -> Subject:
     if _THINGS & {head, head.removesuffix("s"), re.sub("ies$", "y", head)}:
         return "thing"
     if head in _PEOPLE:
-        return "person"
+        return "unknown" if "per" in _words(column) else "person"
     return "detail" if head in _DETAILS or not head else "unknown"
 
 
@@ -121,7 +127,7 @@ def are_identifiers(column: str, numbers: Doubles) -> bool:
     """Whether a column of numbers holds phone numbers, customer numbers or the like, and not amounts."""
     known = numbers[np.isfinite(numbers) & (numbers > 0)]  # 0 and -1 stand for none
     distinct = np.unique(known)
-    if not len(distinct) or (distinct % 1).any():
+    if not len(distinct) or (distinct % 1).any() or _are_years(distinct):
         return False
     digits = np.floor(np.log10(distinct)) + 1
     shortest = np.quantile(digits, 1 - _NEARLY_ALL, method="lower")
@@ -143,6 +149,10 @@ def rounded(number: float) -> float:
 
 def _is_named_as_amount(column: str) -> bool:
     return not _AMOUNTS.isdisjoint(_words(column))
+
+
+def _are_years(numbers: Doubles) -> bool:
+    return bool(numbers.min() >= 1890 and numbers.max() <= 2100)
 
 
 def _are_instants(numbers: Doubles) -> bool:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 # NumPy lays out one row unlike several, trees change kernels past a few, and thousands are cut into blocks.
 _ROW_COUNTS = (1, 2, 64, 5000)
-_MOST_EXPLAINED = 64  # each is scored five times for every column
+_MOST_EXPLAINED = 64  # each is scored many times over
 
 
 def rehearse(model: "TrainedModel | Forecaster") -> None:
@@ -34,6 +34,10 @@ def _score(model: Pipeline) -> None:
     with temporary_folder("rehearsal") as folder:
         pl.DataFrame([row] * _MOST_EXPLAINED).write_csv(folder / "rows.csv")
         list(Source.of(folder / "rows.csv"))
+    if recipe := model.trained.events:
+        for count in (1, 2):
+            events = {table.name: [_made_up_row(table.schema)] * count for table in recipe.tables}
+            model.scores([blank | events] * count)
     for count in _ROW_COUNTS:
         rows = ([row, blank] * count)[:count]
         model.scores(rows)

@@ -17,7 +17,7 @@ from adcast.serve.reasons import reasons_for
 from adcast.serve.served import Served
 
 MOST_ROWS = 10_000
-MOST_EXPLAINED_ROWS = 1000  # each is scored five times for each of its columns and labels
+MOST_EXPLAINED_ROWS = 1000  # each is scored about a hundred times or more, for each label
 # Counting unseen values costs as much as scoring, so it is done now and then, on a request's first rows.
 _SECONDS_BETWEEN_CHECKS, _CHECKED_ROWS = 0.1, 500
 Row = dict[str, Any]

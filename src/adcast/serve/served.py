@@ -73,6 +73,8 @@ def _warm_up(model: Any) -> None:
         blank = dict.fromkeys([*model.schema.layout.names, *filter(None, (c.weights for c in model.schema.columns))])
         model.scorers(model.parse([{}, {}], blank))
         model.scorer.unseen(model.parse([blank]))
+        if model.events:
+            model.parse([blank | {table.name: [dict.fromkeys(table.inputs)] for table in model.events.tables}])
     else:
         model.forecast([{"ad_id": model.ads()["ad_id"][0], "status": "on"}])
 
