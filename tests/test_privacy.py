@@ -130,9 +130,10 @@ def test_side_tables_histories_and_checkpoints_hold_nobodys_details(tmp_path, mo
     users = everyone.with_columns(income=np.arange(60) * 1000.5)
     written, write = [], storage.write
 
-    def recording(value, path):
-        write(value, path)
+    def recording(value, path, **options):
+        result = write(value, path, **options)
         written.append(found_in_file(path, everyone))
+        return result
 
     monkeypatch.setattr(storage, "write", recording)
     options = {"user": "email", "item": "ad", "checkpoints": tmp_path / "c", "checkpoint_every": 0}

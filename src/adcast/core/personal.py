@@ -43,6 +43,7 @@ _THINGS = _set_of(
     "device os browser platform model make version carrier connection language locale currency "
     "country region state province city market gender sex age education occupation "
     "type kind category genre topic tag interest segment group tier plan level status department store "
+    "objective strategy goal targeting audience industry vertical theme "
     "hour day weekday month season anzeige kampagne gerat seite land annonce campagne appareil pays "
     "anuncio campana dispositivo sitio pais"
 )
