@@ -254,3 +254,17 @@ def test_late_rows_of_a_new_ad_still_teach_its_rate():
     model.update(one_ad("fresh", 1, 0.8, rows=400).with_columns(day_of(0, 400)["time"]))
     fresh, other = (model.predict(day_of(2).with_columns(ad=pl.lit(ad))).mean() for ad in ("fresh", "a1"))
     assert fresh > 0.4 > 0.2 > other
+
+
+def test_histories_end_alike_in_whatever_order_the_days_come():
+    days = [day_of(n, 400).with_columns(user_id=pl.int_range(400) % 40).drop("tags") for n in range(3)]
+    in_order = train(days[0], "lightgbm", user="user_id", item="ad", history_length=15, trees=2)
+    late = copy.deepcopy(in_order).update(days[2]).update(days[1])
+    in_order.update(days[1]).update(days[2])
+    users = in_order.trained.parse(days[0][:40].to_dicts()).key_column("user_id")
+    kept = [
+        next(step for step in model.scorer.features.steps if hasattr(step, "past")).past.lists_of(users, 2)
+        for model in (in_order, late)
+    ]
+    np.testing.assert_array_equal(kept[0].values, kept[1].values)
+    assert kept[0].lengths[:, 0].tolist() == [15] * 40

@@ -21,6 +21,7 @@ from adcast.data.parse_chunk import key_columns, number_column
 from adcast.data.source import Source
 
 _WINDOW = 3600.0
+_FEW_CLICKS = 20  # which may all be late by chance
 _CLICK_WORDS = {"click", "clicked", "conversion", "converted", "purchase", "install"}
 
 
@@ -32,6 +33,7 @@ class ClickLog:
     starts: Indices  # key k's clicks are times[starts[k] : starts[k + 1]], in order
     times: Doubles  # NaN where the log has none
     window: float | None
+    window_is_given: bool
     states: Array  # of each click: 0 no impression has its key, 1 one has, 2 it labelled one
 
     @classmethod
@@ -51,7 +53,8 @@ class ClickLog:
         order = np.lexsort((times, ids))
         starts = np.searchsorted(ids[order], np.arange(table.size + 1))
         window = schema.target.window or (_WINDOW if clock else None)
-        return cls(join.source.name, keys, table, starts, times[order], window, np.zeros(len(ids), np.int8))
+        states = np.zeros(len(ids), np.int8)
+        return cls(join.source.name, keys, table, starts, times[order], window, bool(schema.target.window), states)
 
     def labels(self, chunk: Chunk, times: Doubles) -> Array:
         keys = key_columns(chunk, self.keys)
@@ -75,12 +78,15 @@ class ClickLog:
             "outside the window": late,
             "orphans with no impression" + " in range" * (not whole_log): orphans,
         }
+        account = f"{self.name}: {len(self.states):,} clicks, of which "
+        account += ", ".join(f"{count:,} {what}" for what, count in counts.items())
+        if late > max(matched, _FEW_CLICKS) and not self.window_is_given:
+            raise AdcastError(
+                f"{account}, which is an hour unless --window says otherwise. Name the window that you mean, "
+                "and check that both logs are in one time zone"
+            )
         doubtful = late > matched or (whole_log and orphans > matched)
-        (warn if doubtful else note)(
-            f"{self.name}: {len(self.states):,} clicks, of which "
-            + ", ".join(f"{count:,} {what}" for what, count in counts.items())
-            + f"; left out {too_recent:,} impressions too recent to have their label"
-        )
+        (warn if doubtful else note)(f"{account}; left out {too_recent:,} impressions too recent to have their label")
 
 
 def _time_column(source: Source, keys: tuple[str, ...], schema: Schema) -> Column | None:
@@ -101,7 +107,7 @@ def _time_column(source: Source, keys: tuple[str, ...], schema: Schema) -> Colum
     if len(chosen) > 1:
         raise AdcastError(f"{source.name}: a click's time could be any of {listing(c.name for c in chosen)}; keep one")
     if not chosen and schema.target.window:
-        warn(f"{source.name} has no time column, so a click counts however late it came")
+        raise AdcastError(f"{source.name} has no time column, which --window needs; without it, every click counts")
     return chosen[0] if chosen else None
 
 

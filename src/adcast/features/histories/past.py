@@ -1,10 +1,10 @@
 """Each user's latest items, as a model keeps them, and the part of them that each new row may see."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from adcast.core.arrays import Array, Doubles, Indices, Keys
+from adcast.core.arrays import Array, Doubles, Floats, Indices, Keys
 from adcast.core.compute.kernel import kernel
 from adcast.core.findings import note
 from adcast.core.key_table import KeyTable
@@ -22,23 +22,34 @@ class Past:
     items: Keys = field(default_factory=lambda: np.empty(0, np.uint64))  # each once
     codes: Array = field(default_factory=lambda: np.empty(0, np.uint8))  # places among those, in the narrowest type
     offsets: Indices = field(default_factory=lambda: np.zeros(1, np.int64))  # of (users, lists) cells of the codes
+    ages: Floats | None = None  # of each code: how long before its user's latest row. With none, all are long ago
 
     @classmethod
     def of(cls, users: Keys, latest: Doubles, lists: Ragged) -> "Past":
+        """The weights of `lists` are the items' ages."""
         items = KeyTable()
         codes = items.add(lists.values).astype(np.min_scalar_type(items.size))
-        return cls(KeyTable.of(users), latest, items.keys(), codes, lists.offsets)
+        return cls(KeyTable.of(users), latest, items.keys(), codes, lists.offsets, lists.weights)
 
     def lists_of(self, users: Keys, width: int) -> Ragged:
         """A user that it does not know has empty lists."""
         return Ragged(*_decoded(self.users.find(users), self.items, self.codes, self.offsets, width), width)
+
+    def with_ages(self, users: Keys, width: int) -> Ragged:
+        """As `lists_of`, with each item's age as its weight."""
+        lists = self.lists_of(users, width)
+        if self.ages is None:
+            return replace(lists, weights=np.full(len(lists.values), np.inf, np.float32))
+        cells = np.maximum(self.users.find(users), 0)[:, None] * width + np.arange(width)
+        starts = self.offsets.take(cells, mode="clip")
+        return replace(lists, weights=Ragged.of_spans(self.ages, starts, starts + lists.lengths).values)
 
     def followed_by(self, timeline: "Timeline") -> "Past":
         known = self.users.keys()
         away = np.flatnonzero(timeline.users.find(known) < 0)
         users = np.concatenate((known[away], timeline.users.keys()))
         latest = np.concatenate((self.latest[away], timeline.latest))
-        lists = Ragged.chain([self.lists_of(known[away], timeline.width), timeline.at_the_end()])
+        lists = Ragged.chain([self.with_ages(known[away], timeline.width), timeline.at_the_end()])
         if len(lists.values) <= MOST_ITEMS:
             return Past.of(users, latest, lists)
         newest_first = np.argsort(-latest, kind="stable")
@@ -49,14 +60,14 @@ class Past:
 
 @dataclass(frozen=True)
 class Timeline:
-    """For the users of some new rows: each list of their past, followed by the items of those rows."""
+    """For the users of some new rows: each list of their past, merged by time with the items of those rows."""
 
     users: KeyTable
     latest: Doubles
     width: int
     length: int
     items: Keys  # by list, then by user, and then by time
-    times: Doubles  # minus infinity for the past
+    times: Doubles
     starts: Indices  # (lists, users + 1)
 
     @classmethod
@@ -64,11 +75,12 @@ class Timeline:
         """`belongs` is (rows, lists). Rows of one time keep their order."""
         table, width = KeyTable(), belongs.shape[1]
         numbers = table.add(users)
-        before = past.lists_of(table.keys(), width)
+        before = past.with_ages(table.keys(), width)
         latest = np.append(past.latest, -np.inf)[past.users.find(table.keys())]
+        earlier = latest.repeat(before.lengths.sum(axis=1)) - before.weights
         np.maximum.at(latest, numbers, times)
         by_time = np.argsort(times, kind="stable")
-        events = _by_user(before.values, before.offsets, table.size, numbers, items, times, belongs, by_time)
+        events = _by_user(before.values, earlier, before.offsets, table.size, numbers, items, times, belongs, by_time)
         return cls(table, latest, width, length, *events)
 
     def seen_at(self, users: Keys, times: Doubles, delay: float) -> Ragged:
@@ -77,7 +89,11 @@ class Timeline:
         return Ragged.of_spans(self.items, *spans)
 
     def at_the_end(self) -> Ragged:
-        return self.seen_at(self.users.keys(), np.full(self.users.size, np.inf), 0.0)
+        """Each user's latest items, with their ages as weights."""
+        count = self.users.size
+        spans = _spans(self.times, self.starts, np.arange(count), np.full(count, np.inf), 0.0, self.length)
+        lists, times = Ragged.of_spans(self.items, *spans), Ragged.of_spans(self.times, *spans).values
+        return replace(lists, weights=(self.latest.repeat(lists.lengths.sum(axis=1)) - times).astype(np.float32))
 
 
 @kernel
@@ -97,6 +113,7 @@ def _decoded(users: Indices, items: Keys, codes: Array, offsets: Indices, width:
 @kernel
 def _by_user(
     past: Keys,
+    past_times: Doubles,
     offsets: Indices,
     count: int,
     users: Indices,
@@ -117,17 +134,20 @@ def _by_user(
         for user in range(count):
             size += starts[which, user + 1] + offsets[user * width + which + 1] - offsets[user * width + which]
             starts[which, user + 1] = size
-    sorted_items, sorted_times = np.empty(size, np.uint64), np.full(size, -np.inf)
+    sorted_items, sorted_times = np.empty(size, np.uint64), np.empty(size)
     ends = starts.copy()
     for which in range(width):
         for user in range(count):
-            for item in past[offsets[user * width + which] : offsets[user * width + which + 1]]:
-                sorted_items[ends[which, user]] = item
+            for place in range(offsets[user * width + which], offsets[user * width + which + 1]):
+                sorted_items[ends[which, user]], sorted_times[ends[which, user]] = past[place], past_times[place]
                 ends[which, user] += 1
         for row in order:
             if belongs[row, which]:
-                sorted_items[ends[which, users[row]]] = items[row]
-                sorted_times[ends[which, users[row]]] = times[row]
+                place = ends[which, users[row]]
+                while place > starts[which, users[row]] and sorted_times[place - 1] > times[row]:  # it came late
+                    sorted_items[place], sorted_times[place] = sorted_items[place - 1], sorted_times[place - 1]
+                    place -= 1
+                sorted_items[place], sorted_times[place] = items[row], times[row]
                 ends[which, users[row]] += 1
     return sorted_items, sorted_times, starts
 
