@@ -1,5 +1,6 @@
 import copy
 import gzip
+import html
 import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 from helpers import click_log, train
+from sklearn.metrics import log_loss, roc_auc_score
 
 import adcast
 from adcast.metrics.scores import auc
@@ -268,3 +270,30 @@ def test_histories_end_alike_in_whatever_order_the_days_come():
     ]
     np.testing.assert_array_equal(kept[0].values, kept[1].values)
     assert kept[0].lengths[:, 0].tolist() == [15] * 40
+
+
+def test_a_report_on_learned_rows_says_what_the_terminal_says(run):
+    click_log(500).drop("truth").write_csv("log.csv")
+    run("train log.csv --label click --model lr -o m")
+    told = run("evaluate m log.csv --report r.html")[1]
+    assert "warning: the model learned from these rows" in told
+    for line in told.splitlines():
+        assert html.escape(line.removeprefix("warning: ")) in Path("r.html").read_text()
+
+
+def test_evaluate_takes_weights_that_training_did_not_have():
+    model, test = train(click_log(500)), click_log(1000, 1).with_columns(w=1 + 9 * (pl.col("ad") == "a1"))
+    scores, found = model.predict(test), model.evaluate(test, weight="w")
+    assert found["auc"] == pytest.approx(roc_auc_score(test["click"], scores, sample_weight=test["w"]))
+    assert found["log_loss"] == pytest.approx(log_loss(test["click"], scores, sample_weight=test["w"]))
+
+
+def test_what_would_give_wrong_labels_or_no_join_stops_training():
+    shown = day_of(0, 500).with_row_index("id")
+    clicks = shown.filter(click=1).select("id", pl.col("time") + 5 * 3600)
+    with pytest.raises(adcast.AdcastError, match=r"outside the window.*--window.*time zone"):
+        adcast.train(shown.drop("click"), clicks=(clicks, "id"), model="lr")
+    with pytest.raises(adcast.AdcastError, match="no time column, which --window needs"):
+        adcast.train(shown.drop("click"), clicks=(clicks.drop("time"), "id"), window="1h", model="lr")
+    with pytest.raises(adcast.AdcastError, match=r"0\.0% of rows matched"):
+        train(shown, join=[(pl.DataFrame({"ad": ["A1", "A2"], "brand": ["x", "y"]}), "ad")])

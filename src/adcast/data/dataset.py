@@ -223,14 +223,17 @@ class Dataset:
         label_delay = labelling.clicks.window if labelling.clicks else None
         dataset = cls(source.name, schema, sides, cache, extras, labelling.parts, label_delay or 0.0)
         for side in sides:
-            report_matches(side, sum(side.matched(rows) for rows in dataset.rows), len(dataset))
+            report_matches(side, sum(side.matched(rows) for rows in dataset.rows), len(dataset), bool(sample))
         return dataset
 
 
-def report_matches(side: SideTable, matched: int, rows: int) -> None:
+def report_matches(side: SideTable, matched: int, rows: int, for_training: bool = False) -> None:
     message = f"join with {side.name} on {', '.join(side.keys)}: {matched / max(rows, 1):.1%} of rows matched"
+    doubt = f"{message}; are the keys spelled alike? Letter case and leading zeros count"
+    if for_training and not matched:
+        raise AdcastError(doubt)
     if matched < rows / 2:
-        warn(f"{message}; are the keys spelled alike? Letter case and leading zeros count")
+        warn(doubt)
     else:
         note(message)
 

@@ -101,7 +101,7 @@ class SpreadDataset(Dataset):
             in_period = " between since and until" if labelling.period else ""
             raise AdcastError(f"{source.name} has no rows with a label{in_period}")
         for side in sides:
-            report_matches(side, sum(dataset.rows.results(side.matched)), len(dataset))
+            report_matches(side, sum(dataset.rows.results(side.matched)), len(dataset), bool(sample))
         return dataset
 
 
