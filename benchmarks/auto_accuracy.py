@@ -11,7 +11,7 @@ from harness import CLICK_SETS, SCRATCH, click_files, report, simulated, timed
 
 import adcast
 from adcast.core.schema import Target
-from adcast.metrics.bootstrap import resampled
+from adcast.metrics.gaps import Estimates
 from adcast.metrics.scores import auc, log_loss
 from adcast.scoring.evaluation import scored
 
@@ -35,9 +35,9 @@ for name, (train, test, options) in jobs.items():
     print(f"{seconds:.0f} s, validation AUC {model.record.validation['auc']:.4f}", flush=True)
     scores, result = catboost(model, train, test, ids=name in ("amazon", "avazu"), name=name)
     model.save(SCRATCH / f"{name}.model")  # for auto_scoring.py
-    draws = resampled([ours, dataset.beside(scores)], Target(), 0)
+    first, second = (Estimates.of(own, np.arange(len(own)), Target()) for own in (ours, dataset.beside(scores)))
     row = {"set": name}
     for side, own, took in (("auto", ours.scores, seconds), ("CatBoost", scores, result["seconds"])):
         row |= {side: f"{auc(own, ours.labels):.4f} / {log_loss(own, ours.labels):.4f}", f"{side} s": round(took)}
-    table.append(row | {"paired standard error": float(np.std(draws[:, 0, 0] - draws[:, 1, 0]))})
+    table.append(row | {"paired standard error": first.auc.less(second.auc).error})
 report("Test AUC / log loss, and seconds of training", table)

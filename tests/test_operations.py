@@ -133,13 +133,12 @@ def test_a_reports_totals_are_left_out_and_its_results_are_named():
         assert adcast.inspect(report, "click", trials="shown")["rows"] == 100
 
 
-def test_rows_that_were_learned_cannot_pass_a_gate_and_are_noticed_in_an_update():
+def test_rows_that_were_learned_cannot_pass_a_gate_and_are_left_out_of_an_update():
     log = click_log(600).drop("truth").with_columns(time=1_767_225_600 + 600 * pl.int_range(600))
     model = train(log[:400])
     with pytest.raises(adcast.AdcastError, match="learned from these rows"):
         adcast.compare(log[:400], models=[model, model], gate=True)
-    with pytest.warns(adcast.AdcastWarning, match="399 rows are older"):
-        model.update(log)
+    assert model.update(log).record.rows == 600
 
 
 def test_like_takes_the_models_own_settings_again():

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from adcast.core.io.text import headlines, moment, shown, side_by_side
+from adcast.metrics.gaps import FEWEST_EVENTS
 from adcast.metrics.verdict import verdict
 
 _MOST_UNSEEN_COLUMNS = 5  # that are named on one line
@@ -138,12 +139,25 @@ def _leaderboard(found: dict[str, Any]) -> None:
             [{"value": value, "model": name, "rows": part["rows"]} | headlines(part) for value, name, part in parts]
         )
     if "passed" in found:
-        worst = ", ".join(
-            f"{name.replace('_', ' ')} {found[name]:+.4f}"
-            for name in ("auc_lost", "loss_added")
-            if found[name] is not None
-        )
-        print(f"gate {'passed' if found['passed'] else 'failed'}: at worst, {worst}; the margin is {found['margin']:g}")
+        _gate(found)
+
+
+def _gate(found: dict[str, Any]) -> None:
+    worst = _harms(found)
+    print(f"gate {'passed' if found['passed'] else 'failed'}: at worst, {worst}; the margin is {found['margin']:g}")
+    if found["too_few_events"]:
+        print(f"too few events to tell: it takes {FEWEST_EVENTS} users or rows of each outcome; give it more rows")
+    if found["miscalibrated"]:
+        print("the challenger's mean score is much further from the mean label than the champion's")
+    for value, faults in found.get("failed_segments", {}).items():
+        level = "mean_score" in faults and f"mean score {shown(faults['mean_score'])}"
+        level = level and f"{level} against a mean label of {shown(faults['mean_label'])}"
+        print(f"worse on {shown(value)}: {', '.join(filter(None, (level, _harms(faults))))}")
+
+
+def _harms(found: dict[str, Any]) -> str:
+    names = (name for name in ("auc_lost", "loss_added") if found.get(name) is not None)
+    return ", ".join(f"{name.replace('_', ' ')} {found[name]:+.4f}" for name in names)
 
 
 def drift(found: dict[str, Any]) -> None:

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from adcast.click.contest import Entry, Test, entry_of, rows_to_test
-from adcast.click.leaderboard import Draws, Entrant, leaderboard, verdict
+from adcast.click.contest import Entry, Test, check_options_apply, entry_of, rows_to_test, with_one_weight
+from adcast.click.gate import ERROR_RATE, Duel, failed_segments, verdict
+from adcast.click.leaderboard import Entrant, leaderboard
+from adcast.click.users import users_of
 from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError, listing, quoted
 from adcast.core.findings import warn
@@ -19,8 +21,7 @@ from adcast.data.dataset import Dataset
 from adcast.data.labels.targets import Labels
 from adcast.data.source import Data
 from adcast.metrics.summary import summarise
-from adcast.scoring.evaluation import Tested, flattery, segments, tested
-from adcast.scoring.model import TrainedModel
+from adcast.scoring.evaluation import Tested, segments, tested
 from adcast.training.options.settings import Settings, read_settings, side_by_side
 from adcast.training.steps import train_on
 
@@ -40,6 +41,7 @@ def compare(
 
     Each is the name of a model to train, a saved model, or `column:NAME` for logged scores. With `gate`,
     the first is the champion and the second the challenger, and `passed` says whether that is no worse.
+    With `by` too, `failed_segments` names each value of that column in which it is worse.
     With several labels, `labels` has the result for each, and the challenger has to pass on all.
     """
     given = [part.strip() for part in models.split(",") if part.strip()] if isinstance(models, str) else list(models)
@@ -50,12 +52,15 @@ def compare(
     entries = [entry_of(model, place) for place, model in enumerate(given, 1)]
     to_train = [entry.name for entry in entries if entry.needs_training]
     settings = read_settings(merged(config, {"label": label, **options}), side_by_side(to_train))
+    check_options_apply(entries, settings, {"label", *options})
+    settings = with_one_weight(entries, settings)
     with settings.applied():
-        test = rows_to_test(data, entries, settings, by)
-        entrants = [_entrant(entry, test, settings, gate) for entry in entries]
+        test = rows_to_test(data, entries, settings, by, gate)
+        entrants = [_entrant(entry, test, settings) for entry in entries]
+        judged = _judged(test, entries, entrants, gate)
         labels = {
-            label: _compared([own[label] for own in entrants], rows, by, settings.seed, margin if gate else None)
-            for label, rows in _judged(test, entries, entrants, gate).items()
+            label: _compared([own[label] for own in entrants], rows, by, margin if gate else None, len(judged))
+            for label, rows in judged.items()
         }
     first = next(iter(labels.values()))
     result = {"rows": first["rows"], "tested_on": test.description} | first
@@ -78,47 +83,41 @@ def _judged(test: Test, entries: list[Entry], entrants: list[dict[str, Entrant]]
 
 
 def _compared(
-    entrants: list[Entrant], rows: Dataset, by: str | None, seed: int, margin: float | None
+    entrants: list[Entrant], rows: Dataset, by: str | None, margin: float | None, labels: int
 ) -> dict[str, Any]:
-    """On one label. With a `margin`, as a gate."""
-    target = rows.schema.target
-    draws = Draws.of(entrants, target, seed)
+    """On one of so many labels. With a `margin`, as a gate."""
+    target, users = rows.schema.target, users_of(rows)
     result: dict[str, Any] = {
         "rows": len(rows),
-        "models": leaderboard(entrants, draws, target, first_leads=margin is not None),
+        "models": leaderboard(entrants, users, target, first_leads=margin is not None),
     }
     if by:
         result["by"] = {
             value: {entrant.name: summarise(entrant.scored.take(part), target) for entrant in entrants}
             for value, part in segments(rows.extras[by])
         }
-    return result | ({} if margin is None else verdict(draws, margin))
+    if margin is None:
+        return result
+    duel = Duel(entrants[0].scored, entrants[1].scored, users, target)
+    result |= verdict(duel, margin)
+    if by:
+        failed = failed_segments(duel, segments(rows.extras[by], most=len(rows)), margin, ERROR_RATE / labels)
+        result |= {"passed": result["passed"] and not failed, "failed_segments": failed}
+    return result
 
 
-def _entrant(entry: Entry, test: Test, settings: Settings, gate: bool) -> dict[str, Entrant]:
+def _entrant(entry: Entry, test: Test, settings: Settings) -> dict[str, Entrant]:
     """For each of the test's labels that it predicts. Logged scores are for the first."""
     if entry.column is not None:
         label, rows = next(iter(test.by_label.items()))
         return {label: Entrant(entry.name, rows.beside(_logged_scores(rows, entry.column)))}
     if entry.saved:
-        model = entry.saved.with_tables(settings.join if entry.saved.sides else None, settings.encoding)
-        return _matched(entry.name, _saved_models_scores(entry.name, model, test, gate), test)
+        return _matched(entry.name, tested(*test.as_read[entry.name]), test)
     assert test.training
     started = time.monotonic()
     model = train_on(test.training, settings.for_model(entry.name).but(valid=None), settings.deadline())
     seconds = time.monotonic() - started
     return {one.label: Entrant(entry.name, one.scored, seconds) for one in tested(model, test.rows)}
-
-
-def _saved_models_scores(name: str, model: TrainedModel, test: Test, gate: bool) -> list[Tested]:
-    rows = model.read(test.data, test.reading)
-    if test.set_aside is not None and len(rows) == len(test.set_aside):
-        rows = rows.subset(test.set_aside)
-    if reason := flattery(model, rows):
-        if gate:
-            raise AdcastError(f"{name} {reason}; a gate needs later ones")
-        warn(f"{name} {reason}, which flatters it; compare on later ones")
-    return tested(model, rows)
 
 
 def _matched(name: str, each: list[Tested], test: Test) -> dict[str, Entrant]:

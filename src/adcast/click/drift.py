@@ -5,56 +5,121 @@ from typing import Any
 
 import numpy as np
 
-from adcast.core.arrays import Array
+from adcast.click.users import numbered, stand_ins, user_column
+from adcast.core.arrays import Array, Doubles, Keys
 from adcast.core.errors import AdcastError, listing
 from adcast.core.findings import warn
 from adcast.core.keys import MISSING, draws
 from adcast.core.rows import Rows
-from adcast.core.schema import Column
+from adcast.core.schema import Column, Schema
 from adcast.core.stream import Stream
+from adcast.data.chunk import Chunk
+from adcast.data.parse_chunk import keys_like, number_column
 from adcast.data.source import Source
-from adcast.metrics.drift import category_drift, number_drift
+from adcast.metrics.drift import Sample, Values, drift_of
 from adcast.metrics.scores import mean
 from adcast.scoring.batch import unchecked_rows_of
 from adcast.scoring.model import TrainedModel
 
 DRIFTED = 0.25  # the usual mark of a major shift in the population stability index
+_ERROR_RATE = 0.01  # of finding drift in any column of unchanged data; a daily job should seldom stop for nothing
 _SAMPLE_ROWS = 50_000
+_FEW_USERS = 30  # among fewer, a real one may well have a large share of the rows
 
 
 def drift(model: TrainedModel, source: Source) -> dict[str, Any]:
-    whole = Stream(lambda: (rows for _, rows in unchecked_rows_of(model, source))).spool()
-    if not len(whole):
-        raise AdcastError(f"{source.name} has no rows")
-    before = model.reference.rows
-    after = whole.take(np.flatnonzero(draws(np.arange(len(whole)), 0) < _SAMPLE_ROWS / len(whole)))
+    schema, before = model.schema, model.reference.rows
+    count, after, users = _sampled(model, source)
+    old, new = _samples(before, after, users, schema)
     unseen = [Counter(model.scorer.unseen(rows)) for rows in (before, after)]
     # These include what the index cannot show, such as a new spelling of ids that have no frequent values.
-    mismatches = model.expectations.mismatches(after)
+    mismatches = model.expectations.mismatches(after.take(np.unique(new.users, return_index=True)[1]))
+    names = [name for name in schema.inputs.names if name != schema.position]
     columns: list[dict[str, Any]] = []
-    for name in model.explainer.names:
-        column = model.schema[name]
-        (old, old_missing), (new, new_missing) = _values(before, column), _values(after, column)
-        rates = [counts[name] / len(rows) for counts, rows in zip(unseen, (before, after), strict=True)]
-        index = (number_drift if old.dtype.kind == "f" else category_drift)(old, new)
-        if column.kind == "time":  # it moves on by its nature, so only whether it is there can drift
-            index = category_drift(np.isnan(old).astype(np.uint64), np.isnan(new).astype(np.uint64))
-        shares = {"missing": new_missing, "missing_before": old_missing, "unseen": rates[1], "unseen_before": rates[0]}
-        columns.append({"name": name, "drift": index, "drifted": index >= DRIFTED or name in mismatches} | shares)
+    for name in names:
+        (old_values, old_empty), (new_values, new_empty) = (
+            _values(rows, sample, schema[name]) for rows, sample in ((before, old), (after, new))
+        )
+        index = drift_of(old_values, new_values, _ERROR_RATE / len(names))
+        columns.append(
+            {"name": name, "drift": index, "drifted": index >= DRIFTED or name in mismatches}
+            | {"missing": mean(new_empty, new.weights), "missing_before": mean(old_empty)}
+            | {"unseen": unseen[1][name] / len(after), "unseen_before": unseen[0][name] / len(before)}
+        )
     columns.sort(key=lambda column: (-column["drifted"], -column["drift"], column["unseen_before"] - column["unseen"]))
     if drifted := [column["name"] for column in columns if column["drifted"]]:
         warn(f"these columns differ greatly from training: {listing(drifted)}")
-    scores, usual = model.scorer(after), model.reference.scores
-    shift = {"drift": number_drift(usual, scores), "mean": mean(scores), "mean_before": mean(usual)}
-    return {"rows": len(whole), "drifted": drifted, "scores": shift, "columns": columns}
+    return {"rows": count, "drifted": drifted, "scores": _of_scores(model, after, new), "columns": columns}
 
 
-def _values(rows: Rows, column: Column) -> tuple[Array, float]:
-    """The values to compare, and the share of empty cells."""
+def _sampled(model: TrainedModel, source: Source) -> tuple[int, Rows, Keys]:
+    """How many rows there are, a sample of them with their weights, and the key of each one's user."""
+    users: list[Keys] = []
+
+    def weighed(chunk: Chunk, rows: Rows) -> Rows:
+        users.append(_users(chunk, rows, model.schema))
+        weights = _weights(chunk, model.schema) if model.reference.weighted else np.ones(len(rows))
+        return rows.but(weight=weights.astype(np.float32))
+
+    whole = Stream(lambda: (weighed(*part) for part in unchecked_rows_of(model, source))).spool()
+    if not (count := np.count_nonzero(whole.weight) if len(whole) else 0):
+        raise AdcastError(f"{source.name} has no rows{' with a weight' if len(whole) else ''}")
+    chosen = np.flatnonzero((whole.weight > 0) & (draws(np.arange(len(whole)), 0) < _SAMPLE_ROWS / count))
+    return len(whole), whole.take(chosen), np.concatenate(users)[chosen]
+
+
+def _weights(chunk: Chunk, schema: Schema) -> Doubles:
+    """How many rows each stands for. Rows that come without the columns of training stand for themselves."""
+    weights = np.ones(len(chunk))
+    for name in filter(None, (schema.weight, schema.target.trials)):
+        if chunk.find(name) is not None:
+            weights *= np.nan_to_num(number_column(chunk, Column(name, "number"), schema.conventions), nan=1).clip(0)
+    return weights
+
+
+def _users(chunk: Chunk, rows: Rows, schema: Schema) -> Keys:
+    name = user_column(schema)
+    if name in rows.layout.categories:
+        return rows.key_column(name)
+    if name and chunk.find(name) is not None:
+        return keys_like(chunk, [schema[name]], schema.conventions)[:, 0]
+    return np.full(len(rows), MISSING, np.uint64)
+
+
+def _samples(before: Rows, after: Rows, users: Keys, schema: Schema) -> tuple[Sample, Sample]:
+    """Training's sample still shows how many rows each user has, unless the model ignores them."""
+    name = user_column(schema)
+    if name in before.layout.categories:
+        unknown = stand_ins(keys := before.key_column(name))
+        if not 1 < len(np.unique(users)) < _FEW_USERS:  # a new stand-in must not make the rows seem too few to judge
+            unknown = np.union1d(unknown, stand_ins(users))
+        earlier, later = numbered(keys, unknown), numbered(users, unknown)
+    else:
+        later = numbered(users, stand_ins(users))
+        earlier = np.arange(len(before)) // round(mean(np.bincount(later)[later]))  # as many as they have now
+    return Sample(np.ones(len(before)), earlier), Sample(after.weight.astype(np.float64), later)
+
+
+def _values(rows: Rows, sample: Sample, column: Column) -> tuple[Values, Array]:
+    """The values to compare, and which cells are empty."""
     if column.kind == "list":
         lists = rows.list_column(column.name)
         empty = lists.lengths[:, 0] == 0
-        return np.append(lists.values, np.full(empty.sum(), MISSING, np.uint64)), mean(empty)
+        keys = np.append(lists.values, np.full(empty.sum(), MISSING, np.uint64))
+        return Values(keys, np.append(lists.cells, np.flatnonzero(empty)), sample), empty
+    values: Array
     if column.kind == "category":
-        return (keys := rows.key_column(column.name)), mean(keys == MISSING)
-    return (numbers := rows.number_column(column.name)), mean(np.isnan(numbers))
+        empty = (values := rows.key_column(column.name)) == MISSING
+    else:
+        empty = np.isnan(values := rows.number_column(column.name))
+    if column.kind == "time":  # it moves on by its nature, so only whether it is there can drift
+        values = empty.astype(np.uint64)
+    return Values(values, np.arange(len(rows)), sample), empty
+
+
+def _of_scores(model: TrainedModel, rows: Rows, sample: Sample) -> dict[str, float]:
+    scores, usual = model.scorer(rows), model.reference.scores
+    before = Values(usual, np.arange(len(usual)), Sample.plain(len(usual)))
+    after = Values(scores, np.arange(len(scores)), sample)
+    index = drift_of(before, after, _ERROR_RATE)
+    return {"drift": index, "mean": mean(scores, sample.weights), "mean_before": mean(usual)}

@@ -2,14 +2,16 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
+from adcast.click.users import users_of
 from adcast.core.arrays import Array, Doubles
 from adcast.core.errors import AdcastError
+from adcast.core.findings import collected
 from adcast.core.io.config import Config, merged
 from adcast.core.io.locations import Location, located
 from adcast.core.io.progress import progress
@@ -17,7 +19,8 @@ from adcast.core.options import Duration, Names, Options
 from adcast.data.dataset import Dataset
 from adcast.data.labels.targets import Labels
 from adcast.data.source import Data
-from adcast.scoring.evaluation import metrics_of, tested
+from adcast.metrics.gaps import FEWEST_EVENTS, LOSSES, Estimates, Gap, events_in
+from adcast.scoring.evaluation import Tested, metrics_of, tested
 from adcast.scoring.model import TrainedModel
 from adcast.training.checks import check_learnable
 from adcast.training.options.settings import read_settings, side_by_side
@@ -55,11 +58,12 @@ def replay(
     """Train on the first `start` of a log's rows, then score each later period before learning from it.
 
     The result has an entry for each model and period, with the frozen model's metrics beside the updated one's.
+    Its `gaps` are the updated model's AUC and loss less the frozen one's, each with its standard `error`.
     By default there are ten periods of equal rows. `report` is an HTML file to write as well.
     """
     asked = _Replay.parse({"models": models, "start": start, "period": period}, "replay")
     settings = read_settings(merged(config, {"label": label, **options}), side_by_side(asked.models))
-    with settings.applied():
+    with settings.applied(), collected() as findings:
         whole = read(data, settings)
         if not whole.schema.time:
             raise AdcastError("replay needs the column that orders the rows; name it with --time")
@@ -78,7 +82,7 @@ def replay(
     if report is not None:
         from adcast.report.replay import write_replay
 
-        write_replay(results, located(report))
+        write_replay(results, findings, located(report))
     return results
 
 
@@ -100,7 +104,7 @@ def _replayed(frozen: TrainedModel, periods: list[_Period]) -> list[dict[str, An
             entry = {"model": name, "rows": len(period.shown)}
             entry |= {"start": float(period.shown.times.min()), "end": float(period.shown.times.max())}
             pairs = zip(tested(frozen, period.shown), tested(model, period.shown), strict=True)
-            labels = {old.label: {"frozen": metrics_of(old), "updated": metrics_of(new)} for old, new in pairs}
+            labels = {old.label: _side_by_side(old, new) for old, new in pairs}
             entry |= labels[frozen.labels[0]] | ({"labels": labels} if frozen.others else {})
             started = time.monotonic()
             if len(period.labelled):
@@ -108,6 +112,21 @@ def _replayed(frozen: TrainedModel, periods: list[_Period]) -> list[dict[str, An
             entries.append(entry | {"seconds": time.monotonic() - started})
             advance(1)
     return entries
+
+
+def _side_by_side(frozen: Tested, updated: Tested) -> dict[str, Any]:
+    gaps = _gaps(frozen, updated) if frozen.scored.weights.any() else {}
+    return {"frozen": metrics_of(frozen), "updated": metrics_of(updated), "gaps": gaps}
+
+
+def _gaps(frozen: Tested, updated: Tested) -> dict[str, dict[str, float]]:
+    target, users = frozen.dataset.schema.target, users_of(frozen.dataset)
+    old, new = (Estimates.of(one.scored, users, target) for one in (frozen, updated))
+    gaps = {"auc": new.auc.less(old.auc)} if old.auc and new.auc else {}
+    gaps[LOSSES[target.objective]] = new.loss.less(old.loss)
+    if events_in(frozen.scored, users) < FEWEST_EVENTS:  # then all of a gap may be chance
+        gaps = {name: Gap(gap.value, max(gap.error, abs(gap.value)), gap.freedom) for name, gap in gaps.items()}
+    return {name: asdict(gap) for name, gap in gaps.items()}
 
 
 def _starts(times: Doubles, asked: _Replay) -> Doubles:
