@@ -14,7 +14,7 @@ def compare(
     data: flags.Data,
     models: Annotated[str, flags.text("--models", "A,B,...", "Names to train, saved models, or column:NAME.")],
     by: flags.By = None,
-    gate: Annotated[bool, typer.Option("--gate", help="Exit with 1 unless B is no worse than A, also within --by.")] = False,
+    gate: Annotated[bool, typer.Option("--gate", help="Exit with 1 unless B is no worse than A.")] = False,
     margin: Annotated[float, typer.Option(help="The AUC, and the share of loss, that the gate forgives.")] = 0.005,
     json: flags.Json = False,
     **options: Any,

@@ -150,9 +150,12 @@ def _gate(found: dict[str, Any]) -> None:
     if found["miscalibrated"]:
         print("the challenger's mean score is much further from the mean label than the champion's")
     for value, faults in found.get("failed_segments", {}).items():
-        level = "mean_score" in faults and f"mean score {shown(faults['mean_score'])}"
-        level = level and f"{level} against a mean label of {shown(faults['mean_label'])}"
-        print(f"worse on {shown(value)}: {', '.join(filter(None, (level, _harms(faults))))}")
+        reasons = [_harms(faults)]
+        if "mean_score" in faults:
+            reasons.append(
+                f"mean score {shown(faults['mean_score'])} for a mean label of {shown(faults['mean_label'])}"
+            )
+        print(f"worse on {shown(value)}: {', '.join(filter(None, reasons))}")
 
 
 def _harms(found: dict[str, Any]) -> str:

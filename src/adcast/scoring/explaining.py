@@ -15,6 +15,7 @@ Columns that belong together are walked as one `_Bundle` (Owen, 1977), so that n
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -268,7 +269,7 @@ class Explainer:
     def _mixed(self, rows: Rows, at: Indices, own: Array, others: Rows, others_at: Indices, theirs: Array) -> Rows:
         """For each place in `at`: that row's cells where `own`, else the other's where `theirs`, else blank ones."""
 
-        def chosen(owners: Indices, first: Array, second: Array, blank: object) -> Array:
+        def chosen(owners: Indices, first: Array, second: Array, blank: Any) -> Array:
             return np.where(own[:, owners], first[at], np.where(theirs[:, owners], second[others_at], blank))
 
         of_keys, of_numbers, of_lists = self._owners
