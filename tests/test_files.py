@@ -345,8 +345,44 @@ def test_files_that_a_folder_passes_over_are_named(tmp_path):
     for name in ("b.txt", "_c.csv", "d.xlsx", "a.csv.zip"):
         saved(tmp_path / name, CSV)
     saved(tmp_path / "e.csv.zip", zipped({"e.csv": CSV}))
-    with pytest.warns(AdcastWarning, match=r"passed over '_c\.csv', 'a\.csv\.zip', 'b\.txt', 'd\.xlsx';"):
-        assert len(table(tmp_path)) == 2 * len(ROWS)
+    with pytest.raises(AdcastError, match=r"also holds '_c\.csv', 'b\.txt', with the same columns"):
+        table(tmp_path)
+    saved(tmp_path / "b.txt", "Some notes")
+    with pytest.warns(AdcastWarning, match=r"passed over .*'a\.csv\.zip', 'b\.txt', 'd\.xlsx';"):
+        assert len(table([tmp_path, tmp_path / "_c.csv"])) == 3 * len(ROWS)
+
+
+def test_links_to_folders_are_followed_and_give_no_row_twice(tmp_path):
+    saved(tmp_path / "logs/1/a.csv", CSV)
+    saved(tmp_path / "archive/a.csv", CSV)
+    for link, target in {"latest": "logs/1", "old": "archive", "older": "archive", "1/up": "."}.items():
+        (tmp_path / "logs" / link).symlink_to(tmp_path / target)
+    assert len(table(tmp_path / "logs")) == 2 * len(ROWS)
+
+
+def test_sheets_with_one_header_are_one_table(tmp_path):
+    header, rows = ["ad", "click"], [[f"a{number}", number % 2] for number in range(9)]
+    book = workbook(may=[header, *rows[:4]], june=[header, *rows[4:]], some=[header, rows[5]])
+    with pytest.warns(AdcastWarning, match="and not 'some'"):
+        assert table(saved(tmp_path / "x.xlsx", book)).rows() == list(map(tuple, rows))
+    with pytest.raises(AdcastError, match="sheet 'june' repeats some rows of 'may'"):
+        table(saved(tmp_path / "x.xlsx", workbook(may=[header, *rows[:7]], june=[header, *rows[4:]])))
+
+
+def test_a_total_below_many_rows_is_left_out(tmp_path):
+    assert len(table(saved(tmp_path / "x.csv", "ad,cost\n" + "a,2\n" * 70_000 + "Total,140000\n"))) == 70_000
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("キャンペーン", "shift_jis"), ("Реклама", "cp1251")])
+def test_another_script_does_not_pass_for_western_text(tmp_path, text, encoding):
+    rows = "".join(f"campaign number {number} of the year,{text},1\n" for number in range(50))
+    with pytest.raises(AdcastError, match="--encoding"):
+        table(saved(tmp_path / "x.csv", f"id,name,click\n{rows}".encode(encoding)))
+
+
+def test_a_stray_quote_in_one_column_swallows_no_ids(tmp_path):
+    with pytest.raises(AdcastError, match="line 3: a quote"):
+        table(saved(tmp_path / "x.csv", 'id\na\n"b\nc\nd"\ne\n'))
 
 
 def test_a_broken_link_or_a_closed_folder_is_an_error(tmp_path, monkeypatch):

@@ -73,6 +73,13 @@ def test_totals_from_before_the_event_stay_even_where_users_seldom_change():
         assert leaks(log) == leaks(log.drop("time")) == set()
 
 
+def test_a_days_totals_are_found_and_those_of_the_day_before_stay():
+    log = LOG.with_columns(day=pl.col("time") // 86_400)
+    days = log.group_by("ad", "day").agg(today=CLICK.sum()).sort("day")
+    days = days.with_columns(so_far=pl.col("today").cum_sum().over("ad"), earlier=pl.col("today").shift().over("ad"))
+    assert leaks(log.join(days, ["ad", "day"]).drop("day")) == {"today", "so_far"}
+
+
 def test_a_running_sum_of_an_amount_is_found():
     log = LOG.with_columns(total=pl.col("price").cum_sum().over("user_id")).drop("click")
     log = log.with_columns(before=pl.col("total") - pl.col("price"))

@@ -83,7 +83,7 @@ def missing_rows(name, values, **declared):
 def test_a_placeholder_is_no_user(value):
     nobody = random.random(ROWS) < 0.5
     users = np.where(nobody, value, random.integers(1, 100, ROWS).astype(str))
-    np.testing.assert_array_equal(missing_rows("device_id", users), nobody)
+    np.testing.assert_array_equal(missing_rows("device_id", users, group="device_id"), nobody)
 
 
 def test_user_zero_and_a_popular_item_zero_are_real():

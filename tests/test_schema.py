@@ -5,6 +5,7 @@ from helpers import click_log, read, train
 
 import adcast
 from adcast.core import schema as names
+from adcast.data.parse_records import RecordParser
 
 ROWS = 400
 random = np.random.default_rng(0)
@@ -54,6 +55,36 @@ def test_the_user_overrides_inference():
     assert found["site_id"] == ("number", None)
     assert found["noise"][1] == "ignored"
     assert train(LOG, ignore=["noise"]).predict(LOG.drop("noise")).shape == (ROWS,)
+
+
+def test_a_word_among_whole_numbers_leaves_them_amounts():
+    log = LOG.with_columns(age=pl.Series(drawn(*map(str, range(18, 65)), "65+")))
+    data = read(log, label="click")
+    for rows in (data.rows.spool(), RecordParser(data.schema)(log.to_dicts())):
+        np.testing.assert_array_equal(rows.number_column("age"), log["age"].cast(float, strict=False))
+        assert len(np.unique(rows.key_column("age"))) == log["age"].n_unique()
+
+
+@pytest.mark.parametrize("ids", [(1.2345678901234567e17, 2.2345678901234567e17), ("1.23457E+17", "2.23457E+17")])
+def test_ids_that_have_lost_digits_are_refused_unless_the_user_insists(ids):
+    log = LOG.with_columns(campaign_id=pl.Series(drawn(*ids)))
+    with pytest.raises(adcast.AdcastError, match="'campaign_id' holds long ids that have lost digits"):
+        read(log, label="click")
+    assert "campaign_id" in read(log, label="click", type={"campaign_id": "category"}).schema.inputs.names
+
+
+def test_a_label_in_two_currencies_is_refused():
+    with pytest.raises(adcast.AdcastError, match=r"'\$', 'EUR'; convert"):
+        read(LOG.with_columns(value=pl.Series(drawn("$5", "6 €"))), label="value", objective="regression")
+    assert len(read(LOG.with_columns(value=pl.Series(drawn("$5", "6 USD"))), label="value", objective="regression"))
+
+
+def test_two_side_tables_keep_their_columns_of_one_name():
+    ads, sites = (LOG.select(key).unique().sort(key).with_row_index("age") for key in ("ad", "site_id"))
+    model = train(LOG, join={"ad": ads, "site_id": sites})
+    rows = model.trained.parse(LOG.to_dicts())
+    np.testing.assert_array_equal(rows.number_column("site_id.age"), LOG["site_id"] - 570)
+    np.testing.assert_array_equal(rows.number_column("age"), LOG["ad"].rank("dense") - 1)
 
 
 def test_list_weights_affect_scores_and_must_match():

@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from adcast import AdcastError, AdcastWarning
+from adcast import AdcastError
+from adcast.data.cells.lists import lists_of
 from adcast.data.source import Source
 from adcast.data.write import write_table
 
@@ -33,7 +34,6 @@ def read_back(frames, path):
     st.sampled_from([".csv", ".csv", ".tsv", ".jsonl", ".parquet"]),
     st.sampled_from(["", "", ".gz", ".zst", ".bz2", ".zip"]),
 )
-@pytest.mark.filterwarnings("ignore:.*quotes join several lines")
 def test_a_table_is_read_back_as_it_was(tmp_path_factory, rows, names, kind, packing):
     frame = pl.DataFrame(rows, SCHEMA, orient="row").select(names)
     found = read_back([frame[:1], frame[1:]], tmp_path_factory.mktemp("written") / f"x{kind}{packing}")
@@ -54,8 +54,6 @@ def test_no_cell_starts_a_formula(tmp_path_factory, texts):
 def test_other_types_are_written_as_text(tmp_path):
     frame = pl.DataFrame({"id": [b"ab"], "day": [datetime.date(2026, 1, 2)], "tags": [[-1, 2]]})
     assert read_back([frame], tmp_path / "x.csv").row(0) == ("ab", "2026-01-02", "-1|2")
-    with pytest.warns(AdcastWarning, match=r"'tags' has a \| inside"):
-        write_table([pl.DataFrame({"tags": [["a|b"]]})], tmp_path / "x.csv")
 
 
 @pytest.mark.parametrize("later", [1.5, "007", "x"])
@@ -63,3 +61,9 @@ def test_parquet_never_bends_a_value_to_the_first_type(later, tmp_path):
     with pytest.raises(AdcastError, match="'a' changes its type"):
         write_table([pl.DataFrame({"a": [1]}), pl.DataFrame({"a": [later]})], tmp_path / "x.parquet")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_mark_inside_a_lists_value_does_not_split_it(tmp_path):
+    lists = [["a|b", "c"], ["d", "e"], []]
+    found = read_back([pl.DataFrame({"tags": lists, "n": [1, 2, 3]})], tmp_path / "x.csv")
+    assert lists_of(found["tags"], "|", quotes=True).to_list() == lists

@@ -56,10 +56,12 @@ class Column:
     day_first: bool | None = None  # as training showed it
     bits: Bits = 64  # numbers that a float of this width cannot tell apart are one value
     reading: int = FIRST_READING  # the version of the rules by which its values become keys and numbers
+    name_in_table: str | None = None  # where two side tables have a column of one name
     placeholders: tuple[int, ...] = ()  # the keys of values that stand for nothing, and so are missing
     padding: Padding | None = None  # of a list
     component: Component | None = None  # of a number that is part of a vector
     clock: str | None = None  # of a date: the column with its time of day
+    has_words: bool = False  # of "both": a value that is no number, such as 65+, is a category with no amount
     has_nevers: bool = False  # of a time: 0, -1 and dates such as 9999-12-31 stand for never, and so are missing
 
     @property

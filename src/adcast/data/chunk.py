@@ -33,6 +33,7 @@ class Origin:
     day_first: dict[str, bool | None] = field(default_factory=dict)
     marks: set[DecimalMark] = field(default_factory=set)  # all that its columns show
     numbers_as_text: bool = False  # its reader turns typed numbers to text, in which a point is a decimal mark
+    rounded: set[str] = field(default_factory=set)  # columns of numbers with more digits than a spreadsheet keeps
 
 
 @dataclass

@@ -4,34 +4,48 @@ import glob
 import os
 import re
 import stat
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
 
-from adcast.core.errors import AdcastError, listing
+from adcast.core.errors import AdcastError, listing, quoted
 from adcast.core.findings import warn
 from adcast.core.io.locations import failing_to, is_remote, located
 from adcast.core.schema import plain_name
 from adcast.data.formats import TABLE_EXTENSIONS, WORKBOOK_EXTENSIONS, extension
-from adcast.data.readers.archives import is_bookkeeping, is_tools_folder
+from adcast.data.readers.archives import is_bookkeeping, is_tools_folder, unpacked_name
 
 _PARTITION = re.compile(r"([^\W\d][\w .%-]*)=(.*)", re.DOTALL)
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_MOST_OPENED = 20  # of the files that a folder passes over
 _WILDCARD = re.compile(r"[*?[]")
 
 
-def files_at(pattern: str) -> list[Path]:
-    """In order of name. A file that might hold rows and is not among them gets a warning."""
+def files_at(pattern: str, columns_of: Callable[[Path], set[str]] | None = None) -> list[Path]:
+    """In order of name. To pass over a file that has the same columns as these, and is no copy of one, is an error."""
     with failing_to(f"read {pattern}"):
         found, seen = _found_at(_located(pattern))
     if not found:
         raise AdcastError(f"no file found at {pattern}")
-    if passed_over := sorted(map(str, {*seen} - {*found})):
-        names = listing(Path(path).name for path in passed_over)
-        warn(f"{pattern}: passed over {names}; to read those too, name them beside it")
+    if passed_over := sorted({*seen} - {*found}, key=str):
+        stems = {_stem(file) for file in found}
+        others = [file for file in passed_over if _stem(file) not in stems][:_MOST_OPENED]
+        wanted = columns_of(found[0]) if columns_of and others else None
+        if columns_of and wanted and (alike := [file.name for file in others if columns_of(file) == wanted]):
+            raise AdcastError(
+                f"{pattern} also holds {listing(alike)}, with the same columns as {quoted(found[0].name)}; "
+                f"name the files to read, as in {Path(pattern, '*' + ''.join(found[0].suffixes[-2:]))}"
+            )
+        warn(f"{pattern}: passed over {listing(file.name for file in passed_over)}; to read those too, name them")
     return list(dict.fromkeys(found))
+
+
+def _stem(file: Path) -> str:
+    """What `log.csv`, `log.csv.zip` and `log.xlsx` have in common."""
+    return str(file.with_name(Path(unpacked_name(file)).stem))
 
 
 def _located(pattern: str) -> Any:
@@ -75,7 +89,7 @@ def _matches(pattern: Any) -> list[Any]:
     for parent in pattern.parents:  # glob says nothing of a folder that it cannot look into
         for folder in glob.glob(f"{parent}{os.sep}", recursive=True) if _WILDCARD.search(str(parent)) else ():  # noqa: PTH207
             if not os.access(folder, os.R_OK | os.X_OK):
-                warn(f"{pattern}: passed over {folder}, which cannot be opened")
+                raise AdcastError(f"cannot read {pattern}: {folder} cannot be opened")
     return list(map(Path, glob.glob(str(pattern), recursive=True)))  # noqa: PTH207
 
 
@@ -109,11 +123,18 @@ def _listed(folder: Any) -> list[Path]:
         raise AdcastError(f"cannot read {error.filename}: {error.strerror}") from error
 
     files = []
-    for parent, folders, names in os.walk(folder, onerror=fail):
+    entered = {Path(folder).resolve()}
+    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
         place = Path(parent).relative_to(folder)
-        folders[:] = [name for name in folders if not is_tools_folder(name)]
-        if links := [name for name in folders if Path(parent, name).is_symlink()]:
-            warn(f"{parent}: passed over {listing(links)}, since links to folders are not followed")
+        wanted = []
+        # Each folder is read once, under its own name if it has one, so a link such as `latest` doubles no rows.
+        for name in sorted(folders):
+            real = Path(parent, name).resolve()
+            is_elsewhere = not any(real.is_relative_to(root) or root.is_relative_to(real) for root in entered)
+            if not is_tools_folder(name) and (is_elsewhere or not Path(parent, name).is_symlink()):
+                wanted.append(name)
+                entered |= {real} if is_elsewhere else set()
+        folders[:] = wanted
         files += [place / name for name in names]
     return files
 

@@ -18,9 +18,9 @@ from adcast.core.rows import Rows
 from adcast.core.schema import LATEST_READING, Column, Conventions, Kind, Schema, Target
 from adcast.data.binding import Binder
 from adcast.data.cells.labels import labels_of
-from adcast.data.cells.leftovers import BadCell
+from adcast.data.cells.leftovers import BadCell, each_distinct
 from adcast.data.cells.lists import SEPARATORS, flat, lists_of, without_padding
-from adcast.data.cells.numbers import numbers_of, unambiguous
+from adcast.data.cells.numbers import number_or_nan, numbers_of, unambiguous
 from adcast.data.cells.precision import settle
 from adcast.data.cells.spelling import Spelling
 from adcast.data.cells.times import at_times_of_day, instants_of, times_of_day, without_nevers
@@ -34,6 +34,14 @@ T = TypeVar("T")
 def parse_chunk(chunk: Chunk, schema: Schema, labelled: bool = False) -> Rows:
     if schema.pasts or any(column.side for column in schema.columns):
         Binder(schema).warn_of_misspellings(chunk.frame.columns)
+    # A schema in which such a column has no side is that of its table.
+    renamed = {
+        c.component.vector if c.component else c.name: c.name_in_table
+        for c in schema.columns
+        if c.name_in_table and not c.side
+    }
+    if copies := [cells.alias(name) for name, own in renamed.items() if (cells := chunk.raw(own)) is not None]:
+        chunk = replace(chunk, frame=chunk.frame.with_columns(copies))
     return _Parser(chunk, schema).rows(labelled)
 
 
@@ -177,6 +185,9 @@ class _Parser:
         if column.component and column.component.vector in self.vectors:
             name = column.component.vector
             numbers = self.vectors[name][:, column.component.place]
+        elif column.has_words:
+            read = functools.partial(number_or_nan, decimal=self.decimal(name))
+            numbers = self.read(name, lambda cells: each_distinct(cells, read, pl.Float64).to_numpy())
         else:
             numbers = self.amounts(name)
         if not np.isinf(numbers).any():

@@ -17,7 +17,7 @@ from adcast.data.binding import Binder, Tell
 from adcast.data.cells.dicts import AS_NUMBER, AS_TEXT, AS_TIME, WITH_DECIMAL_COMMA, DictScanner, Scan
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.lists import SEPARATORS, items_of, without_padding
-from adcast.data.cells.numbers import number_of
+from adcast.data.cells.numbers import number_of, number_or_nan
 from adcast.data.cells.precision import settle
 from adcast.data.cells.sizes import MAX_ROW_BYTES, check_record_sizes, check_record_widths
 from adcast.data.cells.spelling import Spelling
@@ -209,7 +209,9 @@ class RecordParser:
                 return float(without_nevers(seconds)) if column.has_nevers else seconds
 
             return _remembering(instant)
-        read = functools.partial(number_of, decimal=",") if self._number_reading(column) != AS_NUMBER else number_of
+        read: Callable[..., float] = number_or_nan if column.has_words else number_of
+        if self._number_reading(column) != AS_NUMBER:
+            read = functools.partial(read, decimal=",")
         if column.has_first_reading and column.kind == "number":  # which took a float16 with all its digits
             return lambda value: read(float(value) if type(value) is np.float16 else value)
         return read

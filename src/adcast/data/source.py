@@ -3,6 +3,7 @@
 import csv
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,10 @@ import pyarrow as pa
 
 from adcast.core.compute import forks
 from adcast.core.errors import AdcastError, quoted
+from adcast.core.findings import collected
 from adcast.core.io.locations import failing_to, is_remote
 from adcast.core.rows import CHUNK_ROWS
+from adcast.core.schema import plain_name
 from adcast.data.cells.sizes import check_width
 from adcast.data.chunk import Chunk, Origin
 from adcast.data.folders import files_at, partition_columns
@@ -53,7 +56,16 @@ class Source:
         if len(paths) == 1 and (main := format_named(format).main_file) and Path(paths[0]).is_dir():
             return replace(cls.of(Path(paths[0], main), format, encoding), folder=Path(paths[0]))
         patterns = [str(path) if is_remote(path) else os.fspath(path) for path in paths]
-        files = [file for pattern in patterns for file in files_at(pattern)]
+
+        def columns_of(file: Path) -> set[str]:
+            """Empty for a file that is no table, or that the user has named too."""
+            if str(file) not in patterns:
+                with suppress(AdcastError), collected(silently=True):
+                    frame = next(cls(str(file), [file], format, encoding=encoding)._read(file, Origin(str(file))))
+                    return set(map(plain_name, frame.columns))
+            return set()
+
+        files = [file for pattern in patterns for file in files_at(pattern, columns_of)]
         return cls(", ".join(patterns), files, format, encoding=encoding)
 
     @classmethod
@@ -103,7 +115,7 @@ class Source:
             check_width(origin.name, frame.width)
             numbers = np.arange(start, start + len(frame))
             is_first = start == 1
-            is_whole = is_first and len(frame) < CHUNK_ROWS
+            is_last = len(frame) < CHUNK_ROWS
             start += len(frame)
             if origin.separator and frame.width > 1 and all(cells.has_nulls() for cells in frame):
                 filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
@@ -112,7 +124,9 @@ class Source:
                 skipped, last_kept = skipped + numbers[-1] - last_kept - len(numbers), numbers[-1]
             chunk = Chunk(frame, origin, numbers)
             if origin.separator and is_first:
-                chunk = without_total(without_units(chunk)) if is_whole else without_units(chunk)
+                chunk = without_units(chunk)
+            if origin.separator and is_last:
+                chunk = without_total(chunk, is_whole=is_first)
             if not isinstance(part, pl.DataFrame):
                 chunk = replace(chunk, frame=chunk.frame.hstack(partition_columns(part, chunk.frame)))
             chunk.check_row_sizes()

@@ -1,6 +1,7 @@
 """Writing tables, chunk by chunk and atomically."""
 
 import gzip
+import json
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,7 +12,6 @@ import polars as pl
 import pyarrow as pa
 
 from adcast.core.errors import AdcastError, quoted
-from adcast.core.findings import warn
 from adcast.core.io.files import replacing
 from adcast.core.keys import canonical
 from adcast.data.formats import extension
@@ -116,6 +116,10 @@ def _joined(cells: pl.Series) -> pl.Series:
         lists = cells.cast(pl.List(pl.String))
     except pl.exceptions.PolarsError:
         raise AdcastError(f"column {quoted(cells.name)} is nested too deeply for CSV; write Parquet instead") from None
-    if lists.explode(empty_as_null=False).str.contains("|", literal=True).any():
-        warn(f"column {quoted(cells.name)} has a | inside a list's value, which will split it; write Parquet instead")
-    return lists.list.join("|")
+    # A list with a | inside a value is written as JSON, which is read back whole.
+    has_mark = lists.list.eval(pl.element().str.contains("|", literal=True)).list.any().fill_null(False)
+    places = has_mark.arg_true()
+    texts = lists.list.join("|")
+    if len(places):
+        texts.scatter(places, [json.dumps(items, ensure_ascii=False) for items in lists[places].to_list()])
+    return texts

@@ -38,6 +38,7 @@ _CODES = (
     "|PKR|PLN|RON|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR"
 )
 CURRENCY = rf"(?:[A-Z]{{0,3}}[{_SIGNS}]|{_CODES}|kr\.?|zł|Kč|Rp|Rs\.?|円|元)"
+_CODE_OF = {"€": "EUR", "£": "GBP", "₹": "INR", "₩": "KRW", "円": "JPY", "US$": "USD", "CA$": "CAD", "R$": "BRL"}
 _MONEY = re.compile(rf"^([-+]?){CURRENCY}\s*(-?\.?[0-9].*)$|^(.*[0-9])\s*{CURRENCY}$")
 _DEBT = re.compile(rf"\((.*[{_SIGNS}].*|[\d,]+\.\d\d)\)")  # as accountants write it
 _BID_NOTE = re.compile(r"(?i)^auto:\s*|\s*\((?:auto|enhanced|portfolio)\)$")  # as ad platforms report bids
@@ -78,6 +79,13 @@ def number_of(value: Any, decimal: str | None = ".") -> float:
         raise BadCell(f"{quoted_cell(value)} {error}") from None
     except ValueError:
         raise NotANumber(f"{quoted_cell(value)} is not a number") from None
+
+
+def number_or_nan(value: Any, decimal: str | None = ".") -> float:
+    try:
+        return number_of(value, decimal)
+    except BadCell:
+        return math.nan
 
 
 def _dressed_number(text: str, decimal: str | None) -> float:
@@ -141,6 +149,13 @@ def _mended_numbers(texts: pl.Series, decimal: str | None) -> Doubles:
     if decimal != ".":
         unread |= texts.str.contains(f"^{EITHER_WAY.pattern}$")
     return mend(read, texts, unread, lambda text: number_of(text, decimal)).to_numpy()
+
+
+def currencies_in(texts: pl.Series) -> set[str]:
+    """Those that surely differ. A bare $ may be any dollar."""
+    marks = {_CODE_OF.get(mark, mark) for mark in texts.str.extract(f"({CURRENCY})").drop_nulls().unique()}
+    plain = {mark for mark in marks if re.fullmatch(_CODES, mark)}
+    return plain | ({"$"} if "$" in marks and not any(code.endswith("D") or code == "MXN" for code in plain) else set())
 
 
 def unambiguous(texts: pl.Series) -> pl.Series:

@@ -24,13 +24,14 @@ from adcast.core.schema import (
 )
 from adcast.data.cells.categories import canonical_texts
 from adcast.data.cells.leftovers import BadCell
+from adcast.data.cells.numbers import currencies_in
 from adcast.data.cells.times import STEPS
 from adcast.data.cells.typed import plain_cells
 from adcast.data.chunk import Chunk
 from adcast.data.formats import format_named
 from adcast.data.inference.conventions import with_conventions
 from adcast.data.inference.event_time import event_time, with_clock
-from adcast.data.inference.infer import RECORDS, infer_column, with_thousands_points
+from adcast.data.inference.infer import RECORDS, has_lost_digits, infer_column, with_thousands_points
 from adcast.data.inference.pasts import with_pasts
 from adcast.data.inference.placeholders import with_placeholders
 from adcast.data.inference.vectors import VECTOR, components
@@ -49,7 +50,7 @@ class Declarations(Options):
     quantile: float = Field(0.5, gt=0, lt=1)
     """Which one, for the quantile objective."""
     time: str | None = None
-    """The column that orders the rows. By default, a time column that is sorted or named like one."""
+    """The column that orders the rows. By default, the likeliest time column."""
     user: str | None = None
     """The column of user ids. With a time column, each user's earlier rows make a history."""
     item: str | None = None
@@ -115,6 +116,8 @@ class _Sampled:
     cells: pl.Series
     side: str | None = None
     optional: bool = False
+    is_rounded: bool = False  # by a spreadsheet
+    name_in_table: str | None = None
 
 
 def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declarations) -> Schema:
@@ -162,6 +165,8 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
             columns[name] = Column(name, "category", bits=32, reading=LATEST_READING)
         elif name not in (*labels, weight, trials, *weights_of.values()):
             columns[name] = infer_column(name, source.cells, "list" if kinds.get(name) == VECTOR else kinds.get(name))
+            if columns[name].kind == "category" and not find_name(name, declared.type):
+                _refuse_rounded_ids(name, source)
     if records := [name for name, column in columns.items() if column.dropped == RECORDS]:
         warn(f"left out {listing(records)}, since a cell is a value or a flat list; flatten records to learn from them")
     weights_of = _named_weights(columns.values(), kinds) | weights_of
@@ -171,6 +176,7 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
             column,
             dropped="ignored" if name in ignored else column.dropped,
             side=sampled[name].side,
+            name_in_table=sampled[name].name_in_table,
             optional=sampled[name].optional or name == position,
             weights=weights_of.get(name),
             bits=64 if name in join_keys else column.bits,  # a side table may hold keys that the sample lacks
@@ -224,6 +230,15 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
     return with_placeholders(schema, cells, _side_keys(joins, samples), declared.placeholders)
 
 
+def _refuse_rounded_ids(name: str, source: _Sampled) -> None:
+    """They would run together, and match no id that a request spells out. An id for each row is left out anyway."""
+    if (source.is_rounded or has_lost_digits(source.cells)) and source.cells.drop_nulls().is_duplicated().any():
+        raise AdcastError(
+            f"column {quoted(name)} holds long ids that have lost digits, as a float or a spreadsheet rounds them; "
+            f"load or export it as text, pass --ignore {name}, or to use them as they are, --type {name}=category"
+        )
+
+
 def _parts(column: Column, cells: pl.Series, declared: str | None) -> list[Column]:
     """The column itself, or one for each component if it holds vectors."""
     may_be = declared is None and column.kind in ("list", "category") and not (column.dropped or column.weights)
@@ -250,7 +265,8 @@ def _sampled_columns(sample: list[Chunk]) -> dict[str, _Sampled]:
     sampled, origin = {}, sample[0].origin
     for name in names:
         cells = _concatenated([cells for chunk in sample if (cells := chunk.raw(name)) is not None])
-        sampled[name] = _Sampled(cells, optional=origin.sparse or (origin.omits_empty and cells.has_nulls()))
+        optional = origin.sparse or (origin.omits_empty and cells.has_nulls())
+        sampled[name] = _Sampled(cells, None, optional, any(name in chunk.origin.rounded for chunk in sample))
     return sampled
 
 
@@ -273,9 +289,14 @@ def _add_side_columns(
         if (clash := index.find(name)) is None:
             sampled[name] = replace(column, side=join.name)
             index.add(name)
-        elif not find_name(name, ignored) and column.cells.count():
-            holder = f"side table {sampled[clash].side}" if sampled[clash].side else "the log"
-            warn(f"column {quoted(name)} is in {holder} and in {join.source.name}; the first is used")
+        elif find_name(name, ignored) or not column.cells.count():
+            continue
+        elif sampled[clash].side:
+            own_name = f"{join.name}.{name}"
+            sampled[own_name] = replace(column, side=join.name, name_in_table=name)
+            note(f"column {quoted(name)} is in two side tables, so that of {join.name} is called {quoted(own_name)}")
+        else:
+            warn(f"column {quoted(name)} is in the log and in {join.source.name}; the log's is used")
 
 
 def _snapshot_column(own: dict[str, _Sampled], name: str, join: Join) -> Column:
@@ -309,6 +330,8 @@ def _target(label: str, cells: pl.Series, declared: Declarations, above_zero: bo
         raise AdcastError(f"the label column {quoted(label)} cannot be read: {error}") from None
     if declared.trials:
         return Target(label)
+    if declared.objective != "binary" and len(currencies := currencies_in(texts)) > 1:
+        raise AdcastError(f"the label {quoted(label)} is in {listing(sorted(currencies))}; convert it to one currency")
     seen = set(texts.drop_nulls().str.to_lowercase().unique())
     if declared.objective == "binary" and declared.positive is not None and len(seen) > 2:
         others = map(redacted, sorted(seen - {declared.positive.lower()}))

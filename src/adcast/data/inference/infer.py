@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Doubles
-from adcast.core.errors import AdcastError, quoted, quoted_cell
-from adcast.core.findings import note, warn
+from adcast.core.errors import AdcastError, quoted
+from adcast.core.findings import note
 from adcast.core.personal import are_identifiers
 from adcast.core.schema import LATEST_READING, Bits, Column, Conventions, Kind
 from adcast.data.cells.categories import LARGEST_EXACT_FLOAT, canonical_texts
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.lists import SEPARATORS, flat, is_too_nested, lists_of
-from adcast.data.cells.numbers import MISSING_WORDS, UNIT, decimal_shown, number_of, numbers_of
+from adcast.data.cells.numbers import MISSING_WORDS, UNIT, decimal_shown, number_or_nan, numbers_of
 from adcast.data.cells.spelling import FRACTION, Spelling
 from adcast.data.cells.times import STEPS, instant_of, is_packed_to_the_minute, unit_of
 from adcast.data.cells.typed import plain_cells
@@ -36,6 +36,8 @@ _FIRST_PACKED_MINUTE = 1990_01_01_00_00
 _LONGEST_AMOUNT = 10**15  # a whole number with more digits is an id
 # A column of numbers may hold these, but they alone do not make it one.
 _NO_AMOUNT = re.compile(r"(?i)true|false|\d+:\d\d:\d\d.*|P\d+D|(?-i:[A-Z][A-Za-z]{1,2})\d+")
+_ROUNDED_BY_A_SPREADSHEET = r"^[1-9][.,][0-9]{1,5}E\+(?:1[1-9]|2[0-9])$"
+_NO_QUANTITY = r"^0\d|^\d{16}"
 _THOUSANDS_POINTS = r"^-?[0-9]{1,3}(?:\.[0-9]{3})*$"
 _PLAIN_NUMBER = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?$"
 
@@ -52,6 +54,13 @@ def infer_column(name: str, cells: pl.Series, declared: str | None = None) -> Co
         )
     column = _of_any_type(name, cells, cast(Kind | None, declared))
     return replace(column, reading=LATEST_READING, has_nevers=column.kind == "time" and column.unit != STEPS)
+
+
+def has_lost_digits(cells: pl.Series) -> bool:
+    """Whether whole numbers are too long for the floats that hold them, or a spreadsheet saved them as 1.23E+17."""
+    if cells.dtype == pl.String:
+        return bool(cells.str.contains(_ROUNDED_BY_A_SPREADSHEET).any())
+    return cells.dtype.is_float() and bool((cells.fill_nan(None).abs() > _LARGEST_EXACT[type(cells.dtype)]).any())
 
 
 def with_thousands_points(column: Column, cells: pl.Series, conventions: Conventions) -> Column:
@@ -106,15 +115,18 @@ def _inferred(name: str, cells: pl.Series, dtype: pl.DataType, declared: Kind | 
         return _list(name, cells, separator or next((c for c in SEPARATORS if _share_with(texts, c)), None))
     if kind == "time":
         return Column(name, kind, unit=unit_of(texts))
-    if kind == "category" and dtype.is_float() and (cells.abs() > _LARGEST_EXACT[type(dtype)]).any():
-        warn(f"column {quoted(name)} holds long ids as floats, which have lost digits; load it as text")
     if dtype == pl.Float16:
         return Column(name, kind, bits=16)
     if kind == "category":
         return Column(name, kind, bits=_bits_of_categories(texts))
     decimal = decimal_shown(texts) or "."
-    numbers = np.array([_number_or_nan(text, decimal) for text in texts.unique().sort().head(_PROBES)])
-    return Column(name, kind, bits=_bits_of_numbers(numbers))
+    numbers = np.array([number_or_nan(text, decimal) for text in texts.unique().sort().head(_PROBES)])
+    has_words = declared is None and kind == "both" and any(_is_a_word(text, decimal) for text in texts.unique())
+    return Column(name, kind, bits=_bits_of_numbers(numbers), has_words=has_words)
+
+
+def _is_a_word(text: str, decimal: str) -> bool:
+    return text.lower() not in MISSING_WORDS and bool(np.isnan(number_or_nan(text, decimal)))
 
 
 def _plain_numbers(cells: pl.Series) -> Doubles | None:
@@ -156,7 +168,7 @@ def _kind(name: str, texts: pl.Series, splits: bool) -> Kind:
     distinct = counts["text"]
     probes = distinct.gather_every(-(-len(distinct) // _PROBES)).to_list()
     decimal = decimal_shown(distinct) or "."
-    numbers = np.array([np.nan if _NO_AMOUNT.fullmatch(text) else _number_or_nan(text, decimal) for text in probes])
+    numbers = np.array([np.nan if _NO_AMOUNT.fullmatch(text) else number_or_nan(text, decimal) for text in probes])
     is_number = ~np.isnan(numbers)
     # 101,205,317 could be either, but thousands marks would also follow one or two digits.
     if is_number.all() and (not splits or decimal == "," or distinct.str.contains(rf"^-?\d{{1,2}},|{UNIT}").any()):
@@ -170,8 +182,8 @@ def _kind(name: str, texts: pl.Series, splits: bool) -> Kind:
     if is_number.mean() >= _MOSTLY and not _named_as_id(name):
         if (numbers[is_number] % 1).any():
             return "number"  # parsing will name the row that is not
-        odd = probes[int(is_number.argmin())]
-        warn(f"column {quoted(name)} is mostly numbers, but {quoted_cell(odd)} is not, so it is read as a category")
+        if not distinct.str.contains(_NO_QUANTITY).any() and _kind_of_amounts(name, numbers[is_number]) == "both":
+            return "both"  # such as ages with "65+"
     return "category"
 
 
@@ -188,7 +200,7 @@ def _kind_of_numbers(name: str, texts: pl.Series, numbers: np.ndarray) -> Kind:
             times.min() > 1e7 or (np.ptp(times) < 4000 and (len(times) == len(finite) or len(times) > 2))
         ):
             return "time"
-    if texts.str.contains(r"^0\d|^\d{16}").any():
+    if texts.str.contains(_NO_QUANTITY).any():
         return "number" if texts.str.contains("[.,]").any() else "category"
     return _kind_of_amounts(name, finite)
 
@@ -217,13 +229,6 @@ def _holds_packed_times(name: str, cells: pl.Series) -> bool:
 
 def _named_as_id(name: str) -> bool:
     return bool(_ID_WORDS.intersection(words_of(name)[-1:] + words_of(name)[:1]))
-
-
-def _number_or_nan(text: str, decimal: str) -> float:
-    try:
-        return number_of(text, decimal)
-    except BadCell:
-        return np.nan
 
 
 def _is_time(text: str, numbers_too: bool) -> bool:

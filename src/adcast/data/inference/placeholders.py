@@ -92,7 +92,7 @@ def with_placeholders(
     for name, ids in samples.items():
         if ids.lists is None and (name in roles or len(ids.counts) >= _FEWEST_IDS):
             table = _sample(columns[name], side_keys[name], schema) if name in side_keys else None
-            texts = _of_ids(ids, _names_users(name, schema), table)
+            texts = _of_ids(ids, table, _names_users(name, schema), name in roles)
             columns[name] = _marked(columns[name], texts, ids, schema)
             if "0" not in texts and "0" in (ids.counts | (table.counts if table else {})):
                 with_a_real_zero.append(ids)
@@ -152,7 +152,7 @@ def _sample(column: Column, cells: pl.Series, schema: Schema) -> _Ids | None:
         return None
 
 
-def _of_ids(ids: _Ids, are_users: bool, table: _Ids | None) -> list[str]:
+def _of_ids(ids: _Ids, table: _Ids | None, are_users: bool, has_a_role: bool) -> list[str]:
     """For a column with one id in each cell. `table` has the keys of its side table."""
     texts = [*_usual(ids), *_spellings(_NOBODY if are_users else ()), *_digests_of_nothing()]
     others = {text: count for text, count in ids.counts.items() if text not in texts}
@@ -170,7 +170,8 @@ def _of_ids(ids: _Ids, are_users: bool, table: _Ids | None) -> list[str]:
     dominates = (
         are_users and stands_out and top >= max(_SHARE_FOR_ANY_VALUE * len(ids.texts), _TIMES_FOR_ANY_VALUE * second)
     )
-    if dominates and not (table and next(iter(others)) in table.counts):
+    # As a mere feature, such a value does no harm.
+    if dominates and has_a_role and not (table and next(iter(others)) in table.counts):
         texts.append(next(iter(others)))  # such as the hash that a logger gave to all who have no id
     return texts
 

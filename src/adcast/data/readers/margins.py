@@ -17,6 +17,7 @@ from adcast.data.readers.text import note_once
 _UNIT = re.compile(rf"[(\[]?(?:in )?(?:{CURRENCY}|%|#|ms|s|sec|seconds|min|minutes|h|hours|days|years|px|count)[)\]]?")
 _NO_UNIT = (None, "", "-", "--")
 _ROWS_TO_JUDGE = 100
+_TIMES_ANY_ROW = 100
 _ROUNDING = 1e-3  # a total may be that of figures with more digits than are shown
 
 
@@ -33,21 +34,24 @@ def without_units(first: Chunk) -> Chunk:
     return first.where(np.arange(len(first)) > 0)
 
 
-def without_total(whole: Chunk) -> Chunk:
+def without_total(last: Chunk, is_whole: bool) -> Chunk:
     """Without the last row, if it is called a total and has the sum of some column. Total is also a brand."""
-    if len(whole) < 2:
-        return whole
-    is_named = any(isinstance(cell, str) and re.match(TOTAL, cell) for cell in whole.frame.row(-1))
-    if not (is_named and any(map(_ends_with_its_sum, whole.frame))):
-        return whole
-    note_once(f"{whole.origin.name}: the last row has totals, and is left out")
-    return whole.where(np.arange(len(whole)) < len(whole) - 1)
+    if len(last) < 2:
+        return last
+    is_named = any(isinstance(cell, str) and re.match(TOTAL, cell) for cell in last.frame.row(-1))
+    if not (is_named and any(_ends_with_its_sum(cells, is_whole) for cells in last.frame)):
+        return last
+    note_once(f"{last.origin.name}: the last row has totals, and is left out")
+    return last.where(np.arange(len(last)) < len(last) - 1)
 
 
-def _ends_with_its_sum(cells: pl.Series) -> bool:
+def _ends_with_its_sum(cells: pl.Series, is_whole: bool) -> bool:
+    """The sum of a file of several chunks is not at hand, but is beyond that of its last chunk."""
     if (numbers := _numbers(cells)) is None:
         return False
     above = np.nan_to_num(numbers[:-1])
+    if not is_whole:
+        return bool(above.any() and numbers[-1] > max(above.sum(), _TIMES_ANY_ROW * above.max()))
     is_beyond_each = np.count_nonzero(above) > 1 and numbers[-1] > above.max()
     return bool(is_beyond_each) and math.isclose(numbers[-1], above.sum(), rel_tol=_ROUNDING)
 

@@ -10,7 +10,6 @@ from pathlib import Path
 import polars as pl
 
 from adcast.core.errors import AdcastError, quoted_cell
-from adcast.core.findings import warn
 from adcast.data.readers.text import count_lines, whole_lines
 
 _QUOTED = r'"(?:[^"]|"")*"'
@@ -54,25 +53,24 @@ def refuse_stray_quotes(path: Path, line: int, block: bytes, separator: str, wid
         (rows.str.count_matches(separator, literal=True) >= 2 * (width - 1))
         | ~rows.str.contains(f"^{_row(separator)}$")
     )
+    all_quoted = width == 1 and bool(rows.str.contains(r'^("|\s*$)').all())
     for index in suspects.arg_true():
-        if _holds_rows(rows[index], separator, width):
+        if _holds_rows(rows[index], separator, width, all_quoted):
             first = line + count_lines(rows.head(index).str.join().item().encode())
             lines = rows[index].rstrip("\r\n").encode()
             raise AdcastError(
                 f"{path}, line {first}: a quote in {quoted_cell(lines.splitlines()[0].decode())} joins the lines up to "
                 f"{first + count_lines(lines)} into one row; remove the quote, or put every cell in quotes"
             )
-    if width == 1 and suspects.any():
-        warn(f"{path}: quotes join several lines into one value, as in {quoted_cell(rows.filter(suspects)[0].strip())}")
 
 
-def _holds_rows(row: str, separator: str, width: int) -> bool:
+def _holds_rows(row: str, separator: str, width: int, all_quoted: bool) -> bool:
     mark = re.escape(separator)
     if not re.fullmatch(f"{_row(separator)}", row):
         return True  # the quote is never closed
     lines = [line for line in re.split(_LINE_END, row) if line.strip()]
     if width == 1:
-        return len(lines) > _MOST_LINES_ALONE
+        return len(lines) > _MOST_LINES_ALONE or not all_quoted
     counts = [line.count(separator) for line in lines]
     wide_enough = sum(count >= width - 1 for count in counts)
     if wide_enough < 0.9 * len(lines) or counts.count(width - 1) < len(lines) / 2:
@@ -81,10 +79,10 @@ def _holds_rows(row: str, separator: str, width: int) -> bool:
     if not re.fullmatch(f"{tidy_cell}(?:{mark}{tidy_cell})*{_LINE_END}", row):
         return True
     # A writer that quotes every cell or doubles its quotes leaves none astray, and prose has a space after a comma.
-    all_quoted = re.fullmatch(f"{_QUOTED}(?:{mark}{_QUOTED})*{_LINE_END}", row)
+    only_quoted = re.fullmatch(f"{_QUOTED}(?:{mark}{_QUOTED})*{_LINE_END}", row)
     doubled = re.search(r'\w""|""\w', row)
     prose = separator != "\t" and len(re.findall(f"{mark}(?! )", row)) == width - 1
-    return not (all_quoted or doubled or prose)
+    return not (only_quoted or doubled or prose)
 
 
 def _row(separator: str) -> str:

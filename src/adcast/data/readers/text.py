@@ -4,6 +4,7 @@ import codecs
 import functools
 import io
 import itertools
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -22,6 +23,7 @@ _MOST_MESS = 0.5
 _READ_BYTES = 1 << 20
 _WINDOW_BYTES = MAX_ROW_BYTES + len(b"\r\n")
 _HEAD_LINES = 200
+_FOREIGN_RUN = re.compile(rb"[\x80-\xff]{4,}|(?:[\x81-\x9f][\x40-\xfc]){3,}")  # the second is Shift JIS
 _ADVICE = "name its encoding with --encoding, or save it as UTF-8"
 note_once = functools.lru_cache(note)  # a file is opened several times
 
@@ -75,7 +77,7 @@ def _encoding_of(piece: bytes, path: Path) -> str:
     match = charset_normalizer.from_bytes(
         piece, cp_isolation=_ENCODINGS, preemptive_behaviour=False, threshold=_MOST_MESS
     ).best()
-    if match is None:
+    if match is None or (match.encoding == "cp1252" and _is_another_script(piece)):
         raise NotText(f"is not plainly text in UTF-8, UTF-16 or Windows-1252; {_ADVICE}")
     guess = f"{path} is not UTF-8, and is read as {match.encoding}; if its text looks wrong, use --encoding"
     if match.chaos > _DOUBTFUL_MESS:
@@ -83,6 +85,12 @@ def _encoding_of(piece: bytes, path: Path) -> str:
     elif not match.bom:
         note_once(guess)
     return match.encoding
+
+
+def _is_another_script(piece: bytes) -> bool:
+    """Western text has accented letters here and there. Japanese or Russian has hardly any others."""
+    beyond_ascii = len(piece.translate(None, bytes(range(0x80))))
+    return 2 * sum(map(len, _FOREIGN_RUN.findall(piece))) > beyond_ascii
 
 
 def _place(error: UnicodeError) -> str:

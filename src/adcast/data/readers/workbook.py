@@ -21,7 +21,9 @@ from adcast.data.cells.sizes import check_width
 from adcast.data.chunk import Origin
 from adcast.data.readers.archives import unpacked
 from adcast.data.readers.header import column_names, header_index
+from adcast.data.readers.text import note_once
 
+_MOST_ALIKE_BY_CHANCE = 0.2  # the share of a sheet's rows that another sheet may have too
 _HEAD_ROWS = 200
 _FIRST_INEXACT = 1e15  # a spreadsheet keeps 15 digits
 # A cell that holds only a time of day comes with day zero, and one that holds only a date with midnight.
@@ -34,31 +36,31 @@ logging.getLogger("fastexcel").addHandler(logging.NullHandler())  # it remarks o
 
 
 def read_workbook(path: Path, origin: Origin, encoding: str | None) -> Iterator[pl.DataFrame]:
-    """The table on the largest visible sheet. Columns of numbers stay numbers, and every other cell is text."""
+    """The table on the largest visible sheet, and on those that go on with it under the same header.
+
+    Columns of numbers stay numbers, and every other cell is text.
+    """
     origin.separator = ","  # empty rows, and numbers that were typed as text, are as in the sheet saved as CSV
     with unpacked(path) as file:
         content = file.read()
     _check_extent(path, content)
     try:
         book = fastexcel.read_excel(content)
-        sheet = _main_sheet(path, book)
-        check_width(path, sheet.width)
-        texts = sheet.to_polars()
-        first_row, header = _header(path, texts)
-        texts = texts.slice(first_row)
-        if len(texts):
-            # As text, a number is rounded to nine decimals.
-            typed = book.load_sheet(sheet.name, header_row=None, skip_rows=first_row, schema_sample_rows=None)
-            values = typed.to_polars()
-            origin.numbers_as_text = _has_fractions_among_text(book, sheet.name, first_row, values)
-        else:
-            values = texts
+        tables = [_table(path, book, sheet, origin) for sheet in _sheets_of_the_table(path, book)]
     except fastexcel.FastExcelError as error:
         raise AdcastError(f"cannot read {path} as a workbook: {str(error).splitlines()[0]}") from error
-    names = column_names(path, header)
-    yield pl.DataFrame(
-        [_column(path, text.alias(name), cells) for name, text, cells in zip(names, texts, values, strict=True)]
-    )
+    yield pl.concat(tables, how="vertical_relaxed")
+
+
+def _table(path: Path, book: fastexcel.ExcelReader, sheet: fastexcel.ExcelSheet, origin: Origin) -> pl.DataFrame:
+    first_row, header = _header(path, sheet.to_polars())
+    values = texts = sheet.to_polars().slice(first_row)
+    if len(texts):
+        # As text, a number is rounded to nine decimals.
+        values = book.load_sheet(sheet.name, header_row=None, skip_rows=first_row, schema_sample_rows=None).to_polars()
+        origin.numbers_as_text |= _has_fractions_among_text(book, sheet.name, first_row, values)
+    columns = zip(column_names(path, header), texts, values, strict=True)
+    return pl.DataFrame([_column(origin, text.alias(name), cells) for name, text, cells in columns])
 
 
 def _check_extent(path: Path, content: bytes) -> None:
@@ -79,15 +81,42 @@ def _check_extent(path: Path, content: bytes) -> None:
                 )
 
 
-def _main_sheet(path: Path, book: fastexcel.ExcelReader) -> fastexcel.ExcelSheet:
+def _sheets_of_the_table(path: Path, book: fastexcel.ExcelReader) -> list[fastexcel.ExcelSheet]:
+    """A sheet with no rows of its own is a copy or a selection, and is passed over."""
     sheets = [book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in book.sheet_names]
     filled = [sheet for sheet in sheets if sheet.width]
     if not filled:
         raise AdcastError(f"{path} is empty")
     main = max(filled, key=lambda sheet: (sheet.visible == "visible", sheet.width * sheet.height))
-    if others := [sheet.name for sheet in filled if sheet is not main]:
-        warn(f"{path}: only its largest sheet, {quoted(main.name)}, is read, and not {listing(others)}")
-    return main
+    check_width(path, main.width)
+    names = [main.name]
+    if peers := [one for one in filled if one is not main and one.visible == "visible" and one.width == main.width]:
+        header, known = _rows(path, main)
+        for sheet in peers:
+            own_header, rows = _rows(path, sheet)
+            if own_header != header or rows <= known:
+                continue
+            if len(rows & known) > _MOST_ALIKE_BY_CHANCE * len(rows):
+                raise AdcastError(
+                    f"{path}: sheet {quoted(sheet.name)} repeats some rows of {listing(names)}, and adds others; "
+                    "keep each row on one sheet, or save the sheet to read as CSV"
+                )
+            names.append(sheet.name)
+            known |= rows
+    if len(names) > 1:
+        note_once(f"{path}: the sheets {listing(names)} have one header, and are read as one table")
+    if others := [sheet.name for sheet in filled if sheet.name not in names]:
+        warn(f"{path}: its largest sheet, {quoted(main.name)}, is read, and not {listing(others)}")
+    return [sheet for sheet in filled if sheet.name in names]
+
+
+def _rows(path: Path, sheet: fastexcel.ExcelSheet) -> tuple[list[str], set[int]]:
+    """A sheet's header, and a hash of each of its rows."""
+    texts = sheet.to_polars()
+    if not any(cells.count() for cells in texts):
+        return [], set()
+    first_row, header = _header(path, texts)
+    return header, set(texts.slice(first_row).hash_rows())
 
 
 def _header(path: Path, texts: pl.DataFrame) -> tuple[int, list[str]]:
@@ -114,7 +143,7 @@ def _has_fractions_among_text(book: fastexcel.ExcelReader, name: str, first_row:
     return any((cells & truths.to_series(place)).any() for place, cells in doubtful.items())
 
 
-def _column(path: Path, texts: pl.Series, values: pl.Series) -> pl.Series:
+def _column(origin: Origin, texts: pl.Series, values: pl.Series) -> pl.Series:
     if not values.dtype.is_float() or values.null_count() != texts.null_count():
         return texts.str.replace(_HALF_A_MOMENT, "${1}${2}")
     numbers = values.alias(texts.name)
@@ -122,8 +151,9 @@ def _column(path: Path, texts: pl.Series, values: pl.Series) -> pl.Series:
         return numbers
     if (numbers.abs() < _FIRST_INEXACT).all():
         return numbers.cast(pl.Int64)
+    origin.rounded.add(texts.name)
     warn(
-        f"{path}: column {quoted(texts.name)} has numbers of more than 15 digits, which a spreadsheet rounds; "
+        f"{origin.name}: column {quoted(texts.name)} has numbers of more than 15 digits, which a spreadsheet rounds; "
         "if they are ids, export them as text"
     )
     return texts

@@ -5,6 +5,8 @@ but settles the label: with no click there is no purchase, and with a purchase t
 """
 
 from collections.abc import Iterator, Mapping
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from adcast.core.errors import quoted
 from adcast.core.keys import MISSING, keys_of_values
 from adcast.core.rows import Layout, Rows, places
 from adcast.core.schema import Schema
+from adcast.data.cells.times import STEPS
 from adcast.metrics.scores import auc
 from adcast.training.leakage.names import counts_outcomes, may_be_an_outcome
 
@@ -32,6 +35,8 @@ _YES_AND_NO = keys_of_values(["0", "1", "-1", "y", "n", "Y", "N", "yes", "no", "
 
 _MOST_OWNERS = 40  # columns of ids within which totals are looked for
 _MOST_CELLS = 4_000_000  # that are compared for each of those
+_ROWS_TO_COMPARE = 1000
+_DAY = 86_400
 _NEARLY_ALL = 0.98
 _SELDOM = 0.2
 
@@ -142,7 +147,7 @@ def totals(run: Rows, schema: Schema, judged: Layout) -> Found:
     """Counts, sums and rates of the label that have the row's own label in them. `run` is a run of the log's rows.
 
     A running total that is taken before the event rises in the row after a click. One taken after it rises in the
-    click's own row. A total over the whole log is the same in all of its owner's rows.
+    click's own row. A total over the whole log, or over a day, is the same in all of its owner's rows there.
     """
     names = tuple(name for name in judged.numbers if schema[name].kind != "time")
     if not names:
@@ -154,7 +159,9 @@ def totals(run: Rows, schema: Schema, judged: Layout) -> Found:
     for owner in (None, *owners[:_MOST_OWNERS]):
         keys = run.key_column(owner) if owner else np.ones(len(run), np.uint64)
         whose = f" for each {quoted(owner)}" if owner else ""
-        leaks = _sums_up(values, run.label, keys)
+        leaks = _sums_up(values, run.label, keys, np.zeros(len(run)))
+        if schema.time:
+            leaks |= _sums_up(values, run.label, keys, _days(run, schema))
         for order in orders:
             leaks |= _steps_with(values, run.label, *_neighbours(keys, order))
         for place in np.flatnonzero(leaks):
@@ -191,16 +198,34 @@ def _steps_with(values: Array, labels: Array, earlier: Indices, later: Indices) 
     return by_the_amount | (_ensures(rises, own != 0) & _ensures(rises[:, telling], own[telling] != 0))
 
 
-def _sums_up(values: Array, labels: Array, keys: Array) -> Array:
-    """Which of (columns, rows) are the sum or the mean of the labels of all rows with the same key."""
-    _, owners, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    sums = np.bincount(owners, labels)[owners]
-    rows = np.flatnonzero(sums)[:: len(keys) // 1000 + 1]
-    if len(rows) < _FEWEST_ROWS or len(np.unique(sums[rows])) < 3:
-        return np.zeros(len(values), bool)
-    as_sum = np.isclose(values[:, rows], sums[rows], rtol=1e-4)
-    as_mean = np.isclose(values[:, rows], (sums / counts[owners])[rows], rtol=0, atol=1e-4)
-    return np.maximum(as_sum.mean(axis=1), as_mean.mean(axis=1)) >= _NEARLY_ALL
+def _days(run: Rows, schema: Schema) -> Array:
+    times = np.nan_to_num(run.number_column(str(schema.time)))
+    if schema[str(schema.time)].unit == STEPS:
+        return times
+    offset = datetime.fromtimestamp(np.median(times), ZoneInfo(schema.conventions.timezone)).utcoffset()
+    return (times + (offset.total_seconds() if offset else 0)) // _DAY
+
+
+def _sums_up(values: Array, labels: Array, keys: Array, periods: Array) -> Array:
+    """Which of (columns, rows) are the sum or the mean of the labels of a key, in the row's period or up to its end."""
+    order = np.lexsort((periods, keys))
+    keys, periods = keys[order], periods[order]
+    is_new_key = np.append(True, keys[1:] != keys[:-1])
+    is_new_period = is_new_key | np.append(True, periods[1:] != periods[:-1])
+    before = np.append(0, np.cumsum(labels[order], dtype=np.float64))
+    ends = np.append(np.flatnonzero(is_new_period)[1:], len(keys))[np.cumsum(is_new_period) - 1]
+    found = np.zeros(len(values), bool)
+    for is_start in (is_new_period, is_new_key):
+        starts = np.flatnonzero(is_start)[np.cumsum(is_start) - 1]
+        sums = before[ends] - before[starts]
+        # Only rows whose own period adds to the sum can tell it from one that ends before.
+        rows = np.flatnonzero(labels[order])
+        rows = rows[:: len(rows) // _ROWS_TO_COMPARE + 1]
+        if len(rows) >= _FEWEST_ROWS and len(np.unique(sums[rows])) > 2:
+            own, means = values[:, order[rows]], (sums / (ends - starts))[rows]
+            found |= np.isclose(own, sums[rows], rtol=1e-4).mean(axis=1) >= _NEARLY_ALL
+            found |= np.isclose(own, means, rtol=0, atol=1e-4).mean(axis=1) >= _NEARLY_ALL
+    return found
 
 
 def later_histories(sample: Rows, schema: Schema, items: Mapping[str, str]) -> Found:
