@@ -31,10 +31,10 @@ _PEOPLE = _set_of(
     "kunde kunden benutzer nutzer mitglied utilisateur usuario cliente utente klant клиент пользователь 用户 顧客 会員"
 )
 _DETAILS = _set_of(
-    "first last middle full given family sur nick contact owner manager agent author by login handle visitor cookie "
+    "contact owner manager agent author by login handle visitor cookie "
     "mail email phone telephone tel mobile cell msisdn fax address addr street ip idfa gaid aaid ifa imei "
     "ssn passport card iban account loyalty birth birthday dob "
-    "vor nach telefon handy adresse strasse konto nom prenom nombre apellido nome cognome telefono telefone celular "
+    "telefon handy adresse strasse konto nom prenom nombre apellido nome cognome telefono telefone celular "
     "direccion endereco indirizzo naam имя фамилия телефон адрес 姓名 名前 氏名 電話 电话 住所 地址 이름"
 )
 _THINGS = _set_of(
@@ -47,8 +47,8 @@ _THINGS = _set_of(
     "hour day weekday month season anzeige kampagne gerat seite land annonce campagne appareil pays "
     "anuncio campana dispositivo sitio pais"
 )
-_NAMING = _set_of("name")
 _NUMBERING = _set_of("id uuid guid key code hash number num no nr nummer numero ref 番号 号码")
+_ENDINGS = _NUMBERING | {"name"}
 _AMOUNTS = _set_of(
     "amount price cost spend spent revenue sales income salary value total sum count budget bid balance micros cents "
     "views impressions clicks followers population bytes size per avg mean max "
@@ -77,7 +77,7 @@ def subject_of(column: str) -> Subject:
         return "thing"
     if head in _PEOPLE:
         return "unknown" if "per" in _words(column) else "person"
-    return "detail" if head in _DETAILS or not head else "unknown"
+    return "detail" if head in _DETAILS or "name" in endings or not head else "unknown"
 
 
 def may_show(column: str, text: str, people: int | None = None, *, surely: bool = True) -> bool:
@@ -169,12 +169,12 @@ def _is_identifier(text: str) -> bool:
 def _head_of(column: str) -> tuple[str, list[str]]:
     """The word that says what it is of, and those after it: `customer` and `id` for `CustomerID` or `customerid`."""
     words, endings = _words(column), []
-    while words and words[-1] in _NAMING | _NUMBERING:
+    while words and words[-1] in _ENDINGS:
         endings.append(words.pop())
     head = words[-1] if words else ""
-    for ending in _NAMING | _NUMBERING:
+    for ending in _ENDINGS:
         stem = head.removesuffix(ending)
-        if stem != head and (stem in _PEOPLE | _DETAILS | _THINGS or ending == "nummer"):
+        if stem != head and (stem in _PEOPLE | _DETAILS | _THINGS or ending in ("name", "nummer")):
             return stem, [*endings, ending]
     return head, endings
 

@@ -52,7 +52,7 @@ class _People:
                     counts.append(count)
         return cls(columns, max(counts, default=None))
 
-    def sharing(self, rows: Sequence[int]) -> int | None:
+    def sharing(self, rows: list[int]) -> int | None:
         """How many people these rows are of, by the column that shows the fewest.
 
         One whose few values they all have, such as that of three sales agents, sets no limit.
