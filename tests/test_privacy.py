@@ -81,8 +81,14 @@ def offered(schema):
     return {column["name"]: sorted(column["values"]) for column in schema["columns"] if column["values"]}
 
 
-@pytest.mark.parametrize("count", [4, 300])
-@pytest.mark.parametrize("names", ["telling", "plain", "misleading"])
+@pytest.mark.parametrize(
+    ("count", "names"),
+    [
+        (300, "telling"),
+        (4, "misleading"),
+        *(pytest.param(*case, marks=pytest.mark.slow) for case in [(4, "plain"), (300, "plain"), (300, "misleading")]),
+    ],
+)
 def test_a_logs_people_are_in_no_file_route_or_message(count, names, tmp_path, caplog):
     everyone = people(count)
     others = {
@@ -161,7 +167,7 @@ def test_an_older_file_gives_its_scores_but_shows_nobody(tmp_path, monkeypatch):
     np.testing.assert_array_equal(adcast.load(path).predict(log), model.predict(log))
 
 
-@pytest.mark.parametrize("events", [False, True])
+@pytest.mark.parametrize("events", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_an_audiences_model_and_report_name_nobody(events, tmp_path):
     everyone, agents = people(300), people(3)
     place = np.arange(300)

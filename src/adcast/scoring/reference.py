@@ -12,6 +12,7 @@ from adcast.core.rows import Rows
 from adcast.core.saved import saved
 from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
+from adcast.scoring.turnover import passing_columns
 
 REFERENCE_ROWS = 3000  # enough for ten quantiles and the frequent values of each column
 _WEIGHTED_SALT = -21  # keeps these draws apart from others of the same rows
@@ -24,6 +25,7 @@ class Reference:
     scores: Doubles
     common_values: dict[str, list[str]] = field(default_factory=dict)  # for the server's page to offer
     weighted: bool = False  # whether rows were drawn by their weights, so that a thinned log stands for the whole
+    passing: list[str] = field(default_factory=list)  # categories whose values come and go, as sessions do
 
     @cached_property
     def amounts(self) -> frozenset[str]:
@@ -49,6 +51,7 @@ class Reference:
             random.choice(scores, min(REFERENCE_ROWS, len(scores)), replace=False),
             data.common_values,
             weighted,
+            passing_columns(sample, data.schema),
         )
 
 
