@@ -143,6 +143,19 @@ def test_a_history_built_from_the_log_is_credited_to_its_user():
     assert np.corrcoef(effects["who"], keenness[user[-30:]])[0, 1] > 0.8
 
 
+def test_tables_that_are_joined_in_a_chain_or_on_two_keys_add_up_and_pass_absence_to_the_first_key():
+    ads = pl.DataFrame({"ad": [f"a{n}" for n in range(12)], "brand": [f"b{n % 4}" for n in range(12)]})
+    brands = pl.DataFrame({"brand": [f"b{n}" for n in range(4)], "fame": [0.5, 1.5, 2.5, 3.5]})
+    pairs = LOG.select("ad", "site_id").unique().sort(pl.all()).with_columns(fit=pl.int_range(60) % 7 / 3)
+    model = train(LOG, "ffm", join=[(ads, "ad"), (brands, "brand"), (pairs, "ad,site_id")])
+    rows = pl.concat([LATER, LATER[:1].with_columns(ad=pl.lit("new"))])
+    effects = model.explain(rows)
+    usual = log_odds(model, rows) - effects.to_numpy().sum(axis=1)
+    np.testing.assert_allclose(usual, log_odds(model, LOG).mean(), atol=0.06)
+    assert effects.select("brand", "fame", "fit").row(-1) == (0, 0, 0)
+    assert effects["fame"][:-1].abs().min() > 0
+
+
 def test_a_given_column_is_no_reason_and_sets_what_is_usual():
     ads = pl.DataFrame({"ad": [f"a{n}" for n in range(12)], "size": [n % 4 + 0.5 for n in range(12)]})
     model = train(LOG, "ffm", join={"ad": ads}).trained

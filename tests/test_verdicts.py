@@ -268,6 +268,25 @@ def test_drift_sees_a_new_value_among_many_rare_ones():
     assert drifted(later, model) == ["rare"]
 
 
+def test_new_sessions_and_days_are_no_drift_but_ids_that_are_spelled_anew_are():
+    def days(first, count):
+        row = first * 1000 + np.arange(count * 1000)
+        ids = {
+            "visit": row // 20,
+            "batch": row // 1000,
+            "ad": np.random.default_rng(first).integers(200, size=len(row)),
+        }
+        named = {name: np.char.add(name, numbers.astype(str)) for name, numbers in ids.items()}
+        return pl.DataFrame(
+            named | {"time": START + 86.4 * row, "click": np.random.default_rng(0).random(len(row)) < 0.3}
+        )
+
+    model, later = train(days(0, 6)), days(6, 1)
+    assert drifted(later, model) == []
+    assert drifted(later.with_columns(pl.col("ad").str.to_uppercase()), model) == ["ad"]
+    assert drifted(later.with_columns(visit=None), model) == ["visit"]
+
+
 def test_drift_compares_the_traffic_that_weights_and_counts_stand_for():
     def traffic(seed):
         random = np.random.default_rng(seed)

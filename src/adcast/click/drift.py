@@ -35,14 +35,16 @@ def drift(model: TrainedModel, source: Source) -> dict[str, Any]:
     # These include what the index cannot show, such as a new spelling of ids that have no frequent values.
     mismatches = model.expectations.mismatches(after.take(np.unique(new.users, return_index=True)[1]))
     names = [name for name in schema.inputs.names if name != schema.position]
+    # With no time, a file that is sorted by some column makes that seem to pass too, so only the users are trusted to.
+    passing = [name for name in model.reference.passing if schema.time or name == user_column(schema)]
     columns: list[dict[str, Any]] = []
     for name in names:
-        (old_values, old_empty), (new_values, new_empty) = (
-            _values(rows, sample, schema[name]) for rows, sample in ((before, old), (after, new))
-        )
+        moves_on = schema[name].kind == "time" or name in passing
+        old_values, old_empty = _values(before, old, schema[name], moves_on)
+        new_values, new_empty = _values(after, new, schema[name], moves_on)
         index = drift_of(old_values, new_values, _ERROR_RATE / len(names))
         columns.append(
-            {"name": name, "drift": index, "drifted": index >= DRIFTED or name in mismatches}
+            {"name": name, "drift": index, "drifted": index >= DRIFTED or (name in mismatches and name not in passing)}
             | {"missing": mean(new_empty, new.weights), "missing_before": mean(old_empty)}
             | {"unseen": unseen[1][name] / len(after), "unseen_before": unseen[0][name] / len(before)}
         )
@@ -100,8 +102,8 @@ def _samples(before: Rows, after: Rows, users: Keys, schema: Schema) -> tuple[Sa
     return Sample(np.ones(len(before)), earlier), Sample(after.weight.astype(np.float64), later)
 
 
-def _values(rows: Rows, sample: Sample, column: Column) -> tuple[Values, Array]:
-    """The values to compare, and which cells are empty."""
+def _values(rows: Rows, sample: Sample, column: Column, moves_on: bool) -> tuple[Values, Array]:
+    """The values to compare, and which cells are empty. Of a column that moves on by its nature, only that counts."""
     if column.kind == "list":
         lists = rows.list_column(column.name)
         empty = lists.lengths[:, 0] == 0
@@ -112,7 +114,7 @@ def _values(rows: Rows, sample: Sample, column: Column) -> tuple[Values, Array]:
         empty = (values := rows.key_column(column.name)) == MISSING
     else:
         empty = np.isnan(values := rows.number_column(column.name))
-    if column.kind == "time":  # it moves on by its nature, so only whether it is there can drift
+    if moves_on:
         values = empty.astype(np.uint64)
     return Values(values, np.arange(len(rows)), sample), empty
 

@@ -9,10 +9,10 @@ ways to need few walks:
 - The backgrounds take each column's values from even quantiles of its effect.
 - A Shapley value averages zero over the training rows, so what an estimate averages there is taken off.
 
-Columns that belong together are walked as one `_Bundle` (Owen, 1977), so that no walk passes an impossible row.
+Columns that belong together are walked as one `Bundle` (Owen, 1977), so that no walk passes an impossible row.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -28,6 +28,7 @@ from adcast.core.rows import Layout, Rows, places
 from adcast.core.schema import Schema
 from adcast.data.join import SideTable, joined
 from adcast.features.histories.given import Histories
+from adcast.scoring.bundles import Bundle, bundled, columns_of
 from adcast.scoring.scorer import BLOCK_ROWS, Scorer
 
 REASONS = 3  # given for each row
@@ -42,30 +43,6 @@ _STRANGER = np.uint64(key_of("\0a key that no table holds"))
 
 
 @dataclass(frozen=True)
-class _Bundle:
-    """Columns that change together: keys with the columns joined on them, or the lists of one history.
-
-    `outer` columns only make sense beside the inner ones, so they are blank while those change. Between one user and
-    another lies a new user with traits of both, and between two histories lies one in which nothing was liked.
-    """
-
-    outer: tuple[str, ...]
-    inner: tuple["_Bundle | str", ...]
-
-    def steps(self, random: np.random.Generator) -> Iterator[str]:
-        """In a random order. An outer column has two: one that blanks it, and one that gives it its new value."""
-        yield from self.outer
-        for place in random.permutation(len(self.inner)):
-            part = self.inner[place]
-            yield from (part,) if isinstance(part, str) else part.steps(random)
-        yield from reversed(self.outer)
-
-
-def _columns_of(part: _Bundle | str) -> list[str]:
-    return [part] if isinstance(part, str) else [*part.outer, *(n for one in part.inner for n in _columns_of(one))]
-
-
-@dataclass(frozen=True)
 class _Walks:
     """Walks come in pairs, which start at one background and take opposite orders. Steps count from one."""
 
@@ -75,7 +52,7 @@ class _Walks:
     arrives: Indices  # and that at which it gets the row's. The last is for other columns, which always have that
 
     @classmethod
-    def of(cls, backgrounds: Rows, whole: _Bundle, names: list[str]) -> "_Walks":
+    def of(cls, backgrounds: Rows, whole: Bundle, names: list[str]) -> "_Walks":
         random = np.random.default_rng(0)
         orders = [places(tuple(whole.steps(random)), tuple(names)) for _ in range(len(backgrounds))]
         movers = np.array([way for order in orders for way in (order, order[::-1])])
@@ -200,27 +177,12 @@ class Explainer:
         in_turn = np.tile(np.arange(len(candidates)), _CONTEXTS)
         quantiles = (2 * np.arange(count) + 1) * len(candidates) // (2 * count)
         backgrounds, random = _spread(self._usual, count), np.random.default_rng(0)
-        for columns in map(_columns_of, self._whole.inner):
+        whole = bundled(self.names, (history.lists for history in self._histories), self.sides)
+        for columns in map(columns_of, whole.inner):
             scores = self._score(_with_columns(contexts, columns, candidates, in_turn))
             ranked = np.argsort(scores.reshape(_CONTEXTS, -1).sum(axis=0).round(5), kind="stable")
             backgrounds = _with_columns(backgrounds, columns, candidates, random.permutation(ranked[quantiles]))
-        return _Walks.of(backgrounds, self._whole, self.names)
-
-    @cached_property
-    def _whole(self) -> _Bundle:
-        """All the names, with those that belong together in bundles."""
-        parts: list[_Bundle | str] = list(self.names)
-        for seen, *outcomes in (history.lists for history in self._histories):
-            if outcomes and all(name in parts for name in (seen, *outcomes)):
-                parts = [part for part in parts if part != seen and part not in outcomes]
-                parts.append(_Bundle(tuple(outcomes), (seen,)))
-        keys = list(dict.fromkeys(key for side in self.sides for key in side.keys))
-        for linked in _linked_columns(self.sides):
-            outer = tuple(key for key in keys if key in linked and key in parts)
-            inner = tuple(part for part in parts if part not in outer and linked & set(_columns_of(part)))
-            if outer or inner:
-                parts = [*(part for part in parts if part not in outer + inner), _Bundle(outer, inner)]
-        return _Bundle((), tuple(parts))
+        return _Walks.of(backgrounds, whole, self.names)
 
     @cached_property
     def _histories(self) -> list[Histories]:
@@ -293,15 +255,6 @@ def _with_columns(rows: Rows, names: Sequence[str], others: Rows, donors: Indice
         lists = Ragged.chain([lists, others.lists]).pick(cells)
     keys = np.where(of_keys, others.keys[donors], rows.keys)
     return Rows(layout, keys, np.where(of_numbers, others.numbers[donors], rows.numbers), lists)
-
-
-def _linked_columns(sides: Sequence[SideTable]) -> list[set[str]]:
-    """The keys and columns of each table, together with those of every table that shares one with it."""
-    groups: list[set[str]] = []
-    for side in sides:
-        own = {*side.keys, *side.rows.layout.names}
-        groups = [*(group for group in groups if not group & own), own.union(*(g for g in groups if g & own))]
-    return groups
 
 
 def _bare(rows: Rows, layout: Layout) -> Rows:
