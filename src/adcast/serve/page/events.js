@@ -17,7 +17,7 @@ export class UserFields {
     const cells = this.hasId ? { [this.id.name]: this.id.text } : {};
     this.tables.forEach((table, place) => {
       const events = eventsIn(this.boxes[place], table);
-      if (events.length || !(this.hasId || isSummarised(table))) cells[table.name] = events;
+      if (events.length || !(this.hasId || isSummarised(table.name))) cells[table.name] = events;
     });
     return cells;
   }

@@ -22,8 +22,9 @@ export function scoringTool(model) {
     folded("Values that the model looks up, unless you give them", chosen(column => !column.required && !column.summary_of)));
 
   const answer = new Answer([...user?.fields ?? [], ...fields], async () => {
-    const own = user?.cells(table => chosen(column => column.summary_of === table.name).some(field => field.text));
-    const row = { ...rowOf(fields, columns), ...own };
+    const isSummarised = table => chosen(column => column.summary_of === table).some(field => field.text);
+    const row = { ...rowOf(fields, columns), ...user?.cells(isSummarised) };
+    for (const column of columns) if (column.summary_of && !isSummarised(column.summary_of)) delete row[column.name];
     if (user && !Object.entries(row).some(([name, cell]) => name !== campaign && String(cell ?? ""))) {
       return () => [line(user.id ? `Give a user's ${user.id.name}, or their events.` : "Give a user's events.", "hint")];
     }
@@ -96,11 +97,13 @@ function isSlip(known, typed) {
 }
 
 function rankAmongUsers({ audience }, above) {
-  const place = above <= 0.5 ? `top ${percent(Math.max(above, 0.0001))}` : `bottom ${percent(Math.max(1 - above, 0.0001))}`;
+  const least = Math.max(1 / audience.users, 0.0001);
+  const place = above <= 0.5 ? `top ${percent(Math.max(above, least))}` : `bottom ${percent(Math.max(1 - above, least))}`;
   const ahead = Math.round(above * audience.users);
   return [
     line(`In the ${place} of users`, "headline"),
-    line(`About ${amount(ahead)} of the ${amount(audience.users)} users resemble your customers more, so an audience must be larger than that to include this one.`),
+    line(!ahead ? `Hardly any of the ${amount(audience.users)} users resemble your customers more.`
+      : `About ${amount(ahead)} of the ${amount(audience.users)} users resemble your customers more, so an audience must be larger than that to include this one.`),
   ];
 }
 
