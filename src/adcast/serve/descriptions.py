@@ -91,6 +91,7 @@ def _of_forecasts(model: Any) -> dict[str, Any]:
         "ad_count": len(ads),
         "name_column": history.name_level,
         "standing": largest.to_dicts(),
+        "findings": model.record.get("findings", []),
     }
 
 
