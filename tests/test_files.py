@@ -369,6 +369,15 @@ def test_sheets_with_one_header_are_one_table(tmp_path):
         table(saved(tmp_path / "x.xlsx", workbook(may=[header, *rows[:7]], june=[header, *rows[4:]])))
 
 
+def test_a_reports_settings_below_its_table_are_one_footer_and_a_cut_row_is_none(tmp_path):
+    rows = "day,ad,shown,clicks\n1,a,5,1\n\n"
+    with pytest.warns(AdcastWarning, match="line 4: .* footer") as caught:
+        assert len(table(saved(tmp_path / "x.csv", rows + "Group By:,Date\n,Line Item\n" * 10))) == 1
+    assert len({str(one.message) for one in caught}) == 1
+    with pytest.raises(AdcastError, match="2 cells where there should be 4"):
+        table(saved(tmp_path / "x.csv", rows + "2,a\n"))
+
+
 def test_a_total_below_many_rows_is_left_out(tmp_path):
     assert len(table(saved(tmp_path / "x.csv", "ad,cost\n" + "a,2\n" * 70_000 + "Total,140000\n"))) == 70_000
 

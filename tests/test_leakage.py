@@ -32,8 +32,10 @@ def with_noise(*names):
 def test_what_is_paid_or_spent_is_left_out_and_what_is_asked_or_past_stays():
     later = ["payprice", "Win Price (USD)", "clearing_price", "price_paid", "cost", "media_cost_micros", "spend"]
     later += ["revenue", "dwell_time", "dwellMs", "play_time_ms", "time_on_page", "watch_ratio", "winning_bid"]
+    later += ["winning_bid_price", "watch_time_min", "session_duration", "cost_per_click"]
     before = ["slotprice", "bidprice", "bid_floor", "item_price", "max_cpc", "shipping_cost", "annual_revenue"]
     before += ["avg_dwell_time", "user_spend", "spend_7d", "prev_payprice", "video_duration", "predicted_cost"]
+    before += ["min_cpm", "min_win_price", "cpc_bid", "total_spend"]
     assert leaks(with_noise(*later, *before)) == set(later)
 
 
@@ -69,7 +71,8 @@ def test_totals_from_before_the_event_stay_even_where_users_seldom_change():
     for log in (LOG, LOG.with_columns(click=habit)):
         earlier = (CLICK.cum_sum() - CLICK).over("user_id")
         rate = earlier / CLICK.cum_count().over("user_id")
-        log = log.with_columns(clicks=earlier, ctr=rate, last=CLICK.shift().over("user_id"))
+        since = (pl.col("time") - pl.when(click=1).then("time").shift().forward_fill()).over("user_id")
+        log = log.with_columns(clicks=earlier, ctr=rate, last=CLICK.shift().over("user_id"), since=since)
         assert leaks(log) == leaks(log.drop("time")) == set()
 
 

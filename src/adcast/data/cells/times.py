@@ -239,7 +239,7 @@ def _written_moment(text: str, day_first: bool | None, usual_zone: str) -> datet
     with suppress(ValueError):
         return datetime.fromisoformat(text.replace(" UTC", "Z"))
     for pattern, replacement in _TIDYING:
-        text = pattern.sub(replacement, text)  # type: ignore[call-overload]
+        text = pattern.sub(replacement, text)
     text, zone = split_zone(text.strip())
     moment = datetime.strptime(text, _pattern_of(text, day_first))
     return moment.replace(tzinfo=zone_of(zone, moment, usual_zone)) if zone else moment

@@ -23,12 +23,31 @@ from adcast.data.cells.spelling import Spelling
 from adcast.data.cells.typed import plain_cells
 from adcast.data.inference.infer import words_of
 
-_WORDS = ("null", "none", "nil", "nan", "n/a", "#n/a", "\\n", "undefined", "unknown", "missing", "not set", "not_set")
+_WORDS: tuple[str, ...] = (
+    "null",
+    "none",
+    "nil",
+    "nan",
+    "n/a",
+    "#n/a",
+    "\\n",
+    "undefined",
+    "unknown",
+    "missing",
+    "not set",
+    "not_set",
+)
 _WORDS += ("(not set)", "(none)", "(null)", "(unknown)", "<na>", "<null>", "<none>", "-", "--", "?")
-_TOKENS = ("<pad>", "[pad]", "_pad_", "__pad__", "<padding>", "<unk>", "[unk]", "<empty>")
+_TOKENS: tuple[str, ...] = ("<pad>", "[pad]", "_pad_", "__pad__", "<padding>", "<unk>", "[unk]", "<empty>")
 _TOKENS += ("[pad", "pad]")  # text that starts and ends with [PAD] has its outer brackets taken for those of a list
 _NOBODY = ("guest", "anonymous", "anon", "na")
-_NO_DEVICE = ("00000000-0000-0000-0000-000000000000", "0" * 16, "0" * 15, "0.0.0.0", "00:00:00:00:00:00")
+_NO_DEVICE: tuple[str, ...] = (
+    "00000000-0000-0000-0000-000000000000",
+    "0" * 16,
+    "0" * 15,
+    "0.0.0.0",
+    "00:00:00:00:00:00",
+)
 _NO_DEVICE += ("02:00:00:00:00:00",)
 
 _ID_WORDS = {"id", "uid", "uuid", "guid", "userid", "adid", "itemid"}

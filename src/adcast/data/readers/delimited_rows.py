@@ -24,6 +24,7 @@ from adcast.data.readers.quotes import refuse_stray_quotes, whole_rows, without_
 from adcast.data.readers.text import blocks, count_lines
 
 _MOST_FOOTER_LINES = 6
+_MOST_LINES_OF_SETTINGS, _FEWEST_COLUMNS_ABOVE_SETTINGS = 60, 4
 _MAY_BE_GUARDED = re.compile(rb"'[^0-9A-Za-z]")
 
 
@@ -127,13 +128,18 @@ class _Table:
         lines = io.StringIO(block.decode(), newline="").readlines()
         reader = csv.reader(lines, delimiter=self.separator)
         kept = []
-        start = 0
+        start, footer = 0, self._footer(lines)
+        is_told = False
         for cells in reader:
             text = "".join(lines[start : reader.line_num])
             if not cells or len(cells) == len(self.names):
                 kept.append(text)
-            elif self._is_footer(lines, start):
-                warn(f"{self.path}, line {line + start}: {quoted_cell(text.strip())} is taken for a footer, not a row")
+            elif start >= footer:
+                if not is_told and text.replace(self.separator, "").strip():
+                    is_told = True
+                    warn(
+                        f"{self.path}, line {line + start}: {quoted_cell(text.strip())} is taken for a footer, not a row"
+                    )
             elif text.replace(self.separator, "").strip():
                 hint = "; is a quote left open?" if reader.line_num > start + 1 else ""
                 raise AdcastError(
@@ -143,13 +149,19 @@ class _Table:
             start = reader.line_num
         return "".join(kept).encode()
 
-    def _is_footer(self, lines: list[str], start: int) -> bool:
-        """Whether this line is in a few of text that end the table, below a blank one."""
-        first = max(len(lines) - _MOST_FOOTER_LINES, 0)
-        blank = next((place for place in range(start - 1, first - 1, -1) if not lines[place].strip()), None)
-        if blank is None or not lines[start].replace(self.separator, "").strip():
-            return False
-        return all(len(cells) <= 1 for cells in csv.reader(lines[blank:], delimiter=self.separator))
+    def _footer(self, lines: list[str]) -> int:
+        """Where the lines begin that end the table below a blank one: a few of text, or a report's settings."""
+        for blank in range(max(len(lines) - _MOST_LINES_OF_SETTINGS, 0), len(lines)):
+            if lines[blank].strip():
+                continue
+            rows = list(csv.reader(lines[blank:], delimiter=self.separator))
+            widest = max(map(len, rows))
+            has_settings = any(cells and cells[0].rstrip().endswith(":") for cells in rows)  # as in `Group By:,Date`
+            if widest <= 1 and len(lines) - blank <= _MOST_FOOTER_LINES:
+                return blank
+            if widest == 2 and has_settings and len(self.names) >= _FEWEST_COLUMNS_ABOVE_SETTINGS:
+                return blank
+        return len(lines)
 
 
 @kernel

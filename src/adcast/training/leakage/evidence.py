@@ -163,7 +163,7 @@ def totals(run: Rows, schema: Schema, judged: Layout) -> Found:
         if schema.time:
             leaks |= _sums_up(values, run.label, keys, _days(run, schema))
         for order in orders:
-            leaks |= _steps_with(values, run.label, *_neighbours(keys, order))
+            leaks |= _steps_with(values, run.label, *_neighbours(keys, order), is_timed=schema.time is not None)
         for place in np.flatnonzero(leaks):
             if names[place] != owner:
                 yield names[place], f"it is a total or a rate of {label}{whose} that counts the row's own"
@@ -186,7 +186,7 @@ def _neighbours(keys: Array, order: Indices) -> tuple[Indices, Indices]:
     return rows[:-1][is_pair], rows[1:][is_pair]
 
 
-def _steps_with(values: Array, labels: Array, earlier: Indices, later: Indices) -> Array:
+def _steps_with(values: Array, labels: Array, earlier: Indices, later: Indices, is_timed: bool) -> Array:
     """Which of (columns, rows) rise only in rows that have the outcome, or by just the row's amount."""
     # Where a label repeats the one before it, a total from before the event moves just as one from after it does.
     telling = labels[earlier] != labels[later]
@@ -195,7 +195,13 @@ def _steps_with(values: Array, labels: Array, earlier: Indices, later: Indices) 
     steps, own = values[:, later] - values[:, earlier], labels[later]
     by_the_amount = np.isclose(steps[:, telling], own[telling], rtol=0.01).mean(axis=1) >= _NEARLY_ALL
     rises = steps > 0
-    return by_the_amount | (_ensures(rises, own != 0) & _ensures(rises[:, telling], own[telling] != 0))
+    with_the_outcome = _ensures(rises, own != 0) & _ensures(rises[:, telling], own[telling] != 0)
+    if not is_timed:
+        # Read backwards, the time since the last click also rises at each click. But it falls in every other row,
+        # which of all totals only a rate does.
+        is_a_rate = ~(values > 1).any(axis=1)
+        with_the_outcome &= is_a_rate | ((steps < 0).sum(axis=1) < (steps == 0).sum(axis=1))
+    return by_the_amount | with_the_outcome
 
 
 def _days(run: Rows, schema: Schema) -> Array:

@@ -9,26 +9,27 @@ from adcast.data.inference.sides import AD_WORDS
 _BEFOREHAND = re.compile(
     r"past|prev(ious)?|prior|last|lag(ged)?|first|hist(ory|orical)?|ever|before|since|recent|lifetime|yesterday|far"
     r"|avg|average|mean|median|typical|usual|pred(icted)?|est(imated)?|expected|forecast|planned|target|goal"
-    r"|max|min|cap|limit|floor|reserve|budget|bid|list|user|customer|d|h|w|days?|weeks?|months?|years?"
+    r"|max|cap|limit|floor|reserve|budget|list|user|customer|d|h|w|days?|weeks?|months?|years?"
 )
 # Units and the like, which leave a name's meaning as it is.
 _FILLER = re.compile(
     r"is|has|was|did|in|on|of|to|the|flag|amount|value|usd|eur|gbp|cny|jpy|cents?|micros?|ms|millis|s|secs?|seconds"
-    r"|mins|minutes|actual|final|gross|net|imp|impression"
+    r"|mins?|minutes|actual|final|gross|net|imp|impression"
 )
 
 _PRICE_PAID = re.compile(
     r"(pay|paying|paid|win|winning|won|clear|clearing|cleared|closing|charged?|settle(ment|d)?|second|market|auction)"
-    r"(price|cpm|cpc|cost)|(price|cpm|cpc|cost)(paid|charged|won)|media(cost|spend)|winningbid"
+    r"(price|cpm|cpc|cost)|(price|cpm|cpc|cost)(paid|charged|won)|media(cost|spend)|win(ning)?bid"
 )
 _TIME_SPENT = re.compile(
     r"dwell|(watch|watched|play|played|view|viewing|viewable|stay|read|reading|engaged|engagement|hover)(time|seconds)"
-    r"|(watch|play|view|stay|visit)(duration|ratio)|time(spent|onpage|onsite|inview|toclick|toconvert|toconversion)"
+    r"|(watch|play|view|stay|visit|session)(duration|ratio)|time(spent|onpage|onsite|inview|toclick|toconvert|toconversion)"
     r"|(seconds|percent|pct)(watched|viewed|played)|scrolldepth"
 )
 # These are whole names, since `shipping_cost` and `annual_revenue` describe an item or a customer.
 _MONEY_MOVED = re.compile(
-    r"(total|ad|click)?(cost|charge|payout)|(ad)?(spend|spent|revenue)|paid|charged|billed|cpm|cpc"
+    r"(total|ad|click|advertiser|inventory|billed)?(cost|charge|payout)|(ad|advertiser)?(spend|spent|revenue)"
+    r"|paid|charged|billed|cpm|cpc|costper(click|mille)?"
 )
 _PLAIN_OUTCOME = re.compile(r"(post(click|view))?(click(ed)?|conversion|converted|purchase|install|bounced?)")
 _POSSIBLE_OUTCOME = re.compile(
@@ -44,17 +45,18 @@ _BID = re.compile(r"(max|our|my)?bid(ding)?(price|cpm)?")
 
 def later_by_name(name: str, in_report: bool) -> str | None:
     """What the column is, if its name alone says that it comes after the event. A report has a row for many events."""
-    if _meaning(name) == "winningbid":
-        return "a price paid"
-    if any(map(_BEFOREHAND.fullmatch, words_of(name))) and not (in_report and words_of(name)[0] == "avg"):
+    words = words_of(name)
+    is_a_report_average = in_report and words[:1] in (["avg"], ["average"])  # as in Avg. CPC
+    if (any(map(_BEFOREHAND.fullmatch, words)) and not is_a_report_average) or words[:1] == ["min"]:
         return None
-    if _PRICE_PAID.search("".join(words_of(name))) or _MONEY_MOVED.fullmatch(_meaning(name)):
+    if _PRICE_PAID.search("".join(words)) or _MONEY_MOVED.fullmatch(_meaning(name)):
         return "a price paid, a cost or a revenue"
-    if _TIME_SPENT.search("".join(words_of(name))):
+    if _TIME_SPENT.search("".join(words)):
         return "time spent after the event"
     if _PLAIN_OUTCOME.fullmatch(_meaning(name)):
         return "an outcome"
-    return "a result of the clicks" if in_report and _REPORT_RESULTS.intersection(words_of(name)) else None
+    is_a_result = in_report and _REPORT_RESULTS.intersection(words) and "bid" not in words
+    return "a result of the clicks" if is_a_result else None
 
 
 def may_be_an_outcome(name: str) -> bool:
