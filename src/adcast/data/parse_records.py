@@ -95,6 +95,10 @@ class RecordParser:
             check_record_sizes(candidates, context)
         return self._finished(scan, own, shared)
 
+    def cells_read(self, record: Record) -> Record:
+        """The values that are read from a dict, under the schema's own names."""
+        return self.binder.bound(self._with_components([dict(record)])[0] if self.schema.vectors else record)
+
     def _with_components(self, records: Dicts) -> Dicts:
         """With a cell for each component in place of a vector. The records are not changed."""
         for vector, parts in self.schema.vectors.items():

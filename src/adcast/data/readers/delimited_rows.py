@@ -136,10 +136,8 @@ class _Table:
                 kept.append(text)
             elif start >= footer:
                 if not is_told and text.replace(self.separator, "").strip():
-                    is_told = True
-                    warn(
-                        f"{self.path}, line {line + start}: {quoted_cell(text.strip())} is taken for a footer, not a row"
-                    )
+                    is_told, shown = True, quoted_cell(text.strip())
+                    warn(f"{self.path}, line {line + start}: {shown} is taken for a footer, not a row")
             elif text.replace(self.separator, "").strip():
                 hint = "; is a quote left open?" if reader.line_num > start + 1 else ""
                 raise AdcastError(
