@@ -50,6 +50,7 @@ def test_effects_are_near_exact_shapley_values_and_add_up(name, options):
     assert usual[0] == pytest.approx(log_odds(model, LOG).mean(), abs=0.06)
 
 
+@pytest.mark.slow
 def test_columns_that_only_act_together_share_the_credit_in_the_labels_unit():
     cells = np.random.default_rng(0).integers(2, size=(3000, 4))
     log = pl.DataFrame(np.array(["no", "yes"])[cells], ["a", "b", "c", "idle"], orient="row")
@@ -131,6 +132,7 @@ def test_no_impossible_row_is_scored(feed, monkeypatch):
     assert sum(map(len, scored)) > 1000
 
 
+@pytest.mark.slow
 def test_a_history_built_from_the_log_is_credited_to_its_user():
     random, count = np.random.default_rng(0), 4000
     user, keenness = random.integers(80, size=count), random.uniform(0.05, 0.9, 80)

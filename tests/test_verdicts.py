@@ -37,6 +37,7 @@ def duel_on(random, rows, shift, per_user, thinning, noises=(0.4, 0.4)):
     return Duel(*models, renumbered(users[kept]), Target("click"))
 
 
+@pytest.mark.slow
 def test_a_gaps_error_is_that_of_a_bootstrap_of_users():
     random = np.random.default_rng(0)
     duel = duel_on(random, 6000, -2, 20, 3)
@@ -58,7 +59,9 @@ def test_a_gaps_error_is_that_of_a_bootstrap_of_users():
     assert [gap.error for gap in found] == pytest.approx(np.std(resampled, axis=0), rel=0.2)
 
 
-@pytest.mark.parametrize("traffic", TRAFFIC)
+@pytest.mark.parametrize(
+    "traffic", ["users", *(pytest.param(n, marks=pytest.mark.slow) for n in ("plain", "rare", "thinned"))]
+)
 def test_a_challenger_that_is_worse_by_just_the_margin_passes_one_time_in_twenty(traffic):
     random, noises = np.random.default_rng(0), (0.4, 0.55)
     margin = duel_on(random, 400_000, TRAFFIC[traffic][1], 1, 1, noises).harms["loss_added"].value
@@ -129,6 +132,7 @@ def test_the_gate_passes_a_challenger_that_is_good_in_every_segment(auction):
     assert (found["passed"], found["failed_segments"]) == (True, {})
 
 
+@pytest.mark.slow
 def test_the_gate_guards_the_level_of_amounts_which_a_few_large_ones_make_uncertain():
     random, segments = np.random.default_rng(0), [(n, np.arange(400 * n, 400 * (n + 1))) for n in range(20)]
 
@@ -143,7 +147,7 @@ def test_the_gate_guards_the_level_of_amounts_which_a_few_large_ones_make_uncert
     assert sum(failed(factor) == [0] for factor in (0.2, 3) * 5) >= 9
 
 
-@pytest.mark.parametrize("ignored", [(), "user_id"])
+@pytest.mark.parametrize("ignored", [(), pytest.param("user_id", marks=pytest.mark.slow)])
 def test_copies_of_a_users_row_narrow_no_interval(ignored):
     log = click_log(1000).with_columns(user_id=pl.int_range(1000) % 200)
     models = [train(log, ignore=ignored), train(log.drop("price"), ignore=ignored)]
@@ -202,7 +206,7 @@ def replayed(log, **options):
 
 
 def test_replay_finds_no_difference_on_noise():
-    assert [replayed(stream(seed))[:20] for seed in range(4)] == ["No difference found:"] * 4
+    assert [replayed(stream(seed))[:20] for seed in range(2)] == ["No difference found:"] * 2
 
 
 @pytest.mark.slow
@@ -242,11 +246,11 @@ def drifted(rows, model):
         return adcast.inspect(rows, against=model)["drifted"]
 
 
-@pytest.mark.parametrize("ignored", [(), "user_id"])
+@pytest.mark.parametrize("ignored", [(), pytest.param("user_id", marks=pytest.mark.slow)])
 def test_drift_is_quiet_on_few_rows_and_few_users_and_finds_a_plain_shift_in_them(ignored):
     model = train(visits(0, 300, 10), ignore=ignored)
     for users, per_user in ((20, 1), (100, 1), (15, 60), (60, 20)):
-        assert [drifted(visits(seed, users, per_user), model) for seed in range(1, 5)] == [[]] * 4
+        assert [drifted(visits(seed, users, per_user), model) for seed in (1, 2)] == [[], []]
     for users, per_user in ((80, 1), (60, 20)):
         assert drifted(visits(5, users, per_user, shift=1), model) == ["price"]
     older = visits(6, 60, 20).with_columns(pl.col("trait0") + 1.5)

@@ -112,7 +112,7 @@ def _category_bins(before: Values, after: Values) -> list[Indices]:
     return [np.where(np.isin(part, kept), 1 + np.searchsorted(kept, part), 0) for part in (before.values, after.values)]
 
 
-def _likeness(own: Values, bins: Indices, usual: Doubles) -> float:
+def _likeness(own: Values, bins: Indices, usual: Array) -> float:
     """How alike two rows of one user are (the intraclass correlation): 0 if no more than any two, 1 if the same."""
     sample = own.sample
     other_rows, by_chance = sample.same_user - sample.same_row, float(usual @ usual)

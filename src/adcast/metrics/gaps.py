@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adcast.core.arrays import Array, Doubles, Indices
+from adcast.core.arrays import Array, Indices
 from adcast.core.rows import Scored
 from adcast.core.schema import Target
 from adcast.metrics.scores import logit, losses, mean
@@ -45,7 +45,7 @@ class Estimate:
     """A metric, and each user's share of its error."""
 
     value: float
-    influences: Doubles
+    influences: Array
 
     def less(self, other: "Estimate") -> Gap:
         return _gap(self.value - other.value, self.influences - other.influences)
@@ -98,7 +98,7 @@ def _auc(scored: Scored, users: Indices) -> Estimate | None:
     return Estimate(auc, np.bincount(users, weights * each))
 
 
-def _gap(value: float, influences: Doubles) -> Gap:
+def _gap(value: float, influences: Array) -> Gap:
     count, variance = len(influences), float(influences @ influences)
     if count < 2 or not variance:
         return Gap(value, 0.0, 1.0)
