@@ -10,7 +10,7 @@ from adcast.report.evaluation import Evaluated, write_evaluation
 from adcast.scoring.evaluation import Tested
 from adcast.scoring.model import TrainedModel
 
-_IMPORTANCE_ROWS = 1000  # each is scored five times for every column
+_IMPORTANCE_ROWS = 1000  # each is scored about five times for every column
 
 
 def write_report(

@@ -107,7 +107,7 @@ class TrainedModel:
 
     def cells_read(self, record: Mapping[str, Any]) -> Mapping[str, Any]:
         """The values that `parse` reads from a dict, under the schema's own names."""
-        return self._parser.binder.bound(record)
+        return self._parser.cells_read(record)
 
     def source(self, data: Data, encoding: str | None = None, events: Any = None, keep: Sequence[str] = ()) -> Source:
         """A model of events reads them as a row for each user, which also has the columns in `keep`."""
