@@ -63,6 +63,17 @@ def naive_pairs(name, factors, terms):
     return total, gradient
 
 
+def naive_reach(name, factors, squares, terms, gradient):
+    """The sum over ids of pace x |d interactions / d factors|^2. ffm counts each term's own factors in too."""
+    if name != "ffm":
+        return sum((gradient[id] ** 2).sum() / np.sqrt(squares[id]) for id, _ in terms)
+    blocks = {}
+    for id, x in terms:
+        blocks[id // IDS_PER_FIELD] = blocks.get(id // IDS_PER_FIELD, 0) + x * factors[id]
+    met = sum(block**2 for block in blocks.values()).sum(axis=(0, 2))
+    return sum(x * x * met[id // IDS_PER_FIELD] / np.sqrt(squares[id]) for id, x in terms)
+
+
 @pytest.mark.parametrize("name", ["lr", "fm", "ffm"])
 @given(st.integers(0, 99), st.integers(0, 7), st.integers(0, 3), st.integers(1, 10), st.booleans(), st.booleans())
 def test_scores_and_adagrad_steps(name, seed, singles, bags, dim, normalize, binary):
@@ -79,11 +90,14 @@ def test_scores_and_adagrad_steps(name, seed, singles, bags, dim, normalize, bin
         expected.append(0.3 + np.sqrt(r) * sum(weights[id] * x for id, x in terms) + r * pairs)
         error = (1 / (1 + np.exp(-expected[-1])) if binary else expected[-1]) - task.train.label[row]
         slope = error * task.train.weight[row]
+        way = 0.07 * r * r * naive_reach(name, factors, squares, terms, gradient) * task.train.weight[row]
+        has_a_list = len(terms) > task.train.ids.shape[1] + 2 * bags
+        share = 0.25 / max(way * (0.25 if binary else 1), 0.25) if has_a_list or not binary else 1
         for id, x in terms:
             squares[id] += r * (slope * x) ** 2
             rate = 0.1 / np.sqrt(squares[id])
             weights[id] -= rate * (np.sqrt(r) * slope * x + 0.01 * weights[id])
-            factors[id] -= 0.7 * rate * (r * slope * gradient[id] + 0.01 * factors[id])
+            factors[id] -= 0.7 * share * rate * (r * slope * gradient[id] + 0.01 * factors[id])
 
     close = {"rtol": 2e-3, "atol": 2e-4}
     np.testing.assert_allclose(model.predict(task.train)[0], expected[0], **close)

@@ -34,8 +34,10 @@ from adcast.models.sparse.terms import (
     gather,
     linear_step,
     linear_sum,
+    may_overshoot,
     prefetch_row,
     row_of,
+    share_of_step,
     slope_of,
 )
 
@@ -154,6 +156,27 @@ def _unpool(factors: Floats, id: int, x: F, kept: F, pull: F, field: int, pooled
     _mix_into(target, kept, np.int64(pooled.ctypes.data) + block_bytes * field, pull, block_bytes)
 
 
+@inlined
+def _reach(blocks: Indices, block_bytes: int, squares: Floats, ids: Ids, xs: Floats, starts: Indices, met: Floats) -> F:
+    """As `share_of_step` takes it, unscaled by r. A term meets all blocks' factors toward its field.
+
+    Its own are counted with them, which saves a pass and errs toward a shorter step. `met` is scratch.
+    """
+    zero = splat(F(0))
+    for a in range(0, len(blocks), 2):
+        lengths = zero
+        for plane in range(0, block_bytes, _FIELD_BYTES * len(blocks)):
+            for block in blocks:
+                toward = load(block + plane + _FIELD_BYTES * a)
+                lengths = lengths + toward * toward
+        met[a], met[a + 1] = total(low_halves(lengths, zero)), total(high_halves(lengths, zero))
+    reach = F(0)
+    for field in range(len(starts) - 1):
+        for term in range(starts[field], starts[field + 1]):
+            reach += xs[term] ** 2 * met[field] / np.sqrt(squares[ids[term]])
+    return reach
+
+
 @kernel
 def _run(
     terms: Terms, order: Indices, step: Step, bias: float, weights: Floats, squares: Floats, factors: Floats
@@ -172,6 +195,7 @@ def _run(
     upcoming = scratch.copy()  # and in the next
     starts = np.arange(singles + terms.bag_count + 1)  # where each field's terms start in ids and xs
     kept, pulls = np.zeros(width, np.float32), np.zeros(width, np.float32)
+    met = np.empty(width, np.float32)
 
     for place, row in enumerate(order):
         prefetch_row(terms, order, place)
@@ -196,11 +220,15 @@ def _run(
             continue
 
         slope = scale * slope_of(scores[place], terms, row, step.binary)
+        factor_rate = F(step.factor_rate)
+        if may_overshoot(terms, row, count, step):
+            reach = scale**4 * _reach(blocks, block_bytes, squares, ids, xs, starts, met)
+            factor_rate *= share_of_step(reach, terms, row, step)
         for field in range(len(starts) - 1):
             if blocks[field] == scratch[field]:
                 kept[field], pulls[field] = 0, 1
             else:
-                rate = F(step.factor_rate) * linear_step(weights, squares, ids[starts[field]], slope, step)
+                rate = factor_rate * linear_step(weights, squares, ids[starts[field]], slope, step)
                 kept[field] = F(1) - rate * F(step.l2)
                 pulls[field] = -rate * slope * scale
         _blend(blocks, kept, pulls, block_bytes)
@@ -208,7 +236,7 @@ def _run(
             if blocks[field] == scratch[field]:
                 for term in range(starts[field], starts[field + 1]):
                     id, x = ids[term], xs[term]
-                    rate = F(step.factor_rate) * linear_step(weights, squares, id, slope * x, step)
+                    rate = factor_rate * linear_step(weights, squares, id, slope * x, step)
                     _unpool(factors, id, x, F(1) - rate * F(step.l2), -rate * slope * scale * x, field, pooled, own)
     keep_alive(pooled)
     return scores

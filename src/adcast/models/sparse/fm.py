@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field
 
-from adcast.core.arrays import Floats, Indices
-from adcast.core.compute.kernel import kernel
+from adcast.core.arrays import Floats, Ids, Indices
+from adcast.core.compute.kernel import inlined, kernel
 from adcast.core.compute.simd import LANES, keep_alive, load, prefetch, splat, store, total
 from adcast.core.saved import saved
 from adcast.models.sparse.factors import FactorModel, FactorOptions
@@ -18,8 +18,10 @@ from adcast.models.sparse.terms import (
     gather,
     linear_step,
     linear_sum,
+    may_overshoot,
     prefetch_row,
     row_of,
+    share_of_step,
     slope_of,
 )
 
@@ -47,6 +49,18 @@ class FM(FactorModel):
 
     def run(self, terms: Terms, order: Indices, step: Step) -> Floats:
         return _run(terms, order, step, self.bias, self.weights, self.squares, self.factors)
+
+
+@inlined
+def _reach(factors: Floats, squares: Floats, sums: Floats, ids: Ids, xs: Floats, count: int, scale: F) -> F:
+    """As `share_of_step` takes it. A term's factors meet the sum of all the others'."""
+    reach = F(0)
+    for term in range(count):
+        x, met = scale * xs[term], F(0)
+        for lane in range(len(sums)):
+            met += (sums[lane] - x * factors[ids[term], lane]) ** 2
+        reach += x * x * met / np.sqrt(squares[ids[term]])
+    return reach
 
 
 @kernel
@@ -78,8 +92,11 @@ def _run(
         if not step.rate:
             continue
         slope = scale * slope_of(scores[place], terms, row, step.binary)
+        factor_rate = F(step.factor_rate)
+        if may_overshoot(terms, row, count, step):
+            factor_rate *= share_of_step(_reach(factors, squares, sums, ids, xs, count, scale), terms, row, step)
         for term in range(count):
-            rates[term] = F(step.factor_rate) * linear_step(weights, squares, ids[term], slope * xs[term], step)
+            rates[term] = factor_rate * linear_step(weights, squares, ids[term], slope * xs[term], step)
         for offset in range(0, block_bytes, _VECTOR_BYTES):
             vectors = load(sums_address + offset)
             for term in range(count):

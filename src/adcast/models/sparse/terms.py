@@ -5,6 +5,10 @@ A term is an id and its value x. With r = 1 / sum(x^2), a score is
     bias + sqrt(r) sum(w x) + r (the model's interactions)
 
 Each id has one AdaGrad accumulator, of its squared linear gradient, which paces its factors too.
+
+That does not bound the factors' step, whose effect grows with the factors that they meet. A long list meets many,
+a heavy row multiplies the step, and the slope of a squared error has no limit. A step can then carry the score
+further past its label than it was short of it, and the next further still. So in such rows it is shortened.
 """
 
 from typing import NamedTuple
@@ -18,6 +22,9 @@ from adcast.core.rows import Batch
 
 F = np.float32
 _ROWS_AHEAD = 6  # for a row to arrive from memory while those between are learned
+_MOST_OF_THE_WAY = 0.25  # to the label, for one step of the factors, to first order; the second order adds to it
+_STEEPEST_SIGMOID = 0.25
+_HEAVY = 2.0  # a row's weight, where the usual is one
 _UNLABELLED = np.empty(0, np.float32)
 
 
@@ -116,6 +123,23 @@ def slope_of(score: F, terms: Terms, row: int, binary: bool) -> F:
     if binary:
         return (F(1) / (F(1) + np.exp(-score)) - terms.label[row]) * terms.weight[row]
     return (score - terms.label[row]) * terms.weight[row]  # never capped: in revenue, the outliers are the mean
+
+
+@inlined
+def may_overshoot(terms: Terms, row: int, count: int, step: Step) -> bool:
+    """Whether the row, which has `count` terms, is worth the cost of `share_of_step`."""
+    has_a_list = count > terms.ids.shape[1] + 2 * terms.bag_count  # a number is spread over two ids at most
+    return has_a_list or not step.binary or terms.weight[row] > _HEAVY
+
+
+@inlined
+def share_of_step(reach: F, terms: Terms, row: int, step: Step) -> F:
+    """How much of their step the factors take. `reach` is the sum over ids of pace x |d score / d factors|^2.
+
+    It does not depend on the label, so that large amounts keep their share of the mean.
+    """
+    way = F(step.factor_rate) * reach * terms.weight[row] * F(_STEEPEST_SIGMOID if step.binary else 1)
+    return F(_MOST_OF_THE_WAY) / max(way, F(_MOST_OF_THE_WAY))
 
 
 @inlined
