@@ -25,7 +25,7 @@ from adcast.models.neural.model import Network
 from adcast.scoring.value import formula
 from adcast.serve.app import create
 from adcast.training.options.settings import read_settings
-from adcast.training.outcomes.heads import leader_of
+from adcast.training.outcomes.funnel import leaders_of
 from adcast.training.outcomes.plans import choose_plans
 from adcast.training.splitting import split
 
@@ -90,8 +90,9 @@ def test_every_way_of_scoring_agrees_and_reads_no_label(model, tmp_path):
 
 
 def test_a_label_gets_the_model_that_it_would_get_alone():
-    log = LOG[:1000]  # too few clicks to rule out the hour, which would then be left out for purchases too
-    together, alone = train(log, label=LABELS), train(log.drop("click", "amount"), label="purchase")
+    log = LOG[:1000]  # with its click, a purchase would be capped
+    together = train(log.drop("click"), label=["amount", "purchase"])
+    alone = train(log.drop("click", "amount"), label="purchase")
     assert_same_scores(together.predict(LATER, label="purchase"), alone.predict(LATER))
 
 
@@ -204,7 +205,7 @@ def test_a_purchase_is_found_to_follow_a_click(model):
         hide=pl.int_range(pl.len()) % 7 == 0, again=pl.col("purchase") & (pl.col("price") > 1).cast(int)
     )
     dataset = read(log, label=["again", "click", "purchase", "hide", "amount"])
-    assert [leader_of(place, dataset) for place in range(5)] == [2, None, 1, None, None]
+    assert [leaders_of(place, dataset) for place in range(5)] == [(2, 1), (), (1,), (), ()]
 
 
 def test_sampled_negatives_leave_every_label_calibrated():
@@ -416,7 +417,7 @@ def suspects(data, label=None, **options):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         adcast.inspect(data, label, **options)
-    return {str(one.message).split("'")[1] for one in caught if "another outcome" in str(one.message)}
+    return {str(one.message).split("'")[1] for one in caught if "not known before the event" in str(one.message)}
 
 
 def test_other_outcomes_are_warned_of_whatever_their_names():

@@ -150,7 +150,8 @@ def test_a_model_of_format_1_is_gated_by_its_latest_time():
         adcast.compare(TIMED[:100], models=[RELEASED / "lr.model", RELEASED / "ffm.model"], gate=True)
 
 
-def test_a_large_log_is_recognised_from_a_small_sample_of_its_hashes():
+def test_a_large_log_is_recognised_from_a_small_sample_of_its_hashes(monkeypatch):
+    monkeypatch.setattr("adcast.scoring.learned._USUAL_ROWS", 16_384)
     dataset = read(click_log(150_000).drop("truth"), label="click")
     index = np.arange(len(dataset))
     learned = LearnedRows().with_more(dataset.subset(index < 100_000))

@@ -6,7 +6,7 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,6 +20,7 @@ from adcast.core.schema import Objective
 from adcast.metrics.scores import logit, losses, mean, mean_loss
 
 _RUN_ROWS = 128  # neighbours that are read together, as a few pages of the cache
+FEWEST_OF_A_CLASS = 10  # rows, for their mean weight to say anything
 
 
 class Checkpoints:
@@ -98,6 +99,21 @@ class Task:
             return self.team.mean(own, weight)
         level = self.team.mean(mean(label, weight), weight)
         return float(logit(level)) if self.objective == "binary" else level
+
+    def balanced(self) -> tuple["Task", float]:
+        """With weights that average one in each class, as in the first fit. And how far that raises the log-odds.
+
+        An update may be thinned in another way than training was. A model adds the rise to its bias while it learns.
+        """
+        label, weight = self.train.label, self.train.weight
+        if self.objective != "binary" or self.space.heads:
+            return self, 0.0
+        sides = (label > 0).astype(np.int8)
+        counts, totals = np.sum(self.team.everyones([np.bincount(sides, part, 2) for part in (None, weight)]), axis=0)
+        if counts.min() < FEWEST_OF_A_CLASS or np.array_equal(counts, totals):
+            return self, 0.0
+        means = (totals / counts).astype(np.float32)
+        return replace(self, train=self.train.but(weight=weight / means[sides])), math.log(means[0] / means[1])
 
     @property
     def out_of_time(self) -> bool:

@@ -8,6 +8,8 @@ from adcast.core.errors import AdcastError
 from adcast.metrics.scores import auc
 from adcast.models.base import Task
 
+DIVERGED = "training diverged; lower learning_rate"
+
 
 @dataclass
 class Stopping:
@@ -29,7 +31,7 @@ class Stopping:
                 entry["valid_auc"] = team.mean(auc(valid_scores, valid.label, valid.weight), valid.weight)
         loss = entry.get("valid_loss", train_loss or 0.0)
         if not math.isfinite(loss) and (valid is None or not self.history):
-            raise AdcastError("training diverged; lower learning_rate")
+            raise AdcastError(DIVERGED)
         self.history.append(entry)
         return not self.since_best
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adcast.core.arrays import Array
+from adcast.core.arrays import Array, Floats
 from adcast.core.keys import draws
 from adcast.core.rows import Rows
 from adcast.core.saved import saved
@@ -18,23 +18,41 @@ _SAMPLING_SALT = -2  # keeps these draws apart from others of the same rows
 @saved("standardisation")
 @dataclass(frozen=True)
 class Standardisation:
-    """Models learn (label - centre) / spread, with weights that average one. Labels of 0 and 1 stay as they are."""
+    """Models learn (label - centre) / spread, with weights that average one. Labels of 0 and 1 stay as they are.
+
+    Their weights average one in each class. Where non-clicks were thinned and weighted up, clicks would otherwise weigh
+    next to nothing beside every penalty and prior. That changes all odds by one factor, which `offset` undoes.
+    """
 
     centre: float = 0.0
     spread: float = 1.0
-    mean_weight: float = 1.0
+    mean_weight: float = 1.0  # for labels of 0 and 1, that of the zeros
+    offset: float = 0.0  # the log of how many times more the ones weigh
 
     @classmethod
     def of(cls, data: Dataset) -> "Standardisation":
+        """For its first label."""
+        data = data.for_label(0)
         if data.schema.target.objective == "binary":
-            return cls(mean_weight=mean(data.weights))
+            negative, positive = (_mean_weight(data.weights[data.labels == label]) for label in (0, 1))
+            both = negative > 0 and positive > 0
+            return cls(mean_weight=negative or positive or 1.0, offset=math.log(positive / negative) if both else 0.0)
         centre = mean(data.labels, data.weights)
         spread = math.sqrt(mean((data.labels.astype(np.float64) - centre) ** 2, data.weights))
-        return cls(centre, spread or 1.0, mean(data.weights))
+        return cls(centre, spread or 1.0, _mean_weight(data.weights) or 1.0)
 
     def apply(self, rows: Rows) -> Rows:
         label = (rows.label - np.float32(self.centre)) / np.float32(self.spread)
-        return rows.but(label=label, weight=rows.weight / np.float32(self.mean_weight))
+        return rows.but(label=label, weight=rows.weight / self.usual_weights(rows.label))
+
+    def usual_weights(self, labels: Array) -> Floats:
+        """For each label as it was read, the weight that models get as one."""
+        return np.where(labels > 0, np.float32(self.mean_weight * math.exp(self.offset)), np.float32(self.mean_weight))
+
+
+def _mean_weight(weights: Array) -> float:
+    """A row with no weight counts as absent. Zero if all are."""
+    return float(weights.sum(dtype=np.float64)) / max(np.count_nonzero(weights), 1)
 
 
 @saved("negative_sampling")

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from adcast.core.findings import warn
 from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
@@ -29,11 +31,16 @@ def assemble(scorer: Scorer, level: Level, blend: Blend, folds: Folds, plan: Pla
 def outcome_of(scorer: Scorer, level: Level, blend: Blend, folds: Folds, plan: Plan, settings: Settings) -> Outcome:
     """What the model keeps for one label."""
     dataset = folds.dataset
-    scorer = replace(scorer, calibration=level.calibration, weekend=level.weekend)
+    scorer = replace(scorer, calibration=level.calibration, weekend=level.weekend, offset=folds.standardisation.offset)
     chosen = [trial for trial, _ in blend.chosen]
     members_choices = [choice for trial in chosen for choice in trial.fits[0].model.choices]
     left_out = [str(trial.left_out) for trial in blend.left_out]
-    changes = [f"the label's level changed, so scores follow the latest {level.share:.0%} of the rows"]
+    choices = plan.choices + left_out + members_choices
+    if level.share < 1:
+        choices.append(f"the label's level changed, so scores follow the latest {level.share:.0%} of the rows")
+    if blend.too_thin:
+        choices.append(blend.too_thin)
+        warn(blend.too_thin)
     shortfalls = _shortfalls(blend, scorer, folds, settings)
     if shortfalls:
         warn(f"the time limit cut training short: {'; '.join(shortfalls)}")
@@ -43,9 +50,7 @@ def outcome_of(scorer: Scorer, level: Level, blend: Blend, folds: Folds, plan: P
         held_out=folds.holdout.description,
         validation=summarise(blend.held_out, dataset.schema.target) if blend.held_out else {},
         members=[_account(blend, place, folds) for place in range(len(blend.trials))],
-        choices=list(
-            dict.fromkeys(plan.choices + left_out + members_choices + (changes if level.share < 1 else []) + shortfalls)
-        ),
+        choices=list(dict.fromkeys(choices + shortfalls)),
         options=settings.lasting(),
         tradeoff=_tradeoff(blend, folds),
         fingerprints=list(dataset.fingerprints),
@@ -59,9 +64,13 @@ def model_of(outcomes: Sequence[Outcome], dataset: Dataset, blend: Blend, settin
     """`blend` is that of the first label."""
     first, *others = outcomes
     if blend.held_out:
-        scores = blend.held_out.scores
+        scores, weights = blend.held_out.scores, blend.held_out.weights
     else:
-        scores = first.scorer(sample_of(dataset.rows, len(dataset), REFERENCE_ROWS))
+        sample = sample_of(dataset.rows, len(dataset), REFERENCE_ROWS)
+        scores, weights = first.scorer(sample), sample.weight
+    if len(weights) and np.ptp(weights):  # a thinned log stands for the whole
+        chances = weights / weights.sum(dtype=np.float64)
+        scores = np.random.default_rng(settings.seed).choice(scores, REFERENCE_ROWS, p=chances)
     return TrainedModel(
         schema=dataset.schema,
         format=settings.format,
@@ -80,7 +89,8 @@ def _shortfalls(blend: Blend, scorer: Scorer, folds: Folds, settings: Settings) 
         name = trial.candidate.name
         if how_far := next((fit.model.cut_short for fit in trial.fits if fit.model.cut_short), None):
             shortfalls.append(f"{name} was stopped after {how_far}")
-        if refits(folds, settings) and any(member.model is trial.fits[0].model for member in scorer.members):
+        as_validated = any(member.model is trial.fits[0].model for member in scorer.members)
+        if settings.time_limit and refits(folds, settings) and as_validated:
             shortfalls.append(f"{name} was not fitted again with the held-out rows")
     return shortfalls + [str(trial.left_out) for trial in blend.left_out if trial.lacked_time]
 
@@ -91,7 +101,7 @@ def _tradeoff(blend: Blend, folds: Folds) -> list[dict[str, Any]]:
         return []
     lines = []
     for mix, seconds in blend.ladder:
-        scores = replace(blend.held_out, scores=blend.calibration(blend.raw @ mix.weights))
+        scores = replace(blend.held_out, scores=folds.final(blend.calibration)(blend.raw @ mix.weights))
         names = [blend.trials[place].candidate.name for place in mix.places]
         lines.append(
             {"members": names, "microseconds": round(seconds * 1e6)} | summarise(scores, folds.dataset.schema.target)
@@ -110,5 +120,5 @@ def _account(blend: Blend, place: int, folds: Folds) -> dict[str, Any]:
     }
     if blend.held_out is None or blend.raw is None:
         return account
-    alone = replace(blend.held_out, scores=folds.uncalibrated(blend.raw[:, place]))
+    alone = replace(blend.held_out, scores=folds.final(folds.uncalibrated)(blend.raw[:, place]))
     return account | summarise(alone, folds.dataset.schema.target)

@@ -14,6 +14,7 @@ from adcast.metrics.weights import blend_weights
 from adcast.scoring.calibration import Calibration
 from adcast.training.budget import refits
 from adcast.training.calibration.line import SLOPE, SLOPE_IF_CUT_SHORT, fitted_line
+from adcast.training.evidence import best_constant, why_too_thin
 from adcast.training.fitting import Trial
 from adcast.training.folds import Folds
 from adcast.training.options.settings import Settings
@@ -41,6 +42,7 @@ class Blend:
     held_out: Scored | None = None  # the blend's calibrated scores
     raw: Array | None = None  # (held-out rows, trials)
     ladder: Sequence[tuple[Mix, float]] = ()  # from the quickest mix to the best, with the seconds of each for one row
+    too_thin: str | None = None  # why it gives every row the base rate, if it does
 
     @property
     def chosen(self) -> list[tuple[Trial, float]]:
@@ -49,7 +51,16 @@ class Blend:
 
 
 def weigh(trials: list[Trial], folds: Folds, settings: Settings) -> Blend:
-    """With no held-out rows, weights are equal."""
+    """With no held-out rows, weights are equal. Where rows are too few to learn from, every score is the base rate."""
+    blend = _blended(trials, folds, settings)
+    if not folds.holdout.needs_evidence or not (reason := why_too_thin(folds.dataset, blend.held_out)):
+        return blend
+    constant = replace(folds.uncalibrated, slope=0.0, shift=best_constant(folds.dataset) - folds.standardisation.offset)
+    held_out = blend.held_out and replace(blend.held_out, scores=folds.final(constant)(blend.held_out.scores))
+    return replace(blend, calibration=constant, held_out=held_out, too_thin=reason)
+
+
+def _blended(trials: list[Trial], folds: Folds, settings: Settings) -> Blend:
     left_out = [trial for trial in trials if not trial.fits]
     trials = [trial for trial in trials if trial.fits]
     if not folds.holdout.count:
@@ -58,7 +69,7 @@ def weigh(trials: list[Trial], folds: Folds, settings: Settings) -> Blend:
     raw, truth = _held_out(trials, folds)
     target, standard = folds.dataset.schema.target, folds.standardisation
     labels = (truth.labels - standard.centre) / standard.spread
-    row_weights = truth.weights / standard.mean_weight
+    row_weights = truth.weights / standard.usual_weights(truth.labels)
 
     def mix_of(places: Sequence[int]) -> Mix:
         weights = np.zeros(len(trials))
@@ -77,7 +88,8 @@ def weigh(trials: list[Trial], folds: Folds, settings: Settings) -> Blend:
     calibration = fitted_line(
         folds.uncalibrated, blended, SLOPE_IF_CUT_SHORT if cut_short else SLOPE, noise=standard.spread
     )
-    return Blend(trials, weights, left_out, calibration, replace(truth, scores=calibration(raw @ weights)), raw, ladder)
+    held_out = replace(truth, scores=folds.final(calibration)(raw @ weights))
+    return Blend(trials, weights, left_out, calibration, held_out, raw, ladder)
 
 
 def _worth_its_time(

@@ -4,12 +4,14 @@ import itertools
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from adcast.core.arrays import Doubles, Floats
 from adcast.core.compute import threads, workers
+from adcast.core.errors import AdcastError
+from adcast.core.findings import warn
 from adcast.core.io.progress import progress
 from adcast.core.rows import Rows
 from adcast.core.schema import Schema, Target
@@ -18,6 +20,7 @@ from adcast.features.views.view import View
 from adcast.metrics.weights import blend_weights
 from adcast.models.base import Model, Task
 from adcast.models.registry import is_joint, is_network, model_class
+from adcast.models.stopping import DIVERGED
 from adcast.scoring.plan import Candidate
 from adcast.training.budget import share_for_validation, with_ids_capped
 from adcast.training.folds import Fold, Folds
@@ -27,6 +30,7 @@ _SECONDS_TO_START_A_NETWORK = 4.0  # mostly the import of PyTorch
 _MOST_ROWS_ABREAST = 300_000  # past this, one fit keeps all threads busy, and several would need too much memory
 # On the first fold: the weight of models of ids for a network to be tried, and its own for it to stay.
 _WEIGHT_TO_TRY, _WEIGHT_TO_STAY = 0.5, 0.3
+_WILD = 1000  # a mean raw score, in log-odds or standard deviations, that only a model that has diverged gives
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ class Trial:
     fits: Sequence[Fit] = ()
     left_out: str | None = None
     lacked_time: bool = False
+    error: Exception | None = None
 
 
 def fit(candidate: Candidate, fold: Fold, seed: int, deadline: float = math.inf) -> Fit:
@@ -80,7 +85,10 @@ def fit_on_rows(candidate: Candidate, target: Target, train: Rows, valid: Rows |
 
 
 def cross_fit(candidates: Sequence[Candidate], folds: Folds, settings: Settings, deadline: float) -> list[Trial]:
-    """A trial for each candidate. They share the time by their costs, and auto leaves out those that get too little."""
+    """A trial for each candidate. They share the time by their costs.
+
+    auto leaves out those that get too little, and those that fail, unless all do.
+    """
     candidates = with_ids_capped(candidates, copies=max(folds.holdout.count, 1))
     now = time.monotonic()
     end = now + share_for_validation(folds, settings) * (deadline - now)
@@ -91,15 +99,28 @@ def cross_fit(candidates: Sequence[Candidate], folds: Folds, settings: Settings,
             started = time.monotonic()
             allowance = (end - started) * _cost(group) / _cost(candidates[len(trials) :])
             least_needed = 2 * overrun + (_SECONDS_TO_START_A_NETWORK if is_network(group[0].model) else 0)
-            if trials and settings.model == "auto" and allowance < least_needed:
+            has_one = any(trial.fits for trial in trials)
+            if has_one and settings.model == "auto" and allowance < least_needed:
                 trials += [_left_out(one, " for lack of time", lacked_time=True) for one in group]
-            elif group[0].on_trial and trials:
+            elif group[0].on_trial and has_one:
                 trials.append(_on_trial(group[0], folds, trials, settings.seed, started + allowance))
             else:
                 trials += _on_each_fold(group, folds, settings.seed, started + allowance)
             overrun = max(overrun, time.monotonic() - started - allowance)
             advance(len(group))
+            errors = [trial.error for trial in trials if trial.error]
+            if errors and (settings.model != "auto" or len(errors) == len(candidates)):
+                raise errors[0]
+    for trial in trials:
+        if trial.error:
+            warn(str(trial.left_out))
     return trials
+
+
+def in_words(error: Exception) -> str:
+    """One line. What is not our own message needs its type to make sense."""
+    message = str(error).partition("\n")[0]
+    return message if isinstance(error, AdcastError) else f"{type(error).__name__}: {message}"
 
 
 def abreast(candidates: Sequence[Candidate], folds: Folds, deadline: float) -> list[list[Candidate]]:
@@ -133,16 +154,34 @@ def _on_each_fold(
     dearest_first = sorted(range(len(group)), key=lambda place: -group[place].cost)  # so that threads end together
     work = list(itertools.product(dearest_first, numbers))
     at_once = 1 if is_network(group[0].model) else min(threads.count(), len(work))
+    errors: dict[int, Exception] = {}  # by the candidate's place
 
-    def fit_one(turn: int) -> Fit:
+    def fit_one(turn: int) -> Fit | None:
         place, number = work[turn]
         now = time.monotonic()
         rounds_left = math.ceil(len(work) / at_once) - turn // at_once
-        return fit(group[place], each[number], seed + number, now + (deadline - now) / rounds_left)
+        if place in errors:
+            return None
+        try:
+            return _checked(fit(group[place], each[number], seed + number, now + (deadline - now) / rounds_left))
+        except Exception as error:  # a library may raise anything, and `cross_fit` decides whether that ends training
+            errors.setdefault(place, error)
+            return None
+
+    def trial_of(place: int, one: Candidate) -> Trial:
+        if error := errors.get(place):
+            return replace(_left_out(one, f", since it failed: {in_words(error)}"), error=error)
+        return Trial(one, [done for number in numbers if (done := fits[place, number])])
 
     turns = range(len(work))
     fits = dict(zip(work, threads.each(fit_one, turns) if at_once > 1 else map(fit_one, turns), strict=True))
-    return [Trial(one, [fits[place, number] for number in numbers]) for place, one in enumerate(group)]
+    return [trial_of(*each) for each in enumerate(group)]
+
+
+def _checked(one: Fit) -> Fit:
+    if len(one.scores) and not np.abs(one.scores).mean(dtype=np.float64) < _WILD:
+        raise AdcastError(DIVERGED)
+    return one
 
 
 def _on_trial(candidate: Candidate, folds: Folds, earlier: list[Trial], seed: int, deadline: float) -> Trial:
@@ -156,10 +195,12 @@ def _on_trial(candidate: Candidate, folds: Folds, earlier: list[Trial], seed: in
         return _left_out(candidate, f": beside trees, a model of ids earned a weight of only {weight:.2f}")
     now = time.monotonic()
     [first] = _on_each_fold([candidate], folds, seed, now + (deadline - now) / count, range(1))
+    if first.error:
+        return first
     if count > 1 and (weight := _weights_on_first_fold([*rivals, *first.fits], folds)[-1]) < _WEIGHT_TO_STAY:
         return _left_out(candidate, f": it earned a weight of {weight:.2f} on one fold")
     [rest] = _on_each_fold([candidate], folds, seed, deadline, range(1, count))
-    return Trial(candidate, [*first.fits, *rest.fits])
+    return rest if rest.error else Trial(candidate, [*first.fits, *rest.fits])
 
 
 def _weights_on_first_fold(fits: list[Fit], folds: Folds) -> Doubles:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from adcast.core.compact.rows import kept
+from adcast.core.findings import note
 from adcast.core.io.progress import progress
 from adcast.core.options import DenseEncoding, IdEncoding
 from adcast.core.rows import Batch, Rows, Space
@@ -24,6 +25,7 @@ from adcast.models.base import Checkpoints
 from adcast.scoring.calibration import Calibration
 from adcast.scoring.plan import Candidate, Plan
 from adcast.scoring.presentation import NegativeSampling, Standardisation
+from adcast.scoring.row_weights import tempered
 from adcast.training.checkpoints import checkpoints_for
 from adcast.training.options.settings import Settings
 from adcast.training.splitting import Holdout
@@ -102,9 +104,17 @@ class Folds:
 
     @property
     def uncalibrated(self) -> Calibration:
-        """It only undoes the standardisation and the sampling."""
+        """It only undoes the standardisation of amounts and the sampling, and keeps to the range of the amounts."""
         shift = self.standardisation.centre + self.sampling.correction
-        return Calibration(self.dataset.schema.target.objective, self.standardisation.spread, shift)
+        objective, bounds = self.dataset.schema.target.objective, None
+        if objective != "binary":
+            labels = self.dataset.labels[self.dataset.weights > 0]
+            bounds = float(labels.min()), float(labels.max())
+        return Calibration(objective, self.standardisation.spread, shift, bounds)
+
+    def final(self, calibration: Calibration) -> Calibration:
+        """From one that is fitted to weights as models get them, one for weights as they were read."""
+        return calibration.shifted(self.standardisation.offset)
 
     def unencoded(self) -> "Folds":
         """The same rows and features, without the views that have been built on them."""
@@ -113,6 +123,10 @@ class Folds:
 
 @progress("making features")
 def prepare(dataset: Dataset, holdout: Holdout, plan: Plan, settings: Settings) -> Folds:
+    as_read, dataset = dataset, tempered(dataset)
+    if dataset is not as_read:
+        note("the weights are very uneven and follow no column, so they are evened out within each class")
+        holdout = replace(holdout, outside=holdout.outside and tempered(holdout.outside))
     standardisation = Standardisation.of(dataset)
     sampling = NegativeSampling(plan.negatives or 1.0)
     plan = replace(plan, features=[step.with_tables(dataset.sides) for step in plan.features])

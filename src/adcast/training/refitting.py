@@ -7,6 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from adcast.core.compute import threads
+from adcast.core.errors import listing
+from adcast.core.findings import warn
 from adcast.core.io.progress import progress
 from adcast.core.options import Options
 from adcast.core.stream import sample_of
@@ -20,7 +22,7 @@ from adcast.scoring.plan import Candidate
 from adcast.scoring.scorer import Member, Scorer
 from adcast.training.blending import Blend
 from adcast.training.budget import REFIT_COST, refits
-from adcast.training.fitting import Fit, Trial, abreast, fit
+from adcast.training.fitting import Fit, Trial, abreast, fit, in_words
 from adcast.training.folds import Folds
 from adcast.training.online import learn
 from adcast.training.options.settings import Settings
@@ -49,12 +51,28 @@ def refit(blend: Blend, folds: Folds, settings: Settings, deadline: float) -> Sc
     if behind and may_learn:
         holdout = folds.holdout  # a cluster's workers are sent all that the next line names
         unlearned = folds.whole.train.where(lambda rows: ~holdout.trains(0, rows))
-        learn(behind, views, unlearned, folds.sampling, folds.dataset.schema.target, settings.seed)
+        for place in dict.fromkeys(member.view for member in behind):
+            own = [member for member in behind if member.view == place]
+            try:
+                learn(own, views, unlearned, folds.sampling, folds.dataset.schema.target, settings.seed)
+            except Exception as error:
+                if settings.model != "auto" or len(own) == len(members):
+                    raise
+                names = listing(one.name for one in own)
+                warn(f"{names} failed on the held-out rows, so auto goes on without: {in_words(error)}")
+                members = _without(members, place)
     if settings.model == "auto" or settings.max_latency:
         for member in members:
             member.model.prepare()  # they were chosen for their speed, and would otherwise get it only when saved
     features = features_read(folds.features, [trial.candidate for trial, _ in blend.chosen])
     return Scorer(features, views, members, folds.uncalibrated, _commonest_position(folds.dataset))
+
+
+def _without(members: list[Member], view: int) -> list[Member]:
+    """The members of the other views, with weights that sum to one again."""
+    kept = [member for member in members if member.view != view]
+    total = sum(member.weight for member in kept)
+    return [replace(member, weight=member.weight / total) for member in kept]
 
 
 def _all_fitted_again(trials: list[Trial], folds: Folds, settings: Settings, deadline: float) -> list[Fit | None]:
@@ -68,13 +86,18 @@ def _all_fitted_again(trials: list[Trial], folds: Folds, settings: Settings, dea
 
 
 def _fitted_again(trial: Trial, folds: Folds, settings: Settings, deadline: float) -> Fit | None:
-    """On all rows, for as many epochs or trees as were best. None if that is not wanted, or there is no time."""
+    """On all rows, for as many epochs or trees as were best. None if that is not wanted, or cannot be done."""
     first = trial.fits[0]
     if not refits(folds, settings) or time.monotonic() + REFIT_COST * first.seconds >= deadline:
         return None
-    again = fit(
-        replace(trial.candidate, options=_settled(trial, folds, settings)), folds.whole, settings.seed, deadline
-    )
+    candidate = replace(trial.candidate, options=_settled(trial, folds, settings))
+    try:
+        again = fit(candidate, folds.whole, settings.seed, deadline)
+    except Exception as error:
+        if settings.model != "auto":
+            raise
+        warn(f"{candidate.name} is kept as it was validated, since it failed on all rows: {in_words(error)}")
+        return None
     return None if again.model.cut_short else again  # half of a model is not what was weighed and calibrated
 
 

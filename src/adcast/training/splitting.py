@@ -24,6 +24,7 @@ _LEAST_SHARE_LEFT = 0.05  # of the rows, after leaving out those whose window wa
 _AUTO_FOLDS = 5
 _MOST_ROWS_FOR_FOLDS = 200_000  # past this, one held-out share is steady enough for auto
 _ENOUGH_ROWS, _ENOUGH_OF_A_CLASS = 5000, 600  # held out, for auto to settle its members' lengths and weights
+_OPTIMISTIC = " (optimistic, since they were shown before the training rows' windows had closed)"
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Holdout:
     description: str | None
     outside: Dataset | None = None  # the user's own validation data
     by_time: bool = False
+    needs_evidence: bool = False  # a thin log then gets a model of its base rate; an audience has its own verdict
 
     def trains(self, fold: int, rows: Rows) -> Array:
         """Which rows the fold's models learn from."""
@@ -58,12 +60,18 @@ class Holdout:
 
 
 def split(dataset: Dataset, settings: Settings) -> Holdout:
+    return replace(_chosen(dataset, settings), needs_evidence=True)
+
+
+def _chosen(dataset: Dataset, settings: Settings) -> Holdout:
     if settings.valid is not None:
         valid = read_valid(dataset, settings)
         valid = valid.subset(after_windows_closed(valid, dataset))
-        if not _learnable(valid.labels, valid):
-            warn(f"{valid.name} has next to no rows of one class, so it can hardly choose or calibrate a model")
-        return Holdout(_none_held(dataset), 1, f"the {len(valid):,} rows of {valid.name}", valid)
+        if _learnable(valid.labels, valid):
+            description = f"the {len(valid):,} rows of {valid.name}"
+            too_soon = not _shown_after_windows(valid, dataset).all()
+            return Holdout(_none_held(dataset), 1, description + (_OPTIMISTIC if too_soon else ""), valid)
+        warn(f"{valid.name} has next to no rows of one class, so training rows validate in its place")
     if not settings.early_stopping:
         return Holdout(_none_held(dataset), 0, None)
     if settings.folds or settings.model != "auto" or len(dataset) > _MOST_ROWS_FOR_FOLDS:
@@ -110,14 +118,18 @@ def hold_out(dataset: Dataset, share: float, folds: int, seed: int) -> Holdout:
 
 
 def after_windows_closed(later: Dataset, learned: Dataset) -> Array:
-    """Which rows of `later` were shown once every label of `learned` was known."""
-    if not learned.label_delay or learned.latest_time is None:
-        return np.ones(len(later), bool)
-    fair = ~(later.times < learned.latest_time + learned.label_delay)
+    """Which rows of `later` were shown once every label of `learned` was known. All, if next to none were."""
+    fair = _shown_after_windows(later, learned)
     if fair.mean() < _LEAST_SHARE_LEFT:
         warn(f"{later.name} begins before the training rows' windows have closed, so its figures are optimistic")
         return np.ones(len(later), bool)
     return fair
+
+
+def _shown_after_windows(later: Dataset, learned: Dataset) -> Array:
+    if not learned.label_delay or learned.latest_time is None:
+        return np.ones(len(later), bool)
+    return ~(later.times < learned.latest_time + learned.label_delay)
 
 
 def _by_time(dataset: Dataset, held: Array) -> Holdout:
@@ -127,6 +139,7 @@ def _by_time(dataset: Dataset, held: Array) -> Holdout:
     known = ~held & ~still_open
     if known.sum() < _LEAST_SHARE_LEFT * np.sum(~held) or not _learnable(dataset.labels[known], dataset):
         warn("the log is too short to leave a window between training and validation, so validation is optimistic")
+        description += _OPTIMISTIC
     elif still_open.any():
         folds[still_open] = NOT_YET_LABELLED
         description += ", by models that learned nothing from the window before them"

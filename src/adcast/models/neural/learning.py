@@ -10,6 +10,7 @@ from torch import nn
 
 from adcast.core.arrays import Floats, Ids
 from adcast.core.compute import memory, workers
+from adcast.core.errors import AdcastError
 from adcast.core.rows import Batch
 from adcast.models.base import Task
 from adcast.models.neural.embedding import Embedding
@@ -18,6 +19,7 @@ from adcast.models.neural.options import COPIES_IN_TRAINING, NetworkOptions
 from adcast.models.neural.table import Table
 from adcast.models.neural.trainer import Trainer
 from adcast.models.registry import model_class
+from adcast.models.stopping import DIVERGED
 
 if TYPE_CHECKING:
     from adcast.models.neural.model import Network
@@ -80,6 +82,7 @@ def updated(model: "Network", network: nn.Module, task: Task, origins: Ids) -> T
     for module in network.modules():
         if isinstance(module, Table) and len(origins):
             module.grow(torch.from_numpy(origins))
+    task, rise = task.balanced()
     # Rows that do not fill a batch take their share of a step. Scaling both the loss and the rate by its root
     # keeps Adam's second moments what they were in training.
     root = math.sqrt(min(task.rows / model.options.batch_size, 1))
@@ -89,9 +92,10 @@ def updated(model: "Network", network: nn.Module, task: Task, origins: Ids) -> T
     if root < 1:
         task = replace(task, train=replace(task.train, weight=task.train.weight * np.float32(root)))
     with seeded(task.seed):
-        trainer = Trainer(network, options, task, model.bias)
+        trainer = Trainer(network, options, task, model.bias + rise)
         trainer.resume(model.optimiser, model.steps)
         if is_short:
             trainer.go_gently()
-        trainer.learn(trainer.batches(1))
+        if not math.isfinite(trainer.learn(trainer.batches(1))):
+            raise AdcastError(DIVERGED)
     return trainer

@@ -1,5 +1,6 @@
 """The epoch loop of the sparse models."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from pydantic import Field
 
 from adcast.core.arrays import Floats, Ids, Indices
 from adcast.core.compute import threads
+from adcast.core.errors import AdcastError
 from adcast.core.io.progress import progress
 from adcast.core.options import IdEncoding, Options
 from adcast.core.rows import Batch, Space
@@ -17,7 +19,7 @@ from adcast.models.base import Model, Task
 from adcast.models.sparse.replicas import Replicas
 from adcast.models.sparse.rounds import epoch_in_rounds
 from adcast.models.sparse.terms import Step, Terms
-from adcast.models.stopping import Stopping, best_entry, in_epochs
+from adcast.models.stopping import DIVERGED, Stopping, best_entry, in_epochs
 
 _SCORING_ROWS = 8192  # for each thread at a time
 _LOSS_ROWS = 8192  # of each chunk, for the training loss in the history
@@ -105,8 +107,11 @@ class SparseModel(Model):
     def update(self, task: Task, origins: Ids) -> None:
         if len(origins):
             self.grow(origins)
-        self.train_epoch(task, 1)
-        vars(self).update(self.tables(task.space.size))
+        task, rise = task.balanced()
+        bias, self.bias = self.bias, self.bias + rise
+        if not math.isfinite(self.train_epoch(task, 1)[0]):
+            raise AdcastError(DIVERGED)
+        vars(self).update(self.tables(task.space.size), bias=bias)
 
     def grow(self, origins: Ids) -> None:
         self.weights = np.concatenate((self.weights, self.weights[origins]))

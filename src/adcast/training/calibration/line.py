@@ -15,6 +15,7 @@ from adcast.core.arrays import Array, Doubles
 from adcast.core.rows import Scored
 from adcast.metrics.scores import losses, mean
 from adcast.scoring.calibration import Calibration
+from adcast.training.evidence import beats_chance
 
 # How far each may stray: the slope as a share of itself, and the shift in log-odds, or as a share of a typical amount.
 Spreads = tuple[float, ...]
@@ -54,8 +55,14 @@ def fitted_line(
 
 
 def with_fitted_slope(start: Calibration, raw: Scored, noise: float) -> Calibration:
-    """`start` with the slope that `fitted_line` finds, and with the mean score of these rows as it was."""
-    sloped = fitted_line(start, raw, noise=noise)
+    """`start` with the slope that `fitted_line` finds, and with the mean score of these rows as it was.
+
+    A model of the base rate has no slope, and gets one once the rows show that its members have learned something.
+    """
+    sloped = start
+    if not start.slope and beats_chance(raw):
+        sloped = replace(start, slope=noise, shift=start.shift - noise * mean(raw.scores, raw.weights))
+    sloped = fitted_line(sloped, raw, noise=noise)
     return fitted_line(sloped, replace(raw, labels=start(raw.scores)), FIXED, FREE)
 
 
@@ -79,7 +86,7 @@ class _Problem:
     def of(cls, start: Calibration, raw: Scored, noise: float) -> "_Problem":
         all_lines = start.slope * raw.scores.astype(np.float64) + start.shift
         line, labels, weights = _pooled(all_lines, raw.labels, raw.weights)
-        link = Calibration(start.objective)
+        link = Calibration(start.objective, bounds=start.bounds)
         pivot = mean(line, weights * np.maximum(curvatures(link, link(line)), _LEAST_CURVATURE))
         if start.objective == "binary":
             return cls(link, line, pivot, labels, weights, 1.0)
@@ -92,15 +99,16 @@ class _Problem:
         inputs = np.column_stack((self.line - self.pivot, np.ones(len(self.line)))) * spreads
 
         def cost(change: Doubles) -> float:
-            each = losses(self.link.objective, self.line + inputs @ change, self.labels)
-            return float(self.weights @ each / (1 if self.link.objective == "binary" else 2) + change @ change / 2)
+            return float(self.weights @ self._losses(self.line + inputs @ change) + change @ change / 2)
 
         change = np.zeros(2)  # in units of the spreads
         least = cost(change)
         for _ in range(_MOST_STEPS):
-            scores = self.link(self.line + inputs @ change)
+            line = self.line + inputs @ change
+            scores = self.link(line)
+            moves = curvatures(self.link, scores) * (self.link.line(line) == line)  # a score at a bound stays there
             gradient = inputs.T @ (self.weights * (scores - self.labels)) + change
-            hessian = (inputs.T * (self.weights * curvatures(self.link, scores))) @ inputs + np.eye(2)
+            hessian = (inputs.T * (self.weights * moves)) @ inputs + np.eye(2)
             step = np.linalg.solve(hessian, gradient)
             if not step @ gradient > _CONVERGED:
                 break
@@ -108,6 +116,11 @@ class _Problem:
             change = next((tried for tried in shorter if cost(tried) < least), change)
             least = cost(change)
         return -least - np.linalg.slogdet(hessian)[1] / 2, change * spreads
+
+    def _losses(self, line: Doubles) -> Array:
+        """Their slope is score - label, bounds or none. So at the best shift, the mean score is the mean label."""
+        each = losses(self.link.objective, line, self.labels)
+        return each if self.link.objective == "binary" else (each - (line - self.link(line)) ** 2) / 2
 
 
 def _pooled(line: Doubles, labels: Array, weights: Array) -> tuple[Array, Array, Array]:

@@ -10,7 +10,6 @@ from adcast.core.findings import warn
 from adcast.core.rows import Rows
 from adcast.core.stream import Stream
 from adcast.data.dataset import Dataset
-from adcast.metrics.scores import mean
 from adcast.scoring.plan import Plan
 from adcast.scoring.presentation import NegativeSampling, Standardisation
 from adcast.training.folds import Fold, Folds
@@ -46,8 +45,8 @@ def rows_for_label(rows: Stream[Rows], dataset: Dataset, place: int, standardisa
 
 
 def folds_for_label(shared: Folds, place: int, plan: Plan) -> Folds:
-    dataset, known = shared.dataset.for_label(place), shared.dataset.known(place)
-    standardisation = replace(Standardisation.of(dataset), mean_weight=mean(dataset.weights[known]))
+    dataset = shared.dataset.for_label(place)
+    standardisation = Standardisation.of(dataset)
     sampling = NegativeSampling(plan.negatives or 1.0)
     validated = shared.holdout.outside or shared.dataset
 
@@ -85,4 +84,4 @@ def _holdout_for_label(shared: Folds, place: int) -> Holdout:
             return replace(holdout, folds=np.where(known, holdout.folds, np.int16(NEVER_HELD_OUT)))
     name = quoted(dataset.schema.targets[place].column)
     warn(f"label {name} is trained with no validation, since the held-out rows have none of it, or all that varies")
-    return Holdout(np.full(len(dataset), NEVER_HELD_OUT, np.int16), 0, None)
+    return Holdout(np.full(len(dataset), NEVER_HELD_OUT, np.int16), 0, None, needs_evidence=holdout.needs_evidence)

@@ -1,4 +1,4 @@
-"""What a network of several labels is told of each, and which outcome only follows another."""
+"""What a network of several labels is told of each."""
 
 from collections.abc import Sequence
 
@@ -8,19 +8,18 @@ from adcast.core.rows import Head
 from adcast.data.dataset import Dataset
 from adcast.metrics.scores import logit, mean
 from adcast.scoring.presentation import Standardisation
+from adcast.training.outcomes.funnel import leaders_of
 
-_MOST_STRAYS = 0.01  # logs lose a few clicks, so this share of purchases may come without one
-_FEWEST_POSITIVES = 20
-_MOST_COMMON_LEADER = 0.9  # anything follows an outcome that nearly every row has
+_MOST_UNEVEN = 0.5  # log-odds by which weighing the classes alike may raise a follower more than its leader
 
 
 def heads_of(dataset: Dataset, standardisations: Sequence[Standardisation]) -> tuple[Head, ...]:
     heads = []
     for place, target in enumerate(dataset.schema.targets):
-        own, follows = dataset.for_label(place), leader_of(place, dataset)
+        own, follows = dataset.for_label(place), _leader_of(place, dataset, standardisations)
         if target.objective == "binary":
-            weights = own.weights if follows is None else own.weights * dataset.for_label(follows).labels
-            start = float(logit(mean(own.labels, weights)))
+            given = 1.0 if follows is None else _rate(dataset, follows, standardisations[follows], among=place)
+            start = float(logit(_rate(dataset, place, standardisations[place], among=place) / given))
         elif target.objective == "quantile":
             amount = np.quantile(own.labels, target.quantile, weights=own.weights, method="inverted_cdf")
             start = float(amount - standardisations[place].centre) / standardisations[place].spread
@@ -30,19 +29,14 @@ def heads_of(dataset: Dataset, standardisations: Sequence[Standardisation]) -> t
     return tuple(heads)
 
 
-def leader_of(place: int, dataset: Dataset) -> int | None:
-    """The rarest yes/no label without which this one is next to never seen, as a purchase is not without a click."""
-    targets, happened = dataset.schema.targets, dataset.cache.outcomes > 0
-    counts = happened.sum(axis=0)
-    if targets[place].objective != "binary" or counts[place] < _FEWEST_POSITIVES:
-        return None
-    known = dataset.known(place)
-    leaders = [
-        other
-        for other, target in enumerate(targets)
-        if target.objective == "binary"
-        and counts[other] > counts[place]
-        and happened[known, other].mean() <= _MOST_COMMON_LEADER
-        and (happened[:, place] & ~happened[:, other]).sum() <= _MOST_STRAYS * counts[place]
-    ]
-    return min(leaders, key=counts.__getitem__, default=None)
+def _rate(dataset: Dataset, place: int, standardisation: Standardisation, among: int) -> float:
+    """That of one label in the rows that have the label `among`, under the weights that the network gets."""
+    own = dataset.for_label(place)
+    return mean(own.labels, own.weights / standardisation.usual_weights(own.labels) * dataset.known(among))
+
+
+def _leader_of(place: int, dataset: Dataset, standardisations: Sequence[Standardisation]) -> int | None:
+    """The rarest label that this one needs, and that is still the likelier under the weights that the network gets."""
+    own = standardisations[place].offset
+    leaders = (one for one in leaders_of(place, dataset) if standardisations[one].offset - own <= _MOST_UNEVEN)
+    return next(leaders, None)

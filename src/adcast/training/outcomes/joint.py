@@ -38,9 +38,11 @@ class AllLabels(NegativeSampling):
 
     def __call__(self, rows: Rows) -> Rows:
         centres, spreads = np.array([(one.centre, one.spread) for one in self.standardisations], np.float32).T
-        weights = rows.weight * np.where(_eventful(rows), np.float32(self.share), np.float32(1))
+        as_read = rows.weight * self.standardisations[0].usual_weights(rows.outcomes[:, 0])
+        usual = [one.usual_weights(own) for one, own in zip(self.standardisations, rows.outcomes.T, strict=True)]
+        weights = as_read * np.where(_eventful(rows), np.float32(self.share), np.float32(1))
         labels = np.nan_to_num((rows.outcomes - centres) / spreads)
-        return rows.but(label=labels, weight=weights[:, None] * ~np.isnan(rows.outcomes))
+        return rows.but(label=labels, weight=weights[:, None] / np.column_stack(usual) * ~np.isnan(rows.outcomes))
 
     def keeps(self, rows: Rows) -> Array:
         return super().keeps(rows.but(label=_eventful(rows), weight=rows.weight.max(axis=1)))

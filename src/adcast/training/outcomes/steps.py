@@ -17,6 +17,7 @@ from adcast.training.fitting import cross_fit
 from adcast.training.folds import Folds, prepare
 from adcast.training.options.settings import Settings
 from adcast.training.outcomes.folds import folds_for_label, with_rows_made_once
+from adcast.training.outcomes.funnel import in_funnel_order
 from adcast.training.outcomes.joint import AllLabels, learn_jointly, networks_of, sharing_networks
 from adcast.training.refitting import features_read, refit
 from adcast.training.splitting import Holdout
@@ -55,7 +56,7 @@ def fit_plans(
         outcomes.append(
             outcome_of(scorer, calibrate(scorer, one.blend, one.folds), one.blend, one.folds, plan, settings)
         )
-    return model_of(outcomes, dataset, fitted[0].blend, settings)
+    return model_of(in_funnel_order(outcomes, shared.dataset, shared.whole.train), dataset, fitted[0].blend, settings)
 
 
 def _fit_label(folds: Folds, plan: Plan, settings: Settings, deadline: float) -> _Fitted:

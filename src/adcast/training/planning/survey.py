@@ -21,6 +21,7 @@ from adcast.features.crosses import Binned
 from adcast.features.derived import Derived, Group
 from adcast.features.histories.given import Histories
 from adcast.scoring.presentation import Standardisation
+from adcast.scoring.row_weights import tempered
 from adcast.training.options.settings import Settings
 from adcast.training.planning.personal import personal_crosses, without_repeats, without_users
 from adcast.training.splitting import Holdout
@@ -57,7 +58,7 @@ class Survey:
 
     def sample_with(self, features: list[Feature], size: int) -> Rows:
         """About that many of the rows on which features may be chosen, extended by these features."""
-        rows = self.dataset.rows.where(self.holdout.chooses_features).map(Standardisation.of(self.dataset).apply)
+        rows = self._tempered.rows.where(self.holdout.chooses_features).map(Standardisation.of(self.dataset).apply)
         return Features(features).with_tables(self.dataset.sides).fit(Stream(sample_of(rows, size=size).chunks)).spool()
 
     @cached_property
@@ -98,7 +99,13 @@ class Survey:
         if not self.dataset.schema.others:
             return [self.sample]
         places = range(len(self.dataset.schema.targets))
-        return [_with_label(self.sample, self.dataset.for_label(place), self.dataset.known(place)) for place in places]
+        return [
+            _with_label(self.sample, self._tempered.for_label(place), self.dataset.known(place)) for place in places
+        ]
+
+    @cached_property
+    def _tempered(self) -> Dataset:
+        return tempered(self.dataset)
 
 
 def _with_label(sample: Rows, own: Dataset, known: Array) -> Rows:

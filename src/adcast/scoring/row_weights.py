@@ -1,0 +1,113 @@
+"""Row weights that would spoil a model if it took them as they are: very uneven ones, and those on another scale.
+
+A few heavy rows leave a model little else to learn from. Where the weights follow a column, that is what the user asked
+for. Where they follow none, each value has the same weighted rate as it would with even weights in each class, and the
+unevenness is only noise. Those weights are tempered: raised to a power below one, with each class's total kept.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from adcast.core.arrays import Array, Doubles, Indices
+from adcast.core.stream import sample_of
+from adcast.data.dataset import Dataset
+from adcast.metrics.scores import mean
+from adcast.models.base import FEWEST_OF_A_CLASS
+from adcast.scoring.presentation import Standardisation
+
+# Kish's effective sample size, as a share of the rows: below the first, weights are tempered until it is the second.
+_UNEVEN, _EVEN_ENOUGH = 0.5, 0.9
+_POWERS = 0.8 ** np.arange(1, 25)
+_FEWEST_TO_TEMPER = 1000  # rows; fewer may not show what their weights follow
+_SIGNIFICANT = 5.0  # standard errors: so many, since every column is tried
+_BINS = 10  # of a number
+_FEWEST_TO_RESCALE = 30  # rows
+
+
+def tempered(data: Dataset) -> Dataset:
+    """The same dataset, unless its weights are very uneven and follow no column."""
+    counted = data.weights > 0
+    if data.cache.origin is not None or counted.sum() < _FEWEST_TO_TEMPER or not np.ptp(data.weights[counted]):
+        return data
+    classes = _classes(data)
+    own, sides = data.weights[counted].astype(np.float64), _codes(classes[counted])
+    if _evenness(own, sides) >= _UNEVEN or _follow_a_column(data, classes):
+        return data
+    power = next((power for power in _POWERS if _evenness(own**power, sides) >= _EVEN_ENOUGH), _POWERS[-1])
+    weights = np.zeros(len(data), np.float32)
+    weights[counted] = own**power * (np.bincount(sides, own) / np.bincount(sides, own**power))[sides]
+    return _with_weights(data, weights)
+
+
+def as_in_training(data: Dataset, standardisation: Standardisation) -> Dataset:
+    """Further rows, with weights that are tempered and on the scale of those of training. Only their ratios count.
+
+    At the right scale, the rows tell the rate as surely as they would with no weights. A few rows do not show their
+    scale, so they are taken to have that of training.
+    """
+    data = tempered(data)
+    own = data.for_label(0)
+    weights = own.weights / standardisation.usual_weights(own.labels)
+    positive, negative = (weights[(weights > 0) & side] for side in (own.labels > 0, own.labels <= 0))
+    if len(positive) + len(negative) < _FEWEST_TO_RESCALE:
+        return data
+    scale = mean(weights[weights > 0])
+    if own.schema.target.objective == "binary" and min(len(positive), len(negative)) >= FEWEST_OF_A_CLASS:
+        scale = mean(positive) * mean(negative) / scale
+    return data if scale == 1 else _with_weights(data, data.weights / np.float32(scale))
+
+
+def _with_weights(data: Dataset, weights: Array) -> Dataset:
+    return replace(data, cache=data.cache.but(weight=weights), whole=data.whole or data)
+
+
+def _labels(data: Dataset) -> Array:
+    """(rows, labels)"""
+    return data.cache.outcomes if data.schema.others else data.labels[:, None]
+
+
+def _classes(data: Dataset) -> Indices:
+    """For each row, which of its labels are above zero. Logs are thinned by these."""
+    happened = _labels(data) > 0
+    return _codes(happened @ 2 ** np.arange(happened.shape[1]))
+
+
+def _evenness(weights: Doubles, classes: Indices) -> float:
+    """The effective share of the rows, in the class that has the least."""
+    effective = np.bincount(classes, weights) ** 2 / np.bincount(classes, weights**2)
+    return float(np.min(effective / np.bincount(classes)))
+
+
+def _follow_a_column(data: Dataset, classes: Indices) -> bool:
+    """Whether, within the classes, weights differ by the values of any column, or by the size of an amount."""
+    sample = sample_of(data.rows.where(lambda rows: rows.weight > 0), len(data))
+    sides, logs = _codes(classes[sample.index]), np.log(sample.weight, dtype=np.float64)
+    numbers = [*sample.numbers.T, *_labels(data)[sample.index].T]
+    columns = [*map(_codes, sample.keys.T), *map(_binned, numbers)]
+    each_class = (sides == side for side in range(sides.max() + 1))
+    return any(
+        _spread_between(_codes(values[own]), logs[own]) > _SIGNIFICANT for own in each_class for values in columns
+    )
+
+
+def _spread_between(groups: Indices, values: Doubles) -> float:
+    """How far the groups' means differ beyond chance, in standard errors. It allows for values with long tails."""
+    if not np.ptp(values):
+        return 0.0
+    standard, sizes = (values - values.mean()) / values.std(), np.bincount(groups)
+    count, rows = len(sizes), len(values)
+    between = np.sum(np.bincount(groups, standard) ** 2 / sizes)
+    kurtosis = max(mean(standard**4) - 3, 0)
+    variance = 2 * (count - 1) * (1 - count / rows) + kurtosis * (np.sum(1 / sizes) - count**2 / rows)
+    return float(between - (count - 1) * rows / (rows - 1)) / math.sqrt(variance + 2)
+
+
+def _binned(numbers: Array) -> Indices:
+    """By quantile. Missing numbers sort last, and so share a bin."""
+    return np.searchsorted(np.sort(numbers), numbers) * _BINS // len(numbers)
+
+
+def _codes(values: Array) -> Indices:
+    return np.unique(values, return_inverse=True)[1]
