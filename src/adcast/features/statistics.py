@@ -1,6 +1,9 @@
 """Counts, conversion rates, recency and distinct counts of a value or a cross."""
 
-from dataclasses import dataclass, field
+import copy
+from abc import abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -12,21 +15,48 @@ from adcast.core.key_table import ABSENT, KeyTable
 from adcast.core.keys import composite
 from adcast.core.rows import Rows, places
 from adcast.core.saved import saved
+from adcast.core.stream import Stream
 from adcast.features.derived import Derived, Kind, name_of
 from adcast.features.ledger import Ledger
 from adcast.features.tally import Tally
+from adcast.features.waiting import Waiting
 
 _DISTINCT_ROW_BYTES = 160  # a distinct count sorts its rows' keys in memory
 _SMOOTHING_OF_AMOUNTS = 4.0  # in rows: what the rule for clicks gives at a rate of one half
+_ROUNDING = 1e-4  # of a value's weight
 
 
 def _for_each_group(kind: Kind, tally: Tally) -> tuple[Derived, ...]:
     return tuple(Derived.of(kind, *group) for group in tally.groups)
 
 
+@dataclass
+class Sums(Tally):
+    """A tally whose totals are sums over rows, so that rows can be taken out again."""
+
+    @abstractmethod
+    def amounts_of(self, rows: Rows) -> Doubles:
+        """(rows, width)"""
+
+    def without(self, rows: Stream[Rows]) -> Self:
+        """A copy that has forgotten these rows, which it must have learned."""
+        totals = self._totals_without(rows)
+        totals[totals[:, 0] <= 0] = 0  # rounding leaves a trace
+        return replace(self, table=copy.deepcopy(self.table), totals=totals, waiting=Waiting())
+
+    def _totals_without(self, rows: Stream[Rows]) -> Doubles:
+        totals = np.array(self.totals)
+        for chunk in rows:
+            amounts = self.amounts_of(chunk)
+            for keys in self.keys(chunk).T:
+                found = self.table.find(np.ascontiguousarray(keys))
+                np.subtract.at(totals, found[found != ABSENT], amounts[found != ABSENT])
+        return totals
+
+
 @saved("counts")
 @dataclass
-class Counts(Tally):
+class Counts(Sums):
     """How many other rows have the value. A training row leaves itself out, as a new row is left out."""
 
     width = 1
@@ -34,6 +64,9 @@ class Counts(Tally):
     @property
     def derived(self) -> tuple[Derived, ...]:
         return _for_each_group("count", self)
+
+    def amounts_of(self, rows: Rows) -> Doubles:
+        return np.ones((len(rows), 1))
 
     def seen(self, ledger: Ledger, group: int, ids: Indices, totals: Doubles) -> Doubles:
         return (ledger.earlier if self.timing else ledger.other_rows)(ids, ledger.ones, totals)
@@ -44,8 +77,8 @@ class Counts(Tally):
 
 @saved("rates")
 @dataclass
-class Rates(Tally):
-    """(labels + smoothing x prior) / (rows + smoothing). The prior is the mean of all rows that may be seen."""
+class Rates(Sums):
+    """Target encoding: (labels + smoothing x prior) / (rows + smoothing). The prior is the mean of all rows seen."""
 
     width = 3  # rows, their weights, and their weighted labels
 
@@ -74,6 +107,20 @@ class Rates(Tally):
         amounts[:, 1] = rows.weight
         amounts[:, 2] = rows.weight * rows.label
         return amounts
+
+    def without(self, rows: Stream[Rows]) -> Self:
+        overall = self.overall - sum(self.amounts_of(chunk).sum(axis=0) for chunk in rows)
+        return replace(super().without(rows), overall=overall * (overall[:, :1] > 0))
+
+    def contradictions(self, rows: Stream[Rows]) -> int:
+        """How many values' totals cannot hold these rows with their labels. None, if it has learned them."""
+        left = self._totals_without(rows)
+        counts, weights, labels = left[:, :3].T
+        rounding = _ROUNDING * (1 + self.totals[:, 1])
+        wrong = (counts < 0) | ((counts == 0) & (np.abs(labels) > rounding))
+        if self.binary:
+            wrong |= (labels < -rounding) | (labels > weights + rounding)
+        return int(wrong.sum())
 
     def open(self, ledger: Ledger) -> Ledger:
         rows = ledger.rows
@@ -143,8 +190,12 @@ class Recency(Tally):
 
     def finish(self, seen: Doubles, rows: Rows) -> Array:
         assert self.timing
-        gaps = rows.number_column(self.timing.column)[:, None] - seen[..., 1]
-        return np.where((seen[..., 0] > 0) & (gaps >= 0), gaps, np.nan)  # a late row's last sighting is not known
+        return np.where(seen[..., 0] > 0, rows.number_column(self.timing.column)[:, None] - seen[..., 1], np.nan)
+
+    def finish_training(self, seen: Doubles, ledger: Ledger, span: slice) -> Array:
+        """For a row that comes late, the table has only a sighting after it."""
+        gaps = super().finish_training(seen, ledger, span)
+        return np.where(gaps >= 0, gaps, np.nan)
 
 
 @saved("distinct")

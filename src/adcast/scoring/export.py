@@ -1,6 +1,6 @@
 """A model's features, written out for other tools."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,33 +10,44 @@ import pyarrow as pa
 
 from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError
-from adcast.core.findings import warn
 from adcast.core.io.files import replacing
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows
 from adcast.core.schema import Schema, Target
 from adcast.data.chunk import Chunk
-from adcast.data.labels.labelling import kept_column
+from adcast.data.labels.labelling import Reading, kept_column
 from adcast.data.parse_chunk import parse_chunk
 from adcast.data.source import Source
 from adcast.data.write import write_table
 from adcast.scoring.batch import rows_of
 from adcast.scoring.model import TrainedModel
+from adcast.scoring.out_of_fold import OutOfFold
 from adcast.scoring.scorer import Scorer
 
 
-def export_features(model: TrainedModel, source: Source, path: Path, keep: Sequence[str]) -> None:
-    """Write a table, or libffm text if the path ends in .ffm or .libffm."""
+def export_features(
+    model: TrainedModel, source: Source, path: Path, keep: Sequence[str], reading: Reading | None = None
+) -> None:
+    """Write a table, or libffm text if the path ends in .ffm or .libffm.
+
+    Rows that the model learned get out-of-fold features, for which `reading` finds their labels.
+    """
     schema = model.schema
     scorer = replace(model.scorer, views=[view for each in model.scorers.each for view in each.views])
-    if any(step.fold_bound for step in scorer.features.steps):
-        warn("counts and rates include the rows that the model learned from; train other tools on later rows only")
     as_text = path.suffix.lower() in (".ffm", ".libffm")
     if as_text and keep:
         raise AdcastError("libffm text has no place for kept columns; write Parquet")
 
+    learned = OutOfFold.of(model, source, reading or Reading())
+
+    def extended() -> Iterator[tuple[Chunk, Rows]]:
+        start = 0
+        for chunk, rows in rows_of(model, source):
+            yield chunk, learned.laid_over(scorer.extended(rows), start) if learned else scorer.extended(rows)
+            start += len(rows)
+
     def frame(chunk: Chunk, rows: Rows) -> pl.DataFrame:
-        fields = _fields(scorer, scorer.extended(rows))
+        fields = _fields(scorer, rows)
         labels = {target.column: _label(chunk, target, schema) for target in schema.targets}
         if as_text:
             label = labels[schema.target.column]
@@ -47,7 +58,7 @@ def export_features(model: TrainedModel, source: Source, path: Path, keep: Seque
             columns |= _columns(name, values)
         return pl.DataFrame(columns)
 
-    frames = (frame(chunk, rows) for chunk, rows in rows_of(model, source))
+    frames = (frame(chunk, rows) for chunk, rows in extended())
     if not as_text:
         write_table(frames, path)
         return
