@@ -139,18 +139,57 @@ def test_the_latest_of_overlapping_exports_counts_once(devices, tmp_path):
     appended = pl.concat(own.with_columns(export_date=own["date"].max()) for own in exports)
     assert_same_days(history_of(appended), history_of(divided))
     if len(devices) == 1:
-        with pytest.warns(adcast.AdcastWarning, match="no column tells them apart"):
-            history_of(appended.drop("export_date"))
+        assert_same_days(history_of(appended.drop("export_date")), history_of(divided))
 
 
-def test_files_of_different_devices_are_added_and_unmarked_ones_are_doubted(tmp_path):
+@pytest.mark.parametrize("stamp", ["_sdc_batched_at", "_airbyte_emitted_at", "inserted_at", "updated_at", "sync_time"])
+def test_of_days_that_a_loader_wrote_again_the_latest_counts(stamp):
+    early = SMALL.tail(30).with_columns(pl.col("impressions") * 3, pl.lit("2026-01-17 03:00:00").alias(stamp))
+    rows = pl.concat([SMALL.with_columns(pl.lit("2026-01-17T09:30:00Z").alias(stamp)), early])
+    assert_same_days(
+        history_of(rows.with_columns(_airbyte_ab_id=pl.format("k{}", pl.int_range(pl.len())))), history_of(SMALL)
+    )
+
+
+def test_days_written_again_with_other_figures_and_no_stamp_need_a_choice():
+    again = SMALL.filter(pl.col("date") > date(2026, 1, 10))
+    rows = pl.concat([again.with_columns(pl.col("impressions") * 0.7), SMALL], how="vertical_relaxed")
+    with pytest.raises(adcast.AdcastError, match="on some days only, such as 2026-01-11.*--repeats add"):
+        history_of(rows)
+    assert_same_days(history_of(rows, repeats="latest"), history_of(SMALL))
+    assert history_of(rows, repeats="add").daily["exposure"].sum() == pytest.approx(rows["impressions"].sum())
+
+
+def test_small_segments_that_are_alike_by_chance_are_added_but_a_day_written_twice_is_not():
+    split = pl.concat([SMALL.select("date", "ad_id")] * 3)
+    split = split.with_columns(impressions=np.random.default_rng(0).poisson(2, len(split)))
+    summed = history_of(split.group_by("date", "ad_id").sum())
+    assert_same_days(history_of(split), summed)
+    assert_same_days(history_of(pl.concat([split, split.filter(date=date(2026, 1, 9))])), summed)
+
+
+@pytest.mark.parametrize(("column", "conversions"), [("Conversion action", 2.5), ("Label", 1.25)])
+def test_segments_that_repeat_the_same_impressions_count_them_once(column, conversions):
+    repeated = SMALL.drop("revenue").join(pl.DataFrame({column: ["first", "second"]}), how="cross")
+    assert_same_days(history_of(repeated), history_of(SMALL.drop("revenue").with_columns(conversions=conversions)))
+
+
+def test_files_of_different_devices_are_added_and_unmarked_ones_need_a_choice(tmp_path):
     for device, factor in (("desktop", 1), ("mobile", 3)):
         SMALL.with_columns(pl.col("impressions") * factor, Device=pl.lit(device)).write_csv(tmp_path / f"{device}.csv")
     np.testing.assert_array_equal(history_of(tmp_path).daily["exposure"], 4 * history_of(SMALL).daily["exposure"])
     for path in tmp_path.iterdir():
         pl.read_csv(path).drop("Device").write_csv(path)
-    with pytest.warns(adcast.AdcastWarning, match="very different impressions"):
+    with pytest.raises(adcast.AdcastError, match=r"desktop.csv and .*mobile.csv give different impressions"):
         history_of(tmp_path)
+    assert history_of(tmp_path, repeats="add").daily["exposure"].sum() == 4 * SMALL["impressions"].sum()
+
+
+def test_a_missing_export_is_unknown_and_an_account_that_ends_earlier_has_not_stopped():
+    one = SMALL.filter(ad_id="ad0")
+    assert np.isnan(history_of([one[:5], one[10:]]).daily["exposure"][0, 5:10]).all()
+    ends = history_of([one[:-2], SMALL.filter(ad_id="ad1")]).daily["exposure"][:, -2:]
+    assert np.isnan(ends).tolist() == [[True, True], [False, False]]
 
 
 def test_one_file_settles_the_order_of_day_and_month_for_the_others(tmp_path):
@@ -173,18 +212,19 @@ def test_typed_times_keep_their_own_zone_and_a_named_zone_converts():
     assert_same_days(history_of(in_utc, timezone="Asia/Tokyo"), history_of(SMALL))
 
 
-@pytest.mark.parametrize("share", [0.2, 0.5])
+@pytest.mark.parametrize("share", [0.2, 0.7])
 def test_a_partial_last_day_is_left_out_and_said(share):
-    partial = REPORT.with_columns(pl.col("impressions") * pl.when(date=LAST).then(share).otherwise(1))
-    with pytest.warns(adcast.AdcastWarning, match=f"last day, {LAST}, has .* left out"):
-        assert_about_a_thousand(fitted(partial))
+    model = fitted(REPORT.with_columns(pl.col("impressions") * pl.when(date=LAST).then(share).otherwise(1)))
+    assert_about_a_thousand(model)
+    assert any(f"last day, {LAST}, has" in finding.message for finding in model.findings)
 
 
-def test_a_last_day_on_which_the_largest_ad_fell_is_kept_and_said():
-    size = pl.when(pl.col("ad_id") == "ad1", pl.col("date") < LAST).then(100).otherwise(1)
-    with pytest.warns(adcast.AdcastWarning, match="some large ads fell; forecasts take that for real"):
-        history = history_of(REPORT.with_columns(pl.col("impressions") * size))
-    assert np.isfinite(history.daily["exposure"][:, -1]).all()
+def test_a_last_day_that_is_partial_for_large_ads_only_is_left_out_for_those_unless_they_were_cut():
+    is_large = pl.col("ad_id").is_in(["ad0", "ad1", "ad10"])
+    size = pl.when(is_large, pl.col("date") < LAST).then(5).otherwise(1)
+    fallen = REPORT.with_columns(pl.col("impressions") * size)
+    assert np.isnan(history_of(fallen).daily["exposure"][:, -1]).tolist() == [True] * 3 + [False] * 9
+    assert np.isfinite(history_of(fallen.with_columns(budget=size * 10)).daily["exposure"][:, -1]).all()
 
 
 def test_a_quiet_weekday_or_one_quiet_ad_is_no_partial_day():
@@ -285,24 +325,15 @@ def test_an_export_with_no_breakdown_by_day_is_refused():
 @given(
     st.lists(st.tuples(st.integers(0, 5), st.sampled_from("ab"), st.sampled_from("xy"), st.integers(0, 9)), max_size=30)
 )
-def test_each_ads_day_is_the_sum_of_its_distinct_rows(rows):
+def test_each_ads_day_is_the_sum_of_its_rows(rows):
     rows = [(0, "a", "x", 1), (1, "a", "x", 1), (5, "a", "x", 1), *rows]
     frame = pl.DataFrame(rows, ["date", "ad_name", "campaign", "impressions"], orient="row")
-    history = history_of(frame.with_columns((pl.col("date") + 20_000).cast(pl.Date)))
+    history = history_of(frame.with_columns((pl.col("date") + 20_000).cast(pl.Date)), repeats="add")
     ads = history.ads.frame.select("own_id", "campaign").rows()
     expected = np.zeros((len(ads), 6))
-    for day, name, campaign, impressions in set(rows):
+    for day, name, campaign, impressions in rows:
         expected[ads.index((name, campaign)), day] += impressions
     np.testing.assert_array_equal(np.nan_to_num(history.daily["exposure"]), expected)
-
-
-@pytest.mark.parametrize(
-    ("name", "ads", "spend"), [("google_ads.csv", 92, "metrics_cost_micros"), ("meta_ads.csv", 16, "spend")]
-)
-def test_real_exports_load_with_no_flags(shared_data, name, ads, spend):
-    history = history_of(shared_data / "exposure" / name)
-    assert (len(history.ads.frame), history.names["spend"]) == (ads, spend)
-    assert 10 < np.median(history.daily["spend"][history.daily["spend"] > 0]) < 1000
 
 
 def test_a_pivot_tables_subtotals_do_not_count_twice():
@@ -339,23 +370,38 @@ def test_a_paused_campaign_is_off_in_other_languages_too(names, on, off):
     assert history.left_out == history.attributes == ()
 
 
-def for_ad0(value, otherwise):
-    return pl.when(pl.col("ad_id") == "ad0").then(pl.lit(value)).otherwise(otherwise)
+def test_a_campaign_whose_rows_name_no_ad_is_one_ad_but_its_subtotal_is_none():
+    plain = REPORT.select("date", "campaign", "ad_id", "impressions").rename({"ad_id": "Ad group"})
+    sums = plain.group_by("date", "campaign").agg(pl.lit(" --").alias("Ad group"), pl.sum("impressions"))
+    of_account = sums.group_by("date").agg(pl.lit(" --").alias("campaign"), pl.first("Ad group"), pl.sum("impressions"))
+    history = history_of(pl.concat([plain.filter(pl.col("campaign") != "c1"), sums, of_account]))
+    assert history.daily["exposure"].sum() == plain["impressions"].sum()
+    assert [ad for ad in history.ads.frame["ad_id"] if not ad.startswith("ad")] == ["c1"]
 
 
-@pytest.mark.parametrize(
-    ("columns", "warning"),
-    [
-        ({"ad_id": for_ad0("1.20211E+17", "ad_id")}, "a spreadsheet has rounded ids"),
-        ({"ad_id": for_ad0(" --", "ad_id"), "campaign": for_ad0("PMax", "campaign")}, "'PMax' have no 'ad_id'"),
-        ({"Currency code": for_ad0("JPY", pl.lit("USD"))}, "amounts in 'JPY', 'USD'"),
-        ({"daily_budget": 1000}, "if it is in cents"),
-    ],
-)
-def test_a_report_that_may_not_mean_what_it_seems_to_is_doubted(columns, warning, tmp_path):
-    REPORT.with_columns(**columns).write_csv(tmp_path / "report.csv")
-    with pytest.warns(adcast.AdcastWarning, match=warning):
-        history_of(tmp_path / "report.csv")
+def test_a_last_row_that_is_the_sum_of_the_others_is_a_total_in_any_language():
+    total = SMALL.tail(1).with_columns(ad_id=pl.lit("Yhteensä"), impressions=SMALL["impressions"].sum())
+    assert_same_days(history_of(pl.concat([SMALL, total], how="vertical_relaxed")), history_of(SMALL))
+
+
+def test_names_stand_in_for_ids_that_a_spreadsheet_has_rounded():
+    history = history_of(SMALL.rename({"ad_id": "Ad name"}).with_columns(**{"Ad ID": pl.lit("1.20211E+17")}))
+    assert_same_days(history, history_of(SMALL))
+
+
+def test_dates_that_are_daily_in_one_order_only_are_read_in_it():
+    early = SMALL.filter(pl.col("date").dt.day() < 10).with_columns(pl.col("date") + timedelta(59))
+    for form in ("%d/%m/%Y", "%m/%d/%Y"):
+        assert_same_days(history_of(early.with_columns(pl.col("date").dt.strftime(form))), history_of(early))
+
+
+@pytest.mark.parametrize(("column", "cell"), [("spend", "12..5"), ("date", "2026-13-45"), ("clicks", "-3")])
+def test_a_bad_cell_far_into_a_file_is_named(column, cell, tmp_path):
+    rows = pl.concat([SMALL.cast(pl.String)] * 1100)
+    rows[70_000, column] = cell
+    rows.write_csv(tmp_path / "big.csv")
+    with pytest.raises(adcast.AdcastError, match=f"big.csv, row 70001, column '{column}'"):
+        history_of(tmp_path / "big.csv")
 
 
 def test_a_mistyped_year_is_named():

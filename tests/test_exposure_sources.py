@@ -44,7 +44,7 @@ def test_reports_read_alike_and_days_with_no_row_are_zeros(text, tmp_path):
     )
 
 
-def test_unusual_names_need_flags_and_results_are_no_attributes():
+def test_flags_choose_among_columns_and_results_are_no_attributes():
     report = pl.DataFrame(
         {
             "when": [f"2026-01-0{day}" for day in range(1, 6)] * 2,
@@ -52,8 +52,8 @@ def test_unusual_names_need_flags_and_results_are_no_attributes():
             "impressions": range(10),
         }
     )
-    with pytest.raises(adcast.AdcastError, match="name it with --date"):
-        history_of(report)
+    with pytest.raises(adcast.AdcastError, match="could be any of 'when', 'billed'; choose with --date"):
+        history_of(report.with_columns(billed="when"))
     assert history_of(report.with_columns(ctr="impressions", brand="ad_id"), date="when").attributes == ("brand",)
 
 
@@ -94,6 +94,11 @@ def test_replay_counts_the_impressions_that_a_plan_could_reach(mapped):
         for periods in (2**48 - 1, morning)
     ]
     assert counts == [24, 12, 8, 4, 24, 12]
+
+
+def test_a_log_refuses_the_options_of_reports(mapped):
+    with pytest.raises(adcast.AdcastError, match="rate is an option of daily reports"):
+        history_of(mapped, rate="JPY=0.007")
 
 
 def test_a_log_must_state_its_time_zone(mapped):

@@ -9,13 +9,17 @@ import adcast
 from adcast.cli import flags, show, show_exposure
 from adcast.cli.flags import text
 from adcast.core.errors import AdcastError
+from adcast.core.findings import collected
 from adcast.core.io.locations import located
 
 app = typer.Typer(help="Forecast impressions, and try bids and budgets.", no_args_is_help=True, rich_markup_mode=None)
 
 _DAYS_WITH_NO_PLANS = 14
 Source = Annotated[
-    str, typer.Argument(metavar="SOURCE", help="A daily report, a Tencent 2019 folder, or a log's TOML file.")
+    list[str],
+    typer.Argument(
+        metavar="SOURCE...", help="Daily reports or folders of them, a Tencent 2019 folder, or a log's TOML."
+    ),
 ]
 Plans = Annotated[
     str | None,
@@ -25,6 +29,7 @@ Days = Annotated[int, typer.Option(metavar="N", help="How many days, from the on
 Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="PATH", parser=located, help="Where to write.")]
 Ad = Annotated[str | None, text("--ad", "ID", "Only this ad, in place of a file of plans.")]
 Campaign = Annotated[str | None, text("--campaign", "NAME", "Only this campaign's live ads, likewise.")]
+Platform = Annotated[str | None, text("--platform", "NAME", "Only this platform's live ads, likewise.")]
 _FLAGS: dict[str, Any] = {
     role: Annotated[
         str | None, text(f"--{role.replace('_', '-')}", "COL", f"A report's {role} column, if it has an unusual name.")
@@ -42,6 +47,15 @@ _FLAGS: dict[str, Any] = {
         "campaign",
     )
 }
+_FLAGS |= {
+    "ignore": Annotated[list[str] | None, text("--ignore", "COL", "A column that is not to be read.")],
+    "platform": Annotated[str | None, text("--platform", "NAME", "Whose report it is, if its headers do not show.")],
+    "unit": Annotated[list[str] | None, text("--unit", "COL=UNIT", "A column of money in whole, cents or micros.")],
+    "currency": Annotated[str | None, text("--currency", "CODE", "That of reports that do not state theirs.")],
+    "rate": Annotated[list[str] | None, text("--rate", "CODE=RATE", "Convert a currency, as in JPY=0.0067.")],
+    "status": Annotated[list[str] | None, text("--status", "WORD=on|off", "What a status of your own means.")],
+    "repeats": Annotated[str | None, text("--repeats", "add|latest", "For rows that no column tells apart.")],
+}
 _FLAGS["country"] = Annotated[
     str | None, text("--country", "CODE", "Whose public holidays count, such as US or DE-BY.")
 ]
@@ -52,11 +66,15 @@ _FLAGS |= {"config": flags.Config, "set": flags.Set, "seed": flags.Seed, "thread
 
 @app.command()
 @flags.taking(_FLAGS)
-def fit(source: Source, output: flags.Output, **options: Any) -> None:
+def fit(source: Source, output: flags.Output, json: flags.Json = False, **options: Any) -> None:
     """Learn from a history, and save the model as one file."""
-    flags.check_output(output, [source])
-    model = adcast.exposure.fit(source, **options)
+    flags.check_output(output, source)
+    with collected(silently=True):  # the model keeps them, and they are shown with it
+        model = adcast.exposure.fit(source, **options)
     model.save(output)
+    if json:
+        show.as_json(model.record)
+        return
     show_exposure.forecaster(model.record)
     print(f"saved {output}")
 
@@ -77,10 +95,11 @@ def forecast(
     output: Output = None,
     days: Annotated[int | None, text("--days", "N", "How many days: by default 1 with plans, and else 14.")] = None,
     by: Annotated[
-        str, text("--by", "A,B,...", "Add up by account, campaign, ad, an attribute, day, week or month.")
+        str, text("--by", "A,B,...", "Add up by platform, campaign, ad, an attribute, day, week or month.")
     ] = "",
     ad: Ad = None,
     campaign: Campaign = None,
+    platform: Platform = None,
     budget: Annotated[float | None, text("--budget", "AMOUNT", "A daily budget for that ad or campaign.")] = None,
     bids: Annotated[str, text("--bids", "A,B,...", "Forecast each plan at each of these bids.")] = "",
     report: flags.Report = None,
@@ -96,7 +115,8 @@ def forecast(
     forecaster = adcast.exposure.load(model)
     if days is None:
         days = 1 if plans else _DAYS_WITH_NO_PLANS
-    rows = forecaster.rows(forecaster.planned(_plans(plans, ad, campaign, budget), days, bids, encoding))
+    with collected() as findings:
+        rows = forecaster.rows(forecaster.planned(_plans(plans, ad, campaign, platform, budget), days, bids, encoding))
     has_alternatives = rows["ad_id"].n_unique() * days < len(rows)  # several bids or plans for one ad
     if report and has_alternatives:
         raise AdcastError("--report draws one forecast for each ad, so give each one plan and one bid")
@@ -107,7 +127,7 @@ def forecast(
     table = forecaster.added_up(rows, by) if by else forecaster.shown(rows)
     _write_or_show(table, output)
     if report:
-        write_forecast_page(forecaster, rows, report)
+        write_forecast_page(forecaster, rows, findings, report)
         print("saved", report)
     if submission:
         forecaster.write_submission(plans, submission, encoding=encoding)
@@ -121,13 +141,14 @@ def target(
     plans: Plans = None,
     days: Days = _DAYS_WITH_NO_PLANS,
     of: Annotated[
-        str, text("--of", "MEASURE", "impressions (the default), clicks, spend, conversions or revenue.")
-    ] = "impressions",
+        str | None, text("--of", "MEASURE", "impressions (the default), clicks, spend, conversions or revenue.")
+    ] = None,
     change: Annotated[
         str | None, text("--change", "SETTING", "bid or budget; by default, whichever is enough.")
     ] = None,
     ad: Ad = None,
     campaign: Campaign = None,
+    platform: Platform = None,
     output: Output = None,
     json: flags.Json = False,
     encoding: flags.Encoding = None,
@@ -138,7 +159,9 @@ def target(
     from adcast.data.write import write_table
 
     _check_outputs([str(model), plans or ""], output)
-    found = adcast.exposure.load(model).target(goal, _plans(plans, ad, campaign), days, of, change, encoding=encoding)
+    found = adcast.exposure.load(model).target(
+        goal, _plans(plans, ad, campaign, platform), days, of, change, encoding=encoding
+    )
     settings = pl.DataFrame(found["plans"], {"ad_id": pl.String, found["change"]: pl.Float64})
     if json:
         show.as_json(found)
@@ -163,7 +186,7 @@ def backtest(
     """Measure forecasts of the last days, beside simple rules."""
     from adcast.exposure.summaries import backtest_tables
 
-    flags.check_output(report, [source])
+    flags.check_output(report, source)
     result = adcast.exposure.backtest(source, days, cutoffs, report=report, **options)
     if json:
         show.as_json(result)
@@ -174,15 +197,21 @@ def backtest(
         show.records(table)
 
 
-def _plans(path: str | None, ad: str | None, campaign: str | None, budget: float | None = None) -> Any:
+def _plans(
+    path: str | None, ad: str | None, campaign: str | None, platform: str | None, budget: float | None = None
+) -> Any:
     """The file, or the one plan that flags give."""
-    named = {name: value for name, value in (("ad_id", ad), ("campaign", campaign)) if value is not None}
+    named = {
+        name: value
+        for name, value in (("ad_id", ad), ("campaign", campaign), ("platform", platform))
+        if value is not None
+    }
     if path and (named or budget is not None):
-        raise AdcastError("give either a file of plans, or --ad, --campaign and --budget")
+        raise AdcastError("give either a file of plans, or --ad, --campaign, --platform and --budget")
     if budget is None:
         return path or named or None
     if not named:
-        raise AdcastError("--budget needs --ad or --campaign, to say whose it is")
+        raise AdcastError("--budget needs --ad or --campaign or --platform, to say whose it is")
     return named | {"budget": budget}
 
 

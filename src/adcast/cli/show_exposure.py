@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from adcast.cli.show import records, table
-from adcast.core.errors import listing, quoted
+from adcast.cli.show import records
+from adcast.core.findings import tell
 
 if TYPE_CHECKING:
     import polars as pl
@@ -14,17 +14,16 @@ _LEAST_WEIGHT = 0.005
 
 def forecaster(record: dict[str, Any]) -> None:
     """Models of the first release recorded less."""
+    from adcast.exposure.forecaster import findings_of
+
     live = f" ({record['live_ads']:,} live)" if "live_ads" in record else ""
     print(f"fitted {record['ads']:,} ads{live} over {record['days']:,} days in {record['seconds']:.1f} s")
     print(_validation(record["validation"], record["validation_days"]))
-    if columns := record.get("columns"):
-        print("read:", ", ".join(f"{role} from {quoted(name)}" for role, name in columns.items()))
-    for what, key in (("attributes", "attributes"), ("not used", "left_out")):
-        if record.get(key):
-            print(f"{what}: {listing(record[key], most=30)}")
-    table((), [(count, what) for what, count in record["cleaning"].items()])
-    if level := record.get("budget_level"):
-        print(f"the ads of each {level.removesuffix('_id').replace('_', ' ')} share one budget")
+    for finding in findings_of(record):
+        if finding.level == "note":
+            print(finding.message)
+        else:
+            tell(finding)
     for response, count in (("bid", record["bid_edits"]), ("budget", record.get("budget_raises"))):
         if count:
             print(f"the {response} response is learned from {count:,} edits")

@@ -8,32 +8,57 @@ import polars as pl
 
 from adcast.core.arrays import Array, Doubles
 from adcast.exposure.describing.as_of import PlansAsOf
+from adcast.exposure.history import MEASURES, MONEY, counts_per_unit
 from adcast.exposure.hours import periods_of
 from adcast.exposure.learning.examples import at_usual_bids
 from adcast.exposure.learning.learners import is_new
-from adcast.exposure.planning.delivery import Spending, deliver
+from adcast.exposure.planning.delivery import Spending, deliver, with_sharing
+from adcast.exposure.planning.notes import unscheduled
 
 if TYPE_CHECKING:
     from adcast.exposure.forecaster import Forecaster
 
-_SETTINGS = ("usual_budget", "binds", "budget_share")  # among the answers; they hold also for an ad that does not run
+_AT_ONCE = 20_000  # plans that are described together, which bounds memory
+_COUNTS = ("exposure", "low", "high")
+_SETTINGS = (
+    "usual_budget",
+    "binds",
+    "budget_share",
+    "outspent",
+)  # among the answers; they hold also for an ad that does not run
 # Of models of the first release. An ad's own rate counts as much as all ads' once it has had this many impressions.
 _COST_PRIOR_IMPRESSIONS = 20
 _CLICK_PRIOR_IMPRESSIONS = 200
 _PRICE_ELASTICITY = 0.5
 
 
-def answer(model: "Forecaster", plans: pl.DataFrame) -> dict[str, Array]:
-    """Beside the forecasts come `rising`, which is the contest's, and what notes are made from."""
-    known = PlansAsOf(model.history, model.history.days, plans, model.replays)
-    found = _as_first_released(model, known) if model.budgets is None else _within_budgets(model, known)
+def answers(model: "Forecaster", plans: pl.DataFrame) -> pl.DataFrame:
+    """Beside the forecasts come `rising`, which is the contest's, and what notes are made from. Null is unknown."""
+    plans = with_sharing(plans, model.history).with_row_index("place").sort("sharing", maintain_order=True)
+    batches = plans["sharing"].search_sorted(plans["sharing"], side="left") // _AT_ONCE  # none divides a shared budget
+    parts = plans.with_columns(batch=batches).partition_by("batch")
+    found = pl.concat(pl.DataFrame(_answer(model, part)) for part in parts)[plans["place"].arg_sort()]
+    found = found.with_columns(
+        pl.col(name).fill_nan(None) for name in (*_COUNTS, "expected", *MEASURES, "bid") if name in found
+    )
+    return found if model.history.volume in MONEY else found.with_columns(pl.col(_COUNTS).cast(pl.Int64))
+
+
+def _answer(model: "Forecaster", plans: pl.DataFrame) -> dict[str, Array]:
+    history = model.history
+    known = PlansAsOf(history, history.days, plans, model.replays)
     runs = _runs(known)
+    found = _as_first_released(model, known) if model.budgets is None else _within_budgets(model, known, runs)
+    per_unit = np.where(history.has_volume[known.ads] | (known.ads < 0), counts_per_unit(history.volume), np.nan)
+    found |= {name: found[name] / per_unit for name in (*_COUNTS, "expected")}
     found = {name: values if name in _SETTINGS else np.where(runs, values, 0) for name, values in found.items()}
-    found |= {name: found[name].astype(np.int64) for name in ("exposure", "low", "high")}
-    return found | {"bid": known.bids, "usual_bid": known.usual_bids}
+    bids = np.where(known.has_fixed_bid & history.has_bids, known.latest("bid"), known.bids)
+    planned = plans["bid"].to_numpy()
+    is_ignored = known.has_fixed_bid & ~np.isnan(planned) & ~np.isclose(planned, bids, rtol=1e-5)
+    return found | {"bid": bids, "usual_bid": known.usual_bids, "bid_ignored": is_ignored}
 
 
-def _within_budgets(model: "Forecaster", known: PlansAsOf) -> dict[str, Array]:
+def _within_budgets(model: "Forecaster", known: PlansAsOf, runs: Array) -> dict[str, Array]:
     assert model.budgets
     if model.outlook:
         response = model.response
@@ -42,9 +67,9 @@ def _within_budgets(model: "Forecaster", known: PlansAsOf) -> dict[str, Array]:
     else:  # the learners are asked about the ad's own budget, since `deliver` accounts for a change
         counts, shift = _learned(model, replace(known, plans=known.plans.with_columns(budget=known.latest("budget"))))
     if "spend" not in model.history.daily:
-        return deliver(counts, np.exp(shift), known, model.budgets, None)
+        return deliver(counts, np.exp(shift), runs, known, model.budgets, None)
     spending = Spending.of(known, model.past.spent)
-    found = deliver(counts, np.exp(shift), known, model.budgets, spending)
+    found = deliver(counts, np.exp(shift), runs, known, model.budgets, spending)
     return found | {"usual_budget": spending.budget, "binds": spending.binds, "budget_share": spending.share}
 
 
@@ -74,9 +99,9 @@ def _as_first_released(model: "Forecaster", known: PlansAsOf) -> dict[str, Array
 
 
 def _runs(known: PlansAsOf) -> Array:
-    """Whether each plan is live, and has a period on its day."""
+    """Whether each plan is live, and its schedule and its periods include its day."""
     plans = known.plans
     if not known.history.versions:
-        return plans["live"].to_numpy()
+        return plans.select(pl.col("live") & unscheduled(plans, known.history).is_null()).to_series().to_numpy()
     days = zip(plans["periods"], known.history.weekday(plans["day"]), strict=True)
     return plans["live"].to_numpy() & np.array([bool(periods_of(periods)[weekday]) for periods, weekday in days])

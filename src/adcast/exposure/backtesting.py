@@ -1,7 +1,7 @@
 """`adcast.exposure.backtest`"""
 
 import math
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +11,14 @@ from pydantic import Field
 from adcast.core.arrays import Array
 from adcast.core.compute import threads
 from adcast.core.errors import AdcastError
-from adcast.core.findings import warn
+from adcast.core.findings import Finding, collected, note, warn
 from adcast.core.io.config import Config, merged
 from adcast.core.io.locations import Location, located
 from adcast.core.options import Options
 from adcast.data.source import Data
 from adcast.exposure.fitting import fit_history
-from adcast.exposure.history import FEWEST_DAYS, MEASURES, History, Table
+from adcast.exposure.forecaster import counts_in_words
+from adcast.exposure.history import FEWEST_DAYS, MEASURES, MONEY, History, Table
 from adcast.exposure.learning.calibrating import SIZEABLE
 from adcast.exposure.metrics import accuracy, contest_score, monotonicity, simple_rules, smape, wape
 from adcast.exposure.options import ExposureOptions
@@ -65,13 +66,19 @@ def backtest(
     asked = ExposureOptions.parse(merged(config, options), "exposure")
     spans = _Spans.parse({"days": days, "cutoffs": cutoffs}, "backtest")
     with threads.limit(asked.threads):
-        history = read_history(source, asked)
-        end = int(np.flatnonzero(history.labelled(slice(None)).any(axis=0)).max(initial=0)) + 1
+        with collected() as findings:
+            history = read_history(source, asked)
+            for message in counts_in_words(history.cleaning):
+                note(message)
+        if history.has_currencies and history.volume in MONEY:
+            raise AdcastError("spend in several currencies has no one error; convert it with --rate CODE=RATE")
+        judged = history.labelled(slice(None)) & history.has_volume[:, None]
+        end = int(np.flatnonzero(judged.any(axis=0)).max(initial=0)) + 1
         cuts = [cut for cut in range(end - spans.cutoffs * spans.days, end, spans.days) if cut >= FEWEST_DAYS]
         outcomes = [
-            _outcome(history, cut, spans.days, asked)
+            _outcome(history, judged, cut, spans.days, asked)
             for cut in cuts
-            if history.labelled(slice(cut, cut + spans.days)).any() and (history.daily["exposure"][:, 1:cut] > 0).any()
+            if judged[:, cut : cut + spans.days].any() and (history.daily["exposure"][:, 1:cut] > 0).any()
         ]
     if not outcomes:
         raise AdcastError(
@@ -80,15 +87,17 @@ def backtest(
     if len(outcomes) < spans.cutoffs:
         warn(f"the history has room for only {len(outcomes)} of {spans.cutoffs} cut-offs")
     rows = pl.concat(outcome.rows for outcome in outcomes)
-    result = _result(history, rows, pl.concat(outcome.totals for outcome in outcomes), spans.days)
+    result = _result(history, rows, pl.concat(outcome.totals for outcome in outcomes), spans.days, findings)
     if report is not None:
         from adcast.report.exposure import write_backtest
 
-        write_backtest(result, backtest_tables(result), rows, outcomes[-1].curves, located(report))
+        write_backtest(result, backtest_tables(result), rows, outcomes[-1].curves, findings, located(report))
     return result
 
 
-def _result(history: History, rows: pl.DataFrame, totals: pl.DataFrame, days: int) -> dict[str, Any]:
+def _result(
+    history: History, rows: pl.DataFrame, totals: pl.DataFrame, days: int, findings: list[Finding]
+) -> dict[str, Any]:
     """A report is judged on its `running` ads. No planner forecasts those that had ended or not begun."""
     groups = {"all": rows, "old": rows.filter(~pl.col("new")), "new": rows.filter("new")}
     if history.is_report:
@@ -99,22 +108,25 @@ def _result(history: History, rows: pl.DataFrame, totals: pl.DataFrame, days: in
         str(np.datetime64(history.first_day + cut, "D")): _measured(part)
         for (cut,), part in groups[judged].partition_by("cut", as_dict=True).items()
     }
+    measures = [name for name in MEASURES if name in history.daily and not (history.has_currencies and name in MONEY)]
     return {
-        "verdict": backtest_verdict(ads[judged], list(cutoffs.values()), days),
+        "verdict": backtest_verdict(ads[judged], list(cutoffs.values()), days, history.volume),
         "days": days,
         "judged": judged,
+        "volume": history.volume,
         "cleaning": history.cleaning,
+        "findings": list(map(asdict, findings)),
         "ads": ads,
         "cutoffs": cutoffs,
         "totals": {by: _of_totals(part) for (by,), part in totals.partition_by("by", as_dict=True).items()},
-        "measures": {name: _of_measure(history, groups[judged], name) for name in MEASURES if name in history.daily},
+        "measures": {name: _of_measure(history, groups[judged], name) for name in measures},
     }
 
 
-def _outcome(history: History, cut: int, days: int, options: ExposureOptions) -> _Outcome:
+def _outcome(history: History, judged: Array, cut: int, days: int, options: ExposureOptions) -> _Outcome:
     """Fit on the days before the cut, and forecast those from it on with the bids and budgets that they had."""
     forecaster = fit_history(_before(history, cut), options)
-    ads, ahead = np.nonzero(history.labelled(slice(cut, cut + days)))
+    ads, ahead = np.nonzero(judged[:, cut : cut + days])
     plans = history.plans(ads, cut + ahead).with_columns(day=forecaster.history.days + ahead, live=True)
     if history.is_report:  # a budget that never changes may be of a later day, so it is no plan
         last = history.plans(ads, np.full(len(ads), cut - 1))["budget"]
@@ -125,7 +137,7 @@ def _outcome(history: History, cut: int, days: int, options: ExposureOptions) ->
         **_naive(history, ads, cut, ahead),
         ad=ads,
         day=cut + ahead,
-        actual=history.daily["exposure"][ads, cut + ahead].astype(np.float64),
+        actual=history.daily[history.counted][ads, cut + ahead].astype(np.float64),
         cut=cut,
     )
     found = found.with_columns(running=plans["live"] & ~found["new"])
@@ -154,8 +166,8 @@ def _before(history: History, cut: int) -> History:
 
 def _naive(history: History, ads: Array, cut: int, ahead: Array) -> dict[str, Array]:
     """The simple rules, and which ads are `new`. Those get what a typical ad got on the last day."""
-    rules = simple_rules(history, ads, np.full(len(ads), cut), cut + ahead)
-    last_day = history.daily["exposure"][history.labelled(cut - 1), cut - 1]
+    rules = simple_rules(history, ads, np.full(len(ads), cut), cut + ahead, history.counted)
+    last_day = history.daily[history.counted][history.labelled(cut - 1), cut - 1]
     typical = float(np.median(last_day)) if len(last_day) else 0.0
     columns = {name: np.nan_to_num(values, nan=typical) for name, values in rules.items()}
     return columns | {"new": np.isfinite(history.daily["exposure"][ads, :cut]).sum(axis=1) == 0}
@@ -202,6 +214,7 @@ def _of_totals(totals: pl.DataFrame) -> dict[str, Any]:
 
 
 def _of_measure(history: History, rows: pl.DataFrame, name: str) -> dict[str, Any]:
+    rows = rows.drop_nulls(name)
     ads, cuts, days = (rows[column].to_numpy().astype(np.int64) for column in ("ad", "cut", "day"))
     actual = np.nan_to_num(history.daily[name][ads, days]).astype(np.float64)
     rules = simple_rules(history, ads, cuts, days, name)

@@ -1,7 +1,7 @@
 """`adcast.exposure.fit`"""
 
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,12 @@ import numpy as np
 from adcast.core.arrays import Array
 from adcast.core.compute import threads
 from adcast.core.errors import AdcastError
-from adcast.core.findings import warn
+from adcast.core.findings import collected, note
 from adcast.core.io.config import Config, merged
 from adcast.data.source import Data
 from adcast.exposure.describing.features import LONG_DAYS
 from adcast.exposure.describing.response import Response
-from adcast.exposure.forecaster import Forecaster
+from adcast.exposure.forecaster import Forecaster, counts_in_words
 from adcast.exposure.history import History
 from adcast.exposure.learning.blending import weigh
 from adcast.exposure.learning.calibrating import calibrate, crossed_smape
@@ -32,12 +32,18 @@ from adcast.exposure.standing import as_it_stands
 
 
 def fit(source: Data, *, config: Config = None, **options: Any) -> Forecaster:
-    """Learn from a daily report, a folder of Tencent's 2019 files, or a TOML file that maps a log."""
+    """Learn from daily reports, a folder of Tencent's 2019 files, or a TOML file that maps a log.
+
+    Reports are a file, a folder, a frame, or a list of these, and may be of several platforms.
+    """
     started = time.monotonic()
     asked = ExposureOptions.parse(merged(config, options), "exposure")
-    with threads.limit(asked.threads):
+    with threads.limit(asked.threads), collected() as findings:
         forecaster = fit_history(read_history(source, asked), asked)
-    return replace(forecaster, record=forecaster.record | {"seconds": time.monotonic() - started})
+        for message in counts_in_words(forecaster.record["cleaning"]):
+            note(message)
+    kept = {"findings": list(map(asdict, findings)), "seconds": time.monotonic() - started}
+    return replace(forecaster, record=forecaster.record | kept)
 
 
 def fit_history(history: History, options: ExposureOptions) -> Forecaster:
@@ -52,6 +58,7 @@ def fit_history(history: History, options: ExposureOptions) -> Forecaster:
         "live_ads": int(history.ads.frame["live"].sum()),
         "days": history.days,
         "last_day": str(np.datetime64(history.first_day + history.days - 1, "D")),
+        "volume": history.volume,
         "columns": history.names,
         "attributes": list(history.attributes),
         "left_out": list(history.left_out),
@@ -83,7 +90,7 @@ def _with_outlook(model: Forecaster, past: Past, options: ExposureOptions) -> Fo
 def _with_learners(model: Forecaster, history: History, options: ExposureOptions) -> Forecaster:
     """Fit on the early days, weigh and calibrate on the late ones, and refit on all of them."""
     if options.country:
-        warn("public holidays are used only for a daily report with the usual blend, so country changes nothing")
+        raise AdcastError("public holidays are used only with the usual blend, so country would change nothing")
     examples = Examples.of(history, model.response, model.replays, options.seed)
     fold = split(examples, history.days)
     members = choose_members(history, fold.train, options)
@@ -110,7 +117,7 @@ def _refuse_if_never_shown(history: History) -> None:
     """The first day has no past to be forecast from, so it does not count."""
     shown = history.daily["exposure"][:, 1:] > 0
     if not shown[history.labelled(slice(1, None))].any():
-        raise AdcastError("no ad has a whole day with impressions, so there is nothing to learn")
+        raise AdcastError(f"no ad has a whole day with {history.volume}, so there is nothing to learn")
 
 
 def _fit_response(history: History, options: ExposureOptions, replays: bool) -> Response:

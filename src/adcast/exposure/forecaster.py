@@ -10,15 +10,15 @@ import polars as pl
 from pydantic import BeforeValidator, Field
 
 from adcast.core.arrays import Array
-from adcast.core.errors import AdcastError
-from adcast.core.findings import warn
+from adcast.core.errors import AdcastError, quoted
+from adcast.core.findings import Finding, warn
 from adcast.core.io import storage
 from adcast.core.io.files import replacing
 from adcast.core.io.locations import Location, located
 from adcast.core.options import Names, Options, several
 from adcast.core.saved import saved
 from adcast.data.source import Data
-from adcast.exposure.answering import answer
+from adcast.exposure.answering import answers
 from adcast.exposure.describing.response import Response
 from adcast.exposure.history import MEASURES, History
 from adcast.exposure.learning.examples import learned_horizon
@@ -33,7 +33,6 @@ from adcast.exposure.planning.totals import Dependence, totals_of
 from adcast.exposure.standing import listed
 
 MOST_FORECASTS = 20_000_000
-_AT_ONCE = 20_000  # plans that are described together, which bounds memory
 
 
 class _Question(Options):
@@ -59,11 +58,16 @@ class Forecaster:
     def __repr__(self) -> str:
         return f"<adcast exposure model of {self.record['ads']:,} ads and {self.record['days']:,} days>"
 
+    @property
+    def findings(self) -> list[Finding]:
+        """What `fit` found in its files and decided, in order. Each has a `level`, note or warning, and a `message`."""
+        return findings_of(self.record)
+
     def ads(self) -> pl.DataFrame:
         """A row for each ad as it stands, largest first.
 
-        It has the `ad_id`, the names of its campaign and ad group, whether it is `live`, why it is `off` if not, its
-        `bid` and `budget`, and its daily `impressions` and other measures over the last week.
+        It has the `ad_id`, the names of its platform, campaign and ad group, whether it is `live`, why it is `off` if
+        not, its `bid` and `budget`, and its daily `impressions` and other measures over its report's last week.
         """
         return listed(self.history)
 
@@ -88,7 +92,8 @@ class Forecaster:
     ) -> pl.DataFrame:
         """Forecasts added up, with 80% intervals that allow for ads and days moving together.
 
-        `by` is any of account, campaign, ad_group, ad, an attribute, day, week and month.
+        `by` is any of platform, account, campaign, ad_group, ad, an attribute, day, week and month. Each currency
+        has totals of its own.
         """
         return self.added_up(self.rows(self.planned(plans, days, bids, encoding)), by)
 
@@ -97,17 +102,18 @@ class Forecaster:
         goal: float,
         plans: Data = None,
         days: int = 14,
-        of: str = "impressions",
+        of: str | None = None,
         change: str | None = None,
         *,
         encoding: str | None = None,
     ) -> dict[str, Any]:
         """The least bids or budgets, all moved by one factor, at which the plans are expected to total `goal`.
 
-        `of` may also be clicks, spend, conversions or revenue. `change` is bid or budget; by default, whichever
-        reaches the goal. The result has a `verdict`, whether the goal is `reached`, and the `plans` to forecast.
+        `of` is impressions, clicks, spend, conversions or revenue; by default, the first that is known. `change` is bid
+        or budget; by default, whichever reaches the goal. The result has a `verdict`, whether the goal is `reached`,
+        and the `plans` to forecast.
         """
-        target = Target.parse({"goal": goal, "of": of, "change": change}, "target")
+        target = Target.parse({"goal": goal, "of": of or self.history.volume, "change": change}, "target")
         return reach(self, target, self.planned(plans, days, (), encoding))
 
     def write_submission(self, plans: Data, output: Location, *, encoding: str | None = None) -> None:
@@ -141,7 +147,7 @@ class Forecaster:
 
     def answers(self, plans: pl.DataFrame) -> pl.DataFrame:
         """Forecasts for plans that have a day and every setting."""
-        return pl.concat(pl.DataFrame(answer(self, part)) for part in plans.iter_slices(_AT_ONCE))
+        return answers(self, plans)
 
     def rows(self, planned: pl.DataFrame) -> pl.DataFrame:
         """The plans beside their dates, answers and notes."""
@@ -151,7 +157,11 @@ class Forecaster:
     def shown(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The columns of `rows` that a forecast has."""
         measures = [name for name in MEASURES if name in self.history.daily]
-        last = ["bid"] * self.history.has_bids + ["note"] * (self.budgets is not None)
+        last = (
+            ["currency"] * self.history.has_currencies
+            + ["bid"] * self.history.has_bids
+            + ["note"] * (self.budgets is not None)
+        )
         return rows.select("ad_id", "date", "exposure", "expected", "low", "high", *measures, *last)
 
     def added_up(self, rows: pl.DataFrame, by: str | Sequence[str]) -> pl.DataFrame:
@@ -162,6 +172,18 @@ class Forecaster:
         return Past(
             self.history, self.response, self.budgets or Budgets(), self.outlook.country if self.outlook else None
         )
+
+
+def findings_of(record: dict[str, Any]) -> list[Finding]:
+    """A model that was saved before findings were kept has only its columns and its counts."""
+    if "findings" in record:
+        return [Finding(**fields) for fields in record["findings"]]
+    columns = ", ".join(f"{role} from {quoted(name)}" for role, name in record.get("columns", {}).items())
+    return [Finding("note", message) for message in filter(None, [columns, *counts_in_words(record["cleaning"])])]
+
+
+def counts_in_words(cleaning: dict[str, int]) -> list[str]:
+    return [f"{what}: {count:,}" for what, count in cleaning.items()]
 
 
 def _for_each(plans: pl.DataFrame, **values: Sequence[float] | Array) -> pl.DataFrame:

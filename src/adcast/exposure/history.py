@@ -23,21 +23,15 @@ IDLE_DAYS = 14  # an ad of a report that has had no impression for this long has
 SETTINGS = ("bid", "budget", "targeting", "periods", "live")
 # Our own columns beside the attributes, so no attribute may have one of these names.
 RESERVED = {"ad_id", "ad", "day", "date", "origin", "hidden", "requests", "row", "actual", "status", *SETTINGS}
-RESERVED |= {
-    "own_id",
-    "first_day",
-    "last_shown",
-    "off",
-    "note",
-    "plan_number",
-    "was_live",
-    "woken",
-    "asked_bid",
-    "family",
-}
+RESERVED |= {"own_id", "first_day", "last_shown", "off", "volume", "fixed_bid", "budget_group"}
+RESERVED |= {"note", "plan_number", "was_live", "woken", "asked_bid", "family", "sharing", "outspent", "bid_ignored"}
 RESERVED |= {"exposure", "expected", "low", "high", "rising", "held", "binds", "usual_bid", "usual_budget"}
 MEASURES = ("clicks", "spend", "conversions", "revenue")  # that are forecast beside impressions
-LEVELS = ("account_id", "account", "campaign_id", "campaign", "ad_group_id", "ad_group", "ad_name")  # coarsest first
+MONEY = ("spend", "revenue", "bid", "budget")
+VOLUMES = ("impressions", "clicks", "spend")  # say how much an ad ran; the first that a report has is forecast
+SCHEDULE = ("start_date", "end_date")
+# Coarsest first.
+LEVELS = ("platform", "account_id", "account", "campaign_id", "campaign", "ad_group_id", "ad_group", "ad_name")
 _WEEKDAY_OF_DAY_ZERO = 3  # 1 January 1970 was a Thursday
 
 Days = TypeVar("Days", int, Array, pl.Series, pl.Expr)
@@ -69,6 +63,12 @@ class History:
     cover: the share of the day for which it was live;  clean: whether one version ran all day
     version: its row in `versions`;  cell: its row in the market's `reach`
     price, quality: the means of its eCPM and of that part which no bid buys;  requests: the auctions that it entered
+
+    The `ads` of daily reports also have own_id, last_shown, and `off`: why one is not live. They may have:
+
+    volume: which of VOLUMES its exposure is made from;  currency: that of its amounts
+    start_date, end_date: if they lie ahead;  fixed_bid: why a plan's bid cannot move it
+    budget_group: the same for ads that share a budget
     """
 
     first_day: int  # since 1970
@@ -80,11 +80,14 @@ class History:
     market: Market | None = None
     names: dict[str, str] = field(default_factory=dict)  # the source's own names of columns, by role
     sample: pl.DataFrame | None = None  # of impressions, for the winner's lists and vectors; not saved
-    # The rest is of daily reports. Their `ads` also have own_id, last_shown, and `off`: why one is not live.
+    # The rest is of daily reports.
     levels: tuple[str, ...] = ()  # those of LEVELS that `ads` has
-    budget_level: str | None = None  # the level whose ads share one budget
+    budget_level: str | None = None  # the column of `ads` in which those that share a budget agree
     left_out: tuple[str, ...] = ()  # the columns that are not used
     decimal: DecimalMark | None = None  # as the source wrote numbers
+    volume: str = "impressions"  # what forecasts count. An ad whose own volume is another gets no such forecast
+    units: dict[str, float] = field(default_factory=dict)  # by the source's column, how many of its units make one
+    last_week: Table | None = None  # each ad's daily means as its report has them, with any partial day
 
     @property
     def days(self) -> int:
@@ -104,6 +107,41 @@ class History:
         """The level that names each ad itself, as `campaign` does in a report by campaign."""
         own = next((level for level in self.levels if self.names[level] == self.names.get("ad_id")), "ad_name")
         return name if (name := own.removesuffix("_id")) in self.levels else None
+
+    @property
+    def counted(self) -> str:
+        """The matrix of `daily` that has the `volume` in its own unit."""
+        return "exposure" if self.volume == "impressions" else self.volume
+
+    @property
+    def has_volume(self) -> Array:
+        """For each ad, whether its report has the `volume`."""
+        ads = self.ads.frame
+        return (ads["volume"] == self.volume).to_numpy() if "volume" in ads.columns else np.ones(len(ads), bool)
+
+    @property
+    def has_currencies(self) -> bool:
+        """Whether amounts are in several, and so cannot all be added."""
+        return "currency" in self.ads.frame.columns and self.ads.frame["currency"].n_unique() > 1
+
+    @cached_property
+    def pools(self) -> Indices:
+        """A number for each ad, the same for those whose prices compare: of one platform, currency and volume."""
+        ads = self.ads.frame
+        if "volume" not in ads.columns:
+            return np.zeros(len(ads), np.int64)
+        kinds = [pl.col(name).fill_null("") for name in ("platform", "currency", "volume") if name in ads.columns]
+        return ads.select(pl.struct(kinds).rank("dense").cast(pl.Int64) - 1).to_series().to_numpy()
+
+    @cached_property
+    def budget_groups(self) -> Indices:
+        """A number for each ad, the same for those that share a budget."""
+        ads = self.ads.frame
+        if not self.budget_level:
+            return np.arange(len(ads))
+        shared = ads[self.budget_level]
+        first = pl.when(shared.is_null()).then("ad").otherwise(pl.min("ad").over(shared))
+        return ads.with_row_index("ad").select(first.cast(pl.Int64)).to_series().to_numpy()
 
     def weekday(self, day: Days) -> Days:
         """Monday is 0."""
@@ -155,6 +193,11 @@ def windows(values: Array, ads: Indices, origins: Indices, length: int) -> Doubl
     """(ads, length): each ad's days before its own origin, latest first. Days before the history are NaN."""
     days = origins[:, None] - 1 - np.arange(length)
     return np.where(days >= 0, values[ads[:, None], days.clip(0)], np.nan).astype(np.float64)
+
+
+def counts_per_unit(volume: str) -> int:
+    """Exposure is a count, so money stands in for it in hundredths."""
+    return 100 if volume in MONEY else 1
 
 
 def same_weekday_lag(ahead: Array) -> Array:

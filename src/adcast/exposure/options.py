@@ -1,12 +1,40 @@
 """The options of exposure forecasting."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from adcast.core.options import Options, TimeZone, several
+from adcast.core.options import Names, Options, TimeZone, several
+from adcast.exposure.platforms import PLATFORMS, named_by
 
 Part = Literal["response", "replay", "trees", "network", "vectors", "rule"]
+COLUMNS = ("date", "ad_id", "impressions", "bid", "budget", "clicks", "spend", "conversions", "revenue", "campaign")
+FOR_REPORTS = (*COLUMNS, "ignore", "platform", "unit", "currency", "rate", "status", "repeats", "year", "country")
+
+
+def _pairs(value: Any) -> Any:
+    """A table, or texts such as `spend=micros`."""
+    if not isinstance(value, str | list | tuple):
+        return value
+    pairs = [str(item).rpartition("=") for item in several(value)]
+    if not all(key for key, _, _ in pairs):
+        raise ValueError("write each as NAME=VALUE")
+    return {key.strip(): text.strip() for key, _, text in pairs}
+
+
+def _known_platform(name: str) -> str:
+    if (platform := named_by(name)) is None:
+        raise ValueError(f"it is none of {', '.join(PLATFORMS)}")
+    return platform.key
+
+
+def _currency_code(code: str) -> str:
+    if not (len(code) == 3 and code.isalpha()):
+        raise ValueError("a currency is a code of three letters, such as USD")
+    return code.upper()
+
+
+Currency = Annotated[str, AfterValidator(_currency_code)]
 
 
 def _known_country(code: str) -> str:
@@ -32,6 +60,22 @@ class ExposureOptions(Options):
     conversions: str | None = None
     revenue: str | None = None
     campaign: str | None = None
+    ignore: Names = ()
+    """Columns of a report that are not read at all."""
+    platform: Annotated[str, AfterValidator(_known_platform)] | None = None
+    """The platform that every file is from, such as `snapchat`, if its headers do not show it."""
+    unit: Annotated[dict[str, Literal["whole", "cents", "micros"]], BeforeValidator(_pairs)] = Field({})
+    """How a column of money is written, as in `spend=micros`. `meta:budget=cents` is for one platform or file."""
+    currency: Currency | None = None
+    """That of the reports that do not state theirs."""
+    rate: Annotated[dict[Currency, Annotated[float, Field(gt=0)]], BeforeValidator(_pairs)] = Field({})
+    """What one of a currency is worth in the one that has no rate, as in `JPY=0.0067`. Amounts are then converted."""
+    status: Annotated[dict[str, Literal["on", "off"]], BeforeValidator(_pairs)] = Field({})
+    """What a status of your own means, as in `Parked=off`."""
+    repeats: Literal["add", "latest"] | None = None
+    """What to do with rows of one ad and day that no column tells apart. By default, what their figures show."""
+    year: int | None = Field(None, ge=1990, le=2200)
+    """That of a report's last day, if it has months and days but no year."""
     country: Annotated[str, AfterValidator(_known_country)] | None = None
     """Whose public holidays a daily report follows, such as `US`, or `DE-BY` for one region."""
     timezone: TimeZone | None = None
@@ -56,3 +100,8 @@ class ExposureOptions(Options):
     """Seeds every random choice."""
     threads: int | None = Field(None, ge=1, le=1024)
     """By default, one for each core."""
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """Those that the user named, by role."""
+        return {role: name for role in COLUMNS if (name := getattr(self, role)) is not None}

@@ -7,7 +7,7 @@ import polars as pl
 
 from adcast.core.arrays import Array
 from adcast.exposure.describing.averages import known_mean
-from adcast.exposure.history import IDLE_DAYS, MEASURES, History, Table
+from adcast.exposure.history import IDLE_DAYS, MEASURES, SCHEDULE, History, Table
 from adcast.exposure.planning.budgets import DAYS_OF_SPEND, OVERSPENT, spent_of_budgets
 from adcast.exposure.planning.notes import off_reason
 
@@ -18,9 +18,13 @@ def as_it_stands(history: History) -> History:
     """A report, with the ads that have ended switched off, and without the budgets that their own spend contradicts."""
     ads = history.ads.frame
     ended = ads["off"].is_null() & pl.Series(history.idle_days() >= IDLE_DAYS)
-    since = pl.format("it has had no impressions since {}", "last_shown").fill_null("it has never had an impression")
+    if "start_date" in ads.columns:
+        ended &= ads["start_date"].is_null()
+    since = pl.format("it has had no {} since {}", "volume", "last_shown").fill_null(
+        pl.format("it has had no {}", "volume")
+    )
     ads = ads.with_columns(off=pl.when(ended).then(since).otherwise("off"), live=pl.col("live") & ~ended)
-    counts = {f"ads with no impressions for {IDLE_DAYS} days, taken as ended": int(ended.sum())}
+    counts = {f"ads with no {history.volume} for {IDLE_DAYS} days, taken as ended": int(ended.sum())}
     if "budget" in history.daily:
         contradicted = _overspent(history)
         ads = ads.with_columns(budget=np.where(contradicted, np.nan, history.daily["budget"][:, -1].astype(np.float64)))
@@ -32,12 +36,23 @@ def as_it_stands(history: History) -> History:
 def listed(history: History) -> pl.DataFrame:
     """The ads for people to read, largest first."""
     ads = history.ads.frame
+    week = _last_week(history)
+    amounts = week.hstack(ads.select(pl.col("bid", "budget").cast(pl.Float64))).fill_nan(None)
+    terms = [name for name in ("currency", *SCHEDULE) if name in ads.columns]
+    states = ads.select(
+        "ad_id", *history.levels, "live", pl.when(~pl.col("live")).then(off_reason(ads)).alias("off"), *terms
+    )
+    table = states.hstack(amounts.select(pl.col("bid", "budget", *week.columns).round_sig_figs(_DIGITS)))
+    return table.sort("live", history.volume, descending=True, nulls_last=True, maintain_order=True)
+
+
+def _last_week(history: History) -> pl.DataFrame:
+    if history.last_week:
+        return history.last_week.frame
     measures = {"impressions": "exposure"} | {name: name for name in MEASURES if name in history.daily}
-    week = {name: known_mean(history.daily[own][:, -7:].astype(np.float64), axis=1) for name, own in measures.items()}
-    amounts = pl.DataFrame(week).hstack(ads.select(pl.col("bid", "budget").cast(pl.Float64))).fill_nan(None)
-    states = ads.select("ad_id", *history.levels, "live", off=pl.when(~pl.col("live")).then(off_reason(ads)))
-    table = states.hstack(amounts.select(pl.col("bid", "budget", *week).round_sig_figs(_DIGITS)))
-    return table.sort("live", "impressions", descending=True, nulls_last=True, maintain_order=True)
+    return pl.DataFrame(
+        {name: known_mean(history.daily[own][:, -7:].astype(np.float64), axis=1) for name, own in measures.items()}
+    )
 
 
 def _overspent(history: History) -> Array:

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import EngFormatter
 
+from adcast.core.findings import Finding
 from adcast.core.io.text import shown
 from adcast.report.page import COLOURS, GUIDE, Page
 
@@ -27,30 +28,49 @@ class Line(NamedTuple):
     """Of one ad, or of a total."""
 
     title: str
-    past: pl.DataFrame  # date and impressions
+    past: pl.DataFrame  # date and actual
     coming: pl.DataFrame  # date, expected, low and high
 
 
 def write_forecast(
-    verdict: str, figures: dict[str, Any], total: Line, ads: list[Line], tables: Tables, path: Path
+    verdict: str,
+    figures: dict[str, Any],
+    volume: str,
+    totals: list[Line],
+    ads: list[Line],
+    tables: Tables,
+    findings: list[Finding],
+    path: Path,
 ) -> None:
-    page = Page("Exposure forecast", verdict, figures)
+    """`volume` is what the lines count, such as impressions."""
+    page = Page("Exposure forecast", verdict, figures, findings=_warnings(findings))
     reading = "Grey is the past, blue is expected, and eight days in ten should fall in the band."
-    with page.chart(total.title, "", "impressions a day", reading, wide=True) as axes:
-        _draw(axes, total)
+    for total in totals:
+        with page.chart(total.title, "", f"{volume} a day", reading, wide=True) as axes:
+            _draw(axes, total)
     for title, table in tables.items():
         page.table(title, table)
     for ad in ads:
         with page.chart(
-            shown(ad.title), "", "impressions a day", "One of the largest ads, drawn as the total is."
+            shown(ad.title), "", f"{volume} a day", "One of the largest ads, drawn as the total is."
         ) as axes:
             _draw(axes, ad)
+    _list_notes(page, findings)
     page.write(path)
+
+
+def _warnings(findings: list[Finding]) -> list[Finding]:
+    """These stand at the head of a page. The notes are many, so they come last."""
+    return [finding for finding in findings if finding.level == "warning"]
+
+
+def _list_notes(page: Page, findings: list[Finding]) -> None:
+    page.table("How the data was read", [{"note": finding.message} for finding in findings if finding.level == "note"])
 
 
 def _draw(axes: Axes, line: Line) -> None:
     coming = line.coming
-    axes.plot(line.past["date"], line.past["impressions"], color=_PAST_COLOUR, linewidth=1)
+    axes.plot(line.past["date"], line.past["actual"], color=_PAST_COLOUR, linewidth=1)
     axes.plot(coming["date"], coming["expected"], ".-", color=COLOURS[0], markersize=3)
     axes.fill_between(coming["date"], coming["low"], coming["high"], color=COLOURS[0], alpha=0.15)
     axes.set_ylim(bottom=0)
@@ -64,11 +84,13 @@ def write_backtest(
     tables: Tables,
     rows: pl.DataFrame,
     curves: pl.DataFrame | None,
+    findings: list[Finding],
     path: Path,
 ) -> None:
     overall, cutoffs = result["ads"][result["judged"]], result["cutoffs"]
     figures = {name: value for name, value in overall.items() if not isinstance(value, dict)}
-    page = Page("Exposure backtest", result["verdict"], figures)
+    page = Page("Exposure backtest", result["verdict"], figures, findings=_warnings(findings))
+    volume = result["volume"]
     dates = [cutoff[len("YYYY-") :] for cutoff in cutoffs]
     for metric, meaning in _ERRORS.items():
         with page.chart(f"{metric.upper()} beside simple rules", "cut-off", metric.upper(), meaning) as axes:
@@ -76,19 +98,19 @@ def write_backtest(
             for name in overall["naive_smape"]:
                 axes.plot(dates, [found[f"naive_{metric}"][name] for found in cutoffs.values()], ".--", label=name)
     reading = "Each point is one ad's day. One on the dashed line was forecast exactly, and one above it got more."
-    with page.chart("Forecast and outcome", "1 + expected impressions", "1 + actual impressions", reading) as axes:
+    with page.chart("Forecast and outcome", f"1 + expected {volume}", f"1 + actual {volume}", reading) as axes:
         some = rows.gather_every(math.ceil(len(rows) / _MOST_POINTS))
         axes.loglog(some["expected"] + 1, some["actual"] + 1, ".", markersize=3, alpha=0.4)
         diagonal = [1, np.max(some["actual"].to_numpy()) + 1]
         axes.plot(diagonal, diagonal, **GUIDE)
     if curves is not None:
         reading = "How the forecasts of a few ads rise with the bid. Eight days in ten should fall in the band."
-        with page.chart("Bid curves", "bid", "expected impressions", reading) as axes:
+        with page.chart("Bid curves", "bid", f"expected {volume}", reading) as axes:
             for curve, colour in zip(curves.partition_by("plan"), COLOURS, strict=False):
                 axes.plot(curve["bid"], curve["expected"], color=colour, label=f"ad {curve['ad_id'][0]}")
                 axes.fill_between(curve["bid"], curve["low"], curve["high"], color=colour, alpha=0.12, linewidth=0)
             axes.set_yscale("symlog")
     for title, table in tables.items():
         page.table(title, table)
-    page.table("Cleaning", [{"what": what, "count": count} for what, count in result["cleaning"].items()])
+    _list_notes(page, findings)
     page.write(path)

@@ -1,15 +1,16 @@
 """What the routes of exposure models take, and how they are answered."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import polars as pl
 from pydantic import Field
 
-from adcast.core.errors import AdcastError, AdcastWarning
+from adcast.core.errors import AdcastError
+from adcast.core.findings import collected
 from adcast.data.formulas import guarded
 from adcast.serve.answers import MOST_ROWS, Question, Row
+from adcast.serve.descriptions import shown_attributes
 from adcast.serve.served import Served
 
 _PAST_DAYS = 28
@@ -20,11 +21,9 @@ class _Planning(Question):
     kind = "exposure"
 
     def answer(self, served: Served) -> dict[str, Any]:
-        with warnings.catch_warnings(record=True) as caught:  # forecasts all run on one thread
-            warnings.simplefilter("always", AdcastWarning)
+        with collected(silently=True) as findings:
             answer = self.found(served.model)
-        told = dict.fromkeys(str(one.message) for one in caught if one.category is AdcastWarning)
-        return answer | {"warnings": list(told)}
+        return answer | {"warnings": [finding.message for finding in findings if finding.level == "warning"]}
 
     def found(self, model: Any) -> dict[str, Any]:
         raise NotImplementedError
@@ -43,18 +42,21 @@ class Forecast(_OfPlans):
     days: int = Field(1, ge=1)
     bids: list[float] = Field([], description="Forecast each plan at each of these.")
     by: list[str] = Field(
-        [], max_length=8, description="Also give totals, by account, campaign, ad, day, week or month."
+        [], max_length=8, description="Also give totals, by platform, campaign, ad, day, week or month."
     )
     csv: bool = Field(False, description="Also give the forecasts as the text of a CSV file.")
+    summary: bool = Field(False, description="Also give the grand total, that of each day, and that of each currency.")
 
     def found(self, model: Any) -> dict[str, Any]:
         if self.days > MOST_ROWS:
             raise AdcastError(f"plans x days x bids passes the limit of {MOST_ROWS:,} forecasts")
         rows = model.rows(model.planned(self.plans, self.days, self.bids, None, MOST_ROWS))
         forecasts = model.shown(rows)
-        answer = {"forecasts": forecasts.to_dicts()}
+        answer: dict[str, Any] = {"forecasts": forecasts.to_dicts()}
         if self.by:
             answer["totals"] = model.added_up(rows, self.by).to_dicts()
+        if self.summary:
+            answer["summary"] = _summary(model, rows)
         if self.csv:
             answer["csv"] = pl.DataFrame([guarded(cells) for cells in forecasts]).write_csv(float_precision=2)
         return answer
@@ -63,11 +65,11 @@ class Forecast(_OfPlans):
 class Target(_OfPlans):
     goal: float = Field(description="The total to reach over those days.")
     days: int = Field(14, ge=1)
-    of: str = Field("impressions", description="Or clicks, spend, conversions or revenue.")
+    of: str | None = Field(None, description="impressions, the default; or clicks, spend, conversions or revenue.")
     change: str | None = Field(None, description="bid or budget. By default, whichever reaches the goal.")
 
     def found(self, model: Any) -> dict[str, Any]:
-        with warnings.catch_warnings(action="ignore"):
+        with collected(silently=True):
             model.planned(self.plans, self.days, (), None, _MOST_FOR_A_TARGET)  # refuses what would take too long
         return model.target(self.goal, self.plans, self.days, self.of, self.change)
 
@@ -85,7 +87,7 @@ class Ad(_Planning):
             return {"ad": None, "past": []}
         own = history.ads.frame.row(plan["ad"], named=True)
         ad = model.ads().filter(ad_id=own["ad_id"]).row(0, named=True) | {
-            name: own[name] for name in history.attributes
+            name: own[name] for name in shown_attributes(history)
         }
         if history.versions:
             from adcast.exposure.hours import in_words  # only a server with an exposure model imports that package
@@ -94,9 +96,23 @@ class Ad(_Planning):
         return {"ad": ad, "past": _past(history, np.array([plan["ad"]]))}
 
 
+def _summary(model: Any, rows: pl.DataFrame) -> dict[str, Any]:
+    """There is no grand total where the volume is unknown, or is spend in several currencies."""
+    from adcast.exposure.planning.totals import summable  # only a server with an exposure model imports that package
+
+    known = summable(rows.drop_nulls("expected"))
+    totals = model.added_up(known, ()).to_dicts()
+    total, days = (totals[0], model.added_up(known, "day").to_dicts()) if len(totals) == 1 else (None, [])
+    return {"total": total, "days": days, "currencies": model.added_up(rows, ()).to_dicts()}
+
+
 def _past(history: Any, ads: np.ndarray) -> list[Row]:
+    """Sums for each day. Money in several currencies has none."""
     days = np.arange(history.days)[-_PAST_DAYS:]
-    measures = [name for name in ("exposure", "clicks", "spend", "conversions", "revenue") if name in history.daily]
-    sums = {name: np.nansum(history.daily[name][ads][:, days], axis=0, dtype=np.float64) for name in measures}
-    table = pl.DataFrame({"date": pl.Series(days + history.first_day).cast(pl.Date)} | sums)
-    return table.rename({"exposure": "impressions"}).to_dicts()
+    is_mixed = history.has_currencies and history.ads.frame["currency"][ads].n_unique() > 1
+    measures = ["clicks", "conversions"] if is_mixed else ["clicks", "spend", "conversions", "revenue"]
+    known = {name: history.daily[name][ads] for name in measures if name in history.daily}
+    if history.volume == "impressions":
+        known = {"impressions": history.daily["exposure"][ads[history.has_volume[ads]]]} | known
+    sums = {name: np.nansum(values[:, days], axis=0, dtype=np.float64) for name, values in known.items()}
+    return pl.DataFrame({"date": pl.Series(days + history.first_day).cast(pl.Date)} | sums).to_dicts()

@@ -103,9 +103,32 @@ class PlansAsOf:
 
     @cached_property
     def bids(self) -> Doubles:
-        """The plan's own bid, or else the usual one."""
+        """The plan's own bid, if it has one that counts, or else the usual one."""
         planned = self.plans["bid"].to_numpy()
-        return np.where(np.isnan(planned) | (not self.history.has_bids), self.usual_bids, planned)
+        return np.where(np.isnan(planned) | self.has_fixed_bid, self.usual_bids, planned)
+
+    @cached_property
+    def has_fixed_bid(self) -> Array:
+        """Whether no bid can move each plan's ad, as under automated bidding."""
+        ads = self.history.ads.frame
+        if not self.history.has_bids or "fixed_bid" not in ads.columns:
+            return np.full(len(self.plans), not self.history.has_bids)
+        return ads["fixed_bid"].is_not_null().to_numpy()[self.ads] & (self.ads >= 0)
+
+    @cached_property
+    def pools(self) -> Indices:
+        """Each plan's among the history's `pools`. A new ad's is the largest with its platform and currency."""
+        pools = self.history.pools
+        if not pools.any() or (self.ads >= 0).all():
+            return pools[self.ads]
+        ads = self.history.ads.frame.with_columns(pool=pools).filter(self.history.has_volume)
+        stated = [name for name in ("platform", "currency") if name in ads.columns and name in self.plans.columns]
+        sizes = ads.group_by("pool", *stated).len().sort("len", "pool")
+        of_new = pl.lit(sizes["pool"][-1])
+        for row in sizes.iter_rows(named=True):
+            fits = pl.all_horizontal(True, *((pl.col(name) == row[name]).fill_null(True) for name in stated))
+            of_new = pl.when(fits).then(row["pool"]).otherwise(of_new)
+        return np.where(self.ads >= 0, pools[self.ads], self.plans.with_columns(pool=of_new)["pool"].to_numpy())
 
     @cached_property
     def _ecpm(self) -> _Ecpm:
@@ -184,13 +207,14 @@ class PlansAsOf:
             for place, spread in enumerate(_REPLAY_SPREADS):
                 spreads = np.repeat(np.sqrt(spread**2 + uncertainty * _UNKNOWN_PCTR_SPREAD**2), bids.shape[1])
                 terms[..., place] = np.log(market.win_shares(reach, rows.ravel(), ecpms, spreads)).reshape(bids.shape)
-        return terms + bid_terms(bids, self.typical_bid)
+        return terms + bid_terms(bids, self.typical_bids[self.pools, None])
 
     @cached_property
-    def typical_bid(self) -> float:
-        """That of the median recent ad."""
-        recent_bids = self.recent.latest("bid")
-        return float(np.nanmedian(recent_bids)) if np.isfinite(recent_bids).any() else 1.0
+    def typical_bids(self) -> Doubles:
+        """For each of the history's `pools`, that of its median recent ad."""
+        bids, pools = self.recent.latest("bid"), self.recent.pools
+        own = [bids[np.isfinite(bids) & (pools == pool)] for pool in range(self.history.pools.max() + 1)]
+        return np.array([np.median(known) if len(known) else 1.0 for known in own])
 
     def _measured_ecpm(self) -> tuple[Doubles, Doubles, Doubles]:
         """The log of pctr, the boost, and the number of logged auctions behind them."""
@@ -210,7 +234,7 @@ class PlansAsOf:
         return log_pctr, boost, np.where(usable, counts, 0).sum(axis=1)
 
 
-def bid_terms(bids: Doubles, typical_bid: float) -> Doubles:
+def bid_terms(bids: Doubles, typical_bid: float | Doubles) -> Doubles:
     """(..., TERMS): the shapes that need no replay. The others are zero."""
     relative = bids / typical_bid
     terms = np.zeros((*bids.shape, len(TERMS)))

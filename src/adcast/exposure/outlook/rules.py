@@ -94,9 +94,9 @@ class Past:
     def _bid_worth(self) -> Array:
         """(ads, days): the log of what each day's bid was worth."""
         history = self.history
-        typical = PlansAsOf(history, history.days, history.ads.frame.clear()).typical_bid
-        bids, places = np.unique(history.daily["bid"], return_inverse=True)
-        return (bid_terms(bids, typical) @ self.response.weights)[places]
+        typical = PlansAsOf(history, history.days, history.ads.frame.clear()).typical_bids[history.pools, None]
+        bids, places = np.unique(history.daily["bid"] / typical.astype(np.float32), return_inverse=True)
+        return (bid_terms(bids, 1) @ self.response.weights)[places]
 
     @cached_property
     def spent(self) -> Array:

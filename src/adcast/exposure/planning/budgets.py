@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 
 from adcast.core.arrays import Array, Doubles
@@ -80,7 +79,7 @@ def spent_of_budgets(history: History) -> Array:
     spend = history.daily["spend"]
     if not history.budget_level:
         return spend
-    groups = history.ads.frame.select(pl.coalesce(history.budget_level, "ad_id").rank("dense")).to_series().to_numpy()
+    groups = history.budget_groups
     sums = np.zeros((groups.max() + 1, history.days), np.float32)
     np.add.at(sums, groups, np.nan_to_num(spend))
     return np.where(np.isnan(spend), np.nan, sums[groups])

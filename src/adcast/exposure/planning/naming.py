@@ -42,7 +42,7 @@ class _Directory:
         plans = plans.with_row_index("row").with_columns(ad=pl.Series(found, dtype=pl.List(pl.Int64))).explode("ad")
         ids = self.ads["ad_id"].gather(plans["ad"])
         plans = plans.with_columns(ad_id=pl.coalesce(ids, "ad_id", *reversed(levels)))
-        if "budget" in plans.columns and not self.history.budget_level:
+        if "budget" in plans.columns:
             plans = plans.with_columns(pl.col("budget") * self._shares_of_spend(plans))
         return plans.drop("row")
 
@@ -56,6 +56,11 @@ class _Directory:
             matches.append(self._index[kind].get(given, set()))
             name = given if kind in ("own_id", self.own_level) else None
         ads = sorted(set.intersection(*matches))
+        if "platform" in self.history.levels and len(platforms := self.ads["platform"][ads].unique().sort()) > 1:
+            raise AdcastError(
+                f"{listing(platforms)} each have {quoted(given or list(named.values())[-1])}; "
+                "say which with --platform, or with a column platform in the plans"
+            )
         if name and len(ads) > 1:
             telling = [
                 self.history.names[level] for level in self.history.levels if self.ads[level][ads].n_unique() > 1
@@ -76,11 +81,20 @@ class _Directory:
         return index
 
     def _shares_of_spend(self, plans: pl.DataFrame) -> pl.Series:
-        """A budget for several ads is divided as they have lately spent."""
-        week = self.history.window("spend", plans["ad"].fill_null(-1).to_numpy(), self.history.days, 7)
+        """A plan's amount is divided among its ads' budgets as those have lately spent. A shared one counts once."""
+        ads = plans["ad"].fill_null(-1).to_numpy()
+        week = self.history.window("spend", ads, self.history.days, 7)
+        weighed = plans.select(
+            "row", group=self.history.budget_groups[ads], spend=np.nansum(week, axis=1, dtype=np.float64)
+        )
+        if self.history.has_currencies:
+            currencies = weighed.with_columns(self.ads["currency"][ads], plans["budget"]).drop_nulls("budget")
+            if currencies.select((pl.n_unique("currency").over("row") > 1).any()).item():
+                raise AdcastError(
+                    "one budget cannot be for ads in several currencies; fit with --rate, or give each its own"
+                )
         spend = pl.col("spend") + 1e-6
-        weighed = plans.select("row", spend=np.nansum(week, axis=1, dtype=np.float64))
-        return weighed.select(spend / spend.sum().over("row")).to_series()
+        return weighed.select(spend.sum().over("row", "group") / spend.sum().over("row")).to_series()
 
 
 def _warn_of_unknown(plans: pl.DataFrame, history: History) -> None:

@@ -20,6 +20,16 @@ def off_reason(plans: pl.DataFrame) -> pl.Expr:
     return pl.coalesce(*(["off"] if "off" in plans.columns else []), pl.lit("its status is off"))
 
 
+def unscheduled(plans: pl.DataFrame, history: History) -> pl.Expr:
+    """Why a plan's day is outside its ad's schedule; null if it is inside."""
+    date = (pl.col("day") + history.first_day).cast(pl.Date)
+    reason = pl.lit(None, pl.String)
+    for name, words, is_outside in (("start_date", "starts", date.lt), ("end_date", "ends", date.gt)):
+        if plans.schema.get(name) == pl.Date:
+            reason = pl.when(is_outside(pl.col(name))).then(pl.format(f"it {words} on {{}}", name)).otherwise(reason)
+    return reason
+
+
 def warn_of_states(plans: pl.DataFrame) -> None:
     if len(off := plans.filter(~pl.col("live"))):
         first = off.select(_why_off(plans)).item(0, 0)
@@ -50,8 +60,10 @@ def notes(rows: pl.DataFrame, history: History, response: Response, budgets: Bud
         warn(warning)
     parts = [
         pl.when(~pl.col("live")).then("off: " + _why_off(rows)),
+        pl.when("live").then("off: " + unscheduled(rows, history)),
         pl.when(pl.col("live") & ~pl.col("was_live")).then("as if turned on: " + off_reason(rows)),
         pl.when(pl.col("live") & (pl.col("budget") == 0)).then(pl.lit("budget of zero not applied")),
+        *_of_fixed_bids(rows),
         pl.when(pl.col("ad") < 0).then(pl.lit("new ad")),
         *(pl.when(applies).then(pl.lit(note)) for note, _, applies in assumptions),
     ]
@@ -60,6 +72,14 @@ def notes(rows: pl.DataFrame, history: History, response: Response, budgets: Bud
 
 def _why_off(plans: pl.DataFrame) -> pl.Expr:
     return pl.when("was_live").then(pl.lit("the plan says so")).otherwise(off_reason(plans))
+
+
+def _of_fixed_bids(rows: pl.DataFrame) -> list[pl.Expr]:
+    if "fixed_bid" not in rows.columns or (ignored := rows.filter("bid_ignored")).is_empty():
+        return []
+    ads = listing(ignored["ad_id"].unique(maintain_order=True), 3)
+    warn(f"a bid changes nothing for {ads} (the first since {ignored['fixed_bid'][0]})")
+    return [pl.when("bid_ignored").then("bid not applied: " + pl.col("fixed_bid"))]
 
 
 def _of_bids(history: History, response: Response) -> list[tuple[str, str, pl.Expr]]:
@@ -90,7 +110,9 @@ def _of_budgets(history: History, budgets: Budgets) -> list[tuple[str, str, pl.E
     is_raised = is_given & pl.col("usual_budget").is_not_nan() & (pl.col("budget") > pl.col("usual_budget"))
     is_held = pl.col("held") > _NOTICEABLY_HELD
     is_idle = (is_raised | (is_given & pl.col("usual_budget").is_nan())) & ~pl.col("binds")
-    is_idle &= ~is_held.any().over("plan_number")  # a budget that holds an ad back on weekdays only is still its limit
+    is_idle &= ~pl.col("outspent") & ~is_held.any().over(
+        "plan_number"
+    )  # a budget that holds an ad back on weekdays only is still its limit
     dearer = f"doubling a bid makes impressions {2**budgets.price_power - 1:.0%} dearer"
     evidence = "as the history's bid edits show" if budgets.price_edits >= FEWEST_EDITS else "which is assumed"
     return [
@@ -103,7 +125,13 @@ def _of_budgets(history: History, budgets: Budgets) -> list[tuple[str, str, pl.E
         (
             "budget not the limit",
             "nothing in the history shows that a budget holds these ads back, so more is assumed to buy nothing",
-            is_idle & (pl.col("bid") <= pl.col("usual_bid")),
+            is_idle & (pl.col("bid") <= pl.col("usual_bid")).fill_null(True),
+        ),
+        (
+            "budget below its spend not applied",
+            "some ads already spend far more than the budget that the report states, so a higher budget is no cut; "
+            "they are forecast to spend what they do now",
+            pl.col("outspent"),
         ),
         (
             "held back by budget",

@@ -14,16 +14,18 @@ from adcast.core.schema import Conventions, find_name
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.chunk import Chunk
 from adcast.data.source import Data, Source
-from adcast.exposure.history import MEASURES, History
+from adcast.exposure.history import MEASURES, SCHEDULE, History
 from adcast.exposure.hours import periods_of
 from adcast.exposure.planning.contest import CONTEST_EXTRAS, contest_source, with_requests
 from adcast.exposure.planning.naming import with_ads
 from adcast.exposure.sources.columns import Columns, as_texts
-from adcast.exposure.sources.reports.rows import is_total
+from adcast.exposure.sources.reports.dates import SECONDS_A_DAY, local_seconds
+from adcast.exposure.sources.reports.totals import is_total
 from adcast.exposure.sources.statuses import is_live
 from adcast.exposure.targeting import clauses_of
 
-_LISTED = ("off", "impressions", *MEASURES)  # beside the settings, in the model's list of ads
+_SCHEDULE = dict(zip(("starts", "ends"), SCHEDULE, strict=True))  # by the role of its column
+_LISTED = ("off", "currency", "impressions", *MEASURES)  # beside the settings, in the model's list of ads
 
 
 def read_plans(
@@ -47,6 +49,8 @@ def read_plans(
     plans = standing.with_columns(
         *overrides, live=given["live"].fill_null(was_live | woken), was_live=was_live, woken=woken
     )
+    if history.has_currencies:  # a new ad is in the commonest, unless its plan says
+        plans = plans.with_columns(pl.col("currency").fill_null(known["currency"].mode().sort()[0]))
     plans = plans if "requests" in plans.columns else plans.with_columns(requests=None)
     return plans.with_columns(
         pl.col("ad").fill_null(-1), pl.col("bid", "budget", "requests").cast(pl.Float64).fill_null(np.nan)
@@ -113,34 +117,39 @@ def _given(chunk: Chunk, history: History) -> pl.DataFrame:
         raise chunk.error(columns.names[naming[0]], blanks[0], "a plan needs an id; a new ad's can be any")
     for role in ("bid", "budget", "requests"):
         if role in columns:
-            given[role] = _amounts(chunk, columns, role)
+            given[role] = _amounts(chunk, columns, role, history)
     if "bid" in given and given["bid"].count():
         refuse_bids(history)
         if len(zeros := (given["bid"] == 0).arg_true()):
             raise chunk.error(columns.names["bid"], zeros[0], "a bid must be above zero")
+    for role, name in _SCHEDULE.items():
+        if role in columns:
+            given[name] = (local_seconds(chunk, columns, role, converts=False) // SECONDS_A_DAY).cast(pl.Date)
     for role, parse in (("targeting", clauses_of), ("periods", periods_of), ("status", _check_status)):
         if role in columns:
             given[role] = _checked(chunk, columns.names[role], columns.texts(chunk, role), parse)
     if "status" in given:
         given["live"] = is_live(given.pop("status"))
-    _warn_of_idle_settings(given, history)
+    _check_idle_settings(given, history)
     return pl.DataFrame(given | _attributes(chunk, columns, history))
 
 
-def _amounts(chunk: Chunk, columns: Columns, role: str) -> pl.Series:
-    """Refuse a change, such as +20%, which would be read as the amount 0.2."""
+def _amounts(chunk: Chunk, columns: Columns, role: str, history: History) -> pl.Series:
+    """Under a report's own header they are in that column's unit. A change, such as +20%, would be read as 0.2."""
     name, cells = columns.names[role], columns.cells(chunk, role)
-    amounts = pl.Series(columns.numbers(chunk, role), nan_to_null=True)
+    is_reports = name != role and name in history.units
+    numbers = columns.written(chunk, role) / history.units[name] if is_reports else columns.numbers(chunk, role)
+    amounts = pl.Series(numbers, nan_to_null=True)
     if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return amounts
     texts = cells.cast(pl.String).str.strip_chars()
     if len(changes := texts.str.contains(r"^\+|%$").arg_true()):
         raise chunk.error(name, changes[0], f"{quoted(texts[changes[0]])} is a change; give the new amount itself")
-    if len(thousands := (texts.str.contains(r"^\d{1,3}\.\d{3}$") & (amounts >= 1000)).arg_true()):
-        row = thousands[0]
-        warn(
-            f"{chunk.origin.name}: the {role} {texts[row]} is read as {amounts[row]:.0f}, since decimals follow a comma"
-        )
+    thousands = (texts.str.contains(r"^\d{1,3}\.\d{3}$") & (amounts >= 1000)).arg_true()
+    if len(thousands) and not chunk.origin.marks and chunk.origin.separator != ";":
+        text = texts[thousands[0]]
+        either = f"{text.replace('.', '')} or {text.replace('.', ',')}"
+        raise chunk.error(name, thousands[0], f"the report has decimal commas, so {text} is unclear; write {either}")
     return amounts
 
 
@@ -159,9 +168,13 @@ def _columns(chunk: Chunk, history: History) -> Columns:
         optional += ["targeting", "periods"]
     if "requests" in history.daily:
         optional.append("requests")
+    if history.is_report and not {*SCHEDULE} & {*history.attributes}:
+        optional += _SCHEDULE
+    # A file divided by commas, as the model's own list of ads is, has decimal points whatever the report had.
+    conventions = Conventions(None if chunk.origin.separator == "," else history.decimal)
 
     def found(needed: list[str], optional: list[str]) -> Columns:
-        return Columns.find(chunk, needed, optional, present, Conventions(history.decimal), "a header that says {role}")
+        return Columns.find(chunk, needed, optional, present, conventions, "a header that says {role}")
 
     columns = found([], [*optional, "ad_id"])
     return columns if {"ad_id", *history.levels} & columns.names.keys() else found(["ad_id"], optional)
@@ -174,9 +187,9 @@ def _attributes(chunk: Chunk, columns: Columns, history: History) -> dict[str, p
     return {known: as_texts(chunk.frame[name]) for name, known in others.items() if known}
 
 
-def _warn_of_idle_settings(given: dict[str, pl.Series], history: History) -> None:
+def _check_idle_settings(given: dict[str, pl.Series], history: History) -> None:
     if "budget" in given and given["budget"].count() and "spend" not in history.daily:
-        warn("the history has no spend, so budgets cannot cap the forecast")
+        raise AdcastError("the history has no spend, so it cannot say what a budget buys; leave the budget out")
     if history.market and history.market.traits and "targeting" in given:
         asked = {name for text in given["targeting"].unique() for name, _ in clauses_of(text)}
         if unknown := sorted(asked - history.market.traits.keys()):

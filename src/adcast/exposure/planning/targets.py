@@ -11,8 +11,9 @@ from pydantic import Field
 from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError
 from adcast.core.options import Options
-from adcast.exposure.history import History
+from adcast.exposure.history import MONEY, History
 from adcast.exposure.planning.plans import refuse_bids
+from adcast.exposure.planning.totals import mixes_currencies, summable
 
 if TYPE_CHECKING:
     from adcast.exposure.forecaster import Forecaster
@@ -32,31 +33,45 @@ class Target(Options):
     def column(self) -> str:
         return "expected" if self.of == "impressions" else self.of
 
-    def levers(self, history: History) -> list[str]:
+    def levers(self, history: History, planned: pl.DataFrame) -> list[str]:
         """The settings to try, in order."""
-        if self.of != "impressions" and self.of not in history.daily:
+        if self.of not in (history.volume, *history.daily):
             raise AdcastError(f"the history has no {self.of}, so they cannot be a target")
+        if (self.of in MONEY or history.volume in MONEY) and mixes_currencies(planned):
+            raise AdcastError("these ads are in several currencies; choose those of one, or fit with --rate")
         if self.change == "bid":
             refuse_bids(history)
-        possible = ["bid"] * history.has_bids + ["budget"] * ("spend" in history.daily)
+        takes_bids = history.has_bids and _takes_bids(planned).any()
+        if self.change == "bid" and not takes_bids:
+            raise AdcastError(f"no bid moves these ads (the first since {planned['fixed_bid'][0]}); change the budget")
+        possible = ["bid"] * takes_bids + ["budget"] * ("spend" in history.daily)
         if not (levers := [name for name in possible if self.change in (None, name)]):
-            lacking = "spend" if self.change else "bids and no spend"
+            lacking = "spend" if self.change or history.has_bids else "bids and no spend"
             raise AdcastError(f"the history has no {lacking}, so it cannot say which setting reaches a target")
         return levers
 
 
+def _takes_bids(plans: pl.DataFrame) -> pl.Series:
+    return plans["fixed_bid"].is_null() if "fixed_bid" in plans.columns else plans["ad"].is_not_null()
+
+
 def reach(model: "Forecaster", target: Target, planned: pl.DataFrame) -> dict[str, Any]:
     """Try each setting in turn, until one reaches the goal. If none does, keep the one that comes nearest."""
-    levers = target.levers(model.history)
+    levers = target.levers(model.history, planned)
     now = model.answers(planned)
-    present = planned.with_columns(bid=now["bid"])
+    if not now[target.column].count():
+        raise AdcastError(f"the {target.of} of these ads are unknown, so they cannot be a target")
+    present = planned.with_columns(bid=now["bid"].fill_null(np.nan))
     budget = pl.col("budget")
     if "budget" in levers:  # an ad with no budget starts from what it spends
         present = present.with_columns(now["spend"] / now["budget_share"])
-        budget = budget.replace(0, np.nan).fill_nan(pl.col("spend").mean().over("plan_number"))
+        usual = pl.col("spend").filter(pl.col("spend") > 0).mean().over("plan_number").fill_null(np.nan)
+        budget = budget.replace(0, np.nan).fill_nan(usual)
 
     def changed(lever: str, factor: float) -> pl.DataFrame:
-        return present.with_columns(((budget if lever == "budget" else pl.col(lever)) * factor).alias(lever))
+        if lever == "budget":
+            return present.with_columns(budget=budget * factor)
+        return present.with_columns(bid=pl.when(_takes_bids(present)).then(pl.col("bid") * factor).otherwise("bid"))
 
     def total_at(lever: str, factor: float) -> float:
         return float(model.answers(changed(lever, factor))[target.column].sum())
@@ -69,7 +84,10 @@ def reach(model: "Forecaster", target: Target, planned: pl.DataFrame) -> dict[st
             break
     total, lever, factor = max(tried)
     rows = model.rows(changed(lever, factor))
-    settings = rows.unique("plan_number", maintain_order=True).filter("live").select("ad_id", lever)
+    settings = rows.unique("plan_number", maintain_order=True).filter("live")
+    # An ad that the setting cannot move stays among the plans, since it counts toward the goal.
+    is_moved = _takes_bids(settings) if lever == "bid" else pl.col("budget").is_not_nan()
+    settings = settings.select("ad_id", pl.when(is_moved).then(lever))
     result = dict(target) | {
         "days": planned["day"].n_unique(),
         "change": lever,
@@ -77,7 +95,7 @@ def reach(model: "Forecaster", target: Target, planned: pl.DataFrame) -> dict[st
         "factor": factor,
         "now": float(now[target.column].sum()),
         "total": total,
-        "totals": model.added_up(rows, ()).row(0, named=True),
+        "totals": model.added_up(summable(rows), ()).row(0, named=True),
         "plans": settings.to_dicts(),
     }
     return {"verdict": _verdict(result)} | result

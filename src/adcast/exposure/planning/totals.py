@@ -12,7 +12,7 @@ from adcast.core.errors import AdcastError, quoted, suggestion
 from adcast.core.findings import warn
 from adcast.core.saved import saved
 from adcast.core.schema import find_name, plain_name
-from adcast.exposure.history import MEASURES, History
+from adcast.exposure.history import MEASURES, MONEY, History
 from adcast.exposure.learning.calibrating import SIZEABLE
 from adcast.exposure.learning.distribution import DECILE
 
@@ -67,7 +67,9 @@ class Dependence:
             )
         )
         bounds = {"low": (pl.col("expected") - below).clip(0), "high": pl.col("expected") + above}
-        totals = totals.with_columns(**{name: bound.round().cast(pl.Int64) for name, bound in bounds.items()})
+        if rows.schema["low"].is_integer():  # they are counts, not money
+            bounds = {name: bound.round().cast(pl.Int64) for name, bound in bounds.items()}
+        totals = totals.with_columns(**bounds)
         sums = [name for name in (*MEASURES, "actual") if name in rows.columns]
         return totals.select(*keys, "ads", "days", "expected", "low", "high", *sums)
 
@@ -75,7 +77,8 @@ class Dependence:
         """Sums, and how far `below` and `above` them the bounds lie. Each side adds up apart, as errors are skewed."""
         rows = rows.with_columns(*_sides(), everything=0)
         keys = ["everything", *keys]
-        sums = pl.col(name for name in ("expected", *MEASURES, "actual") if name in rows.columns).sum()
+        amounts = pl.col(name for name in ("expected", *MEASURES, "actual") if name in rows.columns)
+        sums = pl.when(amounts.count() > 0).then(amounts.sum())  # what is known of no row is not zero
         counts = {"rows": pl.len(), "ads": pl.col("ad").n_unique(), "days": pl.col("day").n_unique()}
         sides = pl.col("below", "above")
         variances = pl.concat(
@@ -133,8 +136,12 @@ def _shares(trials: pl.DataFrame) -> Doubles:
 
 
 def totals_of(rows: pl.DataFrame, by: Sequence[str], history: History, dependence: Dependence) -> pl.DataFrame:
-    """Of a forecast's rows, in order of their keys. Each of the bids that were asked about has totals of its own."""
-    keys = _keys(by, history) | ({"bid": pl.col("asked_bid")} if "asked_bid" in rows.columns else {})
+    """Of a forecast's rows, in order of their keys. Each currency has totals of its own, and so has each asked bid."""
+    keys = _keys(by, history)
+    if mixes_currencies(rows) and (history.volume in MONEY or {"spend", "revenue"} & {*rows.columns}):
+        keys["currency"] = pl.col("currency")
+    if "asked_bid" in rows.columns:
+        keys["bid"] = pl.col("asked_bid")
     if rows.select(pl.struct("ad_id", "day", *(["bid"] if "bid" in keys else [])).is_duplicated().any()).item():
         warn("some ads have several plans, and the totals count each of them")
     rows = rows.with_columns(family_of(rows), ad="plan_number", **keys)
@@ -145,15 +152,25 @@ def totals_of(rows: pl.DataFrame, by: Sequence[str], history: History, dependenc
     return totals.sort(list(keys)) if keys else totals
 
 
+def mixes_currencies(rows: pl.DataFrame) -> bool:
+    return "currency" in rows.columns and rows["currency"].n_unique() > 1
+
+
+def summable(rows: pl.DataFrame) -> pl.DataFrame:
+    """Without spend and revenue if they are in several currencies, so that the rest can make one total."""
+    return rows.drop("spend", "revenue", strict=False) if mixes_currencies(rows) else rows
+
+
 def family_of(plans: pl.DataFrame) -> pl.Series:
     """The campaign of each plan, or else its ad."""
-    campaign = next(filter(None, (find_name(name, plans.columns) for name in ("campaign_id", "campaign"))), "ad_id")
-    return plans.select(family=pl.coalesce(campaign, "ad_id")).to_series()
+    campaign = filter(None, (find_name(name, plans.columns) for name in ("campaign_id", "campaign")))
+    parts = [*["platform"] * ("platform" in plans.columns), pl.coalesce(*campaign, "ad_id")]
+    return plans.select(family=pl.concat_str(parts, separator=" / ", ignore_nulls=True)).to_series()
 
 
 def _keys(by: Sequence[str], history: History) -> dict[str, pl.Expr]:
     """The columns to add up by. `account` is everything, unless the report has several."""
-    columns = [*history.levels, *history.attributes]
+    columns = [*history.levels, *history.attributes, *["currency"] * ("currency" in history.ads.frame.columns)]
     sources = {plain_name(history.names[level]): level for level in history.levels}
     keys = {}
     for word in by:
@@ -163,10 +180,20 @@ def _keys(by: Sequence[str], history: History) -> dict[str, pl.Expr]:
             period = {"week": "1w", "month": "1mo"}.get(plain)
             keys[plain if period else "date"] = pl.col("date").dt.truncate(period) if period else pl.col("date")
         elif column:
-            keys[column] = pl.col(column)
+            keys |= {name: pl.col(name) for name in (*_owners(column, history), column)}
         elif plain in ("ad", "adid"):
             keys["ad_id"] = pl.col("ad_id")
         elif plain != "account":
             choices = dict.fromkeys(["account", *columns, "ad", *_PERIODS])
             raise AdcastError(f"cannot add up by {quoted(word)}; {suggestion(word, choices)}")
     return keys
+
+
+def _owners(column: str, history: History) -> list[str]:
+    """The platform or account that must stand beside a level, since one of its names is in several."""
+    if column not in history.levels:
+        return []
+    ads = history.ads.frame.drop_nulls(column)
+    above = {"platform": [], "account": ["platform"]}.get(column.removesuffix("_id"), ["platform", "account"])
+    owners = [next((name for name in (level, f"{level}_id") if name in history.levels), None) for level in above]
+    return [name for name in filter(None, owners) if ads.select(pl.col(name).n_unique().over(column).max()).item() > 1]

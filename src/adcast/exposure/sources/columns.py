@@ -3,22 +3,23 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError, listing, quoted, suggestion
 from adcast.core.schema import LATEST_READING, Column, Conventions, find_name
 from adcast.data.cells.categories import canonical_texts
-from adcast.data.cells.numbers import EITHER_WAY
+from adcast.data.cells.leftovers import BadCell
+from adcast.data.cells.numbers import EITHER_WAY, numbers_of
 from adcast.data.cells.times import STEPS, unit_of
 from adcast.data.cells.typed import written_cells
 from adcast.data.chunk import Chunk
 from adcast.data.parse_chunk import number_column
-from adcast.exposure.sources.names import is_in_millionths, usual_for
+from adcast.exposure.sources.names import UNITS, unit_in, usual_for
 
 _COUNTS = ("impressions", "clicks", "requests")
-_NUMBERS = (*_COUNTS, "bid", "budget", "spend", "conversions", "revenue", "price", "pctr", "quality")
-_LEFT_OUT_IF_TIED = ("conversions", "revenue", "budget_type", "exported", "date_end")
+_NUMBERS = (*_COUNTS, "bid", "budget", "spend", "conversions", "results", "revenue", "price", "pctr", "quality")
 _TIMES_TO_JUDGE = 2000  # the first cells, from which a column's unit of time is told
 
 
@@ -53,7 +54,7 @@ class Columns:
             naming = how.format(role=role, flag=role.replace("_", "-"))
             if len(alike) == 1:
                 names[role] = alike[0]
-            elif alike and role not in _LEFT_OUT_IF_TIED:
+            elif alike:
                 raise AdcastError(
                     f"{chunk.origin.name}: the {role} could be any of {listing(alike)}; choose with {naming}"
                 )
@@ -75,12 +76,21 @@ class Columns:
         return as_texts(self.cells(chunk, role))
 
     def numbers(self, chunk: Chunk, role: str, signed: bool = False) -> Doubles:
-        name = self.names[role]
+        """In whole units, if the column's name says that it is in others."""
         self.learn_decimals(chunk)
-        numbers = number_column(chunk, Column(name, "number", reading=LATEST_READING), self.conventions)
+        return self.written(chunk, role, signed) / UNITS[unit_in(self.names[role]) or "whole"]
+
+    def written(self, chunk: Chunk, role: str, signed: bool = False) -> Doubles:
+        """In the column's own unit. The file's decimal mark must have been learned."""
+        name = self.names[role]
+        numbers = _plain_counts(chunk.raw(name)) if role in _COUNTS else None
+        if numbers is None:
+            if role in _COUNTS:
+                self.learn_decimals(chunk)
+            numbers = number_column(chunk, Column(name, "number", reading=LATEST_READING), self.conventions)
         if not signed and (numbers < 0).any():
             raise chunk.error(name, int((numbers < 0).argmax()), "it cannot be below zero")
-        return numbers / 1e6 if is_in_millionths(name) else numbers
+        return numbers
 
     def learn_decimals(self, chunk: Chunk) -> None:
         """Let each column of numbers show the file's decimal mark. In a count, 1.234 shows that it is the comma."""
@@ -110,6 +120,17 @@ def as_texts(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_nested() and getattr(cells.dtype, "inner", cells.dtype).is_nested():
         raise AdcastError(f"column {quoted(cells.name)} holds records where values are expected")
     return canonical_texts(cells.cast(pl.List(pl.String)).list.join(",") if cells.dtype.is_nested() else cells)
+
+
+def _plain_counts(cells: pl.Series | None) -> Doubles | None:
+    """None unless they are texts that every convention reads alike, which spares a search for thousands marks."""
+    if cells is None or cells.dtype != pl.String:
+        return None
+    try:
+        numbers = numbers_of(cells, None)
+    except BadCell:
+        return None
+    return None if np.isinf(numbers).any() else numbers
 
 
 def _thousands_mark(counts: pl.Series) -> str | None:

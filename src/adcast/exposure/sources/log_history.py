@@ -9,8 +9,10 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Array, Doubles
-from adcast.core.errors import AdcastError
+from adcast.core.errors import AdcastError, listing
+from adcast.core.findings import note
 from adcast.core.keys import draws
+from adcast.core.personal import is_personal
 from adcast.core.schema import plain_name
 from adcast.exposure.history import MOST_ATTRIBUTES, MOST_DAYS, RESERVED, SETTINGS, History, Table, carried_forward
 from adcast.exposure.hours import HALF_HOURS
@@ -113,6 +115,9 @@ def _ads(log: Log, midnights: Doubles) -> tuple[pl.DataFrame, tuple[str, ...]]:
     named = (edited if len(edited) else static).select("ad_id").drop_nulls()
     unshown = named.join(ads, on="ad_id", how="anti").sort("ad_id")
     attributes = [name for name in static.columns if name != "created" and plain_name(name) not in _NOT_ATTRIBUTES]
+    if personal := [name for name in attributes if is_personal(name, static[name].drop_nulls().unique())]:
+        note(f"{listing(personal)} may name people, so the model does not keep that")
+        attributes = [name for name in attributes if name not in personal]
     ads = pl.concat([ads, unshown], how="diagonal").join(edited, on="ad_id", how="left", maintain_order="left")
     if log.ads is not None:
         cleaning["ads missing from the table of ads"] += len(ads.join(static, on="ad_id", how="anti"))

@@ -1,96 +1,90 @@
-"""The usual names of columns, in the exports and interfaces of Google, Meta and Microsoft, and in logs."""
+"""What a column's name says of it, by the table in `platforms.toml`."""
 
+import functools
 import re
+import unicodedata
+from collections.abc import Iterable, Sequence
 
-# Earlier spellings win over later ones. Those between bars are equally good.
-_ACCOUNT_ID = "accountid adaccountid customerid advertiserid"
-_ACCOUNT = "accountname account adaccountname customerdescriptivename advertiser konto"
-_CAMPAIGN = (
-    "campaign campaignname kampagne kampagnenname namederkampagne campagne nomdelacampagne campaña nombredelacampaña"
-    " campanha nomedacampanha campagna"
-)
-_AD_GROUP = (
-    "adgroup adgroupname adset adsetname assetgroup assetgroupname anzeigengruppe namederanzeigengruppe"
-    " groupedannonces grupodeanuncios"
-)
-_AD_NAME = "adname adgroupadadname namederanzeige keyword searchkeyword keywordtext adgroupcriterionkeywordtext"
+from adcast.exposure.platforms import TABLE, letters
 
-_USUAL = {
-    "date": "date day reportdate statdate timeperiod gregoriandate dateday stattimeday"
-    " reportingstarts|datestart|startdate dt ds datum|fecha|jour tag día dia giorno berichtsstart"
-    " débutdesrapports iniciodelinforme iníciodosrelatórios time data",
-    "date_end": "reportingends datestop berichtsende findesrapports findelinforme términodosrelatórios",
-    "exported": "exportdate exportedat exported extractedat snapshotdate loadedat fivetransynced airbyteextractedat",
-    "time": "time|timestamp|unixtime|datetime|ts|eventtime|impressiontime edittime|changedat|updatedat|editedat date",
-    "ad_id": f"adid adgroupadadid ad creativeid keywordid criterionid adgroupcriterioncriterionid lineitemid {_AD_NAME}"
-    f" creative adgroupid|adsetid id {_AD_GROUP} lineitem campaignid {_CAMPAIGN} {_ACCOUNT_ID} {_ACCOUNT}",
-    "account_id": _ACCOUNT_ID,
-    "account": _ACCOUNT,
-    "campaign_id": "campaignid",
-    "campaign": _CAMPAIGN,
-    "ad_group_id": "adgroupid adsetid",
-    "ad_group": _AD_GROUP,
-    "ad_name": _AD_NAME,
-    "impressions": "impressions|impression|impr|imps|impressionen impresiones impressões impressioni"
-    " exposure|exposures views",
-    "bid": "bid|bidamount|bidprice maxcpc|cpcbid|maxbid|keywordbid|maxcpm|cpmbid|bidcap currentmaxcpc keywordmaxcpc"
-    " adgroupcriterioneffectivecpcbid adgroupcriterioncpcbid effectivecpcbid defaultmaxcpc adgroupcpcbid cpcmax",
-    "budget": "budget|dailybudget adsetbudget adsetdailybudget campaignbudget campaigndailybudget campaignbudgetamount"
-    " budgetamount tagesbudget budgetderanzeigengruppe presupuesto orçamento",
-    "budget_type": "adsetbudgettype budgettype campaignbudgettype campaignbudgetperiod budgettyp"
-    " budgettypderanzeigengruppe",
-    "clicks": "clicks|click|clicksall|klicks linkclicks inlinelinkclicks clics cliques clic linkklicks",
-    "spend": "spend|cost|amountspent|spent|totalcost|kosten totalspent ausgegebenerbetrag ausgaben coût montantdépensé"
-    " coste costo importegastado custo valorusado",
-    "conversions": "conversions conversion conv conversionsqualified results purchases allconversions allconv"
-    " conversiones conversões conversioni ergebnisse résultats resultados",
-    "revenue": "revenue convvalue conversionvalue conversionsvalue purchasesconversionvalue purchaseconversionvalue"
-    " websitepurchasesconversionvalue totalconvvalue allconvvalue allconversionsvalue convwert umsatz"
-    " valeurdeconv valordeconv valorconv valoreconv",
-    "currency": "currency|currencycode|accountcurrency|customercurrencycode|währung|währungscode",
-    "request_id": "requestid|auctionid impressionid",
-    "user_id": "userid|uid|user",
-    "position": "position|positionid|slot|slotid|placement|placementid",
-    "price": "totalecpm|ecpm price|winprice|clearingprice",
-    "pctr": "pctr",
-    "quality": "qualityecpm",
-    "created": "created|createtime|createdat",
-    "status": "status|live",
-    "targeting": "targeting",
-    "periods": "periods",
-    "requests": "requests",
-    "field": "field|setting",
-    "value": "value|newvalue",
-}
-_UNIT = re.compile(r"\s*\([^)]*\)\s*$")  # as in "Amount spent (USD)"
-_INTERFACE_AFFIXES = re.compile(r"^(?:segments|metrics)|micros$")
-_SEGMENT = re.compile(r"device|network|placement|platform|publisher|country|region|city|^age|gender|hour|matchtype")
+UNITS = {"whole": 1.0, "cents": 100.0, "micros": 1e6}  # how many of each make one of the currency
+PER_DOLLAR = {code: float(rough) for rough, codes in TABLE["currencies"].items() for code in codes}
+# What stands for an ad, from the finest. A bare `id` is that of whatever the table lists.
+AD_ROLES = ("ad_id", "ad_name", "ad_group_id", "id", "ad_group", "campaign_id", "campaign", "account_id", "account")
+
+_USUAL: dict[str, list[str]] = TABLE["usual"] | {"id": ["id"]}
+_CURRENCY = re.compile(rf"(?i)(?<![a-z])(?:in[ _])?({'|'.join(PER_DOLLAR)})(?![a-z])")
+_REMARK = re.compile(r"\s*[(\[][^)\]]*[)\]]\s*$")  # as in "Amount spent (USD)"
+_INTERFACE_PREFIX = re.compile(r"^(?:segments|metrics|dimensions)(?=.)")
+_MICROS = re.compile(r"(?:in|local)?micro(?:s|dollars?|currency)?$")
+_CENTS = re.compile(r"(?:in)?(?<!per)cents$")
+_SEGMENT = re.compile(
+    r"device|network|placement|platform|publisher|country|region|city|^age(?!n)|gender|hour|matchtype|parental"
+    r"|gerät|appareil|dispositivo|デバイス"
+)
 _STATUS = re.compile(
-    r"(?:status|delivery|(?:campaign|group|set|^ad|keyword)state|auslieferung|statut|estado|^état|^stato)$"
+    r"(?:status|delivery|(?:campaign|group|set|^ad|keyword)state|auslieferung|statut|estado|^état|^stato|ステータス|配信"
+    r"|状态|상태)$|^(?:is)?(?:active|enabled|live)$"
     r"|^(?:état|statut|diffusion|estado|entrega|status|veiculação|stato|auslieferung)d[aeiou]"  # "of the campaign"
 )
+_STATUS_OF_OTHER_THINGS = re.compile(r"budget|strategy|parental|marital|optimization|targeting|standard|tracking|sync")
+_RATIO = re.compile(
+    r"(?i)[/%]|(?<![a-z])(?:per|pro|par|por|rate|ratio|share|avg|average|e?ctr|e?cp[acemptv]|cvr|roas|acos|frequency)(?![a-z])"
+)
+_STAMP = re.compile(
+    r"(?:load|sync|insert|updat|extract|emit|export|ingest|batch|fetch|pull|import|snapshot|modifi|receiv)"
+    r"[a-z]{0,4}(?:at|on|ts|date|time|timestamp)(?:utc)?$|^last(?:updated|modified|synced)$"
+)
 
 
-def usual_for(role: str, names: list[str]) -> list[str]:
+def usual_for(role: str, names: Iterable[str]) -> list[str]:
     """Those of `names` that have the role's best spelling. More than one is a tie."""
-    for spellings in _USUAL[role].split():
-        if alike := [name for name in names if bare(name) in spellings.split("|")]:
-            return [name for name in alike if not _UNIT.search(name)] or alike
+    roles = AD_ROLES if role == "ad_id" else (role,)
+    return spelled_like([header for own in roles for header in _USUAL[own]], names)
+
+
+def usual_headers(role: str) -> list[str]:
+    return _USUAL[role]
+
+
+def spelled_like(headers: Sequence[str], names: Iterable[str]) -> list[str]:
+    """Those of `names` that match the earliest header that any does. A name with no unit after it wins."""
+    names = list(names)
+    for header in headers:
+        wanted = {letters(spelling) for spelling in header.split("|")}
+        for spelling_of in (letters, bare):
+            if alike := [name for name in names if spelling_of(name) in wanted]:
+                return alike
     return []
 
 
+@functools.lru_cache(1 << 14)
 def bare(name: str) -> str:
-    """Without case, punctuation, a unit, and what Google's interface adds."""
-    return _INTERFACE_AFFIXES.sub("", re.sub(r"[\W_]+", "", _UNIT.sub("", name)).casefold())
+    """As `letters`, and without a unit, a currency, and what platforms' interfaces put before a name."""
+    plain = letters(_CURRENCY.sub("", _REMARK.sub("", unicodedata.normalize("NFKC", name))))
+    return _INTERFACE_PREFIX.sub("", _CENTS.sub("", _MICROS.sub("", plain)))
 
 
-def is_in_millionths(name: str) -> bool:
-    return name.casefold().rstrip(") ").endswith("micros")
+def any_of(kind: str) -> str:
+    """A regular expression for one kind of the table's words."""
+    return f"(?i:{'|'.join(TABLE['words'][kind])})"
+
+
+def unit_in(name: str) -> str | None:
+    """One of UNITS, if the name ends with it."""
+    return "micros" if _MICROS.search(letters(name)) else "cents" if _CENTS.search(letters(name)) else None
+
+
+def currency_in(name: str) -> str | None:
+    """The code of the currency that a header names, as "Cost (EUR)" and "Cost €" do."""
+    if code := _CURRENCY.search(name):
+        return code[1].upper()
+    return next((code for sign, code in TABLE["currency_signs"].items() if sign in re.split(r"[\s()]", name)), None)
 
 
 def is_start(name: str) -> bool:
     """Whether a date is the first of a span, whose last is in another column."""
-    return bool(re.search(r"starts?$|^(?:début|in[ií]cio)", bare(name)))
+    return bool(re.search(r"starts?$|^(?:start|début|in[ií][cz]io)|開始|开始|시작", bare(name)))
 
 
 def is_segment(name: str) -> bool:
@@ -99,4 +93,24 @@ def is_segment(name: str) -> bool:
 
 
 def is_status(name: str) -> bool:
-    return bool(_STATUS.search(bare(name)))
+    return bool(_STATUS.search(bare(name))) and not is_of_other_things(name)
+
+
+def is_of_other_things(name: str) -> bool:
+    """Whether a status would be that of a budget, a bid strategy or the like, and not the ad's."""
+    return bool(_STATUS_OF_OTHER_THINGS.search(bare(name)))
+
+
+def is_ratio(name: str) -> bool:
+    """Whether a column is worked out from others, as a click rate or a cost per result is."""
+    return bool(_RATIO.search(re.sub(r"([a-z])([A-Z])", r"\1 \2", name))) and not is_segment(name)
+
+
+def is_stamp(name: str) -> bool:
+    """Whether a column says when its row was exported or loaded."""
+    return bool(_STAMP.search(letters(name)))
+
+
+def is_loaders(name: str) -> bool:
+    """Whether a connector added the column for its own bookkeeping."""
+    return name.casefold().startswith(("_fivetran", "_airbyte", "_sdc", "_dlt", "_ab_"))

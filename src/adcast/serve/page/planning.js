@@ -74,7 +74,7 @@ export function planningTool(model) {
     if (!Number.isInteger(count) || count > MOST_DAYS) throw new FieldError(days, `Give a whole number from 1 to ${MOST_DAYS}.`);
     const question = {
       ...chosen, days: count, changes: changes(chosen), running: running.control.checked,
-      goal: goal.positive(), of: measure.text, measures, width: answer.element.clientWidth - 32,
+      goal: goal.positive(), of: measure.text, measures, volume: measures[0], width: answer.element.clientWidth - 32,
       use(name, value) {
         const field = settings.find(field => field.name === name);
         field.text = value;

@@ -6,95 +6,149 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Array, Indices
-from adcast.core.findings import warn
+from adcast.core.findings import note, warn
 from adcast.exposure.describing.averages import known_median
 from adcast.exposure.history import MEASURES, carried_forward, matrix
+from adcast.exposure.sources.reports.ads import ByAd
+from adcast.exposure.sources.reports.report import Report
 
 _LONGEST_LOST_RUN = 28  # days; a longer run with no row is a time without ads
 _FEWEST_TO_SHOW_A_LOSS = 3  # ads that ran on both sides of days with no row
 _SIZEABLE = 10  # impressions; a smaller ad's day says little about whether the day was whole
 _DAYS_TO_COMPARE = 28
-_PARTIAL = 0.65  # of what the day should have had
-_BELOW_OTHER_DAYS = 0.8  # and this much of what one day in ten has had
+# A last day is partial if it has under this share of the usual, and is further below than this many deviations.
+_NOTICEABLE, _DEVIATIONS = 0.85, 3
+# In a restless account it is partial also if it has under this share, and this much of what one day in ten has had.
+_FAR_BELOW, _BELOW_OTHER_DAYS = 0.65, 0.8
+_FEWEST_TO_SHOW_NOISE = 7  # days
+_DEVIATION_OF_MEDIAN_DISTANCE = 1.4826
 
 
-def spread_over_days(rows: pl.DataFrame, ads: pl.DataFrame, name: str, cleaning: Counter[str]) -> dict[str, Array]:
-    """`rows` are in order of day. From an ad's first row on, a day with no row is a zero."""
-    measures = [role for role in ("impressions", *MEASURES) if role in rows.columns and rows[role].count()]
-    settings = [role for role in ("bid", "budget") if role in rows.columns and (rows[role] > 0).any()]
-    days = rows.group_by("ad_id", "day").agg(
-        pl.col(measures).sum().clip(0),
-        *(pl.col(role).filter(pl.col(role) > 0).max() for role in settings),
-        is_blank=pl.col("impressions").count() == 0,
-    )
-    first_day = rows["day"][0]
-    day_count = rows["day"][-1] - first_day + 1
-    places = ads["ad_id"].search_sorted(days["ad_id"]).to_numpy(), days["day"].to_numpy() - first_day
-    daily = {role: matrix(len(ads), day_count) for role in dict.fromkeys(["impressions", *measures, *settings])}
-    for role in measures + settings:
-        daily[role][places] = days[role].to_numpy()
+def spread_over_days(by_ad: ByAd, report: Report, first_day: int, cleaning: Counter[str]) -> dict[str, Array]:
+    """The measures and settings from `first_day` on. From an ad's first row, a day with no row is a zero."""
+    rows, ads, days = by_ad.rows, by_ad.ads, by_ad.days - first_day
+    shape = by_ad.count, int(days.max()) + 1
+    has_begun = np.zeros(by_ad.count, bool)
+    if days.min() < 0:
+        has_begun[ads[days < 0]] = True
+        rows, ads, days = rows.filter(days >= 0), ads[days >= 0], days[days >= 0]
+    has_row = matrix(*shape, False, bool)
+    cells = ads * shape[1] + days
+    has_row.ravel()[cells] = True
 
-    known = np.arange(day_count) >= (ads["first_day"].to_numpy() - first_day)[:, None]
-    lost = _lost_days(daily["impressions"], places[1], name)
+    daily, written = {}, {}
+    for role in (role for role in ("impressions", *MEASURES) if role in rows.columns and rows[role].count()):
+        sums = matrix(*shape, 0)
+        np.add.at(sums.ravel(), cells, rows[role].cast(pl.Float32).fill_null(0).to_numpy())
+        daily[role], written[role] = sums.clip(0, out=sums), has_row
+        if rows[role].has_nulls():
+            written[role] = matrix(*shape, False, bool)
+            written[role].ravel()[cells[rows[role].is_not_null().to_numpy()]] = True
+
+    known = np.logical_or.accumulate(has_row, axis=1) | has_begun[:, None]
+    lost = _lost_days(daily.get(report.volume, has_row), has_row.any(axis=0), report, first_day)
     known[:, lost] = False
-    cleaning["days with no row for any ad, taken as unknown"] = len(lost)
-    cleaning["rows of one ad and day added together"] = len(rows) - len(days)
-    cleaning["days with no row counted as zeros"] = int(known.sum()) - len(days)
-    known[places] = ~days["is_blank"].to_numpy()
-    cleaning["blank impressions taken as unknown"] = int(days["is_blank"].sum())
-    daily |= {role: np.where(known, np.nan_to_num(daily[role]), np.float32(np.nan)) for role in measures}
+    if (ends := _ends_of_own_files(by_ad, report)) is not None:
+        known &= np.arange(shape[1]) <= (ends - first_day)[:, None]
+    is_blank = has_row & ~written.get(report.volume, ~has_row)
+    cleaning["days with no row for any ad, taken as unknown"] += len(lost)
+    cleaning["rows of one ad and day added together"] += len(rows) - np.count_nonzero(has_row)
+    cleaning["days with no row counted as zeros"] += np.count_nonzero(known & ~has_row)
+    cleaning[f"blank {report.volume} taken as unknown"] += np.count_nonzero(is_blank)
+    unknown = ~known | is_blank
+    for role, sums in daily.items():
+        np.copyto(sums, np.nan, where=unknown)
+        if role != report.volume and written[role] is not has_row:
+            # Meta leaves a cell blank for no clicks or results, so blanks are zeros unless nothing else is there.
+            sums[:, np.flatnonzero(written[role].any(axis=0))[-1] + 1 :] = np.nan
+            never = ~written[role].any(axis=1) & has_row.any(axis=1)
+            sums[never] = np.nan
+            cleaning[f"ads whose {role} cells are all blank, so that totals of {role} leave them out"] += int(
+                never.sum()
+            )
 
-    # Meta leaves a cell blank for no clicks or results, so only blanks after a measure's last figure are unknown.
-    for role in (role for role in measures if role in MEASURES):
-        daily[role][:, rows.drop_nulls(role)["day"][-1] - first_day + 1 :] = np.nan
-
-    date = np.datetime64(rows["day"][-1], "D")
-    if (share := _share_if_partial(daily["impressions"])) is not None:
-        warn(f"{name}: the last day, {date}, has {share:.0%} of the usual impressions; it is left out as a partial day")
-        cleaning["partial last day left out"] = 1
-        for role in measures:
-            daily[role][:, -1] = np.nan
-    elif (share := _share_if_partial(np.nansum(daily["impressions"], axis=0, keepdims=True))) is not None:
-        warn(
-            f"{name}: the last day, {date}, has {share:.0%} of the usual impressions, since some large ads fell; "
-            "forecasts take that for real, so remove the day if it was exported before it ended"
-        )
-    daily |= {role: carried_forward(daily[role]) for role in settings}
-    daily["exposure"] = daily.pop("impressions")
+    for role in (role for role in ("bid", "budget") if role in rows.columns and rows[role].count()):
+        most = matrix(*shape, 0)
+        np.maximum.at(most.ravel(), cells, rows[role].cast(pl.Float32).fill_null(0).to_numpy())
+        daily[role] = most if most.all() else carried_forward(np.where(most > 0, most, np.float32(np.nan)))
     return daily
 
 
-def _lost_days(impressions: Array, row_days: Indices, name: str) -> list[int]:
-    """Days that an export missed: several ads ran on both sides of them, and their weekday usually has rows."""
-    has_rows = np.bincount(row_days) > 0
+def _lost_days(volumes: Array, has_rows: Array, report: Report, first_day: int) -> list[int]:
+    """Days that the exports missed: no file covers them, or several ads ran on both sides. Days off are not lost."""
     days = np.flatnonzero(has_rows)
     is_day_off = np.array([has_rows[weekday::7].mean() < 0.5 for weekday in range(min(7, len(has_rows)))])
     gaps = np.diff(days) - 1
-    if (longest := gaps.max(initial=0)) > _LONGEST_LOST_RUN:
-        warn(f"{name} has no row for {longest:,} days in a run, which count as zeros; check its dates")
     lost = []
     for before, after in zip(days[:-1][gaps > 0], days[1:][gaps > 0], strict=True):
-        running = np.count_nonzero((impressions[:, before] >= _SIZEABLE) & (impressions[:, after] >= _SIZEABLE))
-        if after - before <= _LONGEST_LOST_RUN and running >= _FEWEST_TO_SHOW_A_LOSS:
+        running = np.count_nonzero((volumes[:, before] >= _SIZEABLE) & (volumes[:, after] >= _SIZEABLE))
+        is_covered = any(first - first_day <= before < last - first_day for first, last in report.spans.values())
+        is_short = after - before <= _LONGEST_LOST_RUN
+        if (not is_covered and running) or (is_short and running >= _FEWEST_TO_SHOW_A_LOSS):
             lost += [day for day in range(before + 1, after) if not is_day_off[day % 7]]
+        elif not is_short:
+            warn(f"{report.title} has no row for {after - before - 1:,} days in a run, which count as zeros")
     return lost
 
 
-@np.errstate(invalid="ignore", divide="ignore")
-def _share_if_partial(impressions: Array) -> float | None:
-    """What the median ad's last day had of its usual impressions, if that is far less than on other days.
+def _ends_of_own_files(by_ad: ByAd, report: Report) -> Indices | None:
+    """Where each ad is in one file alone, as those of several accounts are, its days are known as far as that goes."""
+    firsts, lasts = zip(*report.spans.values(), strict=True)
+    if len(set(lasts)) == 1 or max(firsts) > min(lasts):
+        return None
+    files = by_ad.rows.select("ad", "file").unique().sort("ad")
+    return files["file"].replace_strict(report.last_days).to_numpy() if len(files) == by_ad.count else None
 
-    The usual is the lesser of the same weekday a week before, and of that moved as the last days have moved.
+
+def leave_out_partial_day(daily: dict[str, Array], is_excused: Array, title: str, last_day: int) -> None:
+    """Make the last day unknown if it was exported before it ended, or before some large ads' figures came in.
+
+    `is_excused` marks the ads whose fall has a cause, such as a pause. A bid or budget that was just cut is one too.
     """
-    recent = impressions[:, -_DAYS_TO_COMPARE - 10 :].astype(np.float64)
-    padded = np.pad(recent, ((0, 0), (10, 0)), constant_values=np.nan)
+    for setting in (daily[name] for name in ("bid", "budget") if name in daily and daily[name].shape[1] > 1):
+        is_excused = is_excused | (setting[:, -1] < setting[:, -2])
+    judged = np.flatnonzero(~is_excused & ~np.isnan(daily["exposure"][:, -1]))
+    if not len(judged):
+        return
+    exposure = daily["exposure"][judged, -_DAYS_TO_COMPARE - 10 :].astype(np.float64)
+    shares = _shares_of_usual(exposure)
+    typical = known_median(shares.T)
+    total = np.where(np.isnan(exposure).all(axis=0), np.nan, np.nansum(exposure, axis=0))
+    of_total = _shares_of_usual(total[None])[0]
+    day = f"{title}: the last day, {np.datetime64(last_day, 'D')},"
+    if _ends_low(typical):
+        partial = np.arange(len(is_excused))
+        note(f"{day} has {typical[-1]:.0%} of the usual, so it is left out as a partial day")
+    elif _ends_low(of_total) and len(partial := judged[shares[:, -1] < min(of_total[-1] + 0.1, _FAR_BELOW + 0.1)]):
+        ads = f"{len(partial):,} ad{'s' * (len(partial) > 1)}"
+        note(f"{day} has {of_total[-1]:.0%} of the usual; it is left out as a partial day for the {ads} that fell")
+    else:
+        return
+    for role in daily.keys() - {"bid", "budget"}:
+        daily[role][partial, -1] = np.nan
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def _shares_of_usual(volumes: Array) -> Array:
+    """The usual is the lesser of the same weekday a week before, and of that moved as the last days have moved."""
+    padded = np.pad(volumes, ((0, 0), (10, 0)), constant_values=np.nan)
 
     def before(days: int) -> Array:
         return padded[:, 10 - days : -days]
 
     moved = np.fmin((before(1) + before(2)) / (before(8) + before(9)), 1)
     usual = np.where(np.isnan(before(7)), before(1), before(7) * moved)
-    *earlier, last = known_median(np.where(usual >= _SIZEABLE, recent / usual, np.nan).T)
-    earlier = [share for share in earlier if np.isfinite(share)]
-    is_partial = len(earlier) > 1 and last < min(_PARTIAL, _BELOW_OTHER_DAYS * np.quantile(earlier, 0.1))
-    return float(last) if is_partial else None
+    return np.where(usual >= _SIZEABLE, volumes / usual, np.nan)
+
+
+def _ends_low(shares: Array) -> bool:
+    """Whether the last of these shares of the usual is lower than the others' spread explains."""
+    earlier, last = shares[:-1][shares[:-1] > 0], shares[-1]
+    if len(earlier) < 2:
+        return False
+    if last < min(_FAR_BELOW, _BELOW_OTHER_DAYS * np.quantile(earlier, 0.1)):
+        return True
+    logs = np.log(earlier)
+    deviation = _DEVIATION_OF_MEDIAN_DISTANCE * np.median(np.abs(logs - np.median(logs)))
+    bound = min(_NOTICEABLE, np.exp(np.median(logs) - _DEVIATIONS * deviation), earlier.min())
+    return len(earlier) >= _FEWEST_TO_SHOW_NOISE and bool(last < bound)

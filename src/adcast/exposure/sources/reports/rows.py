@@ -1,110 +1,156 @@
-"""A report's chunks as one frame of parsed rows, less its totals and footers."""
+"""A file's cells as rows of numbers and categoricals, less its totals and footers.
+
+Columns are named by role. Those of statuses start with STATUS, and the others with OTHER, so that no names clash.
+"""
 
 from collections import Counter
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
-from adcast.data.chunk import TOTAL, Chunk
+from adcast.core.compute import threads
+from adcast.core.schema import find_name
+from adcast.data.cells.numbers import CURRENCY
+from adcast.data.chunk import Chunk
 from adcast.exposure.history import MEASURES
-from adcast.exposure.sources.columns import as_texts
+from adcast.exposure.options import ExposureOptions
+from adcast.exposure.platforms import TABLE
+from adcast.exposure.sources.names import any_of, currency_in
+from adcast.exposure.sources.reports.categorical import containing, encoded, matching, rewritten
+from adcast.exposure.sources.reports.dates import SECONDS_A_DAY, local_seconds
 from adcast.exposure.sources.reports.layout import Layout
-from adcast.exposure.sources.reports.subtotals import ALL
+from adcast.exposure.sources.reports.totals import ANY_TOTAL, LABELLED_TOTAL, SUMMING, grand_total
 
+STATUS, OTHER = "status: ", "other: "
+AUTOMATED_BID = "automated bidding"  # stands for the strategy where only a bid's own cell says so
 _WHOLE_ACCOUNT = "account"  # the one ad of a report that has a row for each day and no ids
-_NO_VALUE = ("-", "--")
-_NAMED_LIKE_A_TOTAL = r"(?i)^\s*\w+\s*-"  # as a campaign of the brand Total may be
-_PART_OF_AN_ACCOUNT = r"(?i)-\s*(?:all\b|account$|filtered|search$|display|other)"
-_OFFSET = r"(\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)\s*$"
-_LOCAL_MIDNIGHT = r"([T ]00:00(?::00(?:\.0+)?)?) ?[+-]\d\d(?::?\d\d)?\s*$"
+_TEXTS = ("currency", "budget_name", "bid_strategy", "budget_type", "result_kind")
+_LIKE_A_DATE = r"^[\w /.,:+|()-]+$"
+_WORDS = r"^\D*\p{L}{4}\D*$"  # in place of an amount, such as "Using campaign budget"
+_SAMPLED = 1000  # cells, in which to look for currency signs
 
 
-def parse_rows(chunks: list[Chunk], layout: Layout, cleaning: Counter[str]) -> pl.DataFrame:
-    """Columns are named by role, and the others by their place. `file` numbers the files."""
-    files = {name: place for place, name in enumerate(dict.fromkeys(chunk.origin.name for chunk in chunks))}
-    parts = []
-    for chunk in chunks:
-        rows = _without_totals(chunk, layout, cleaning)
-        parts.append(_parsed(rows, layout, cleaning).with_columns(file=files[chunk.origin.name]))
-    return pl.concat(parts)
-
-
-def is_total(names: pl.Series) -> pl.Series:
-    is_a_name = names.str.contains(_NAMED_LIKE_A_TOTAL) & ~names.str.contains(_PART_OF_AN_ACCOUNT)
-    return (names.str.contains(TOTAL) & ~is_a_name).fill_null(False)
-
-
-def _without_totals(chunk: Chunk, layout: Layout, cleaning: Counter[str]) -> Chunk:
+def parse_rows(file: Chunk, layout: Layout, options: ExposureOptions, cleaning: Counter[str]) -> pl.DataFrame:
+    """Amounts are as they are written, in whatever unit. `row` is the number of each in its file."""
+    file = _without_totals(_with_categoricals(file, layout), layout, cleaning)
     columns = layout.columns
-    ids = _ids(chunk, layout)
-    dates = named(columns.texts(chunk, "date"))
-    is_footer = columns.cells(chunk, "impressions").is_null() & ~dates.str.contains(r"^[\w /.,:+-]+$").fill_null(False)
-    is_of_all_days = (dates.str.contains(TOTAL) | dates.str.contains(ALL)).fill_null(False)
-    dropped = is_of_all_days | is_total(ids) | ids.is_null() | is_footer
-    dropped |= ids.str.contains(TOTAL) & dates.is_null()
-    cleaning["totals and rows with no ad dropped"] += int(dropped.sum())
-    return chunk.where(~dropped.to_numpy())
+    roles = [role for role in ("impressions", *MEASURES, "results") if role in columns]
+    # Refunds are reported below zero.
+    amounts = threads.each(lambda role: columns.written(file, role, role not in ("impressions", "clicks")), roles)
+    rows = pl.DataFrame(dict(zip(roles, amounts, strict=True)), nan_to_null=True)
+    if (total := grand_total(amounts[roles.index(layout.volume)])) is not None:
+        cleaning["totals dropped"] += 1
+        kept = np.arange(len(file)) != total
+        file, rows = file.where(kept), rows.filter(kept)
+
+    texts = {role: columns.cells(file, role) for role in ("ad_id", *layout.levels, *_TEXTS) if role in columns}
+    texts |= {STATUS + name: file.frame[name] for name in layout.statuses}
+    texts |= {OTHER + name: file.frame[name] for name in layout.others}
+    rows = rows.with_columns(row=file.row_numbers, **texts, **_times(file, layout, options))
+    if "ad_id" not in columns:
+        rows = rows.with_columns(ad_id=pl.lit(_WHOLE_ACCOUNT, pl.Categorical))
+    if (currencies := _currencies(file, layout)) is not None:
+        rows = rows.with_columns(currency=currencies)
+    rows = _with_settings(rows, file, layout, cleaning)
+    return rows.drop("budget_type", strict=False)
 
 
-def _ids(chunk: Chunk, layout: Layout) -> pl.Series:
-    if "ad_id" not in layout.columns:
-        return pl.repeat(_WHOLE_ACCOUNT, len(chunk), eager=True)
-    return named(layout.columns.texts(chunk, "ad_id"))
+def _with_categoricals(file: Chunk, layout: Layout) -> Chunk:
+    """Each column of text is encoded, and a platform's numbers become the words that they stand for."""
+    names = [layout.names[role] for role in ("ad_id", *layout.levels, *_TEXTS) if role in layout.columns]
+    names += [*layout.statuses, *layout.others]
+    if not file.frame[layout.names["date"]].dtype.is_temporal():
+        names.append(layout.names["date"])
+
+    def as_categorical(name: str) -> pl.Series:
+        with file.reading(name):
+            cells = encoded(file.frame[name])
+        words = layout.platform.codes_of(name)
+        return rewritten(cells, lambda texts: texts.replace(words)) if words else cells
+
+    return replace(file, frame=file.frame.with_columns(threads.each(as_categorical, dict.fromkeys(names))))
 
 
-def named(texts: pl.Series) -> pl.Series:
-    """Null where a platform writes dashes for no name."""
-    return texts.replace(_NO_VALUE, None)
+def _without_totals(file: Chunk, layout: Layout, cleaning: Counter[str]) -> Chunk:
+    """Those that say so, or have no date; and the rows that a connector marks as deleted."""
+    frame, names = file.frame, layout.names
+    dates = frame[names["date"]]
+    naming = dict.fromkeys(names[role] for role in ("ad_id", *layout.levels) if role in names)
+    labels = [name for name in (frame.columns[0], *layout.statuses) if frame.schema[name] == pl.Categorical]
+    marks = [containing(frame[name], LABELLED_TOTAL) for name in naming]
+    marks += [containing(frame[name], ANY_TOTAL) for name in labels if name not in (*naming, dates.name)]
+    is_undated = dates.is_null()
+    if dates.dtype == pl.Categorical:
+        marks.append(containing(dates, f"{ANY_TOTAL}|{SUMMING}"))
+        is_undated |= matching(dates, lambda texts: ~texts.str.contains(_LIKE_A_DATE))
+    if is_undated.any():
+        marks.append(is_undated & frame[names[layout.volume]].is_null())  # a footer
+        ads = frame[names.get("ad_id", dates.name)]
+        marks.append(is_undated & ads.is_null())
+        marks += [is_undated & containing(frame[name], f"{ANY_TOTAL}|{SUMMING}") for name in naming]
+    dropped = pl.select(pl.any_horizontal(marks or [is_undated.is_null()])).to_series()
+    cleaning["totals dropped"] += int(dropped.sum())
+    if deleted := find_name("_fivetran_deleted", frame.columns):
+        is_deleted = containing(encoded(frame[deleted]), "(?i)^(?:true|t|1)$")
+        cleaning["rows dropped that the connector marks as deleted"] += int(is_deleted.sum())
+        dropped |= is_deleted
+    return file.where(~dropped.to_numpy()) if dropped.any() else file
 
 
-def _parsed(chunk: Chunk, layout: Layout, cleaning: Counter[str]) -> pl.DataFrame:
-    columns = layout.columns
-    moments = _local_times(chunk, layout, "date")
+def _times(file: Chunk, layout: Layout, options: ExposureOptions) -> dict[str, pl.Series]:
+    """Days since 1970. A row of an hourly report also has its `second` of the day, and `exported` is in seconds."""
+    roles = [role for role in ("date", "date_end", "starts", "ends", "exported") if role in layout.columns]
+    seconds = {role: local_seconds(file, layout.columns, role, options.timezone is not None) for role in roles}
+    moments = seconds.pop("date")
     if moments.has_nulls():
-        raise chunk.error(columns.names["date"], moments.is_null().arg_true()[0], "the row has no date")
-    parsed = {"ad_id": _ids(chunk, layout), "day": moments.dt.date().cast(pl.Int64), "moment": moments}
-    if "date_end" in columns:
-        parsed["last_day"] = _local_times(chunk, layout, "date_end").dt.date().cast(pl.Int64)
-    if "exported" in columns:
-        parsed["exported"] = _local_times(chunk, layout, "exported")
-    for role in (role for role in ("impressions", *MEASURES) if role in columns):
-        is_signed = role not in ("impressions", "clicks")  # refunds are reported below zero
-        parsed[role] = pl.Series(columns.numbers(chunk, role, is_signed), nan_to_null=True)
-    parsed |= {role: _setting(chunk, layout, role, cleaning) for role in ("bid", "budget") if role in columns}
-    parsed |= {role: named(columns.texts(chunk, role)) for role in layout.levels}
-    for name in layout.others:
-        cells = chunk.find(name)
-        parsed[layout.place(name)] = parsed["ad_id"].clear(len(chunk)) if cells is None else as_texts(cells)
-    return pl.DataFrame(parsed)
+        raise file.error(layout.names["date"], moments.is_null().arg_true()[0], "the row has no date")
+    times = {role: own if role == "exported" else own // SECONDS_A_DAY for role, own in seconds.items()}
+    times["day"] = moments // SECONDS_A_DAY
+    if (times["day"] * SECONDS_A_DAY != moments).any():
+        times["second"] = moments % SECONDS_A_DAY
+    return times
 
 
-def _local_times(chunk: Chunk, layout: Layout, role: str) -> pl.Series:
-    """The times as they are written, since an offset is that of the account's own days.
+def _currencies(file: Chunk, layout: Layout) -> pl.Series | pl.Expr | None:
+    """As the header of spend says, or else a column of their own, or else the signs in the cells."""
+    money = next((layout.names[role] for role in ("spend", "revenue") if role in layout.columns), None)
+    if money is None:
+        return None
+    if code := currency_in(money):
+        return pl.lit(code, pl.Categorical)
+    if "currency" in layout.columns:
+        return rewritten(layout.columns.cells(file, "currency"), _as_codes)
+    cells = file.frame[money]
+    if (
+        cells.dtype != pl.String
+        or not pl.concat([cells.head(_SAMPLED), cells.tail(_SAMPLED)]).str.contains(CURRENCY).any()
+    ):
+        return None
+    return rewritten(cells.str.extract(f"({CURRENCY})").cast(pl.Categorical), _as_codes)
 
-    If the user named a zone, they are converted to it, unless they plainly mark the start of a day.
-    """
-    columns = layout.columns
-    cells = columns.cells(chunk, role)
-    if cells.dtype == pl.String:
-        cells = cells.str.replace(_LOCAL_MIDNIGHT if layout.converts_times else _OFFSET, "$1")
-    elif cells.dtype == pl.Datetime and not layout.converts_times:
-        cells = cells.dt.replace_time_zone(None)
-    seconds = columns.times(replace(chunk, frame=cells.to_frame(columns.names[role])), role)
-    moments = pl.Series(seconds * 1000, nan_to_null=True).cast(pl.Datetime("ms", "UTC"))
-    return moments.dt.convert_time_zone(columns.conventions.timezone)
+
+def _as_codes(texts: pl.Series) -> pl.Series:
+    return texts.replace(TABLE["currency_signs"]).str.to_uppercase()
 
 
-def _setting(chunk: Chunk, layout: Layout, role: str, cleaning: Counter[str]) -> pl.Series:
-    """Null for words such as `Using campaign budget`, and for a budget that is not for one day."""
-    columns = layout.columns
-    cells = columns.cells(chunk, role)
-    unusable = pl.repeat(False, len(chunk), eager=True)
-    if cells.dtype == pl.String:
-        unusable = cells.str.contains(r"^\D*\p{L}{4}\D*$").fill_null(False)
-    if role == "budget" and "budget_type" in columns:
-        kinds = columns.texts(chunk, "budget_type")
-        unusable |= kinds.str.contains("(?i)lifetime|total|monthly|custom|laufzeit").fill_null(False)
-    cleaning[f"{role}s left out that are no {'daily ' * (role == 'budget')}amount"] += int(unusable.sum())
-    if unusable.any():
-        chunk = replace(chunk, frame=cells.zip_with(~unusable, cells.clear(len(cells))).to_frame(columns.names[role]))
-    return pl.Series(columns.numbers(chunk, role), nan_to_null=True)
+def _with_settings(rows: pl.DataFrame, file: Chunk, layout: Layout, cleaning: Counter[str]) -> pl.DataFrame:
+    """A bid or budget is null if it is in words or zero, and so is a budget that is not for one day."""
+    for role in (role for role in ("bid", "budget") if role in layout.columns):
+        cells = layout.columns.cells(file, role)
+        unusable = pl.repeat(False, len(file), eager=True)
+        if cells.dtype == pl.String and cells.cast(pl.Float32, strict=False).count() < cells.count():
+            texts = cells.cast(pl.Categorical)
+            unusable = containing(texts, _WORDS)
+            if role == "bid" and "bid_strategy" not in rows.columns:
+                is_automated = containing(texts, r"(?i)^\s*auto|\(auto\)")
+                rows = rows.with_columns(bid_strategy=pl.when(is_automated).then(pl.lit(AUTOMATED_BID, pl.Categorical)))
+        if role == "budget" and "budget_type" in rows.columns:
+            unusable |= containing(rows["budget_type"], any_of("not_daily"))
+        own = file
+        if unusable.any():
+            cleaning[f"{role}s left out that are no {'daily ' * (role == 'budget')}amount"] += int(unusable.sum())
+            own = replace(file, frame=cells.zip_with(~unusable, cells.clear(len(cells))).to_frame(layout.names[role]))
+        amounts = pl.Series(layout.columns.written(own, role))
+        rows = rows.with_columns(pl.when(amounts.is_not_nan() & (amounts > 0)).then(amounts).alias(role))
+    return rows

@@ -1,0 +1,115 @@
+"""A report's dates: the day of each row, the time of its export, and each ad's schedule."""
+
+import calendar
+from dataclasses import replace
+from datetime import date
+
+import numpy as np
+import polars as pl
+
+from adcast.core.errors import AdcastError, quoted_cell
+from adcast.core.findings import note
+from adcast.data.chunk import Chunk
+from adcast.exposure.sources.columns import Columns, as_texts
+from adcast.exposure.sources.names import usual_for
+from adcast.exposure.sources.reports.categorical import encoded, first_rows, places_among
+from adcast.exposure.sources.reports.files import title
+
+SECONDS_A_DAY = 86_400
+DATE = r"^\s*(?:\d{4}[-/.年]\s?\d\d?[-/.月]\s?\d|\d\d?[-/.]\d\d?[-/.]\d\d)"  # how most written dates begin
+_OFFSET = r"(\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)\s*$"
+_LOCAL_MIDNIGHT = r"([T ]00:00(?::00(?:\.0+)?)?) ?[+-]\d\d(?::?\d\d)?\s*$"
+_HOUR_AFTER_A_BAR = r"\|\s*(\d\d?)$"  # as Microsoft writes it
+_EAST_ASIAN = r"^(\d{4})(?:[年년]|\. )\s*(\d\d?)[月월.]\s*(\d\d?)[日일.]?\s*(?:\(.\))?"
+_DAY_AND_MONTH = r"^\s*(?<first>\d\d?)[/-](?<second>\d\d?)[/-](?<year>\d{2,4})"
+_MONTHS = {name.casefold(): number for number, name in enumerate(calendar.month_abbr) if name}
+
+
+def local_seconds(file: Chunk, columns: Columns, role: str, converts: bool) -> pl.Series:
+    """Since 1970, on the account's own clock: times are taken as written, since an offset is that of its days.
+
+    With `converts`, they are moved to the zone that the user named, unless they plainly mark the start of a day.
+    """
+    cells = columns.cells(file, role)
+    if cells.dtype.is_temporal():
+        naive = cells.dt.replace_time_zone(None) if cells.dtype == pl.Datetime and not converts else cells
+        return _seconds(replace(file, frame=naive.to_frame(columns.names[role])), columns, role)
+    cells = cells if cells.dtype == pl.Categorical else encoded(cells)
+    firsts = first_rows(cells)
+    texts = cells.gather(firsts).cast(pl.String)
+    texts = texts.str.replace(_EAST_ASIAN, "$1/$2/$3").str.replace(_HOUR_AFTER_A_BAR, " $1:00")
+    texts = texts.str.replace(_LOCAL_MIDNIGHT if converts else _OFFSET, "$1")
+    if role != "date":  # such as "Ongoing"
+        texts = texts.set(~texts.str.contains("[1-9]").fill_null(False), None)
+    distinct = Chunk(texts.to_frame(columns.names[role]), file.origin, file.row_numbers[firsts.to_numpy()])
+    return _seconds(distinct, columns, role).gather(places_among(cells, firsts))
+
+
+def _seconds(chunk: Chunk, columns: Columns, role: str) -> pl.Series:
+    moments = pl.Series(columns.times(chunk, role) * 1000, nan_to_null=True).cast(pl.Datetime("ms", "UTC"))
+    return moments.dt.convert_time_zone(columns.conventions.timezone).dt.replace_time_zone(None).dt.epoch("s")
+
+
+def day_first_of(files: list[Chunk], name: str) -> bool | None:
+    """Whether 01/02/2026 is in February: as some date shows, or else in the one order that makes the days a run."""
+    texts = pl.concat(file.frame[name].unique().cast(pl.String) for file in files).unique()
+    parts = texts.str.extract_groups(_DAY_AND_MONTH).struct.unnest().drop_nulls().cast(pl.Int32)
+    first_varies, second_varies = (parts[place].n_unique() > 1 for place in ("first", "second"))
+    is_day = (parts["first"] > 12).any(), (parts["second"] > 12).any()
+    if any(is_day):
+        return None if all(is_day) else is_day[0]
+    # The first of each month is as likely a monthly report as January's first days.
+    month = parts["second" if first_varies else "first"]
+    if first_varies == second_varies or (month == 1).all():
+        return None
+    note(f"{title(files)}: dates are read with the {'day' if first_varies else 'month'} first, which makes them daily")
+    return first_varies
+
+
+def with_whole_dates(files: list[Chunk], year: int | None) -> list[Chunk]:
+    """Columns for the day of the month, the month and perhaps the year become one column of dates."""
+    headers = files[0].frame.columns
+    days, months, years = (usual_for(role, headers) for role in ("date", "month", "year"))
+    if not (days and months) or not all(_are_days_of_a_month(file.frame[days[0]]) for file in files):
+        return files
+    parts = [_parts_of_dates(file, days[0], months[0], years[0] if years else None) for file in files]
+    if not any(part["year"].count() for part in parts):
+        parts = _with_years(parts, year, title(files))
+    texts = pl.format("{}/{}/{}", "year", "month", "day").alias(days[0])
+    return [
+        replace(file, frame=file.frame.drop(months[0], *years[:1]).with_columns(part.select(texts)))
+        for file, part in zip(files, parts, strict=True)
+    ]
+
+
+def _are_days_of_a_month(cells: pl.Series) -> bool:
+    return not cells.dtype.is_temporal() and as_texts(cells.head(50)).str.contains(r"^\d\d?$").all()
+
+
+def _parts_of_dates(file: Chunk, day: str, month: str, year: str | None) -> pl.DataFrame:
+    """A month is a number, an English name, or has its year with it, as `2026-03` and `March 2026` do."""
+    written = as_texts(file.frame[month])
+    by_name = written.str.to_lowercase().str.slice(0, 3).replace_strict(_MONTHS, default=None, return_dtype=pl.Int32)
+    months = by_name.fill_null(written.str.extract(r"(?:^|\D)(\d\d?)(?:\D|$)").cast(pl.Int32))
+    days = as_texts(file.frame[day])
+    if len(unread := (months.is_null() & days.is_not_null() & written.is_not_null()).arg_true()):
+        raise file.error(month, unread[0], f"{quoted_cell(written[unread[0]])} is not a month's number or English name")
+    years = as_texts(file.frame[year]) if year else written.str.extract(r"(\d{4})")
+    return pl.DataFrame({"year": years, "month": months, "day": days})
+
+
+def _with_years(parts: list[pl.DataFrame], last_year: int | None, name: str) -> list[pl.DataFrame]:
+    """The report ends before the longest run of months that it lacks, or else with its last row."""
+    every = pl.concat(parts).drop_nulls("month")
+    if every.is_empty():
+        raise AdcastError(f"{name} has no row with a month")
+    months = every["month"].unique().sort().to_numpy()
+    gaps = np.diff(months, append=months[0] + 12)
+    last_month = int(months[gaps.argmax()] if gaps.max() > 1 else every["month"][-1])
+    if last_year is None:
+        today = date.today()
+        last_year = today.year - (last_month > today.month)
+        while len(every.filter(month=2, day="29")) and not calendar.isleap(last_year - (last_month < 2)):
+            last_year -= 1
+        note(f"{name} has no year, so it is taken to end in {last_year}; name another with --set year=YEAR")
+    return [part.with_columns(year=last_year - (pl.col("month") > last_month).cast(pl.Int32)) for part in parts]
