@@ -212,7 +212,7 @@ def test_files_with_the_same_headers_are_told_apart_by_their_names(tmp_path):
 def test_the_same_campaigns_at_two_levels_are_refused_or_read_by_campaign():
     frames = [REPORT, REPORT.group_by("date", "campaign").agg(pl.sum("impressions", "clicks", "spend"))]
     frames = [frame.rename({"date": "segments.date"}) for frame in frames]
-    with pytest.raises(adcast.AdcastError, match="both have 'c0'; .*--ad-id 'campaign'"):
+    with pytest.raises(adcast.AdcastError, match=r"both have 'c0'; .*--ad-id 'campaign'"):
         history_of(frames)
     assert sums(history_of(frames, ad_id="campaign"))["exposure"] == REPORT["impressions"].sum()
 

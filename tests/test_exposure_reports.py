@@ -154,7 +154,7 @@ def test_of_days_that_a_loader_wrote_again_the_latest_counts(stamp):
 def test_days_written_again_with_other_figures_and_no_stamp_need_a_choice():
     again = SMALL.filter(pl.col("date") > date(2026, 1, 10))
     rows = pl.concat([again.with_columns(pl.col("impressions") * 0.7), SMALL], how="vertical_relaxed")
-    with pytest.raises(adcast.AdcastError, match="on some days only, such as 2026-01-11.*--repeats add"):
+    with pytest.raises(adcast.AdcastError, match=r"on some days only, such as 2026-01-11.*--repeats add"):
         history_of(rows)
     assert_same_days(history_of(rows, repeats="latest"), history_of(SMALL))
     assert history_of(rows, repeats="add").daily["exposure"].sum() == pytest.approx(rows["impressions"].sum())

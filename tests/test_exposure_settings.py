@@ -72,7 +72,9 @@ def test_a_shared_budget_holds_all_its_campaigns_together(sharing):
     assert spend({"budget": 15}, {}, {}) == pytest.approx([5, 5, 5], rel=0.06)
     paused, *others = spend({"status": "off"}, {}, {})
     assert paused == 0 and 23 < sum(others) < 30
-    assert sharing.totals([{"ad_id": f"ad{n}"} for n in range(3)], days=2, bids=[1, 2])["spend"].to_list() == pytest.approx([60, 60], rel=0.05)
+    assert sharing.totals([{"ad_id": f"ad{n}"} for n in range(3)], days=2, bids=[1, 2])[
+        "spend"
+    ].to_list() == pytest.approx([60, 60], rel=0.05)
 
 
 def test_one_name_on_many_budgets_shares_nothing():
@@ -138,7 +140,9 @@ def test_a_report_with_no_impressions_is_forecast(kept, volume, usual):
     report = BY_CAMPAIGN.with_columns(pl.col("spend") / 100).select("date", "campaign", *kept, budget=0.5)
     model = fitted(report)
     rows = model.rows(model.planned(None, 2, (), None))
-    assert tuple(rows[name].mean() for name in ("expected", volume, "spend")) == pytest.approx((usual, usual, 0.1), rel=0.08)
+    assert tuple(rows[name].mean() for name in ("expected", volume, "spend")) == pytest.approx(
+        (usual, usual, 0.1), rel=0.08
+    )
     assert rows.select(pl.col("expected").is_between("low", "high").all()).item()
     assert f"{volume} from 4 ads" in forecast_verdict(model, rows)
     assert "impressions" not in model.ads().columns

@@ -29,7 +29,7 @@ from adcast.exposure.planning.budgets import Budgets
 from adcast.exposure.planning.notes import notes, warn_of_states
 from adcast.exposure.planning.plans import read_plans, refuse_bids
 from adcast.exposure.planning.targets import Target, reach
-from adcast.exposure.planning.totals import Dependence, totals_of
+from adcast.exposure.planning.totals import Dependence, summable, totals_of
 from adcast.exposure.standing import listed
 
 MOST_FORECASTS = 20_000_000
@@ -166,6 +166,16 @@ class Forecaster:
 
     def added_up(self, rows: pl.DataFrame, by: str | Sequence[str]) -> pl.DataFrame:
         return totals_of(rows, _Question.parse({"days": 1, "by": by}, "totals").by, self.history, self.dependence)
+
+    def summary(self, rows: pl.DataFrame) -> dict[str, Any]:
+        """The grand `total`, that of each of the `days`, and that of each of the `currencies`.
+
+        There is no grand total where the volume is unknown, or is spend in several currencies.
+        """
+        known = summable(rows.drop_nulls("expected"))
+        totals = self.added_up(known, ()).to_dicts()
+        total, days = (totals[0], self.added_up(known, "day").to_dicts()) if len(totals) == 1 else (None, [])
+        return {"total": total, "days": days, "currencies": self.added_up(rows, ()).to_dicts()}
 
     @cached_property
     def past(self) -> Past:

@@ -56,7 +56,7 @@ class Forecast(_OfPlans):
         if self.by:
             answer["totals"] = model.added_up(rows, self.by).to_dicts()
         if self.summary:
-            answer["summary"] = _summary(model, rows)
+            answer["summary"] = model.summary(rows)
         if self.csv:
             answer["csv"] = pl.DataFrame([guarded(cells) for cells in forecasts]).write_csv(float_precision=2)
         return answer
@@ -94,16 +94,6 @@ class Ad(_Planning):
 
             ad |= {"targeting": own["targeting"] or "all", "periods": in_words(own["periods"])}
         return {"ad": ad, "past": _past(history, np.array([plan["ad"]]))}
-
-
-def _summary(model: Any, rows: pl.DataFrame) -> dict[str, Any]:
-    """There is no grand total where the volume is unknown, or is spend in several currencies."""
-    from adcast.exposure.planning.totals import summable  # only a server with an exposure model imports that package
-
-    known = summable(rows.drop_nulls("expected"))
-    totals = model.added_up(known, ()).to_dicts()
-    total, days = (totals[0], model.added_up(known, "day").to_dicts()) if len(totals) == 1 else (None, [])
-    return {"total": total, "days": days, "currencies": model.added_up(rows, ()).to_dicts()}
 
 
 def _past(history: Any, ads: np.ndarray) -> list[Row]:

@@ -1,6 +1,7 @@
 """A report's ads: telling them apart, and what is known of each."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -149,7 +150,7 @@ def segments_of(by_ad: ByAd) -> list[str]:
     ]
 
 
-def switched_off(by_ad: ByAd, report: Report, given: dict[str, str]) -> pl.Series:
+def switched_off(by_ad: ByAd, report: Report, given: Mapping[str, str]) -> pl.Series:
     """Which status keeps each ad from running, if one does in every row of its last day. `given` are the user's."""
     last = by_ad.on_last_days
     columns = [name for name in last.columns if name.startswith(STATUS)]

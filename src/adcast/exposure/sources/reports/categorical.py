@@ -27,17 +27,13 @@ def rewritten(cells: pl.Series, rewrite: Callable[[pl.Series], pl.Series]) -> pl
     return after.cast(pl.Categorical).gather(places_among(cells, firsts)).alias(cells.name)
 
 
-def matching(cells: pl.Series, test: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """Whether each cell passes a test of the distinct texts. A null does not."""
-    distinct = cells.gather(first_rows(cells)).drop_nulls()
-    passing = distinct.filter(test(distinct.cast(pl.String)))
-    if passing.is_empty():
-        return pl.repeat(False, len(cells), eager=True)
-    return cells.is_in(passing.implode()).fill_null(False)
-
-
 def containing(cells: pl.Series, pattern: str) -> pl.Series:
-    return matching(cells, lambda texts: texts.str.contains(pattern))
+    """Whether each cell has a match of a regular expression. A null has none."""
+    distinct = cells.gather(first_rows(cells)).drop_nulls()
+    matching = distinct.filter(distinct.cast(pl.String).str.contains(pattern))
+    if matching.is_empty():
+        return pl.repeat(False, len(cells), eager=True)
+    return cells.is_in(matching.implode()).fill_null(False)
 
 
 def first_rows(cells: pl.Series) -> pl.Series:

@@ -52,6 +52,8 @@ def _seconds(chunk: Chunk, columns: Columns, role: str) -> pl.Series:
 
 def day_first_of(files: list[Chunk], name: str) -> bool | None:
     """Whether 01/02/2026 is in February: as some date shows, or else in the one order that makes the days a run."""
+    if not any(file.frame[name].head(100).str.contains(_DAY_AND_MONTH).any() for file in files):
+        return None
     texts = pl.concat(file.frame[name].unique().cast(pl.String) for file in files).unique()
     parts = texts.str.extract_groups(_DAY_AND_MONTH).struct.unnest().drop_nulls().cast(pl.Int32)
     first_varies, second_varies = (parts[place].n_unique() > 1 for place in ("first", "second"))

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Array, Indices
+from adcast.core.compute import threads
 from adcast.core.findings import note, warn
 from adcast.exposure.describing.averages import known_median
 from adcast.exposure.history import MEASURES, carried_forward, matrix
@@ -36,25 +37,30 @@ def spread_over_days(by_ad: ByAd, report: Report, first_day: int, cleaning: Coun
     cells = ads * shape[1] + days
     has_row.ravel()[cells] = True
 
-    daily, written = {}, {}
-    for role in (role for role in ("impressions", *MEASURES) if role in rows.columns and rows[role].count()):
-        sums = matrix(*shape, 0)
+    def summed(role: str) -> tuple[Array, Array]:
+        """The sums, and whether any cell behind each is filled."""
+        sums, is_written = matrix(*shape, 0), has_row
         np.add.at(sums.ravel(), cells, rows[role].cast(pl.Float32).fill_null(0).to_numpy())
-        daily[role], written[role] = sums.clip(0, out=sums), has_row
         if rows[role].has_nulls():
-            written[role] = matrix(*shape, False, bool)
-            written[role].ravel()[cells[rows[role].is_not_null().to_numpy()]] = True
+            is_written = matrix(*shape, False, bool)
+            is_written.ravel()[cells[rows[role].is_not_null().to_numpy()]] = True
+        return sums.clip(0, out=sums), is_written
+
+    measures = [role for role in ("impressions", *MEASURES) if role in rows.columns and rows[role].count()]
+    daily, written = {}, {}
+    for role, found in zip(measures, threads.each(summed, measures), strict=True):
+        daily[role], written[role] = found
 
     known = np.logical_or.accumulate(has_row, axis=1) | has_begun[:, None]
-    lost = _lost_days(daily.get(report.volume, has_row), has_row.any(axis=0), report, first_day)
+    lost = _lost_days(daily.get(report.volume, has_row), np.asarray(has_row.any(axis=0)), report, first_day)
     known[:, lost] = False
     if (ends := _ends_of_own_files(by_ad, report)) is not None:
         known &= np.arange(shape[1]) <= (ends - first_day)[:, None]
     is_blank = has_row & ~written.get(report.volume, ~has_row)
     cleaning["days with no row for any ad, taken as unknown"] += len(lost)
-    cleaning["rows of one ad and day added together"] += len(rows) - np.count_nonzero(has_row)
-    cleaning["days with no row counted as zeros"] += np.count_nonzero(known & ~has_row)
-    cleaning[f"blank {report.volume} taken as unknown"] += np.count_nonzero(is_blank)
+    cleaning["rows of one ad and day added together"] += len(rows) - int(np.count_nonzero(has_row))
+    cleaning["days with no row counted as zeros"] += int(np.count_nonzero(known & ~has_row))
+    cleaning[f"blank {report.volume} taken as unknown"] += int(np.count_nonzero(is_blank))
     unknown = ~known | is_blank
     for role, sums in daily.items():
         np.copyto(sums, np.nan, where=unknown)

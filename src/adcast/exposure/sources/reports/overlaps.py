@@ -19,6 +19,7 @@ from adcast.exposure.sources.reports.report import Report
 from adcast.exposure.sources.reports.rows import OTHER
 
 _ONE_LOAD = 60  # seconds, within which a connector stamps the rows of one ad and day
+_SECONDS_AN_HOUR = 3600
 _LARGEST_REVISION = 0.25  # the median figure changes by less than this share between two exports
 _NEARLY_ALL = 0.9
 _SIZEABLE = 30  # rows as large are not alike by chance
@@ -77,7 +78,7 @@ def _dividers(rows: pl.DataFrame, keys: list[str]) -> list[str]:
     others = [name for name in rows.columns if name.startswith(OTHER) and name not in keys]
     if not others:
         return []
-    export = ["file", *[pl.col("exported") // 3600] * ("exported" in rows.columns)]
+    export = [pl.col("file"), *[pl.col("exported") // _SECONDS_AN_HOUR] * ("exported" in rows.columns)]
     varies = rows.group_by(*keys, *export).agg(pl.col(others).n_unique() > 1).select(pl.col(others).any())
     return [
         name

@@ -163,7 +163,8 @@ def _last_week(daily: dict[str, Array], report: Report, last_day: int) -> pl.Dat
 
 def _last_shown(exposure: Array, by_ad: ByAd, report: Report, first_day: int) -> pl.Series:
     shown = exposure[:, ::-1] > 0
-    days = pl.Series(first_day + exposure.shape[1] - 1 - shown.argmax(axis=1)).set(pl.Series(~shown.any(axis=1)), None)
+    last = first_day + exposure.shape[1] - 1 - shown.argmax(axis=1)
+    days = pl.Series(np.where(shown.any(axis=1), last, np.nan), nan_to_null=True).cast(pl.Int64)
     if days.has_nulls() and by_ad.days.min() < first_day:
         older = ByAd(by_ad.rows.filter(pl.col(report.volume) > 0), by_ad.count)
         days = days.fill_null(older.latest("day"))

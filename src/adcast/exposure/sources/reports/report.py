@@ -177,9 +177,11 @@ def _add(
 ) -> None:
     report.layouts.append(layout)
     report.files |= files
-    units = {role: options.unit[key] for key, role in _unit_keys(report, layout, files, options).items()}
+    given: dict[str, str] = {
+        role: options.unit[key] for key, role in _unit_keys(report, layout, files, options).items()
+    }
     named = {role for role, name in options.columns.items() if letters(name) == letters(layout.names.get(role, ""))}
-    rows, units = checked(rows, layout, report.title, units, named, options.currency)
+    rows, units = checked(rows, layout, report.title, given, named, options.currency)
     report.parts.append(with_results_as_conversions(rows, layout, cleaning))
     report.units |= {layout.names[role]: unit for role, unit in units.items()}
 

@@ -17,7 +17,7 @@ from adcast.exposure.history import MEASURES
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.platforms import TABLE
 from adcast.exposure.sources.names import any_of, currency_in
-from adcast.exposure.sources.reports.categorical import containing, encoded, matching, rewritten
+from adcast.exposure.sources.reports.categorical import containing, encoded, rewritten
 from adcast.exposure.sources.reports.dates import SECONDS_A_DAY, local_seconds
 from adcast.exposure.sources.reports.layout import Layout
 from adcast.exposure.sources.reports.totals import ANY_TOTAL, LABELLED_TOTAL, SUMMING, grand_total
@@ -26,7 +26,7 @@ STATUS, OTHER = "status: ", "other: "
 AUTOMATED_BID = "automated bidding"  # stands for the strategy where only a bid's own cell says so
 _WHOLE_ACCOUNT = "account"  # the one ad of a report that has a row for each day and no ids
 _TEXTS = ("currency", "budget_name", "bid_strategy", "budget_type", "result_kind")
-_LIKE_A_DATE = r"^[\w /.,:+|()-]+$"
+_UNLIKE_A_DATE = r"[^\w /.,:+|()-]"
 _WORDS = r"^\D*\p{L}{4}\D*$"  # in place of an amount, such as "Using campaign budget"
 _SAMPLED = 1000  # cells, in which to look for currency signs
 
@@ -36,24 +36,27 @@ def parse_rows(file: Chunk, layout: Layout, options: ExposureOptions, cleaning: 
     file = _without_totals(_with_categoricals(file, layout), layout, cleaning)
     columns = layout.columns
     roles = [role for role in ("impressions", *MEASURES, "results") if role in columns]
-    # Refunds are reported below zero.
-    amounts = threads.each(lambda role: columns.written(file, role, role not in ("impressions", "clicks")), roles)
-    rows = pl.DataFrame(dict(zip(roles, amounts, strict=True)), nan_to_null=True)
+    amounts = threads.each(lambda role: _amounts(file, layout, role), roles)
     if (total := grand_total(amounts[roles.index(layout.volume)])) is not None:
         cleaning["totals dropped"] += 1
         kept = np.arange(len(file)) != total
-        file, rows = file.where(kept), rows.filter(kept)
+        file, amounts = file.where(kept), [own.filter(kept) for own in amounts]
 
     texts = {role: columns.cells(file, role) for role in ("ad_id", *layout.levels, *_TEXTS) if role in columns}
     texts |= {STATUS + name: file.frame[name] for name in layout.statuses}
     texts |= {OTHER + name: file.frame[name] for name in layout.others}
-    rows = rows.with_columns(row=file.row_numbers, **texts, **_times(file, layout, options))
+    rows = pl.DataFrame(amounts).with_columns(row=file.row_numbers, **texts, **_times(file, layout, options))
     if "ad_id" not in columns:
         rows = rows.with_columns(ad_id=pl.lit(_WHOLE_ACCOUNT, pl.Categorical))
     if (currencies := _currencies(file, layout)) is not None:
         rows = rows.with_columns(currency=currencies)
     rows = _with_settings(rows, file, layout, cleaning)
     return rows.drop("budget_type", strict=False)
+
+
+def _amounts(file: Chunk, layout: Layout, role: str) -> pl.Series:
+    is_signed = role not in ("impressions", "clicks")  # refunds are reported below zero
+    return pl.Series(role, layout.columns.written(file, role, is_signed), nan_to_null=True)
 
 
 def _with_categoricals(file: Chunk, layout: Layout) -> Chunk:
@@ -78,18 +81,17 @@ def _without_totals(file: Chunk, layout: Layout, cleaning: Counter[str]) -> Chun
     dates = frame[names["date"]]
     naming = dict.fromkeys(names[role] for role in ("ad_id", *layout.levels) if role in names)
     labels = [name for name in (frame.columns[0], *layout.statuses) if frame.schema[name] == pl.Categorical]
-    marks = [containing(frame[name], LABELLED_TOTAL) for name in naming]
-    marks += [containing(frame[name], ANY_TOTAL) for name in labels if name not in (*naming, dates.name)]
-    is_undated = dates.is_null()
+    patterns = dict.fromkeys(labels, ANY_TOTAL) | dict.fromkeys(naming, LABELLED_TOTAL)
+    summing = f"{ANY_TOTAL}|{SUMMING}"
     if dates.dtype == pl.Categorical:
-        marks.append(containing(dates, f"{ANY_TOTAL}|{SUMMING}"))
-        is_undated |= matching(dates, lambda texts: ~texts.str.contains(_LIKE_A_DATE))
-    if is_undated.any():
-        marks.append(is_undated & frame[names[layout.volume]].is_null())  # a footer
-        ads = frame[names.get("ad_id", dates.name)]
-        marks.append(is_undated & ads.is_null())
-        marks += [is_undated & containing(frame[name], f"{ANY_TOTAL}|{SUMMING}") for name in naming]
-    dropped = pl.select(pl.any_horizontal(marks or [is_undated.is_null()])).to_series()
+        patterns[dates.name] = summing
+    marks = threads.each(lambda name: containing(frame[name], patterns[name]), patterns)
+    if (is_blank := frame[names[layout.volume]].is_null()).any() and dates.dtype == pl.Categorical:
+        marks.append(is_blank & containing(dates, _UNLIKE_A_DATE))  # a footer
+    is_undated = dates.is_null()
+    marks.append(is_undated & (is_blank | frame[names.get("ad_id", dates.name)].is_null()))
+    marks += [is_undated & containing(frame[name], summing) for name in naming if dates.has_nulls()]
+    dropped = pl.select(pl.any_horizontal(marks)).to_series()
     cleaning["totals dropped"] += int(dropped.sum())
     if deleted := find_name("_fivetran_deleted", frame.columns):
         is_deleted = containing(encoded(frame[deleted]), "(?i)^(?:true|t|1)$")
@@ -106,9 +108,10 @@ def _times(file: Chunk, layout: Layout, options: ExposureOptions) -> dict[str, p
     if moments.has_nulls():
         raise file.error(layout.names["date"], moments.is_null().arg_true()[0], "the row has no date")
     times = {role: own if role == "exported" else own // SECONDS_A_DAY for role, own in seconds.items()}
-    times["day"] = moments // SECONDS_A_DAY
-    if (times["day"] * SECONDS_A_DAY != moments).any():
-        times["second"] = moments % SECONDS_A_DAY
+    day = pl.first() // SECONDS_A_DAY
+    times["day"], second = moments.to_frame().select(day=day, second=pl.first() - day * SECONDS_A_DAY)
+    if second.max():
+        times["second"] = second
     return times
 
 

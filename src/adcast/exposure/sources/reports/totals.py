@@ -2,10 +2,9 @@
 
 from collections import Counter
 
-import numpy as np
 import polars as pl
 
-from adcast.core.arrays import Doubles
+from adcast.core.compute import threads
 from adcast.core.errors import listing
 from adcast.core.findings import note
 from adcast.exposure.sources.names import any_of
@@ -25,13 +24,13 @@ def is_total(names: pl.Series) -> pl.Series:
     return names.str.contains(rf"{LABELLED_TOTAL}|{_TOTAL}$").fill_null(False)
 
 
-def grand_total(volumes: Doubles) -> int | None:
+def grand_total(volumes: pl.Series) -> int | None:
     """The first or the last row, if it is the sum of all the others, whatever it is called."""
     if len(volumes) <= _FEWEST_SUMMED:
         return None
-    half = np.nansum(volumes) / 2
-    row = next((row for row in (0, len(volumes) - 1) if abs(volumes[row] - half) <= 1e-6 * half), None)
-    return row if row is not None and np.count_nonzero(volumes > 0) > _FEWEST_SUMMED else None
+    half = float(volumes.sum()) / 2
+    row = next((row for row in (0, len(volumes) - 1) if abs((volumes[row] or 0) - half) <= 1e-6 * half), None)
+    return row if row is not None and (volumes > 0).sum() > _FEWEST_SUMMED else None
 
 
 def without_subtotals(
@@ -43,9 +42,14 @@ def without_subtotals(
     campaign has no ad groups. Such a campaign becomes one ad.
     """
     has_no_ad = rows["ad_id"].is_null()
-    marks = {name: containing(rows[name], SUMMING) | (rows[name].is_null() & has_no_ad) for name in naming}
-    marks |= {name: containing(rows[name], SUMMING) | rows[name].is_null() for name in segments if rows[name].count()}
-    if not any(mark.any() for mark in marks.values()):
+    columns = [*naming, *(name for name in segments if rows[name].count())]
+
+    def mark(name: str) -> pl.Series:
+        is_blank = rows[name].is_null()
+        return containing(rows[name], SUMMING) | (is_blank & has_no_ad if name in naming else is_blank)
+
+    marks = dict(zip(columns, threads.each(mark, columns), strict=True))
+    if not any(own.any() for own in marks.values()):
         return rows
     marked = pl.DataFrame(marks)
     rows = rows.with_columns(is_subtotal=False, place=pl.int_range(pl.len()))
