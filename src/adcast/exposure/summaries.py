@@ -113,7 +113,9 @@ def _titles(model: Forecaster, rows: pl.DataFrame) -> pl.DataFrame:
     return rows.unique("ad_id").select("ad_id", ad=pl.coalesce(named, "ad_id"))
 
 
-def backtest_verdict(measured: dict[str, Any], cutoffs: list[dict[str, Any]], days: int, volume: str) -> str:
+def backtest_verdict(
+    measured: dict[str, Any], cutoffs: list[dict[str, Any]], days: int, volume: str = "impressions"
+) -> str:
     """Against the simple rule with the least error, which is known only afterwards and so is hard to beat."""
     if measured["wape"] is None:
         return f"No ad had any {volume} on the days that were forecast, so they cannot judge the model."
