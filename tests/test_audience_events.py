@@ -92,6 +92,8 @@ def test_a_users_score_does_not_depend_on_the_other_events_or_their_order(alone)
     own = ORDERS.filter(user_id=user).reverse()
     assert_same_scores(alone.model.predict(own), [score])
     assert_same_scores(alone.model.predict(own.to_dicts()), [score])
+    slip = own.head(1).with_columns(pl.col("time") + pl.duration(days=36_500))
+    assert_same_scores(alone.model.predict(pl.concat([own, slip])), [score])
     assert "orders: mix(product_id)" in alone.model.explain(own).columns
     later = pl.concat([own, own.head(1).with_columns(pl.col("user_id") + 1, pl.col("time") + pl.duration(days=30))])
     assert alone.model.predict(later)[0] != pytest.approx(score)
@@ -120,6 +122,10 @@ def test_rows_of_the_wrong_kind_are_refused(dated, alone):
         dated.model.predict({"user_id": 98765, "orders": []})
     with pytest.raises(adcast.AdcastError, match="has no column 'price'"):
         dated.model.predict({"user_id": 1, "orders": ORDERS.drop("price").head(2).to_dicts()})
+    with pytest.raises(adcast.AdcastError, match="is not among the users"):
+        dated.model.predict(dict.fromkeys(dated.model.schema.inputs.names) | {"user_id": "nobody"})
+    with pytest.raises(adcast.AdcastError, match="no events named 'order'; did you mean 'orders'"):
+        dated.model.predict({"user_id": 1, "order": events_of(1)})
     with pytest.raises(adcast.AdcastError, match="events are a list"):
         dated.model.predict({"user_id": 1, "orders": [3, 4]})
     with pytest.raises(adcast.AdcastError, match="has columns of the events in 'orders'"):

@@ -154,6 +154,7 @@ WRITTEN = {
     "utc": lambda moment: moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
     "unix": lambda moment: int(moment.timestamp()),
     "clock": lambda moment: moment.strftime("%Y-%m-%d %H:%M"),
+    "clock in utc": lambda moment: moment.astimezone(UTC).strftime("%Y-%m-%d %H:%M"),
     "date": lambda moment: moment.date().isoformat(),
     "utc date": lambda moment: moment.astimezone(UTC).date().isoformat(),
 }
@@ -171,6 +172,8 @@ WRITTEN = {
         ("unix", "date", 22),
         ("utc", "offset", 24),
         ("clock", "date", 0),
+        ("clock in utc", "date", 22),
+        ("clock", "utc date", 22),
         ("clock", "utc", 48),
         ("date", "offset", 48),
     ],

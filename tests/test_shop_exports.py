@@ -43,6 +43,11 @@ def test_nobody_who_is_left_out_comes_back_through_a_second_account():
     assert set(range(21, COUNT + 1)) - set(audience.table["id"]) == {50, 51, 52, 60, 61, 70}
 
 
+def test_a_list_to_exclude_that_cannot_be_matched_stops_the_run():
+    with pytest.raises(adcast.AdcastError, match=r"0 of 120 to exclude.*e-mail addresses, of which the users have no"):
+        adcast.lookalike(customers().drop("email"), SEEDS, exclude=customers().select("email"), **QUICK)
+
+
 def test_a_campaign_holds_no_second_account_of_its_own_seeds():
     seeds = pl.DataFrame({"id": range(1, 41), "offer": ["a"] * 20 + ["b"] * 20})
     table = adcast.lookalike(customers(email={52: "user1@gmail.com"}), seeds, campaign="offer", **QUICK).table

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from adcast.audience.learning import Learned
+from adcast.audience.matching.causes import in_words, is_fault
 from adcast.audience.matching.directory import Directory
 from adcast.audience.matching.lists import is_bare
 from adcast.audience.matching.people import find_people
@@ -42,7 +43,12 @@ def excluded_users(directory: Directory, given: Any, encoding: str | None) -> Ar
         listed = find_people(directory, part, encoding=encoding)
         excluded[directory.with_other_accounts(listed.all_users)] = True
         matched = int((listed.users != ABSENT).sum())
-        (note if matched else warn)(f"{listed.name}: {matched:,} of {len(listed.users):,} to exclude are users")
+        summary = f"{listed.name}: {matched:,} of {len(listed.users):,} to exclude are users"
+        causes = listed.causes(directory)
+        faults = list(filter(is_fault, causes))
+        if sum(cause["people"] for cause in faults) > len(listed.users) / 2:
+            raise AdcastError("; ".join([f"{summary}, and the rest might be in the audience", *map(in_words, faults)]))
+        (note if matched and not faults else warn)("; ".join([summary, *map(in_words, causes)]))
     return excluded
 
 

@@ -67,7 +67,8 @@ class Population:
         return replace(rows, layout=rows.layout + Layout((self.campaign_column,)), keys=all_keys)
 
     def dataset(self, unjoined: Rows) -> Dataset:
-        common = {name: own for name, own in self.users.common_values.items() if name in self.schema.layout.names}
+        dropped = {column.name for column in self.schema.columns} - set(self.schema.layout.names)
+        common = {name: own for name, own in self.users.common_values.items() if name not in dropped}
         return Dataset(self.users.name, self.schema, self.users.sides, unjoined, common_values=common)
 
     def rows(self, users: Indices, campaign: int) -> Rows:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from adcast.audience.matching.causes import in_words
 from adcast.audience.matching.directory import Directory
 from adcast.audience.matching.people import Listed
 from adcast.core.arrays import Array, Doubles, Indices
@@ -41,7 +42,7 @@ def match_report(listed: Listed, directory: Directory) -> dict[str, Any]:
     summary = f"{listed.name}: {matched:,} of {distinct:,} distinct seeds are users ({matched / max(distinct, 1):.1%})"
     if by_column:
         summary += ": " + ", ".join(f"{count:,} by {quoted(column)}" for column, count in by_column.items())
-    rest = [f"{one['people']:,} are {one['cause']} (such as {quoted(one['example'])})" for one in causes]
+    rest = list(map(in_words, causes))
     if matched < FEWEST_SEEDS:
         raise AdcastError("; ".join([f"{summary}, and at least {FEWEST_SEEDS} must match", *rest]))
     if matched < distinct / 2:

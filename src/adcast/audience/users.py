@@ -165,11 +165,11 @@ def _carried(main: Table, people: Table, asked: AudienceOptions) -> tuple[str, .
 def _common_values(
     own: Dataset, source: Source, user: str, tables: list[EventTable], files: list[EventFile]
 ) -> dict[str, list[str]]:
-    """The text that a saved model keeps, of the users' columns and of each mix. Many users share each value."""
+    """The text that a saved model keeps: values that many users share, and how the events write a time."""
     found = common_values(source.sample(), own.schema, user)
     for table, file in zip(tables, files, strict=True):
         of_events = common_values(file.source.sample(), table.schema, table.user)
-        found |= {table.named("mix", name): of_events[name] for name in table.mixed if name in of_events}
+        found |= {table.named("mix", name): of_events[name] for name in (*table.mixed, table.time) if name in of_events}
     return found
 
 

@@ -20,6 +20,7 @@ from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.times import STEPS, day_first_shown, instants_of, unit_of
 from adcast.data.cells.typed import plain_cells
 from adcast.data.events.days import DAY, day_of, midnight_before
+from adcast.data.events.log import EventLog
 from adcast.data.events.table import EventTable
 from adcast.data.inference.declare import Declarations
 from adcast.data.inference.infer import infer_column, words_of
@@ -28,6 +29,8 @@ from adcast.data.inference.infer import infer_column, words_of
 _DATE_WORDS = {"joined", "since", "converted", "signup", "created", "acquired", "subscribed", "ordered", "date"}
 _LIKE_A_DATE = r"(?:^|\D)(?:19|20)\d\d\D|\D(?:19|20)\d\d$|^\d\d?[./-]\d\d?[./-]\d\d"
 _FURTHEST_EAST, _FURTHEST_WEST = 14 * 3600, 12 * 3600  # seconds by which a local clock may differ from UTC
+_SIGNIFICANT = 3  # standard errors
+_EARLY = "so each seed's day is taken to begin as early as it could; name the zone of both with --set timezone"
 
 
 @dataclass(frozen=True)
@@ -63,10 +66,14 @@ def seed_dates(listed: Listed, given: str | None, users: Users, declared: Declar
         raise AdcastError(f"{listed.name}: no seed that is a user has a date in {quoted(column)}")
     first, last = (day_of(moment, declared.timezone) for moment in (np.nanmin(written), np.nanmax(written)))
     note(f"{listed.name}: by column {quoted(column)}, seeds became customers from {first} to {last}")
-    starts = [_starts_of_days(listed, column, users, place, declared) for place in dated]
-    return (
-        _by_user(listed, np.min(starts, axis=0), len(users)) if starts else midnight_before(written, declared.timezone)
-    )
+    if not dated:
+        return midnight_before(written, declared.timezone)
+    starts = np.min([_starts_of_days(listed, column, users, place, declared) for place in dated], axis=0)
+    dates = _by_user(listed, starts, len(users))
+    if not users.zone_is_named and any(_straddles_midnight(users.histories.logs[place], dates) for place in dated):
+        note(f"many seeds seem to join just before their date, as if by another time zone's clock, {_EARLY}")
+        return dates - _FURTHEST_EAST
+    return dates
 
 
 def cutoffs_for(
@@ -108,11 +115,25 @@ def _starts_of_days(listed: Listed, column: str, users: Users, place: int, decla
     times = users.event_sources[place][0].sample()[0].raw(str(table.time))
     if seeds_state_zone == (times is not None and are_instants(times)):
         return starts
-    note(
-        f"only one of {listed.name} and {quoted(table.name)} states its time zone, so each seed's day is taken to "
-        "begin as early as it could; to learn from the last hours before it too, name the zone with --set timezone"
-    )
+    note(f"only one of {listed.name} and {quoted(table.name)} states its time zone, {_EARLY}")
     return midnight_before(instants - _FURTHEST_WEST, "UTC") if seeds_state_zone else starts - _FURTHEST_EAST
+
+
+def _straddles_midnight(log: EventLog, dates: Doubles) -> bool:
+    """Whether seeds have an event either just before their day or on it, as when the two clocks differ unseen.
+
+    On one clock, those who are busy on the eve are if anything likelier to be busy on the day.
+    """
+    on_eve, on_day = np.zeros((2, len(dates)), bool)
+    for users, times in log.times():
+        since = times - dates[users]
+        on_eve[users[(since >= -_FURTHEST_EAST) & (since < 0)]] = True
+        on_day[users[(since >= 0) & (since < DAY)]] = True
+    is_dated = ~np.isnan(dates)
+    on_eve, on_day = on_eve[is_dated], on_day[is_dated]
+    if not (on_eve.std() and on_day.std()):
+        return False
+    return bool(np.corrcoef(on_eve, on_day)[0, 1] * np.sqrt(is_dated.sum()) < -_SIGNIFICANT)
 
 
 def _by_user(listed: Listed, dates: Doubles, users: int) -> Doubles:

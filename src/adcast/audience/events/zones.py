@@ -1,5 +1,6 @@
 """What a column of times shows of its time zone. A seed's plain date begins at a midnight that depends on it."""
 
+import re
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -8,6 +9,7 @@ import polars as pl
 from adcast.data.cells.categories import canonical_texts
 from adcast.data.cells.times import unit_of
 from adcast.data.cells.typed import plain_cells
+from adcast.data.inference.infer import words_of
 from adcast.data.source import Source
 
 _OFFSET = r"\d:\d\d(?:\.\d+)?\s*(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
@@ -18,6 +20,8 @@ _MOST_OFFSETS = 2  # of one zone: in winter and in summer
 
 def are_instants(cells: pl.Series) -> bool:
     """Whether some of these times state their zone, as `Z`, `+09:00` and Unix times do, and are not a local clock's."""
+    if "utc" in words_of(cells.name):
+        return True
     cells = plain_cells(cells)
     if isinstance(cells.dtype, pl.Datetime):
         return cells.dtype.time_zone is not None
@@ -30,7 +34,8 @@ def zone_shown(source: Source, column: str) -> str | None:
     """A zone that has every offset in the column at the time that it is written with. None for UTC, or for several."""
     first = source.sample()[0].raw(column)
     if first is None or isinstance(first.dtype, pl.Datetime):
-        return None if first is None else getattr(first.dtype, "time_zone", None)
+        zone = None if first is None else getattr(first.dtype, "time_zone", None)
+        return zone if zone and not re.search(_NO_OFFSET, zone.removeprefix("Etc/")) else None
     if _offsets(first).str.contains(_NO_OFFSET).all():
         return None
     moments: list[datetime] = []

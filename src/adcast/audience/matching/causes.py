@@ -10,9 +10,11 @@ from adcast.audience.matching.contacts import KINDS_IN_WORDS, Contacts, addresse
 from adcast.audience.matching.directory import Directory
 from adcast.audience.matching.phones import lacks_country
 from adcast.core.arrays import Indices
-from adcast.core.errors import masked
+from adcast.core.errors import masked, quoted
 
 _ROUNDED = r"^[1-9][0-9]{2,5}0{6,}$"  # what 4.42079E+11 is read as
+_HASHED = "hashed, and either not users or hashed in another spelling or with a salt"
+_WELL_FORMED = "well formed, but not among the users"
 
 
 class Cause(TypedDict):
@@ -21,15 +23,23 @@ class Cause(TypedDict):
     example: str  # masked
 
 
+def in_words(cause: Cause) -> str:
+    return f"{cause['people']:,} are {cause['cause']} (such as {quoted(cause['example'])})"
+
+
+def is_fault(cause: Cause) -> bool:
+    """Whether those people could not have matched even if they were users."""
+    return cause["cause"] not in (_HASHED, _WELL_FORMED)
+
+
 def causes_of(columns: list[Contacts], rows: Indices, directory: Directory) -> list[Cause]:
     """Each of these rows gets the first cause that fits one of its columns. The commonest cause comes first."""
     causes: dict[str, Cause] = {}
     left = np.ones(len(rows), bool)
     own = [column.at(rows) for column in columns] if len(rows) else []
     faults = [(column, *fault) for column in own for fault in _faults(column, directory)]
-    hashed = "hashed, and either not users or hashed in another spelling or with a salt"
-    faults += [(column, hashed, column.digests.is_not_null()) for column in own]
-    faults += [(column, "well formed, but not among the users", column.texts.is_not_null()) for column in own]
+    faults += [(column, _HASHED, column.digests.is_not_null()) for column in own]
+    faults += [(column, _WELL_FORMED, column.texts.is_not_null()) for column in own]
     for column, words, fits in faults:
         found = left & fits.fill_null(False).to_numpy() & column.texts.is_not_null().to_numpy()
         if found.any():

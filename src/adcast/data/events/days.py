@@ -1,5 +1,7 @@
 """The moments at which users are described, which are midnights."""
 
+import time
+
 import numpy as np
 import polars as pl
 
@@ -8,6 +10,7 @@ from adcast.core.arrays import Doubles
 DAY = 86_400
 _NEARLY_ALL = 0.99
 _LEAST_GAP_DAYS = 60
+_DAYS_AHEAD = 366
 
 
 def midnight_before(seconds: Doubles, zone: str) -> Doubles:
@@ -23,6 +26,11 @@ def midnight_after(seconds: Doubles, zone: str) -> Doubles:
 def day_of(seconds: float, zone: str) -> str:
     moment = pl.Series([int(seconds * 1e6)]).cast(pl.Datetime("us", "UTC"))
     return moment.dt.convert_time_zone(zone).dt.strftime("%Y-%m-%d")[0]
+
+
+def latest_possible(end: float) -> float:
+    """For the events of a few users, who cannot show what is usual. `end` is that of training's."""
+    return max(end, time.time()) + _DAYS_AHEAD * DAY
 
 
 def latest_plausible(firsts: Doubles, lasts: Doubles) -> float:

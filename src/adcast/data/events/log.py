@@ -16,7 +16,7 @@ from adcast.core.rows import Layout, Rows
 from adcast.core.stream import Stream
 from adcast.data.chunk import Chunk
 from adcast.data.dataset import report_matches
-from adcast.data.events.days import day_of, latest_plausible, midnight_after
+from adcast.data.events.days import day_of, latest_plausible, latest_possible, midnight_after
 from adcast.data.events.table import EventTable
 from adcast.data.join import joined
 from adcast.data.parse_chunk import parse_chunk
@@ -79,7 +79,7 @@ class EventLog:
     def end(self, users: int) -> float | None:
         """The midnight after the last event, or the step after it. None if no event has a time."""
         firsts, lasts = np.full(users, np.inf), np.full(users, -np.inf)
-        for users_of_events, times in self._times():
+        for users_of_events, times in self.times():
             np.minimum.at(firsts, users_of_events, times)
             np.maximum.at(lasts, users_of_events, times)
         if not (active := np.isfinite(lasts)).any():
@@ -87,11 +87,14 @@ class EventLog:
         if not self.table.has_dates:
             return float(lasts.max()) + 1
         zone, last = self.table.zone, lasts.max()
-        if last > (horizon := latest_plausible(firsts[active], lasts[active])):
-            strays = sum(int((times > horizon).sum()) for _, times in self._times())
+        horizon = latest_plausible(firsts[active], lasts[active])
+        if self.table.end is not None:
+            horizon = min(horizon, latest_possible(self.table.end))
+        if last > horizon:
+            strays = sum(int((times > horizon).sum()) for _, times in self.times())
             warn(f"{self.name}: left out {strays:,} events dated long after the rest, up to {day_of(last, zone)}")
-            last = max(times[times <= horizon].max(initial=-np.inf) for _, times in self._times())
-        return float(midnight_after(np.array([last]), zone)[0])
+            last = max(times[times <= horizon].max(initial=-np.inf) for _, times in self.times())
+        return float(midnight_after(np.array([last]), zone)[0]) if np.isfinite(last) else None
 
     def shared_with(self, rows: Indices, firsts: Indices) -> "EventLog":
         """With the events of the users at `firsts` given to these `rows` too, which repeat their ids."""
@@ -108,7 +111,7 @@ class EventLog:
 
         return replace(self, rows=Stream(runs).spool(), starts=np.cumsum(lengths)) if len(rows) else self
 
-    def _times(self) -> Iterator[tuple[Indices, Doubles]]:
+    def times(self) -> Iterator[tuple[Indices, Doubles]]:
         """The users and the times of the events that have one."""
         for rows in self.rows.chunks() if self.table.time else ():
             times = rows.number_column(str(self.table.time))

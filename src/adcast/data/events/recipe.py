@@ -69,6 +69,8 @@ class EventRecipe:
         first, names = self.tables[0], main.sample(1)[0].frame.columns
         is_events = self.main_is_events and (not first.inputs or any(find_name(name, names) for name in first.inputs))
         if not (files or is_events):
+            if self.known and isinstance(main.parts[0], Path):
+                note(f"{main.name}: with no --events, users are scored on the events that the model was made from")
             return main
         pairs = _paired(self.tables[is_events:], files)
         logs: list[EventLog] = []

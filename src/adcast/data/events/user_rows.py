@@ -8,7 +8,6 @@
 A cell that a row leaves empty comes from the row's events if it has any, and otherwise from the model's memory.
 """
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Array, Doubles, Indices, Keys
-from adcast.core.errors import AdcastError, masked, quoted
+from adcast.core.errors import AdcastError, masked, quoted, suggestion
 from adcast.core.findings import warn
 from adcast.core.key_table import ABSENT
 from adcast.core.keys import MISSING
@@ -27,8 +26,9 @@ from adcast.data.binding import Tell
 from adcast.data.cells.lists import SEPARATORS, flat, lists_of
 from adcast.data.cells.spelling import Spelling
 from adcast.data.cells.typed import plain_cells
+from adcast.data.cells.values import holds_records
 from adcast.data.chunk import Chunk, Origin
-from adcast.data.events.days import DAY, midnight_after
+from adcast.data.events.days import latest_possible, midnight_after
 from adcast.data.events.histories import SummarisedChunk
 from adcast.data.events.recipe import EventRecipe
 from adcast.data.events.roll import user_keys
@@ -83,17 +83,19 @@ def _rows(recipe: EventRecipe, schema: Schema, chunk: Chunk, tell: Tell, of_rows
     users = known.table.find(ids) if known else np.full(len(chunk), ABSENT)
     summaries = {column.name for table in recipe.tables for column in table.columns}
     fillings: list[Rows] = []
-    for table in () if isinstance(chunk, SummarisedChunk) else recipe.tables:
-        chunk = _with_mixes_listed(chunk, table)
+    unsummarised = [] if isinstance(chunk, SummarisedChunk) else recipe.tables
+    if unsummarised:
+        _refuse_other_lists(chunk, recipe)
+    for table in unsummarised:
         events = _rows_as_events(chunk, table, schema, ids) if table is of_rows else _nested(chunk, recipe, table)
         has_events = events.of_rows != ABSENT
         _refuse_strangers(chunk, recipe, table, schema, ids, ~has_events & (users == ABSENT))
+        chunk = _with_mixes_listed(chunk, table)
         layout = schema.layout.without(set(schema.layout.names) - {column.name for column in table.columns})
         if has_events.any():
-            fillings.append(_summaries(table, events).select(layout))
+            fillings.append(_summaries(table, events, tell).select(layout))
         if known:
-            remembered = known.rows_of(users)
-            _tell_of_partial_histories(table, events, remembered, tell)
+            _tell_of_partial_histories(table, events, known.rows_of(np.where(has_events, users, ABSENT)), tell)
             fillings.append(known.rows_of(np.where(has_events, ABSENT, users)).select(layout))
 
     optional = set(summaries)
@@ -128,10 +130,24 @@ def _rows_as_events(chunk: Chunk, table: EventTable, schema: Schema, ids: Keys) 
     return _Events(chunk.where(is_event), histories, np.where(np.isin(ids, owners), owners.searchsorted(ids), ABSENT))
 
 
+def _names_of(table: EventTable, recipe: EventRecipe) -> list[str]:
+    return [table.name, _ONLY_TABLE] if len(recipe.tables) == 1 else [table.name]
+
+
+def _refuse_other_lists(chunk: Chunk, recipe: EventRecipe) -> None:
+    """Events under a wrong name would be passed over, and a known user scored on the old ones."""
+    names = [name for table in recipe.tables for name in _names_of(table, recipe)]
+    for cells in chunk.frame:
+        if find_name(cells.name, names):
+            continue
+        is_typed = isinstance(cells.dtype, pl.List) and isinstance(cells.dtype.inner, pl.Struct)
+        if is_typed or (cells.dtype == pl.Object and any(map(holds_records, cells))):
+            raise AdcastError(f"the model has no events named {quoted(cells.name)}; {suggestion(cells.name, names)}")
+
+
 def _nested(chunk: Chunk, recipe: EventRecipe, table: EventTable) -> _Events:
     """From a column that is named after the table, and holds a list of events for each row."""
-    names = (table.name, _ONLY_TABLE) if len(recipe.tables) == 1 else (table.name,)
-    columns = (cells for name in names if (cells := chunk.raw(name)) is not None)
+    columns = (cells for name in _names_of(table, recipe) if (cells := chunk.raw(name)) is not None)
     cells = next((cells for cells in columns if cells.dtype.is_nested() or cells.dtype == pl.Object), None)
     if cells is None:
         return _Events(chunk, np.empty(0, np.int64), np.full(len(chunk), ABSENT))
@@ -149,17 +165,18 @@ def _nested(chunk: Chunk, recipe: EventRecipe, table: EventTable) -> _Events:
     return _Events(Chunk(frame, origin, chunk.row_numbers[histories]), histories, of_rows)
 
 
-def _summaries(table: EventTable, events: _Events) -> Rows:
+def _summaries(table: EventTable, events: _Events, tell: Tell) -> Rows:
     """One for each row. A row that brought no events gets an empty one."""
     count = int(events.of_rows.max()) + 1
     parsed = joined(parse_chunk(events.chunk, table.schema), table.sides)
-    frame = summarise(table, parsed, events.histories, _moments(table, parsed, events.histories, count), cut=False)
+    moments = _moments(table, parsed, events.histories, count, tell)
+    frame = summarise(table, parsed, events.histories, moments, cut=False)
     rows = parse_chunk(Chunk(frame, Origin(table.name), np.arange(count) + 1), Schema(table.columns))
     with_empty_row = Rows.chain([rows, Rows.missing(rows.layout, 1)])
     return with_empty_row.take(np.where(events.of_rows == ABSENT, count, events.of_rows))
 
 
-def _moments(table: EventTable, events: Rows, histories: Indices, count: int) -> Doubles:
+def _moments(table: EventTable, events: Rows, histories: Indices, count: int, tell: Tell) -> Doubles:
     """When each user is described: at the end of training's events, or after their own last, and never another's."""
     if table.time is None or table.end is None:
         return np.full(count, np.inf)
@@ -167,8 +184,10 @@ def _moments(table: EventTable, events: Rows, histories: Indices, count: int) ->
     if not table.has_dates:
         np.fmax.at(lasts, histories, times)
         return np.fmax(table.end, lasts + 1)
-    has_happened = times < time.time() + DAY  # a slip such as 2062 must not make the user look lapsed
-    np.fmax.at(lasts, histories[has_happened], times[has_happened])
+    is_stray = times > latest_possible(table.end)  # a slip such as 2062 must not make the user look lapsed
+    if is_stray.any():
+        tell(f"left out {is_stray.sum():,} events in {quoted(table.name)} that are dated over a year ahead")
+    np.fmax.at(lasts, histories[~is_stray], times[~is_stray])
     return np.fmax(table.end, midnight_after(lasts, table.zone))
 
 
@@ -189,12 +208,12 @@ def _refuse_strangers(
     chunk: Chunk, recipe: EventRecipe, table: EventTable, schema: Schema, ids: Keys, has_no_history: Array
 ) -> None:
     """A row with no events, of a user who is not remembered, must bring its summaries. It would pass for idle."""
-    if not has_no_history.any():
-        return
     summaries = [chunk.raw(column.name) for column in table.columns if column.name in schema.inputs.names]
+    if not summaries:  # the model makes no use of this table
+        return
     given = [cells.is_not_null().to_numpy() for cells in summaries if cells is not None]
     if len(given) == len(summaries):
-        has_no_history = has_no_history & ~np.any([ids == MISSING, *given], axis=0) if given else has_no_history[:0]
+        has_no_history = has_no_history & ~np.any([ids == MISSING, *given], axis=0)
     if not has_no_history.any():
         return
     row = int(has_no_history.argmax())
@@ -215,7 +234,7 @@ def _tell_of_partial_histories(table: EventTable, events: _Events, remembered: R
     if (count := table.named("count")) not in remembered.layout.numbers:
         return
     given = np.bincount(events.histories, minlength=len(events.of_rows))[events.of_rows]
-    if fewer := int(((events.of_rows != ABSENT) & (given < remembered.number_column(count))).sum()):
+    if fewer := int((given < remembered.number_column(count)).sum()):
         tell(
             f"{fewer:,} rows bring fewer events in {quoted(table.name)} than their users had in training, "
             "and are scored on those alone; events replace a user's history, and are not added to it"
