@@ -105,6 +105,7 @@ def test_a_model_keeps_common_values_but_no_contacts(events):
     users = users.with_columns(device=pl.format("0000000{}-1111-2222-3333-444444444444", pl.col("id") % 2))
     model = adcast.lookalike(users, SEEDS, events=events, type={"email": "category"}, **QUICK).model
     common = {name: sorted(values) for name, values in model.trained.reference.common_values.items() if values}
+    common.pop("events: mix(Created at)", None)  # how a time is written
     assert common == {"plan": ["free", "paid"]}
 
 

@@ -69,11 +69,7 @@ def seed_dates(listed: Listed, given: str | None, users: Users, declared: Declar
     if not dated:
         return midnight_before(written, declared.timezone)
     starts = np.min([_starts_of_days(listed, column, users, place, declared) for place in dated], axis=0)
-    dates = _by_user(listed, starts, len(users))
-    if not users.zone_is_named and any(_straddles_midnight(users.histories.logs[place], dates) for place in dated):
-        note(f"many seeds seem to join just before their date, as if by another time zone's clock, {_EARLY}")
-        return dates - _FURTHEST_EAST
-    return dates
+    return _by_user(listed, starts, len(users))
 
 
 def cutoffs_for(
@@ -113,10 +109,13 @@ def _starts_of_days(listed: Listed, column: str, users: Users, place: int, decla
         in_utc = midnight_before(_instants(listed, column, declared, "UTC"), "UTC")
         return starts if seeds_state_zone else np.minimum(starts, in_utc)
     times = users.event_sources[place][0].sample()[0].raw(str(table.time))
-    if seeds_state_zone == (times is not None and are_instants(times)):
-        return starts
-    note(f"only one of {listed.name} and {quoted(table.name)} states its time zone, {_EARLY}")
-    return midnight_before(instants - _FURTHEST_WEST, "UTC") if seeds_state_zone else starts - _FURTHEST_EAST
+    if seeds_state_zone != (times is not None and are_instants(times)):
+        note(f"only one of {listed.name} and {quoted(table.name)} states its time zone, {_EARLY}")
+        return midnight_before(instants - _FURTHEST_WEST, "UTC") if seeds_state_zone else starts - _FURTHEST_EAST
+    if _straddles_midnight(users.histories.logs[place], _by_user(listed, starts, len(users))):
+        note(f"many seeds seem to join just before their date, as if by another time zone's clock, {_EARLY}")
+        return starts - _FURTHEST_EAST
+    return starts
 
 
 def _straddles_midnight(log: EventLog, dates: Doubles) -> bool:
