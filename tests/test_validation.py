@@ -158,3 +158,19 @@ def test_a_large_log_is_recognised_from_a_small_sample_of_its_hashes(monkeypatch
     assert len(learned.singles.values) < 20_000
     assert learned.share_of(dataset.subset(index >= 100_000)) == 0
     assert learned.share_of(dataset.subset(index >= 50_000)) == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize("name", ["lightgbm", "ffm"])
+def test_the_order_of_a_timed_log_changes_nothing(name):
+    shuffled = TIMED.sample(fraction=1, shuffle=True, seed=0)
+    options = {"rates": "all", "counts": "all", "recency": "ad", "distinct": "site_id per ad", "crosses": "found"}
+    first, second = (train(log, name, **options) for log in (TIMED, shuffled))
+    assert second.record.validation == pytest.approx(first.record.validation)
+    np.testing.assert_allclose(second.predict(TIMED[:500]), first.predict(TIMED[:500]), atol=1e-6)
+
+
+def test_validation_rows_of_one_class_give_way_to_training_rows():
+    with pytest.warns(adcast.AdcastWarning, match="training rows validate in its place"):
+        model = train(click_log(), valid=click_log(seed=1).drop("truth").with_columns(click=0))
+    assert model.record.held_out == "300 random rows"
+    assert model.record.validation["auc"] > 0.7

@@ -13,11 +13,10 @@ from adcast.core.arrays import Array, Indices, Keys
 from adcast.core.errors import AdcastError, listing
 from adcast.core.findings import collected, note
 from adcast.core.keys import composite
-from adcast.core.rows import CHUNK_ROWS, Rows
+from adcast.core.rows import Rows
 from adcast.core.stream import Stream
 from adcast.data.chunk import Chunk
 from adcast.data.dataset import Dataset
-from adcast.data.join import joined
 from adcast.data.labels.labelling import Reading
 from adcast.data.parse_chunk import parse_chunk
 from adcast.data.source import Source
@@ -26,6 +25,7 @@ from adcast.features.histories.logged import LoggedHistories
 from adcast.features.statistics import Rates, Sums
 from adcast.features.tally import Tally
 from adcast.scoring.model import TrainedModel
+from adcast.scoring.ordering import canonical_order, reordered
 from adcast.scoring.row_hashes import RowHashes, hashes_of_values
 from adcast.scoring.row_weights import tempered
 
@@ -54,17 +54,16 @@ class OutOfFold:
             learned = _learned_rows(model, dataset)
             if not learned.any():
                 return None
-            values = RowHashes.of(dataset).values
-            order, rows = _in_canonical_order(tempered(dataset.subset(learned)), values[learned[dataset.first_copies]])
-            rows = rows.map(model.standardisation.apply)
+            hashes, own = RowHashes.of(dataset), np.flatnonzero(learned[dataset.first_copies])
+            order = canonical_order(hashes.take(own))  # the folds follow from it
+            rows = tempered(reordered(dataset.subset(learned), order)).rows.map(model.standardisation.apply)
             for step in steps:
                 rows = _as_in_training(step, rows)
             extended = rows.map(model.scorer.with_fixed_keys).spool()
 
-            places = np.full(len(values), _NEW)
-            firsts = np.flatnonzero(np.diff(extended.units, prepend=-1))
-            places[np.flatnonzero(learned[dataset.first_copies])[order]] = firsts
-            places = _for_each_row_of(source, model, values, places)
+            places = np.full(len(hashes), _NEW)
+            places[own[order]] = np.flatnonzero(np.diff(extended.units, prepend=-1))
+            places = _for_each_row_of(source, model, hashes.values, places)
         note(f"the model learned from {len(order):,} of these rows, so their features leave their own labels out")
         return cls(extended, places)
 
@@ -109,20 +108,6 @@ def _rates_hold(model: TrainedModel, dataset: Dataset) -> bool:
         for step in model.scorer.features.steps
         if isinstance(step, Rates)
     )
-
-
-def _in_canonical_order(dataset: Dataset, values: Keys) -> tuple[Indices, Stream[Rows]]:
-    """The order of the rows as written, by their hashes and labels, and the rows in it. Their folds follow from it."""
-    order = np.lexsort((dataset.labels[dataset.first_copies], values))
-    units = np.argsort(order)[np.cumsum(dataset.first_copies) - 1]
-    places = np.argsort(units, kind="stable")
-
-    def chunk(start: int) -> Rows:
-        some = places[start : start + CHUNK_ROWS]
-        rows = joined(dataset.cache.take(some).select(dataset.schema.layout), dataset.sides)
-        return rows.but(index=start + np.arange(len(some)), origin=None if rows.origin is None else units[some])
-
-    return order, Stream(lambda: map(chunk, range(0, len(places), CHUNK_ROWS))).cached()
 
 
 def _for_each_row_of(source: Source, model: TrainedModel, values: Keys, places: Indices) -> Indices:

@@ -17,7 +17,8 @@ from adcast.metrics.scores import logit, mean
 _FEWEST_EVENTS = 10  # fewer leave one or two to hold out, which can show nothing
 _PLENTY_OF_EVENTS = 100
 # By how many standard errors held-out rows must beat chance, at so many events. Between them it falls evenly.
-_EVENTS, _ERRORS_NEEDED = (_FEWEST_EVENTS, 50), (2.0, 0.0)
+_EVENTS, _ERRORS_NEEDED = (_FEWEST_EVENTS, 60), (2.5, 0.0)
+_PLAIN_SKILL = 0.65  # standard errors for each root of a held-out event: an AUC near .7, which is always enough
 
 
 def why_too_thin(dataset: Dataset, held_out: Scored | None) -> str | None:
@@ -26,7 +27,7 @@ def why_too_thin(dataset: Dataset, held_out: Scored | None) -> str | None:
     events = round(_events_among(labels) * dataset.total / len(dataset))
     if events >= _PLENTY_OF_EVENTS:
         return None
-    if events >= _FEWEST_EVENTS and (held_out is None or _skill(held_out) > np.interp(events, _EVENTS, _ERRORS_NEEDED)):
+    if events >= _FEWEST_EVENTS and (held_out is None or _bear_out(held_out, events)):
         return None
     rows = "1 row" if events == 1 else f"{events} rows"
     if target.objective == "binary":
@@ -52,6 +53,11 @@ def best_constant(dataset: Dataset) -> float:
         return float(np.quantile(dataset.labels, target.quantile, weights=dataset.weights, method="inverted_cdf"))
     level = mean(dataset.labels, dataset.weights)
     return float(logit(level)) if target.objective == "binary" else level
+
+
+def _bear_out(held_out: Scored, events: int) -> bool:
+    needed = float(np.interp(events, _EVENTS, _ERRORS_NEEDED))
+    return _skill(held_out) > min(needed, _PLAIN_SKILL * math.sqrt(_events_among(held_out.labels)))
 
 
 def _events_among(labels: Array) -> int:
