@@ -114,6 +114,8 @@ def test_a_currency_of_small_units_is_no_millionths():
         ({}, {"unit": "cost=cents"}, "unit 'cost' names no column of money"),
         ({}, {"status": "Parked=off"}, "no ad has the status 'Parked'"),
         ({}, {"rate": "JPY=0.007"}, "currencies are not stated"),
+        ({}, {"year": 2020}, "so year would change nothing"),
+        ({"currency": pl.lit("EUR")}, {"currency": "USD"}, "so currency would change nothing"),
         ({}, {"ignore": "campain"}, "did you mean 'campaign'"),
     ],
 )
@@ -139,6 +141,11 @@ def test_an_unknown_layout_is_inferred_and_nothing_is_passed_over_in_silence():
     assert {role: history.names[role] for role in names} == names
     assert history.ads.frame["live"].to_list() == [True, True, True, False]
     assert "the data: not used: 'likes', 'cost_per_click'" in [finding.message for finding in findings]
+
+
+@pytest.mark.parametrize("empty", [0, None, '[{"action_type": "contact_total", "value": "1"}]'])
+def test_a_column_of_conversions_with_no_figures_gives_way_to_one_with_some(empty):
+    assert history_of(REPORT.with_columns(conversions=pl.lit(empty), purchases=2)).names["conversions"] == "purchases"
 
 
 def test_a_value_is_no_count_of_conversions():
@@ -242,6 +249,7 @@ MIXED = MIXED.with_columns(currency=pl.when(IS_YEN).then(pl.lit("JPY")).otherwis
 def test_currencies_are_never_added():
     model = fitted(MIXED)
     totals = model.totals(days=1)
+    assert any(re.search(r"spend JPY [\d,.]+ and USD", finding.message) for finding in model.findings)
     assert dict(totals.select("currency", "spend").rows()) == pytest.approx({"JPY": 3000, "USD": 20}, rel=0.04)
     doubled = model.forecast([{"ad_id": "ad0", "bid": 150}, {"ad_id": "ad2", "bid": 1}])["expected"]
     usual = model.forecast([{"ad_id": "ad0"}, {"ad_id": "ad2"}])["expected"]

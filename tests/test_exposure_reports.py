@@ -144,7 +144,7 @@ def test_the_latest_of_overlapping_exports_counts_once(devices, tmp_path):
 
 @pytest.mark.parametrize("stamp", ["_sdc_batched_at", "_airbyte_emitted_at", "inserted_at", "updated_at", "sync_time"])
 def test_of_days_that_a_loader_wrote_again_the_latest_counts(stamp):
-    early = SMALL.tail(30).with_columns(pl.col("impressions") * 3, pl.lit("2026-01-17 03:00:00").alias(stamp))
+    early = SMALL.tail(30).with_columns(pl.col("impressions") * 3, pl.lit("2026-01-17 09:29:55").alias(stamp))
     rows = pl.concat([SMALL.with_columns(pl.lit("2026-01-17T09:30:00Z").alias(stamp)), early])
     assert_same_days(
         history_of(rows.with_columns(_airbyte_ab_id=pl.format("k{}", pl.int_range(pl.len())))), history_of(SMALL)
@@ -225,6 +225,13 @@ def test_a_last_day_that_is_partial_for_large_ads_only_is_left_out_for_those_unl
     fallen = REPORT.with_columns(pl.col("impressions") * size)
     assert np.isnan(history_of(fallen).daily["exposure"][:, -1]).tolist() == [True] * 3 + [False] * 9
     assert np.isfinite(history_of(fallen.with_columns(budget=size * 10)).daily["exposure"][:, -1]).all()
+
+
+def test_ads_that_give_way_to_new_ones_on_the_last_day_are_no_partial_day():
+    replaced = (
+        pl.when(pl.col("date") == LAST, pl.col("campaign") != "c0").then(pl.col("ad_id") + "b").otherwise("ad_id")
+    )
+    assert np.isfinite(history_of(REPORT.with_columns(ad_id=replaced)).daily["exposure"][:, -1]).all()
 
 
 def test_a_quiet_weekday_or_one_quiet_ad_is_no_partial_day():
@@ -311,6 +318,10 @@ def test_row_numbers_are_no_ids_and_a_report_may_have_no_ids():
     by_campaign = SMALL.drop("campaign").rename({"ad_id": "campaign"})
     assert_same_days(history_of(by_campaign.with_row_index("id")), history_of(SMALL))
     assert history_of(SMALL.filter(ad_id="ad0").drop("ad_id", "campaign")).ads.frame["ad_id"].to_list() == ["account"]
+    devices = (
+        SMALL.filter(ad_id="ad0").drop("ad_id", "campaign").join(pl.DataFrame({"device": ["a", "b"]}), how="cross")
+    )
+    assert history_of(devices).ads.frame["ad_id"].to_list() == ["account"]
     with pytest.raises(adcast.AdcastError, match="name it with --ad-id"):
         history_of(SMALL.drop("ad_id", "campaign"))
 

@@ -77,6 +77,15 @@ def test_a_shared_budget_holds_all_its_campaigns_together(sharing):
     ].to_list() == pytest.approx([60, 60], rel=0.05)
 
 
+def test_ad_sets_with_no_budget_of_their_own_share_their_campaigns():
+    budgets = {
+        "Ad set budget": by_ad({"ad0": "10"}, "Using campaign budget"),
+        "Campaign budget": by_ad({"ad0": None}, 30),
+    }
+    history = history_of(REPORT.with_columns(**budgets))
+    assert (history.ads.frame["budget"].to_list(), history.budget_groups.tolist()) == ([10, 30, 30, 30], [0, 1, 1, 1])
+
+
 def test_one_name_on_many_budgets_shares_nothing():
     assert history_of(BY_CAMPAIGN.with_columns(budget=10, budget_name=pl.lit("Default"))).budget_level is None
 

@@ -34,10 +34,11 @@ _PRICE_ELASTICITY = 0.5
 
 def answers(model: "Forecaster", plans: pl.DataFrame) -> pl.DataFrame:
     """Beside the forecasts come `rising`, which is the contest's, and what notes are made from. Null is unknown."""
-    plans = with_sharing(plans, model.history).with_row_index("place").sort("sharing", maintain_order=True)
-    batches = plans["sharing"].search_sorted(plans["sharing"], side="left") // _AT_ONCE  # none divides a shared budget
-    parts = plans.with_columns(batch=batches).partition_by("batch")
-    found = pl.concat(pl.DataFrame(_answer(model, part)) for part in parts)[plans["place"].arg_sort()]
+    plans = with_sharing(plans, model.history)
+    order = np.argsort(plans["sharing"].to_numpy(), kind="stable")
+    sharing = plans["sharing"].to_numpy()[order]
+    cuts = np.unique(np.searchsorted(sharing, sharing[::_AT_ONCE]))[1:]  # none divides the plans of one budget
+    found = pl.concat(pl.DataFrame(_answer(model, plans[part])) for part in np.split(order, cuts))[np.argsort(order)]
     found = found.with_columns(
         pl.col(name).fill_nan(None) for name in (*_COUNTS, "expected", *MEASURES, "bid") if name in found
     )

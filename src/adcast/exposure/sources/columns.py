@@ -19,7 +19,19 @@ from adcast.data.parse_chunk import number_column
 from adcast.exposure.sources.names import UNITS, unit_in, usual_for
 
 _COUNTS = ("impressions", "clicks", "requests")
-_NUMBERS = (*_COUNTS, "bid", "budget", "spend", "conversions", "results", "revenue", "price", "pctr", "quality")
+_NUMBERS = (
+    *_COUNTS,
+    "bid",
+    "budget",
+    "campaign_budget",
+    "spend",
+    "conversions",
+    "results",
+    "revenue",
+    "price",
+    "pctr",
+    "quality",
+)
 _TIMES_TO_JUDGE = 2000  # the first cells, from which a column's unit of time is told
 
 

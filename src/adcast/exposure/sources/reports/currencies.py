@@ -16,6 +16,8 @@ _LIKE_PRICES = 30  # platforms' prices of a thousand impressions differ by less,
 def in_currencies(ads: pl.DataFrame, daily: dict[str, Array], options: ExposureOptions) -> tuple[pl.Series, Array]:
     """Each ad's currency, and the rate by which its amounts come into that. It is null if no report states any."""
     stated = ads["currency"] if "currency" in ads.columns else ads["ad_id"].clear(len(ads))
+    if options.currency and not (stated.has_nulls() or "$" in stated):
+        raise AdcastError("every report states its own, so currency would change nothing; --rate CODE=RATE converts")
     stated = stated.alias("currency").fill_null(pl.lit(options.currency, pl.String))
     dollars = [code for code in _DOLLARS if code in stated]
     currencies = stated.replace("$", dollars[0] if len(dollars) == 1 else options.currency or "USD")

@@ -22,6 +22,7 @@ _LOCAL_MIDNIGHT = r"([T ]00:00(?::00(?:\.0+)?)?) ?[+-]\d\d(?::?\d\d)?\s*$"
 _HOUR_AFTER_A_BAR = r"\|\s*(\d\d?)$"  # as Microsoft writes it
 _EAST_ASIAN = r"^(\d{4})(?:[年년]|\. )\s*(\d\d?)[月월.]\s*(\d\d?)[日일.]?\s*(?:\(.\))?"
 _DAY_AND_MONTH = r"^\s*(?<first>\d\d?)[/-](?<second>\d\d?)[/-](?<year>\d{2,4})"
+_SAMPLED = 100  # cells, which show how a column is written
 _MONTHS = {name.casefold(): number for number, name in enumerate(calendar.month_abbr) if name}
 
 
@@ -52,7 +53,7 @@ def _seconds(chunk: Chunk, columns: Columns, role: str) -> pl.Series:
 
 def day_first_of(files: list[Chunk], name: str) -> bool | None:
     """Whether 01/02/2026 is in February: as some date shows, or else in the one order that makes the days a run."""
-    if not any(file.frame[name].head(100).str.contains(_DAY_AND_MONTH).any() for file in files):
+    if not any(file.frame[name].head(_SAMPLED).str.contains(_DAY_AND_MONTH).any() for file in files):
         return None
     texts = pl.concat(file.frame[name].unique().cast(pl.String) for file in files).unique()
     parts = texts.str.extract_groups(_DAY_AND_MONTH).struct.unnest().drop_nulls().cast(pl.Int32)
@@ -70,25 +71,33 @@ def day_first_of(files: list[Chunk], name: str) -> bool | None:
 
 def with_whole_dates(files: list[Chunk], year: int | None) -> list[Chunk]:
     """Columns for the day of the month, the month and perhaps the year become one column of dates."""
-    headers = files[0].frame.columns
-    days, months, years = (usual_for(role, headers) for role in ("date", "month", "year"))
-    if not (days and months) or not all(_are_days_of_a_month(file.frame[days[0]]) for file in files):
+    if not all(map(_split_date, files)):
         return files
-    parts = [_parts_of_dates(file, days[0], months[0], years[0] if years else None) for file in files]
+    day, *rest = _split_date(files[0])
+    parts = [_parts_of_dates(file, day, *rest) for file in files]
     if not any(part["year"].count() for part in parts):
         parts = _with_years(parts, year, title(files))
-    texts = pl.format("{}/{}/{}", "year", "month", "day").alias(days[0])
+    texts = pl.format("{}/{}/{}", "year", "month", "day").alias(day)
     return [
-        replace(file, frame=file.frame.drop(months[0], *years[:1]).with_columns(part.select(texts)))
+        replace(file, frame=file.frame.drop(rest).with_columns(part.select(texts)))
         for file, part in zip(files, parts, strict=True)
     ]
 
 
-def _are_days_of_a_month(cells: pl.Series) -> bool:
-    return not cells.dtype.is_temporal() and as_texts(cells.head(50)).str.contains(r"^\d\d?$").all()
+def lacks_years(file: Chunk) -> bool:
+    names = _split_date(file)
+    return bool(names) and not _parts_of_dates(file, *names)["year"].count()
 
 
-def _parts_of_dates(file: Chunk, day: str, month: str, year: str | None) -> pl.DataFrame:
+def _split_date(file: Chunk) -> list[str]:
+    """The columns of the day of the month, the month, and the year if there is one; or none, if dates are whole."""
+    days, months, years = (usual_for(role, file.frame.columns)[:1] for role in ("date", "month", "year"))
+    if not (days and months) or (cells := file.frame[days[0]]).dtype.is_temporal():
+        return []
+    return [*days, *months, *years] if as_texts(cells.head(_SAMPLED)).str.contains(r"^\d\d?$").all() else []
+
+
+def _parts_of_dates(file: Chunk, day: str, month: str, year: str | None = None) -> pl.DataFrame:
     """A month is a number, an English name, or has its year with it, as `2026-03` and `March 2026` do."""
     written = as_texts(file.frame[month])
     by_name = written.str.to_lowercase().str.slice(0, 3).replace_strict(_MONTHS, default=None, return_dtype=pl.Int32)

@@ -18,9 +18,10 @@ _FEWEST_TO_SHOW_A_LOSS = 3  # ads that ran on both sides of days with no row
 _SIZEABLE = 10  # impressions; a smaller ad's day says little about whether the day was whole
 _DAYS_TO_COMPARE = 28
 # A last day is partial if it has under this share of the usual, and is further below than this many deviations.
-_NOTICEABLE, _DEVIATIONS = 0.85, 3
-# In a restless account it is partial also if it has under this share, and this much of what one day in ten has had.
+_NOTICEABLE, _DEVIATIONS = 0.9, 3
+# In a restless account, also if most ads have under this share, and this much of what one day in ten has had.
 _FAR_BELOW, _BELOW_OTHER_DAYS = 0.65, 0.8
+_FALLEN = 0.75  # of an ad's usual, when only the total is low
 _FEWEST_TO_SHOW_NOISE = 7  # days
 _DEVIATION_OF_MEDIAN_DISTANCE = 1.4826
 
@@ -122,10 +123,11 @@ def leave_out_partial_day(daily: dict[str, Array], is_excused: Array, title: str
     total = np.where(np.isnan(exposure).all(axis=0), np.nan, np.nansum(exposure, axis=0))
     of_total = _shares_of_usual(total[None])[0]
     day = f"{title}: the last day, {np.datetime64(last_day, 'D')},"
-    if _ends_low(typical):
+    # Ads that give way to others leave the total as it was.
+    if of_total[-1] < _NOTICEABLE and (_ends_beyond_noise(typical) or _ends_far_below(typical)):
         partial = np.arange(len(is_excused))
         note(f"{day} has {typical[-1]:.0%} of the usual, so it is left out as a partial day")
-    elif _ends_low(of_total) and len(partial := judged[shares[:, -1] < min(of_total[-1] + 0.1, _FAR_BELOW + 0.1)]):
+    elif _ends_beyond_noise(of_total) and len(partial := judged[shares[:, -1] < _FALLEN]):
         ads = f"{len(partial):,} ad{'s' * (len(partial) > 1)}"
         note(f"{day} has {of_total[-1]:.0%} of the usual; it is left out as a partial day for the {ads} that fell")
     else:
@@ -147,14 +149,15 @@ def _shares_of_usual(volumes: Array) -> Array:
     return np.where(usual >= _SIZEABLE, volumes / usual, np.nan)
 
 
-def _ends_low(shares: Array) -> bool:
-    """Whether the last of these shares of the usual is lower than the others' spread explains."""
-    earlier, last = shares[:-1][shares[:-1] > 0], shares[-1]
-    if len(earlier) < 2:
+def _ends_beyond_noise(shares: Array) -> bool:
+    """Whether the last of these shares of the usual is the lowest, and lower than the others' spread explains."""
+    logs = np.log(shares[:-1][shares[:-1] > 0])
+    if len(logs) < _FEWEST_TO_SHOW_NOISE:
         return False
-    if last < min(_FAR_BELOW, _BELOW_OTHER_DAYS * np.quantile(earlier, 0.1)):
-        return True
-    logs = np.log(earlier)
     deviation = _DEVIATION_OF_MEDIAN_DISTANCE * np.median(np.abs(logs - np.median(logs)))
-    bound = min(_NOTICEABLE, np.exp(np.median(logs) - _DEVIATIONS * deviation), earlier.min())
-    return len(earlier) >= _FEWEST_TO_SHOW_NOISE and bool(last < bound)
+    return bool(shares[-1] < min(_NOTICEABLE, np.exp(min(np.median(logs) - _DEVIATIONS * deviation, logs.min()))))
+
+
+def _ends_far_below(shares: Array) -> bool:
+    earlier = shares[:-1][np.isfinite(shares[:-1])]
+    return len(earlier) > 1 and bool(shares[-1] < min(_FAR_BELOW, _BELOW_OTHER_DAYS * np.quantile(earlier, 0.1)))

@@ -24,7 +24,17 @@ from adcast.exposure.sources.statuses import is_live
 # In the order in which they claim columns.
 _ROLES = (
     *("date", "impressions", *MEASURES, "bid", "budget", "ad_id", *LEVELS, "id", "results", "result_kind"),
-    *("currency", "budget_type", "budget_name", "bid_strategy", "exported", "starts", "ends"),
+    *(
+        "currency",
+        "budget_type",
+        "budget_name",
+        "campaign_budget",
+        "campaign_budget_type",
+        "bid_strategy",
+        "exported",
+        "starts",
+        "ends",
+    ),
 )
 _MUST_CHOOSE = ("date", "impressions", *MEASURES, "bid", "budget", "ad_id", "campaign")  # each has a flag
 # A word in the name of a column of numbers that suggests a measure. Revenue comes first, for "conversion value".
@@ -39,6 +49,7 @@ _PART_OF_A_MEASURE = re.compile(r"unique|invalid|viewable|viewthrough|postview|p
 _ROW_NUMBERS = ("id", "column1", "unnamed0", "index", "row", "rowid", "uuid", "")
 _NAMING_PLATFORMS = ("source", "channel", "network", "adnetwork", "datasource", "publisher", "media", "utmsource")
 _ROUNDED_ID = r"^\d[.,]\d{1,5}E\+\d\d$"  # as a spreadsheet saves a long number
+_RECORDS = r"^\[\s*(?:\{|\]$)"  # a list of them, as JSON
 _SAMPLED = 5000  # rows of a file
 
 
@@ -110,6 +121,8 @@ class _Finder:
         barred = {letters(name) for name in self.platform.never}
         self.free = [name for name in self.free if bare(name) not in barred]
         for role in _ROLES:
+            if role in ("conversions", "revenue"):  # platforms keep columns that they no longer fill
+                self._take(role, spelled_like(usual_headers(role), filter(self._has_figures, self.free)))
             self._take(role, spelled_like(usual_headers(role), self.free))
             if role == "date" and headers.is_start(self.names.get("date", "")):
                 ends = usual_headers("date_end") + ["end date", "end time"] * bare(self.names[role]).startswith("start")
@@ -122,7 +135,9 @@ class _Finder:
 
     def by_cells(self) -> None:
         """Take what no name settled, where only one column can be it."""
-        if "platform" in self.names and self._is_placement(self.names["platform"]):
+        if (stamp := self.names.get("exported")) and not (self._has_dates(stamp) or _holds_numbers(self.sample[stamp])):
+            self._give_back("exported")
+        if (name := self.names.get("platform")) and (self._is_placement(name) or not self.sample[name].count()):
             self._give_back("platform")
         self._take("platform", [name for name in self.free if self._names_platforms(name)])
         self._take("date", [name for name in self.free if self._has_dates(name) and self.sample[name].n_unique() > 1])
@@ -155,7 +170,7 @@ class _Finder:
         """The one column of words that divides each day, or None for a report of the whole account."""
         day = self.names["date"]
         rows = self.sample.drop_nulls(day)
-        if rows[day].is_unique().all():
+        if rows.select(day, *filter(headers.is_segment, self.free)).is_unique().all():
             return None
         words = [name for name in self.free if not _holds_numbers(rows[name]) or letters(name).endswith("id")]
         telling = [name for name in words if rows.select(day, name).is_unique().all()]
@@ -186,6 +201,9 @@ class _Finder:
         cells = self.sample[name].drop_nulls()
         return 2 * cells.str.contains(DATE).sum() > len(cells)
 
+    def _has_figures(self, name: str) -> bool:
+        return self.sample[name].str.contains("[1-9]").any()
+
     def _is_placement(self, name: str) -> bool:
         """Whether a column "Platform" is one platform's breakdown, such as Meta's into Facebook and Instagram."""
         values = self.sample[name].drop_nulls().unique()
@@ -214,7 +232,7 @@ def _sample(file: Chunk) -> pl.DataFrame:
             columns.append(cells if cells.dtype == pl.String else as_texts(cells))
         except (AdcastError, BadCell):
             continue
-    return pl.DataFrame(columns)
+    return pl.DataFrame([texts for texts in columns if not texts.str.contains(_RECORDS).any()])
 
 
 def _is_loaders_stamp(name: str) -> bool:

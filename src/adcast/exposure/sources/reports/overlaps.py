@@ -18,7 +18,8 @@ from adcast.exposure.sources.reports.categorical import first_rows, places_among
 from adcast.exposure.sources.reports.report import Report
 from adcast.exposure.sources.reports.rows import OTHER
 
-_ONE_LOAD = 60  # seconds, within which a connector stamps the rows of one ad and day
+_ONE_LOAD = 60  # seconds, within which a loader that stamps each row apart writes those of one ad and day
+_ROWS_IN_A_BATCH = 3  # at least, where a loader gives a whole batch one stamp
 _SECONDS_AN_HOUR = 3600
 _LARGEST_REVISION = 0.25  # the median figure changes by less than this share between two exports
 _NEARLY_ALL = 0.9
@@ -99,7 +100,8 @@ def _of_latest_exports(rows: pl.DataFrame, figure: list[str], report: Report, re
     """The later export is the one that says so, or else reaches the later day, or else comes later by name."""
     if "exported" in rows.columns:
         stamp = pl.col("exported").fill_null(0)
-        rows = rows.filter(stamp > stamp.max().over(figure) - _ONE_LOAD)
+        stamps_each_row = rows["exported"].n_unique() > len(rows) / _ROWS_IN_A_BATCH
+        rows = rows.filter(stamp >= stamp.max().over(figure) - _ONE_LOAD * stamps_each_row)
     if repeats == "add" or rows["file"].n_unique() == 1:
         return rows
     if repeats is None:

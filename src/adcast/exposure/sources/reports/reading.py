@@ -120,7 +120,6 @@ def _ad_days(
     if report.volume != "impressions":
         daily.pop("impressions", None)  # if there is such a column, it is all zeros
     own_last_day = int(by_ad.last_days.max())
-    last_week = _last_week(daily, report, own_last_day)
 
     attributes = attributes_of(by_ad, report)
     described = [name for name in (*report.levels, "currency") if name in by_ad.rows.columns]
@@ -133,6 +132,7 @@ def _ad_days(
         last_shown=_last_shown(daily["exposure"], by_ad, report, first_day),
         off=switched_off(by_ad, report, options.status),
     )
+    last_week = _last_week(daily, ads, report.title, own_last_day)
     cleaning["ads whose latest status is off"] += ads["off"].count()
     ads = settings.with_schedules(ads, by_ad, report, cleaning)
     leave_out_partial_day(daily, ads["off"].is_not_null().to_numpy(), report.title, own_last_day)
@@ -149,16 +149,22 @@ def _ad_days(
     return _AdDays(ads, list(attributes), segments_of(by_ad), daily, last_week)
 
 
-def _last_week(daily: dict[str, Array], report: Report, last_day: int) -> pl.DataFrame:
+def _last_week(daily: dict[str, Array], ads: pl.DataFrame, title: str, last_day: int) -> pl.DataFrame:
     """Each ad's daily means over the report's last seven days, as it has them. They add up to the report's own."""
     means, totals = {}, []
     for name in (name for name in ("impressions", *MEASURES) if name in daily):
         is_known = ~np.isnan(week := daily[name][:, -7:])
         sums = np.nansum(week, axis=1, dtype=np.float64)
         means[name] = np.where(is_known.any(axis=1), sums / max(is_known.any(axis=0).sum(), 1), np.nan)
-        totals.append(f"{name} {sums.sum():,.{2 * (name in MONEY)}f}")
-    note(f"{report.title}: the {week.shape[1]} days to {np.datetime64(last_day, 'D')} had {', '.join(totals)}")
+        totals.append(f"{name} {_in_money(sums, ads) if name in MONEY else format(sums.sum(), ',.0f')}")
+    note(f"{title}: the {week.shape[1]} days to {np.datetime64(last_day, 'D')} had {', '.join(totals)}")
     return pl.DataFrame(means, nan_to_null=True)
+
+
+def _in_money(amounts: Array, ads: pl.DataFrame) -> str:
+    """The sum in each currency."""
+    codes = ads["currency"].fill_null("").to_numpy() if "currency" in ads.columns else np.full(len(ads), "")
+    return " and ".join(f"{code} {amounts[codes == code].sum():,.2f}".strip() for code in sorted(set(codes)))
 
 
 def _last_shown(exposure: Array, by_ad: ByAd, report: Report, first_day: int) -> pl.Series:

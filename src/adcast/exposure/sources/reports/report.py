@@ -16,7 +16,7 @@ from adcast.exposure.options import ExposureOptions
 from adcast.exposure.platforms import UNKNOWN, letters, named_by
 from adcast.exposure.sources.names import bare, is_segment
 from adcast.exposure.sources.reports.checks import checked, with_results_as_conversions
-from adcast.exposure.sources.reports.dates import with_whole_dates
+from adcast.exposure.sources.reports.dates import lacks_years, with_whole_dates
 from adcast.exposure.sources.reports.files import title
 from adcast.exposure.sources.reports.layout import Layout, depth
 from adcast.exposure.sources.reports.rows import OTHER, parse_rows
@@ -60,9 +60,9 @@ class Report:
     @property
     def parents(self) -> list[str]:
         """The levels above an ad, coarsest first. Each is by its id, if every file has one, since names change."""
-        by_id = [role for role in self.levels if all(role in layout.names for layout in self.layouts)]
-        above = [role for role in by_id if depth(role) < depth(self.layouts[0].ad_role)]
-        return [role for role in above if f"{role}_id" not in by_id]
+        filled = [role for role in self.levels if all(role in part and part[role].count() for part in self.parts)]
+        above = [role for role in filled if depth(role) < depth(self.layouts[0].ad_role)]
+        return [role for role in above if f"{role}_id" not in filled]
 
     @property
     def others_of_every_file(self) -> list[str]:
@@ -91,6 +91,8 @@ def reports_in(files: list[Chunk], options: ExposureOptions, cleaning: Counter[s
     alike: dict[tuple[str, ...], list[int]] = defaultdict(list)
     for number, file in enumerate(files):
         alike[tuple(sorted(file.frame.columns))].append(number)
+    if options.year and not any(map(lacks_years, files)):
+        raise AdcastError(f"the dates of {title(files)} have years, so year would change nothing")
     layouts = {}
     files = list(files)
     for numbers in alike.values():

@@ -25,7 +25,7 @@ from adcast.exposure.sources.reports.totals import ANY_TOTAL, LABELLED_TOTAL, SU
 STATUS, OTHER = "status: ", "other: "
 AUTOMATED_BID = "automated bidding"  # stands for the strategy where only a bid's own cell says so
 _WHOLE_ACCOUNT = "account"  # the one ad of a report that has a row for each day and no ids
-_TEXTS = ("currency", "budget_name", "bid_strategy", "budget_type", "result_kind")
+_TEXTS = ("currency", "budget_name", "bid_strategy", "budget_type", "campaign_budget_type", "result_kind")
 _UNLIKE_A_DATE = r"[^\w /.,:+|()-]"
 _WORDS = r"^\D*\p{L}{4}\D*$"  # in place of an amount, such as "Using campaign budget"
 _SAMPLED = 1000  # cells, in which to look for currency signs
@@ -51,7 +51,7 @@ def parse_rows(file: Chunk, layout: Layout, options: ExposureOptions, cleaning: 
     if (currencies := _currencies(file, layout)) is not None:
         rows = rows.with_columns(currency=currencies)
     rows = _with_settings(rows, file, layout, cleaning)
-    return rows.drop("budget_type", strict=False)
+    return rows.drop("budget_type", "campaign_budget_type", "campaign_budget", strict=False)
 
 
 def _amounts(file: Chunk, layout: Layout, role: str) -> pl.Series:
@@ -139,7 +139,7 @@ def _as_codes(texts: pl.Series) -> pl.Series:
 
 def _with_settings(rows: pl.DataFrame, file: Chunk, layout: Layout, cleaning: Counter[str]) -> pl.DataFrame:
     """A bid or budget is null if it is in words or zero, and so is a budget that is not for one day."""
-    for role in (role for role in ("bid", "budget") if role in layout.columns):
+    for role in (role for role in ("bid", "budget", "campaign_budget") if role in layout.columns):
         cells = layout.columns.cells(file, role)
         unusable = pl.repeat(False, len(file), eager=True)
         if cells.dtype == pl.String and cells.cast(pl.Float32, strict=False).count() < cells.count():
@@ -148,12 +148,21 @@ def _with_settings(rows: pl.DataFrame, file: Chunk, layout: Layout, cleaning: Co
             if role == "bid" and "bid_strategy" not in rows.columns:
                 is_automated = containing(texts, r"(?i)^\s*auto|\(auto\)")
                 rows = rows.with_columns(bid_strategy=pl.when(is_automated).then(pl.lit(AUTOMATED_BID, pl.Categorical)))
-        if role == "budget" and "budget_type" in rows.columns:
-            unusable |= containing(rows["budget_type"], any_of("not_daily"))
+        if f"{role}_type" in rows.columns:
+            unusable |= containing(rows[f"{role}_type"], any_of("not_daily"))
         own = file
         if unusable.any():
-            cleaning[f"{role}s left out that are no {'daily ' * (role == 'budget')}amount"] += int(unusable.sum())
+            kind = "bids left out that are no amount" if role == "bid" else "budgets left out that are no daily amount"
+            cleaning[kind] += int(unusable.sum())
             own = replace(file, frame=cells.zip_with(~unusable, cells.clear(len(cells))).to_frame(layout.names[role]))
         amounts = pl.Series(layout.columns.written(own, role))
         rows = rows.with_columns(pl.when(amounts.is_not_nan() & (amounts > 0)).then(amounts).alias(role))
-    return rows
+    return _with_campaigns_budgets(rows, layout) if "campaign_budget" in rows.columns else rows
+
+
+def _with_campaigns_budgets(rows: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    """An ad set with no budget of its own draws on its campaign's, which goes by the campaign's name."""
+    campaign = next((level for level in ("campaign_id", "campaign") if level in layout.levels), None)
+    if campaign and "budget_name" not in rows.columns:
+        rows = rows.with_columns(budget_name=pl.when(pl.col("budget").is_null()).then(campaign))
+    return rows.with_columns(budget=pl.coalesce("budget", "campaign_budget"))

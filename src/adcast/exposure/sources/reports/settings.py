@@ -70,12 +70,17 @@ def with_shared_budgets(ads: pl.DataFrame, daily: dict[str, Array], by_ad: ByAd,
         return ads
     spend = np.nan_to_num(known_mean(daily["spend"][:, -DAYS_OF_SPEND:], axis=1))
     table = ads.with_columns(budget=daily["budget"][:, -1], spend=spend).fill_nan(None)
-    level = _level_of_budgets(table, report)
-    keys = [pl.concat_str(report.parents[: report.parents.index(level) + 1], separator=" / ")] if level else []
+    level = None if "campaign_budget" in report.names else _level_of_budgets(table, report)
+    keys = [pl.concat_str(_down_to(level, report), separator=" / ")] if level else []
     if "budget_name" in by_ad.rows.columns:
         account = [name for name in report.parents if name.startswith("account")]
         table = table.with_columns(by_ad.latest("budget_name", or_earlier=False))
-        name = pl.concat_str(*account, "budget_name", pl.col("budget").cast(pl.String), separator=" / ")
+        name = pl.concat_str(
+            *(pl.col(own).fill_null("") for own in account),
+            "budget_name",
+            pl.col("budget").cast(pl.String),
+            separator=" / ",
+        )
         # A name such as "Default" may be on many budgets, which their ads' spend then shows.
         is_many = (pl.sum("spend") > 2 * pl.max("budget")) & (pl.max("spend") < OVERSPENT * pl.max("budget"))
         keys.insert(0, pl.when(~is_many.over(name)).then(name))
@@ -85,9 +90,16 @@ def with_shared_budgets(ads: pl.DataFrame, daily: dict[str, Array], by_ad: ByAd,
     group = group.set(~group.is_duplicated(), None)
     if group.count():
         budgets = group.drop_nulls().n_unique()
-        owner = report.names["budget_name" if "budget_name" in table.columns else str(level)]
+        owner = next(
+            report.names[role] for role in ("budget_name", "campaign_budget", str(level)) if role in report.names
+        )
         note(f"{report.title}: {group.count():,} ads share {budgets:,} budget{'s' * (budgets > 1)}, by {quoted(owner)}")
     return ads.with_columns(budget_group=group)
+
+
+def _down_to(level: str, report: Report) -> list[str]:
+    """The level with those above it, since a name may recur under them."""
+    return report.parents[: report.parents.index(level) + 1]
 
 
 def _level_of_budgets(ads: pl.DataFrame, report: Report) -> str | None:
@@ -96,8 +108,9 @@ def _level_of_budgets(ads: pl.DataFrame, report: Report) -> str | None:
     named = [level for word, level in _BUDGET_WORDS.items() if word in bare(report.names["budget"])]
     named = named or list(filter(None, [report.layouts[0].platform.budget_of]))
     for level in (level for level in report.parents if not level.startswith("account")):
-        above = report.parents[: report.parents.index(level) + 1]
-        groups = ads.group_by(above).agg(pl.first("budget"), pl.sum("spend"), budgets=pl.n_unique("budget"))
+        groups = ads.group_by(_down_to(level, report)).agg(
+            pl.first("budget"), pl.sum("spend"), budgets=pl.n_unique("budget")
+        )
         if len(groups) == len(ads) or (groups["budgets"] > 1).any():
             continue
         used = groups["spend"] / groups["budget"]
