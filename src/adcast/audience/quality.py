@@ -13,7 +13,7 @@ from adcast.metrics.scores import auc
 _SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)  # of all users: the sizes that are reported beside the one asked for
 _LEAST_GAIN = 0.02  # of AUC over a half, for seeds to be distinct however many they are
 _FALSE_ALARMS = 0.05  # the most of the runs with random seeds in which any audience may be called better than chance
-_MODELS_TRIED = 3  # the held-out scores also choose the blend, which gives luck about this many tries
+_BLENDS_TRIED = 7  # the held-out scores also choose among the blends of three members, which gives luck more tries
 # In cross-validation two seeds that are alike by chance each raise the other's score, which doubles the AUC's variance.
 _CROSS_VALIDATED = 2
 _TOO_GOOD = 0.97  # an AUC that leaves no room for unknown customers among the other users
@@ -34,7 +34,7 @@ def quality(
     counts = sorted({size, *(max(1, round(share * everyone)) for share in _SHARES)})
     area = auc(np.concatenate((seeds, others)), np.arange(len(seeds) + len(others)) < len(seeds))
     error = np.sqrt(_CROSS_VALIDATED * (1 / len(seeds) + 1 / len(others)) / 12)  # of an AUC, were the seeds random
-    significant = NormalDist().inv_cdf(1 - _FALSE_ALARMS / (_MODELS_TRIED * campaigns))  # Bonferroni's correction
+    significant = NormalDist().inv_cdf(1 - _FALSE_ALARMS / (_BLENDS_TRIED * campaigns))  # Bonferroni's correction
     found = {
         "size": size,
         "users": everyone,
