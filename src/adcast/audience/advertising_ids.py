@@ -45,7 +45,7 @@ def systems_of(column: Contacts, table: pl.DataFrame) -> pl.Series:
         return pl.repeat("ios" if words & _OF_IOS else "android", len(table), eager=True)
     # iOS writes its ids in upper case and Android in lower, but a column all in one case may have been tidied.
     is_upper, is_lower = (column.texts.str.contains(letters) for letters in ("[A-F]", "[a-f]"))
-    systems = pl.when(is_upper).then(pl.lit("ios")).when(is_lower).then(pl.lit("android"))
+    systems: pl.Expr = pl.when(is_upper).then(pl.lit("ios")).when(is_lower).then(pl.lit("android"))
     if not (is_upper.any() and is_lower.any()):
         systems = pl.lit(None, pl.String)
     if name := system_column(table.columns):
