@@ -58,3 +58,14 @@ def test_auto_keeps_the_validated_copies_of_a_member_that_fails_on_all_rows(monk
         monkeypatch.setattr(kind, "fit", lambda one, task, fit=kind.fit: (fit if task.valid else broken)(one, task))
     with pytest.warns(adcast.AdcastWarning, match="is kept as it was validated"):
         assert_near_the_truth(train(click_log(1500), "auto"))
+
+
+def test_auto_drops_a_member_that_fails_on_the_held_out_rows(monkeypatch):
+    monkeypatch.setattr("adcast.training.budget._MOST_ROWS_TO_REFIT", 0)
+    monkeypatch.setattr("adcast.training.blending.penalty", lambda fits, copies: 1 / len(fits))
+    monkeypatch.setattr(FFM, "update", lambda model, task, origins: broken(model, task))
+    with pytest.warns(adcast.AdcastWarning, match="failed on the held-out rows"):
+        model = train(click_log(1900), "auto", folds=1)
+    assert sum(member.weight for member in model.scorer.members) == pytest.approx(1)
+    assert not any(isinstance(member.model, FFM) for member in model.scorer.members)
+    assert_near_the_truth(model)

@@ -136,7 +136,7 @@ def _have_labels(chunk: Chunk, model: TrainedModel) -> Array:
     if not model.schema.labelled or model.schema.target.click_keys:
         return np.ones(len(chunk), bool)
     rows = parse_chunk(chunk, model.schema, labelled=True)
-    return np.isfinite(rows.outcomes).any(axis=1) if model.others else np.isfinite(rows.label)
+    return np.isfinite(rows.outcomes).sum(axis=1) > 0 if model.others else np.isfinite(rows.label)
 
 
 def _refuse_learned_rows(model: TrainedModel, source: Source, error: AdcastError) -> None:

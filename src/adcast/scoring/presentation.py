@@ -52,7 +52,7 @@ class Standardisation:
 
 def _mean_weight(weights: Array) -> float:
     """A row with no weight counts as absent. Zero if all are."""
-    return float(weights.sum(dtype=np.float64)) / max(np.count_nonzero(weights), 1)
+    return float(weights.sum(dtype=np.float64)) / max(int(np.count_nonzero(weights)), 1)
 
 
 @saved("negative_sampling")
