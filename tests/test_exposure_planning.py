@@ -262,6 +262,12 @@ def test_a_change_is_not_taken_for_an_amount(model, change):
         one(model, ad_id="ad2", bid=change)
 
 
+@pytest.mark.parametrize("name", ["budgt", "New budget", "bids"])
+def test_a_mistyped_setting_is_refused(model, name):
+    with pytest.raises(adcast.AdcastError, match="did you mean 'b"):
+        model.forecast({"ad_id": "ad2", name: 5})
+
+
 def test_a_plans_point_beside_a_report_with_decimal_commas(tmp_path):
     steady_report(2, 20).write_csv(tmp_path / "report.csv", separator=";", decimal_comma=True)
     model = fitted(tmp_path / "report.csv")

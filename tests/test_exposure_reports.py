@@ -118,6 +118,11 @@ def test_blank_spend_in_the_last_days_does_not_make_impressions_free():
     np.testing.assert_allclose(found["spend"], found["expected"] / 100, rtol=1e-4)
 
 
+def test_a_blank_cell_is_no_clicks_but_unknown_spend():
+    daily = history_of(SMALL.with_columns(pl.when(pl.int_range(pl.len()) > 0).then(pl.col("clicks", "spend")))).daily
+    np.testing.assert_array_equal([daily["clicks"][0, 0], daily["spend"][0, 0]], [0, np.nan])
+
+
 def test_days_that_an_export_missed_are_unknown_but_days_off_are_zeros():
     missed = history_of(REPORT.filter(~pl.col("date").is_between(LAST - timedelta(4), LAST - timedelta(2))))
     assert np.isnan(missed.daily["exposure"][:, -5:-2]).all()

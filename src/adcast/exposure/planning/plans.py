@@ -1,5 +1,6 @@
 """Plans: the ads to forecast, as they stand or with other settings."""
 
+import difflib
 import operator
 from collections.abc import Callable
 from functools import reduce
@@ -19,12 +20,14 @@ from adcast.exposure.hours import periods_of
 from adcast.exposure.planning.contest import CONTEST_EXTRAS, contest_source, with_requests
 from adcast.exposure.planning.naming import with_ads
 from adcast.exposure.sources.columns import Columns, as_texts
-from adcast.exposure.sources.reports.dates import SECONDS_A_DAY, local_seconds
+from adcast.exposure.sources.reports.dates import local_times
 from adcast.exposure.sources.reports.totals import is_total
 from adcast.exposure.sources.statuses import is_live
 from adcast.exposure.targeting import clauses_of
 
 _SCHEDULE = dict(zip(("starts", "ends"), SCHEDULE, strict=True))  # by the role of its column
+_SETTINGS = ("bid", "budget", "status")
+_LIKE_A_TYPO = 0.66  # as "new_budget" and "budgt" are like "budget"
 _LISTED = ("off", "currency", "impressions", *MEASURES)  # beside the settings, in the model's list of ads
 
 
@@ -124,7 +127,7 @@ def _given(chunk: Chunk, history: History) -> pl.DataFrame:
             raise chunk.error(columns.names["bid"], zeros[0], "a bid must be above zero")
     for role, name in _SCHEDULE.items():
         if role in columns:
-            given[name] = (local_seconds(chunk, columns, role, converts=False) // SECONDS_A_DAY).cast(pl.Date)
+            given[name] = local_times(chunk, columns, role, converts=False)["day"].cast(pl.Date)
     for role, parse in (("targeting", clauses_of), ("periods", periods_of), ("status", _check_status)):
         if role in columns:
             given[role] = _checked(chunk, columns.names[role], columns.texts(chunk, role), parse)
@@ -183,6 +186,13 @@ def _columns(chunk: Chunk, history: History) -> Columns:
 def _attributes(chunk: Chunk, columns: Columns, history: History) -> dict[str, pl.Series]:
     others = {name: find_name(name, (*history.attributes, "sample_id")) for name in columns.others(chunk)}
     if unused := [name for name, known in others.items() if not known and name not in (*CONTEST_EXTRAS, *_LISTED)]:
+        for name in unused:
+            for meant in difflib.get_close_matches(
+                name.casefold(), sorted({*_SETTINGS} - {*columns.names}), 1, _LIKE_A_TYPO
+            ):
+                raise AdcastError(
+                    f"{chunk.origin.name}: there is no setting {quoted(name)}; did you mean {quoted(meant)}?"
+                )
         warn(f"{chunk.origin.name}: the history has no setting {listing(unused)}, so that changes nothing")
     return {known: as_texts(chunk.frame[name]) for name, known in others.items() if known}
 

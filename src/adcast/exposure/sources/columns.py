@@ -95,7 +95,7 @@ class Columns:
     def written(self, chunk: Chunk, role: str, signed: bool = False) -> Doubles:
         """In the column's own unit. The file's decimal mark must have been learned."""
         name = self.names[role]
-        numbers = _plain_counts(chunk.raw(name)) if role in _COUNTS else None
+        numbers = self._plain_numbers(chunk, role)
         if numbers is None:
             if role in _COUNTS:
                 self.learn_decimals(chunk)
@@ -103,6 +103,18 @@ class Columns:
         if not signed and (numbers < 0).any():
             raise chunk.error(name, int((numbers < 0).argmax()), "it cannot be below zero")
         return numbers
+
+    def _plain_numbers(self, chunk: Chunk, role: str) -> Doubles | None:
+        """A shortcut for texts that need no convention, or that have shown decimal points. None for any others."""
+        name = self.names[role]
+        if (cells := chunk.raw(name)) is None or cells.dtype != pl.String:
+            return None
+        has_points = role not in _COUNTS and chunk.origin.decimals.get(name) == "."
+        try:
+            numbers = numbers_of(cells, "." if has_points else None)
+        except BadCell:
+            return None
+        return None if np.isinf(numbers).any() else numbers
 
     def learn_decimals(self, chunk: Chunk) -> None:
         """Let each column of numbers show the file's decimal mark. In a count, 1.234 shows that it is the comma."""
@@ -132,17 +144,6 @@ def as_texts(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_nested() and getattr(cells.dtype, "inner", cells.dtype).is_nested():
         raise AdcastError(f"column {quoted(cells.name)} holds records where values are expected")
     return canonical_texts(cells.cast(pl.List(pl.String)).list.join(",") if cells.dtype.is_nested() else cells)
-
-
-def _plain_counts(cells: pl.Series | None) -> Doubles | None:
-    """None unless they are texts that every convention reads alike, which spares a search for thousands marks."""
-    if cells is None or cells.dtype != pl.String:
-        return None
-    try:
-        numbers = numbers_of(cells, None)
-    except BadCell:
-        return None
-    return None if np.isinf(numbers).any() else numbers
 
 
 def _thousands_mark(counts: pl.Series) -> str | None:

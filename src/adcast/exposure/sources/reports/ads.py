@@ -115,7 +115,7 @@ class ByAd:
         return filled[name].gather(places.set(places < 0, None))
 
     def _most(self, ads: Indices, values: Indices) -> Indices:
-        most = np.full(self.count, np.iinfo(np.int64).min)
+        most = np.full(self.count, np.iinfo(values.dtype).min, values.dtype)
         np.maximum.at(most, ads, values)
         return most
 

@@ -215,7 +215,8 @@ class _Check:
         """Over the rows that have both."""
         if not {first, second} <= {*self.rows.columns}:
             return 0, 0
-        return self.rows.select(first, second).drop_nulls().sum().row(0)
+        both = self.rows.select(first, second)
+        return (both.drop_nulls() if any(cells.has_nulls() for cells in both) else both).sum().row(0)
 
     def _is_whole(self, role: str) -> bool:
         return (self.rows[role] == self.rows[role].floor()).all()

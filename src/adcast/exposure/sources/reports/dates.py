@@ -26,15 +26,16 @@ _SAMPLED = 100  # cells, which show how a column is written
 _MONTHS = {name.casefold(): number for number, name in enumerate(calendar.month_abbr) if name}
 
 
-def local_seconds(file: Chunk, columns: Columns, role: str, converts: bool) -> pl.Series:
-    """Since 1970, on the account's own clock: times are taken as written, since an offset is that of its days.
+def local_times(file: Chunk, columns: Columns, role: str, converts: bool) -> pl.DataFrame:
+    """The `day` since 1970 and its `second`, on the account's own clock.
 
-    With `converts`, they are moved to the zone that the user named, unless they plainly mark the start of a day.
+    Times are taken as written, since an offset is that of the account's days. With `converts`, they are moved to the
+    zone that the user named, unless they plainly mark the start of a day.
     """
     cells = columns.cells(file, role)
     if cells.dtype.is_temporal():
         naive = cells.dt.replace_time_zone(None) if cells.dtype == pl.Datetime and not converts else cells
-        return _seconds(replace(file, frame=naive.to_frame(columns.names[role])), columns, role)
+        return _times(replace(file, frame=naive.to_frame(columns.names[role])), columns, role)
     cells = cells if cells.dtype == pl.Categorical else encoded(cells)
     firsts = first_rows(cells)
     texts = cells.gather(firsts).cast(pl.String)
@@ -43,12 +44,13 @@ def local_seconds(file: Chunk, columns: Columns, role: str, converts: bool) -> p
     if role != "date":  # such as "Ongoing"
         texts = texts.set(~texts.str.contains("[1-9]").fill_null(False), None)
     distinct = Chunk(texts.to_frame(columns.names[role]), file.origin, file.row_numbers[firsts.to_numpy()])
-    return _seconds(distinct, columns, role).gather(places_among(cells, firsts))
+    return _times(distinct, columns, role)[pl.Series(places_among(cells, firsts))]
 
 
-def _seconds(chunk: Chunk, columns: Columns, role: str) -> pl.Series:
+def _times(chunk: Chunk, columns: Columns, role: str) -> pl.DataFrame:
     moments = pl.Series(columns.times(chunk, role) * 1000, nan_to_null=True).cast(pl.Datetime("ms", "UTC"))
-    return moments.dt.convert_time_zone(columns.conventions.timezone).dt.replace_time_zone(None).dt.epoch("s")
+    local = moments.dt.convert_time_zone(columns.conventions.timezone).dt.replace_time_zone(None).dt.epoch("s")
+    return pl.DataFrame({"day": local // SECONDS_A_DAY, "second": local % SECONDS_A_DAY}).cast(pl.Int32)
 
 
 def day_first_of(files: list[Chunk], name: str) -> bool | None:

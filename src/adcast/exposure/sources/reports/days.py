@@ -35,7 +35,8 @@ def spread_over_days(by_ad: ByAd, report: Report, first_day: int, cleaning: Coun
         has_begun[ads[days < 0]] = True
         rows, ads, days = rows.filter(days >= 0), ads[days >= 0], days[days >= 0]
     has_row = matrix(*shape, False, bool)
-    cells = ads * shape[1] + days
+    cells = ads * shape[1]
+    cells += days
     has_row.ravel()[cells] = True
 
     def summed(role: str) -> tuple[Array, Array]:
@@ -68,6 +69,8 @@ def spread_over_days(by_ad: ByAd, report: Report, first_day: int, cleaning: Coun
         if role != report.volume and written[role] is not has_row:
             # Meta leaves a cell blank for no clicks or results, so blanks are zeros unless nothing else is there.
             sums[:, np.flatnonzero(written[role].any(axis=0))[-1] + 1 :] = np.nan
+            if role == "spend" and report.volume in daily:  # but what ran was not free
+                sums[has_row & ~written[role] & (daily[report.volume] > 0)] = np.nan
             never = ~written[role].any(axis=1) & has_row.any(axis=1)
             sums[never] = np.nan
             cleaning[f"ads whose {role} cells are all blank, so that totals of {role} leave them out"] += int(

@@ -50,6 +50,7 @@ _ROW_NUMBERS = ("id", "column1", "unnamed0", "index", "row", "rowid", "uuid", ""
 _NAMING_PLATFORMS = ("source", "channel", "network", "adnetwork", "datasource", "publisher", "media", "utmsource")
 _ROUNDED_ID = r"^\d[.,]\d{1,5}E\+\d\d$"  # as a spreadsheet saves a long number
 _RECORDS = r"^\[\s*(?:\{|\]$)"  # a list of them, as JSON
+_SHOWING_DECIMALS = 2000  # rows, from all over a file
 _SAMPLED = 5000  # rows of a file
 
 
@@ -286,7 +287,8 @@ def _rounded_ids(files: list[Chunk], sample: pl.DataFrame, given: dict[str, str]
 def _as_shown(files: list[Chunk], columns: Columns) -> Conventions:
     """What the files agree on settles those that could be read both ways."""
     for file in files:
-        columns.learn_decimals(Chunk(file.frame.head(_SAMPLED), file.origin, file.row_numbers[:_SAMPLED]))
+        step = len(file) // _SHOWING_DECIMALS + 1
+        columns.learn_decimals(Chunk(file.frame.gather_every(step), file.origin, file.row_numbers[::step]))
     marks = set().union(*(file.origin.marks for file in files))
     shown = columns.conventions
     if shown.decimal is None and len(marks) == 1:

@@ -18,7 +18,7 @@ from adcast.exposure.options import ExposureOptions
 from adcast.exposure.platforms import TABLE
 from adcast.exposure.sources.names import any_of, currency_in
 from adcast.exposure.sources.reports.categorical import containing, encoded, rewritten
-from adcast.exposure.sources.reports.dates import SECONDS_A_DAY, local_seconds
+from adcast.exposure.sources.reports.dates import SECONDS_A_DAY, local_times
 from adcast.exposure.sources.reports.layout import Layout
 from adcast.exposure.sources.reports.totals import ANY_TOTAL, LABELLED_TOTAL, SUMMING, grand_total
 
@@ -103,16 +103,14 @@ def _without_totals(file: Chunk, layout: Layout, cleaning: Counter[str]) -> Chun
 def _times(file: Chunk, layout: Layout, options: ExposureOptions) -> dict[str, pl.Series]:
     """Days since 1970. A row of an hourly report also has its `second` of the day, and `exported` is in seconds."""
     roles = [role for role in ("date", "date_end", "starts", "ends", "exported") if role in layout.columns]
-    seconds = {role: local_seconds(file, layout.columns, role, options.timezone is not None) for role in roles}
-    moments = seconds.pop("date")
-    if moments.has_nulls():
-        raise file.error(layout.names["date"], moments.is_null().arg_true()[0], "the row has no date")
-    times = {role: own if role == "exported" else own // SECONDS_A_DAY for role, own in seconds.items()}
-    day = pl.first() // SECONDS_A_DAY
-    times["day"], second = moments.to_frame().select(day=day, second=pl.first() - day * SECONDS_A_DAY)
-    if second.max():
-        times["second"] = second
-    return times
+    found = {role: local_times(file, layout.columns, role, options.timezone is not None) for role in roles}
+    days, seconds = found.pop("date")
+    if days.has_nulls():
+        raise file.error(layout.names["date"], days.is_null().arg_true()[0], "the row has no date")
+    times = {"day": days} | {role: own["day"] for role, own in found.items()}
+    if "exported" in found:
+        times["exported"] = times["exported"].cast(pl.Int64) * SECONDS_A_DAY + found["exported"]["second"]
+    return times | {"second": seconds} if seconds.max() else times
 
 
 def _currencies(file: Chunk, layout: Layout) -> pl.Series | pl.Expr | None:
