@@ -297,3 +297,13 @@ def test_what_would_give_wrong_labels_or_no_join_stops_training():
         adcast.train(shown.drop("click"), clicks=(clicks.drop("time"), "id"), window="1h", model="lr")
     with pytest.raises(adcast.AdcastError, match=r"0\.0% of rows matched"):
         train(shown, join=[(pl.DataFrame({"ad": ["A1", "A2"], "brand": ["x", "y"]}), "ad")])
+
+
+def test_learned_rows_are_known_when_shuffled_though_their_values_often_repeat():
+    random = np.random.default_rng(0)
+    columns = {"user_id": random.integers(300, size=6000), "ad_id": random.integers(20, size=6000)}
+    log = pl.DataFrame(columns | {"click": random.random(6000) < 0.3})
+    model = train(log[:3000])
+    with pytest.raises(adcast.AdcastError, match="already learned"):
+        model.update(log[:3000].sample(2000, shuffle=True, seed=0))
+    assert model.update(log[3000:]).record.rows == 6000

@@ -123,10 +123,11 @@ def encode(
     data: flags.Data,
     output: flags.Output,
     keep: flags.Keep = None,
+    clicks: flags.Clicks = None,
     join: flags.Refresh = None,
     encoding: flags.Encoding = None,
 ) -> None:
     """Write a model's features for any rows, as a table (.parquet, .csv) or as libffm text (.ffm)."""
     flags.check_output(output, [*data, str(model)], join)
-    adcast.load(model).join(join, encoding=encoding).encode(data, output, keep or (), encoding=encoding)
+    adcast.load(model).join(join, encoding=encoding).encode(data, output, keep or (), clicks=clicks, encoding=encoding)
     print(f"saved {output}")

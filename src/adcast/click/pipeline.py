@@ -112,10 +112,18 @@ class Pipeline:
         keep = model.events.kept(_names(keep)) if model.events else _names(keep)
         batch.write_scores(model, model.source(data, encoding, events, keep), located(output), keep, explain)
 
-    def encode(self, data: Data, output: Location, keep: Sequence[str] = (), *, encoding: str | None = None) -> None:
+    def encode(
+        self, data: Data, output: Location, keep: Sequence[str] = (), *, clicks: Any = None, encoding: str | None = None
+    ) -> None:
         """Write the features that the members read: a table, or libffm text if `output` ends in .ffm or .libffm."""
         model = self.trained
-        export_features(model, model.source(data, encoding, keep=_names(keep)), located(output), _names(keep))
+        export_features(
+            model,
+            model.source(data, encoding, keep=_names(keep)),
+            located(output),
+            _names(keep),
+            Reading(clicks, encoding=encoding),
+        )
 
     def evaluate(
         self,

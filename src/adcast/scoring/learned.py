@@ -92,12 +92,17 @@ class HashSample:
         by_chance = _MARGIN * len(sampled) * 2 * twins / self.total
         earlier = self.outcomes[np.searchsorted(self.values, met.values)]
         same = met.outcomes == earlier
-        if _chance_of_so_many(len(np.unique(met.values[same])), by_chance) > _BY_CHANCE:
+        too_many_met = _chance_of_so_many(len(np.unique(met.values[same])), by_chance) <= _BY_CHANCE
+        if not too_many_met and not self._leaves_too_few_new(sampled):
             return 0.0
         allowed = (by_chance + _SHARE_THAT_MAY_BE_NEW * len(met)) * _chance_to_differ(met.outcomes, earlier)
         if np.count_nonzero(~same) > allowed:
             return 0.0
         return min(float(same.sum() / len(sampled) * self.total / once.sum()), 1.0)
+
+    def _leaves_too_few_new(self, sampled: Sampled) -> bool:
+        """Whether it holds them all, though a new row is unseen about as often as a learned one is alone."""
+        return self.share_repeated ** (len(sampled) / _MARGIN) <= _BY_CHANCE and bool(self.holds(sampled).all())
 
 
 @dataclass(frozen=True)

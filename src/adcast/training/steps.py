@@ -5,6 +5,7 @@ from adcast.core.io.progress import progress
 from adcast.data.dataset import Dataset
 from adcast.data.source import Data
 from adcast.scoring.model import TrainedModel
+from adcast.scoring.ordering import in_time_order
 from adcast.scoring.plan import Plan
 from adcast.training.assembling import assemble
 from adcast.training.blending import weigh
@@ -33,6 +34,7 @@ def train(data: Data, settings: Settings) -> TrainedModel:
 
 def train_on(dataset: Dataset, settings: Settings, deadline: float) -> TrainedModel:
     """Where `compare` and `replay` come in, with rows that they have read and set apart."""
+    dataset = in_time_order(dataset)
     holdout = split(dataset, settings)  # which rows validate
     if dataset.schema.others:
         return fit_plans(dataset, holdout, choose_plans(dataset, holdout, settings), settings, deadline)

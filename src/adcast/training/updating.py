@@ -19,9 +19,11 @@ from adcast.models.base import Model
 from adcast.models.joint import Output
 from adcast.scoring.evaluation import metrics_of, tested
 from adcast.scoring.model import TrainedModel
+from adcast.scoring.ordering import in_time_order
 from adcast.scoring.outcomes import Outcome
 from adcast.scoring.record import Record
 from adcast.scoring.scorer import Scorer
+from adcast.training.admitting import admitted
 from adcast.training.calibration.level import (
     at_level_of,
     level_gap,
@@ -57,12 +59,13 @@ def rows_to_learn(model: TrainedModel, dataset: Dataset) -> Dataset:
 def updated(model: TrainedModel, dataset: Dataset) -> TrainedModel:
     """Score the rows, learn from them, and then calibrate what has learned. Rows that come late are learned first."""
     before = [metrics_of(one) for one in tested(model, dataset)]
-    late = _late_rows(model, dataset)
+    model, weighted = admitted(model, in_time_order(dataset))
+    late = _late_rows(model, weighted)
     if late.any():
         note(f"{late.sum():,} rows are older than others that the model has learned, so they leave its level alone")
-        model = _with_late_rows(model, dataset.subset(late))
+        model = _with_late_rows(model, weighted.subset(late))
     if not late.all():
-        model = _with_current_rows(model, dataset.subset(~late))
+        model = _with_current_rows(model, weighted.subset(~late))
     outcomes = [
         replace(outcome, record=_recorded(outcome, dataset, metrics))
         for outcome, metrics in zip(model.outcomes, before, strict=True)
