@@ -189,6 +189,13 @@ def test_one_name_on_two_platforms_is_two_campaigns(model):
         model.forecast({"campaign": "Brand"})
 
 
+@pytest.mark.filterwarnings("ignore:the history does not have")
+def test_a_new_ad_is_like_those_of_its_platform(model):
+    found = model.forecast([{"ad_id": "new", "platform": name} for name in ("google", "meta", "microsoft")])
+    assert (found["spend"] / found["spend"][0]).to_list() == pytest.approx([1, 2, 3], rel=0.1)
+    assert found["exposure"].to_list() == [pytest.approx(1000, rel=0.2)] * 2 + [None]
+
+
 def test_a_platform_with_no_bids_is_advised_none(model):
     with pytest.warns(adcast.AdcastWarning):
         plans = model.target(9000, days=1, change="bid")["plans"]

@@ -50,7 +50,7 @@ def _answer(model: "Forecaster", plans: pl.DataFrame) -> dict[str, Array]:
     known = PlansAsOf(history, history.days, plans, model.replays)
     runs = _runs(known)
     found = _as_first_released(model, known) if model.budgets is None else _within_budgets(model, known, runs)
-    per_unit = np.where(history.has_volume[known.ads] | (known.ads < 0), counts_per_unit(history.volume), np.nan)
+    per_unit = np.where(history.has_volume[known.alike], counts_per_unit(history.volume), np.nan)
     found |= {name: found[name] / per_unit for name in (*_COUNTS, "expected")}
     found = {name: values if name in _SETTINGS else np.where(runs, values, 0) for name, values in found.items()}
     bids = np.where(known.has_fixed_bid & history.has_bids, known.latest("bid"), known.bids)

@@ -73,6 +73,11 @@ class PlansAsOf:
         plans = self.history.plans(self.recent_ads, np.full(len(self.recent_ads), self.origin - 1))
         return PlansAsOf(self.history, self.origin, plans, self.replays, self.hidden)
 
+    @cached_property
+    def alike(self) -> Indices:
+        """For each plan, some ad of its pool, which has its platform, currency and volume."""
+        return np.unique(self.history.pools, return_index=True)[1][self.pools]
+
     def past(self, name: str, length: int = LAGS) -> Floats:
         """(plans, length): a daily measure of each plan's ad, latest first."""
         return self.history.window(name, self.ads, self.origin, length)
@@ -121,9 +126,10 @@ class PlansAsOf:
         pools = self.history.pools
         if not pools.any() or (self.ads >= 0).all():
             return pools[self.ads]
-        ads = self.history.ads.frame.with_columns(pool=pools).filter(self.history.has_volume)
+        ads = self.history.ads.frame
         stated = [name for name in ("platform", "currency") if name in ads.columns and name in self.plans.columns]
-        sizes = ads.group_by("pool", *stated).len().sort("len", "pool")
+        pooled = ads.select(*stated, pool=pools, has_volume=self.history.has_volume)
+        sizes = pooled.group_by(pl.all()).len().sort("has_volume", "len", "pool")
         of_new = pl.lit(sizes["pool"][-1])
         for row in sizes.iter_rows(named=True):
             fits = pl.all_horizontal(True, *((pl.col(name) == row[name]).fill_null(True) for name in stated))

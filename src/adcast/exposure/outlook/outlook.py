@@ -104,8 +104,13 @@ def _after_last(marks: Array) -> Indices:
 def _of_new_ads(known: PlansAsOf, shift: Doubles) -> dict[str, Doubles]:
     """What running ads with the same attributes get, as widely spread as those differ."""
     levels = np.log(known_mean(known.recent.past("exposure", 7), axis=1))
+    # Pools differ in what their exposure counts, so an ad is set against the others of its own.
+    pools, ran = known.recent.pools, np.isfinite(levels)
+    count = known.history.pools.max() + 1
+    usual = np.bincount(pools[ran], levels[ran], count) / np.maximum(np.bincount(pools[ran], minlength=count), 1)
+    levels = levels - usual[pools]
     unexplained = (levels - known.recent.peers.estimate(levels))[np.isfinite(levels)] if len(levels) else levels
     spread = max(float(unexplained.std()) if len(unexplained) else 0, _LEAST_NEW_AD_SPREAD)
-    level = np.maximum(np.exp(known.peers.estimate(levels)), 1)
+    level = np.maximum(np.exp(usual[known.pools] + known.peers.estimate(levels)), 1)
     found = Distribution(np.full(len(shift), _NEW_AD_ZERO), level, np.full(len(shift), spread), shift)
     return found.counts(_THRESHOLD, 1.0, found.mean)

@@ -15,6 +15,7 @@ from adcast.core.schema import Conventions, find_name
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.chunk import Chunk
 from adcast.data.source import Data, Source
+from adcast.exposure.describing.as_of import PlansAsOf
 from adcast.exposure.history import MEASURES, SCHEDULE, History
 from adcast.exposure.hours import periods_of
 from adcast.exposure.planning.contest import CONTEST_EXTRAS, contest_source, with_requests
@@ -52,12 +53,14 @@ def read_plans(
     plans = standing.with_columns(
         *overrides, live=given["live"].fill_null(was_live | woken), was_live=was_live, woken=woken
     )
-    if history.has_currencies:  # a new ad is in the commonest, unless its plan says
-        plans = plans.with_columns(pl.col("currency").fill_null(known["currency"].mode().sort()[0]))
     plans = plans if "requests" in plans.columns else plans.with_columns(requests=None)
-    return plans.with_columns(
+    plans = plans.with_columns(
         pl.col("ad").fill_null(-1), pl.col("bid", "budget", "requests").cast(pl.Float64).fill_null(np.nan)
     )
+    if history.has_currencies:  # a new ad has that of the ads that it is forecast from
+        alike = PlansAsOf(history, history.days, plans).alike
+        plans = plans.with_columns(pl.col("currency").fill_null(known["currency"][alike]))
+    return plans
 
 
 def _live_ads(history: History) -> pl.DataFrame:
