@@ -216,11 +216,17 @@ def test_a_column_of_platforms_is_a_level_unless_it_is_a_placement(column, value
 
 
 def test_files_with_the_same_headers_are_told_apart_by_their_names(tmp_path):
-    for name in ("tiktok.csv", "reddit_march.csv"):
+    for name in ("tiktok.csv", "reddit_march.csv", "criteo-1.csv", "criteo-2.csv"):
         REPORT.write_csv(tmp_path / name)
-    assert set(history_of(tmp_path).ads.frame["platform"]) == {"tiktok", "reddit"}
+    assert set(history_of(tmp_path).ads.frame["platform"]) == {"tiktok", "reddit", "criteo"}
     frames = [REPORT.rename({"clicks": "swipes"}), REPORT.rename({"clicks": "taps"})]
     assert set(history_of(frames).ads.frame["platform"]) == {"snapchat", "apple"}
+
+
+def test_a_unit_for_one_file_leaves_the_others_alone(tmp_path):
+    REPORT.filter(pl.col("ad_id") < "ad2").write_csv(tmp_path / "a.csv")
+    REPORT.filter(pl.col("ad_id") >= "ad2").with_columns(pl.col("spend") * 100).write_csv(tmp_path / "b.csv")
+    assert sums(history_of(tmp_path, unit="b.csv:spend=cents"))["spend"] == pytest.approx(REPORT["spend"].sum())
 
 
 def test_the_same_campaigns_at_two_levels_are_refused_or_read_by_campaign():

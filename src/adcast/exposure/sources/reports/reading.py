@@ -154,7 +154,7 @@ def _last_week(daily: dict[str, Array], ads: pl.DataFrame, title: str, last_day:
     means, totals = {}, []
     for name in (name for name in ("impressions", *MEASURES) if name in daily):
         is_known = ~np.isnan(week := daily[name][:, -7:])
-        sums = np.nansum(week, axis=1, dtype=np.float64)
+        sums = np.asarray(np.nansum(week, axis=1, dtype=np.float64))
         means[name] = np.where(is_known.any(axis=1), sums / max(is_known.any(axis=0).sum(), 1), np.nan)
         totals.append(f"{name} {_in_money(sums, ads) if name in MONEY else format(sums.sum(), ',.0f')}")
     note(f"{title}: the {week.shape[1]} days to {np.datetime64(last_day, 'D')} had {', '.join(totals)}")

@@ -87,39 +87,58 @@ class Report:
 
 
 def reports_in(files: list[Chunk], options: ExposureOptions, cleaning: Counter[str]) -> list[Report]:
-    """Files with the same headers are read in the same way."""
-    alike: dict[tuple[str, ...], list[int]] = defaultdict(list)
-    for number, file in enumerate(files):
-        alike[tuple(sorted(file.frame.columns))].append(number)
+    files, layouts = _with_layouts(files, options)
+    # Rows are checked together if they are of one platform and layout, and the user gives them the same units.
+    batches: dict[tuple[object, ...], _Batch] = {}
+    used_units = set()
+    for number, (file, layout, named) in enumerate(zip(files, layouts, _platforms(files, layouts), strict=True)):
+        rows = parse_rows(file, layout, options, cleaning).with_columns(file=pl.lit(number, pl.Int32))
+        for platform, part in _by_platform(rows, named, layout, cleaning).items():
+            roles = _roles_of_units(options, platform, file, layout)
+            used_units |= roles.keys()
+            batch = _Batch(platform, layout, {role: options.unit[key] for key, role in roles.items()})
+            batch = batches.setdefault((platform, id(layout), *roles), batch)
+            batch.files[number] = file
+            batch.parts.append(part)
+    if not batches:
+        raise AdcastError(f"{title(files)} has no rows")
+    for key in options.unit.keys() - used_units:
+        money = dict.fromkeys(layout.names[role] for layout in layouts for role in MONEY if role in layout.names)
+        raise AdcastError(f"unit {quoted(key)} names no column of money; there are {listing(money) or 'none'}")
+
+    reports: dict[tuple[str | None, str | None], Report] = {}
+    for batch in batches.values():
+        _add(
+            reports.setdefault((batch.platform, batch.layout.ad_role), Report(batch.platform)), batch, options, cleaning
+        )
+    _refuse_two_levels(list(reports.values()))
+    return list(reports.values())
+
+
+@dataclass
+class _Batch:
+    platform: str | None
+    layout: Layout
+    units: dict[str, str]  # the user's, by role
+    files: dict[int, Chunk] = field(default_factory=dict)
+    parts: list[pl.DataFrame] = field(default_factory=list)
+
+
+def _with_layouts(files: list[Chunk], options: ExposureOptions) -> tuple[list[Chunk], list[Layout]]:
+    """The files, with whole dates; and the layout of each. Those with the same headers share one."""
     if options.year and not any(map(lacks_years, files)):
         raise AdcastError(f"the dates of {title(files)} have years, so year would change nothing")
-    layouts = {}
-    files = list(files)
+    alike: dict[frozenset[str], list[int]] = defaultdict(list)
+    for number, file in enumerate(files):
+        alike[frozenset(file.frame.columns)].append(number)
+    dated, layouts = {}, {}
     for numbers in alike.values():
         own = with_whole_dates([files[number] for number in numbers], options.year)
         layout = Layout.find(own, options)
         _note_layout(own, layout)
-        for number, file in zip(numbers, own, strict=True):
-            files[number], layouts[number] = file, layout
-    platforms = _platforms(files, [layouts[number] for number in range(len(files))])
-
-    reports: dict[tuple[str | None, str | None], Report] = {}
-    for numbers in alike.values():
-        layout = layouts[numbers[0]]
-        by_platform: dict[str | None, list[pl.DataFrame]] = defaultdict(list)
-        for number in numbers:
-            rows = parse_rows(files[number], layout, options, cleaning).with_columns(file=pl.lit(number, pl.Int32))
-            for platform, part in _by_platform(rows, platforms[number], layout, cleaning).items():
-                by_platform[platform].append(part)
-        for platform, parts in by_platform.items():
-            report = reports.setdefault((platform, layout.ad_role), Report(platform))
-            own_files = {part["file"][0]: files[part["file"][0]] for part in parts}
-            _add(report, pl.concat(parts, how="diagonal_relaxed"), layout, own_files, options, cleaning)
-    if not reports:
-        raise AdcastError(f"{title(files)} has no rows")
-    _refuse_idle_units(list(reports.values()), options)
-    _refuse_two_levels(list(reports.values()))
-    return list(reports.values())
+        dated |= dict(zip(numbers, own, strict=True))
+        layouts |= dict.fromkeys(numbers, layout)
+    return [dated[number] for number in sorted(dated)], [layouts[number] for number in sorted(layouts)]
 
 
 def _note_layout(files: list[Chunk], layout: Layout) -> None:
@@ -130,28 +149,40 @@ def _note_layout(files: list[Chunk], layout: Layout) -> None:
 
 
 def _platforms(files: list[Chunk], layouts: list[Layout]) -> list[str | None]:
-    """Each file's: by its headers; or else by its name or folder; or else that of files with the same main columns."""
+    """Each file's. One that nothing names goes with the files whose headers are alike, or else by its own name."""
+    keys = _named_platforms(files, layouts)
+    if not any(keys) and all(_are_alike(layouts[0], layout) for layout in layouts):
+        return [None] * len(files)
+    for number, (file, layout) in enumerate(zip(files, layouts, strict=True)):
+        if not keys[number]:
+            alike = {key for key, other in zip(keys, layouts, strict=True) if key and _are_alike(layout, other)}
+            stem = PurePath(file.origin.name).name.split(".")[0]
+            name = stem if stem.startswith("table ") else re.sub(r"[\W\d_]+$", "", stem)  # less a date or a number
+            keys[number] = alike.pop() if len(alike) == 1 else name or _OTHER_PLATFORM
+    return list(keys)
+
+
+def _named_platforms(files: list[Chunk], layouts: list[Layout]) -> list[str]:
+    """By each file's headers, or else by its name or folder. Names also part files whose headers are alike."""
+    keys = [layout.platform.key for layout in layouts]
+    if len(files) == 1:
+        return keys
     paths = [PurePath(file.origin.name) for file in files]
     in_one_folder = len({path.parent for path in paths}) == 1
     hints = [
         named_by(path.name.split(".")[0]) or (None if in_one_folder else named_by(path.parent.name)) for path in paths
     ]
-    kinds = [tuple(bare(layout.names.get(role, "")) for role in ("date", "ad_id", layout.volume)) for layout in layouts]
-    hinted: dict[str, set[str]] = defaultdict(set)  # consoles copy each other's headers, so names may know better
-    for layout, hint in zip(layouts, hints, strict=True):
-        hinted[layout.platform.key] |= {hint.key} if hint else set()
-    keys = [
-        hint.key if hint and len(files) > 1 and (not own or len(hinted[own]) > 1) else own
-        for own, hint in zip((layout.platform.key for layout in layouts), hints, strict=True)
+    hinted = {key: {hint.key for own, hint in zip(keys, hints, strict=True) if hint and own == key} for key in {*keys}}
+    return [
+        hint.key if hint and (not key or len(hinted[key]) > 1) else key for key, hint in zip(keys, hints, strict=True)
     ]
-    if len(set(kinds)) == 1 and not any(keys):
-        return [None] * len(files)
-    of_kind = {kind: key for kind, key in zip(kinds, keys, strict=True) if key}
-    for kind, path in zip(kinds, paths, strict=True):
-        stem = path.name.split(".")[0]
-        name = stem if stem.startswith("table ") else re.sub(r"[\W\d_]+$", "", stem)
-        of_kind.setdefault(kind, name or _OTHER_PLATFORM)
-    return [key or of_kind[kind] for key, kind in zip(keys, kinds, strict=True)]
+
+
+def _are_alike(one: Layout, other: Layout) -> bool:
+    """Whether they have the same header for each role that both have."""
+    return one is other or all(
+        bare(one.names[role]) == bare(other.names[role]) for role in one.names.keys() & other.names
+    )
 
 
 def _by_platform(
@@ -169,29 +200,20 @@ def _by_platform(
     return {part["platform"][0]: part.drop("platform") for part in parts}
 
 
-def _add(
-    report: Report,
-    rows: pl.DataFrame,
-    layout: Layout,
-    files: dict[int, Chunk],
-    options: ExposureOptions,
-    cleaning: Counter[str],
-) -> None:
+def _add(report: Report, batch: _Batch, options: ExposureOptions, cleaning: Counter[str]) -> None:
+    layout = batch.layout
     report.layouts.append(layout)
-    report.files |= files
-    given: dict[str, str] = {
-        role: options.unit[key] for key, role in _unit_keys(report, layout, files, options).items()
-    }
+    report.files |= batch.files
     named = {role for role, name in options.columns.items() if letters(name) == letters(layout.names.get(role, ""))}
-    rows, units = checked(rows, layout, report.title, given, named, options.currency)
+    rows = pl.concat(batch.parts, how="diagonal_relaxed")
+    rows, units = checked(rows, layout, report.title, batch.units, named, options.currency)
     report.parts.append(with_results_as_conversions(rows, layout, cleaning))
     report.units |= {layout.names[role]: unit for role, unit in units.items()}
 
 
-def _unit_keys(report: Report, layout: Layout, files: dict[int, Chunk], options: ExposureOptions) -> dict[str, str]:
+def _roles_of_units(options: ExposureOptions, platform: str | None, file: Chunk, layout: Layout) -> dict[str, str]:
     """The role that each of the user's units is for. It names a role or a column, perhaps after a platform or file."""
-    scopes = {"", letters(report.platform or "")}
-    scopes |= {letters(PurePath(file.origin.name).name) for file in files.values()}
+    scopes = {"", letters(platform or ""), letters(PurePath(file.origin.name).name)}
     found = {}
     for key in sorted(options.unit, key=lambda key: ":" in key):
         scope, _, name = key.rpartition(":")
@@ -199,13 +221,6 @@ def _unit_keys(report: Report, layout: Layout, files: dict[int, Chunk], options:
             if letters(name) in (role, letters(layout.names[role])):
                 found[key] = role
     return found
-
-
-def _refuse_idle_units(reports: list[Report], options: ExposureOptions) -> None:
-    used = {key for own in reports for layout in own.layouts for key in _unit_keys(own, layout, own.files, options)}
-    for key in options.unit.keys() - used:
-        columns = listing(dict.fromkeys(name for report in reports for name in report.units))
-        raise AdcastError(f"unit {quoted(key)} names no column of money; there are {columns or 'none'}")
 
 
 def _refuse_two_levels(reports: list[Report]) -> None:
