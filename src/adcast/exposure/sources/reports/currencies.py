@@ -15,6 +15,8 @@ _LIKE_PRICES = 30  # platforms' prices of a thousand impressions differ by less,
 
 def in_currencies(ads: pl.DataFrame, daily: dict[str, Array], options: ExposureOptions) -> tuple[pl.Series, Array]:
     """Each ad's currency, and the rate by which its amounts come into that. It is null if no report states any."""
+    if "currency" not in ads.columns and not (options.currency or options.rate):
+        return ads["ad_id"].clear(len(ads)).alias("currency"), np.ones(len(ads))
     stated = ads["currency"] if "currency" in ads.columns else ads["ad_id"].clear(len(ads))
     if options.currency and not (stated.has_nulls() or "$" in stated):
         raise AdcastError("every report states its own, so currency would change nothing; --rate CODE=RATE converts")

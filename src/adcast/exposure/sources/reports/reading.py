@@ -163,8 +163,10 @@ def _last_week(daily: dict[str, Array], ads: pl.DataFrame, title: str, last_day:
 
 def _in_money(amounts: Array, ads: pl.DataFrame) -> str:
     """The sum in each currency."""
-    codes = ads["currency"].fill_null("").to_numpy() if "currency" in ads.columns else np.full(len(ads), "")
-    return " and ".join(f"{code} {amounts[codes == code].sum():,.2f}".strip() for code in sorted(set(codes)))
+    if "currency" not in ads.columns:
+        return f"{amounts.sum():,.2f}"
+    sums = ads.select(pl.col("currency").fill_null(""), amount=amounts).group_by("currency").sum().sort("currency")
+    return " and ".join(f"{code} {amount:,.2f}".strip() for code, amount in sums.rows())
 
 
 def _last_shown(exposure: Array, by_ad: ByAd, report: Report, first_day: int) -> pl.Series:

@@ -90,7 +90,7 @@ def reports_in(files: list[Chunk], options: ExposureOptions, cleaning: Counter[s
     files, layouts = _with_layouts(files, options)
     # Rows are checked together if they are of one platform and layout, and the user gives them the same units.
     batches: dict[tuple[object, ...], _Batch] = {}
-    used_units = set()
+    used_units: set[str] = set()
     for number, (file, layout, named) in enumerate(zip(files, layouts, _platforms(files, layouts), strict=True)):
         rows = parse_rows(file, layout, options, cleaning).with_columns(file=pl.lit(number, pl.Int32))
         for platform, part in _by_platform(rows, named, layout, cleaning).items():
@@ -131,7 +131,8 @@ def _with_layouts(files: list[Chunk], options: ExposureOptions) -> tuple[list[Ch
     alike: dict[frozenset[str], list[int]] = defaultdict(list)
     for number, file in enumerate(files):
         alike[frozenset(file.frame.columns)].append(number)
-    dated, layouts = {}, {}
+    dated: dict[int, Chunk] = {}
+    layouts: dict[int, Layout] = {}
     for numbers in alike.values():
         own = with_whole_dates([files[number] for number in numbers], options.year)
         layout = Layout.find(own, options)
