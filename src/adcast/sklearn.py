@@ -21,6 +21,7 @@ from sklearn.utils.validation import (
 from adcast.click.training import train
 from adcast.core.arrays import Array, Doubles
 from adcast.core.compute import forks
+from adcast.core.migrations.pickles import estimator_state
 from adcast.data.frames import frame_of, is_frame, is_pandas, series_of
 
 __all__ = ["AdcastClassifier", "AdcastRegressor"]
@@ -34,6 +35,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.model = model
         self.options = options
         self.random_state = random_state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(estimator_state(state))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -70,7 +74,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         frame = self._frame(X, reset=False)
         # scikit-learn has checked the names, if both sides have them. Otherwise columns go by position.
-        frame.columns = getattr(self, "_columns", getattr(self, "feature_names_in_", frame.columns))
+        frame.columns = self._columns
         return self.pipeline_.predict(frame)
 
     def _frame(self, X: Any, reset: bool) -> pl.DataFrame:
@@ -81,7 +85,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             return frame_of(X.reset_index(drop=True))
         if is_frame(X):
             return validate_data(self, frame_of(X), reset=reset, skip_check_array=True).clone()
-        dtype = None if getattr(self, "_takes_raw_values", False) else [np.float64, np.float32, np.float16]
+        dtype = None if self._takes_raw_values else [np.float64, np.float32, np.float16]
         fewest_rows = 2 if reset else 1
         values = validate_data(
             self, X, reset=reset, dtype=dtype, ensure_all_finite="allow-nan", ensure_min_samples=fewest_rows

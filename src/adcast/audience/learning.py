@@ -20,7 +20,7 @@ from adcast.scoring.reference import REFERENCE_ROWS, Reference
 from adcast.training.options.settings import Settings
 from adcast.training.planning.survey import Survey
 from adcast.training.splitting import Holdout
-from adcast.training.steps import fit_plan
+from adcast.training.steps import fit_plans
 
 # Other users are sampled, so that training time follows the seeds and not the table.
 _OTHERS_PER_SEED, _FEWEST_OTHERS_PER_SEED = 40, 10
@@ -63,14 +63,14 @@ def learn(study: Study, settings: Settings, remember: bool) -> Learned:
     holdout = replace(folds, folds=folds.folds[users])
     settings = settings_for_seeds(dataset, settings)
     plan = plan_members(Survey(dataset, holdout, settings), population.campaign_column)
-    model = fit_plan(dataset, holdout, plan, settings, deadline)
+    model = fit_plans(dataset, holdout, [plan], settings, deadline)
 
     all_others = len(population.campaigns) * population.eligible.sum() - population.seed_count
     model = model.corrected_for(float(np.count_nonzero(dataset.labels == 0) / all_others))
     model = _with_typical_users(model, study.now, settings.seed)
-    record = replace(model.record, seconds=time.monotonic() - started)
+    model = model.recording(seconds=time.monotonic() - started)
     recipe = study.users.recipe(study.now.users if remember else None)
-    return Learned(study, replace(model, events=recipe, record=record), folds)
+    return Learned(study, replace(model, events=recipe), folds)
 
 
 def _with_typical_users(model: TrainedModel, population: Population, seed: int) -> TrainedModel:
@@ -113,10 +113,5 @@ def _sampled_pairs(population: Population, seed: int) -> tuple[Dataset, Indices]
     columns = [np.concatenate(part) for part in zip(*parts, strict=True)]
     order = np.argsort(columns[0], kind="stable")
     users, campaigns, labels, weights = (column[order] for column in columns)
-    rows = replace(
-        population.unjoined(users, campaigns),
-        label=labels.astype(np.float32),
-        weight=weights.astype(np.float32),
-        index=np.arange(len(users)),
-    )
+    rows = population.unjoined(users, campaigns).labelled(labels[:, None], weights).but(index=np.arange(len(users)))
     return population.dataset(rows), users

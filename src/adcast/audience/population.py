@@ -46,7 +46,7 @@ class Population:
         return replace(
             self.users.schema,
             columns=columns,
-            target=Target("seed"),
+            targets=(Target("seed"),),
             group=self.campaign_column,
             time=None,
             weight=None,

@@ -64,7 +64,7 @@ def compare(
         }
     first = next(iter(labels.values()))
     result = {"rows": first["rows"], "tested_on": test.description} | first
-    if not test.rows.schema.others:
+    if not test.rows.schema.is_multi_task:
         return result
     return result | {"labels": labels} | ({"passed": all(one["passed"] for one in labels.values())} if gate else {})
 

@@ -54,7 +54,7 @@ def _model(model: TrainedModel) -> dict[str, Any]:
         | _record(model)
     )
     labels = {label: _kind(one.schema.target) | _record(one) for label, one in model.by_label.items()}
-    return found | ({"labels": labels} if model.others else {})
+    return found | ({"labels": labels} if model.schema.is_multi_task else {})
 
 
 def _record(model: TrainedModel) -> dict[str, Any]:
@@ -75,7 +75,7 @@ def _data(data: Data, options: TrainingOptions) -> dict[str, Any]:
     if schema.labelled:
         labels = {target.column: _kind(target) | _level(dataset, place) for place, target in enumerate(schema.targets)}
         found["mean_label"] = labels[schema.target.column]["mean_label"]
-        found |= {"labels": labels} if schema.others else {}
+        found |= {"labels": labels} if schema.is_multi_task else {}
     return found | {"columns": [_described(column, schema) | _measured(column, sample) for column in schema.columns]}
 
 

@@ -56,7 +56,7 @@ class Pipeline:
             return scores.item() if isinstance(data, dict) else scores
         if isinstance(data, dict | Mapping):
             return model.scorer(model.parse((data,))).item()
-        return _scores(model.by_label[model.labels[0]] if model.others else model, data, encoding)[:, 0]
+        return _scores(model.by_label[model.labels[0]] if model.schema.is_multi_task else model, data, encoding)[:, 0]
 
     @overload
     def scores(self, data: Mapping[str, Any], *, encoding: str | None = None) -> dict[str, float]: ...

@@ -105,7 +105,7 @@ def _replayed(frozen: TrainedModel, periods: list[_Period]) -> list[dict[str, An
             entry |= {"start": float(period.shown.times.min()), "end": float(period.shown.times.max())}
             pairs = zip(tested(frozen, period.shown), tested(model, period.shown), strict=True)
             labels = {old.label: _side_by_side(old, new) for old, new in pairs}
-            entry |= labels[frozen.labels[0]] | ({"labels": labels} if frozen.others else {})
+            entry |= labels[frozen.labels[0]] | ({"labels": labels} if frozen.schema.is_multi_task else {})
             started = time.monotonic()
             if len(period.labelled):
                 model = updated(model, period.labelled)

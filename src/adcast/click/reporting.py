@@ -24,6 +24,6 @@ def write_report(
     sample = sample_of(dataset.rows, len(dataset), _IMPORTANCE_ROWS)
     parts = []
     for one, alone in zip(each, model.by_label.values(), strict=True):
-        own = metrics["labels"][one.label] if model.others else metrics
+        own = metrics["labels"][one.label] if model.schema.is_multi_task else metrics
         parts.append(Evaluated(one.label, alone.record.members, alone.explainer.importance(sample), one.scored, own))
     write_evaluation(vars(model.record), dataset, parts, findings, path)

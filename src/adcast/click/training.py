@@ -6,18 +6,20 @@ from dataclasses import replace
 from typing import Any
 
 from adcast.click.pipeline import Pipeline, opened
+from adcast.core.compute import workers
 from adcast.core.errors import AdcastError, listing
 from adcast.core.findings import collected
 from adcast.core.io.config import Config, merged
 from adcast.core.io.locations import Location
+from adcast.core.io.progress import progress
 from adcast.data.labels.targets import Labels
 from adcast.data.source import Data
 from adcast.scoring.model import TrainedModel
+from adcast.scoring.ordering import in_time_order
 from adcast.scoring.plan import Candidate, Plan
 from adcast.training import steps
 from adcast.training.leakage.screening import refuse_leaks
 from adcast.training.options.settings import PASSING, Settings, TrainingOptions, read_settings
-from adcast.training.outcomes.steps import fit_plans
 from adcast.training.reading import checked
 from adcast.training.splitting import split
 
@@ -37,17 +39,22 @@ def train(data: Data, label: Labels = None, *, like: Any = None, config: Config 
 def train_as_given(data: Data, given: Mapping[str, Any], like: Pipeline | Location | None = None) -> Pipeline:
     """As `train`, for options that have been merged."""
     started = time.monotonic()
-    with collected() as findings:
+    with collected() as findings, progress("training"):
         if like is not None:
             model = _train_like(opened(like), data, given)
         else:
             settings = read_settings(given)
             with settings.applied():
-                model = steps.train(data, settings)
-    seconds = time.monotonic() - started
-    records = (replace(outcome.record, seconds=seconds, findings=findings) for outcome in model.outcomes)
-    timed = [replace(outcome, record=record) for outcome, record in zip(model.outcomes, records, strict=True)]
-    return Pipeline(model.with_outcomes(timed))
+                model = _train_afresh(data, settings)
+    return Pipeline(model.recording(seconds=time.monotonic() - started, findings=findings))
+
+
+def _train_afresh(data: Data, settings: Settings) -> TrainedModel:
+    if not workers.current().remote:
+        return steps.train(data, settings, settings.deadline())
+    from adcast.training.spread.steps import train_spread  # it needs Ray
+
+    return train_spread(data, settings, settings.deadline())
 
 
 def _train_like(earlier: TrainedModel, data: Data, given: Mapping[str, Any]) -> TrainedModel:
@@ -57,10 +64,8 @@ def _train_like(earlier: TrainedModel, data: Data, given: Mapping[str, Any]) -> 
     with settings.applied():
         dataset = checked(earlier.with_tables(settings.join, settings.encoding).read(data, settings.reading()))
         refuse_leaks(dataset, settings.known)
-        holdout = split(dataset, settings)
-        if earlier.others:
-            return fit_plans(dataset, holdout, plans, settings, deadline)
-        return steps.fit_plan(dataset, holdout, plans[0], settings, deadline)
+        dataset = in_time_order(dataset)
+        return steps.fit_plans(dataset, split(dataset, settings), plans, settings, deadline)
 
 
 def _plan_like(plan: Plan, device: str | None) -> Plan:

@@ -101,7 +101,7 @@ class Block:
 @saved("rows")
 @dataclass(slots=True)
 class Rows(Block):
-    """Parsed rows. Label, weight and index are there when the rows were read with their labels."""
+    """Parsed rows. The fields from `label` on are there when the rows were read with their labels."""
 
     layout: Layout
     keys: Keys  # (rows, categories); MISSING for an empty cell
@@ -111,7 +111,7 @@ class Rows(Block):
     weight: Floats = UNLABELLED
     index: Indices = UNLABELLED  # among all labelled rows, so that folds do not depend on chunks
     origin: Indices | None = None  # where rows are copies of a row of counts: the number of that row
-    outcomes: Floats = UNLABELLED  # where there are several labels: (rows, labels) as read, with NaN for none
+    outcomes: Floats = UNLABELLED  # (rows, labels) as read, with NaN for none; `label` is the one being learned
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -122,6 +122,16 @@ class Rows(Block):
         lengths = np.zeros((count, len(layout.lists)), np.int64)
         lists = Ragged.of(np.empty(0, np.uint64), np.empty(0, np.float32), lengths)
         return cls(layout, keys, np.full((count, len(layout.numbers)), np.nan), lists)
+
+    def labelled(self, outcomes: Array, weights: Array) -> "Rows":
+        """With these (rows, labels), of which the first is to be learned."""
+        outcomes = outcomes.astype(np.float32, copy=False)
+        label = np.nan_to_num(outcomes[:, 0])
+        return self.but(label=label, weight=weights.astype(np.float32, copy=False), outcomes=outcomes)
+
+    @property
+    def have_a_label(self) -> Array:
+        return np.asarray(np.isfinite(self.outcomes).any(axis=1))
 
     def key_column(self, name: str) -> Keys:
         return np.ascontiguousarray(self.keys[:, self.layout.categories.index(name)])

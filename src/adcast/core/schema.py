@@ -96,21 +96,25 @@ class Conventions:
 @dataclass(frozen=True)
 class Schema:
     columns: tuple[Column, ...]  # all but the label, the weight and lists' weights
-    target: Target = Target()
+    targets: tuple[Target, ...] = (Target(),)  # one for each label
     weight: str | None = None
     time: str | None = None  # orders the rows
     group: str | None = None  # AUC is also averaged within its values
     join_keys: tuple[str, ...] = ()
     conventions: Conventions = Conventions()
     position: str | None = None  # learned with, and then held fixed
-    others: tuple[Target, ...] = ()  # the labels after the first
     user: str | None = None  # whose rows make a history
     item: str | None = None  # what that history holds
     pasts: tuple[str, ...] = ()  # lists in which a row may bring its own: the items seen, then those of each label
 
     @property
-    def targets(self) -> tuple[Target, ...]:
-        return (self.target, *self.others)
+    def target(self) -> Target:
+        """The first label, which `score` is for."""
+        return self.targets[0]
+
+    @property
+    def is_multi_task(self) -> bool:
+        return len(self.targets) > 1
 
     @property
     def labelled(self) -> bool:

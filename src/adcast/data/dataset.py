@@ -80,15 +80,15 @@ class Dataset:
 
     def known(self, place: int) -> Array:
         """Which rows have the label at this place among the schema's."""
-        return ~np.isnan(self.cache.outcomes[:, place]) if self.schema.others else np.ones(len(self), bool)
+        return ~np.isnan(self.cache.outcomes[:, place])
 
     def for_label(self, place: int) -> "Dataset":
         """The same rows, with only this label. Those that lack it have no weight."""
-        if not self.schema.others:
+        if not self.schema.is_multi_task:
             return self
         labels = np.nan_to_num(self.cache.outcomes[:, place])
-        cache = self.cache.but(label=labels, weight=self.weights * self.known(place))
-        schema = replace(self.schema, target=self.schema.targets[place], others=())
+        cache = self.cache.labelled(labels[:, None], self.weights * self.known(place))
+        schema = replace(self.schema, targets=(self.schema.targets[place],))
         one = replace(self, schema=schema, cache=cache, whole=self.whole or self)
         if schema.time:
             vars(one)["times"] = self.times
@@ -150,7 +150,7 @@ class Dataset:
 
     def _digested(self, span: slice) -> tuple[Array, ...]:
         rows = self.cache.take(span).select(self.schema.layout)
-        labels = np.nan_to_num(rows.outcomes, nan=-0.1) if self.schema.others else rows.label
+        labels = np.nan_to_num(rows.outcomes, nan=-0.1)
         return rows.keys, np.where(np.isnan(rows.numbers), -0.1, rows.numbers), rows.lists.values, labels
 
     @property
@@ -179,7 +179,7 @@ class Dataset:
             except SampleFellShort as surprise:
                 sample.append(surprise.chunk)
             except AdcastError as error:
-                if schema.others and (label := late_amount(error, declared.type)):
+                if schema.is_multi_task and (label := late_amount(error, declared.type)):
                     declared = declared.but(type=declared.type | {label: "number"})
                     continue
                 if not isinstance(error.__cause__, NotANumber) or declared.format:

@@ -95,9 +95,7 @@ class _Parser:
             settle(rows.numbers, bits)
         if labelled:
             labels = np.column_stack([self.labels(target) for target in schema.targets])
-            rows.label, rows.weight = labels[:, 0].copy(), self.weights(np.isfinite(labels).sum(axis=1) > 0)
-            if schema.others:
-                rows.outcomes = labels
+            return rows.labelled(labels, self.weights(np.asarray(np.isfinite(labels).any(axis=1))))
         return rows
 
     def column(self, name: str) -> Column:

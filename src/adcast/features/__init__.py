@@ -8,7 +8,6 @@ for _module, _tags in {
     "histories.given": "histories history.items history.crowd",
     "histories.logged": "logged_histories history.past",
     "lists": "lengths tfidf",
-    "outcome_rates": "outcome_rates",
     "statistics": "counts rates recency distinct",
 }.items():
     saved_in(f"adcast.features.{_module}", *_tags.split())

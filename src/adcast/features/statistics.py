@@ -3,6 +3,7 @@
 import copy
 from abc import abstractmethod
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from adcast.core.key_table import ABSENT, KeyTable
 from adcast.core.keys import composite
 from adcast.core.rows import Rows, places
 from adcast.core.saved import saved
+from adcast.core.schema import Target
 from adcast.core.stream import Stream
 from adcast.features.derived import Derived, Kind, name_of
 from adcast.features.ledger import Ledger
@@ -78,14 +80,26 @@ class Counts(Sums):
 @saved("rates")
 @dataclass
 class Rates(Sums):
-    """Target encoding: (labels + smoothing x prior) / (rows + smoothing). The prior is the mean of all rows seen."""
+    """Target encoding: (labels + smoothing x prior) / (rows + smoothing), for each label, from one table.
 
-    width = 3  # rows, their weights, and their weighted labels
+    The prior is the mean of all rows that may be seen. A row counts only toward the labels that it has.
+    """
 
     smoothing: float | None = None  # by default the rows that hold about one click and one non-click
-    binary: bool = True
+    targets: tuple[Target, ...] = (Target(),)
     with_counts: bool = False  # also give the counts that it keeps anyway
     overall: Doubles = field(default_factory=lambda: np.zeros((1, 3)))
+    centre: float = 0.0  # it sums (label - centre) / spread
+    spread: float = 1.0
+
+    def for_labels(self, targets: tuple[Target, ...]) -> Self:
+        """Before it is fitted."""
+        return replace(self, targets=targets, overall=np.zeros((1, 1 + 2 * len(targets))))
+
+    @property
+    def width(self) -> int:  # type: ignore[override]
+        """Rows, and for each label their weights and their weighted labels."""
+        return 1 + 2 * len(self.targets)
 
     @property
     def fold_bound(self) -> bool:
@@ -94,7 +108,18 @@ class Rates(Sums):
     @property
     def derived(self) -> tuple[Derived, ...]:
         counts = _for_each_group("count", self) if self.with_counts else ()
-        return _for_each_group("rate", self) + counts
+        first, *further = map(self.of_label, range(len(self.targets)))
+        return first + counts + sum(further, ())
+
+    def of_label(self, place: int) -> tuple[Derived, ...]:
+        """The label's rate for each group. Those of the first label do not name it."""
+        if not place:
+            return _for_each_group("rate", self)
+        label = self.targets[place].column
+        return tuple(
+            Derived(f"rate({label} by {name_of(group)})", "rate", group, crossed=len(group) > 1)
+            for group in self.groups
+        )
 
     def keeps_the_same(self, counts: Counts) -> bool:
         """Whether its table holds those counts too, given that both were fitted on the same rows."""
@@ -102,10 +127,11 @@ class Rates(Sums):
         return alike and self.table.size == counts.table.size
 
     def amounts_of(self, rows: Rows) -> Doubles:
-        amounts = scratch((len(rows), 3))
+        amounts = scratch((len(rows), self.width))
         amounts[:, 0] = 1
-        amounts[:, 1] = rows.weight
-        amounts[:, 2] = rows.weight * rows.label
+        for place, labels in enumerate(rows.outcomes.T):
+            amounts[:, 1 + 2 * place] = rows.weight * ~np.isnan(labels)
+            amounts[:, 2 + 2 * place] = rows.weight * np.nan_to_num((labels - self.centre) / self.spread)
         return amounts
 
     def without(self, rows: Stream[Rows]) -> Self:
@@ -118,7 +144,7 @@ class Rates(Sums):
         counts, weights, labels = left[:, :3].T
         rounding = _ROUNDING * (1 + self.totals[:, 1])
         wrong = (counts < 0) | ((counts == 0) & (np.abs(labels) > rounding))
-        if self.binary:
+        if self.targets[0].objective == "binary":
             wrong |= (labels < -rounding) | (labels > weights + rounding)
         return int(wrong.sum())
 
@@ -146,22 +172,32 @@ class Rates(Sums):
         return self._smoothed(seen, ledger.overall[span])
 
     def _smoothed(self, seen: Doubles, overall: Doubles) -> Array:
-        return smoothed_rates(seen, overall, self.smoothing or 0.0, self.binary, self.with_counts)
+        return _smoothed_rates(seen, overall, self.smoothing or 0.0, self._binary, self.with_counts)
+
+    @cached_property
+    def _binary(self) -> Array:
+        return np.array([target.objective == "binary" for target in self.targets])
 
 
 @exact_kernel
-def smoothed_rates(seen: Doubles, overall: Doubles, given_smoothing: float, binary: bool, with_counts: bool) -> Floats:
-    """`overall` has the totals of all rows: for each row, or once for all."""
+def _smoothed_rates(
+    seen: Doubles, overall: Doubles, given_smoothing: float, binary: Array, with_counts: bool
+) -> Floats:
+    """In the order of `Rates.derived`. `overall` has the totals of all rows: for each row, or once for all."""
     rows, groups, _ = seen.shape
-    columns = np.empty((rows, 2 * groups if with_counts else groups), np.float32)
+    columns = np.empty((rows, (len(binary) + with_counts) * groups), np.float32)
     for row in range(rows):
-        _, weight, labels = overall[row if len(overall) > 1 else 0]
-        prior = (labels + (0.5 if binary else 0.0)) / (weight + 1)
-        smoothing = given_smoothing or (1 / (prior * (1 - prior)) if binary else _SMOOTHING_OF_AMOUNTS)
-        for group in range(groups):
-            columns[row, group] = (seen[row, group, 2] + smoothing * prior) / (seen[row, group, 1] + smoothing)
-            if with_counts:
-                columns[row, groups + group] = seen[row, group, 0]
+        totals = overall[row if len(overall) > 1 else 0]
+        for label in range(len(binary)):
+            weights, sums = 1 + 2 * label, 2 + 2 * label
+            prior = (totals[sums] + (0.5 if binary[label] else 0.0)) / (totals[weights] + 1)
+            smoothing = given_smoothing or (1 / (prior * (1 - prior)) if binary[label] else _SMOOTHING_OF_AMOUNTS)
+            first = (label + 1 if label and with_counts else label) * groups
+            for group in range(groups):
+                own = seen[row, group]
+                columns[row, first + group] = (own[sums] + smoothing * prior) / (own[weights] + smoothing)
+        for group in range(groups if with_counts else 0):
+            columns[row, groups + group] = seen[row, group, 0]
     return columns
 
 

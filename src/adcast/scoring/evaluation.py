@@ -64,7 +64,7 @@ def measure(model: TrainedModel, dataset: Dataset, each: Sequence[Tested]) -> di
     labels = {one.label: metrics_of(one) for one in each}
     for label, metrics in labels.items():
         if metrics.get("auc", 0) is None:
-            of_label = f" of {quoted(label)}" if model.others else ""
+            of_label = f" of {quoted(label)}" if model.schema.is_multi_task else ""
             warn(f"{dataset.name} has one class{of_label} only, so AUC is undefined")
     unseen: Counter[str] = Counter()
     for rows in dataset.rows:
@@ -72,7 +72,9 @@ def measure(model: TrainedModel, dataset: Dataset, each: Sequence[Tested]) -> di
     first = labels[each[0].label] | {"unseen": {name: count / len(dataset) for name, count in unseen.most_common()}}
     first |= _by_segment(each[0])
     return first | (
-        {"labels": {one.label: labels[one.label] | _by_segment(one) for one in each}} if model.others else {}
+        {"labels": {one.label: labels[one.label] | _by_segment(one) for one in each}}
+        if model.schema.is_multi_task
+        else {}
     )
 
 
@@ -92,7 +94,9 @@ def flattery(model: TrainedModel, dataset: Dataset) -> str | None:
         return None
     # Where hashes cannot tell, in a model that has none or a log whose rows repeat, the time has to.
     early = dataset.times <= learned_until
-    if early.mean() > _FEW and (model.learned is None or model.learned.could_hold(dataset.subset(early))):
+    if early.mean() > _FEW and (
+        model.learned.blind_until is not None or model.learned.could_hold(dataset.subset(early))
+    ):
         return f"may have learned from these rows, since {early.mean():.0%} of them are no later than its latest"
     if dataset.label_delay:
         too_soon = np.mean(dataset.times < learned_until + dataset.label_delay)

@@ -70,7 +70,7 @@ def export_features(
 def _label(chunk: Chunk, target: Target, schema: Schema) -> Array | None:
     if target.click_keys or chunk.find(target.column) is None:
         return None
-    return parse_chunk(chunk, Schema((), target, conventions=schema.conventions), labelled=True).label
+    return parse_chunk(chunk, Schema((), (target,), conventions=schema.conventions), labelled=True).outcomes[:, 0]
 
 
 def _fields(scorer: Scorer, rows: Rows) -> dict[str, tuple[Array | Ragged, int]]:

@@ -31,6 +31,7 @@ class HashSample:
     counts: Array = field(default_factory=lambda: np.empty(0, np.uint8))  # of each, in the narrowest type
     ceiling: int = _ALL
     total: int = 0  # how many were sampled, with repeats
+    most_counted: int | None = None  # if counting ever stopped at some number
 
     @classmethod
     def of(cls, sampled: Sampled, ceiling: int) -> "HashSample":
@@ -50,14 +51,10 @@ class HashSample:
         if len(values) > usual_size:
             ceiling = min(ceiling, max(int(values[usual_size - 1]), int(_LEAST_SHARE * _ALL)))
         kept = slice(np.searchsorted(values, np.uint64(ceiling), side="right"))
-        total = int(counts[kept].sum()) + round(self._uncounted * ceiling / self.ceiling)
+        uncounted = max(self.total - int(self.counts.sum()), 0)
+        total = int(counts[kept].sum()) + round(uncounted * ceiling / self.ceiling)
         narrow = counts[kept].astype(np.min_scalar_type(counts.max(initial=0)))
-        return HashSample(values[kept], outcomes[kept], narrow, ceiling, total)
-
-    @property
-    def _uncounted(self) -> int:
-        """A sample that was saved in format 2 stopped counting each value at three."""
-        return max(self.total - int(self.counts.sum()), 0)
+        return HashSample(values[kept], outcomes[kept], narrow, ceiling, total, self.most_counted)
 
     @property
     def share_repeated(self) -> float:
@@ -75,7 +72,7 @@ class HashSample:
         earlier_copies = np.empty(len(values), np.int64)
         earlier_copies[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
         counts = self.counts[np.searchsorted(self.values, values)]
-        held[held] = (earlier_copies < counts) | ((counts >= 3) & (self._uncounted > 0))
+        held[held] = (earlier_copies < counts) | (counts >= (self.most_counted or math.inf))
         return held
 
     def share_known(self, sampled: Sampled) -> float:

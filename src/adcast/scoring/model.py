@@ -1,7 +1,7 @@
 """A trained model: the one object that is saved and served."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,8 +27,7 @@ from adcast.scoring.explaining import Explainer
 from adcast.scoring.learned import LearnedRows, Overlap
 from adcast.scoring.mismatch import Expectations
 from adcast.scoring.outcomes import Outcome, Scorers, linked
-from adcast.scoring.plan import Plan
-from adcast.scoring.presentation import NegativeSampling, Standardisation
+from adcast.scoring.presentation import NegativeSampling
 from adcast.scoring.ranking import Ranking
 from adcast.scoring.record import Record
 from adcast.scoring.reference import Reference
@@ -44,16 +43,9 @@ class TrainedModel:
     schema: Schema
     format: str | None
     sides: list[SideTable]
-    scorer: Scorer
-    record: Record
+    outcomes: list[Outcome]  # one for each of the schema's targets
     reference: Reference
-    # Scoring needs nothing below. It is kept for `update` and `train --like`.
-    plan: Plan
-    standardisation: Standardisation
-    sampling: NegativeSampling
-    learned: LearnedRows | None = None  # none in models of format 1
-    waiting: Rows | None = None  # of small updates, with their features, until they are enough to calibrate on
-    others: list[Outcome] = field(default_factory=list)  # for each of the schema's further labels
+    learned: LearnedRows = field(default_factory=LearnedRows)
     events: EventRecipe | None = None  # of an audience model whose rows are summaries of events
     ranking: Ranking | None = None  # of an audience model: how all its users scored
 
@@ -63,13 +55,26 @@ class TrainedModel:
     def labels(self) -> list[str]:
         return [target.column for target in self.schema.targets]
 
+    @cached_property
+    def scorer(self) -> Scorer:
+        """That of the first label, which `score` is for."""
+        return self.outcomes[0].scorer
+
     @property
-    def outcomes(self) -> list[Outcome]:
-        return [Outcome(**{part.name: getattr(self, part.name) for part in fields(Outcome)}), *self.others]
+    def record(self) -> Record:
+        """That of the first label. What it says of the rows and the options holds for all."""
+        return self.outcomes[0].record
 
     def with_outcomes(self, outcomes: Sequence[Outcome]) -> "TrainedModel":
-        outcomes = linked(outcomes)
-        return replace(self, others=list(outcomes[1:]), **vars(outcomes[0]))
+        return replace(self, outcomes=linked(outcomes))
+
+    def recording(self, **facts: Any) -> "TrainedModel":
+        """With these fields set in every label's record."""
+        return self.with_outcomes([replace(one, record=replace(one.record, **facts)) for one in self.outcomes])
+
+    def standardised(self, rows: Rows) -> Rows:
+        """Labelled rows as the features learn from them, which is with the first label's weights."""
+        return self.outcomes[0].standardisation.apply(rows)
 
     @cached_property
     def scorers(self) -> Scorers:
@@ -80,7 +85,7 @@ class TrainedModel:
     def by_label(self) -> dict[str, "TrainedModel"]:
         """For each label, a model of it alone, which shares all its parts with this one."""
         return {
-            target.column: replace(self.with_outcomes([outcome]), schema=replace(self.schema, target=target, others=()))
+            target.column: replace(self, outcomes=[outcome], schema=replace(self.schema, targets=(target,)))
             for target, outcome in zip(self.schema.targets, self.outcomes, strict=True)
         }
 
@@ -93,7 +98,7 @@ class TrainedModel:
         """From (rows, labels): `score`, and where there are several labels, `score_LABEL` for each."""
         columns = np.ascontiguousarray(scores.T)
         each = {f"score_{label}": column for label, column in zip(self.labels, columns, strict=True)}
-        return {"score": columns[0]} | (each if self.others else {})
+        return {"score": columns[0]} | (each if self.schema.is_multi_task else {})
 
     def parse(self, records: Data, context: Mapping[str, Any] | None = None, tell: Tell = warn) -> Rows:
         """Dicts or a frame as rows, joined to the side tables. With a `context`, each is laid over it.
@@ -132,13 +137,9 @@ class TrainedModel:
         outcomes = [replace(one, scorer=replace(one.scorer, features=features)) for one in self.outcomes]
         return replace(self.with_outcomes(outcomes), sides=sides, events=events)
 
-    @property
-    def learned_rows(self) -> LearnedRows:
-        return self.learned or LearnedRows(blind_until=self.record.latest_time)
-
     def overlap(self, dataset: Dataset) -> Overlap:
         """Which of these rows the model has learned from."""
-        learned, in_known_files = self.learned_rows, self._in_known_files(dataset)
+        learned, in_known_files = self.learned, self._in_known_files(dataset)
         if in_known_files.all():
             return Overlap(in_known_files)
         latest_time = self.record.latest_time
@@ -152,13 +153,13 @@ class TrainedModel:
 
     def share_learned(self, dataset: Dataset) -> float:
         """About what share of these rows the model has learned from. Zero unless it surely has some."""
-        return max(float(self._in_known_files(dataset).mean()), self.learned_rows.share_of(dataset))
+        return max(float(self._in_known_files(dataset).mean()), self.learned.share_of(dataset))
 
     def corrected_for(self, share_of_negatives: float) -> "TrainedModel":
         """For a model whose data held only this share of all negative rows: one that scores as if it had held all."""
         sampling = NegativeSampling(share_of_negatives)
         scorer = replace(self.scorer, calibration=self.scorer.calibration.shifted(sampling.correction))
-        return replace(self, scorer=scorer, sampling=sampling)
+        return self.with_outcomes([replace(self.outcomes[0], scorer=scorer, sampling=sampling)])
 
     @cached_property
     def explainer(self) -> Explainer:

@@ -56,7 +56,7 @@ class OutOfFold:
                 return None
             hashes, own = RowHashes.of(dataset), np.flatnonzero(learned[dataset.first_copies])
             order = canonical_order(hashes.take(own))  # the folds follow from it
-            rows = tempered(reordered(dataset.subset(learned), order)).rows.map(model.standardisation.apply)
+            rows = tempered(reordered(dataset.subset(learned), order)).rows.map(model.standardised)
             for step in steps:
                 rows = _as_in_training(step, rows)
             extended = rows.map(model.scorer.with_fixed_keys).spool()
@@ -90,18 +90,16 @@ def _learned_rows(model: TrainedModel, dataset: Dataset) -> Array:
 
 def _rates_hold(model: TrainedModel, dataset: Dataset) -> bool:
     """Where rows repeat, their values prove nothing. But the totals hold their labels, and would not hold others."""
-    hashes = model.learned_rows.singles
+    hashes = model.learned.singles
     if len(hashes.values) and not hashes.holds(RowHashes.of(dataset).singles(hashes.ceiling)).all():
         return False
     dataset = tempered(dataset)
-    rows = dataset.rows.map(model.standardisation.apply).map(model.scorer.features.extend)
+    rows = dataset.rows.map(model.standardised).map(model.scorer.features.extend)
     shuffled = np.random.default_rng(0).permutation(len(dataset))
 
     def with_other_labels(chunk: Rows) -> Rows:
         others, cache = shuffled[chunk.index], dataset.cache
-        outcomes = None if chunk.outcomes is None else cache.outcomes[others]
-        relabelled = chunk.but(label=cache.label[others], weight=cache.weight[others], outcomes=outcomes)
-        return model.standardisation.apply(relabelled)
+        return model.standardised(chunk.labelled(cache.outcomes[others], cache.weight[others]))
 
     return any(
         not step.contradictions(rows) and step.contradictions(rows.map(with_other_labels)) >= _TELLING_CONTRADICTIONS
@@ -135,8 +133,7 @@ def _values_of(chunk: Chunk, model: TrainedModel) -> Keys:
 def _have_labels(chunk: Chunk, model: TrainedModel) -> Array:
     if not model.schema.labelled or model.schema.target.click_keys:
         return np.ones(len(chunk), bool)
-    rows = parse_chunk(chunk, model.schema, labelled=True)
-    return np.isfinite(rows.outcomes).sum(axis=1) > 0 if model.others else np.isfinite(rows.label)
+    return parse_chunk(chunk, model.schema, labelled=True).have_a_label
 
 
 def _refuse_learned_rows(model: TrainedModel, source: Source, error: AdcastError) -> None:
@@ -145,7 +142,7 @@ def _refuse_learned_rows(model: TrainedModel, source: Source, error: AdcastError
     labels = (chunk.find(target.column) for chunk in source)
     if not target.click_keys and all(cells is not None and not cells.count() for cells in labels):
         return
-    if model.learned_rows.share_with_values(np.concatenate([_values_of(chunk, model) for chunk in source])):
+    if model.learned.share_with_values(np.concatenate([_values_of(chunk, model) for chunk in source])):
         wanted = "pass --clicks" if target.click_keys else f"give them {listing(model.labels)}, left empty in new rows"
         raise AdcastError(
             f"the model learned from rows of {source.name}, and their target encodings would hold their own labels "

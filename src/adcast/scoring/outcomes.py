@@ -20,14 +20,14 @@ written_once("features", "view", "mmoe")
 @saved("outcome")
 @dataclass(frozen=True)
 class Outcome:
-    """What a model holds for each label. These are fields of the model itself for the first."""
+    """What a model holds for each label. Scoring needs only the scorer; the rest is for `update` and `train --like`."""
 
     scorer: Scorer
     record: Record
     plan: Plan
     standardisation: Standardisation
     sampling: NegativeSampling
-    waiting: Rows | None = None
+    waiting: Rows | None = None  # of small updates, with their features, until they are enough to calibrate on
 
 
 @dataclass(frozen=True)

@@ -63,14 +63,9 @@ def _with_weights(data: Dataset, weights: Array) -> Dataset:
     return replace(data, cache=data.cache.but(weight=weights), whole=data.whole or data)
 
 
-def _labels(data: Dataset) -> Array:
-    """(rows, labels)"""
-    return data.cache.outcomes if data.schema.others else data.labels[:, None]
-
-
 def _classes(data: Dataset) -> Indices:
     """For each row, which of its labels are above zero. Logs are thinned by these."""
-    happened = _labels(data) > 0
+    happened = data.cache.outcomes > 0
     return _codes(happened @ 2 ** np.arange(happened.shape[1]))
 
 
@@ -84,7 +79,7 @@ def _follow_a_column(data: Dataset, classes: Indices) -> bool:
     """Whether, within the classes, weights differ by the values of any column, or by the size of an amount."""
     sample = sample_of(data.rows.where(lambda rows: rows.weight > 0), len(data))
     sides, logs = _codes(classes[sample.index]), np.log(sample.weight, dtype=np.float64)
-    numbers = [*sample.numbers.T, *_labels(data)[sample.index].T]
+    numbers = [*sample.numbers.T, *data.cache.outcomes[sample.index].T]
     columns = [*map(_codes, sample.keys.T), *map(_binned, numbers)]
     each_class = (sides == side for side in range(sides.max() + 1))
     return any(

@@ -74,7 +74,7 @@ class Scoring(Question):
 
 def _for_each_label(name: str, model: TrainedModel, each: list[Any]) -> dict[str, Any]:
     """The first label's under the plain name, and where there are several, all by label."""
-    if not model.others:
+    if not model.schema.is_multi_task:
         return {name: each[0]}
     return {name: each[0], f"{name}_by_label": dict(zip(model.labels, each, strict=True))}
 

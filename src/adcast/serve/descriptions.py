@@ -29,7 +29,7 @@ def _of_scores(model: TrainedModel) -> dict[str, Any]:
         ],
         "findings": [asdict(finding) for finding in model.record.findings],
     }
-    if model.others:
+    if model.schema.is_multi_task:
         about["labels"] = model.labels
     if ranking := model.ranking:
         about["audience"] = {"users": ranking.users, "column": ranking.campaign_column, "campaigns": ranking.campaigns}

@@ -19,4 +19,4 @@ def admitted(model: TrainedModel, dataset: Dataset) -> tuple[TrainedModel, Datas
         return without_broken_order(outcome, place, dataset)
 
     outcomes = [allowing(*each) for each in enumerate(model.outcomes)]
-    return model.with_outcomes(outcomes), as_in_training(dataset, model.standardisation)
+    return model.with_outcomes(outcomes), as_in_training(dataset, model.outcomes[0].standardisation)

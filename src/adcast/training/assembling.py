@@ -9,11 +9,13 @@ import numpy as np
 from adcast.core.findings import warn
 from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
+from adcast.features.base import Feature, Features
+from adcast.features.statistics import Counts, Rates
 from adcast.metrics.summary import summarise
 from adcast.scoring.learned import LearnedRows
 from adcast.scoring.model import TrainedModel
-from adcast.scoring.outcomes import Outcome
-from adcast.scoring.plan import Plan
+from adcast.scoring.outcomes import Outcome, linked
+from adcast.scoring.plan import Candidate
 from adcast.scoring.record import Record
 from adcast.scoring.reference import REFERENCE_ROWS, Reference
 from adcast.scoring.scorer import Scorer
@@ -22,14 +24,12 @@ from adcast.training.budget import refits
 from adcast.training.calibration.level import Level
 from adcast.training.folds import Folds
 from adcast.training.options.settings import Settings
+from adcast.training.refitting import Fitted
 
 
-def assemble(scorer: Scorer, level: Level, blend: Blend, folds: Folds, plan: Plan, settings: Settings) -> TrainedModel:
-    return model_of([outcome_of(scorer, level, blend, folds, plan, settings)], folds.dataset, blend, settings)
-
-
-def outcome_of(scorer: Scorer, level: Level, blend: Blend, folds: Folds, plan: Plan, settings: Settings) -> Outcome:
+def outcome_of(fitted: Fitted, level: Level, settings: Settings) -> Outcome:
     """What the model keeps for one label."""
+    plan, folds, blend, scorer = fitted.plan, fitted.folds, fitted.blend, fitted.scorer
     dataset = folds.dataset
     scorer = replace(scorer, calibration=level.calibration, weekend=level.weekend, offset=folds.standardisation.offset)
     chosen = [trial for trial, _ in blend.chosen]
@@ -60,14 +60,16 @@ def outcome_of(scorer: Scorer, level: Level, blend: Blend, folds: Folds, plan: P
     return Outcome(scorer, record, plan, folds.standardisation, folds.sampling)
 
 
-def model_of(outcomes: Sequence[Outcome], dataset: Dataset, blend: Blend, settings: Settings) -> TrainedModel:
+def assemble(outcomes: Sequence[Outcome], dataset: Dataset, blend: Blend, settings: Settings) -> TrainedModel:
     """`blend` is that of the first label."""
-    first, *others = outcomes
+    members = [candidate for outcome in outcomes for candidate in outcome.plan.candidates]
+    features = _features_read(outcomes[0].scorer.features, members)
+    outcomes = linked([replace(one, scorer=replace(one.scorer, features=features)) for one in outcomes])
     if blend.held_out:
         scores, weights = blend.held_out.scores, blend.held_out.weights
     else:
         sample = sample_of(dataset.rows, len(dataset), REFERENCE_ROWS)
-        scores, weights = first.scorer(sample), sample.weight
+        scores, weights = outcomes[0].scorer(sample), sample.weight
     if len(weights) and np.ptp(weights):  # a thinned log stands for the whole
         chances = weights / weights.sum(dtype=np.float64)
         scores = np.random.default_rng(settings.seed).choice(scores, REFERENCE_ROWS, p=chances)
@@ -75,11 +77,31 @@ def model_of(outcomes: Sequence[Outcome], dataset: Dataset, blend: Blend, settin
         schema=dataset.schema,
         format=settings.format,
         sides=dataset.sides,
+        outcomes=outcomes,
         reference=Reference.of(dataset, scores, settings.seed),
         learned=LearnedRows().with_more(dataset),
-        others=others,
-        **vars(first),
     )
+
+
+def _features_read(features: Features, chosen: list[Candidate]) -> Features:
+    """Without those whose columns no member reads, since their tables would fill the file."""
+    read = {name for candidate in chosen for name in candidate.columns}
+    kept: list[Feature] = []
+    for step in reversed(features.steps):
+        builds_on_unknown = any(column.kind == "custom" for later in kept for column in later.derived)
+        if builds_on_unknown or read.intersection(step.adds.names):
+            kept.insert(0, step)
+            read.update(source for column in step.derived for source in column.sources)
+    return Features(_sharing_tables(kept))
+
+
+def _sharing_tables(steps: list[Feature]) -> list[Feature]:
+    """With counts read from the table of the rates, where it holds them. That halves the lookups and the file."""
+    counts = next((step for step in steps if isinstance(step, Counts)), None)
+    rates = next((step for step in steps if isinstance(step, Rates)), None)
+    if counts is None or rates is None or not rates.keeps_the_same(counts):
+        return steps
+    return [replace(rates, with_counts=True) if step is counts else step for step in steps if step is not rates]
 
 
 def _shortfalls(blend: Blend, scorer: Scorer, folds: Folds, settings: Settings) -> list[str]:

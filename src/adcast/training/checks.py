@@ -32,7 +32,7 @@ def _check_varies(data: Dataset) -> None:
 
 def check_amounts(data: Dataset, declared: Collection[str]) -> None:
     """Among several labels, numbers make an amount, though they may be a yes/no label with a fault or its own codes."""
-    for place, target in enumerate(data.schema.targets if data.schema.others else ()):
+    for place, target in enumerate(data.schema.targets if data.schema.is_multi_task else ()):
         if target.objective == "binary" or find_name(target.column, declared):
             continue
         values = data.for_label(place).labels[data.known(place)]

@@ -81,7 +81,7 @@ def fit(candidate: Candidate, fold: Fold, seed: int, deadline: float = math.inf)
 def fit_on_rows(candidate: Candidate, target: Target, train: Rows, valid: Rows | None, seed: int) -> Fit:
     """Fit on rows that already have their features, with labels and weights as they are."""
     watched = Stream(valid.chunks) if valid is not None and len(valid) else None
-    return fit(candidate, Fold(Schema((), target), Stream(train.chunks), watched), seed)
+    return fit(candidate, Fold(Schema((), (target,)), Stream(train.chunks), watched), seed)
 
 
 def cross_fit(candidates: Sequence[Candidate], folds: Folds, settings: Settings, deadline: float) -> list[Trial]:

@@ -29,11 +29,10 @@ def without_pending_labels(dataset: Dataset) -> Dataset:
                 f"the latest {count:,} rows have next to no {quoted(target.column)}, as if that had yet to be logged, "
                 "so it is not learned from them"
             )
-    if not dataset.schema.others or not pending.any():
-        return dataset.subset(~pending[:, 0])
-    outcomes = np.where(pending, np.float32(np.nan), dataset.cache.outcomes)
-    cache = dataset.cache.but(outcomes=outcomes, label=np.nan_to_num(outcomes[:, 0]))
-    return replace(dataset, cache=cache, whole=dataset.whole or dataset).subset(~np.isnan(outcomes).all(axis=1))
+    if not pending.any():
+        return dataset
+    cache = dataset.cache.labelled(np.where(pending, np.nan, dataset.cache.outcomes), dataset.weights)
+    return replace(dataset, cache=cache, whole=dataset.whole or dataset).subset(cache.have_a_label)
 
 
 def pending_labels(dataset: Dataset) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,12 +13,10 @@ from adcast.core.io.progress import progress
 from adcast.core.options import Options
 from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
-from adcast.features.base import Feature, Features
-from adcast.features.statistics import Counts, Rates
 from adcast.features.views.view import View
 from adcast.models.stopping import best_entry
 from adcast.models.trees.base import TreeOptions
-from adcast.scoring.plan import Candidate
+from adcast.scoring.plan import Plan
 from adcast.scoring.scorer import Member, Scorer
 from adcast.training.blending import Blend
 from adcast.training.budget import REFIT_COST, refits
@@ -26,8 +24,19 @@ from adcast.training.fitting import Fit, Trial, abreast, fit, in_words
 from adcast.training.folds import Folds
 from adcast.training.online import learn
 from adcast.training.options.settings import Settings
+from adcast.training.splitting import Holdout
 
 _MORE_TREES = 1.2  # all rows bear more than a fold's share of them did
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """One label's ensemble, before it is calibrated."""
+
+    plan: Plan
+    folds: Folds
+    blend: Blend
+    scorer: Scorer
 
 
 @progress("fitting on all rows")
@@ -47,8 +56,7 @@ def refit(blend: Blend, folds: Folds, settings: Settings, deadline: float) -> Sc
         if not again and folds.holdout.count == 1:
             behind.append(members[-1])
 
-    may_learn = not folds.holdout.outside and settings.refit is not False and time.monotonic() < deadline
-    if behind and may_learn:
+    if behind and may_learn_held_out_rows(folds.holdout, settings, deadline):
         holdout = folds.holdout  # a cluster's workers are sent all that the next line names
         unlearned = folds.whole.train.where(lambda rows: ~holdout.trains(0, rows))
         for place in dict.fromkeys(member.view for member in behind):
@@ -64,8 +72,7 @@ def refit(blend: Blend, folds: Folds, settings: Settings, deadline: float) -> Sc
     if settings.model == "auto" or settings.max_latency:
         for member in members:
             member.model.prepare()  # they were chosen for their speed, and would otherwise get it only when saved
-    features = features_read(folds.features, [trial.candidate for trial, _ in blend.chosen])
-    return Scorer(features, views, members, folds.uncalibrated, _commonest_position(folds.dataset))
+    return Scorer(folds.features, views, members, folds.uncalibrated, _commonest_position(folds.dataset))
 
 
 def _without(members: list[Member], view: int) -> list[Member]:
@@ -73,6 +80,11 @@ def _without(members: list[Member], view: int) -> list[Member]:
     kept = [member for member in members if member.view != view]
     total = sum(member.weight for member in kept)
     return [replace(member, weight=member.weight / total) for member in kept]
+
+
+def may_learn_held_out_rows(holdout: Holdout, settings: Settings, deadline: float) -> bool:
+    """Whether members that were not fitted again get those rows as an update."""
+    return holdout.count == 1 and not holdout.outside and settings.refit is not False and time.monotonic() < deadline
 
 
 def _all_fitted_again(trials: list[Trial], folds: Folds, settings: Settings, deadline: float) -> list[Fit | None]:
@@ -110,27 +122,6 @@ def _settled(trial: Trial, folds: Folds, settings: Settings) -> Options:
         most = getattr(trial.candidate.options, "trees", None) or math.inf
         return options.but(trees=min(round(options.trees * _MORE_TREES), most))
     return options
-
-
-def features_read(features: Features, chosen: list[Candidate]) -> Features:
-    """Without those whose columns no member reads, since their tables would fill the file."""
-    read = {name for candidate in chosen for name in candidate.columns}
-    kept: list[Feature] = []
-    for step in reversed(features.steps):
-        builds_on_unknown = any(column.kind == "custom" for later in kept for column in later.derived)
-        if builds_on_unknown or read.intersection(step.adds.names):
-            kept.insert(0, step)
-            read.update(source for column in step.derived for source in column.sources)
-    return Features(_sharing_tables(kept))
-
-
-def _sharing_tables(steps: list[Feature]) -> list[Feature]:
-    """With counts read from the table of the rates, where it holds them. That halves the lookups and the file."""
-    counts = next((step for step in steps if isinstance(step, Counts)), None)
-    rates = next((step for step in steps if isinstance(step, Rates)), None)
-    if counts is None or rates is None or not rates.keeps_the_same(counts):
-        return steps
-    return [replace(rates, with_counts=True) if step is counts else step for step in steps if step is not rates]
 
 
 def _place_of(view: View, views: list[View]) -> int:

@@ -1,34 +1,36 @@
-"""The whole of training. Each step is a function in this package that returns a frozen value."""
+"""The one training sequence. Every job trains through it, for one label or for several (multi-task learning).
 
-from adcast.core.compute import workers
+Each step is a function of this package that returns a frozen value. Labels share their rows, folds and features, and
+each has an ensemble and a calibration of its own.
+"""
+
+import time
+from collections.abc import Sequence
+
+from adcast.core.errors import quoted
 from adcast.core.io.progress import progress
 from adcast.data.dataset import Dataset
 from adcast.data.source import Data
 from adcast.scoring.model import TrainedModel
 from adcast.scoring.ordering import in_time_order
 from adcast.scoring.plan import Plan
-from adcast.training.assembling import assemble
+from adcast.training.assembling import assemble, outcome_of
 from adcast.training.blending import weigh
 from adcast.training.calibration.step import calibrate
 from adcast.training.fitting import cross_fit
-from adcast.training.folds import prepare
+from adcast.training.folds import Folds, prepare
 from adcast.training.options.settings import Settings
+from adcast.training.outcomes.folds import folds_by_label
+from adcast.training.outcomes.funnel import in_funnel_order
+from adcast.training.outcomes.joint import learn_held_out_rows, sharing_networks
 from adcast.training.outcomes.plans import choose_plans
-from adcast.training.outcomes.steps import fit_plans
-from adcast.training.planning.plans import choose_plan
 from adcast.training.reading import read
-from adcast.training.refitting import refit
+from adcast.training.refitting import Fitted, refit
 from adcast.training.splitting import Holdout, split
 
 
-@progress("training")
-def train(data: Data, settings: Settings) -> TrainedModel:
-    deadline = settings.deadline()
-    if workers.current().remote:
-        from adcast.training.spread.steps import train_spread  # it needs Ray
-
-        return train_spread(data, settings, deadline)
-    dataset = read(data, settings)  # parse every row once, and check that there is something to learn
+def train(data: Data, settings: Settings, deadline: float) -> TrainedModel:
+    dataset = read(data, settings)  # parse every row once, and leave out what must not be learned from
     return train_on(dataset, settings, deadline)
 
 
@@ -36,17 +38,35 @@ def train_on(dataset: Dataset, settings: Settings, deadline: float) -> TrainedMo
     """Where `compare` and `replay` come in, with rows that they have read and set apart."""
     dataset = in_time_order(dataset)
     holdout = split(dataset, settings)  # which rows validate
-    if dataset.schema.others:
-        return fit_plans(dataset, holdout, choose_plans(dataset, holdout, settings), settings, deadline)
-    plan = choose_plan(dataset, holdout, settings)  # which features, and which candidate models
-    return fit_plan(dataset, holdout, plan, settings, deadline)
+    plans = choose_plans(dataset, holdout, settings)  # which features, and each label's candidate models
+    return fit_plans(dataset, holdout, plans, settings, deadline)
 
 
-def fit_plan(dataset: Dataset, holdout: Holdout, plan: Plan, settings: Settings, deadline: float) -> TrainedModel:
-    """Where `lookalike` and `train --like` come in, with a plan of their own."""
-    folds = prepare(dataset, holdout, plan, settings)  # each fold's rows, with features that do not leak
-    trials = cross_fit(plan.candidates, folds, settings, deadline)  # each candidate on each fold
-    blend = weigh(trials, folds, settings)  # their weights, from held-out scores
-    scorer = refit(blend, folds, settings, deadline)  # the members, now with the held-out rows too
-    level = calibrate(scorer, blend, folds)  # raw scores to probabilities or amounts
-    return assemble(scorer, level, blend, folds, plan, settings)
+def fit_plans(
+    dataset: Dataset, holdout: Holdout, plans: Sequence[Plan], settings: Settings, deadline: float
+) -> TrainedModel:
+    """Where jobs with a plan of their own come in, such as `lookalike` and `train --like`. Each label has one."""
+    shared = prepare(dataset, holdout, plans[0], settings)  # each fold's rows, with out-of-fold features
+    shared, labels = folds_by_label(shared, plans)
+    labels = sharing_networks(labels, shared, plans)
+
+    each = settings.but(max_latency=settings.max_latency and settings.max_latency / len(plans))
+    fitted: list[Fitted] = []
+    for folds, plan in zip(labels, plans, strict=True):
+        now = time.monotonic()
+        fitted.append(fit_ensemble(folds, plan, each, now + (deadline - now) / (len(plans) - len(fitted))))
+    learn_held_out_rows(fitted, shared, settings, deadline)
+
+    outcomes = [outcome_of(one, calibrate(one.scorer, one.blend, one.folds), settings) for one in fitted]
+    outcomes = in_funnel_order(outcomes, shared.dataset, shared.whole.train)
+    return assemble(outcomes, dataset, fitted[0].blend, settings)
+
+
+def fit_ensemble(folds: Folds, plan: Plan, settings: Settings, deadline: float) -> Fitted:
+    """One label's members, with their weights."""
+    encoding = folds.unencoded()  # a copy, so that its encoded rows are freed before the next label's are made
+    with progress(f"learning {quoted(folds.dataset.schema.target.column)}"):
+        trials = cross_fit(plan.candidates, encoding, settings, deadline)  # each candidate on each fold
+        blend = weigh(trials, encoding, settings)  # their weights, from out-of-fold scores
+        scorer = refit(blend, encoding, settings, deadline)  # the members, now with the held-out rows too
+    return Fitted(plan, folds, blend, scorer)

@@ -70,12 +70,12 @@ def updated(model: TrainedModel, dataset: Dataset) -> TrainedModel:
         replace(outcome, record=_recorded(outcome, dataset, metrics))
         for outcome, metrics in zip(model.outcomes, before, strict=True)
     ]
-    return replace(model.with_outcomes(outcomes), learned=model.learned_rows.with_more(dataset))
+    return replace(model.with_outcomes(outcomes), learned=model.learned.with_more(dataset))
 
 
 def _late_rows(model: TrainedModel, dataset: Dataset) -> Array:
     """Those from before the time that the model has reached, unless they are too few to move its level."""
-    present = model.learned_rows.present or model.record.latest_time
+    present = model.learned.present
     late = np.zeros(len(dataset), bool) if present is None else dataset.times < present
     return late & (late.mean() > _FEW_LATE_ROWS)
 
@@ -83,7 +83,7 @@ def _late_rows(model: TrainedModel, dataset: Dataset) -> Array:
 def _with_late_rows(model: TrainedModel, dataset: Dataset) -> TrainedModel:
     """Later rows have set the level, so these teach only how rows differ, as they would have if they had come first."""
     outcomes = _own_copies(model.outcomes)
-    extended = made_once(outcomes[0].scorer.features.update(dataset.rows.map(model.standardisation.apply)))
+    extended = made_once(outcomes[0].scorer.features.update(dataset.rows.map(model.standardised)))
     seed = _seed(model) + 2
 
     def with_rows(place: int, outcome: Outcome) -> Rows:
@@ -141,10 +141,10 @@ def _after_learning(model: TrainedModel, dataset: Dataset, enough: int) -> tuple
     outcomes = _own_copies(model.outcomes)
     features, networks = outcomes[0].scorer.features, networks_of([outcome.scorer for outcome in outcomes])
     seed = _seed(model)
-    rows = dataset.rows.map(model.standardisation.apply)
+    rows = dataset.rows.map(model.standardised)
 
     def for_all_labels(extended: Stream[Rows]) -> Stream[Rows]:
-        return made_once(extended) if model.others else extended
+        return made_once(extended) if model.schema.is_multi_task else extended
 
     def learn_from(part: Stream[Rows], seed: int) -> Stream[Rows]:
         extended = for_all_labels(features.update(part))
@@ -185,7 +185,7 @@ def _with_level_of(rows: Rows, scorer: Scorer, model: TrainedModel) -> Scorer:
     rows = _usual_traffic(rows, model)
     if len(rows) < _FEWEST_ROWS_TO_CALIBRATE:
         return scorer
-    level = level_of(scorer, rows, model.schema, _LEVEL_SPREADS, model.standardisation.spread)
+    level = level_of(scorer, rows, model.schema, _LEVEL_SPREADS, model.outcomes[0].standardisation.spread)
     if _is_the_first_weekend(rows, model):
         return with_first_weekend(model.scorer, scorer, level.calibration, rows, model.schema)
     return replace(scorer, calibration=level.calibration, weekend=level.weekend)

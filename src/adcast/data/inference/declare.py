@@ -205,14 +205,13 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
         final = tuple(replace(c, dropped="label") if find_name(target.column, [c.name]) else c for c in final)
     schema = Schema(
         final,
-        replace(target, trials=trials),
+        (replace(target, trials=trials), *(target_of(name) for name in labels if name != label)),
         weight,
         time or event_time(final, cells),
         group,
         join_keys,
         conventions,
         position,
-        tuple(target_of(name) for name in labels if name != label),
         user,
     )
     _check_snapshot_times(joins, schema)

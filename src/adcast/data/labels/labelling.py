@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -66,18 +66,16 @@ class Labelling:
         with progress(f"reading {self.source.name}") as advance:
             for chunk in self.source:
                 rows = parse_chunk(chunk, self.schema, self.schema.labelled)
-                wanted = self._have_a_label(rows)
+                wanted = rows.have_a_label if self.schema.labelled else np.ones(len(rows), bool)
                 self.unlabelled += int((~wanted).sum())
                 if self.schema.target.trials:
                     wanted &= ~self._totals(chunk)
                 if self.period:
                     wanted &= self.period.holds(self._times(chunk))
                 if self.clicks:
-                    rows.label = self.clicks.labels(chunk, times := self._times(chunk))
+                    rows.label = rows.outcomes[:, 0] = self.clicks.labels(chunk, times := self._times(chunk))
                     too_recent += int((wanted & (times > self.last_labelled)).sum())
                     wanted &= ~(times > self.last_labelled)
-                if self.schema.others:
-                    rows.outcomes[:, 0], rows.label = rows.label, np.nan_to_num(rows.label)
                 for places, part in self._parts(chunk, rows, wanted):
                     self.parts.append((chunk.origin.name, len(part)))
                     self.extras.append(
@@ -90,11 +88,6 @@ class Labelling:
         if self.unlabelled and any(count for _, count in self.parts):
             labels = listing(target.column for target in self.schema.targets)
             warn(f"{self.source.name}: left out {self.unlabelled:,} rows with no label in {labels}")
-
-    def _have_a_label(self, rows: Rows) -> Array:
-        if self.schema.others:
-            return np.isfinite(rows.outcomes).sum(axis=1) > 0
-        return ~np.isnan(rows.label) if self.schema.labelled else np.ones(len(rows), bool)
 
     def _parts(self, chunk: Chunk, rows: Rows, wanted: Array) -> Iterator[tuple[Indices, Rows]]:
         places = np.flatnonzero(wanted)
@@ -112,9 +105,8 @@ class Labelling:
         for some in np.split(outcomes, range(CHUNK_ROWS, len(outcomes), CHUNK_ROWS)):
             copied, unclicked = np.divmod(some, 2)
             part = rows.take(places[copied])
-            weight = (part.weight * counts[some] / copies[some]).astype(np.float32)
-            label = (1 - unclicked).astype(np.float32)
-            yield places[copied], replace(part, label=label, weight=weight, origin=self.rows_of_counts + copied)
+            weight = part.weight * counts[some] / copies[some]
+            yield places[copied], part.labelled(1 - unclicked[:, None], weight).but(origin=self.rows_of_counts + copied)
         self.rows_of_counts += len(places)
 
     def _totals(self, chunk: Chunk) -> Array:

@@ -75,5 +75,4 @@ class LoggedHistories(Histories):
 
     def _belongs(self, log: Rows) -> Array:
         """(rows, lists)"""
-        labels = log.label[:, None] if log.outcomes is None else log.outcomes
-        return np.column_stack([np.ones(len(log), bool), *(labels[:, place] > 0 for place in self.labels)])
+        return np.column_stack([np.ones(len(log), bool), *(log.outcomes[:, place] > 0 for place in self.labels)])

@@ -88,7 +88,8 @@ def without_idle_drift(scorer: Scorer, earlier: Scorer, rows: Rows, schema: Sche
         return scorer
     bounds = _mean_score(earlier, _afresh(earlier, sample, schema)), mean(rows.label, rows.weight)
     now = _mean_score(scorer, sample)
-    return scorer if min(bounds) <= now <= max(bounds) else _with_mean(scorer, sample, np.clip(now, *sorted(bounds)))
+    held = min(max(now, min(bounds)), max(bounds))
+    return scorer if held == now else _with_mean(scorer, sample, held)
 
 
 def at_level_of(earlier: Scorer, scorer: Scorer, rows: Rows, schema: Schema) -> Scorer:

@@ -1,5 +1,6 @@
 """Each label's folds, as views of rows whose features were made once."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +22,14 @@ def made_once(rows: Stream[Rows]) -> Stream[Rows]:
     return Stream(compacted(rows).chunks)
 
 
-def with_rows_made_once(folds: Folds) -> Folds:
+def folds_by_label(shared: Folds, plans: Sequence[Plan]) -> tuple[Folds, list[Folds]]:
+    """The shared folds, kept for all labels to read, and each label's view of them."""
+    if len(plans) > 1:
+        shared = _with_rows_made_once(shared)
+    return shared, [_folds_for_label(shared, place, plan) for place, plan in enumerate(plans)]
+
+
+def _with_rows_made_once(folds: Folds) -> Folds:
     whole = replace(folds.whole, train=made_once(folds.whole.train))
     validating = [
         replace(
@@ -44,7 +52,7 @@ def rows_for_label(rows: Stream[Rows], dataset: Dataset, place: int, standardisa
     return rows.where(lambda chunk: known[chunk.index]).map(relabelled)
 
 
-def folds_for_label(shared: Folds, place: int, plan: Plan) -> Folds:
+def _folds_for_label(shared: Folds, place: int, plan: Plan) -> Folds:
     dataset = shared.dataset.for_label(place)
     standardisation = Standardisation.of(dataset)
     sampling = NegativeSampling(plan.negatives or 1.0)

@@ -13,14 +13,17 @@ from adcast.core.schema import Target
 from adcast.core.stream import Stream
 from adcast.features.views.view import View
 from adcast.models.joint import Output
+from adcast.models.registry import is_joint
 from adcast.scoring.outcomes import Outcome
-from adcast.scoring.plan import Candidate
+from adcast.scoring.plan import Candidate, Plan
 from adcast.scoring.presentation import NegativeSampling, Standardisation
 from adcast.scoring.scorer import Member, Scorer
 from adcast.training.fitting import Fit, fit
 from adcast.training.folds import Fold, Folds
 from adcast.training.online import learn
+from adcast.training.options.settings import Settings
 from adcast.training.outcomes.heads import heads_of
+from adcast.training.refitting import Fitted, may_learn_held_out_rows
 
 
 @dataclass(frozen=True)
@@ -74,8 +77,10 @@ class _JointFold(Fold):
         return replace(whole, model=output, scores=scores)
 
 
-def sharing_networks(labels: Sequence[Folds], shared: Folds) -> list[Folds]:
+def sharing_networks(labels: list[Folds], shared: Folds, plans: Sequence[Plan]) -> list[Folds]:
     """Each label's folds, such that fitting a joint network on one fits it for all."""
+    if not any(is_joint(candidate.model) for plan in plans for candidate in plan.candidates):
+        return labels
     present = AllLabels.of(labels)
     heads = heads_of(shared.dataset, present.standardisations)
 
@@ -94,6 +99,18 @@ def sharing_networks(labels: Sequence[Folds], shared: Folds) -> list[Folds]:
         return replace(folds, whole=link(folds.whole, whole), validating=list(map(link, folds.validating, validating)))
 
     return [linked(place, folds) for place, folds in enumerate(labels)]
+
+
+def learn_held_out_rows(fitted: Sequence[Fitted], shared: Folds, settings: Settings, deadline: float) -> None:
+    """For joint networks that were not fitted again. They had to wait until every label had weighed them."""
+    if not may_learn_held_out_rows(shared.holdout, settings, deadline):
+        return
+    fits = (trial.fits[0] for one in fitted if one.folds.holdout.count for trial in one.blend.trials)
+    validated = {id(fit.model.network) for fit in fits if isinstance(fit.model, Output)}
+    networks = networks_of([one.scorer for one in fitted])
+    behind = [(member, view) for member, view in networks if id(member.model) in validated]
+    unlearned = shared.whole.train.where(lambda rows: ~shared.holdout.trains(0, rows))
+    learn_jointly(behind, unlearned, AllLabels.of([one.folds for one in fitted]), settings.seed)
 
 
 def networks_of(scorers: Sequence[Scorer]) -> list[tuple[Member, View]]:

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from adcast.core.arrays import Array
 from adcast.core.rows import Layout
 from adcast.data.dataset import Dataset
-from adcast.features.outcome_rates import OutcomeRates
 from adcast.features.statistics import Rates
 from adcast.models.registry import is_network
 from adcast.scoring.plan import Candidate, Plan
@@ -16,18 +16,30 @@ from adcast.training.splitting import Holdout
 
 def choose_plans(dataset: Dataset, holdout: Holdout, settings: Settings) -> list[Plan]:
     plan = _with_all_rates(choose_plan(dataset, holdout, settings), dataset)
-    plans = [_sampled_for(dataset.for_label(place), plan, settings) for place in range(len(dataset.schema.targets))]
-    return [_auto_for(place, own, settings) for place, own in enumerate(plans)] if settings.model == "auto" else plans
+    plans = [
+        _sampled_for(dataset.for_label(place), _noting_blanks(plan, dataset.known(place)), settings)
+        for place in range(len(dataset.schema.targets))
+    ]
+    if settings.model == "auto" and dataset.schema.is_multi_task:
+        return [_auto_for(place, own, settings) for place, own in enumerate(plans)]
+    return plans
 
 
 def _with_all_rates(plan: Plan, dataset: Dataset) -> Plan:
     """Whoever reads a past rate of the first label also reads that of each other label."""
     targets = dataset.schema.targets
-    steps = [OutcomeRates.like(step, targets) if isinstance(step, Rates) else step for step in plan.features]
+    steps = [step.for_labels(targets) if isinstance(step, Rates) else step for step in plan.features]
 
     def widened(columns: Layout) -> Layout:
-        rates = (step for step in steps if isinstance(step, OutcomeRates))
-        return columns + Layout(numbers=tuple(name for step in rates for name in step.beside(columns.numbers)))
+        further = (
+            own.name
+            for step in steps
+            if isinstance(step, Rates)
+            for place in range(1, len(targets))
+            for first, own in zip(step.of_label(0), step.of_label(place), strict=True)
+            if first.name in columns.numbers
+        )
+        return columns + Layout(numbers=tuple(further))
 
     candidates = [
         replace(one, id_columns=widened(one.id_columns), dense_columns=widened(one.dense_columns))
@@ -38,8 +50,9 @@ def _with_all_rates(plan: Plan, dataset: Dataset) -> Plan:
 
 def _auto_for(place: int, plan: Plan, settings: Settings) -> Plan:
     """Trees read the other labels' rates of single columns only. Those of crosses cost time, for no clear gain."""
-    rates = (step for step in plan.features if isinstance(step, OutcomeRates))
-    unwanted = [column.name for step in rates for column in step.of_other_labels(place) if column.crossed]
+    rates = [step for step in plan.features if isinstance(step, Rates)]
+    crossed = {column.name for step in rates for column in step.derived if column.crossed and column.kind == "rate"}
+    unwanted = crossed - {column.name for step in rates for column in step.of_label(place)}
     candidates = [
         _shared_if_network(one, settings)
         if is_network(one.model)
@@ -55,6 +68,13 @@ def _shared_if_network(candidate: Candidate, settings: Settings) -> Candidate:
         return candidate
     chosen = {name: getattr(candidate.options, name) for name in ("numbers", "patience")}
     return replace(candidate, name="mmoe", model="mmoe", options=settings.model_options["mmoe"].with_defaults(chosen))
+
+
+def _noting_blanks(plan: Plan, known: Array) -> Plan:
+    if known.all():
+        return plan
+    words = f"learned from the {known.sum():,} rows that have this label, so its score is for a row that has it"
+    return replace(plan, choices=[*plan.choices, words])
 
 
 def _sampled_for(dataset: Dataset, plan: Plan, settings: Settings) -> Plan:

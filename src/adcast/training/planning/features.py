@@ -77,11 +77,11 @@ def _tallies(survey: Survey, wanted: FeatureOptions) -> list[Tally]:
     # Without times, counts are made on all rows and rates on a fold's, so they share a table only once saved.
     together = counts == rates and timing is not None
     min_count = 2 if len(survey.dataset) > _ROWS_TO_DROP_SINGLES else 1
-    binary = survey.dataset.schema.target.objective == "binary"
+    first_label = survey.dataset.schema.targets[:1]  # those of further labels follow the columns that models read
     pairs = [_distinct_pair(survey, text) for text in dict.fromkeys(wanted.distinct)]
     tallies = [
         Counts(() if together else counts, timing, min_count),
-        Rates(rates, timing, min_count, smoothing=wanted.smoothing, binary=binary, with_counts=together),
+        Rates(rates, timing, min_count, smoothing=wanted.smoothing, targets=first_label, with_counts=together),
         Recency(_groups(survey, wanted.recency), timing),
         Distinct(tuple(group for _, group in pairs), timing, counted=tuple(other for other, _ in pairs)),
     ]

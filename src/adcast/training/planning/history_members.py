@@ -32,7 +32,7 @@ def _trees(candidate: Candidate, survey: Survey, rows: float) -> Candidate:
 
 def _attending(candidate: Candidate, survey: Survey, columns: Columns, rows: float) -> Candidate:
     """In place of the usual network: `din`, or for several labels one `mmoe`, which attends in the same way."""
-    model = "mmoe" if survey.dataset.schema.others else "din"
+    model = "mmoe" if survey.dataset.schema.is_multi_task else "din"
     chosen = {name: getattr(candidate.options, name) for name in ("numbers", "patience")}
     options = survey.settings.model_options[model].with_defaults(chosen | {"init_scale": _INIT_SCALE})
     read = columns.read_by(model, candidate.id_columns)

@@ -96,8 +96,6 @@ class Survey:
     @cached_property
     def samples(self) -> list[Rows]:
         """For each label, the rows of the sample that have it."""
-        if not self.dataset.schema.others:
-            return [self.sample]
         places = range(len(self.dataset.schema.targets))
         return [
             _with_label(self.sample, self._tempered.for_label(place), self.dataset.known(place)) for place in places
@@ -109,5 +107,5 @@ class Survey:
 
 
 def _with_label(sample: Rows, own: Dataset, known: Array) -> Rows:
-    rows = sample.take(np.flatnonzero(known[sample.index]))
+    rows = sample if known.all() else sample.take(np.flatnonzero(known[sample.index]))
     return Standardisation.of(own).apply(rows.but(label=own.labels[rows.index], weight=own.weights[rows.index]))

@@ -13,23 +13,21 @@ from adcast.scoring.model import TrainedModel
 from adcast.scoring.plan import Plan
 from adcast.scoring.presentation import NegativeSampling, Standardisation
 from adcast.scoring.scorer import Scorer
-from adcast.training.assembling import assemble
-from adcast.training.blending import Blend, weigh
+from adcast.training.assembling import assemble, outcome_of
+from adcast.training.blending import Blend
 from adcast.training.calibration.level import Level, level_of, weighted_sample
 from adcast.training.checkpoints import checkpoints_for
 from adcast.training.checks import check_learnable
-from adcast.training.fitting import cross_fit
 from adcast.training.folds import Fold, Folds
 from adcast.training.leakage.screening import without_leaks
 from adcast.training.options.settings import Settings, require_label
 from adcast.training.planning.plans import choose_plan
 from adcast.training.reading import checked, read
-from adcast.training.refitting import refit
 from adcast.training.spread.limits import against_plan, against_reading, against_sampling
 from adcast.training.spread.reading import SharedSource, SpreadDataset
 from adcast.training.spread.sampling import Ruled, Sample, judging, split_by_rule
 from adcast.training.spread.summary import summary_of
-from adcast.training.steps import train_on
+from adcast.training.steps import fit_ensemble, train_on
 
 
 def train_spread(data: Data, settings: Settings, deadline: float) -> TrainedModel:
@@ -59,10 +57,10 @@ def _fit_plan(
 ) -> TrainedModel:
     plan = replace(plan, choices=[*plan.choices, "the cluster's workers read, kept and learned the rows"])
     folds = _prepare(dataset, sample, holdout, plan, settings)
-    blend = weigh(cross_fit(plan.candidates, folds, settings, deadline), folds, settings)
-    scorer = refit(blend, folds, settings, deadline)
-    level = _calibrate(scorer, blend, folds, dataset, sample)
-    model = assemble(scorer, level, blend, replace(folds, dataset=sample), plan, settings)
+    fitted = fit_ensemble(folds, plan, settings, deadline)
+    level = _calibrate(fitted.scorer, fitted.blend, folds, dataset, sample)
+    outcome = outcome_of(replace(fitted, folds=replace(folds, dataset=sample)), level, settings)
+    model = assemble([outcome], sample, fitted.blend, settings)
     return replace(model, learned=sample.summary.learned)
 
 
