@@ -6,8 +6,8 @@ from dataclasses import replace
 from harness import CLICK_SETS, click_files, report
 
 from adcast.metrics.scores import auc
-from adcast.training.blending import weigh
-from adcast.training.fitting import cross_fit
+from adcast.training.cross_validation import cross_validate
+from adcast.training.ensemble import weigh_members
 from adcast.training.folds import prepare
 from adcast.training.options.settings import read_settings
 from adcast.training.planning.plans import choose_plan
@@ -22,7 +22,7 @@ FAMILIES = {
 
 
 def blended_auc(trials: list, folds, settings) -> float:
-    held_out = weigh(trials, folds, settings).held_out
+    held_out = weigh_members(trials, folds, settings).held_out
     return auc(held_out.scores, held_out.labels)
 
 
@@ -31,7 +31,9 @@ def without(family, trials: list, folds, settings) -> list:
     dropped = [column.name for column in folds.features.derived if family(column)]
     trees = [trial.candidate for trial in trials if trial.candidate.model == "lightgbm"]
     narrower = [replace(one, dense_columns=one.dense_columns.without(dropped)) for one in trees]
-    return cross_fit(narrower, folds, settings, math.inf) + [trial for trial in trials if trial.candidate not in trees]
+    return cross_validate(narrower, folds, settings, math.inf) + [
+        trial for trial in trials if trial.candidate not in trees
+    ]
 
 
 changes = {}
@@ -41,7 +43,7 @@ for name, options in CLICK_SETS.items():
     holdout = split(dataset, settings)
     plan = choose_plan(dataset, holdout, settings)
     folds = prepare(dataset, holdout, plan, settings)
-    trials = [trial for trial in cross_fit(plan.candidates, folds, settings, math.inf) if trial.fits]
+    trials = [trial for trial in cross_validate(plan.candidates, folds, settings, math.inf) if trial.fits]
     variants = {trial.candidate.name: [other for other in trials if other is not trial] for trial in trials}
     variants |= {title: without(family, trials, folds, settings) for title, family in FAMILIES.items()}
     whole = blended_auc(trials, folds, settings)

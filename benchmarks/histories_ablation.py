@@ -17,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 from adcast.features.histories.logged import LoggedHistories
 from adcast.training.folds import prepare
 from adcast.training.options.settings import read_settings
-from adcast.training.outcomes.plans import choose_plans
+from adcast.training.planning.plans import choose_plans
 from adcast.training.reading import read_unchecked
 from adcast.training.splitting import split
 

@@ -8,17 +8,17 @@ import sys
 import time
 from dataclasses import replace
 
+from adcast.features.outcome_rates import OutcomeRates
 from harness import DATA, report
 
-from adcast.features.outcome_rates import OutcomeRates
 from adcast.metrics.scores import auc
-from adcast.training.blending import weigh
-from adcast.training.fitting import cross_fit
+from adcast.training.cross_validation import cross_validate
+from adcast.training.ensemble import weigh_members
 from adcast.training.folds import prepare
+from adcast.training.multi_task.folds import folds_for_label, with_rows_made_once
+from adcast.training.multi_task.networks import sharing_networks
 from adcast.training.options.settings import read_settings
-from adcast.training.outcomes.folds import folds_for_label, with_rows_made_once
-from adcast.training.outcomes.joint import sharing_networks
-from adcast.training.outcomes.plans import choose_plans
+from adcast.training.planning.plans import choose_plans
 from adcast.training.reading import read
 from adcast.training.splitting import split
 
@@ -48,13 +48,13 @@ def fitted(candidate, place: int, jointly: bool = True):
     folds = labels[place].unencoded()
     if not jointly:
         folds = replace(folds, validating=[replace(fold, fit_jointly=None) for fold in folds.validating])
-    return cross_fit([candidate], folds, settings, math.inf)
+    return cross_validate([candidate], folds, settings, math.inf)
 
 
 def line(title: str, trials_of) -> dict:
     started, figures = time.process_time(), {}
     for place, label in enumerate(LABELS):
-        held_out = weigh(trials_of(place), labels[place], settings.for_model("blend")).held_out
+        held_out = weigh_members(trials_of(place), labels[place], settings.for_model("blend")).held_out
         figures[label] = auc(held_out.scores, held_out.labels)
     return {"model": title} | figures | {"processor seconds": round(time.process_time() - started)}
 

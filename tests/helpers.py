@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -16,6 +17,8 @@ from adcast.data.dataset import Dataset
 from adcast.data.inference.declare import Declarations
 from adcast.data.source import Source
 
+ROOT = Path(__file__).parents[1]
+RELEASED = ROOT / "tests" / "released"
 TAGS = ["sport shoes", "cars", "travel", "food", "music", "pets"]
 
 

@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import typer
 
 import adcast
-from adcast.cli import click, compiling, demo, experiments, exposure, lookalike, serve, simulate
+from adcast.cli import click, demo, deploying, experiments, exposure, lookalike, simulate
 from adcast.core.io.scratch import NO_ROOM
 
 _SIGNALLED = 128  # a shell's exit status for a signal is this plus its number
@@ -30,10 +30,10 @@ app = typer.Typer(
 )
 for command in (
     *(demo.demo, click.inspect, click.train, click.predict, click.evaluate, click.update, click.encode),
-    *(experiments.compare, experiments.tune, experiments.replay, lookalike.lookalike, serve.serve),
+    *(experiments.compare, experiments.tune, experiments.replay, lookalike.lookalike, deploying.serve),
 ):
     app.command()(command)
-app.command()(compiling.compile)
+app.command()(deploying.compile)
 app.add_typer(exposure.app, name="exposure")
 app.add_typer(simulate.app, name="simulate")
 

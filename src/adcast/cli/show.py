@@ -6,7 +6,7 @@ from typing import Any
 
 from adcast.core.io.text import headlines, moment, shown, side_by_side
 from adcast.metrics.gaps import FEWEST_EVENTS
-from adcast.metrics.verdict import verdict
+from adcast.metrics.summary import verdict
 
 _MOST_UNSEEN_COLUMNS = 5  # that are named on one line
 _KINDS = {"binary": "yes or no", "regression": "an amount", "quantile": "a quantile of an amount"}

@@ -1,29 +1,40 @@
-"""`adcast.compare`"""
+"""`adcast.compare`: models in order, with paired intervals."""
 
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from adcast.click.contest import Entry, Test, check_options_apply, entry_of, rows_to_test, with_one_weight
+from adcast.click.entrants import Entry, Test, check_options_apply, entry_of, rows_to_test, with_one_weight
 from adcast.click.gate import ERROR_RATE, Duel, failed_segments, verdict
-from adcast.click.leaderboard import Entrant, leaderboard
 from adcast.click.users import users_of
-from adcast.core.arrays import Array
+from adcast.core.arrays import Array, Indices
 from adcast.core.errors import AdcastError, listing, quoted
 from adcast.core.findings import warn
 from adcast.core.io.config import Config, merged
-from adcast.core.schema import find_name
+from adcast.core.rows import Scored
+from adcast.core.schema import Target, find_name
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.numbers import decimal_shown, numbers_of
 from adcast.data.dataset import Dataset
 from adcast.data.labels.targets import Labels
 from adcast.data.source import Data
+from adcast.metrics.gaps import LOSSES, Estimate, Estimates
 from adcast.metrics.summary import summarise
 from adcast.scoring.evaluation import Tested, segments, tested
 from adcast.training.options.settings import Settings, read_settings, side_by_side
 from adcast.training.steps import train_on
+
+_ENDS = (0.025, 0.975)
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    scored: Scored
+    seconds: float | None = None  # of training, if it was trained for this comparison
 
 
 def compare(
@@ -146,3 +157,26 @@ def _logged_scores(rows: Dataset, column: str) -> Array:
     if not usable.all():
         raise AdcastError(f"column {quoted(column)} has {(~usable).sum():,} scores that are {fault}")
     return scores
+
+
+def leaderboard(entrants: Sequence[Entrant], users: Indices, target: Target, first_leads: bool) -> list[dict[str, Any]]:
+    """Best first, each with its gaps to the best, or with `first_leads` to the first."""
+    metrics = [summarise(entrant.scored, target) for entrant in entrants]
+    estimates = [Estimates.of(entrant.scored, users, target) for entrant in entrants]
+    loss = LOSSES[target.objective]
+    order = sorted(range(len(entrants)), key=lambda place: (-(metrics[place].get("auc") or 0), metrics[place][loss]))
+    leader = 0 if first_leads else order[0]
+
+    def line(place: int) -> dict[str, Any]:
+        gaps = {
+            "against": entrants[leader].name,
+            "auc_gap": _interval(estimates[place].auc, estimates[leader].auc),
+            f"{loss}_gap": _interval(estimates[place].loss, estimates[leader].loss),
+        }
+        return {"model": entrants[place].name, "seconds": entrants[place].seconds} | metrics[place] | gaps
+
+    return [line(place) for place in order]
+
+
+def _interval(own: Estimate | None, leaders: Estimate | None) -> list[float] | None:
+    return list(map(own.less(leaders).bound, _ENDS)) if own and leaders else None

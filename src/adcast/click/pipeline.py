@@ -18,7 +18,7 @@ from adcast.scoring import batch, evaluation
 from adcast.scoring.export import export_features
 from adcast.scoring.mismatch import spread_sample
 from adcast.scoring.model import TrainedModel, open_model
-from adcast.scoring.record import Record
+from adcast.scoring.outcomes import Record
 from adcast.scoring.scorer import Scorer
 from adcast.scoring.value import expected_values
 

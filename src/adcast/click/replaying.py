@@ -22,9 +22,8 @@ from adcast.data.source import Data
 from adcast.metrics.gaps import FEWEST_EVENTS, LOSSES, Estimates, Gap, events_in
 from adcast.scoring.evaluation import Tested, metrics_of, tested
 from adcast.scoring.model import TrainedModel
-from adcast.training.checks import check_learnable
 from adcast.training.options.settings import read_settings, side_by_side
-from adcast.training.reading import read
+from adcast.training.reading import check_learnable, read
 from adcast.training.steps import train_on
 from adcast.training.updating import updated
 

@@ -15,8 +15,8 @@ from adcast.core.io.progress import progress
 from adcast.data.labels.targets import Labels
 from adcast.data.source import Data
 from adcast.scoring.model import TrainedModel
-from adcast.scoring.ordering import in_time_order
 from adcast.scoring.plan import Candidate, Plan
+from adcast.scoring.row_hashes import in_time_order
 from adcast.training import steps
 from adcast.training.leakage.screening import refuse_leaks
 from adcast.training.options.settings import PASSING, Settings, TrainingOptions, read_settings
@@ -52,9 +52,9 @@ def train_as_given(data: Data, given: Mapping[str, Any], like: Pipeline | Locati
 def _train_afresh(data: Data, settings: Settings) -> TrainedModel:
     if not workers.current().remote:
         return steps.train(data, settings, settings.deadline())
-    from adcast.training.spread.steps import train_spread  # it needs Ray
+    from adcast.training.distributed.steps import train_distributed  # it needs Ray
 
-    return train_spread(data, settings, settings.deadline())
+    return train_distributed(data, settings, settings.deadline())
 
 
 def _train_like(earlier: TrainedModel, data: Data, given: Mapping[str, Any]) -> TrainedModel:

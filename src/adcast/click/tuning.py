@@ -20,8 +20,8 @@ from adcast.data.source import Data
 from adcast.metrics.summary import summarise
 from adcast.models.registry import is_network
 from adcast.scoring.plan import Candidate
-from adcast.training.blending import weigh
-from adcast.training.fitting import cross_fit
+from adcast.training.cross_validation import cross_validate
+from adcast.training.ensemble import weigh_members
 from adcast.training.folds import Folds, prepare
 from adcast.training.options.settings import Settings, read_settings
 from adcast.training.planning.plans import choose_plan
@@ -111,10 +111,10 @@ def _search(
     def attempt(changes: dict[str, Any]) -> _Try:
         candidate = replace(start, options=start.options.but(**changes))
         fresh = folds.unencoded()  # tries encode the rows in many ways, and keeping them all would fill the disk
-        blend = weigh(cross_fit([candidate], fresh, settings, deadline), fresh, settings)
-        assert blend.held_out
+        ensemble = weigh_members(cross_validate([candidate], fresh, settings, deadline), fresh, settings)
+        assert ensemble.held_out
         advance(1)
-        return _Try(changes, summarise(blend.held_out, folds.dataset.schema.target))
+        return _Try(changes, summarise(ensemble.held_out, folds.dataset.schema.target))
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=settings.seed, n_startup_trials=_RANDOM_TRIES))

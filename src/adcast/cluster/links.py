@@ -26,12 +26,12 @@ class Linked(Team):
     def __init__(self) -> None:
         self.rank, self.size = distributed.get_rank(), distributed.get_world_size()
 
-    def everyones(self, value: T) -> list[T]:
+    def all_gather(self, value: T) -> list[T]:
         values: list[Any] = [None] * self.size
         distributed.all_gather_object(values, value)
         return values
 
-    def summed(self, array: Array) -> Array:
+    def all_reduce(self, array: Array) -> Array:
         array = np.ascontiguousarray(array)
         distributed.all_reduce(torch.from_numpy(array))
         return array

@@ -8,6 +8,7 @@ for _module, _tags in {
     "histories.given": "histories history.items history.crowd",
     "histories.logged": "logged_histories history.past",
     "lists": "lengths tfidf",
-    "statistics": "counts rates recency distinct",
+    "count_encoding": "counts recency distinct",
+    "target_encoding": "rates",
 }.items():
     saved_in(f"adcast.features.{_module}", *_tags.split())

@@ -1,5 +1,6 @@
 """What counts, rates and recency share: totals for each value of each group, in one table."""
 
+import copy
 from abc import abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
@@ -11,14 +12,14 @@ from adcast.core.compute import memory, threads
 from adcast.core.compute.disk import computed, scratch, spans
 from adcast.core.compute.kernel import kernel
 from adcast.core.findings import note
-from adcast.core.key_table import KeyTable, find_rows
+from adcast.core.key_table import ABSENT, KeyTable, find_rows
 from adcast.core.keys import combine
 from adcast.core.rows import Layout, Rows
 from adcast.core.stream import Stream
 from adcast.features.base import Added
 from adcast.features.crosses import Grouped
-from adcast.features.derived import names_of
-from adcast.features.ledger import Ledger, Timing
+from adcast.features.derived import Derived, Kind, names_of
+from adcast.features.out_of_fold import Ledger, Timing
 from adcast.features.repeats import Repeats
 from adcast.features.waiting import Waiting
 
@@ -48,6 +49,10 @@ class Tally(Grouped):
 
     def finish_training(self, seen: Doubles, ledger: Ledger, span: slice) -> Array:
         return self.finish(seen, ledger.rows.take(span))
+
+    def columns_of(self, kind: Kind) -> tuple[Derived, ...]:
+        """One for each group."""
+        return tuple(Derived.of(kind, *group) for group in self.groups)
 
     def packed(self) -> Self:
         """Most values are rare, and so have the same few totals."""
@@ -121,6 +126,30 @@ class Tally(Grouped):
     def open(self, ledger: Ledger) -> Ledger:
         """Called once for each set of rows, before any group is entered."""
         return ledger
+
+
+@dataclass
+class Sums(Tally):
+    """A tally whose totals are sums over rows, so that rows can be taken out again."""
+
+    @abstractmethod
+    def amounts_of(self, rows: Rows) -> Doubles:
+        """(rows, width)"""
+
+    def without(self, rows: Stream[Rows]) -> Self:
+        """A copy that has forgotten these rows, which it must have learned."""
+        totals = self._totals_without(rows)
+        totals[totals[:, 0] <= 0] = 0  # rounding leaves a trace
+        return replace(self, table=copy.deepcopy(self.table), totals=totals, waiting=Waiting())
+
+    def _totals_without(self, rows: Stream[Rows]) -> Doubles:
+        totals = np.array(self.totals)
+        for chunk in rows:
+            amounts = self.amounts_of(chunk)
+            for keys in self.keys(chunk).T:
+                found = self.table.find(np.ascontiguousarray(keys))
+                np.subtract.at(totals, found[found != ABSENT], amounts[found != ABSENT])
+        return totals
 
 
 def _span(columns: Array, index: Indices, chunk: Rows) -> Array:

@@ -1,14 +1,16 @@
-"""The metrics that `evaluate` reports."""
+"""What `evaluate` reports: the metrics, their curves, and a verdict that sets them beside having no model."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from adcast.core.arrays import Array
+from adcast.core.arrays import Array, Doubles
 from adcast.core.rows import Scored
 from adcast.core.schema import Target
 from adcast.metrics.scores import auc, group_auc, log_loss, mean, mean_loss
+
+_NEAR = 0.05  # a mean score within this share of the mean label is right
 
 
 def summarise(scored: Scored, target: Target) -> dict[str, Any]:
@@ -54,3 +56,49 @@ def calibration_error(scored: Scored) -> float:
     """The mean gap between score and label, over the quantiles of the score."""
     scores, labels, weights = reliability(scored)
     return mean(np.abs(scores - labels), weights)
+
+
+def gains(scored: Scored, points: int = 200) -> tuple[Doubles, Doubles, Doubles]:
+    """From the highest score down: the shares of all rows, of the negatives, and of the positives so far."""
+    order = np.argsort(-scored.scores)
+    ends = np.flatnonzero(np.diff(scored.scores[order], append=np.nan))  # rows with equal scores come together
+    ends = ends[np.unique(np.linspace(0, len(ends) - 1, points + 1).astype(np.int64))]
+    weights = scored.weights[order].astype(np.float64)
+    labels = scored.labels[order]
+    sums = [np.append(0, np.cumsum(part)[ends]) for part in (weights, weights * (1 - labels), weights * labels)]
+    rows, negatives, positives = (part / (part[-1] or 1) for part in sums)
+    return rows, negatives, positives
+
+
+def verdict(metrics: dict[str, Any]) -> str:
+    if "log_loss" in metrics:
+        return f"{_of_ranking(metrics)}{_of_level(metrics)}."
+    if "coverage" in metrics:
+        return f"{metrics['coverage']:.0%} of the labels lie at or below their score; the quantile is the aim."
+    if metrics.get("r2") is None:
+        return "These rows all have one label, or none, so there is nothing to compare."
+    error = max(1 - metrics["r2"], 0) ** 0.5
+    return (
+        f"The scores' typical error is {_against(error)} that of always answering these rows' mean{_of_level(metrics)}."
+    )
+
+
+def _of_ranking(metrics: dict[str, Any]) -> str:
+    if metrics["auc"] is None:
+        return "These rows all have one label, so there is no ranking to judge"
+    return (
+        f"A positive row outscores a negative one {metrics['auc']:.1%} of the time, against 50% by chance, and the log "
+        f"loss is {_against(metrics['normalized_entropy'])} that of always answering these rows' rate"
+    )
+
+
+def _of_level(metrics: dict[str, Any]) -> str:
+    if (ratio := metrics["calibration"]) is None or metrics["mean_label"] < 0:
+        return ""
+    if abs(ratio - 1) <= _NEAR:
+        return f"; on average the scores are right within {_NEAR:.0%}"
+    return f"; on average the scores are {abs(ratio - 1):.0%} too {'high' if ratio > 1 else 'low'}"
+
+
+def _against(ratio: float) -> str:
+    return f"{abs(ratio - 1):.1%} {'above' if ratio > 1 else 'below'}"

@@ -61,7 +61,7 @@ class Task:
     @property
     def rows(self) -> int:
         """How many rows the whole team trains on."""
-        return sum(self.team.everyones(len(self.train)))
+        return sum(self.team.all_gather(len(self.train)))
 
     def shuffled(self, epoch: int) -> list[Callable[[], Indices]]:
         """An epoch's training rows, as a function for each chunk that gives its row numbers.
@@ -109,7 +109,7 @@ class Task:
         if self.objective != "binary" or self.space.heads:
             return self, 0.0
         sides = (label > 0).astype(np.int8)
-        counts, totals = np.sum(self.team.everyones([np.bincount(sides, part, 2) for part in (None, weight)]), axis=0)
+        counts, totals = np.sum(self.team.all_gather([np.bincount(sides, part, 2) for part in (None, weight)]), axis=0)
         if counts.min() < FEWEST_OF_A_CLASS or np.array_equal(counts, totals):
             return self, 0.0
         means = (totals / counts).astype(np.float32)
@@ -117,7 +117,7 @@ class Task:
 
     @property
     def out_of_time(self) -> bool:
-        return math.isfinite(self.deadline) and self.team.agreed(lambda: time.monotonic() > self.deadline)
+        return math.isfinite(self.deadline) and self.team.broadcast(lambda: time.monotonic() > self.deadline)
 
 
 @dataclass

@@ -11,9 +11,7 @@ from adcast.core.findings import Finding
 from adcast.core.io.text import headlines, main_measure, side_by_side
 from adcast.core.rows import Scored
 from adcast.data.dataset import Dataset
-from adcast.metrics.curves import gains
-from adcast.metrics.summary import reliability
-from adcast.metrics.verdict import verdict
+from adcast.metrics.summary import gains, reliability, verdict
 from adcast.report.page import GUIDE, Page
 
 _MOST_BARS = 12

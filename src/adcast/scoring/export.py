@@ -21,7 +21,7 @@ from adcast.data.source import Source
 from adcast.data.write import write_table
 from adcast.scoring.batch import rows_of
 from adcast.scoring.model import TrainedModel
-from adcast.scoring.out_of_fold import OutOfFold
+from adcast.scoring.out_of_fold_export import OutOfFold
 from adcast.scoring.scorer import Scorer
 
 

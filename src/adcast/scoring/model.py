@@ -26,10 +26,9 @@ from adcast.data.source import Data, Source
 from adcast.scoring.explaining import Explainer
 from adcast.scoring.learned import LearnedRows, Overlap
 from adcast.scoring.mismatch import Expectations
-from adcast.scoring.outcomes import Outcome, Scorers, linked
+from adcast.scoring.outcomes import Outcome, Record, Scorers, linked
 from adcast.scoring.presentation import NegativeSampling
 from adcast.scoring.ranking import Ranking
-from adcast.scoring.record import Record
 from adcast.scoring.reference import Reference
 from adcast.scoring.row_hashes import RowHashes
 from adcast.scoring.scorer import Scorer

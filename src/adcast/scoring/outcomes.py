@@ -1,20 +1,39 @@
-"""Scoring several labels. Their scorers hold one set of features, and may hold parts of one network."""
+"""What a model holds for each label, and multi-task scoring: the labels' scorers share one set of features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from adcast.core.arrays import Doubles
 from adcast.core.compute import threads
+from adcast.core.findings import Finding
 from adcast.core.rows import Rows
 from adcast.core.saved import saved, written_once
 from adcast.scoring.plan import Plan
 from adcast.scoring.presentation import NegativeSampling, Standardisation
-from adcast.scoring.record import Record
 from adcast.scoring.scorer import BLOCK_ROWS, Done, Scorer
 
 written_once("features", "view", "mmoe")
+
+
+@saved("record")
+@dataclass(frozen=True)
+class Record:
+    model: str
+    rows: int
+    seconds: float = 0.0
+    held_out: str | None = None  # which rows validated it, in words
+    validation: dict[str, Any] = field(default_factory=dict)
+    members: list[dict[str, Any]] = field(default_factory=list)  # name, weight, held-out metrics, history
+    choices: list[str] = field(default_factory=list)  # what was decided for the user
+    options: dict[str, Any] = field(default_factory=dict)  # the settings that `train --like` repeats
+    updates: list[dict[str, Any]] = field(default_factory=list)  # rows, metrics before learning, frozen members
+    fingerprints: list[str] = field(default_factory=list)  # of the files that it has learned from
+    tradeoff: list[dict[str, Any]] = field(default_factory=list)  # sets of members: microseconds and held-out metrics
+    latest_time: float | None = None  # of the rows that it has learned from
+    findings: list[Finding] = field(default_factory=list)  # the notes and warnings of its training
 
 
 @saved("outcome")

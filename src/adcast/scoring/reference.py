@@ -5,17 +5,21 @@ from functools import cached_property
 
 import numpy as np
 
-from adcast.core.arrays import Array, Doubles
-from adcast.core.keys import draws
+from adcast.core.arrays import Array, Doubles, Keys
+from adcast.core.keys import MISSING, draws
 from adcast.core.personal import are_identifiers
 from adcast.core.rows import Rows
 from adcast.core.saved import saved
+from adcast.core.schema import Schema
 from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
-from adcast.scoring.turnover import passing_columns
 
 REFERENCE_ROWS = 3000  # enough for ten quantiles and the frequent values of each column
 _WEIGHTED_SALT = -21  # keeps these draws apart from others of the same rows
+
+_LATER = 0.25  # the share of the rows that stands for later ones
+_FEWEST_REPEATS = 50
+_SELDOM = 0.1
 
 
 @saved("reference")
@@ -60,3 +64,22 @@ def _drawn_by_weight(data: Dataset) -> Rows:
     weights = data.weights
     heavy = max(weights.sum(dtype=np.float64) / REFERENCE_ROWS, np.quantile(weights[weights > 0], 0.99))
     return data.rows.where(lambda rows: draws(rows.index, _WEIGHTED_SALT) < rows.weight / heavy).spool()
+
+
+def passing_columns(sample: Rows, schema: Schema) -> list[str]:
+    """Those whose values repeat, but seldom between training's earlier rows and its later ones.
+
+    Without a time, the rows' own order has to do. A gap between the two parts lets the values of its days run out.
+    """
+    order = np.argsort(sample.number_column(schema.time), kind="stable") if schema.time else np.arange(len(sample))
+    shuffled = np.random.default_rng(0).permutation(len(sample))
+
+    def repeats(keys: Keys) -> int:
+        earlier, later = keys[: len(keys) // 2], keys[round((1 - _LATER) * len(keys)) :]
+        return int(np.isin(later[later != MISSING], earlier).sum())
+
+    def is_passing(keys: Keys) -> bool:
+        by_chance = repeats(keys[shuffled])
+        return by_chance >= _FEWEST_REPEATS and repeats(keys[order]) < _SELDOM * by_chance
+
+    return [name for name in schema.inputs.categories if is_passing(sample.key_column(name))]

@@ -1,11 +1,12 @@
-"""Hashes by which rows are known again in another file: of single rows, and of runs of neighbouring rows."""
+"""Hashes of rows, by which they are known again in another file, and put in an order that no file decides."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Indices, Keys
+from adcast.core.compact.rows import compacted
 from adcast.core.compute import threads
 from adcast.core.compute.kernel import kernel
 from adcast.core.keys import composite, mix
@@ -16,6 +17,8 @@ from adcast.data.dataset import Dataset
 
 _ROWS_ABREAST = 64  # each step of a row's hash waits for the one before, but those of different rows overlap
 _RUN_ROWS = 8  # where single rows repeat by chance, so many in a row still do not
+
+_MOST_ROWS_TO_SORT = 2_000_000  # past this, sorting is dear, and the order changes no more than threads do
 
 
 @dataclass(slots=True)
@@ -102,3 +105,30 @@ def _mixed(keys: Keys, numbers: Keys, listed: Keys, offsets: Indices, lists: int
         for key in listed[offsets[row * lists] : offsets[(row + 1) * lists]]:
             hashes[row] = mix(hashes[row], key)
     return hashes
+
+
+def in_time_order(dataset: Dataset) -> Dataset:
+    """Samples, ids and the order of learning follow the rows' numbers, so a timed log is numbered by its times."""
+    if not dataset.schema.time or len(dataset) > _MOST_ROWS_TO_SORT or (np.diff(dataset.times) >= 0).all():
+        return dataset
+    return reordered(dataset, canonical_order(RowHashes.of(dataset)))
+
+
+def canonical_order(hashes: RowHashes) -> Indices:
+    """By time, and then by what the rows hold."""
+    return np.lexsort((hashes.outcomes, hashes.values, hashes.times))
+
+
+def reordered(dataset: Dataset, order: Indices) -> Dataset:
+    """`order` is of the rows as they were written. Copies of a row of counts stay together."""
+    units = np.argsort(order)[np.cumsum(dataset.first_copies) - 1]
+    places = np.argsort(units, kind="stable")
+
+    def chunk(start: int) -> Rows:
+        some = places[start : start + CHUNK_ROWS]
+        rows = dataset.cache.take(some)
+        return rows.but(index=start + np.arange(len(some)), origin=None if rows.origin is None else units[some])
+
+    cache = compacted(Stream(lambda: map(chunk, range(0, len(places), CHUNK_ROWS))))
+    extras = dataset.extras[places] if dataset.extras.width else dataset.extras
+    return replace(dataset, cache=cache, extras=extras, whole=dataset.whole or dataset)

@@ -14,8 +14,7 @@ from adcast.features.base import Features
 from adcast.features.views.view import View
 from adcast.models.base import Model
 from adcast.models.joint import Output
-from adcast.scoring.calibration import Calibration
-from adcast.scoring.weekend import Weekend
+from adcast.scoring.calibration import Calibration, Weekend
 
 BLOCK_ROWS = 4096  # their features stay in the cache from one step to the next, and threads take a block each
 

@@ -1,4 +1,4 @@
-"""The last step: the scorer, together with what the model remembers of its training."""
+"""The last steps: each label's calibration, and the model with what it remembers of its training."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,49 +10,60 @@ from adcast.core.findings import warn
 from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
 from adcast.features.base import Feature, Features
-from adcast.features.statistics import Counts, Rates
+from adcast.features.count_encoding import CountEncoding
+from adcast.features.target_encoding import TargetEncoding
 from adcast.metrics.summary import summarise
 from adcast.scoring.learned import LearnedRows
 from adcast.scoring.model import TrainedModel
-from adcast.scoring.outcomes import Outcome, linked
+from adcast.scoring.outcomes import Outcome, Record, linked
 from adcast.scoring.plan import Candidate
-from adcast.scoring.record import Record
 from adcast.scoring.reference import REFERENCE_ROWS, Reference
 from adcast.scoring.scorer import Scorer
-from adcast.training.blending import Blend
 from adcast.training.budget import refits
-from adcast.training.calibration.level import Level
+from adcast.training.calibration.level import Level, level_of, level_rows
+from adcast.training.ensemble import Ensemble
 from adcast.training.folds import Folds
 from adcast.training.options.settings import Settings
 from adcast.training.refitting import Fitted
 
 
+def calibrate(fitted: Fitted) -> Level:
+    """A slope needs unseen rows, so it stays as `weigh` found it. The level is fitted anew if the members are new."""
+    scorer, ensemble, folds = fitted.scorer, fitted.ensemble, fitted.folds
+    dataset = folds.dataset
+    saved_as_validated = folds.holdout.outside is not None or len({member.fold for member in scorer.members}) > 1
+    if saved_as_validated or dataset.schema.target.objective == "quantile":
+        return Level(ensemble.calibration)
+    rows = level_rows(folds.whole.train, dataset, scorer.features)
+    return level_of(replace(scorer, calibration=ensemble.calibration), rows, dataset.schema)
+
+
 def outcome_of(fitted: Fitted, level: Level, settings: Settings) -> Outcome:
     """What the model keeps for one label."""
-    plan, folds, blend, scorer = fitted.plan, fitted.folds, fitted.blend, fitted.scorer
+    plan, folds, ensemble, scorer = fitted.plan, fitted.folds, fitted.ensemble, fitted.scorer
     dataset = folds.dataset
     scorer = replace(scorer, calibration=level.calibration, weekend=level.weekend, offset=folds.standardisation.offset)
-    chosen = [trial for trial, _ in blend.chosen]
+    chosen = [trial for trial, _ in ensemble.chosen]
     members_choices = [choice for trial in chosen for choice in trial.fits[0].model.choices]
-    left_out = [str(trial.left_out) for trial in blend.left_out]
+    left_out = [str(trial.left_out) for trial in ensemble.left_out]
     choices = plan.choices + left_out + members_choices
     if level.share < 1:
         choices.append(f"the label's level changed, so scores follow the latest {level.share:.0%} of the rows")
-    if blend.too_thin:
-        choices.append(blend.too_thin)
-        warn(blend.too_thin)
-    shortfalls = _shortfalls(blend, scorer, folds, settings)
+    if ensemble.too_thin:
+        choices.append(ensemble.too_thin)
+        warn(ensemble.too_thin)
+    shortfalls = _shortfalls(ensemble, scorer, folds, settings)
     if shortfalls:
         warn(f"the time limit cut training short: {'; '.join(shortfalls)}")
     record = Record(
         model=settings.model,
         rows=dataset.total,
         held_out=folds.holdout.description,
-        validation=summarise(blend.held_out, dataset.schema.target) if blend.held_out else {},
-        members=[_account(blend, place, folds) for place in range(len(blend.trials))],
+        validation=summarise(ensemble.held_out, dataset.schema.target) if ensemble.held_out else {},
+        members=[_account(ensemble, place, folds) for place in range(len(ensemble.trials))],
         choices=list(dict.fromkeys(choices + shortfalls)),
         options=settings.lasting(),
-        tradeoff=_tradeoff(blend, folds),
+        tradeoff=_tradeoff(ensemble, folds),
         fingerprints=list(dataset.fingerprints),
         latest_time=dataset.latest_time,
     )
@@ -60,13 +71,13 @@ def outcome_of(fitted: Fitted, level: Level, settings: Settings) -> Outcome:
     return Outcome(scorer, record, plan, folds.standardisation, folds.sampling)
 
 
-def assemble(outcomes: Sequence[Outcome], dataset: Dataset, blend: Blend, settings: Settings) -> TrainedModel:
+def assemble(outcomes: Sequence[Outcome], dataset: Dataset, ensemble: Ensemble, settings: Settings) -> TrainedModel:
     """`blend` is that of the first label."""
     members = [candidate for outcome in outcomes for candidate in outcome.plan.candidates]
     features = _features_read(outcomes[0].scorer.features, members)
     outcomes = linked([replace(one, scorer=replace(one.scorer, features=features)) for one in outcomes])
-    if blend.held_out:
-        scores, weights = blend.held_out.scores, blend.held_out.weights
+    if ensemble.held_out:
+        scores, weights = ensemble.held_out.scores, ensemble.held_out.weights
     else:
         sample = sample_of(dataset.rows, len(dataset), REFERENCE_ROWS)
         scores, weights = outcomes[0].scorer(sample), sample.weight
@@ -97,50 +108,50 @@ def _features_read(features: Features, chosen: list[Candidate]) -> Features:
 
 def _sharing_tables(steps: list[Feature]) -> list[Feature]:
     """With counts read from the table of the rates, where it holds them. That halves the lookups and the file."""
-    counts = next((step for step in steps if isinstance(step, Counts)), None)
-    rates = next((step for step in steps if isinstance(step, Rates)), None)
+    counts = next((step for step in steps if isinstance(step, CountEncoding)), None)
+    rates = next((step for step in steps if isinstance(step, TargetEncoding)), None)
     if counts is None or rates is None or not rates.keeps_the_same(counts):
         return steps
     return [replace(rates, with_counts=True) if step is counts else step for step in steps if step is not rates]
 
 
-def _shortfalls(blend: Blend, scorer: Scorer, folds: Folds, settings: Settings) -> list[str]:
+def _shortfalls(ensemble: Ensemble, scorer: Scorer, folds: Folds, settings: Settings) -> list[str]:
     """What was not done for lack of time, in words."""
     shortfalls = []
-    for trial in blend.trials:
+    for trial in ensemble.trials:
         name = trial.candidate.name
         if how_far := next((fit.model.cut_short for fit in trial.fits if fit.model.cut_short), None):
             shortfalls.append(f"{name} was stopped after {how_far}")
         as_validated = any(member.model is trial.fits[0].model for member in scorer.members)
         if settings.time_limit and refits(folds, settings) and as_validated:
             shortfalls.append(f"{name} was not fitted again with the held-out rows")
-    return shortfalls + [str(trial.left_out) for trial in blend.left_out if trial.lacked_time]
+    return shortfalls + [str(trial.left_out) for trial in ensemble.left_out if trial.lacked_time]
 
 
-def _tradeoff(blend: Blend, folds: Folds) -> list[dict[str, Any]]:
+def _tradeoff(ensemble: Ensemble, folds: Folds) -> list[dict[str, Any]]:
     """Each rung of the blend's ladder: its members, its time for one row, and its held-out metrics."""
-    if blend.held_out is None or blend.raw is None:
+    if ensemble.held_out is None or ensemble.raw is None:
         return []
     lines = []
-    for mix, seconds in blend.ladder:
-        scores = replace(blend.held_out, scores=folds.final(blend.calibration)(blend.raw @ mix.weights))
-        names = [blend.trials[place].candidate.name for place in mix.places]
+    for mix, seconds in ensemble.ladder:
+        scores = replace(ensemble.held_out, scores=folds.final(ensemble.calibration)(ensemble.raw @ mix.weights))
+        names = [ensemble.trials[place].candidate.name for place in mix.places]
         lines.append(
             {"members": names, "microseconds": round(seconds * 1e6)} | summarise(scores, folds.dataset.schema.target)
         )
     return lines
 
 
-def _account(blend: Blend, place: int, folds: Folds) -> dict[str, Any]:
+def _account(ensemble: Ensemble, place: int, folds: Folds) -> dict[str, Any]:
     """One candidate's line in the record, with the metrics that it had alone."""
-    trial = blend.trials[place]
+    trial = ensemble.trials[place]
     account = {
         "name": trial.candidate.name,
-        "weight": float(blend.weights[place]),
+        "weight": float(ensemble.weights[place]),
         "seconds": sum(fit.seconds for fit in trial.fits),
         "history": list(trial.fits[0].model.history),
     }
-    if blend.held_out is None or blend.raw is None:
+    if ensemble.held_out is None or ensemble.raw is None:
         return account
-    alone = replace(blend.held_out, scores=folds.final(folds.uncalibrated)(blend.raw[:, place]))
+    alone = replace(ensemble.held_out, scores=folds.final(folds.uncalibrated)(ensemble.raw[:, place]))
     return account | summarise(alone, folds.dataset.schema.target)

@@ -1,10 +1,16 @@
 """Step one: from the user's data to a dataset that is worth learning from."""
 
+from collections.abc import Collection
+
+import numpy as np
+
+from adcast.core.errors import AdcastError, quoted
+from adcast.core.findings import warn
+from adcast.core.schema import find_name
 from adcast.data.dataset import Dataset
 from adcast.data.join import joins_of
 from adcast.data.labels.labelling import Reading
 from adcast.data.source import Data, Source
-from adcast.training.checks import check_amounts, check_learnable
 from adcast.training.leakage.screening import without_leaks
 from adcast.training.options.settings import TrainingOptions, require_label
 from adcast.training.overlap import without_repeated_rows
@@ -36,3 +42,43 @@ def read_valid(like: Dataset, options: TrainingOptions, extras: tuple[str, ...] 
     source = Source.of(options.valid, options.format, options.encoding)
     reading = Reading(options.clicks, extras=extras, encoding=options.encoding)
     return Dataset.read(source, like.schema, like.sides, reading)
+
+
+def check_learnable(data: Dataset) -> None:
+    for place, target in enumerate(data.schema.targets):
+        if not data.known(place).any():
+            raise AdcastError(f"no row of {data.name} has a label in {quoted(target.column)}")
+        _check_varies(data.for_label(place))
+    if not data.schema.inputs.names:
+        dropped = ", ".join(f"{quoted(column.name)} ({column.dropped})" for column in data.schema.columns[:12])
+        raise AdcastError(f"{data.name} has no column to learn from" + (f"; left out: {dropped}" if dropped else ""))
+
+
+def _check_varies(data: Dataset) -> None:
+    target, labels = data.schema.target, data.labels[data.weights > 0]
+    if not len(labels):
+        raise AdcastError(f"every row of {data.name} has a weight of zero")
+    if labels.min() == labels.max():
+        what = "value" if target.objective != "binary" else f"class ({'positive' if labels[0] else 'negative'})"
+        hint = f"; no label is {quoted(target.positive)}" if target.positive and not labels[0] else ""
+        raise AdcastError(f"column {quoted(target.column)} has one {what} only, so there is nothing to learn{hint}")
+
+
+def check_amounts(data: Dataset, declared: Collection[str]) -> None:
+    """Among several labels, numbers make an amount, though they may be a yes/no label with a fault or its own codes."""
+    for place, target in enumerate(data.schema.targets if data.schema.is_multi_task else ()):
+        if target.objective == "binary" or find_name(target.column, declared):
+            continue
+        values = data.for_label(place).labels[data.known(place)]
+        odd = values[(values != 0) & (values != 1)]
+        if not len(odd):
+            continue
+        name, way_out = quoted(target.column), f"pass --type {target.column}=number"
+        is_a_count = odd.min() == 2 and (values == 0).any() and not (odd % 1).any()
+        if is_a_count and len(odd) < np.count_nonzero(values == 1):
+            warn(f"label {name} is learned as an amount, since it holds {odd[0]:g}; if that is meant, {way_out}")
+        elif len(odd) < np.count_nonzero(values == 1) or set(np.unique(values)) == {1, 2}:
+            raise AdcastError(
+                f"label {name} looks like yes or no, but holds {odd[0]:g}; write it as 0 and 1, "
+                f"or if it is an amount, {way_out}"
+            )

@@ -18,9 +18,9 @@ from adcast.models.stopping import best_entry
 from adcast.models.trees.base import TreeOptions
 from adcast.scoring.plan import Plan
 from adcast.scoring.scorer import Member, Scorer
-from adcast.training.blending import Blend
 from adcast.training.budget import REFIT_COST, refits
-from adcast.training.fitting import Fit, Trial, abreast, fit, in_words
+from adcast.training.cross_validation import Fit, Trial, abreast, fit, in_words
+from adcast.training.ensemble import Ensemble
 from adcast.training.folds import Folds
 from adcast.training.online import learn
 from adcast.training.options.settings import Settings
@@ -35,18 +35,18 @@ class Fitted:
 
     plan: Plan
     folds: Folds
-    blend: Blend
+    ensemble: Ensemble
     scorer: Scorer
 
 
 @progress("fitting on all rows")
-def refit(blend: Blend, folds: Folds, settings: Settings, deadline: float) -> Scorer:
+def refit(ensemble: Ensemble, folds: Folds, settings: Settings, deadline: float) -> Scorer:
     """A member is fitted again on all rows, or keeps a copy for each fold, or is updated with the held-out rows."""
     views: list[View] = []
     members: list[Member] = []
     behind: list[Member] = []  # those that have not learned the held-out rows
-    refitted = _all_fitted_again([trial for trial, _ in blend.chosen], folds, settings, deadline)
-    for (trial, weight), again in zip(blend.chosen, refitted, strict=True):
+    refitted = _all_fitted_again([trial for trial, _ in ensemble.chosen], folds, settings, deadline)
+    for (trial, weight), again in zip(ensemble.chosen, refitted, strict=True):
         fits = [again] if again else trial.fits
         for number, one in enumerate(fits):
             fold = number if len(fits) > 1 else None

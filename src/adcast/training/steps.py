@@ -12,18 +12,17 @@ from adcast.core.io.progress import progress
 from adcast.data.dataset import Dataset
 from adcast.data.source import Data
 from adcast.scoring.model import TrainedModel
-from adcast.scoring.ordering import in_time_order
 from adcast.scoring.plan import Plan
-from adcast.training.assembling import assemble, outcome_of
-from adcast.training.blending import weigh
-from adcast.training.calibration.step import calibrate
-from adcast.training.fitting import cross_fit
+from adcast.scoring.row_hashes import in_time_order
+from adcast.training.assembling import assemble, calibrate, outcome_of
+from adcast.training.cross_validation import cross_validate
+from adcast.training.ensemble import weigh_members
 from adcast.training.folds import Folds, prepare
+from adcast.training.multi_task.folds import folds_by_label
+from adcast.training.multi_task.funnel import in_funnel_order
+from adcast.training.multi_task.networks import learn_held_out_rows, sharing_networks
 from adcast.training.options.settings import Settings
-from adcast.training.outcomes.folds import folds_by_label
-from adcast.training.outcomes.funnel import in_funnel_order
-from adcast.training.outcomes.joint import learn_held_out_rows, sharing_networks
-from adcast.training.outcomes.plans import choose_plans
+from adcast.training.planning.plans import choose_plans
 from adcast.training.reading import read
 from adcast.training.refitting import Fitted, refit
 from adcast.training.splitting import Holdout, split
@@ -57,16 +56,16 @@ def fit_plans(
         fitted.append(fit_ensemble(folds, plan, each, now + (deadline - now) / (len(plans) - len(fitted))))
     learn_held_out_rows(fitted, shared, settings, deadline)
 
-    outcomes = [outcome_of(one, calibrate(one.scorer, one.blend, one.folds), settings) for one in fitted]
+    outcomes = [outcome_of(one, calibrate(one), settings) for one in fitted]
     outcomes = in_funnel_order(outcomes, shared.dataset, shared.whole.train)
-    return assemble(outcomes, dataset, fitted[0].blend, settings)
+    return assemble(outcomes, dataset, fitted[0].ensemble, settings)
 
 
 def fit_ensemble(folds: Folds, plan: Plan, settings: Settings, deadline: float) -> Fitted:
     """One label's members, with their weights."""
     encoding = folds.unencoded()  # a copy, so that its encoded rows are freed before the next label's are made
     with progress(f"learning {quoted(folds.dataset.schema.target.column)}"):
-        trials = cross_fit(plan.candidates, encoding, settings, deadline)  # each candidate on each fold
-        blend = weigh(trials, encoding, settings)  # their weights, from out-of-fold scores
-        scorer = refit(blend, encoding, settings, deadline)  # the members, now with the held-out rows too
-    return Fitted(plan, folds, blend, scorer)
+        trials = cross_validate(plan.candidates, encoding, settings, deadline)  # each candidate on each fold
+        ensemble = weigh_members(trials, encoding, settings)  # their weights, from out-of-fold scores
+        scorer = refit(ensemble, encoding, settings, deadline)  # the members, now with the held-out rows too
+    return Fitted(plan, folds, ensemble, scorer)

@@ -1,4 +1,4 @@
-"""Learning from further rows. The model that is given stays as it was, so that others can go on scoring with it."""
+"""Online learning from further rows. The given model stays as it was, so that others can go on scoring with it."""
 
 import copy
 from dataclasses import replace
@@ -19,11 +19,10 @@ from adcast.models.base import Model
 from adcast.models.joint import Output
 from adcast.scoring.evaluation import metrics_of, tested
 from adcast.scoring.model import TrainedModel
-from adcast.scoring.ordering import in_time_order
-from adcast.scoring.outcomes import Outcome
-from adcast.scoring.record import Record
+from adcast.scoring.outcomes import Outcome, Record
+from adcast.scoring.row_hashes import in_time_order
+from adcast.scoring.row_weights import as_in_training
 from adcast.scoring.scorer import Scorer
-from adcast.training.admitting import admitted
 from adcast.training.calibration.level import (
     at_level_of,
     level_gap,
@@ -35,9 +34,10 @@ from adcast.training.calibration.level import (
 )
 from adcast.training.calibration.line import Spreads, with_fitted_slope
 from adcast.training.calibration.weekends import usual_weekend
+from adcast.training.multi_task.folds import made_once, rows_for_label
+from adcast.training.multi_task.funnel import without_broken_order
+from adcast.training.multi_task.networks import AllLabels, learn_jointly, networks_of
 from adcast.training.online import learn
-from adcast.training.outcomes.folds import made_once, rows_for_label
-from adcast.training.outcomes.joint import AllLabels, learn_jointly, networks_of
 from adcast.training.overlap import new_rows, without_repeated_rows
 from adcast.training.pending_labels import refuse_missing_labels, without_pending_labels
 
@@ -265,3 +265,16 @@ def _recorded(outcome: Outcome, dataset: Dataset, before: dict[str, float | None
         fingerprints=[*record.fingerprints, *dataset.fingerprints],
         latest_time=max(times, default=None),
     )
+
+
+def admitted(model: TrainedModel, dataset: Dataset) -> tuple[TrainedModel, Dataset]:
+    """A model whose ranges and funnel allow the rows' labels, and the rows with weights on the model's scale."""
+
+    def allowing(place: int, outcome: Outcome) -> Outcome:
+        own = dataset.for_label(place)
+        calibration = outcome.scorer.calibration.widened(own.labels[own.weights > 0])
+        outcome = replace(outcome, scorer=replace(outcome.scorer, calibration=calibration))
+        return without_broken_order(outcome, place, dataset)
+
+    outcomes = [allowing(*each) for each in enumerate(model.outcomes)]
+    return model.with_outcomes(outcomes), as_in_training(dataset, model.outcomes[0].standardisation)

@@ -17,7 +17,7 @@ from adcast.features.views.view import View
 from adcast.metrics.scores import sigmoid
 from adcast.models.base import Model
 from adcast.scoring.plan import Candidate
-from adcast.training.fitting import fit_on_rows
+from adcast.training.cross_validation import fit_on_rows
 
 saved_in("adcast.exposure.learning.network", "exposure.network", "exposure.network.options")
 _ERROR_TO_SPREAD = 1.3  # from a logistic variable's mean absolute value to its standard deviation

@@ -14,7 +14,7 @@ from adcast.core.stream import Stream
 from adcast.features.base import Added
 from adcast.features.histories.given import Histories
 from adcast.features.histories.past import Past, Timeline
-from adcast.features.ledger import Timing
+from adcast.features.out_of_fold import Timing
 
 _ROW_BYTES = 96  # a row's user, item and time, before they are sorted and after
 _BLOCK_ROWS = 8192  # every row gets a copy of its history, so a whole chunk's would be large

@@ -23,7 +23,7 @@ def in_step(options: NetworkOptions, task: Task) -> tuple[NetworkOptions, Task]:
     if options.device != "cpu":
         raise AdcastError("on a cluster, networks train on processors; leave out --device or --cluster")
     # Shares differ by a few rows, and the longer ones leave those out.
-    train = task.train.take(slice(min(team.everyones(len(task.train)))))
+    train = task.train.take(slice(min(team.all_gather(len(task.train)))))
     return options.but(batch_size=max((options.batch_size or 0) // team.size, 2)), replace(task, train=train)
 
 
@@ -38,7 +38,7 @@ def epoch_in_step(network: nn.Module, task: Task, epoch: int) -> Iterator[None]:
         if isinstance(module, nn.BatchNorm1d):
             for statistic in module.running_mean, module.running_var:
                 assert statistic is not None
-                statistic.copy_(torch.from_numpy(team.summed(statistic.numpy() / team.size)))
+                statistic.copy_(torch.from_numpy(team.all_reduce(statistic.numpy() / team.size)))
 
 
 def pool(parameters: list[nn.Parameter], tables: list[Table], team: Team) -> None:
@@ -46,10 +46,10 @@ def pool(parameters: list[nn.Parameter], tables: list[Table], team: Team) -> Non
     if team.size == 1:
         return
     dense = [one.grad for one in parameters if one.grad is not None]
-    flat = team.summed(nn.utils.parameters_to_vector(dense).numpy())
+    flat = team.all_reduce(nn.utils.parameters_to_vector(dense).numpy())
     nn.utils.vector_to_parameters(torch.from_numpy(flat) / team.size, dense)
     own = [[(rows.numpy(), gradient.numpy()) for rows, gradient in table.gradients()] for table in tables]
-    for table, parts in zip(tables, zip(*team.everyones(own), strict=True), strict=True):
+    for table, parts in zip(tables, zip(*team.all_gather(own), strict=True), strict=True):
         if read := [pair for part in parts for pair in part]:
             rows, gradient = (torch.from_numpy(np.concatenate(side)) for side in zip(*read, strict=True))
             distinct, places = rows.unique(return_inverse=True)

@@ -54,7 +54,7 @@ def _pool(tables: dict[str, Floats], pooled: dict[str, Floats], pace: float, tea
         for start in range(0, len(ids), step):
             some, share = ids[start : start + step], shares[start : start + step]
             before = pooled[name][some]
-            change = team.summed(table[some] - before)
+            change = team.all_reduce(table[some] - before)
             change *= share.reshape(-1, *[1] * (table.ndim - 1))
             table[some] = pooled[name][some] = before + change
     return ids
@@ -67,6 +67,6 @@ def _shares(squares: Floats, before: Floats, pace: float, team: Team) -> tuple[I
     from its best value. One machine with all the rows would have left exp(-sum of ways).
     """
     way = pace * (np.sqrt(squares) - np.sqrt(before))
-    ways, closed = team.summed(np.stack((way, -np.expm1(-way))))
+    ways, closed = team.all_reduce(np.stack((way, -np.expm1(-way))))
     ids = np.flatnonzero(ways > 0)
     return ids, -np.expm1(-ways[ids]) / closed[ids]

@@ -70,7 +70,7 @@ class Trees(Model):
     def grow_slices(self, task: Task) -> list[Array]:
         """The dump of each slice's trees."""
         self.token_count = task.space.token_count
-        slicing = task.team.agreed(lambda: Slicing.of(task, self.cell_bytes, self.options.slices))
+        slicing = task.team.broadcast(lambda: Slicing.of(task, self.cell_bytes, self.options.slices))
         self.offset = slicing.offset
         done: list[Trees] = task.checkpoints.load("slices") or []
         grow = functools.partial(_grown, replace(self))

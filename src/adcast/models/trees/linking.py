@@ -13,8 +13,8 @@ def network_of(team: Team) -> dict[str, Any]:
     with socket.socket() as probe:  # held until all have one, so that two members on one host get different ports
         probe.bind((team.address(), 0))
         host, port = probe.getsockname()
-        machines = team.everyones(f"{host}:{port}")
-    team.everyones(None)  # nobody calls a port before its probe has let it go
+        machines = team.all_gather(f"{host}:{port}")
+    team.all_gather(None)  # nobody calls a port before its probe has let it go
     return {
         "tree_learner": "data",
         "pre_partition": True,

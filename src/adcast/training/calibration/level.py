@@ -19,11 +19,11 @@ from adcast.core.stream import Stream
 from adcast.data.cells.times import STEPS
 from adcast.data.dataset import Dataset
 from adcast.features.base import Features
-from adcast.features.statistics import Counts, Rates
+from adcast.features.count_encoding import CountEncoding
+from adcast.features.target_encoding import TargetEncoding
 from adcast.metrics.scores import mean
-from adcast.scoring.calibration import Calibration
+from adcast.scoring.calibration import Calibration, Weekend
 from adcast.scoring.scorer import Scorer
-from adcast.scoring.weekend import Weekend
 from adcast.training.calibration.changes import since_last_change
 from adcast.training.calibration.line import FIXED, FREE, SHIFT, Spreads, fitted_line
 from adcast.training.calibration.weekends import fitted_weekend, usual_weekend
@@ -166,11 +166,11 @@ def _with_latest_tallies(rows: Rows, features: Features) -> Rows:
     """
     numbers = rows.numbers.copy()
     for step in features.steps:
-        if isinstance(step, Counts | Rates) and step.timing and rows.origin is None:
+        if isinstance(step, CountEncoding | TargetEncoding) and step.timing and rows.origin is None:
             totals = step.totals[step.table.find(step.keys(rows).ravel())].reshape(
                 len(rows), len(step.groups), step.width
             )
-            own = step.amounts_of(rows)[:, None] if isinstance(step, Rates) else 1
+            own = step.amounts_of(rows)[:, None] if isinstance(step, TargetEncoding) else 1
             others = np.where(totals[..., :1] > step.min_count, totals - own, 0)
             numbers[:, places(step.adds.numbers, rows.layout.numbers)] = step.finish(others, rows)
     return replace(rows, numbers=numbers)

@@ -12,8 +12,7 @@ from adcast.core.arrays import Array, Doubles
 from adcast.core.findings import note
 from adcast.core.rows import Scored
 from adcast.core.schema import Schema
-from adcast.scoring.calibration import Calibration
-from adcast.scoring.weekend import Weekend
+from adcast.scoring.calibration import Calibration, Weekend
 from adcast.training.calibration.changes import Totals, dispersion_of
 from adcast.training.calibration.line import FIXED, FREE, fitted_line
 

@@ -13,7 +13,7 @@ from adcast.core.options import Duration, Names, Options
 from adcast.core.schema import Objective
 from adcast.data.formats import format_named
 from adcast.data.inference.declare import Declarations
-from adcast.metrics.weights import USUAL_SPREAD
+from adcast.metrics.ensemble_weights import USUAL_SPREAD
 from adcast.models.base import Model
 from adcast.models.registry import MODEL_NAMES, model_class
 from adcast.training.options.features import FeatureOptions

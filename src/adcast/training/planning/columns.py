@@ -1,17 +1,29 @@
-"""Which columns each kind of model reads, once the features are chosen."""
+"""Which columns each kind of model reads, once the features are chosen, and feature selection among added numbers."""
 
+import copy
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from adcast.core.arrays import Array
 from adcast.core.rows import Layout
+from adcast.core.stream import Stream
 from adcast.features.base import Features
 from adcast.features.derived import TALLIES, name_of
+from adcast.models.trees.lightgbm import LightGBM, LightGBMOptions
 from adcast.scoring.plan import Candidate, Plan
+from adcast.training.cross_validation import fit
+from adcast.training.folds import Fold
 from adcast.training.options.features import FeatureOptions
 from adcast.training.planning.cycles import idle_cycles
 from adcast.training.planning.features import build_features, lists_named, narrowed, timing_of
 from adcast.training.planning.histories import in_words, lists_to_leave_out
-from adcast.training.planning.selection import useless_numbers
 from adcast.training.planning.survey import Survey
+
+_SAMPLE_ROWS = 300_000
+_SMALLEST_SHARE = 1e-3  # of all gain; noise earns less
+_HIGHEST_CORRELATION = 0.98
+_PROBE = LightGBMOptions(trees=60, learning_rate=0.1, max_bin=63)  # quick, since only its gains are read
 
 
 @dataclass(frozen=True)
@@ -71,3 +83,24 @@ def _span(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds / size:.1f} {unit}"
     return f"{seconds:.0f} seconds"
+
+
+def useless_numbers(survey: Survey, features: Features, columns: Layout, added: list[str]) -> list[str]:
+    sample = survey.sample_with(list(copy.deepcopy(features.steps)), _SAMPLE_ROWS)
+    fold = Fold(survey.dataset.schema, Stream(sample.chunks), derived=features.derived)
+    probe = fit(Candidate("probe", "lightgbm", _PROBE, columns, columns), fold, survey.settings.seed)
+    assert isinstance(probe.model, LightGBM)
+    all_gains = probe.model.gains()
+    gains = dict(zip(probe.view.space.value_names, all_gains, strict=False))
+    useful = sorted((name for name in added if gains[name] > _SMALLEST_SHARE * all_gains.sum()), key=gains.__getitem__)
+    kept: dict[str, Array] = {}
+    for name in reversed(useful):
+        values = _standardised(sample.number_column(name))
+        if all(abs(values @ other) < _HIGHEST_CORRELATION for other in kept.values()):
+            kept[name] = values
+    return [name for name in added if name not in kept]
+
+
+def _standardised(values: Array) -> Array:
+    centred = np.nan_to_num(values - np.nanmean(values))
+    return centred / (np.linalg.norm(centred) or 1)

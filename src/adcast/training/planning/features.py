@@ -7,13 +7,14 @@ from dataclasses import replace
 from adcast.core.errors import AdcastError, quoted, suggestion
 from adcast.core.schema import find_name
 from adcast.features.base import Feature, Features
+from adcast.features.count_encoding import CountEncoding, DistinctCounts, Recency
 from adcast.features.crosses import Binned, Crosses
 from adcast.features.derived import Group
 from adcast.features.histories.given import Histories
-from adcast.features.ledger import Timing
 from adcast.features.lists import Lengths, TfIdf
-from adcast.features.statistics import Counts, Distinct, Rates, Recency
+from adcast.features.out_of_fold import Timing
 from adcast.features.tally import Tally
+from adcast.features.target_encoding import TargetEncoding
 from adcast.training.options.features import FeatureOptions
 from adcast.training.planning.survey import Survey
 
@@ -44,12 +45,12 @@ def narrowed(features: Features, used: set[str]) -> list[Feature]:
     kept: list[Feature] = []
     for step in features.steps:
         read = {column.sources for column in step.derived if column.name in used}
-        if isinstance(step, Counts | Rates | Recency | Crosses):
+        if isinstance(step, CountEncoding | TargetEncoding | Recency | Crosses):
             if read:
                 kept.append(replace(step, groups=tuple(group for group in step.groups if group in read)))
         elif isinstance(step, Histories):
             kept.append(replace(step, gives_lists=not used.isdisjoint(step.adds.lists)))
-        elif read or not isinstance(step, Lengths | TfIdf | Distinct):  # later features may read the others
+        elif read or not isinstance(step, Lengths | TfIdf | DistinctCounts):  # later features may read the others
             kept.append(step)
     return kept
 
@@ -80,10 +81,10 @@ def _tallies(survey: Survey, wanted: FeatureOptions) -> list[Tally]:
     first_label = survey.dataset.schema.targets[:1]  # those of further labels follow the columns that models read
     pairs = [_distinct_pair(survey, text) for text in dict.fromkeys(wanted.distinct)]
     tallies = [
-        Counts(() if together else counts, timing, min_count),
-        Rates(rates, timing, min_count, smoothing=wanted.smoothing, targets=first_label, with_counts=together),
+        CountEncoding(() if together else counts, timing, min_count),
+        TargetEncoding(rates, timing, min_count, smoothing=wanted.smoothing, targets=first_label, with_counts=together),
         Recency(_groups(survey, wanted.recency), timing),
-        Distinct(tuple(group for _, group in pairs), timing, counted=tuple(other for other, _ in pairs)),
+        DistinctCounts(tuple(group for _, group in pairs), timing, counted=tuple(other for other, _ in pairs)),
     ]
     return [tally for tally in tallies if tally.groups]
 

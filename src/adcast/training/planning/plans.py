@@ -1,12 +1,17 @@
-"""Step three: from settings to a plan."""
+"""Step three: from settings to a plan for each label. All have the same features."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from adcast.core.arrays import Array
+from adcast.core.rows import Layout
 from adcast.data.dataset import Dataset
 from adcast.features.derived import TALLIES
+from adcast.features.target_encoding import TargetEncoding
+from adcast.models.registry import is_network
 from adcast.scoring.plan import Candidate, Plan
 from adcast.training.options.settings import Settings
-from adcast.training.planning.auto import auto_plan
+from adcast.training.planning.auto import auto_plan, sampling_in_words, share_of_negatives
 from adcast.training.planning.columns import choose_columns
 from adcast.training.planning.histories import with_histories
 from adcast.training.planning.survey import Survey
@@ -33,3 +38,76 @@ def plan_for(models: Sequence[str], survey: Survey) -> Plan:
         for name in dict.fromkeys(models)
     ]
     return columns.plan(candidates, settings.negatives)
+
+
+def choose_plans(dataset: Dataset, holdout: Holdout, settings: Settings) -> list[Plan]:
+    plan = _with_all_rates(choose_plan(dataset, holdout, settings), dataset)
+    plans = [
+        _sampled_for(dataset.for_label(place), _noting_blanks(plan, dataset.known(place)), settings)
+        for place in range(len(dataset.schema.targets))
+    ]
+    if settings.model == "auto" and dataset.schema.is_multi_task:
+        return [_auto_for(place, own, settings) for place, own in enumerate(plans)]
+    return plans
+
+
+def _with_all_rates(plan: Plan, dataset: Dataset) -> Plan:
+    """Whoever reads a past rate of the first label also reads that of each other label."""
+    targets = dataset.schema.targets
+    steps = [step.for_labels(targets) if isinstance(step, TargetEncoding) else step for step in plan.features]
+
+    def widened(columns: Layout) -> Layout:
+        further = (
+            own.name
+            for step in steps
+            if isinstance(step, TargetEncoding)
+            for place in range(1, len(targets))
+            for first, own in zip(step.of_label(0), step.of_label(place), strict=True)
+            if first.name in columns.numbers
+        )
+        return columns + Layout(numbers=tuple(further))
+
+    candidates = [
+        replace(one, id_columns=widened(one.id_columns), dense_columns=widened(one.dense_columns))
+        for one in plan.candidates
+    ]
+    return replace(plan, features=steps, candidates=candidates)
+
+
+def _auto_for(place: int, plan: Plan, settings: Settings) -> Plan:
+    """Trees read the other labels' rates of single columns only. Those of crosses cost time, for no clear gain."""
+    rates = [step for step in plan.features if isinstance(step, TargetEncoding)]
+    crossed = {column.name for step in rates for column in step.derived if column.crossed and column.kind == "rate"}
+    unwanted = crossed - {column.name for step in rates for column in step.of_label(place)}
+    candidates = [
+        _shared_if_network(one, settings)
+        if is_network(one.model)
+        else replace(one, dense_columns=one.dense_columns.without(unwanted))
+        for one in plan.candidates
+    ]
+    return replace(plan, candidates=candidates)
+
+
+def _shared_if_network(candidate: Candidate, settings: Settings) -> Candidate:
+    """One `mmoe` for all labels takes the place of a `finalmlp` for each."""
+    if candidate.model != "finalmlp":
+        return candidate
+    chosen = {name: getattr(candidate.options, name) for name in ("numbers", "patience")}
+    return replace(candidate, name="mmoe", model="mmoe", options=settings.model_options["mmoe"].with_defaults(chosen))
+
+
+def _noting_blanks(plan: Plan, known: Array) -> Plan:
+    if known.all():
+        return plan
+    words = f"learned from the {known.sum():,} rows that have this label, so its score is for a row that has it"
+    return replace(plan, choices=[*plan.choices, words])
+
+
+def _sampled_for(dataset: Dataset, plan: Plan, settings: Settings) -> Plan:
+    """With the share of negative rows that suits this label."""
+    negatives = settings.negatives if dataset.schema.target.objective == "binary" else None
+    if settings.model != "auto":
+        return replace(plan, negatives=negatives)
+    negatives = negatives or share_of_negatives(dataset)
+    choices = [choice for choice in plan.choices if choice not in sampling_in_words(plan.negatives)]
+    return replace(plan, negatives=negatives, choices=choices + sampling_in_words(negatives))

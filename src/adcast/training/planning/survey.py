@@ -1,4 +1,4 @@
-"""What planning finds out about the training rows. Each part is worked out only if it is asked for."""
+"""What planning finds out about the training rows, such as the crosses to make. Each part is found on demand."""
 
 import copy
 import itertools
@@ -10,10 +10,13 @@ import numpy as np
 from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError
 from adcast.core.io.progress import progress
-from adcast.core.rows import Layout, Rows
+from adcast.core.keys import composite
+from adcast.core.rows import Layout, Rows, places
+from adcast.core.schema import Schema
 from adcast.core.stream import Stream, sample_of
 from adcast.data.cells.times import STEPS
 from adcast.data.dataset import Dataset
+from adcast.data.inference.dependence import decides
 from adcast.features.base import Feature, Features
 from adcast.features.clock import Clock
 from adcast.features.cross_search import search_crosses
@@ -23,11 +26,13 @@ from adcast.features.histories.given import Histories
 from adcast.scoring.presentation import Standardisation
 from adcast.scoring.row_weights import tempered
 from adcast.training.options.settings import Settings
-from adcast.training.planning.personal import personal_crosses, without_repeats, without_users
 from adcast.training.splitting import Holdout
 
 _SEARCH_ROWS = 200_000  # the search passes over them once for each cross that it tries
 _MOST_VALUES_OF_A_CATEGORY = 64  # whole numbers with more may be amounts, so crosses also try their bins
+
+_MOST_VALUES = 64  # with more, a user has too few rows of each
+_MOST_SETTINGS, _MOST_KINDS = 3, 2
 
 
 @dataclass(frozen=True)
@@ -109,3 +114,34 @@ class Survey:
 def _with_label(sample: Rows, own: Dataset, known: Array) -> Rows:
     rows = sample if known.all() else sample.take(np.flatnonzero(known[sample.index]))
     return Standardisation.of(own).apply(rows.but(label=own.labels[rows.index], weight=own.weights[rows.index]))
+
+
+def personal_crosses(schema: Schema, sample: Rows, sizes: dict[str, int]) -> list[Group]:
+    """The user with each setting, such as a slot, and with each kind of item; and the item with each setting.
+
+    These are chosen by rule. A user's rows of one sitting agree with each other, and a search would take that for
+    something to learn from, though a rate that is hours old cannot show it.
+    """
+    user, item = str(schema.user), str(schema.item)
+    users, items = sample.key_column(user), sample.key_column(item)
+    others = schema.inputs.without([user, item, schema.position or ""]).categories
+    few = sorted((name for name in others if 1 < sizes[name] <= _MOST_VALUES), key=lambda name: -sizes[name])
+    varying = [name for name in few if not decides(users, sample.key_column(name))]
+    kinds = [name for name in varying if decides(items, sample.key_column(name))]
+    settings = [name for name in varying if name not in kinds][:_MOST_SETTINGS]
+    crosses = [(user, name) for name in settings + kinds[:_MOST_KINDS]] + [(item, name) for name in settings]
+    return [cross for cross in crosses if cross[0] in sizes]
+
+
+def without_users(columns: tuple[str, ...], schema: Schema, sample: Rows, sizes: dict[str, int]) -> tuple[str, ...]:
+    """Nor those of a user's own that have so many values that two of them would single the user out."""
+    users = sample.key_column(str(schema.user))
+    many = (name for name in columns if sizes.get(name, 0) > _MOST_VALUES)
+    telling = {schema.user, *(name for name in many if decides(users, sample.key_column(name)))}
+    return tuple(name for name in columns if name not in telling)
+
+
+def without_repeats(sample: Rows, schema: Schema) -> Rows:
+    """With one row for each user and item, for a search among the other columns."""
+    pairs = composite(sample.keys, places((schema.user, schema.item), sample.layout.categories))
+    return sample.take(np.sort(np.unique(pairs, return_index=True)[1]))

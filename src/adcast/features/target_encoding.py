@@ -1,0 +1,152 @@
+"""Target encoding: the smoothed rate of a label, for each value or cross."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from adcast.core.arrays import Array, Doubles, Floats, Indices
+from adcast.core.compute.disk import scratch, spans
+from adcast.core.compute.kernel import exact_kernel
+from adcast.core.rows import Rows
+from adcast.core.saved import saved
+from adcast.core.schema import Target
+from adcast.core.stream import Stream
+from adcast.features.count_encoding import CountEncoding
+from adcast.features.derived import Derived, name_of
+from adcast.features.out_of_fold import Ledger
+from adcast.features.tally import Sums
+
+_SMOOTHING_OF_AMOUNTS = 4.0  # in rows: what the rule for clicks gives at a rate of one half
+_ROUNDING = 1e-4  # of a value's weight
+
+
+@saved("rates")
+@dataclass
+class TargetEncoding(Sums):
+    """Target encoding: (labels + smoothing x prior) / (rows + smoothing), for each label, from one table.
+
+    The prior is the mean of all rows that may be seen. A row counts only toward the labels that it has.
+    """
+
+    smoothing: float | None = None  # by default the rows that hold about one click and one non-click
+    targets: tuple[Target, ...] = (Target(),)
+    with_counts: bool = False  # also give the counts that it keeps anyway
+    overall: Doubles = field(default_factory=lambda: np.zeros((1, 3)))
+    centre: float = 0.0  # it sums (label - centre) / spread
+    spread: float = 1.0
+
+    def for_labels(self, targets: tuple[Target, ...]) -> Self:
+        """Before it is fitted."""
+        return replace(self, targets=targets, overall=np.zeros((1, 1 + 2 * len(targets))))
+
+    @property
+    def width(self) -> int:  # type: ignore[override]
+        """Rows, and for each label their weights and their weighted labels."""
+        return 1 + 2 * len(self.targets)
+
+    @property
+    def fold_bound(self) -> bool:
+        return not (self.timing and self.timing.rolling)
+
+    @property
+    def derived(self) -> tuple[Derived, ...]:
+        counts = self.columns_of("count") if self.with_counts else ()
+        first, *further = map(self.of_label, range(len(self.targets)))
+        return first + counts + sum(further, ())
+
+    def of_label(self, place: int) -> tuple[Derived, ...]:
+        """The label's rate for each group. Those of the first label do not name it."""
+        if not place:
+            return self.columns_of("rate")
+        label = self.targets[place].column
+        return tuple(
+            Derived(f"rate({label} by {name_of(group)})", "rate", group, crossed=len(group) > 1)
+            for group in self.groups
+        )
+
+    def keeps_the_same(self, counts: CountEncoding) -> bool:
+        """Whether its table holds those counts too, given that both were fitted on the same rows."""
+        alike = (self.groups, self.timing, self.min_count) == (counts.groups, counts.timing, counts.min_count)
+        return alike and self.table.size == counts.table.size
+
+    def amounts_of(self, rows: Rows) -> Doubles:
+        amounts = scratch((len(rows), self.width))
+        amounts[:, 0] = 1
+        for place, labels in enumerate(rows.outcomes.T):
+            amounts[:, 1 + 2 * place] = rows.weight * ~np.isnan(labels)
+            amounts[:, 2 + 2 * place] = rows.weight * np.nan_to_num((labels - self.centre) / self.spread)
+        return amounts
+
+    def without(self, rows: Stream[Rows]) -> Self:
+        overall = self.overall - sum(self.amounts_of(chunk).sum(axis=0) for chunk in rows)
+        return replace(super().without(rows), overall=overall * (overall[:, :1] > 0))
+
+    def contradictions(self, rows: Stream[Rows]) -> int:
+        """How many values' totals cannot hold these rows with their labels. None, if it has learned them."""
+        left = self._totals_without(rows)
+        counts, weights, labels = left[:, :3].T
+        rounding = _ROUNDING * (1 + self.totals[:, 1])
+        wrong = (counts < 0) | ((counts == 0) & (np.abs(labels) > rounding))
+        if self.targets[0].objective == "binary":
+            wrong |= (labels < -rounding) | (labels > weights + rounding)
+        return int(wrong.sum())
+
+    def open(self, ledger: Ledger) -> Ledger:
+        rows = ledger.rows
+        entered = _Entered(rows, ledger.timing, self.amounts_of(rows), np.empty(0))
+        entered.overall = self.seen(entered, 0, np.zeros(len(rows), np.int64), self.overall)
+        return entered
+
+    def seen(self, ledger: Ledger, group: int, ids: Indices, totals: Doubles) -> Doubles:
+        assert isinstance(ledger, _Entered)
+        if self.timing:
+            return ledger.earlier(ids, ledger.amounts, totals)
+        seen = ledger.other_folds(ids, ledger.amounts, totals)
+        if self.with_counts:  # a count shows no label, so it takes in the row's own fold too
+            for span in spans(len(ids)):
+                seen[span, 0] = totals[ids[span], 0] - ledger.copies[span]
+        return seen
+
+    def finish(self, seen: Doubles, rows: Rows) -> Array:
+        return self._smoothed(seen, self.overall)
+
+    def finish_training(self, seen: Doubles, ledger: Ledger, span: slice) -> Array:
+        assert isinstance(ledger, _Entered)
+        return self._smoothed(seen, ledger.overall[span])
+
+    def _smoothed(self, seen: Doubles, overall: Doubles) -> Array:
+        return _smoothed_rates(seen, overall, self.smoothing or 0.0, self._binary, self.with_counts)
+
+    @cached_property
+    def _binary(self) -> Array:
+        return np.array([target.objective == "binary" for target in self.targets])
+
+
+@exact_kernel
+def _smoothed_rates(
+    seen: Doubles, overall: Doubles, given_smoothing: float, binary: Array, with_counts: bool
+) -> Floats:
+    """In the order of `TargetEncoding.derived`. `overall` has the totals of all rows: for each row, or once for all."""
+    rows, groups, _ = seen.shape
+    columns = np.empty((rows, (len(binary) + with_counts) * groups), np.float32)
+    for row in range(rows):
+        totals = overall[row if len(overall) > 1 else 0]
+        for label in range(len(binary)):
+            weights, sums = 1 + 2 * label, 2 + 2 * label
+            prior = (totals[sums] + (0.5 if binary[label] else 0.0)) / (totals[weights] + 1)
+            smoothing = given_smoothing or (1 / (prior * (1 - prior)) if binary[label] else _SMOOTHING_OF_AMOUNTS)
+            first = (label + 1 if label and with_counts else label) * groups
+            for group in range(groups):
+                own = seen[row, group]
+                columns[row, first + group] = (own[sums] + smoothing * prior) / (own[weights] + smoothing)
+        for group in range(groups if with_counts else 0):
+            columns[row, groups + group] = seen[row, group, 0]
+    return columns
+
+
+@dataclass
+class _Entered(Ledger):
+    amounts: Doubles
+    overall: Doubles

@@ -1,0 +1,163 @@
+"""Step six: the ensemble weights, from out-of-fold scores, and set against what each member costs to score."""
+
+import itertools
+import math
+import statistics
+import timeit
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from adcast.core.arrays import Array, Doubles
+from adcast.core.findings import warn
+from adcast.core.rows import Rows, Scored
+from adcast.metrics.ensemble_weights import blend_weights
+from adcast.metrics.scores import mean_loss
+from adcast.scoring.calibration import Calibration
+from adcast.training.budget import refits
+from adcast.training.calibration.line import SLOPE, SLOPE_IF_CUT_SHORT, fitted_line
+from adcast.training.cross_validation import Fit, Trial
+from adcast.training.evidence import best_constant, why_too_thin
+from adcast.training.folds import Folds
+from adcast.training.options.settings import Settings
+
+# auto takes a blend that is twice as slow only if its loss is this much lower: about 0.001 of AUC.
+_LOSS_FOR_A_DOUBLING = 0.001
+_SHARED_MICROSECONDS = 60  # parsing, features and views, on the machine that `Model.microseconds` stands for
+
+_SECONDS_TO_PARSE_A_COLUMN = 0.7e-6  # of a dict
+_SLOWER_IN_TURN = 1.7  # than each step over and over, since the steps push each other out of the cache
+_TIMINGS = 31
+
+
+@dataclass(frozen=True)
+class Mix:
+    """The best weights for some of the trials, and their held-out loss."""
+
+    weights: Doubles
+    loss: float
+
+    @property
+    def places(self) -> list[int]:
+        return np.flatnonzero(self.weights).tolist()
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    trials: list[Trial]  # those that were fitted
+    weights: Doubles  # one for each
+    left_out: list[Trial]
+    calibration: Calibration  # of the models that were validated
+    held_out: Scored | None = None  # the blend's calibrated scores
+    raw: Array | None = None  # (held-out rows, trials)
+    ladder: Sequence[tuple[Mix, float]] = ()  # from the quickest mix to the best, with the seconds of each for one row
+    too_thin: str | None = None  # why it gives every row the base rate, if it does
+
+    @property
+    def chosen(self) -> list[tuple[Trial, float]]:
+        """The trials that earned a weight."""
+        return [(trial, weight) for trial, weight in zip(self.trials, self.weights.tolist(), strict=True) if weight]
+
+
+def weigh_members(trials: list[Trial], folds: Folds, settings: Settings) -> Ensemble:
+    """With no held-out rows, weights are equal. Where rows are too few to learn from, every score is the base rate."""
+    ensemble = _blended(trials, folds, settings)
+    if not folds.holdout.needs_evidence or not (reason := why_too_thin(folds.dataset, ensemble.held_out)):
+        return ensemble
+    constant = replace(folds.uncalibrated, slope=0.0, shift=best_constant(folds.dataset) - folds.standardisation.offset)
+    held_out = ensemble.held_out and replace(ensemble.held_out, scores=folds.final(constant)(ensemble.held_out.scores))
+    return replace(ensemble, calibration=constant, held_out=held_out, too_thin=reason)
+
+
+def _blended(trials: list[Trial], folds: Folds, settings: Settings) -> Ensemble:
+    left_out = [trial for trial in trials if not trial.fits]
+    trials = [trial for trial in trials if trial.fits]
+    if not folds.holdout.count:
+        return Ensemble(trials, np.full(len(trials), 1 / len(trials)), left_out, folds.uncalibrated)
+
+    raw, truth = _held_out(trials, folds)
+    target, standard = folds.dataset.schema.target, folds.standardisation
+    labels = (truth.labels - standard.centre) / standard.spread
+    row_weights = truth.weights / standard.usual_weights(truth.labels)
+
+    def mix_of(places: Sequence[int]) -> Mix:
+        weights = np.zeros(len(trials))
+        weights[list(places)] = blend_weights(raw[:, places], labels, row_weights, target, settings.blend_spread)
+        scores = raw @ weights + folds.sampling.correction
+        return Mix(weights, mean_loss(target.objective, scores, labels, row_weights, target.quantile))
+
+    everyone = range(len(trials))
+    if settings.model == "auto" or settings.max_latency:
+        subsets = (subset for size in everyone for subset in itertools.combinations(everyone, size + 1))
+        weights, ladder = _worth_its_time([mix_of(subset) for subset in subsets], trials, folds, settings)
+    else:
+        weights, ladder = mix_of(everyone).weights, []
+    cut_short = any(fit.model.cut_short for trial in trials for fit in trial.fits)
+    blended = Scored(raw @ weights, truth.labels, row_weights)
+    calibration = fitted_line(
+        folds.uncalibrated, blended, SLOPE_IF_CUT_SHORT if cut_short else SLOPE, noise=standard.spread
+    )
+    held_out = replace(truth, scores=folds.final(calibration)(raw @ weights))
+    return Ensemble(trials, weights, left_out, calibration, held_out, raw, ladder)
+
+
+def _worth_its_time(
+    mixes: list[Mix], trials: list[Trial], folds: Folds, settings: Settings
+) -> tuple[Doubles, list[tuple[Mix, float]]]:
+    """The weights of the best mix within `max_latency`, or without one, of the best for its cost. And the ladder."""
+    fits = [trial.fits[0] for trial in trials]
+    copies = 1 if refits(folds, settings) else folds.holdout.count
+    timings = Timings.of(fits, folds, copies)
+    ladder: list[tuple[Mix, float]] = []
+    for mix in sorted(mixes, key=lambda mix: (timings.with_members(mix.places), mix.loss)):
+        if not ladder or (mix.loss < ladder[-1][0].loss and mix.places != ladder[-1][0].places):
+            ladder.append((mix, timings.with_members(mix.places)))
+    if not settings.max_latency:
+        return min(mixes, key=lambda mix: mix.loss * penalty([fits[n] for n in mix.places], copies)).weights, ladder
+    quickest, least = ladder[0]
+    if least > settings.max_latency:
+        warn(f"no member keeps max_latency; the fastest takes {least * 1e3:.2f} ms for a row")
+    return [quickest, *(mix for mix, seconds in ladder if seconds <= settings.max_latency)][-1].weights, ladder
+
+
+def _held_out(trials: list[Trial], folds: Folds) -> tuple[Array, Scored]:
+    """(held-out rows, trials) raw scores, and those rows' labels. Rows keep their order."""
+    dataset, holdout = folds.dataset, folds.holdout
+    raw = np.column_stack([np.concatenate([fit.scores for fit in trial.fits]) for trial in trials])
+    if holdout.outside:
+        return raw, holdout.outside.beside(raw[:, 0])
+    rows = np.concatenate([np.flatnonzero(holdout.folds == fold) for fold in range(holdout.count)])
+    return raw[np.argsort(rows)], dataset.beside(dataset.labels).take(np.sort(rows))
+
+
+def penalty(fits: Sequence[Fit], copies: int) -> float:
+    """A factor on a blend's loss for its cost. That is reckoned, not timed, so that a seed repeats the choice."""
+    members = copies * sum(fit.model.microseconds(fit.view.space) for fit in fits)
+    return 1 + _LOSS_FOR_A_DOUBLING * math.log2(1 + members / _SHARED_MICROSECONDS)
+
+
+@dataclass(frozen=True)
+class Timings:
+    """Seconds for one row, on this machine."""
+
+    shared: float
+    members: list[float]
+
+    @classmethod
+    def of(cls, fits: Sequence[Fit], folds: Folds, copies: int) -> "Timings":
+        row = next(iter(folds.dataset.rows)).take(slice(1))
+        shared = _seconds(lambda: folds.features.extend(row)) + _SECONDS_TO_PARSE_A_COLUMN * len(row.layout.names)
+        return cls(shared, [copies * _seconds_to_score(fit, folds.features.extend(row)) for fit in fits])
+
+    def with_members(self, places: Sequence[int]) -> float:
+        return _SLOWER_IN_TURN * (self.shared + sum(self.members[place] for place in places))
+
+
+def _seconds_to_score(fit: Fit, row: Rows) -> float:
+    fit.model.prepare()
+    return _seconds(lambda: fit.model.predict(fit.view.encode(row)))
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    return statistics.median(timeit.repeat(work, number=1, repeat=_TIMINGS))

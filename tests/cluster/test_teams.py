@@ -1,0 +1,86 @@
+"""Models that are fitted by a team, whose members here are threads. tests/test_cluster.py has real workers."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import click_log
+from sklearn.metrics import log_loss, roc_auc_score
+
+from adcast.core.compute import threads
+from adcast.core.compute.team import Team
+from adcast.models.base import Task
+from adcast.models.registry import model_class
+from adcast.training import steps
+from adcast.training.options.settings import read_settings
+
+
+class Threads(Team):
+    def __init__(self, rank, posted, barrier):
+        self.rank, self.size, self.posted, self.barrier = rank, len(posted), posted, barrier
+
+    def all_gather(self, value):
+        self.posted[self.rank] = value
+        self.barrier.wait()
+        values = list(self.posted)
+        self.barrier.wait()
+        return values
+
+    def all_reduce(self, array):
+        return sum(self.all_gather(array))
+
+
+@pytest.fixture(scope="module")
+def rows():
+    settings = read_settings({"label": "click", "model": "blend", "members": "lr,lightgbm", "valid_share": 0.4})
+    dataset = steps.read(click_log(10_000).drop("truth"), settings)
+    holdout = steps.split(dataset, settings)
+    [plan] = steps.choose_plans(dataset, holdout, settings)
+    fold = steps.prepare(dataset, holdout, plan, settings).validating[0]
+    return [fold.encoded_for(candidate) for candidate in plan.candidates]
+
+
+def fitted(name, options, task, size):
+    posted, barrier, kind = [None] * size, threading.Barrier(size, timeout=120), model_class(name)
+
+    def member(rank):
+        threads.keep_to_one()
+        train, valid = (batch.take(np.arange(rank, len(batch), size)) for batch in (task.train, task.valid))
+        model = kind(kind.options_type(**options))
+        model.fit(replace(task, train=train, valid=valid, team=Threads(rank, posted, barrier)))
+        return model
+
+    with ThreadPoolExecutor(size) as pool:
+        return list(pool.map(member, range(size)))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("lr", {"epochs": 4}),
+        ("lr", {"epochs": 4, "optimizer": "ftrl"}),
+        ("ffm", {"epochs": 4}),
+        ("lightgbm", {"trees": 30, "leaves": 6, "learning_rate": 0.2}),
+    ],
+)
+def test_a_team_ends_with_one_model_that_is_as_good_as_one_machines(name, options, rows):
+    own = rows[name == "lightgbm"]
+    task, labels = Task(own.train, own.valid, own.space), own.valid.label
+    [alone], team = fitted(name, options, task, 1), fitted(name, options, task, 3)
+    scores = team[0].predict(task.valid)
+    for member in team[1:]:
+        np.testing.assert_array_equal(member.predict(task.valid), scores)
+    slack = 0.002 if name == "lightgbm" else 0.001  # its bins come from one share, which on so few rows shows
+    assert roc_auc_score(labels, scores) > roc_auc_score(labels, alone.predict(task.valid)) - slack
+    loss = log_loss(labels, 1 / (1 + np.exp(-scores)))
+    assert min(entry["valid_loss"] for entry in team[0].history) == pytest.approx(loss, abs=1e-4)
+    assert loss < (1 + 2 * slack) * min(entry["valid_loss"] for entry in alone.history)
+
+
+def test_a_team_stops_together_when_the_first_members_time_is_up(rows):
+    task = Task(rows[0].train, rows[0].valid, rows[0].space, deadline=0.0)
+    first, second = fitted("lr", {}, task, 2)
+    assert first.cut_short
+    assert (first.cut_short, first.history) == (second.cut_short, second.history)

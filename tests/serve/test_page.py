@@ -1,0 +1,225 @@
+"""The server's page, used in a browser as a planner or a marketer would use it."""
+
+import re
+
+import polars as pl
+import pytest
+from browser import DESKTOP, PHONE, chromium, clipped, opened
+from helpers import RELEASED, click_log, daily_report, server, train
+from playwright.sync_api import expect
+from shops import shop_audience
+
+import adcast
+
+pytestmark = pytest.mark.xdist_group("page")
+
+MARKUP = "<img src=x>"
+LOG = (
+    click_log(1000)
+    .with_columns(device=pl.Series(["phone", "tablet", "desktop", "phone"] * 250))
+    .rename({"noise": MARKUP})
+)
+FORMAT_1 = RELEASED / "format-1"
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    train(LOG, "lr").save(folder / "click.model")
+    LOG.select("price", "click").write_csv(
+        log := tmp_path_factory.mktemp("log") / "log.csv", separator=";", decimal_comma=True
+    )
+    adcast.train(log, "click", model="lr").save(folder / "commas.model")
+    status = pl.when(ad_id="ad18").then(pl.lit("Paused")).otherwise(pl.lit("Enabled"))
+    adcast.exposure.fit(daily_report(ads=20, days=30).with_columns(status=status)).save(folder / "report.model")
+    users = LOG.with_row_index("id")
+    audience = adcast.lookalike(
+        users.drop("click", "truth"), users.filter(click=1)["id"].head(150).to_list(), id="id", size=50, model="lr"
+    )
+    audience.model.save(folder / "audience.model")
+    shop_audience()[2].model.save(folder / "events.model")
+    train(LOG, join={"ad": pl.DataFrame({"ad": ["a1", "a2"], "brand": ["x", "y"]})}).save(folder / "joined.model")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def tool(models):
+    """Opens the page on one of the models."""
+    with chromium() as browser, server(*sorted(models.iterdir()), FORMAT_1 / "exposure-log.model") as client:
+        yield lambda width=DESKTOP: opened(browser, str(client.base_url), width)
+
+
+def choose(page, model):
+    page.select_option("#model", model)
+    expect(headline(page)).to_be_visible()
+
+
+def headline(page):
+    return page.locator("#answer .headline")
+
+
+def impressions(page):
+    return float(headline(page).inner_text().removesuffix(" impressions").replace(",", ""))
+
+
+def field(page, label):
+    return page.get_by_label(label, exact=True)
+
+
+def message(page, label):
+    return page.locator(f"#{field(page, label).get_attribute('id')}-message")
+
+
+def test_a_click_score_has_a_unit_and_a_comparison_and_is_the_models_own(tool, models):
+    with tool() as page:
+        choose(page, "click")
+        assert field(page, "device").input_value() == "phone"
+        assert len(field(page, "tags").input_value().split("|")) == 3
+        field(page, "ad").fill("a3")
+        row = {name: field(page, name).input_value() or None for name in LOG.columns if name not in ("click", "truth")}
+        score = adcast.load(models / "click.model").predict(row)
+        expect(headline(page)).to_have_text(f"{100 * score:.2g}% chance of click")
+        expect(page.locator("#answer")).to_contain_text(re.compile(r"the average of [0-9.]+%"))
+        assert page.locator("img").count() == 0
+
+
+def test_a_mistyped_category_and_a_bad_number_get_a_message_beside_their_field(tool):
+    with tool() as page:
+        choose(page, "click")
+        field(page, "device").fill("tabelt")
+        expect(message(page, "device")).to_contain_text("Did you mean tablet?")
+        field(page, "price").fill("dear")
+        expect(message(page, "price")).to_have_text("'dear' is not a number.")
+        expect(headline(page)).to_have_count(0)
+
+
+def test_an_old_answer_goes_as_soon_as_an_input_changes_and_stays_gone_if_the_request_fails(tool):
+    with tool() as page:
+        choose(page, "click")
+        page.route("**/predict", lambda route: route.abort())
+        field(page, "price").press("1")
+        assert headline(page).count() == 0
+        expect(page.locator("#answer")).to_have_text("The server does not answer. Is it still running?")
+
+
+def test_a_starting_number_is_not_misread_by_a_model_of_decimal_commas(tool, models):
+    with tool() as page:
+        choose(page, "commas")
+        field(page, "price").fill("1.985")
+        score = adcast.load(models / "commas.model").predict({"price": 1.985})
+        expect(headline(page)).to_have_text(f"{100 * score:.2g}% chance of click")
+
+
+def test_an_audience_score_is_a_rank_among_users(tool):
+    with tool() as page:
+        choose(page, "audience")
+        expect(headline(page)).to_have_text(re.compile(r"In the (top|bottom) [0-9.]+% of users"))
+
+
+def test_a_user_has_one_rank_from_their_id_or_their_events(tool):
+    users, orders, audience = shop_audience()
+    user = users.filter(user_id=audience.table["user_id"][0]).row(0, named=True)
+    with tool(PHONE) as page:
+        page.select_option("#model", "events")
+        expect(page.locator("#answer")).to_have_text("Give a user's user_id, or their events.")
+        field(page, "user_id").fill("nobody")
+        expect(message(page, "user_id")).to_contain_text("not made from this user")
+        field(page, "user_id").fill(str(user["user_id"]))
+        expect(page.locator("#answer")).to_contain_text("events: mix(product): as in events")
+        by_id = page.locator("#answer p").all_inner_texts()
+        assert by_id[0].startswith("In the top")
+
+        field(page, "user_id").fill("")
+        field(page, "age").fill(str(user["age"]))
+        field(page, "events").fill(orders.filter(user_id=user["user_id"]).write_csv(quote_style="non_numeric"))
+        expect(page.locator("#answer p")).to_have_text(by_id)
+        assert clipped(page) == []
+        field(page, "events").fill("time,product,price\n2026-01-02,Green Tea,dear")
+        expect(message(page, "events")).to_have_text("Price: 'dear' is not a number.")
+
+
+def test_a_summary_takes_real_item_names(tool):
+    with tool() as page:
+        page.select_option("#model", "events")
+        page.get_by_text("Summaries, in place of the events").click()
+        field(page, "events: mix(product)").fill("Green Tea")
+        expect(page.locator("#answer")).to_contain_text("events: mix(product): Green Tea" + "raises")
+        expect(message(page, "events: mix(product)")).to_be_hidden()
+
+
+def test_the_page_says_what_training_found(tool):
+    with tool() as page:
+        choose(page, "joined")
+        expect(page.locator("#findings .warning")).to_contain_text(["of rows matched"])
+
+
+def test_an_ads_bid_can_be_seen_and_changed_by_keyboard(tool, models):
+    model = adcast.exposure.load(models / "report.model")
+    largest = model.ads().row(0, named=True)
+    with tool() as page:
+        choose(page, "report")
+        assert float(field(page, "Bid").input_value()) == pytest.approx(largest["bid"])
+        field(page, "Ad").focus()
+        page.keyboard.press("Tab")
+        page.keyboard.press("Tab")
+        page.keyboard.type("2.5")
+        expected = model.forecast({"ad_id": largest["ad_id"], "bid": 2.5}, days=7)["expected"].sum()
+        assert impressions(page) == pytest.approx(expected, abs=1)
+        expect(page.locator("#answer")).to_contain_text("As the ad stands, it would get")
+        with page.expect_download() as download:
+            page.get_by_role("button", name="Download").press("Enter")
+        assert pl.read_csv(download.value.path())["expected"].sum() == pytest.approx(expected, abs=0.1)
+
+
+def test_a_target_gives_the_bid_that_reaches_it(tool):
+    with tool() as page:
+        choose(page, "report")
+        goal = round(1.3 * impressions(page))
+        field(page, "Target for those days").fill(str(goal))
+        page.get_by_role("button", name="Set the bid to").click()
+        assert goal <= impressions(page) < 1.01 * goal
+
+
+def test_a_paused_ad_gets_nothing_and_the_reason_until_it_is_turned_on(tool):
+    with tool() as page:
+        choose(page, "report")
+        field(page, "Ad").select_option("ad18")
+        expect(headline(page)).to_have_text("0 impressions")
+        expect(page.locator("#answer")).to_contain_text(re.compile("The ad is off: .*paused", re.IGNORECASE))
+        field(page, "Running").check()
+        assert impressions(page) > 1000
+
+
+def test_a_mistyped_id_and_a_budget_of_nothing_get_a_message_beside_their_field(tool):
+    with tool() as page:
+        choose(page, "report")
+        field(page, "Daily budget").fill("0")
+        expect(message(page, "Daily budget")).to_contain_text("must be above zero")
+        field(page, "Ad").select_option(index=1)
+        field(page, "Its id or name").fill("da17")
+        expect(message(page, "Its id or name")).to_contain_text(re.compile("no such ad.*'ad17'"))
+        expect(headline(page)).to_have_count(0)
+
+
+def test_hours_are_read_and_written_in_words(tool):
+    with tool() as page:
+        choose(page, "exposure-log")
+        assert re.fullmatch("all|Mon.*:[03]0", field(page, "Hours").input_value())
+        field(page, "Hours").fill("all")
+        all_day = impressions(page)
+        field(page, "Hours").fill("Mon 03:00-04:00")
+        assert impressions(page) < all_day / 2
+        field(page, "Hours").fill("mornings")
+        expect(message(page, "Hours")).to_contain_text("Mon-Fri 09:00-18:00")
+
+
+@pytest.mark.parametrize("width", [DESKTOP, PHONE])
+def test_nothing_is_cut_off(tool, width):
+    with tool(width) as page:
+        for model in ("click", "audience", "report"):
+            choose(page, model)
+            assert clipped(page) == []
+        for place in (0, 2):  # all ads, and a new one
+            field(page, "Ad").select_option(index=place)
+            assert impressions(page) > 0
+            assert clipped(page) == []
