@@ -8,14 +8,14 @@ import sys
 import time
 from dataclasses import replace
 
-from adcast.features.outcome_rates import OutcomeRates
 from harness import DATA, report
 
+from adcast.features.target_encoding import TargetEncoding
 from adcast.metrics.scores import auc
 from adcast.training.cross_validation import cross_validate
 from adcast.training.ensemble import weigh_members
 from adcast.training.folds import prepare
-from adcast.training.multi_task.folds import folds_for_label, with_rows_made_once
+from adcast.training.multi_task.folds import folds_by_label
 from adcast.training.multi_task.networks import sharing_networks
 from adcast.training.options.settings import read_settings
 from adcast.training.planning.plans import choose_plans
@@ -30,9 +30,9 @@ settings = read_settings({"label": LABELS, "time": "time_ms", "join": JOINS})
 dataset = read(FOLDER / "train.parquet", settings)
 holdout = split(dataset, settings)
 plans = choose_plans(dataset, holdout, settings)
-shared = with_rows_made_once(prepare(dataset, holdout, plans[0], settings))
-labels = sharing_networks([folds_for_label(shared, place, plan) for place, plan in enumerate(plans)], shared)
-rates = next(step for step in shared.features.steps if isinstance(step, OutcomeRates))
+shared, labels = folds_by_label(prepare(dataset, holdout, plans[0], settings), plans)
+labels = sharing_networks(labels, shared, plans)
+rates = next(step for step in shared.features.steps if isinstance(step, TargetEncoding))
 
 
 def candidate_named(name: str, place: int = 0):
@@ -40,7 +40,8 @@ def candidate_named(name: str, place: int = 0):
 
 
 def trees_with_own_rates(place: int):
-    trees, others = candidate_named("extra-trees", place), rates.of_other_labels(place)
+    trees = candidate_named("extra-trees", place)
+    others = [column for other in range(len(LABELS)) if other != place for column in rates.of_label(other)]
     return replace(trees, dense_columns=trees.dense_columns.without([column.name for column in others]))
 
 
