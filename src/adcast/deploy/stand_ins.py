@@ -98,5 +98,5 @@ def _log(seed: int) -> pl.DataFrame:
 
 def _exposure_model(folder: Path) -> exposure.Forecaster:
     """From a log of auctions, which needs all that a daily report does. The winner's blend keeps every member."""
-    simulate_exposure(folder / "auctions", 10_000, ads=50, days=10)
+    simulate_exposure(folder / "auctions", 10_000, ads=50, days=10, layout="preliminary")
     return exposure.fit(folder / "auctions", blend="winner", maps=2, vector_dim=2, hidden=4)
