@@ -65,7 +65,15 @@ with replacing(pathlib.Path(sys.argv[1])) as draft:
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {target.name: "slow"}
 
 
-def test_ctrl_c_stops_the_calls_in_other_threads():
+@pytest.fixture
+def foreground():
+    """A shell starts a background job with SIGINT ignored, and adcast leaves it so."""
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, usual)
+
+
+def test_ctrl_c_stops_the_calls_in_other_threads(foreground):
     together, finished = threading.Barrier(2), []
 
     def work(number):
@@ -100,13 +108,15 @@ def swallowed():
 
 
 @pytest.mark.parametrize("work", [disguised, swallowed])
-def test_ctrl_c_is_status_130_whatever_a_library_does_with_it(work, run, monkeypatch):
+def test_ctrl_c_is_status_130_whatever_a_library_does_with_it(work, run, monkeypatch, foreground):
     monkeypatch.setattr(cli, "app", lambda *_, **__: work())
-    usual = signal.getsignal(signal.SIGINT)
-    try:
-        assert run("train", status=130) == ("", "")
-    finally:
-        signal.signal(signal.SIGINT, usual)
+    assert run("train", status=130) == ("", "")
+
+
+def test_a_background_job_is_not_stopped_by_ctrl_c(run, monkeypatch, foreground):
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    monkeypatch.setattr(cli, "app", lambda *_, **__: sys.exit(signal.raise_signal(signal.SIGINT)))
+    assert run("train", status=0) == ("", "")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
