@@ -73,13 +73,13 @@ def dying(mark, times=1):
     return die
 
 
-def spread_read(folder):
+def distributed_read(folder):
     from adcast.training.distributed.reading import DistributedDataset, SharedSource
 
     return DistributedDataset.infer(SharedSource.like(Source.of(folder)), [], Declarations(label="click"))
 
 
-def was_spread(model):
+def was_distributed(model):
     return any("cluster's workers" in choice for choice in model.record.choices)
 
 
@@ -90,7 +90,7 @@ def assert_as_good(remote, local, within=0.001):
 
 
 def test_workers_read_count_and_encode_as_one_machine_does(address, tmp_path, monkeypatch):
-    from adcast.training.distributed.summary import summary_of
+    from adcast.training.distributed.sampling import summary_of
 
     row = pl.int_range(pl.len())
     log = LOG.head(5000).with_columns(
@@ -101,7 +101,7 @@ def test_workers_read_count_and_encode_as_one_machine_does(address, tmp_path, mo
         local = read(tmp_path, label="click")
     with pytest.warns(AdcastWarning, match=r"1\.csv: left out 1 rows with no label"), monkeypatch.context() as patch:
         patch.setattr(Source, "_read", lambda *_: pytest.fail("the driver opened a file"))
-        remote = spread_read(tmp_path)
+        remote = distributed_read(tmp_path)
     assert remote.schema == local.schema
     assert [column.name for column in remote.schema.columns if column.dropped] == ["serial", "same"]
     assert_same_rows(remote, local)
@@ -113,13 +113,23 @@ def test_workers_read_count_and_encode_as_one_machine_does(address, tmp_path, mo
         np.testing.assert_array_equal(getattr(summary.learned.singles, part), getattr(learned.singles, part))
 
     inputs = local.schema.inputs
-    (_, shares), (_, batch) = (
+    (_, shards), (_, batch) = (
         View.fit(data.rows, len(data), inputs, (), (inputs, IdEncoding()), None) for data in (remote, local)
     )
-    first, second = shares.fetch(0), shares.fetch(1)
+    first, second = shards.fetch(0), shards.fetch(1)
     assert abs(len(first) - len(second)) <= FILES
-    dealt = np.concatenate([np.column_stack((share.ids, share.label)) for share in (first, second)])
+    dealt = np.concatenate([np.column_stack((shard.ids, shard.label)) for shard in (first, second)])
     assert sorted(dealt.tolist()) == sorted(np.column_stack((batch.ids, batch.label)).tolist())
+
+
+def test_workers_train_a_model_as_good_as_one_machines_and_without_a_leak(address, tmp_path):
+    in_files(LOG.with_columns(dwell_seconds=pl.col("click") * (1 + pl.int_range(pl.len()) % 90)), tmp_path)
+    with pytest.warns(AdcastWarning, match="left out 'dwell_seconds', as not known before the event"):
+        remote, local = (train(tmp_path, cluster=cluster, epochs=3) for cluster in (address, None))
+    assert was_distributed(remote)
+    assert remote.trained.schema == local.trained.schema
+    assert remote.record.rows == len(LOG)
+    assert_as_good(remote, local)
 
 
 def test_a_head_that_adcast_starts_has_no_process_that_probes_clouds(monkeypatch):
@@ -136,6 +146,7 @@ def test_a_head_that_adcast_starts_has_no_process_that_probes_clouds(monkeypatch
     monkeypatch.setattr(ray, "init", init)
     with pytest.raises(AdcastError, match="guarded"), connection.connected("local"):
         pass
+    assert Node.start_api_server is real
 
 
 @slow
@@ -156,7 +167,7 @@ def test_the_commands_train_and_score(address, folder, run):
     run(f"train {folder} --label click --model ffm --cluster {address} -o m")
     run(f"predict m test.parquet --keep index --cluster {address} -o scores.parquet")
     scores, model = pl.read_parquet("scores.parquet"), adcast.load("m")
-    assert was_spread(model)
+    assert was_distributed(model)
     assert model.record.rows == len(LOG)
     assert scores["index"].equals(TEST["index"])
     assert_same_scores(scores["score"], model.predict(TEST))
@@ -173,7 +184,7 @@ def test_a_large_log_with_times_a_side_table_and_sampled_negatives(address, tmp_
     pl.DataFrame({"ad": [f"a{n}" for n in range(12)], "brand": list("xyz" * 4)}).write_csv(tmp_path / "ads.csv")
     options = {"join": f"{tmp_path / 'ads.csv'}:ad", "time": "time", "negatives": 0.5, "crosses": "ad*site_id"}
     remote, local = (train(tmp_path / "log", cluster=cluster, **options) for cluster in (address, None))
-    assert was_spread(remote)
+    assert was_distributed(remote)
     assert " of the latest 4," in remote.record.held_out
     assert remote.record.latest_time == local.record.latest_time
     test = TEST.with_columns(time=pl.datetime(2026, 2, 1))
@@ -182,12 +193,12 @@ def test_a_large_log_with_times_a_side_table_and_sampled_negatives(address, tmp_
 
 
 @slow
-def test_auto_is_spread_on_a_log_too_large_for_counts_and_rates(address, folder, monkeypatch):
+def test_auto_is_distributed_on_a_log_too_large_for_counts_and_rates(address, folder, monkeypatch):
     monkeypatch.setattr("adcast.training.planning.auto._TALLY_CELL_BYTES", 10**9)
     monkeypatch.setattr("adcast.training.planning.auto._FEWEST_ROWS_FOR_A_NETWORK", 10**9)  # it is slow to start
     options = {"valid": click_log(3000, seed=2).drop("truth"), "trees": 30, "leaves": 6, "epochs": 3}
     remote, local = (train(folder, "auto", cluster=cluster, **options) for cluster in (address, None))
-    assert was_spread(remote)
+    assert was_distributed(remote)
     assert [member["name"] for member in remote.record.members] == ["ffm", "lightgbm"]
     assert_as_good(remote, local)
 
@@ -197,13 +208,49 @@ def test_auto_is_spread_on_a_log_too_large_for_counts_and_rates(address, folder,
     ("in_memory", "options", "reason"),
     [(True, {}, "in its memory"), (False, {"rates": "ad"}, r"features such as rate(ad)")],
 )
-def test_what_cannot_be_spread_is_said_and_equals_one_machines(in_memory, options, reason, address, folder, caplog):
+def test_what_cannot_be_distributed_is_said_and_equals_one_machines(
+    in_memory, options, reason, address, folder, caplog
+):
     data = LOG if in_memory else folder
     with caplog.at_level(logging.INFO, "adcast"):
         remote = train(data, cluster=address, refit=False, **options)
     assert reason in caplog.text
-    assert not was_spread(remote)
+    assert not was_distributed(remote)
     assert_same_scores(remote.predict(TEST), train(data, refit=False, **options).predict(TEST))
+
+
+@slow
+@pytest.mark.filterwarnings("ignore::adcast.AdcastWarning")
+@pytest.mark.parametrize("fault", ["overlap", "pending labels"])
+def test_rows_that_one_machine_leaves_out_are_left_out(fault, address, tmp_path, caplog):
+    row = pl.int_range(pl.len())
+    log = LOG.with_columns(time=pl.datetime(2026, 1, 1) + pl.duration(minutes=row))
+    if fault == "overlap":
+        log[-5000:].write_csv(tmp_path / "again.csv")
+    else:
+        log = log.with_columns(click=pl.col("click") * (row < 27_000))
+    in_files(log, tmp_path)
+    with caplog.at_level(logging.INFO, "adcast"):
+        remote, local = (train(tmp_path, cluster=cluster, refit=False) for cluster in (address, None))
+    assert "some have to be left out" in caplog.text
+    assert remote.record.rows == local.record.rows == pytest.approx(30_000 if fault == "overlap" else 27_000, abs=300)
+    test = TEST.with_columns(time=pl.datetime(2026, 2, 1))
+    assert_same_scores(remote.predict(test), local.predict(test))
+
+
+@slow
+def test_weighted_amounts_are_learned_as_on_one_machine(address, tmp_path):
+    def with_amounts(log):
+        noise = np.random.default_rng(0).normal(size=len(log))
+        return log.select(pl.exclude("truth", "click"), amount=50 + 10 * (pl.col("truth") + noise))
+
+    in_files(with_amounts(click_log(30_000)).with_columns(w=1 + 9 * (pl.col("ad") == "a3")), tmp_path)
+    options = {"label": "amount", "objective": "regression", "weight": "w", "epochs": 3}
+    remote, local = (train(tmp_path, cluster=cluster, **options) for cluster in (address, None))
+    assert was_distributed(remote)
+    first, second = (model.predict(TEST) for model in (remote, local))
+    assert first.mean() == pytest.approx(second.mean(), rel=0.005)
+    assert np.corrcoef(first, second)[0, 1] > 0.995
 
 
 @slow
@@ -235,15 +282,15 @@ def test_no_row_is_lost_or_repeated_when_a_worker_dies_in_a_file(address, folder
             die()
 
     monkeypatch.setattr(reading, "_chunks_of", chunks_and_then_death)
-    assert_same_rows(spread_read(folder), read(folder, label="click"))
+    assert_same_rows(distributed_read(folder), read(folder, label="click"))
     assert (tmp_path / "died").exists()
 
 
 def in_the_last_worker_at(epoch, die, monkeypatch):
     """Call `die` there, once it has trained that many epochs or trees."""
-    from adcast.cluster import spreading
+    from adcast.cluster import connection
 
-    together = spreading.together
+    on_all_nodes = connection.on_all_nodes
 
     def with_a_death(work, *arguments):
         def mortal(task):
@@ -259,9 +306,9 @@ def in_the_last_worker_at(epoch, die, monkeypatch):
             with mock.patch.object(Stopping, "record", record):
                 return work(task)
 
-        return together(mortal, *arguments)
+        return on_all_nodes(mortal, *arguments)
 
-    monkeypatch.setattr(spreading, "together", with_a_death)
+    monkeypatch.setattr(connection, "on_all_nodes", with_a_death)
 
 
 @slow
@@ -272,7 +319,7 @@ def test_a_team_that_loses_a_worker_gives_the_same_model(name, midway, address, 
     in_the_last_worker_at(midway, dying(tmp_path / "died"), monkeypatch)
     harmed = train(folder, name, cluster=address, **options)
     assert (tmp_path / "died").exists()
-    assert was_spread(harmed)
+    assert was_distributed(harmed)
     assert_same_scores(harmed.predict(TEST), unharmed.predict(TEST))
 
 
@@ -287,7 +334,7 @@ def test_a_team_is_as_good_as_one_machine(name, address, folder):
 
 @slow
 def test_a_team_that_keeps_losing_workers_ends_in_a_clear_error(address, folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("adcast.cluster.teams.MOST_FAILURES", 1)
+    monkeypatch.setattr("adcast.cluster.data_parallel.MOST_FAILURES", 1)
     in_the_last_worker_at(1, dying(tmp_path / "died", times=2), monkeypatch)
     with pytest.raises(AdcastError, match="workers of the cluster died"):
         train(folder, cluster=address)
@@ -320,6 +367,6 @@ def test_a_node_that_is_lost_midway_ends_in_a_clear_error(cluster, folder, tmp_p
 
     with ThreadPoolExecutor() as pool:
         taken = pool.submit(take_a_node_away)
-        with pytest.raises(AdcastError, match="workers of the cluster died"):
+        with pytest.raises(AdcastError, match="sharded among 3 nodes, and 2 are left"):
             train(folder, cluster=cluster.address)
     taken.result()

@@ -1,4 +1,4 @@
-"""Models that are fitted by a team, whose members here are threads. tests/test_cluster.py has real workers."""
+"""Models that are fitted by a team, whose members here are threads. test_cluster.py has real workers."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor

@@ -13,9 +13,17 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from adcast.cluster.connection import fetched, working_nodes
-from adcast.cluster.parcels import Outcome, explaining_losses, packed, ray, result_of, unpacked
-from adcast.cluster.shares import Shares, dealt
+from adcast.cluster.remote_calls import (
+    Reply,
+    explaining_losses,
+    fetched,
+    pickled,
+    ray,
+    result_of,
+    unpickled,
+    working_nodes,
+)
+from adcast.cluster.shards import Shards, sharded
 from adcast.core.compute import memory, threads
 from adcast.core.rows import Rows
 from adcast.core.stream import Stream
@@ -29,18 +37,18 @@ _MERGED_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
-class Stored:
-    """Each block is a table of chunks from one file, each packed in a `parcel`."""
+class StoredRows:
+    """Each block is a table of chunks from one file, each pickled in the column `payload`."""
 
     data: Any  # Ray Data's MaterializedDataset
     blocks: list[list[Any]]  # for each file, references
     counts: list[int]  # of each file's rows
 
     @classmethod
-    def read(cls, files: Sequence[T], chunks_of: Callable[[T], Iterator[Any]]) -> tuple["Stored", list[Outcome]]:
-        """One worker reads each file, until it meets anything but Rows: that is the value of the file's outcome."""
-        shared = [ray.put(packed(chunks_of))]
-        items = [{"file": number, "parcel": packed(file)} for number, file in enumerate(files)]
+    def read(cls, files: Sequence[T], chunks_of: Callable[[T], Iterator[Any]]) -> tuple["StoredRows", list[Reply]]:
+        """One worker reads each file, until it meets anything but Rows: that is the value of the file's reply."""
+        shared = [ray.put(pickled(chunks_of))]
+        items = [{"file": number, "payload": pickled(file)} for number, file in enumerate(files)]
         data = ray.data.from_items(items, override_num_blocks=len(items))
         data.context.target_max_block_size = _BLOCK_BYTES
         data.context.execution_options.preserve_order = True
@@ -51,8 +59,8 @@ class Stored:
         blocks: list[list[Any]] = [[] for _ in files]
         for block, (file, _) in zip(references, contents, strict=True):
             blocks[file].append(block)
-        ends = [unpacked(end) for _, end in contents if end]
-        return cls(data, blocks, [count for count, _ in ends]), [outcome for _, outcome in ends]
+        ends = [unpickled(end) for _, end in contents if end]
+        return cls(data, blocks, [count for count, _ in ends]), [reply for _, reply in ends]
 
     @property
     def rows(self) -> "Blocks":
@@ -67,11 +75,11 @@ class Blocks(Stream[Any]):
 
     remote = True
 
-    stored: Stored
+    stored: StoredRows
     prepare: Callable[[int, Rows], Any]  # from a file's number and a stored chunk to this stream's chunk
 
     @classmethod
-    def of(cls, stored: Stored, prepare: Callable[[int, Rows], Any]) -> "Blocks":
+    def of(cls, stored: StoredRows, prepare: Callable[[int, Rows], Any]) -> "Blocks":
         return cls(lambda: _results(stored, prepare), stored, prepare)
 
     def map(self, function: Callable[[Any], Any]) -> "Blocks":
@@ -82,19 +90,19 @@ class Blocks(Stream[Any]):
         return _results(self.stored, self.map(function).prepare)
 
     def combined(self, part: Callable[[Stream[Any]], T], merge: Callable[[list[T]], T], finish: Callable[[T], R]) -> R:
-        shared, budget = [ray.put(packed((self.prepare, part)))], memory.budget()
+        shared, budget = [ray.put(pickled((self.prepare, part)))], memory.budget()
         parts = [ray.remote(_of_file).remote(shared, budget, blocks) for blocks in self.stored.blocks]
         merged = functools.partial(ray.remote(_merged).remote, budget)
         while len(parts) > _MERGED_AT_ONCE:
             starts = range(0, len(parts), _MERGED_AT_ONCE)
-            parts = [merged(packed(merge), *parts[start : start + _MERGED_AT_ONCE]) for start in starts]
-        return result_of(merged(packed(lambda last: finish(merge(last))), *parts))
+            parts = [merged(pickled(merge), *parts[start : start + _MERGED_AT_ONCE]) for start in starts]
+        return result_of(merged(pickled(lambda last: finish(merge(last))), *parts))
 
     def encoded(self, encode: Callable[[Any], Any]) -> Any:
-        """Shares, which stand for a Batch until a team of workers fits on them."""
-        shared, count = [ray.put(packed(self.map(encode).prepare))], len(working_nodes())
+        """Shards, which stand for a Batch until a team of workers fits on them."""
+        shared, count = [ray.put(pickled(self.map(encode).prepare))], len(working_nodes())
         with explaining_losses():
-            return Shares.of_blocks(_mapped(self.stored.data, _encoded, shared, count).to_arrow_refs(), count)
+            return Shards.of_blocks(_mapped(self.stored.data, _encoded, shared, count).to_arrow_refs(), count)
 
 
 def _mapped(data: Any, function: Callable[..., Iterator[Any]], *arguments: Any) -> Any:
@@ -104,8 +112,8 @@ def _mapped(data: Any, function: Callable[..., Iterator[Any]], *arguments: Any) 
     )
 
 
-def _results(stored: Stored, prepare: Callable[[int, Rows], R]) -> Iterator[R]:
-    shared, task = [ray.put(packed(prepare))], ray.remote(_of_block)
+def _results(stored: StoredRows, prepare: Callable[[int, Rows], R]) -> Iterator[R]:
+    shared, task = [ray.put(pickled(prepare))], ray.remote(_of_block)
     most = _TASKS_PER_CORE * sum(working_nodes().values())
     running: deque[Any] = deque()
     for block in itertools.chain.from_iterable(stored.blocks):
@@ -117,55 +125,55 @@ def _results(stored: Stored, prepare: Callable[[int, Rows], R]) -> Iterator[R]:
 
 
 def _read(shared: list[Any], item: Any) -> Iterator[Any]:
-    """A row for each chunk, and a last one with the count of rows and the outcome."""
-    [file], [parcel] = item["file"].to_pylist(), item["parcel"].to_pylist()
-    chunks, count, whole = fetched(shared[0])(unpacked(parcel)), 0, Outcome()
+    """A row for each chunk, and a last one with the count of rows and the reply."""
+    [file], [payload] = item["file"].to_pylist(), item["payload"].to_pylist()
+    chunks, count, whole = fetched(shared[0])(unpickled(payload)), 0, Reply()
     while True:
-        step = Outcome.of(lambda: next(chunks, None))
+        step = Reply.of(lambda: next(chunks, None))
         whole = replace(step, findings=whole.findings + step.findings)
         if not isinstance(rows := step.value, Rows):
             break
-        yield _row(file, "rows", packed(rows.but(index=np.arange(count, count + len(rows)))))
+        yield _row(file, "rows", pickled(rows.but(index=np.arange(count, count + len(rows)))))
         count += len(rows)
-    yield _row(file, "end", packed((count, whole)))
+    yield _row(file, "end", pickled((count, whole)))
 
 
-def _row(file: int, kind: str, parcel: bytes) -> Any:
-    return pa.table({"file": [int(file)], "kind": [kind], "parcel": pa.array([parcel], pa.large_binary())})
+def _row(file: int, kind: str, payload: bytes) -> Any:
+    return pa.table({"file": [int(file)], "kind": [kind], "payload": pa.array([payload], pa.large_binary())})
 
 
-def _parcels(block: Any, kind: str) -> Iterator[tuple[int, Any]]:
-    cells = zip(block["file"].to_pylist(), block["kind"].to_pylist(), block["parcel"], strict=True)
-    return ((file, parcel.as_buffer()) for file, own, parcel in cells if own == kind)
+def _payloads(block: Any, kind: str) -> Iterator[tuple[int, Any]]:
+    cells = zip(block["file"].to_pylist(), block["kind"].to_pylist(), block["payload"], strict=True)
+    return ((file, payload.as_buffer()) for file, own, payload in cells if own == kind)
 
 
 def _contents(block: Any) -> tuple[int, bytes | None]:
     """Its file, and that file's end if it is in this block."""
-    return block["file"][0].as_py(), next((parcel.to_pybytes() for _, parcel in _parcels(block, "end")), None)
+    return block["file"][0].as_py(), next((payload.to_pybytes() for _, payload in _payloads(block, "end")), None)
 
 
 def _chunks(prepare: Callable[[int, Rows], R], block: Any) -> Iterator[R]:
-    return (prepare(file, unpacked(parcel)) for file, parcel in _parcels(block, "rows"))
+    return (prepare(file, unpickled(payload)) for file, payload in _payloads(block, "rows"))
 
 
 def _of_block(shared: list[Any], block: Any) -> bytes:
-    return packed(Outcome.of(lambda: list(_chunks(fetched(shared[0]), block))))
+    return pickled(Reply.of(lambda: list(_chunks(fetched(shared[0]), block))))
 
 
 def _of_file(shared: list[Any], budget: int, blocks: list[Any]) -> bytes:
     prepare, part = fetched(shared[0])
     own = Stream(lambda: (chunk for block in blocks for chunk in _chunks(prepare, ray.get(block))))
-    return packed(Outcome.of(lambda: part(own), budget=budget))
+    return pickled(Reply.of(lambda: part(own), budget=budget))
 
 
 def _merged(budget: int, merge: bytes, *parts: bytes) -> bytes:
-    return packed(Outcome.of(lambda: unpacked(merge)([unpacked(part).result() for part in parts]), budget=budget))
+    return pickled(Reply.of(lambda: unpickled(merge)([unpickled(part).result() for part in parts]), budget=budget))
 
 
 def _encoded(shared: list[Any], count: int, block: Any) -> Iterator[Any]:
     """A row for each chunk and each of `count` workers."""
-    for file, parcel in _parcels(block, "rows"):
-        rows = unpacked(parcel)
+    for file, payload in _payloads(block, "rows"):
+        rows = unpickled(payload)
         with threads.limit(1):
             batch = fetched(shared[0])(file, rows)
-        yield dealt(batch, count, seed=file + int(rows.index[:1].sum()))
+        yield sharded(batch, count, seed=file + int(rows.index[:1].sum()))

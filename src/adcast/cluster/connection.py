@@ -1,34 +1,37 @@
-"""Joining a cluster, and its Workers: chunks on Ray Data, slices as tasks, and fits under Ray Train."""
+"""Joining a Ray cluster, and the two kinds of `Workers` on it: for rows on the driver, and for distributed rows."""
 
-import functools
 import itertools
 import logging
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
-from unittest import mock
 
-from adcast.cluster.parcels import Outcome, explaining_losses, packed, ray, result_of, unpacked
+from adcast.cluster.data_parallel import Job, as_tasks, on_all_nodes
+from adcast.cluster.local import without_cloud_probes
+from adcast.cluster.remote_calls import (
+    Reply,
+    explaining_losses,
+    fetched,
+    pickled,
+    ray,
+    result_of,
+    unpickled,
+    working_nodes,
+)
+from adcast.cluster.shards import Shards
+from adcast.core.arrays import Ids
 from adcast.core.compute import workers
 from adcast.core.errors import AdcastError, import_extra
+from adcast.models.base import Model, Task
+from adcast.models.neural.model import Network
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
 _CHUNKS_PER_CORE = 8  # at a time, which bounds the memory of the machine that reads
-
-
-def without_cloud_probes() -> AbstractContextManager[Any]:
-    """A head node that is started within this block has no API server.
-
-    Even with the dashboard and usage statistics off, that process asks the clouds' metadata addresses who hosts it.
-    """
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    return mock.patch("ray._private.node.Node.start_api_server")
 
 
 @contextmanager
@@ -51,26 +54,6 @@ def connected(address: str) -> Iterator[None]:
             ray.shutdown()
 
 
-def working_nodes() -> dict[str, int]:
-    """The cores of each node that has some, by its id."""
-    cores = {node["NodeID"]: int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]}
-    if not any(cores.values()):
-        raise AdcastError("no node of the Ray cluster has a processor to work on")
-    return {node: count for node, count in cores.items() if count}
-
-
-def on_a_worker(call: Callable[[], R]) -> R:
-    return result_of(ray.remote(_called).remote(packed(call)))
-
-
-def on_each_node(call: Callable[[], R]) -> list[R]:
-    task, on_node = ray.remote(_called), ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
-    started = [
-        task.options(scheduling_strategy=on_node(node, soft=True)).remote(packed(call)) for node in working_nodes()
-    ]
-    return list(map(result_of, started))
-
-
 @dataclass
 class Cluster(workers.Workers):
     """For rows that the driver holds. Those that stay on the workers are `Blocks`."""
@@ -81,42 +64,65 @@ class Cluster(workers.Workers):
         self.cores = list(working_nodes().values())
 
     def stream(self, function: Callable[[T], R], chunks: Iterable[T]) -> Iterator[R]:
-        shared, rest = ray.put(packed(function)), iter(chunks)
+        shared, rest = ray.put(pickled(function)), iter(chunks)
 
         def work(row: dict[str, Any]) -> dict[str, Any]:
-            return row | {"parcel": _applied([shared], row["parcel"], 1)}
+            return row | {"payload": _applied([shared], row["payload"], 1)}
 
-        while window := list(map(packed, itertools.islice(rest, _CHUNKS_PER_CORE * sum(self.cores)))):
-            rows = [{"place": place, "parcel": parcel} for place, parcel in enumerate(window)]
+        while window := list(map(pickled, itertools.islice(rest, _CHUNKS_PER_CORE * sum(self.cores)))):
+            rows = [{"place": place, "payload": payload} for place, payload in enumerate(window)]
             with explaining_losses():
                 done = ray.data.from_items(rows, override_num_blocks=len(rows)).map(work).take_all()
-            yield from (unpacked(row["parcel"]).result() for row in sorted(done, key=lambda row: row["place"]))
+            yield from (unpickled(row["payload"]).result() for row in sorted(done, key=lambda row: row["place"]))
 
     def tasks(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-        shared, cores = ray.put(packed(function)), min(self.cores)
+        shared, cores = ray.put(pickled(function)), min(self.cores)
         task = ray.remote(num_cpus=cores)(_applied)
         running: deque[Any] = deque()
         for item in items:
-            running.append(task.remote([shared], packed(item), cores))
+            running.append(task.remote([shared], pickled(item), cores))
             if len(running) == len(self.cores):
                 yield result_of(running.popleft())
         yield from map(result_of, running)
 
     def train(self, trainer: Any, history: list[dict[str, float]]) -> None:
-        from adcast.cluster.networks import train_together
+        from adcast.cluster.ray_train import train_on_all_nodes
 
-        train_together(trainer, history)
-
-
-def _called(call: bytes) -> bytes:
-    return packed(Outcome.of(unpacked(call)))
+        train_on_all_nodes(trainer, history)
 
 
-def _applied(shared: list[Any], parcel: bytes, cores: int) -> bytes:
-    return packed(Outcome.of(lambda: fetched(shared[0])(unpacked(parcel)), cores))
+def _applied(shared: list[Any], payload: bytes, cores: int) -> bytes:
+    return pickled(Reply.of(lambda: fetched(shared[0])(unpickled(payload)), cores))
 
 
-@functools.lru_cache(maxsize=1)
-def fetched(reference: Any) -> Any:
-    """A value that many tasks share, which a worker unpacks once."""
-    return unpacked(ray.get(reference))
+class DataParallel(workers.Workers):
+    """For rows that stay on the workers, where all nodes fit each model. The driver fits its own samples itself."""
+
+    def fit(self, model: Model, task: Task) -> None:
+        _change(model, task, lambda own: model.fit(own))
+
+    def update(self, model: Model, task: Task, origins: Ids) -> None:
+        _change(model, task, lambda own: model.update(own, origins))
+
+
+def _change(model: Model, task: Task, change: Callable[[Task], None]) -> None:
+    """Each worker makes the change to its own copy of the model, and the driver's becomes the first worker's."""
+    if not isinstance(task.train, Shards):
+        change(task)
+        return
+
+    def work(own: Task) -> Model:
+        change(own)
+        return model
+
+    changed = on_all_nodes(work, task, _launcher_for(model))
+    vars(model).clear()
+    vars(model).update(vars(changed))
+
+
+def _launcher_for(model: Model) -> Callable[[Job], None]:
+    if not isinstance(model, Network):
+        return as_tasks
+    from adcast.cluster.ray_train import under_ray_train  # it imports PyTorch
+
+    return under_ray_train

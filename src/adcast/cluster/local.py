@@ -1,11 +1,14 @@
-"""A cluster of several nodes on this machine, for tests and benchmarks."""
+"""Ray nodes that adcast starts on this machine: for `--cluster local`, and for tests and benchmarks.
+
+This is the only module that uses Ray's private names, which is why pyproject.toml bounds Ray's version. If a name is
+gone, it fails before any node starts. tests/cluster checks both uses.
+"""
 
 import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from unittest import mock
 
 from adcast.core.errors import AdcastError
 
@@ -19,13 +22,28 @@ LOOPBACK_ONLY = {
 
 
 @contextmanager
+def without_cloud_probes() -> Iterator[None]:
+    """A head node that is started within this block has no API server.
+
+    Even with the dashboard and usage statistics off, that process sends up to three requests to the clouds' metadata
+    addresses, to learn who hosts it. Ray has no option that turns either off.
+    """
+    from ray._private.node import Node
+
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    usual, Node.start_api_server = Node.start_api_server, lambda *_, **__: None
+    try:
+        yield
+    finally:
+        Node.start_api_server = usual
+
+
+@contextmanager
 def local_cluster(nodes: int, store_bytes: int = 300 << 20) -> Iterator[Any]:
     """Ray's `Cluster`, whose nodes have one core each and talk over the loopback."""
-    with tempfile.TemporaryDirectory() as home, mock.patch.dict(os.environ, LOOPBACK_ONLY, HOME=home):  # for its token
+    with tempfile.TemporaryDirectory() as home, _environment(LOOPBACK_ONLY | {"HOME": home}):  # Ray's token goes there
         from ray._private.ray_constants import ENABLE_RAY_CLUSTER
         from ray.cluster_utils import Cluster
-
-        from adcast.cluster.connection import without_cloud_probes
 
         if ENABLE_RAY_CLUSTER:
             raise AdcastError("Ray was imported before LOOPBACK_ONLY was set, so it would not keep to the loopback")
@@ -39,3 +57,15 @@ def local_cluster(nodes: int, store_bytes: int = 300 << 20) -> Iterator[Any]:
             yield cluster
         finally:
             cluster.shutdown()
+
+
+@contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    before = os.environ.copy()
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for added in os.environ.keys() - before.keys():
+            del os.environ[added]
+        os.environ.update(before)

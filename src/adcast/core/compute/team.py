@@ -1,4 +1,4 @@
-"""The machines that fit one model in step, each on its own share of the rows."""
+"""The machines of a data-parallel fit (a process group), and their collectives: all-gather, all-reduce, broadcast."""
 
 from collections.abc import Callable
 from typing import TypeVar

@@ -1,4 +1,4 @@
-"""Who does the work that can be spread: this process, unless a cluster stands in for it."""
+"""Who does the work that can be distributed: this process, unless a cluster stands in for it."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager

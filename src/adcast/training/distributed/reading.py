@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
-from adcast.cluster.blocks import Blocks, Stored
-from adcast.cluster.connection import on_a_worker, on_each_node
-from adcast.cluster.parcels import Outcome
+from adcast.cluster.blocks import Blocks, StoredRows
+from adcast.cluster.remote_calls import Reply, on_a_worker, on_each_node
 from adcast.core.compact.rows import compacted
 from adcast.core.compute import memory
 from adcast.core.errors import AdcastError, quoted
@@ -93,8 +92,8 @@ class DistributedDataset(Dataset):
         files = [replace(source, name=str(part), parts=[part]) for part in _files(labelling.source)]
         sampled = filled_columns(sample or ())
         with progress(f"reading {source.name} on the workers"):
-            stored, outcomes = Stored.read(files, lambda file: _chunks_of(file, schema, reading, sampled))
-        _pass_on(outcomes)
+            stored, replies = StoredRows.read(files, lambda file: _chunks_of(file, schema, reading, sampled))
+        _pass_on(replies)
         parts = [(file.name, count) for file, count in zip(files, stored.counts, strict=True)]
         dataset = cls(source.name, schema, sides, Rows.missing(schema.layout, 0), parts=parts, stored=stored)
         if not len(dataset):
@@ -105,18 +104,18 @@ class DistributedDataset(Dataset):
         return dataset
 
 
-def _pass_on(outcomes: list[Outcome]) -> None:
+def _pass_on(replies: list[Reply]) -> None:
     """Raise what reading the files in order would have raised first, or give the warnings."""
-    for outcome in outcomes:
-        if isinstance(outcome.value, Chunk):
-            raise SampleFellShort(outcome.value)
-        if outcome.mistake:
-            outcome.result()
-    telling = [outcome for outcome in outcomes if outcome.findings]
-    for outcome in telling[:_MOST_TOLD]:
-        outcome.result()
+    for reply in replies:
+        if isinstance(reply.value, Chunk):
+            raise SampleFellShort(reply.value)
+        if reply.error:
+            reply.result()
+    telling = [reply for reply in replies if reply.findings]
+    for reply in telling[:_MOST_TOLD]:
+        reply.result()
     untold = telling[_MOST_TOLD:]
-    if others := sum(any(finding.level == "warning" for finding in outcome.findings) for outcome in untold):
+    if others := sum(any(finding.level == "warning" for finding in reply.findings) for reply in untold):
         warn(f"{others:,} more files gave warnings")
 
 

@@ -1,17 +1,22 @@
-"""What the driver knows of rows that stay on the workers: samples of a fixed size, and a rule for holding rows out."""
+"""What the driver knows of rows that stay on the workers.
 
+It has a summary of all rows, merged from those of each file; samples of a fixed size; and a rule for holding rows out.
+"""
+
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from adcast.core.arrays import Array
+from adcast.core.compact.rows import compacted
 from adcast.core.keys import draws
 from adcast.core.rows import Rows
-from adcast.core.stream import sample_of
+from adcast.core.stream import Stream, sample_of
 from adcast.data.dataset import Dataset
+from adcast.scoring.learned import LearnedRows
 from adcast.training.distributed.reading import DistributedDataset
-from adcast.training.distributed.summary import Summary
 from adcast.training.options.settings import Settings
 from adcast.training.splitting import MOST_HELD_OUT, NEVER_HELD_OUT, Holdout, split
 
@@ -22,21 +27,59 @@ _HOLDOUT_SALT, _JUDGING_SALT = -1000, -9  # keep these draws apart from others o
 Rule = Callable[[Rows], Array]
 
 
+@dataclass(frozen=True)
+class Summary:
+    rows: int
+    positives: int  # rows whose label is not zero
+    fingerprints: dict[str, str]
+    latest_time: float | None
+    learned: LearnedRows
+    files_overlap: bool = False
+
+
+def summary_of(dataset: DistributedDataset) -> Summary:
+    schema, sides, parts = dataset.schema, dataset.sides, dataset.parts
+    ends = np.cumsum([count for _, count in parts])
+
+    def of_file(chunks: Stream[Rows]) -> Summary:
+        rows = compacted(chunks)
+        if not len(rows):
+            return Summary(0, 0, {}, None, LearnedRows())
+        part = parts[np.searchsorted(ends, rows.index[0], side="right")]
+        file = Dataset(part[0], schema, sides, rows.but(index=np.arange(len(rows))), parts=[part])
+        positives = int(np.count_nonzero(file.labels))
+        return Summary(len(file), positives, file.fingerprints, file.latest_time, LearnedRows().with_more(file))
+
+    return dataset.unjoined.combined(of_file, lambda parts: functools.reduce(_both, parts), lambda summary: summary)
+
+
+def _both(first: Summary, second: Summary) -> Summary:
+    times = [time for time in (first.latest_time, second.latest_time) if time is not None]
+    return Summary(
+        first.rows + second.rows,
+        first.positives + second.positives,
+        first.fingerprints | second.fingerprints,
+        max(times, default=None),
+        first.learned.merged(second.learned),
+        first.files_overlap or second.files_overlap or first.learned.overlaps(second.learned),
+    )
+
+
 @dataclass
-class Sample(Dataset):
+class DriverSample(Dataset):
     """Some of the rows. What it says of their number, their files and their latest time is true of all."""
 
     summary: Summary = None  # type: ignore[assignment]
     numbers: Array = None  # type: ignore[assignment]  # of its rows, among all
 
     @classmethod
-    def of(cls, dataset: DistributedDataset, summary: Summary, rows: Rows) -> "Sample":
+    def of(cls, dataset: DistributedDataset, summary: Summary, rows: Rows) -> "DriverSample":
         cache = rows.select(dataset.schema.layout).but(index=np.arange(len(rows)))
         sample = cls(dataset.name, dataset.schema, dataset.sides, cache, summary=summary, numbers=rows.index)
         return replace(sample, common_values=dataset.common_values)
 
     @classmethod
-    def from_all_over(cls, dataset: DistributedDataset, summary: Summary) -> "Sample":
+    def from_all_over(cls, dataset: DistributedDataset, summary: Summary) -> "DriverSample":
         return cls.of(dataset, summary, sample_of(dataset.unjoined, len(dataset), SAMPLE_ROWS))
 
     @property
@@ -53,7 +96,7 @@ class Sample(Dataset):
 
 
 @dataclass(frozen=True)
-class Ruled(Holdout):
+class RuleHoldout(Holdout):
     """Its `folds` are those of a sample. `holds` tells of any rows which are held out, so no list of them is needed."""
 
     holds: Rule = lambda rows: np.zeros(len(rows), bool)
@@ -62,21 +105,23 @@ class Ruled(Holdout):
         return ~self.holds(rows)
 
 
-def split_by_rule(sample: Sample, settings: Settings) -> Ruled:
+def split_by_rule(sample: DriverSample, settings: Settings) -> RuleHoldout:
     """As `split`: the rows from a time on, which the sample tells, or a random share."""
     share = min(settings.valid_share, MOST_HELD_OUT / sample.total)
     holdout = split(sample, settings.but(valid_share=share, folds=1))
     if holdout.outside or not holdout.count:
-        return Ruled(**vars(holdout))
+        return RuleHoldout(**vars(holdout))
     if holdout.by_time:
         time, start = str(sample.schema.time), sample.times[holdout.folds == 0].min()
-        return Ruled(**vars(holdout), holds=lambda rows: rows.number_column(time) >= start)
+        return RuleHoldout(**vars(holdout), holds=lambda rows: rows.number_column(time) >= start)
     salt = _HOLDOUT_SALT - settings.seed
     folds = np.where(draws(sample.numbers, salt) < share, 0, NEVER_HELD_OUT)
-    return Ruled(folds, 1, None, holds=lambda rows: draws(rows.index, salt) < share)
+    return RuleHoldout(folds, 1, None, holds=lambda rows: draws(rows.index, salt) < share)
 
 
-def judging(dataset: DistributedDataset, sample: Sample, holdout: Ruled) -> tuple[Sample, Ruled]:
+def judging(
+    dataset: DistributedDataset, sample: DriverSample, holdout: RuleHoldout
+) -> tuple[DriverSample, RuleHoldout]:
     """The held-out rows on which models are stopped, weighed and measured, and a holdout that holds out all those."""
     if holdout.outside or not holdout.count:
         return sample, holdout
@@ -87,4 +132,4 @@ def judging(dataset: DistributedDataset, sample: Sample, holdout: Ruled) -> tupl
     if len(rows) < count:
         description = f"{len(rows):,} of {description}"
     everyone = replace(holdout, folds=np.zeros(len(rows), np.int16), description=description)
-    return Sample.of(dataset, sample.summary, rows), everyone
+    return DriverSample.of(dataset, sample.summary, rows), everyone

@@ -3,7 +3,7 @@
 import copy
 from dataclasses import replace
 
-from adcast.cluster.spreading import Spreading
+from adcast.cluster.connection import DataParallel
 from adcast.core.compute import workers
 from adcast.core.findings import note
 from adcast.data.join import joins_of
@@ -16,10 +16,9 @@ from adcast.scoring.scorer import Scorer
 from adcast.training.assembling import assemble, outcome_of
 from adcast.training.calibration.level import Level, level_of, weighted_sample
 from adcast.training.checkpoints import checkpoints_for
-from adcast.training.distributed.limits import against_plan, against_reading, against_sampling
+from adcast.training.distributed.fallbacks import against_plan, against_reading, against_sampling
 from adcast.training.distributed.reading import DistributedDataset, SharedSource
-from adcast.training.distributed.sampling import Ruled, Sample, judging, split_by_rule
-from adcast.training.distributed.summary import summary_of
+from adcast.training.distributed.sampling import DriverSample, RuleHoldout, judging, split_by_rule, summary_of
 from adcast.training.ensemble import Ensemble
 from adcast.training.folds import Fold, Folds
 from adcast.training.leakage.screening import without_leaks
@@ -37,11 +36,11 @@ def train_distributed(data: Data, settings: Settings, deadline: float) -> Traine
         return train_on(read(data, settings), settings, deadline)
     dataset = DistributedDataset.infer(SharedSource.like(source), joins_of(settings.join, settings.encoding), settings)
     assert isinstance(dataset, DistributedDataset)
-    sample = Sample.from_all_over(dataset, summary_of(dataset))
+    sample = DriverSample.from_all_over(dataset, summary_of(dataset))
     if (screened := without_leaks(dataset, settings.known, sample)) is not dataset:
-        dataset, sample = screened, Sample.from_all_over(screened, summary_of(screened))
+        dataset, sample = screened, DriverSample.from_all_over(screened, summary_of(screened))
     if not (reason := against_sampling(sample, settings)):
-        with workers.employing(Spreading()):
+        with workers.employing(DataParallel()):
             check_learnable(sample)
             holdout = split_by_rule(sample, settings)
             plan = choose_plan(sample, holdout, settings)
@@ -52,18 +51,25 @@ def train_distributed(data: Data, settings: Settings, deadline: float) -> Traine
 
 
 def _fit_plan(
-    dataset: DistributedDataset, sample: Sample, holdout: Ruled, plan: Plan, settings: Settings, deadline: float
+    dataset: DistributedDataset,
+    sample: DriverSample,
+    holdout: RuleHoldout,
+    plan: Plan,
+    settings: Settings,
+    deadline: float,
 ) -> TrainedModel:
     plan = replace(plan, choices=[*plan.choices, "the cluster's workers read, kept and learned the rows"])
     folds = _prepare(dataset, sample, holdout, plan, settings)
     fitted = fit_ensemble(folds, plan, settings, deadline)
     level = _calibrate(fitted.scorer, fitted.ensemble, folds, dataset, sample)
-    outcome = outcome_of(replace(fitted, folds=replace(folds, dataset=sample)), level, settings)
-    model = assemble([outcome], sample, fitted.ensemble, settings)
+    reply = outcome_of(replace(fitted, folds=replace(folds, dataset=sample)), level, settings)
+    model = assemble([reply], sample, fitted.ensemble, settings)
     return replace(model, learned=sample.summary.learned)
 
 
-def _prepare(dataset: DistributedDataset, sample: Sample, holdout: Ruled, plan: Plan, settings: Settings) -> Folds:
+def _prepare(
+    dataset: DistributedDataset, sample: DriverSample, holdout: RuleHoldout, plan: Plan, settings: Settings
+) -> Folds:
     """None of these features reads labels, so one fit serves training and validation."""
     standardisation, sampling = Standardisation.of(sample), NegativeSampling(plan.negatives or 1.0)
     features = Features(copy.deepcopy(plan.features))
@@ -77,7 +83,9 @@ def _prepare(dataset: DistributedDataset, sample: Sample, holdout: Ruled, plan: 
     return Folds(judged, holdout, standardisation, sampling, validating, whole, features)
 
 
-def _calibrate(scorer: Scorer, ensemble: Ensemble, folds: Folds, dataset: DistributedDataset, sample: Sample) -> Level:
+def _calibrate(
+    scorer: Scorer, ensemble: Ensemble, folds: Folds, dataset: DistributedDataset, sample: DriverSample
+) -> Level:
     if folds.holdout.outside or dataset.schema.target.objective == "quantile":
         return Level(ensemble.calibration)
     rows = weighted_sample(dataset.rows, lambda chunk: chunk.label, len(dataset), sample.summary.positives)

@@ -1,4 +1,4 @@
-"""The one trainer on every node at once, under Ray Train."""
+"""Distributed training of networks: adcast's own trainer on every node, started and restarted by Ray Train."""
 
 import logging
 import tempfile
@@ -6,9 +6,9 @@ import tempfile
 from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.torch import TorchTrainer
 
-from adcast.cluster.links import Linked
-from adcast.cluster.parcels import lost
-from adcast.cluster.teams import MOST_FAILURES, Job, together
+from adcast.cluster.collectives import ProcessGroup
+from adcast.cluster.data_parallel import MOST_FAILURES, Job, on_all_nodes
+from adcast.cluster.remote_calls import lost
 from adcast.models.base import Task
 from adcast.models.neural.trainer import Trainer
 
@@ -19,12 +19,12 @@ def under_ray_train(job: Job) -> None:
     with tempfile.TemporaryDirectory() as folder:
         run = RunConfig(storage_path=folder, failure_config=FailureConfig(MOST_FAILURES))
         try:
-            TorchTrainer(lambda: job.run(Linked()), scaling_config=scaling, run_config=run).fit()
+            TorchTrainer(lambda: job.run(ProcessGroup()), scaling_config=scaling, run_config=run).fit()
         except TrainingFailedError as error:
             raise lost(error) from error
 
 
-def train_together(trainer: Trainer, history: list[dict[str, float]]) -> None:
+def train_on_all_nodes(trainer: Trainer, history: list[dict[str, float]]) -> None:
     """For a trainer and rows that the driver holds. Leave `trainer` and `history` as its own `fit` would."""
     network, options, bias = trainer.network, trainer.options, trainer.bias
 
@@ -33,5 +33,5 @@ def train_together(trainer: Trainer, history: list[dict[str, float]]) -> None:
         own.fit(history)
         return own.snapshot(), history
 
-    snapshot, history[:] = together(work, trainer.task, under_ray_train)
+    snapshot, history[:] = on_all_nodes(work, trainer.task, under_ray_train)
     trainer.restore(snapshot)

@@ -1,4 +1,4 @@
-"""How the workers of a team talk: through PyTorch's collectives, with nothing passing through the driver."""
+"""All-reduce and all-gather among the workers of a team, by PyTorch's Gloo. Nothing passes through the driver."""
 
 import time
 from collections.abc import Iterator
@@ -10,18 +10,18 @@ import torch
 from torch import distributed
 from torch.distributed import TCPStore  # type: ignore[attr-defined]
 
-from adcast.cluster.mailbox import Kept
-from adcast.cluster.parcels import ray
+from adcast.cluster.remote_calls import ray
 from adcast.core.arrays import Array
 from adcast.core.compute.team import Team
+from adcast.models.base import Checkpoints
 
 T = TypeVar("T")
 
 _SECONDS_BETWEEN_LOOKS = 0.1
 
 
-class Linked(Team):
-    """The members of this process's group."""
+class ProcessGroup(Team):
+    """The members of this process's `torch.distributed` group."""
 
     def __init__(self) -> None:
         self.rank, self.size = distributed.get_rank(), distributed.get_world_size()
@@ -41,18 +41,17 @@ class Linked(Team):
 
 
 @contextmanager
-def linked(mailbox: Any, name: str, rank: int, size: int) -> Iterator[Team]:
-    """Form a group. Its first member opens a store to meet at, and leaves the address in the mailbox."""
-    kept = Kept(mailbox)
+def process_group(shared: Checkpoints, name: str, rank: int, size: int) -> Iterator[Team]:
+    """Form a team. Its first member opens a store to meet at, and leaves its address in `shared` under `name`."""
     if rank:
-        while not (address := kept.load(name)):
+        while not (address := shared.load(name)):
             time.sleep(_SECONDS_BETWEEN_LOOKS)
         store = TCPStore(*address)
     else:
         store = TCPStore(ray.util.get_node_ip_address(), 0, is_master=True, wait_for_workers=False)
-        kept.offer(name, lambda: (store.host, store.port))
+        shared.offer(name, lambda: (store.host, store.port))
     distributed.init_process_group("gloo", store=store, rank=rank, world_size=size)
     try:
-        yield Linked()
+        yield ProcessGroup()
     finally:
         distributed.destroy_process_group()

@@ -1,4 +1,4 @@
-"""What cannot be spread yet. Each function gives the reason in words, or None."""
+"""When training falls back from distributed rows to rows on the driver. Each function gives the reason, or None."""
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,7 @@ from adcast.features.crosses import Binned, Crosses
 from adcast.features.lists import Lengths
 from adcast.scoring.plan import Plan
 from adcast.training.distributed.reading import seen_by_all_nodes
-from adcast.training.distributed.sampling import Sample
+from adcast.training.distributed.sampling import DriverSample
 from adcast.training.options.settings import Settings
 from adcast.training.pending_labels import pending_labels
 
@@ -33,7 +33,7 @@ def against_reading(source: Source, settings: Settings) -> str | None:
     return None
 
 
-def against_sampling(sample: Sample, settings: Settings) -> str | None:
+def against_sampling(sample: DriverSample, settings: Settings) -> str | None:
     """Why a sample cannot stand for the rows."""
     positives = np.count_nonzero(sample.labels[sample.weights > 0])
     others = np.count_nonzero(sample.weights) - positives if sample.schema.target.objective == "binary" else positives
