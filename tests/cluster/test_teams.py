@@ -67,16 +67,19 @@ def fitted(name, options, task, size):
 )
 def test_a_team_ends_with_one_model_that_is_as_good_as_one_machines(name, options, rows):
     own = rows[name == "lightgbm"]
-    task, labels = Task(own.train, own.valid, own.space), own.valid.label
-    [alone], team = fitted(name, options, task, 1), fitted(name, options, task, 3)
-    scores = team[0].predict(task.valid)
-    for member in team[1:]:
-        np.testing.assert_array_equal(member.predict(task.valid), scores)
-    slack = 0.002 if name == "lightgbm" else 0.001  # its bins come from one share, which on so few rows shows
-    assert roc_auc_score(labels, scores) > roc_auc_score(labels, alone.predict(task.valid)) - slack
-    loss = log_loss(labels, 1 / (1 + np.exp(-scores)))
-    assert min(entry["valid_loss"] for entry in team[0].history) == pytest.approx(loss, abs=1e-4)
-    assert loss < (1 + 2 * slack) * min(entry["valid_loss"] for entry in alone.history)
+    labels, auc_gaps, loss_ratios = own.valid.label, [], []
+    for seed in range(4 if name == "lightgbm" else 1):  # trees draw rows and columns, which moves their AUC by 0.003
+        task = Task(own.train, own.valid, own.space, seed=seed)
+        [alone], team = fitted(name, options, task, 1), fitted(name, options, task, 3)
+        scores = team[0].predict(task.valid)
+        for member in team[1:]:
+            np.testing.assert_array_equal(member.predict(task.valid), scores)
+        loss = log_loss(labels, 1 / (1 + np.exp(-scores)))
+        assert min(entry["valid_loss"] for entry in team[0].history) == pytest.approx(loss, abs=1e-4)
+        auc_gaps.append(roc_auc_score(labels, scores) - roc_auc_score(labels, alone.predict(task.valid)))
+        loss_ratios.append(loss / min(entry["valid_loss"] for entry in alone.history))
+    assert np.mean(auc_gaps) > -0.001
+    assert np.mean(loss_ratios) < 1.002
 
 
 def test_a_team_stops_together_when_the_first_members_time_is_up(rows):
