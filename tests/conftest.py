@@ -17,6 +17,10 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--rewrite-outputs", action="store_true", help="write what the manual's examples print into it")
+
+
 @pytest.fixture
 def shared_data():
     folder = Path(os.environ.get("ADCAST_DATA", Path(__file__).parents[2] / "shared" / "data"))
