@@ -13,7 +13,7 @@ TABLE: dict[str, Any] = tomllib.loads(resources.files(__package__).joinpath("pla
 
 
 @dataclass(frozen=True)
-class Platform:
+class AdPlatform:
     """The table's opening comment says what each field means."""
 
     key: str
@@ -37,17 +37,17 @@ class Platform:
         return next((codes for end, codes in self.codes.items() if letters(header).endswith(letters(end))), {})
 
 
-PLATFORMS = {key: Platform(key, **fields) for key, fields in TABLE["platforms"].items()}
-UNKNOWN = Platform("", "an unknown layout")
+PLATFORMS = {key: AdPlatform(key, **fields) for key, fields in TABLE["platforms"].items()}
+UNKNOWN = AdPlatform("", "an unknown layout")
 _BY_ALIAS = {alias: platform for platform in PLATFORMS.values() for alias in platform.aliases}
 
 
-def recognised(headers: list[str]) -> Platform:
+def recognised(headers: list[str]) -> AdPlatform:
     """The platform that leaves the most marks in these headers."""
     return max([UNKNOWN, *PLATFORMS.values()], key=lambda platform: platform.marks_in(headers))
 
 
-def named_by(text: str) -> Platform | None:
+def named_by(text: str) -> AdPlatform | None:
     """The one platform that a text such as `Bing Ads` or `meta_2026-03` names."""
     words = re.findall(r"dv360|[a-z]+", text.casefold())
     names = [letters(text), *(word for word in words if len(word) > 1 or len(words) == 1)]

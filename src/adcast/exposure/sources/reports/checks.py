@@ -14,7 +14,7 @@ from adcast.core.findings import note
 from adcast.exposure.history import MONEY
 from adcast.exposure.sources.names import PER_DOLLAR, UNITS, any_of, bare, unit_in
 from adcast.exposure.sources.reports.categorical import containing
-from adcast.exposure.sources.reports.layout import Layout
+from adcast.exposure.sources.reports.layout import ReportLayout
 
 _IN_WORDS = {"whole": "whole units", "cents": "cents", "micros": "millionths"}
 # In dollars, for a thousand impressions or ten clicks. No account pays outside these.
@@ -32,7 +32,7 @@ _FEWEST_TO_JUDGE = 100  # impressions or clicks
 
 
 def checked(
-    rows: pl.DataFrame, layout: Layout, title: str, given: dict[str, str], named: set[str], currency: str | None
+    rows: pl.DataFrame, layout: ReportLayout, title: str, given: dict[str, str], named: set[str], currency: str | None
 ) -> tuple[pl.DataFrame, dict[str, str]]:
     """The rows with their amounts in whole units; and the unit in which each was written.
 
@@ -49,7 +49,7 @@ def checked(
     return rows, check.units
 
 
-def with_results_as_conversions(rows: pl.DataFrame, layout: Layout, cleaning: Counter[str]) -> pl.DataFrame:
+def with_results_as_conversions(rows: pl.DataFrame, layout: ReportLayout, cleaning: Counter[str]) -> pl.DataFrame:
     """Meta's results are conversions only for a campaign that aims at those. For the others they are unknown."""
     if "results" not in rows.columns:
         return rows
@@ -68,7 +68,7 @@ def with_results_as_conversions(rows: pl.DataFrame, layout: Layout, cleaning: Co
 @dataclass
 class _Check:
     rows: pl.DataFrame
-    layout: Layout
+    layout: ReportLayout
     title: str
     given: dict[str, str]
     currency: str | None  # of rows that state none

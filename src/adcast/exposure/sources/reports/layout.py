@@ -13,7 +13,7 @@ from adcast.data.cells.numbers import numbers_of
 from adcast.data.chunk import Chunk
 from adcast.exposure.history import LEVELS, MEASURES, VOLUMES
 from adcast.exposure.options import ExposureOptions
-from adcast.exposure.platforms import PLATFORMS, UNKNOWN, Platform, letters, named_by, recognised
+from adcast.exposure.platforms import PLATFORMS, UNKNOWN, AdPlatform, letters, named_by, recognised
 from adcast.exposure.sources import names as headers
 from adcast.exposure.sources.columns import Columns, as_texts
 from adcast.exposure.sources.names import AD_ROLES, bare, spelled_like, usual_headers
@@ -55,10 +55,10 @@ _SAMPLED = 5000  # rows of a file
 
 
 @dataclass(frozen=True)
-class Layout:
+class ReportLayout:
     """Of files with the same headers."""
 
-    platform: Platform
+    platform: AdPlatform
     columns: Columns  # `ad_id` is whatever stands for an ad, which can be the column of a level too
     ad_role: str | None  # which of AD_ROLES that is; None for a column of the user's choice, or for no column
     statuses: tuple[str, ...]
@@ -66,7 +66,7 @@ class Layout:
     unused: tuple[str, ...]  # are not even parsed
 
     @classmethod
-    def find(cls, files: list[Chunk], options: ExposureOptions) -> "Layout":
+    def find(cls, files: list[Chunk], options: ExposureOptions) -> "ReportLayout":
         present = files[0].frame.columns
         platform = PLATFORMS[options.platform] if options.platform else recognised(present)
         sample = pl.concat([_sample(file) for file in files], how="vertical_relaxed")
@@ -109,7 +109,7 @@ def depth(role: str | None) -> int:
 @dataclass
 class _Finder:
     title: str
-    platform: Platform
+    platform: AdPlatform
     sample: pl.DataFrame  # as text
     names: dict[str, str]  # the column of each role so far
     free: list[str]  # those that have none

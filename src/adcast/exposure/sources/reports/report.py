@@ -18,7 +18,7 @@ from adcast.exposure.sources.names import bare, is_segment
 from adcast.exposure.sources.reports.checks import checked, with_results_as_conversions
 from adcast.exposure.sources.reports.dates import lacks_years, with_whole_dates
 from adcast.exposure.sources.reports.files import title
-from adcast.exposure.sources.reports.layout import Layout, depth
+from adcast.exposure.sources.reports.layout import ReportLayout, depth
 from adcast.exposure.sources.reports.rows import OTHER, parse_rows
 from adcast.exposure.sources.reports.totals import without_subtotals
 
@@ -28,7 +28,7 @@ _OTHER_PLATFORM = "other"
 @dataclass
 class Report:
     platform: str | None  # None if nothing says, and there is no other
-    layouts: list[Layout] = field(default_factory=list)
+    layouts: list[ReportLayout] = field(default_factory=list)
     files: dict[int, Chunk] = field(default_factory=dict)  # by the number that each has in the rows' `file`
     parts: list[pl.DataFrame] = field(default_factory=list)
     units: dict[str, str] = field(default_factory=dict)  # in which each column of money is written
@@ -118,13 +118,13 @@ def reports_in(files: list[Chunk], options: ExposureOptions, cleaning: Counter[s
 @dataclass
 class _Batch:
     platform: str | None
-    layout: Layout
+    layout: ReportLayout
     units: dict[str, str]  # the user's, by role
     files: dict[int, Chunk] = field(default_factory=dict)
     parts: list[pl.DataFrame] = field(default_factory=list)
 
 
-def _with_layouts(files: list[Chunk], options: ExposureOptions) -> tuple[list[Chunk], list[Layout]]:
+def _with_layouts(files: list[Chunk], options: ExposureOptions) -> tuple[list[Chunk], list[ReportLayout]]:
     """The files, with whole dates; and the layout of each. Those with the same headers share one."""
     if options.year and not any(map(lacks_years, files)):
         raise AdcastError(f"the dates of {title(files)} have years, so year would change nothing")
@@ -132,24 +132,24 @@ def _with_layouts(files: list[Chunk], options: ExposureOptions) -> tuple[list[Ch
     for number, file in enumerate(files):
         alike[frozenset(file.frame.columns)].append(number)
     dated: dict[int, Chunk] = {}
-    layouts: dict[int, Layout] = {}
+    layouts: dict[int, ReportLayout] = {}
     for numbers in alike.values():
         own = with_whole_dates([files[number] for number in numbers], options.year)
-        layout = Layout.find(own, options)
+        layout = ReportLayout.find(own, options)
         _note_layout(own, layout)
         dated |= dict(zip(numbers, own, strict=True))
         layouts |= dict.fromkeys(numbers, layout)
     return [dated[number] for number in sorted(dated)], [layouts[number] for number in sorted(layouts)]
 
 
-def _note_layout(files: list[Chunk], layout: Layout) -> None:
+def _note_layout(files: list[Chunk], layout: ReportLayout) -> None:
     source = "" if layout.platform is UNKNOWN else f" is from {layout.platform.name}"
     roles = [f"{role} from {quoted(name)}" for role, name in layout.names.items()]
     roles += [f"status from {listing(layout.statuses)}"] * bool(layout.statuses)
     note(f"{title(files)}{source}: {', '.join(roles)}")
 
 
-def _platforms(files: list[Chunk], layouts: list[Layout]) -> list[str | None]:
+def _platforms(files: list[Chunk], layouts: list[ReportLayout]) -> list[str | None]:
     """Each file's. One that nothing names goes with the files whose headers are alike, or else by its own name."""
     keys = _named_platforms(files, layouts)
     if not any(keys) and all(_are_alike(layouts[0], layout) for layout in layouts):
@@ -163,7 +163,7 @@ def _platforms(files: list[Chunk], layouts: list[Layout]) -> list[str | None]:
     return list(keys)
 
 
-def _named_platforms(files: list[Chunk], layouts: list[Layout]) -> list[str]:
+def _named_platforms(files: list[Chunk], layouts: list[ReportLayout]) -> list[str]:
     """By each file's headers, or else by its name or folder. Names also part files whose headers are alike."""
     keys = [layout.platform.key for layout in layouts]
     if len(files) == 1:
@@ -179,7 +179,7 @@ def _named_platforms(files: list[Chunk], layouts: list[Layout]) -> list[str]:
     ]
 
 
-def _are_alike(one: Layout, other: Layout) -> bool:
+def _are_alike(one: ReportLayout, other: ReportLayout) -> bool:
     """Whether they have the same header for each role that both have."""
     return one is other or all(
         bare(one.names[role]) == bare(other.names[role]) for role in one.names.keys() & other.names
@@ -187,7 +187,7 @@ def _are_alike(one: Layout, other: Layout) -> bool:
 
 
 def _by_platform(
-    rows: pl.DataFrame, platform: str | None, layout: Layout, cleaning: Counter[str]
+    rows: pl.DataFrame, platform: str | None, layout: ReportLayout, cleaning: Counter[str]
 ) -> dict[str | None, pl.DataFrame]:
     """A file's rows without their subtotals. A column of platforms divides them."""
     levels = [role for role in layout.levels if layout.names[role] != layout.names.get("ad_id")]
@@ -212,7 +212,9 @@ def _add(report: Report, batch: _Batch, options: ExposureOptions, cleaning: Coun
     report.units |= {layout.names[role]: unit for role, unit in units.items()}
 
 
-def _roles_of_units(options: ExposureOptions, platform: str | None, file: Chunk, layout: Layout) -> dict[str, str]:
+def _roles_of_units(
+    options: ExposureOptions, platform: str | None, file: Chunk, layout: ReportLayout
+) -> dict[str, str]:
     """The role that each of the user's units is for. It names a role or a column, perhaps after a platform or file."""
     scopes = {"", letters(platform or ""), letters(PurePath(file.origin.name).name)}
     found = {}

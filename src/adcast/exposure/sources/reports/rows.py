@@ -19,7 +19,7 @@ from adcast.exposure.platforms import TABLE
 from adcast.exposure.sources.names import any_of, currency_in
 from adcast.exposure.sources.reports.categorical import containing, encoded, rewritten
 from adcast.exposure.sources.reports.dates import SECONDS_A_DAY, local_times
-from adcast.exposure.sources.reports.layout import Layout
+from adcast.exposure.sources.reports.layout import ReportLayout
 from adcast.exposure.sources.reports.totals import ANY_TOTAL, LABELLED_TOTAL, SUMMING, grand_total
 
 STATUS, OTHER = "status: ", "other: "
@@ -31,7 +31,7 @@ _WORDS = r"^\D*\p{L}{4}\D*$"  # in place of an amount, such as "Using campaign b
 _SAMPLED = 1000  # cells, in which to look for currency signs
 
 
-def parse_rows(file: Chunk, layout: Layout, options: ExposureOptions, cleaning: Counter[str]) -> pl.DataFrame:
+def parse_rows(file: Chunk, layout: ReportLayout, options: ExposureOptions, cleaning: Counter[str]) -> pl.DataFrame:
     """Amounts are as they are written, in whatever unit. `row` is the number of each in its file."""
     file = _without_totals(_with_categoricals(file, layout), layout, cleaning)
     columns = layout.columns
@@ -54,12 +54,12 @@ def parse_rows(file: Chunk, layout: Layout, options: ExposureOptions, cleaning: 
     return rows.drop("budget_type", "campaign_budget_type", "campaign_budget", strict=False)
 
 
-def _amounts(file: Chunk, layout: Layout, role: str) -> pl.Series:
+def _amounts(file: Chunk, layout: ReportLayout, role: str) -> pl.Series:
     is_signed = role not in ("impressions", "clicks")  # refunds are reported below zero
     return pl.Series(role, layout.columns.written(file, role, is_signed), nan_to_null=True)
 
 
-def _with_categoricals(file: Chunk, layout: Layout) -> Chunk:
+def _with_categoricals(file: Chunk, layout: ReportLayout) -> Chunk:
     """Each column of text is encoded, and a platform's numbers become the words that they stand for."""
     names = [layout.names[role] for role in ("ad_id", *layout.levels, *_TEXTS) if role in layout.columns]
     names += [*layout.statuses, *layout.others]
@@ -75,7 +75,7 @@ def _with_categoricals(file: Chunk, layout: Layout) -> Chunk:
     return replace(file, frame=file.frame.with_columns(threads.each(as_categorical, dict.fromkeys(names))))
 
 
-def _without_totals(file: Chunk, layout: Layout, cleaning: Counter[str]) -> Chunk:
+def _without_totals(file: Chunk, layout: ReportLayout, cleaning: Counter[str]) -> Chunk:
     """Those that say so, or have no date; and the rows that a connector marks as deleted."""
     frame, names = file.frame, layout.names
     dates = frame[names["date"]]
@@ -100,7 +100,7 @@ def _without_totals(file: Chunk, layout: Layout, cleaning: Counter[str]) -> Chun
     return file.where(~dropped.to_numpy()) if dropped.any() else file
 
 
-def _times(file: Chunk, layout: Layout, options: ExposureOptions) -> dict[str, pl.Series]:
+def _times(file: Chunk, layout: ReportLayout, options: ExposureOptions) -> dict[str, pl.Series]:
     """Days since 1970. A row of an hourly report also has its `second` of the day, and `exported` is in seconds."""
     roles = [role for role in ("date", "date_end", "starts", "ends", "exported") if role in layout.columns]
     found = {role: local_times(file, layout.columns, role, options.timezone is not None) for role in roles}
@@ -113,7 +113,7 @@ def _times(file: Chunk, layout: Layout, options: ExposureOptions) -> dict[str, p
     return times | {"second": seconds} if seconds.max() else times
 
 
-def _currencies(file: Chunk, layout: Layout) -> pl.Series | pl.Expr | None:
+def _currencies(file: Chunk, layout: ReportLayout) -> pl.Series | pl.Expr | None:
     """As the header of spend says, or else a column of their own, or else the signs in the cells."""
     money = next((layout.names[role] for role in ("spend", "revenue") if role in layout.columns), None)
     if money is None:
@@ -135,7 +135,7 @@ def _as_codes(texts: pl.Series) -> pl.Series:
     return texts.replace(TABLE["currency_signs"]).str.to_uppercase()
 
 
-def _with_settings(rows: pl.DataFrame, file: Chunk, layout: Layout, cleaning: Counter[str]) -> pl.DataFrame:
+def _with_settings(rows: pl.DataFrame, file: Chunk, layout: ReportLayout, cleaning: Counter[str]) -> pl.DataFrame:
     """A bid or budget is null if it is in words or zero, and so is a budget that is not for one day."""
     for role in (role for role in ("bid", "budget", "campaign_budget") if role in layout.columns):
         cells = layout.columns.cells(file, role)
@@ -158,7 +158,7 @@ def _with_settings(rows: pl.DataFrame, file: Chunk, layout: Layout, cleaning: Co
     return _with_campaigns_budgets(rows, layout) if "campaign_budget" in rows.columns else rows
 
 
-def _with_campaigns_budgets(rows: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+def _with_campaigns_budgets(rows: pl.DataFrame, layout: ReportLayout) -> pl.DataFrame:
     """An ad set with no budget of its own draws on its campaign's, which goes by the campaign's name."""
     campaign = next((level for level in ("campaign_id", "campaign") if level in layout.levels), None)
     if campaign and "budget_name" not in rows.columns:

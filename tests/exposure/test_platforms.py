@@ -55,7 +55,7 @@ def test_an_export_has_its_known_totals(path):
 
 def test_every_platform_has_an_export_and_is_in_the_manual():
     assert {path.stem.split("-")[0] for path in EXPORTS.iterdir()} == PLATFORMS.keys()
-    manual = (EXPORTS.parents[1] / "docs" / "platforms.md").read_text("utf-8")
+    manual = (EXPORTS.parents[2] / "docs" / "platforms.md").read_text("utf-8")
     assert [key for key in PLATFORMS if f"`{key}`" not in manual] == []
 
 
