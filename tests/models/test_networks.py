@@ -16,7 +16,7 @@ from adcast.core.ragged import Ragged
 from adcast.core.rows import Batch, Head, Space
 from adcast.models.neural import hardware
 from adcast.models.neural.embedding import Embedding
-from adcast.models.neural.table import Pace, Table
+from adcast.models.neural.table import EmbeddingTable, Pace
 from adcast.models.registry import model_class
 
 FIELDS, DIM = 4, 3
@@ -159,7 +159,7 @@ def test_lists_pool_by_weight_or_attention(pooling):
 def test_sparse_steps_keep_the_effect_of_a_whole_table_penalty():
     """Ids from frequent to rare are pulled toward one, and the penalty holds the rare ones back."""
     random, shares = np.random.default_rng(0), 0.6 ** np.arange(12) / (0.6 ** np.arange(12)).sum()
-    table, dense, pace = Table(12, 1), torch.zeros(12, 1, requires_grad=True), Pace(0.003, 0.01)
+    table, dense, pace = EmbeddingTable(12, 1), torch.zeros(12, 1, requires_grad=True), Pace(0.003, 0.01)
     table.reset(1e-4)
     table.begin(pace)
     adam = torch.optim.Adam([dense], pace.rate)

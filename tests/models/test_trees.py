@@ -19,9 +19,9 @@ from adcast.core.rows import Batch, Space
 from adcast.models.base import Task
 from adcast.models.registry import model_class
 from adcast.models.trees import kernels
+from adcast.models.trees.base import matrix_of
 from adcast.models.trees.compiled import CompiledForest
 from adcast.models.trees.lightgbm import booster_of
-from adcast.models.trees.matrix import matrix_of
 
 LIBRARIES = ["lightgbm", "xgboost"]
 CODES, TOKENS = (3, 70), 6

@@ -1,4 +1,4 @@
-"""What a model is, and what it is given to learn from."""
+"""What a model is, and the task that it is given to learn."""
 
 import copy
 import functools
@@ -17,6 +17,7 @@ from adcast.core.options import Options
 from adcast.core.rows import CHUNK_ROWS, Batch, Space
 from adcast.core.saved import Preparing
 from adcast.core.schema import Objective
+from adcast.core.stream import Stream
 from adcast.metrics.scores import logit, losses, mean, mean_loss
 
 _RUN_ROWS = 128  # neighbours that are read together, as a few pages of the cache
@@ -79,6 +80,14 @@ class Task:
 
         return [functools.partial(chunk, first) for first in range(0, len(starts), CHUNK_ROWS // run)]
 
+    def mapped(self, function: Callable[[Batch], Batch]) -> "Task":
+        """With `function` applied to the training and validation rows, a chunk at a time."""
+
+        def applied(batch: Batch) -> Batch:
+            return Stream(batch.chunks).map(function).spool()
+
+        return replace(self, train=applied(self.train), valid=None if self.valid is None else applied(self.valid))
+
     def loss(self, scores: Floats, batch: Batch) -> float:
         """The objective's weighted mean, on raw scores. With several labels, their mean, as training weighs them."""
         if self.space.heads:
@@ -122,11 +131,16 @@ class Task:
 
 @dataclass
 class Model(Preparing, ABC):
-    """A saved dataclass. Its options extend IdEncoding, DenseEncoding or both: the views that it reads."""
+    """A saved dataclass that maps a Batch to raw scores. `registry.py` names each one.
+
+    Its options extend IdEncoding, DenseEncoding or both, which says whether its batches hold ids, a matrix or both.
+    """
 
     options_type: ClassVar[type[Options]]
     objectives: ClassVar[tuple[Objective, ...]] = ("binary", "regression")
-    learns_online: ClassVar[bool] = False
+    learns_online: ClassVar[bool] = False  # it has `update`
+    is_network: ClassVar[bool] = False  # training it needs PyTorch
+    multi_task: ClassVar[bool] = False  # one such model learns several labels at once
 
     options: Any
     history: list[dict[str, float]] = field(default_factory=list)  # an entry for each epoch

@@ -1,4 +1,4 @@
-"""One label's part of a network that has learned several."""
+"""Multi-task learning: one label's output of a network that has learned several, as a model of that label alone."""
 
 from dataclasses import dataclass
 

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from adcast.core.arrays import Doubles, Floats, Indices
 from adcast.core.rows import Space
-from adcast.models.additive.terms import Basis, Tastes, Values
+from adcast.models.additive.terms import Basis, SparseColumns, Tastes
 
 # The usual standard deviations of weights, in log-odds. Training then scales each group's by the evidence.
 _CATEGORY, _LISTED, _MISSING = 0.2, 0.7, 0.4
@@ -40,7 +40,7 @@ class Design:
         return replace(self, sparse=self.sparse.power(2), dense=self.dense**2)
 
 
-def design_of(values: Values, tastes: list[Tastes], bases: list[Basis], numbers: Floats, space: Space) -> Design:
+def design_of(values: SparseColumns, tastes: list[Tastes], bases: list[Basis], numbers: Floats, space: Space) -> Design:
     """Its dense blocks are: whether each number is missing, each number's shapes, and each list's tastes."""
     blocks = [np.isnan(numbers).astype(np.float32)]
     terms = [("missing", _MISSING)] * len(bases)  # the group and the spread of each dense column

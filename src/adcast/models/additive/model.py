@@ -1,4 +1,16 @@
-"""A sum of one term for each column, under a ceiling."""
+"""A generalised additive model for positive-unlabelled learning: few seeds, among users who may be customers too.
+
+    p(customer) = sigmoid(bias + sum of the weights of the row's values + sum_k curve_k(number_k))
+    p(seed)     = sigmoid(ceiling) x p(customer)
+
+Only some customers are seeds, and the ceiling is their share. A list's values are weighted by TF-IDF, and also share
+weight along its leading singular vectors, its tastes. Each group of weights has a Gaussian prior whose spread is chosen
+by the evidence (empirical Bayes), so there is nothing to tune.
+
+Shapes: `weights` is (ids,), and each curve is (2, knots): the number's value at each knot, and the curve's height.
+Source: Hastie and Tibshirani, 1986, "Generalized Additive Models".
+Elkan and Noto, 2008, "Learning Classifiers from Only Positive and Unlabeled Data".
+"""
 
 from dataclasses import dataclass, field, replace
 
@@ -11,7 +23,7 @@ from adcast.core.options import DenseEncoding, IdEncoding, Options
 from adcast.core.rows import Batch, Space
 from adcast.core.saved import saved
 from adcast.models.additive.design import design_of
-from adcast.models.additive.terms import Basis, Tastes, Values, list_entries, rarities
+from adcast.models.additive.terms import Basis, SparseColumns, Tastes, list_entries, rarities
 from adcast.models.base import Model, Task
 
 ADDITIVE = "additive"
@@ -51,7 +63,7 @@ class Additive(Model):
         most_tastes = min(self.options.tastes, _TASTES_IN_ALL // max(lists, 1))
         batch = _within_cells(task.train, numbers * (waves + 2) + lists * most_tastes, task.seed)
         self.rarity = rarities(batch, task.space.size)
-        values = Values.of(batch, self.rarity)
+        values = SparseColumns.of(batch, self.rarity)
         tastes = [Tastes.of(values, place, most_tastes, task.seed) for place in range(lists)]
         bases = [Basis.of(column, waves) for column in batch.values.T]
 

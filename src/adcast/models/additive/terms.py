@@ -68,7 +68,7 @@ def list_entries(batch: Batch, rarity: Floats) -> tuple[Indices, Floats]:
 
 
 @dataclass(frozen=True)
-class Values:
+class SparseColumns:
     """A sparse column for each value of a category or a list that some row has."""
 
     matrix: csr_array
@@ -77,7 +77,7 @@ class Values:
     categories: int
 
     @classmethod
-    def of(cls, batch: Batch, rarity: Floats) -> "Values":
+    def of(cls, batch: Batch, rarity: Floats) -> "SparseColumns":
         count, categories = batch.ids.shape
         list_rows, list_weights = list_entries(batch, rarity)
         fields = np.full(len(rarity), -1)
@@ -101,7 +101,7 @@ class Tastes:
     places: Floats  # (rows, tastes), from the centre
 
     @classmethod
-    def of(cls, values: Values, place: int, most: int, seed: int) -> "Tastes":
+    def of(cls, values: SparseColumns, place: int, most: int, seed: int) -> "Tastes":
         from sklearn.utils.extmath import randomized_svd
 
         columns = np.flatnonzero(values.fields == values.categories + place)

@@ -1,1 +1,1 @@
-"""DeepGBM (Ke et al., 2019): trees distilled into a network, beside a network over ids."""
+"""DeepGBM: trees distilled into a network, beside a network over ids. `model.py` has the whole idea."""

@@ -28,14 +28,14 @@ _INIT_SCALE = 0.01
 
 
 @dataclass
-class Forest:
+class TreeGroups:
     """Boosted trees, dealt into groups."""
 
     booster: "Booster"
     members: Indices  # (groups, trees in a group); padded with -1
 
     @classmethod
-    def grouped(cls, booster: "Booster", options: DeepGBMOptions, seed: int) -> "Forest":
+    def grouped(cls, booster: "Booster", options: DeepGBMOptions, seed: int) -> "TreeGroups":
         count = booster.num_trees()
         order = np.random.default_rng(seed).permutation(count) if options.grouping == "random" else np.arange(count)
         members = np.full((options.groups, math.ceil(count / options.groups)), -1)
@@ -88,12 +88,12 @@ class LeafEmbedding(nn.Module):
         return (predicted - (sums - sums.mean(dim=0))).square().mean()
 
     @classmethod
-    def fitted(cls, forest: Forest, task: Task, options: DeepGBMOptions) -> "LeafEmbedding":
+    def fitted(cls, groups: TreeGroups, task: Task, options: DeepGBMOptions) -> "LeafEmbedding":
         """Train on a sample of the task's rows, with their leaves in place of ids."""
         sample = task.train.take(np.random.default_rng(task.seed).permutation(len(task.train))[:_SAMPLE_ROWS])
-        leaves = forest.leaves(sample.values, options.leaves)
+        leaves = groups.leaves(sample.values, options.leaves)
         sample = replace(sample, ids=leaves.reshape(len(sample), -1).astype(np.int32))
-        embedding = cls(forest.outputs(options.leaves), options)
+        embedding = cls(groups.outputs(options.leaves), options)
         epochs = int(np.clip(_STEPS * _BATCH_ROWS // len(sample), *_EPOCH_RANGE))
         training = options.but(
             learning_rate=_LEARNING_RATE,

@@ -1,4 +1,17 @@
-"""DeepGBM as a Model. Importing this does not import PyTorch."""
+"""DeepGBM: trees are good at numbers but cannot learn online, so a network is taught to imitate them.
+
+LightGBM is fitted on the numeric view x, and its trees are dealt into groups. The leaves that a row reaches in group j
+get an embedding G_j, from which w_j gives back the group's summed leaf values (`leaves.py`). A small MLP N_j learns
+G_j from the group's best columns. Together those are GBDT2NN. CatNN is any network over the ids (`network.py`).
+
+    logit = s_1 sum_j w_j . N_j(x) + s_2 CatNN(ids)
+    loss  = (1 - beta) task loss + beta sum_j |w_j| . (N_j(x) - G_j)^2
+
+Updates use the task's loss alone, and need no trees. Importing this file does not import PyTorch.
+
+Shapes: x is (rows, numbers + binary digits of the categories' codes). N and G are (rows, groups, leaf_dim).
+Source: Ke et al., 2019, "DeepGBM: A Deep Learning Framework Distilled by GBDT for Online Prediction Tasks".
+"""
 
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -13,7 +26,6 @@ from adcast.core.rows import Batch
 from adcast.core.saved import saved
 from adcast.models.base import Task
 from adcast.models.deepgbm.options import DeepGBMOptions
-from adcast.models.deepgbm.rows import mapped, with_values
 from adcast.models.neural.model import Network
 from adcast.models.neural.options import NetworkOptions
 from adcast.models.registry import MODEL_NAMES, model_class
@@ -36,10 +48,23 @@ class DeepGBM(Network):
 
     def fit(self, task: Task) -> None:
         from adcast.models.deepgbm import distilling
+        from adcast.models.neural import hardware, learning
 
         self.begin(task)
         self.digits = _digits_of_codes(task)
-        distilling.fit(self, task)
+        numeric = task.mapped(self.numeric)
+        trees, dump = distilling.fit_trees(numeric, self.options)
+        self.tree_count = trees.best_count
+        self.trees = trees if self.options.variant == "d1" else None
+        with hardware.seeded(task.seed, self.options.device):
+            network: Any = self.started(task)
+            if self.trees:
+                offline = task.mapped(self.as_read)
+            else:
+                offline = distilling.distil(network, trees, dump, numeric, self.bias)
+            self.keep(learning.trained(network, self.options, offline, self.bias, self.history))
+        if not self.trees:
+            self.choices.append(distilling.compared_with_trees(self.network, trees, numeric, self.bias))
 
     def built(self) -> "nn.Module":
         from adcast.models.deepgbm.network import DeepGBMNetwork
@@ -67,7 +92,7 @@ class DeepGBM(Network):
         return super().predict(self.as_read(batch))
 
     def update(self, task: Task, origins: Ids) -> None:
-        super().update(mapped(task, self.as_read), origins)
+        super().update(task.mapped(self.as_read), origins)
 
     def settled(self) -> Options:
         return super().settled().but(trees=self.tree_count)
@@ -83,7 +108,9 @@ class DeepGBM(Network):
     def as_read(self, batch: Batch) -> Batch:
         """As the network reads it: the numeric view, and for d1 the trees' score."""
         numeric = self.numeric(batch)
-        return with_values(numeric, self.trees.predict(numeric) - self.bias) if self.trees else numeric
+        if not self.trees:
+            return numeric
+        return replace(numeric, values=np.column_stack((numeric.values, self.trees.predict(numeric) - self.bias)))
 
 
 def _digits_of_codes(task: Task) -> Indices:

@@ -1,4 +1,4 @@
-"""output = w1 GBDT2NN(numbers) + w2 CatNN(ids)"""
+"""DeepGBM's layers: GBDT2NN on the numbers, beside CatNN on the ids."""
 
 import itertools
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from adcast.core.rows import Batch, Space
-from adcast.models.neural.catalogue import AttentionOptions
 from adcast.models.neural.embedding import Embedding, TracedBatch
+from adcast.models.neural.options import AttentionOptions
 
 
 def attending_embedding(space: Space, options: AttentionOptions) -> Embedding:

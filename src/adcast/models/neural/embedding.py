@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from adcast.core.rows import Batch, Space
 from adcast.models.neural.options import NetworkOptions
-from adcast.models.neural.table import Table
+from adcast.models.neural.table import EmbeddingTable
 
 _ATTENTION_WIDTH = 16
 _LARGEST_ATTENTION = 30  # a score is clamped to this size, so that its exponential stays finite and above zero
@@ -45,7 +45,7 @@ class Embedding(nn.Module):
         self.bag_places = np.flatnonzero([names is None or name in names for name in space.bag_fields])
         self.fields = len(self.id_places) + len(self.bag_places)
         self.width = self.fields * self.dim
-        self.table = Table(space.size, self.dim)
+        self.table = EmbeddingTable(space.size, self.dim)
         self.list_count = int((self.bag_places < space.list_count).sum())
         attends = options.pooling == "attention" and self.list_count and self.dim > 1
         self.attention = _attention(self.dim, self.list_count) if attends else None

@@ -1,11 +1,25 @@
-"""Layers that several networks use."""
+"""The layers that networks are made of. Embeddings have modules of their own, and are offered here too."""
 
 import functools
 
 import torch
 from torch import Tensor, nn
 
+from adcast.models.neural.attention import attending_embedding
+from adcast.models.neural.embedding import Embedding, Linear, TracedBatch
 from adcast.models.neural.options import NetworkOptions
+
+__all__ = [
+    "MLP",
+    "Activation",
+    "Deep",
+    "Embedding",
+    "Linear",
+    "Logit",
+    "Residual",
+    "TracedBatch",
+    "attending_embedding",
+]
 
 _MASK_SHIFTS = 1 << 20  # the places in the pool at which a mask may start
 _FIRST_LOGIT_SPREAD = 0.1  # of a new network's logits, for inputs with a variance of one

@@ -1,4 +1,4 @@
-"""A network as a Model, and how an architecture gets its name. Importing this does not import PyTorch."""
+"""A network as a Model, and how an architecture becomes one. Importing this does not import PyTorch."""
 
 import itertools
 import pkgutil
@@ -50,6 +50,7 @@ class Network(Model):
     architecture: ClassVar[Any]  # the class of its module
     objectives: ClassVar[tuple[Objective, ...]] = ("binary", "regression", "quantile")
     learns_online = True
+    is_network = True
 
     space: Space = field(default_factory=Space)
     bias: float = 0.0
@@ -61,16 +62,26 @@ class Network(Model):
     __reduce__ = reduced
 
     def fit(self, task: Task) -> None:
-        from adcast.models.neural.learning import fitted
+        from adcast.models.neural import hardware, learning
 
         self.begin(task)
-        self.keep(fitted(self, task))
+        with hardware.seeded(task.seed, self.options.device):
+            self.keep(learning.trained(self.started(task), self.options, task, self.bias, self.history))
 
     def begin(self, task: Task) -> None:
         self.options = self.options.suited_to(task.rows)
         self.space = task.space
         self.bias = task.best_constant()
         self.graph = None
+
+    def started(self, task: Task) -> "nn.Module":
+        """A new module, with its tables filled."""
+        from adcast.models.neural import learning
+
+        network = self.built()
+        self.choices += getattr(network, "choices", [])
+        learning.fill_tables(network, self.options, task)
+        return network
 
     def keep(self, trainer: "Trainer") -> None:
         self.arrays = {name: tensor.cpu().numpy() for name, tensor in trainer.network.state_dict().items()}
@@ -91,17 +102,19 @@ class Network(Model):
         return type(self).architecture(self.space, self.options)
 
     def update(self, task: Task, origins: Ids) -> None:
-        from adcast.models.neural.learning import updated
+        from adcast.models.neural import learning
 
         network = self.network
         self.space = replace(self.space, size=task.space.size)
-        self.keep(updated(self, network, replace(task, space=self.space), origins))
+        learning.grow_tables(network, origins)
+        task = replace(task, space=self.space)
+        self.keep(learning.updated(network, self.options, task, self.bias, self.optimiser, self.steps))
 
     @cached_property
     def network(self) -> "nn.Module":
-        from adcast.models.neural.learning import restored
+        from adcast.models.neural import learning
 
-        return restored(self)
+        return learning.restored(self.built, self.arrays)
 
     @cached_property
     def session(self) -> Session:
@@ -145,24 +158,34 @@ class Network(Model):
         return self.options.but(epochs=best - int(sum(lowered)) + sum(kept), decay_after=kept)
 
 
+def saved_network(
+    tag: str, options: type[NetworkOptions] = NetworkOptions, multi_task: bool = False
+) -> Callable[[Architecture], Architecture]:
+    """Make a module, built as `Module(space, options)`, into the Model that is saved under `tag`."""
+
+    def register(architecture: Architecture) -> Architecture:
+        # A class has one tag, and networks may share their options, so each gets a subclass of them.
+        own_options = type(options.__name__, (options,), {"__module__": options.__module__, "__reduce__": reduced})
+        attributes = {
+            "__module__": architecture.__module__,
+            "architecture": architecture,
+            "options_type": saved(f"{tag}.options")(own_options),
+            "multi_task": multi_task,
+        }
+        saved(tag)(type(architecture.__name__, (Network,), attributes))
+        return architecture
+
+    return register
+
+
 def network(name: str, options: type[NetworkOptions] = NetworkOptions) -> Callable[[Architecture], Architecture]:
     """Make a module, built as `Module(space, options)`, into the model called `name`."""
 
     def register(architecture: Architecture) -> Architecture:
         if name in ("auto", "blend"):
             raise AdcastError(f"the name {name!r} is taken")
-        define(USERS + name, architecture.__name__, architecture, options)
         if name not in MODEL_NAMES:
             MODEL_NAMES.append(name)
-        return architecture
+        return saved_network(USERS + name, options)(architecture)
 
     return register
-
-
-def define(
-    tag: str, class_name: str, architecture: "type[nn.Module] | Imported", options: type[NetworkOptions]
-) -> None:
-    """Make the saved classes of a network and of its options."""
-    own_options = type(options.__name__, (options,), {"__module__": options.__module__, "__reduce__": reduced})
-    parts = {"architecture": architecture, "options_type": saved(f"{tag}.options")(own_options)}
-    saved(tag)(type(class_name, (Network,), parts))

@@ -62,3 +62,10 @@ class NetworkOptions(IdEncoding):
         batch_size = self.batch_size or int(np.clip(power_of_two, *_BATCH_RANGE))
         l2 = _SMALL_DATA_L2 * min(1, _SMALL_DATA_ROWS / rows) ** _L2_POWER
         return self.but(batch_size=batch_size, l2=l2 if self.l2 is None else self.l2)
+
+
+class AttentionOptions(NetworkOptions):
+    """Of the networks that read the items of each history one by one."""
+
+    attention: int = Field(16, ge=1, le=1024)
+    """The width of the layer by which a candidate attends over a history."""

@@ -37,7 +37,7 @@ class Pace:
     steps: int = 0
 
 
-class Table(nn.Module):
+class EmbeddingTable(nn.Module):
     weight: Tensor
     moments: Tensor
 

@@ -16,10 +16,9 @@ from adcast.core.errors import AdcastError
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Batch, Space
 from adcast.models.neural.embedding import Embedding, TracedBatch
-from adcast.models.neural.graph import OPSET, SCORES, VALUES, Graph, Session
+from adcast.models.neural.graph import OPSET, SCORES, VALUES, Graph, Lookup, Session
 from adcast.models.neural.hardware import seeded
-from adcast.models.neural.lookup import Lookup
-from adcast.models.neural.messages import GraphMessage, ModelMessage
+from adcast.models.neural.onnx_schema import GraphMessage, ModelMessage
 from adcast.models.neural.trainer import scores_of
 
 # Made-up batches, as their rows and their longest list. The graph is traced on one and checked on others.

@@ -1,4 +1,4 @@
-"""The one trainer: Adam for layers, sparse steps for tables, learning-rate decay, and the best epoch kept."""
+"""The one trainer: losses, Adam for layers, sparse steps for tables, learning-rate decay and early stopping."""
 
 import copy
 from collections.abc import Callable, Iterable, Iterator
@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from adcast.core.arrays import Array, Floats
 from adcast.core.io.progress import progress
 from adcast.core.rows import Batch
+from adcast.core.schema import Objective
 from adcast.models.base import Task
+from adcast.models.neural.data_parallel import all_reduce_gradients, epoch_in_step, in_step
 from adcast.models.neural.hardware import random_states, set_random_states, uses_bfloat16
-from adcast.models.neural.losses import loss_for
 from adcast.models.neural.options import NetworkOptions
-from adcast.models.neural.pooling import epoch_in_step, in_step, pool
-from adcast.models.neural.table import Pace, Table
+from adcast.models.neural.table import EmbeddingTable, Pace
 from adcast.models.stopping import Stopping
 
 Loss = Callable[..., Tensor]
@@ -51,7 +51,7 @@ class Trainer:
         self.bias = bias
         self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self.adam = torch.optim.Adam([{"params": self.parameters}], options.learning_rate, fused=True)
-        self.tables = [module for module in network.modules() if isinstance(module, Table)]
+        self.tables = [module for module in network.modules() if isinstance(module, EmbeddingTable)]
         self.pace = Pace(options.learning_rate, options.l2 or 0.0)
         self.bfloat16 = uses_bfloat16(options)
         self._gently = False
@@ -146,7 +146,7 @@ class Trainer:
             )
         self.adam.zero_grad()
         loss.backward()
-        pool(self.parameters, self.tables, self.task.team)
+        all_reduce_gradients(self.parameters, self.tables, self.task.team)
         nn.utils.clip_grad_norm_(self.parameters, _LONGEST_GRADIENT, foreach=True)
         self.adam.step()
         self.pace.steps += 1
@@ -174,3 +174,31 @@ class Trainer:
     def restore(self, snapshot: Any) -> None:
         self.network.load_state_dict({name: torch.from_numpy(array) for name, array in snapshot[0].items()})
         self.resume(*snapshot[1:])
+
+
+def loss_for(task: Task, batch: Batch, bias: float, device: torch.device) -> Loss:
+    """A function from the batch's scores, less `bias`, to their mean loss."""
+    label, weight = (torch.from_numpy(part).to(device) for part in (batch.label, batch.weight))
+
+    def of_several_labels(scores: Tensor) -> Tensor:
+        columns = zip(task.space.heads, scores.float().T, label.T, weight.T, strict=True)
+        return torch.stack([_loss(head.objective, head.quantile, *own) for head, *own in columns]).mean()
+
+    def of_one_label(scores: Tensor, teacher: Tensor | None = None) -> Tensor:
+        """Against the labels, or against a teacher's scores."""
+        scores = scores.float() + bias
+        if teacher is None:
+            return _loss(task.objective, task.quantile, scores, label, weight)
+        if task.objective == "binary":
+            return _loss("binary", task.quantile, scores, (teacher + bias).sigmoid(), weight)
+        return _loss("regression", task.quantile, scores, teacher + bias, weight)
+
+    return of_several_labels if task.space.heads else of_one_label
+
+
+def _loss(objective: Objective, quantile: float, scores: Tensor, label: Tensor, weight: Tensor) -> Tensor:
+    if objective == "binary":
+        return nn.functional.binary_cross_entropy_with_logits(scores, label, weight)
+    error = label - scores
+    each = error.square() if objective == "regression" else torch.maximum(quantile * error, (quantile - 1) * error)
+    return (each * weight).mean()

@@ -1,1 +1,1 @@
-"""Linear models and factorisation machines, as lock-free Numba kernels."""
+"""Linear models and factorisation machines, as Numba kernels: Hogwild among threads, local SGD among machines."""

@@ -1,23 +1,24 @@
-"""The epoch loop of the sparse models."""
+"""What the sparse models share: their options, and epochs of stochastic gradient descent with early stopping."""
 
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from pydantic import Field
 
 from adcast.core.arrays import Floats, Ids, Indices
 from adcast.core.compute import threads
+from adcast.core.compute.team import Team
 from adcast.core.errors import AdcastError
 from adcast.core.io.progress import progress
 from adcast.core.options import IdEncoding, Options
 from adcast.core.rows import Batch, Space
 from adcast.metrics.scores import losses, mean
 from adcast.models.base import Model, Task
-from adcast.models.sparse.replicas import Replicas
-from adcast.models.sparse.rounds import epoch_in_rounds
+from adcast.models.sparse.hogwild import Replicas
+from adcast.models.sparse.local_sgd import merge_changes, rounds_of
 from adcast.models.sparse.terms import Step, Terms
 from adcast.models.stopping import DIVERGED, Stopping, best_entry, in_epochs
 
@@ -118,12 +119,31 @@ class SparseModel(Model):
         self.squares = np.concatenate((self.squares, np.ones(len(origins), np.float32)))
 
     def reconcile(self, tables: dict[str, Floats], ids: Indices) -> None:
-        """Make other tables agree with these ids' weights and squares, which machines have just pooled."""
+        """Make other tables agree with these ids' weights and squares, which machines have just merged."""
 
     def train_epoch(self, task: Task, epoch: int) -> tuple[float, float]:
         """The mean loss, and the share of the rows that there was time for."""
-        if task.team.size > 1:
-            return epoch_in_rounds(self, task, epoch)
+        return (self._local_sgd_epoch if task.team.size > 1 else self._hogwild_epoch)(task, epoch)
+
+    def _local_sgd_epoch(self, task: Task, epoch: int) -> tuple[float, float]:
+        """On several machines, which all end with the same weights."""
+        size, step = task.space.size, self.step(task)
+        shared = {name: array.copy() for name, array in self.tables(size).items()}  # as the last round left them
+        pace = 2 * max(step.rate * len(task.space.fields), step.factor_rate)  # a row's ids all move its score at once
+        rounds, round_losses = rounds_of(task, epoch), []
+        for number, rows in enumerate(rounds):
+            train = task.train.take(np.sort(rows))
+            alone = replace(task, train=train, seed=task.seed + number, deadline=math.inf, team=Team())
+            round_losses.append(self._hogwild_epoch(alone, epoch)[0] if len(rows) else 0.0)
+            ids = merge_changes(self.tables(size), shared, pace, task.team)
+            for tables in (self.tables(size), shared):
+                self.reconcile(tables, ids)
+            if task.out_of_time:
+                break
+        return task.team.mean(float(np.mean(round_losses)), task.train.weight), len(round_losses) / len(rounds)
+
+    def _hogwild_epoch(self, task: Task, epoch: int) -> tuple[float, float]:
+        """On this machine's threads."""
         terms = Terms.of(task.train)
         step = self.step(task)
         chunks = task.shuffled(epoch)

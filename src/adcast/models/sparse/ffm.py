@@ -1,9 +1,13 @@
-"""The field-aware factorisation machine: interactions = sum over pairs of x_a x_b <v[a, f_b], v[b, f_a]>.
+"""The field-aware factorisation machine: an id has a vector for each field, and meets another id with that field's.
 
-An id's factors are one block of shape (dim / 4, fields, 4), so a vector holds its factors toward two
-fields. The blocks of a row's fields form a matrix, and its interactions are half the matrix's inner
-product with its own transpose, taken in tiles of two fields by two. A field with one id is read and
-updated in place. A list is first summed into a scratch block, so its cost is linear in its length.
+    score = bias + sqrt(r) sum_i w_i x_i + r sum_{i<j} <v[i, field j], v[j, field i]> x_i x_j,  r = 1 / sum_i x_i^2
+
+The blocks of factors of a row's fields form a matrix, and its interactions are half the matrix's inner product with
+its own transpose, taken in tiles of two fields by two. A field with one id is read and updated in place. A list is
+first summed into a scratch block, so its cost is linear in its length.
+
+Shapes: `weights` is (ids,). `factors` is (ids, dim / 4, fields, 4), so that a SIMD vector spans two fields.
+Source: Juan, Zhuang, Chin and Lin, 2016, "Field-aware Factorization Machines for CTR Prediction".
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,12 @@
-"""The factorisation machine: interactions = (|sum x v|^2 - sum |x v|^2) / 2."""
+"""The factorisation machine: a pair of ids weighs the inner product of their vectors, so even unseen pairs have one.
+
+    score = bias + sqrt(r) sum_i w_i x_i + r sum_{i<j} <v_i, v_j> x_i x_j,  where r = 1 / sum_i x_i^2
+
+The pairs cost one pass over the row, as (|sum_i x_i v_i|^2 - sum_i |x_i v_i|^2) / 2.
+
+Shapes: `weights` is (ids,), and `factors` is (ids, dim), with dim padded to whole SIMD vectors.
+Source: Rendle, 2010, "Factorization Machines".
+"""
 
 from dataclasses import dataclass
 

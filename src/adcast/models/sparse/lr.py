@@ -1,4 +1,13 @@
-"""Logistic (or linear) regression, by AdaGrad or FTRL-Proximal."""
+"""Logistic regression, or linear regression for amounts: one weight for each id, learned by AdaGrad or FTRL-Proximal.
+
+    score = bias + sqrt(r) sum_i w_i x_i,  where r = 1 / sum_i x_i^2
+
+The sums run over a row's ids. x is 1 for a category or a bin, and the value's weight in a list.
+
+Shapes: `weights`, AdaGrad's `squares` and FTRL's `sums` are each (ids,).
+Source: Duchi, Hazan and Singer, 2011, "Adaptive Subgradient Methods for Online Learning and Stochastic Optimization".
+McMahan et al., 2013, "Ad Click Prediction: a View from the Trenches".
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal

@@ -1,12 +1,13 @@
-"""What the tree libraries share: options, slices, and the boosting loop with its early stopping."""
+"""What the tree libraries share: options, the matrix that they take, and boosting with early stopping."""
 
 import functools
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
+import numpy as np
 from pydantic import Field
 
 from adcast.core.arrays import Array, Floats
@@ -23,6 +24,11 @@ from adcast.models.trees.slices import Slicing
 _TREES_WITH_STOPPING, _TREES_WITHOUT = 5000, 300
 _MICROSECONDS_TO_CALL, _STEPS_A_MICROSECOND = 5, 200
 _TREES_PER_CHECK = 10  # validation's loss and AUC cost more than a small tree does
+
+if TYPE_CHECKING:
+    import scipy.sparse
+
+Matrix: TypeAlias = "Floats | scipy.sparse.csr_matrix"
 
 
 class TreeOptions(DenseEncoding):
@@ -136,3 +142,29 @@ def _grown(blank: Trees, task: Task) -> Trees:
     model = replace(blank, history=[])
     model.dumps = [model.grown(task)]
     return model
+
+
+def dense_matrix_of(batch: Batch, token_count: int) -> Floats:
+    """As `matrix_of`, with zeros for absent tokens."""
+    rows, width = batch.values.shape
+    matrix = np.zeros((rows, width + token_count), np.float32)
+    matrix[:, :width] = batch.values
+    np.add.at(matrix, (batch.tokens.cells, width + batch.tokens.values), batch.tokens.weights)
+    return matrix
+
+
+def matrix_of(batch: Batch, token_count: int) -> Matrix:
+    """The dense values, or with lists, a sparse matrix of those and then the tokens' weights."""
+    if not token_count:
+        return batch.values
+    import scipy.sparse
+
+    rows, width = batch.values.shape
+    tokens = batch.tokens
+    # Zeros are stored too, since some libraries take an absent entry for a missing one.
+    columns = np.tile(np.arange(width, dtype=np.int32), rows)
+    offsets = width * np.arange(rows + 1)
+    dense = scipy.sparse.csr_matrix((batch.values.ravel(), columns, offsets), (rows, width))
+    sparse = scipy.sparse.csr_matrix((tokens.weights, tokens.values, tokens.offsets), (rows, token_count), copy=True)
+    sparse.sum_duplicates()
+    return scipy.sparse.hstack((dense, sparse), format="csr")

@@ -1,6 +1,18 @@
-"""LightGBM: plain boosting, GOSS or DART."""
+"""LightGBM: gradient-boosted trees, each grown leaf by leaf on histograms to mend the errors of those before it.
+
+    score = base + sum_t leaf_t(x)
+    a leaf's value = -learning_rate x sum g / (sum h + l2)
+
+g and h are the loss's first and second derivatives at the leaf's rows. With GOSS a tree sees the rows with large
+gradients and a sample of the rest. With DART it is fitted while some earlier trees are dropped.
+
+Shapes: x is (rows, category codes + numbers + frequent list values). The trees are kept as a `Forest`.
+Source: Ke et al., 2017, "LightGBM: A Highly Efficient Gradient Boosting Decision Tree".
+Rashmi and Gilad-Bachrach, 2015, "DART: Dropouts meet Multiple Additive Regression Trees".
+"""
 
 import math
+import socket
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -9,16 +21,15 @@ from pydantic import Field
 
 from adcast.core.arrays import Array, Doubles, Floats
 from adcast.core.compute import threads
+from adcast.core.compute.team import Team
 from adcast.core.errors import AdcastError
 from adcast.core.rows import Batch
 from adcast.core.saved import saved
 from adcast.metrics.scores import logit
 from adcast.models.base import Task
-from adcast.models.trees.base import TreeOptions, Trees
+from adcast.models.trees.base import TreeOptions, Trees, dense_matrix_of, matrix_of
 from adcast.models.trees.dumps import lightgbm_forest, lightgbm_gains
 from adcast.models.trees.forest import Forest
-from adcast.models.trees.linking import network_of
-from adcast.models.trees.matrix import dense_matrix_of, matrix_of
 
 if TYPE_CHECKING:
     from lightgbm import Booster, Dataset
@@ -55,7 +66,7 @@ class LightGBM(Trees):
 
     def grown(self, task: Task) -> Array:
         lightgbm = _library()
-        network = network_of(task.team)
+        network = _distributed_parameters(task.team)
         parameters = self._parameters(task) | network
         codes = list(range(task.space.category_count))
 
@@ -157,3 +168,21 @@ def _validation_scores(booster: "Booster", task: Task) -> Floats:
 
     booster.eval_valid(metric)
     return np.asarray(logit(shown[0]) if task.objective == "binary" else shown[0], np.float32)
+
+
+def _distributed_parameters(team: Team) -> dict[str, Any]:
+    """Those of LightGBM's data-parallel training, in which the team's boosters all-reduce their histograms."""
+    if team.size == 1:
+        return {}
+    with socket.socket() as probe:  # held until all have one, so that two members on one host get different ports
+        probe.bind((team.address(), 0))
+        host, port = probe.getsockname()
+        machines = team.all_gather(f"{host}:{port}")
+    team.all_gather(None)  # nobody calls a port before its probe has let it go
+    return {
+        "tree_learner": "data",
+        "pre_partition": True,
+        "machines": ",".join(machines),
+        "num_machines": team.size,
+        "local_listen_port": port,
+    }

@@ -1,4 +1,13 @@
-"""XGBoost, grown leaf by leaf on histograms. It is an extra, which only training needs."""
+"""XGBoost: gradient-boosted trees, here grown leaf by leaf on histograms. It is an extra, which only training needs.
+
+    score = base + sum_t leaf_t(x)
+    a leaf's value = -learning_rate x sum g / (sum h + l2)
+
+g and h are the loss's first and second derivatives at the leaf's rows.
+
+Shapes: x is (rows, category codes + numbers + frequent list values). The trees are kept as a `Forest`.
+Source: Chen and Guestrin, 2016, "XGBoost: A Scalable Tree Boosting System".
+"""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -11,10 +20,9 @@ from adcast.core.errors import import_extra
 from adcast.core.rows import Batch
 from adcast.core.saved import saved
 from adcast.models.base import Task
-from adcast.models.trees.base import TreeOptions, Trees
+from adcast.models.trees.base import TreeOptions, Trees, matrix_of
 from adcast.models.trees.dumps import xgboost_forest
 from adcast.models.trees.forest import Forest
-from adcast.models.trees.matrix import matrix_of
 
 if TYPE_CHECKING:
     from xgboost import DMatrix

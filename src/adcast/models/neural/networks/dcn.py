@@ -1,15 +1,26 @@
-"""Cross layers x' = x + x0 (w . x) + b beside MLP(e), and one linear map over both (Wang et al., 2017)."""
+"""DCN: each cross layer multiplies by the input once more, so k of them give interactions of order k + 1.
 
-import torch
-from torch import Tensor, nn
+    x_0 = e,  x_{k+1} = x_k + x_0 (w_k . x_k) + b_k
+    logit = a linear map of (the last x, MLP(e))
+
+Shapes: each x is (rows, fields x dim); w and b are (fields x dim,).
+Source: Wang, Fu, Fu and Wang, 2017, "Deep & Cross Network for Ad Click Predictions".
+"""
+
+from pydantic import Field
 
 from adcast.core.rows import Batch, Space
-from adcast.models.neural.catalogue import DCNOptions
-from adcast.models.neural.embedding import Embedding
-from adcast.models.neural.layers import MLP, Logit
+from adcast.models.neural.deferred import Module, Tensor, layers, nn, torch
+from adcast.models.neural.model import saved_network
+from adcast.models.neural.options import NetworkOptions
 
 
-class Cross(nn.Module):
+class DCNOptions(NetworkOptions):
+    cross_layers: int = Field(3, ge=1, le=32)
+    """Each raises the order of the interactions by one."""
+
+
+class Cross(Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.map = nn.Linear(width, 1, bias=False)
@@ -19,16 +30,17 @@ class Cross(nn.Module):
         return x + first * self.map(x) + self.bias
 
 
-class DCN(nn.Module):
-    layer: type[nn.Module] = Cross
+@saved_network("dcn", DCNOptions)
+class DCN(Module):
+    layer: type[Module] = Cross
 
     def __init__(self, space: Space, options: DCNOptions) -> None:
         super().__init__()
-        self.embedding = Embedding(space, options)
+        self.embedding = layers.Embedding(space, options)
         width = self.embedding.width
         self.crosses = nn.ModuleList(self.layer(width) for _ in range(options.cross_layers))
-        self.mlp = MLP(width, options)
-        self.logit = Logit(width + self.mlp.width)
+        self.mlp = layers.MLP(width, options)
+        self.logit = layers.Logit(width + self.mlp.width)
 
     def forward(self, batch: Batch) -> Tensor:
         x = first = self.embedding(batch).flatten(1)

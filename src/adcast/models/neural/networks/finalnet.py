@@ -1,16 +1,23 @@
-"""Two blocks of factorised layers, one behind a gate; each also learns from their mean (Zhu et al., 2023)."""
+"""FinalNet: two blocks whose layers multiply their own units, so the order of interactions doubles with each.
 
-import torch
-from torch import Tensor, nn
+    layer(x) = (a, a * b),  where (a, b) = W x + c
+    logit    = (block_1(E, E * gate(E)) + block_2(E)) / 2
+
+Each block also learns from the joint logit, as a student from its teacher.
+
+Shapes: E is (rows, fields, dim), and the gate is a (fields, fields) linear map. Layers have the widths in `hidden`.
+Source: Zhu et al., 2023, "FINAL: Factorized Interaction Layer for CTR Prediction".
+"""
+
+from collections.abc import Callable
 
 from adcast.core.rows import Batch, Space
-from adcast.models.neural.embedding import Embedding
-from adcast.models.neural.layers import Activation, Logit, Residual
+from adcast.models.neural.deferred import Module, Tensor, layers, nn, torch
+from adcast.models.neural.model import saved_network
 from adcast.models.neural.options import NetworkOptions
-from adcast.models.neural.trainer import Loss
 
 
-class Factorised(nn.Module):
+class Factorised(Module):
     """A linear map cut in halves (a, b), giving (a, a * b)."""
 
     def __init__(self, inputs: int, half: int) -> None:
@@ -22,21 +29,22 @@ class Factorised(nn.Module):
         return torch.cat((a, a * b), dim=1)
 
 
-def block(inputs: int, options: NetworkOptions) -> nn.Sequential:
-    layers = nn.Sequential(nn.Flatten())
+def block(inputs: int, options: NetworkOptions) -> Module:
+    stack = nn.Sequential(nn.Flatten())
     for width in options.hidden:
         half = (width + 1) // 2
-        layers.extend([Factorised(inputs, half), Activation(2 * half, options)])
+        stack.extend([Factorised(inputs, half), layers.Activation(2 * half, options)])
         inputs = 2 * half
         if options.residual:
-            layers.append(Residual(inputs, options))
-    return layers.append(Logit(inputs))
+            stack.append(layers.Residual(inputs, options))
+    return stack.append(layers.Logit(inputs))
 
 
-class FinalNet(nn.Module):
+@saved_network("finalnet")
+class FinalNet(Module):
     def __init__(self, space: Space, options: NetworkOptions) -> None:
         super().__init__()
-        self.embedding = Embedding(space, options)
+        self.embedding = layers.Embedding(space, options)
         self.gate = nn.Linear(self.embedding.fields, self.embedding.fields)
         nn.init.zeros_(self.gate.weight)
         nn.init.ones_(self.gate.bias)
@@ -52,7 +60,7 @@ class FinalNet(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         return self.blocks(batch).mean(dim=0)
 
-    def loss(self, batch: Batch, task_loss: Loss, epoch: int) -> Tensor:
+    def loss(self, batch: Batch, task_loss: Callable[..., Tensor], epoch: int) -> Tensor:
         blocks = self.blocks(batch)
         joint = blocks.mean(dim=0)
         return task_loss(joint) + sum(task_loss(scores, teacher=joint.detach()) for scores in blocks)

@@ -1,18 +1,23 @@
-"""logit = MLP(e)"""
+"""A multilayer perceptron on the fields' embeddings. It is left to find their interactions by itself.
 
-from torch import Tensor, nn
+    logit = MLP(e)
+
+Shapes: e is (rows, fields x dim). It passes through the widths in `hidden`, and then to one number.
+Source: Covington, Adams and Sargin, 2016, "Deep Neural Networks for YouTube Recommendations".
+"""
 
 from adcast.core.rows import Batch, Space
-from adcast.models.neural.embedding import Embedding
-from adcast.models.neural.layers import Deep
+from adcast.models.neural.deferred import Module, Tensor, layers
+from adcast.models.neural.model import saved_network
 from adcast.models.neural.options import NetworkOptions
 
 
-class PlainMLP(nn.Module):
+@saved_network("mlp")
+class PlainMLP(Module):
     def __init__(self, space: Space, options: NetworkOptions) -> None:
         super().__init__()
-        self.embedding = Embedding(space, options)
-        self.deep = Deep(self.embedding.width, options)
+        self.embedding = layers.Embedding(space, options)
+        self.deep = layers.Deep(self.embedding.width, options)
 
     def forward(self, batch: Batch) -> Tensor:
         return self.deep(self.embedding(batch))

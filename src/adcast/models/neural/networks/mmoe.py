@@ -1,18 +1,37 @@
-"""logit_k = tower_k(sum_i gate_k(e)_i expert_i(e)), for each label k (Ma et al., 2018).
+"""MMoE, for multi-task learning: all labels share some expert MLPs, and each has a gate that mixes them.
 
-A label that only follows another has p_k = p_leader x sigmoid(logit_k), learned over all rows (ESMM; Ma et al., 2018).
+    logit_k = tower_k(sum_i softmax(G_k e)_i expert_i(e)),  for each label k
+
+A label that only follows another, as a purchase follows a click, is learned over all rows as
+p_k = p_leader x sigmoid(logit_k). That is ESMM.
+
+Shapes: the experts give (rows, experts, hidden[-1]), a gate (rows, experts), and the network (rows, labels).
+Source: Jiaqi Ma et al., 2018, "Modeling Task Relationships in Multi-task Learning with Multi-gate Mixture-of-Experts".
+Xiao Ma et al., 2018, "Entire Space Multi-Task Model: An Effective Approach for Estimating Post-Click Conversion Rate".
 """
 
-import torch
-from torch import Tensor, nn
+from pydantic import Field
 
+from adcast.core.options import Sizes
 from adcast.core.rows import Batch, Head, Space
-from adcast.models.neural.attention import attending_embedding
-from adcast.models.neural.catalogue import MMoEOptions
-from adcast.models.neural.layers import MLP, Deep
+from adcast.models.neural.deferred import Module, Tensor, layers, nn, torch
+from adcast.models.neural.model import saved_network
+from adcast.models.neural.options import AttentionOptions
 
 
-class MMoE(nn.Module):
+class MMoEOptions(AttentionOptions):
+    hidden: Sizes = Field((128,), min_length=1, max_length=32)
+    """The layers of each expert."""
+    experts: int = Field(4, ge=1, le=64)
+    """The MLPs that all labels share."""
+    tower: Sizes = Field((64,), min_length=1, max_length=32)
+    """The layers of each label's own MLP."""
+    funnel: bool = True
+    """Where one outcome only follows another, learn it as p(first) x p(second | first)."""
+
+
+@saved_network("mmoe", MMoEOptions, multi_task=True)
+class MMoE(Module):
     """Its scores are (rows, labels), or (rows,) where there is one label."""
 
     def __init__(self, space: Space, options: MMoEOptions) -> None:
@@ -20,10 +39,12 @@ class MMoE(nn.Module):
         self.heads = space.heads or (Head(""),)
         self.leaders = [head.follows if options.funnel else None for head in self.heads]
         self.starts = [_start(place, self.heads, options.funnel) for place in range(len(self.heads))]
-        self.embedding = attending_embedding(space, options)
-        self.experts = nn.ModuleList(MLP(self.embedding.width, options) for _ in range(options.experts))
+        self.embedding = layers.attending_embedding(space, options)
+        self.experts = nn.ModuleList(layers.MLP(self.embedding.width, options) for _ in range(options.experts))
         self.gates = nn.ModuleList(nn.Linear(self.embedding.width, options.experts) for _ in self.heads)
-        self.towers = nn.ModuleList(Deep(options.hidden[-1], options.but(hidden=options.tower)) for _ in self.heads)
+        self.towers = nn.ModuleList(
+            layers.Deep(options.hidden[-1], options.but(hidden=options.tower)) for _ in self.heads
+        )
         self.choices = [
             f"mmoe learns p({head.name}) as p({self.heads[leader].name}) x p({head.name} | {self.heads[leader].name})"
             for head, leader in zip(self.heads, self.leaders, strict=True)

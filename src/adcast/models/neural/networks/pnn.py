@@ -1,26 +1,39 @@
-"""logit = MLP(e, products) (Qu et al., 2016)."""
+"""PNN: an MLP only adds its inputs up, so it is also handed the products of the fields' vectors.
 
-import torch
-from torch import Tensor, nn
+    logit = MLP(e, products)
+    inner products:  <E_i, E_j> for each pair i < j
+    outer product:   s s^T,  where s = sum_i E_i
+
+Shapes: the products are (rows, pairs of fields), or (rows, dim x dim).
+Source: Qu et al., 2016, "Product-based Neural Networks for User Response Prediction".
+"""
+
+from typing import Literal
 
 from adcast.core.rows import Batch, Space
-from adcast.models.neural.catalogue import PNNOptions
-from adcast.models.neural.embedding import Embedding
-from adcast.models.neural.layers import Deep
+from adcast.models.neural.deferred import Module, Tensor, layers, torch
+from adcast.models.neural.model import saved_network
+from adcast.models.neural.options import NetworkOptions
 
 
-class PNN(nn.Module):
+class PNNOptions(NetworkOptions):
+    product: Literal["inner", "outer"] = "inner"
+    """Every <E_i, E_j>, or (sum E_i)(sum E_i)^T."""
+
+
+@saved_network("pnn", PNNOptions)
+class PNN(Module):
     pairs: Tensor  # the places above the diagonal of a flattened (fields, fields)
 
     def __init__(self, space: Space, options: PNNOptions) -> None:
         super().__init__()
-        self.embedding = Embedding(space, options)
+        self.embedding = layers.Embedding(space, options)
         self.inner = options.product == "inner"
         fields = self.embedding.fields
         first, second = torch.triu_indices(fields, fields, 1)
         self.register_buffer("pairs", first * fields + second, persistent=False)
         products = fields * (fields - 1) // 2 if self.inner else options.dim**2
-        self.deep = Deep(self.embedding.width + products, options)
+        self.deep = layers.Deep(self.embedding.width + products, options)
 
     def forward(self, batch: Batch) -> Tensor:
         vectors = self.embedding(batch)

@@ -1,15 +1,27 @@
-"""logit = linear + CIN(E) + MLP(e) (Lian et al., 2018)."""
+"""xDeepFM: a compressed interaction network (CIN) multiplies whole field vectors, one order higher in each layer.
 
-import torch
-from torch import Tensor, nn
+    X_0 = E,  X_k[h] = sum_ij W_k[h, i, j] (E[i] * X_{k-1}[j])
+    logit = linear + a linear map of every X_k, summed over dim + MLP(e)
 
+Shapes: X_k is (rows, maps[k], dim), and W_k is (maps[k], fields, maps[k - 1]).
+Source: Lian et al., 2018, "xDeepFM: Combining Explicit and Implicit Feature Interactions for Recommender Systems".
+"""
+
+from pydantic import Field
+
+from adcast.core.options import Sizes
 from adcast.core.rows import Batch, Space
-from adcast.models.neural.catalogue import XDeepFMOptions
-from adcast.models.neural.embedding import Embedding, Linear
-from adcast.models.neural.layers import Deep, Logit
+from adcast.models.neural.deferred import Module, Tensor, layers, nn, torch
+from adcast.models.neural.model import saved_network
+from adcast.models.neural.options import NetworkOptions
 
 
-class CIN(nn.Module):
+class XDeepFMOptions(NetworkOptions):
+    maps: Sizes = Field((16, 16), min_length=1, max_length=32)
+    """The feature maps in each layer of the CIN."""
+
+
+class CIN(Module):
     """X'[h] = sum over i, j of W[h, i, j] (E[i] * X[j]). It returns every layer's maps, summed over dim.
 
     When `halved`, maps go through ReLU, and a layer passes half of them on and puts out the rest.
@@ -36,14 +48,15 @@ class CIN(nn.Module):
         return torch.cat(pooled, dim=1)
 
 
-class XDeepFM(nn.Module):
+@saved_network("xdeepfm", XDeepFMOptions)
+class XDeepFM(Module):
     def __init__(self, space: Space, options: XDeepFMOptions) -> None:
         super().__init__()
-        self.linear = Linear(space, options)
-        self.embedding = Embedding(space, options)
+        self.linear = layers.Linear(space, options)
+        self.embedding = layers.Embedding(space, options)
         self.cin = CIN(self.embedding.fields, options.maps)
-        self.logit = Logit(sum(options.maps))
-        self.deep = Deep(self.embedding.width, options)
+        self.logit = layers.Logit(sum(options.maps))
+        self.deep = layers.Deep(self.embedding.width, options)
 
     def forward(self, batch: Batch) -> Tensor:
         vectors = self.embedding(batch)

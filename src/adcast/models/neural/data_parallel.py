@@ -1,4 +1,4 @@
-"""How the trainers of a team take each step together, each on its own rows."""
+"""Data-parallel training: each machine takes its part of every batch, and an all-reduce averages their gradients."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ from adcast.core.compute.team import Team
 from adcast.core.errors import AdcastError
 from adcast.models.base import Task
 from adcast.models.neural.options import NetworkOptions
-from adcast.models.neural.table import Table
+from adcast.models.neural.table import EmbeddingTable
 
 
 def in_step(options: NetworkOptions, task: Task) -> tuple[NetworkOptions, Task]:
@@ -41,7 +41,7 @@ def epoch_in_step(network: nn.Module, task: Task, epoch: int) -> Iterator[None]:
                 statistic.copy_(torch.from_numpy(team.all_reduce(statistic.numpy() / team.size)))
 
 
-def pool(parameters: list[nn.Parameter], tables: list[Table], team: Team) -> None:
+def all_reduce_gradients(parameters: list[nn.Parameter], tables: list[EmbeddingTable], team: Team) -> None:
     """Replace gradients by their mean over the team."""
     if team.size == 1:
         return

@@ -1,8 +1,10 @@
-"""A copy of the most frequent ids' weights for each thread.
+"""Hogwild: threads update one set of weights without locks, since sparse rows seldom touch the same ones.
 
-Threads that write the same weights pass their cache lines back and forth, and two can be slower than
-one. So each learns the hot ids in rows of its own, past the table's end, and the copies are averaged
-after every chunk. All other ids are shared without locks.
+Frequent ids are the exception. Threads that write the same weights pass their cache lines back and forth, and two can
+be slower than one. So each thread learns those hot ids in a replica of its own, in rows past the table's end, and the
+replicas are averaged after every chunk.
+
+Source: Niu, Recht, Ré and Wright, 2011, "Hogwild!: A Lock-Free Approach to Parallelizing Stochastic Gradient Descent".
 """
 
 import math
