@@ -18,7 +18,7 @@ from adcast.core.rows import Rows
 from adcast.core.stream import Stream
 from adcast.extend import Added, Feature, Layout, saved
 from adcast.features.histories import distinct, past
-from adcast.features.histories.distinct import Distinct
+from adcast.features.histories.distinct import DistinctHistories
 from adcast.training.options.settings import read_settings
 from adcast.training.planning.histories import with_histories
 from adcast.training.planning.plans import choose_plan
@@ -209,7 +209,10 @@ def test_changing_later_rows_changes_no_earlier_row(delay, joined):
 def test_rows_share_a_history_only_if_its_latest_items_are_the_same(rows, length):
     values = np.array([item for row in rows for cell in row for item in cell], np.uint64)
     lists = Ragged.of(values, np.ones(len(values), np.float32), np.array([[*map(len, row)] for row in rows]))
-    found, latest = Distinct.among(lists, np.arange(2), length), [[cell[-length:] for cell in row] for row in rows]
+    found, latest = (
+        DistinctHistories.among(lists, np.arange(2), length),
+        [[cell[-length:] for cell in row] for row in rows],
+    )
     assert len(found.lists.lengths) == len(set(map(str, latest)))
     again = found.lists.take(found.owners)
     assert [cell.tolist() for cell in np.split(again.values, again.offsets[1:-1])] == [*itertools.chain(*latest)]

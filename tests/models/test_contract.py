@@ -1,6 +1,7 @@
 """What every model must do. A model is covered by being in the registry."""
 
 import functools
+import inspect
 import json
 import random
 
@@ -12,7 +13,7 @@ from helpers import TAGS, assert_same_scores, click_log, saved_arrays, train
 from sklearn.metrics import roc_auc_score
 
 import adcast
-from adcast.models.registry import MODEL_NAMES, is_network
+from adcast.models.registry import MODEL_NAMES, is_network, model_class
 from adcast.serve.app import create
 
 pytestmark = pytest.mark.parametrize("name", [*MODEL_NAMES, "blend", "auto"])
@@ -36,6 +37,13 @@ def fit(name, data, **options):
 @functools.cache
 def fitted(name):
     return fit(name, click_log())
+
+
+def test_it_says_what_it_is(name):
+    if name in ("blend", "auto") or name.startswith("tests-"):
+        pytest.skip("it has no file among the models")
+    described = inspect.getmodule(model_class(name)).__doc__
+    assert all(part in described for part in (" = ", "Shapes:", "Source:"))
 
 
 def test_comes_near_the_truth_and_is_calibrated(name):

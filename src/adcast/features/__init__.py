@@ -1,14 +1,3 @@
-"""Features add columns to Rows; views turn Rows into a Batch."""
+"""Feature engineering. Features add columns to Rows; views turn Rows into a Batch."""
 
-from adcast.core.saved import saved_in
-
-for _module, _tags in {
-    "clock": "clock",
-    "crosses": "crosses binned",
-    "histories.given": "histories history.items history.crowd",
-    "histories.logged": "logged_histories history.past",
-    "lists": "lengths tfidf",
-    "count_encoding": "counts recency distinct",
-    "target_encoding": "rates",
-}.items():
-    saved_in(f"adcast.features.{_module}", *_tags.split())
+from adcast.features import registry as registry  # tells a file's reader where each feature is defined

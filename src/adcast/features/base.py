@@ -1,19 +1,21 @@
-"""What a feature is."""
+"""What a feature is, and a sequence of them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from adcast.core.arrays import Array
+from adcast.core.options import Options
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Layout, Rows, for_latest_layout
 from adcast.core.saved import saved
 from adcast.core.stream import Stream
 from adcast.data.join import SideTable
+from adcast.features.context import FeatureContext
 from adcast.features.derived import Derived, Kind
 
 
@@ -28,6 +30,18 @@ class Added:
 
 class Feature(ABC):
     """A saved dataclass that adds columns. It may read those that earlier features added."""
+
+    # The options by which a user asks for it. Their `examples` are what the contract tests train it with.
+    options_type: ClassVar[type[Options] | None] = None
+
+    @classmethod
+    def requested(cls, options: Any, context: FeatureContext) -> Sequence[Self]:
+        """Those that `options`, which extend its `options_type`, ask for. They are not fitted yet."""
+        return []
+
+    def narrowed(self, used: set[str]) -> Self | None:
+        """What must stay of it if models read only these columns. By default all, since later features may read it."""
+        return self
 
     @property
     def fold_bound(self) -> bool:

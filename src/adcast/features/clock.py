@@ -1,4 +1,4 @@
-"""Hour and weekday."""
+"""Calendar features of a time: the hour of the day and the day of the week."""
 
 import functools
 import math
@@ -27,7 +27,14 @@ _QUARTER_HOUR = 900  # zones change their offset only on these
 @saved("clock")
 @dataclass
 class Clock(Feature):
-    """Both as categories, and the hour as a number too. Monday is 0."""
+    """Clicks vary by hour and by weekday, which a raw time hides. Planning adds this for every time column.
+
+        hour    = (t mod 86,400) / 3,600,  for t in Unix seconds on the zone's clocks
+        weekday = (floor(t / 86,400) + 3) mod 7,  so that Monday is 0
+
+    Shapes: it adds (rows, 2 x columns) categories, and the hours with their fraction as (rows, columns) numbers.
+    Source: common practice.
+    """
 
     columns: tuple[str, ...]
     timezone: str = "UTC"

@@ -1,16 +1,21 @@
 """Crosses of categories, and the bins that let numbers take part in them."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
+from pydantic import Field
 
 from adcast.core.arrays import Indices, Keys
 from adcast.core.keys import combine, key_of, salts_for
+from adcast.core.options import Options
 from adcast.core.rows import Layout, Rows, for_latest_layout, places
 from adcast.core.saved import saved
 from adcast.core.stream import Stream, sample_of
 from adcast.features.base import Added, Feature
+from adcast.features.context import FeatureContext, Groups
 from adcast.features.derived import Derived, Group, name_of, names_of
 from adcast.features.views.numbers import Bins
 
@@ -24,6 +29,10 @@ class Grouped(Feature):
     @cached_property
     def columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for group in self.groups for name in group))
+
+    def narrowed(self, used: set[str]) -> Self | None:
+        read = {column.sources for column in self.derived if column.name in used}
+        return replace(self, groups=tuple(group for group in self.groups if group in read)) if read else None
 
     def keys(self, rows: Rows, which: slice = slice(None)) -> Keys:
         """(rows, groups). Keys of different groups never coincide."""
@@ -42,9 +51,29 @@ class Grouped(Feature):
         return salts_for([name_of(group) for group in self.groups])
 
 
+class CrossOptions(Options):
+    crosses: Groups = Field((), examples=["user*ad"])
+    """Crosses to use as ids, such as `user*ad`. `found` stands for those that the search finds."""
+
+
 @saved("crosses")
 @dataclass
 class Crosses(Grouped):
+    """Feature crosses: one id for the values of several columns together, so that a linear model can weigh the pair.
+
+        key(a*b) = hash(the cross's name, key(a), key(b))
+
+    Shapes: it adds (rows, crosses) categories.
+    Source: Chapelle, Manavoglu and Rosales, 2014, "Simple and Scalable Response Prediction for Display Advertising".
+    """
+
+    options_type = CrossOptions
+
+    @classmethod
+    def requested(cls, options: CrossOptions, context: FeatureContext) -> Sequence[Self]:
+        crosses = tuple(group for group in context.groups(options.crosses) if len(group) > 1)
+        return [cls(crosses)] if crosses else []
+
     @property
     def derived(self) -> tuple[Derived, ...]:
         return tuple(Derived.of("cross", *group) for group in self.groups)
@@ -60,7 +89,16 @@ class Crosses(Grouped):
 @saved("binned")
 @dataclass
 class Binned(Feature):
-    """Each number's quantile bin, as a category."""
+    """Quantile binning: a number as a category, so that it can be crossed, counted and target-encoded.
+
+        bin(x) = how many of the column's edges are at most x
+
+    The edges part a sample into `count` bins of about equal rows, and a missing value has a bin of its own.
+    Planning adds this for the numbers that other features name.
+
+    Shapes: it adds (rows, columns) categories.
+    Source: Dougherty, Kohavi and Sahami, 1995, "Supervised and Unsupervised Discretization of Continuous Features".
+    """
 
     columns: tuple[str, ...]
     count: int = 12

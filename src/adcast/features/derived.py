@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from adcast.core.rows import Layout
 
 Group = tuple[str, ...]  # one category column, or the columns of a cross
-Kind = Literal[
-    "hour", "weekday", "bin", "cross", "count", "rate", "recency", "distinct", "length", "tfidf", "svd", "custom",
-    "match",  # of a history with the candidate
-    "tendency",  # how often a history, or an item in everyone's, has an outcome
-    "summary",  # any other figure of a history
-    "history",  # a list, whose sources are the history and the column of its items
-]  # fmt: skip
-TALLIES: tuple[Kind, ...] = ("count", "rate", "recency", "distinct")
+# A feature names the kind of its columns freely. Planning treats some kinds apart:
+#   hour, weekday, bin, cross, length, and the TALLIES
+#   match     of a history with the candidate
+#   tendency  how often a history, or an item in everyone's, has an outcome
+#   summary   any other figure of a history
+#   history   a list, whose sources are the history and the column of its items
+#   custom    from a user's own feature, whose sources are unknown
+Kind = str
+TALLIES: tuple[Kind, ...] = ("count", "rate", "recency", "distinct")  # target and count encodings, and their kin
 
 
 @dataclass(frozen=True)

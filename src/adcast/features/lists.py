@@ -1,24 +1,53 @@
 """Features of list columns: their lengths, TF-IDF weights, and a truncated SVD of those."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
+from pydantic import Field
 
 from adcast.core.arrays import Floats, Indices
 from adcast.core.compute.kernel import kernel
 from adcast.core.key_table import KeyTable
+from adcast.core.options import Names, Options
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Layout, Rows, places
 from adcast.core.saved import saved
 from adcast.core.stream import Stream, sample_of
 from adcast.features.base import Added, Feature
+from adcast.features.context import FeatureContext, refuse_unused
 from adcast.features.derived import Derived, names_of
+
+
+class LengthOptions(Options):
+    lengths: Names = Field((), examples=["tags"])
+    """Lists whose lengths all models see. Trees see every list's."""
 
 
 @saved("lengths")
 @dataclass
 class Lengths(Feature):
+    """How long a list is. Pooling its values' vectors hides that, and it often shows how active a user is.
+
+        length = the number of values in the list
+
+    Shapes: it adds (rows, columns) numbers.
+    Source: common practice.
+    """
+
+    options_type = LengthOptions
+
     columns: tuple[str, ...]
+
+    @classmethod
+    def requested(cls, options: LengthOptions, context: FeatureContext) -> Sequence[Self]:
+        """For every list, since trees read them all. Histories give their own."""
+        lists = tuple(name for name in context.input_lists if name not in context.history_lists)
+        return [cls(lists)] if lists else []
+
+    def narrowed(self, used: set[str]) -> Self | None:
+        return None if used.isdisjoint(self.adds.names) else self
 
     @property
     def derived(self) -> tuple[Derived, ...]:
@@ -32,13 +61,33 @@ class Lengths(Feature):
         return Added(numbers=rows.lists.lengths[:, places(self.columns, rows.layout.lists)])
 
 
+class TfIdfOptions(Options):
+    tfidf: Names = Field((), examples=["tags"])
+    """Lists to weight by TF-IDF."""
+    svd: Names = Field((), examples=["tags"])
+    """Lists whose TF-IDF weights are reduced to a few numbers."""
+    terms: int = Field(10_000, ge=1)
+    """The size of TF-IDF's vocabulary."""
+    components: int = Field(8, ge=1, le=512)
+    """How many numbers `svd` gives for each list."""
+
+
 @saved("tfidf")
 @dataclass
 class TfIdf(Feature):
-    """A list's most frequent values, weighted by 1 + ln((1 + rows) / (1 + rows with the value)), at unit length.
+    """TF-IDF: a list's frequent values, in which those that few rows hold weigh most.
 
-    With `components`, it adds that many numbers instead: the list's place along the leading singular vectors.
+        weight = the value's own x (1 + ln((1 + rows) / (1 + rows with the value))),  scaled to unit length
+
+    With `components` it adds the list's place along the leading singular vectors of those weights instead,
+    which is latent semantic analysis.
+
+    Shapes: it adds one list of up to `terms` different values, or (rows, components) numbers.
+    Source: Spärck Jones, 1972, "A Statistical Interpretation of Term Specificity and Its Application in Retrieval".
+    Deerwester et al., 1990, "Indexing by Latent Semantic Analysis".
     """
+
+    options_type = TfIdfOptions
 
     column: str
     terms: int = 10_000
@@ -47,6 +96,19 @@ class TfIdf(Feature):
     table: KeyTable = field(default_factory=KeyTable)
     idf: Floats = field(default_factory=lambda: np.empty(0, np.float32))
     axes: Floats = field(default_factory=lambda: np.empty((0, 0), np.float32))  # (terms, components)
+
+    @classmethod
+    def requested(cls, options: TfIdfOptions, context: FeatureContext) -> Sequence[Self]:
+        if not options.svd:
+            refuse_unused(options, "components", "svd names no list")
+        if not (options.tfidf or options.svd):
+            refuse_unused(options, "terms", "neither tfidf nor svd names a list")
+        weighted = [cls(name, options.terms) for name in context.lists(options.tfidf)]
+        reduced = [cls(name, options.terms, options.components, context.seed) for name in context.lists(options.svd)]
+        return weighted + reduced
+
+    def narrowed(self, used: set[str]) -> Self | None:
+        return None if used.isdisjoint(self.adds.names) else self
 
     @property
     def derived(self) -> tuple[Derived, ...]:

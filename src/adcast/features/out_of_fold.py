@@ -1,4 +1,4 @@
-"""Which training rows may count toward a row's statistics: earlier ones, or those of other folds."""
+"""Out-of-fold and time-ordered statistics: which rows may count toward a training row's, so that no label leaks."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,7 +26,10 @@ class Timing:
 
 @dataclass
 class Ledger:
-    """Each method adds the rows' `amounts` to `totals`, by id, and returns the totals that each row may see."""
+    """Training rows, as they are entered in a table of totals.
+
+    Each method adds the rows' `amounts` to `totals`, by id, and returns the totals that each row may see.
+    """
 
     rows: Rows
     timing: Timing | None

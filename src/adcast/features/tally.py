@@ -1,4 +1,8 @@
-"""What counts, rates and recency share: totals for each value of each group, in one table."""
+"""What target encoding, count encoding and recency share: totals for each value of each group, in one table.
+
+The table is a summary of rows by key. Most totals are sums, so those of further rows add to them, and rows can be taken
+out again. `out_of_fold.py` decides which part of the totals a training row may see.
+"""
 
 import copy
 from abc import abstractmethod
@@ -13,18 +17,38 @@ from adcast.core.compute.disk import computed, scratch, spans
 from adcast.core.compute.kernel import kernel
 from adcast.core.findings import note
 from adcast.core.key_table import ABSENT, KeyTable, find_rows
-from adcast.core.keys import combine
+from adcast.core.keys import combine, composite
 from adcast.core.rows import Layout, Rows
+from adcast.core.saved import saved
 from adcast.core.stream import Stream
 from adcast.features.base import Added
 from adcast.features.crosses import Grouped
 from adcast.features.derived import Derived, Kind, names_of
 from adcast.features.out_of_fold import Ledger, Timing
-from adcast.features.repeats import Repeats
 from adcast.features.waiting import Waiting
 
 _KEY_BYTES = 48  # a key's slot in a table that has just doubled
 _SHARE_OF_BUDGET = 1 / 4  # weights may take half, and rows the rest
+
+
+@saved("repeats")
+@dataclass(frozen=True)
+class Repeats:
+    """A matrix whose rows repeat, as it is saved."""
+
+    distinct: Doubles
+    places: Array  # of each row among those, in the narrowest type that holds them
+
+    @classmethod
+    def of(cls, matrix: Doubles) -> "Repeats":
+        table = KeyTable()
+        places = table.add(composite(np.ascontiguousarray(matrix).view(np.uint64)))
+        distinct = np.empty((table.size, matrix.shape[1]))
+        distinct[places] = matrix
+        return cls(distinct, places.astype(np.min_scalar_type(table.size)))
+
+    def unpacked(self) -> Doubles:
+        return self.distinct.take(self.places, axis=0)
 
 
 @dataclass

@@ -1,18 +1,23 @@
 """Target encoding: the smoothed rate of a label, for each value or cross."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+from pydantic import Field
 
 from adcast.core.arrays import Array, Doubles, Floats, Indices
 from adcast.core.compute.disk import scratch, spans
 from adcast.core.compute.kernel import exact_kernel
+from adcast.core.options import Options
 from adcast.core.rows import Rows
 from adcast.core.saved import saved
 from adcast.core.schema import Target
 from adcast.core.stream import Stream
+from adcast.features.base import Feature
+from adcast.features.context import FeatureContext, Groups, refuse_unused
 from adcast.features.count_encoding import CountEncoding
 from adcast.features.derived import Derived, name_of
 from adcast.features.out_of_fold import Ledger
@@ -22,13 +27,29 @@ _SMOOTHING_OF_AMOUNTS = 4.0  # in rows: what the rule for clicks gives at a rate
 _ROUNDING = 1e-4  # of a value's weight
 
 
+class RateOptions(Options):
+    rates: Groups = Field((), examples=["ad,user*ad"])
+    """Columns and crosses, as for `counts`, that get the smoothed mean of the label: a target encoding."""
+    smoothing: float | None = Field(None, gt=0)
+    """The prior's weight in a rate, in rows. By default 1 / (p (1 - p)), for a click rate p."""
+
+
 @saved("rates")
 @dataclass
 class TargetEncoding(Sums):
-    """Target encoding: (labels + smoothing x prior) / (rows + smoothing), for each label, from one table.
+    """A value's mean label, drawn toward the overall mean while the value has few rows.
 
-    The prior is the mean of all rows that may be seen. A row counts only toward the labels that it has.
+        rate = (sum of weight x label + smoothing x prior) / (sum of weights + smoothing)
+
+    The prior is the mean of all rows that may be seen. Against leakage, a training row's sums come from earlier rows,
+    or without a time column are out-of-fold. A row counts only toward the labels that it has.
+
+    Shapes: it adds (rows, groups x labels) numbers, from one table of (values, 1 + 2 x labels) totals.
+    Source: Micci-Barreca, 2001, "A Preprocessing Scheme for High-Cardinality Categorical Attributes in Classification
+    and Prediction Problems".
     """
+
+    options_type = RateOptions
 
     smoothing: float | None = None  # by default the rows that hold about one click and one non-click
     targets: tuple[Target, ...] = (Target(),)
@@ -36,6 +57,15 @@ class TargetEncoding(Sums):
     overall: Doubles = field(default_factory=lambda: np.zeros((1, 3)))
     centre: float = 0.0  # it sums (label - centre) / spread
     spread: float = 1.0
+
+    @classmethod
+    def requested(cls, options: RateOptions, context: FeatureContext) -> Sequence[Self]:
+        """For the first label. Planning adds the others once it knows which rates the models read."""
+        if not options.rates:
+            refuse_unused(options, "smoothing", "rates names no column")
+        if not (groups := context.groups(options.rates)):
+            return []
+        return [cls(groups, context.timing, context.min_count, smoothing=options.smoothing, targets=(context.target,))]
 
     def for_labels(self, targets: tuple[Target, ...]) -> Self:
         """Before it is fitted."""
@@ -122,6 +152,18 @@ class TargetEncoding(Sums):
     @cached_property
     def _binary(self) -> Array:
         return np.array([target.objective == "binary" for target in self.targets])
+
+
+def with_timed_counts_merged(steps: Sequence[Feature]) -> list[Feature]:
+    """Unfitted features, in which a target encoding also gives the counts of its groups if those were asked for.
+
+    Without times, counts are made on all rows and rates on a fold's, so they share a table only once they are saved.
+    """
+    counts = next((step for step in steps if isinstance(step, CountEncoding)), None)
+    rates = next((step for step in steps if isinstance(step, TargetEncoding)), None)
+    if counts is None or rates is None or rates.timing is None or counts.groups != rates.groups:
+        return list(steps)
+    return [replace(rates, with_counts=True) if step is rates else step for step in steps if step is not counts]
 
 
 @exact_kernel

@@ -10,7 +10,7 @@ from adcast.core.key_table import KeyTable
 from adcast.core.ragged import Ragged
 from adcast.core.saved import saved
 from adcast.features.derived import Derived
-from adcast.features.histories.distinct import Distinct
+from adcast.features.histories.distinct import DistinctHistories
 
 _ITEM_SMOOTHING, _USER_SMOOTHING = 10.0, 3.0  # in sightings
 _ROUNDS = 3  # of fitting items' effects and users' in turn
@@ -46,7 +46,7 @@ class Crowd:
     @classmethod
     def of(cls, lists: Ragged, length: int) -> "Crowd":
         """`lists` has a history for each user."""
-        histories = Distinct.each(lists, length)
+        histories = DistinctHistories.each(lists, length)
         table = KeyTable()
         items = table.add(histories.lists.values)
         users, which = np.divmod(histories.lists.cells, lists.width)
@@ -63,7 +63,7 @@ class Crowd:
         """Each outcome's share of all sightings."""
         return self.appeal[-1].astype(np.float64)
 
-    def columns(self, histories: Distinct, candidates: Keys) -> Floats:
+    def columns(self, histories: DistinctHistories, candidates: Keys) -> Floats:
         lists = histories.lists
         own = self.table.find(lists.values), lists.offsets, histories.marks, histories.owners
         return _columns(*own, self.table.find(candidates), self.counts, self.appeal, self.tastes)

@@ -14,7 +14,7 @@ _THE_ONE = np.zeros(1, np.int64)
 
 
 @dataclass(slots=True)
-class Distinct:
+class DistinctHistories:
     """A history is a row of lists, oldest first. The first has the items seen, and each other one is an outcome."""
 
     lists: Ragged
@@ -22,7 +22,7 @@ class Distinct:
     owners: Indices  # each row's history
 
     @classmethod
-    def among(cls, lists: Ragged, columns: Indices, length: int) -> "Distinct":
+    def among(cls, lists: Ragged, columns: Indices, length: int) -> "DistinctHistories":
         """With the last `length` items of these columns."""
         starts, stops = _last(lists.offsets, lists.width, columns, length)
         owners = _THE_ONE
@@ -35,13 +35,13 @@ class Distinct:
         return cls._of(Ragged.of_spans(lists.values, starts, stops), owners)
 
     @classmethod
-    def each(cls, lists: Ragged, length: int) -> "Distinct":
+    def each(cls, lists: Ragged, length: int) -> "DistinctHistories":
         """A history for each row, whether or not they differ."""
         starts, stops = _last(lists.offsets, lists.width, np.arange(lists.width), length)
         return cls._of(Ragged.of_spans(lists.values, starts, stops), np.arange(len(starts)))
 
     @classmethod
-    def _of(cls, own: Ragged, owners: Indices) -> "Distinct":
+    def _of(cls, own: Ragged, owners: Indices) -> "DistinctHistories":
         return cls(own, _marks(own.values, own.offsets, own.width), owners)
 
 

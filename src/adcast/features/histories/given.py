@@ -18,7 +18,7 @@ from adcast.features.base import Added, Feature
 from adcast.features.derived import Derived, names_of
 from adcast.features.histories import summaries
 from adcast.features.histories.crowd import Crowd, crowd_columns
-from adcast.features.histories.distinct import Distinct
+from adcast.features.histories.distinct import DistinctHistories
 from adcast.features.histories.items import Items
 from adcast.features.histories.matching import match_columns, matches
 
@@ -26,7 +26,20 @@ from adcast.features.histories.matching import match_columns, matches
 @saved("histories")
 @dataclass
 class Histories(Feature):
-    """Lists of one kind of item, oldest first. The first has those that were seen, and the rest are outcomes."""
+    """A user's behaviour sequence against the candidate: has the user met this item, or its like, and what came of it?
+
+    The lists hold one kind of item, oldest first. The first has those that were seen, and each other one is an outcome,
+    such as those that were clicked. For the candidate itself, and for each of its traits, such as its brand:
+
+        matches  = the list's items that share it
+        nearness = 1 / the place of the latest of them, from the list's end
+        affinity = (matches with the outcome - matches seen x the outcome's share of the history) / (matches seen + 2)
+
+    `summaries.py` adds figures of the whole history, and `crowd.py` those of everyone's. Planning finds the lists.
+
+    Shapes: for L lists and T traits, the above are (rows, (1 + T) x (3 L - 1)) numbers.
+    Source: common practice. It counts what `din` learns by attention.
+    """
 
     lists: tuple[str, ...]
     items: Items
@@ -42,6 +55,9 @@ class Histories(Feature):
     @cached_property
     def adds(self) -> Layout:
         return Layout(numbers=names_of(self._numbers), lists=names_of(self._lists))
+
+    def narrowed(self, used: set[str]) -> Self:
+        return replace(self, gives_lists=not used.isdisjoint(self.adds.lists))
 
     def with_tables(self, sides: Sequence[SideTable]) -> Self:
         items, crowd = self.items, self.crowd
@@ -62,7 +78,7 @@ class Histories(Feature):
 
     def compared(self, rows: Rows, lists: Ragged, columns: Indices) -> Added:
         """The columns of rows whose histories are in these columns of `lists`."""
-        histories = Distinct.among(lists, columns, self.length)
+        histories = DistinctHistories.among(lists, columns, self.length)
         found, candidates = self.items.find(histories.lists.values), rows.key_column(self.items.column)
         parts = [matches(histories, found, self.items, rows, candidates), summaries.shares(histories, self._usual)]
         if self.items.described_by.numbers:

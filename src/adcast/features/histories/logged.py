@@ -23,7 +23,15 @@ _BLOCK_ROWS = 8192  # every row gets a copy of its history, so a whole chunk's w
 @saved("logged_histories")
 @dataclass
 class LoggedHistories(Histories):
-    """`lists` are columns too, in which a row may bring a history to use in place of the kept one."""
+    """The features of `Histories`, on lists that it builds from the log and keeps for each user.
+
+        history(row) = the user's last `length` items from before the row's time, and at least `delay` before it
+
+    `lists` are columns too, in which a row may bring a history to use in place of the kept one.
+
+    Shapes: as `Histories`, with a list of the items seen and one more for each yes-or-no label.
+    Source: common practice.
+    """
 
     user: str = ""
     timing: Timing = field(default_factory=lambda: Timing(""))

@@ -10,7 +10,7 @@ from adcast.core.compute.kernel import exact_kernel, inlined
 from adcast.core.keys import MISSING
 from adcast.core.rows import Rows
 from adcast.features.derived import Derived
-from adcast.features.histories.distinct import Distinct
+from adcast.features.histories.distinct import DistinctHistories
 from adcast.features.histories.items import Items
 
 _AFFINITY_SMOOTHING = 2.0  # in items
@@ -24,7 +24,7 @@ def match_columns(lists: tuple[str, ...], items: Items) -> list[Derived]:
     return columns
 
 
-def matches(histories: Distinct, found: Indices, items: Items, rows: Rows, candidates: Keys) -> Floats:
+def matches(histories: DistinctHistories, found: Indices, items: Items, rows: Rows, candidates: Keys) -> Floats:
     """`found` has the place among the items of each value of the histories."""
     lists = histories.lists
     own = lists.values, lists.offsets, lists.width, histories.marks, histories.owners

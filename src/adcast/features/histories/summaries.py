@@ -6,7 +6,7 @@ from adcast.core.arrays import Array, Doubles, Floats, Indices
 from adcast.core.compute.kernel import exact_kernel
 from adcast.core.rows import Rows, places
 from adcast.features.derived import Derived
-from adcast.features.histories.distinct import Distinct
+from adcast.features.histories.distinct import DistinctHistories
 from adcast.features.histories.items import Items
 
 _SMOOTHING = 2.0  # the weight of the usual share, in items
@@ -30,13 +30,13 @@ def summary_columns(lists: tuple[str, ...], items: Items) -> list[Derived]:
     return columns
 
 
-def shares(histories: Distinct, usual: Doubles) -> Floats:
+def shares(histories: DistinctHistories, usual: Doubles) -> Floats:
     """For each row. `usual` has each outcome's share among all users."""
     lists = histories.lists
     return _shares(lists.offsets, lists.width, histories.marks, usual)[histories.owners]
 
 
-def amounts(histories: Distinct, found: Indices, items: Items, rows: Rows) -> Floats:
+def amounts(histories: DistinctHistories, found: Indices, items: Items, rows: Rows) -> Floats:
     """`found` has the place among the items of each value of the histories."""
     lists, columns = histories.lists, places(items.described_by.numbers, rows.layout.numbers)
     return _amounts(lists.offsets, lists.width, histories.owners, found, items.amounts, rows.numbers, columns)
