@@ -110,6 +110,7 @@ def test_the_edges_of_chunks_do_not_matter(tag):
 
 
 @each_feature
+@pytest.mark.filterwarnings("ignore:no histories are built")
 @pytest.mark.parametrize("log", [LOG, LOG.drop("time")], ids=["timed", "untimed"])
 def test_a_rows_own_label_does_not_leak_into_its_columns(tag, log):
     try:

@@ -1,5 +1,6 @@
 """Each network against its formula written out naively, and the trainer against dense Adam."""
 
+import copy
 import dataclasses
 import itertools
 
@@ -142,6 +143,16 @@ def test_a_network_is_its_formula(name, options, formula):
     net = randomised(kind.architecture(SPACE, kind.options_type(**{"dim": DIM, "hidden": (6, 4)} | options)))
     expected = [formula(net, ids, net.embedding.table.weight[ids]) for ids in torch.from_numpy(IDS).long()]
     np.testing.assert_allclose(net(batch_of(IDS)), expected, rtol=1e-4, atol=1e-5)
+
+
+@torch.no_grad()
+def test_a_network_is_a_torch_module_that_can_be_copied_and_sent_to_a_worker():
+    cloudpickle = pytest.importorskip("ray.cloudpickle")
+    kind = model_class("dcnv2")
+    net = randomised(kind.architecture(SPACE, kind.options_type(dim=DIM, hidden=(6,))))
+    for twin in (copy.deepcopy(net), cloudpickle.loads(cloudpickle.dumps(net))):
+        assert isinstance(twin, nn.Module) and isinstance(twin, kind.architecture)
+        assert torch.equal(twin(batch_of(IDS)), net(batch_of(IDS)))
 
 
 @pytest.mark.parametrize("pooling", ["weight", "attention"])

@@ -25,7 +25,7 @@ class _ImportedOnUse:
 class _DeferredModule:
     """An instance of a subclass is also a `torch.nn.Module`, which joins its bases when the first one is made."""
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+    def __new__(cls: Any, *args: Any, **kwargs: Any) -> Any:
         return object.__new__(_with_torch(cls))
 
 
