@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from adcast.models.neural.attention import attending_embedding
-from adcast.models.neural.embedding import Embedding, Linear, TracedBatch
+from adcast.models.neural.embedding import Embedding, Linear, TracedBatch, values_of
 from adcast.models.neural.options import NetworkOptions
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "Residual",
     "TracedBatch",
     "attending_embedding",
+    "values_of",
 ]
 
 _MASK_SHIFTS = 1 << 20  # the places in the pool at which a mask may start

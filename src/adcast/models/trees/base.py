@@ -65,10 +65,15 @@ class Trees(Model):
 
     @abstractmethod
     def grown(self, task: Task) -> Array:
-        """The dump of trees fitted on all of the task's rows."""
+        """Trees fitted on all of the task's rows, as a dump: the bytes of the library's own format."""
 
+    @staticmethod
     @abstractmethod
-    def forest_of(self, dump: Array) -> Forest: ...
+    def forest_of(dump: Array) -> Forest: ...
+
+    @classmethod
+    def mean_of(cls, dumps: list[Array]) -> Forest:
+        return Forest.total([cls.forest_of(dump) for dump in dumps], scale=1 / len(dumps))
 
     def fit(self, task: Task) -> None:
         self.keep(self.grow_slices(task))
@@ -92,15 +97,12 @@ class Trees(Model):
         return [part.dumps[0] for part in done]
 
     def keep(self, dumps: list[Array]) -> None:
-        self.forest = self._mean_of(dumps)
+        self.forest = self.mean_of(dumps)
         vars(self).pop("compiled", None)
-
-    def _mean_of(self, dumps: list[Array]) -> Forest:
-        return Forest.total([self.forest_of(dump) for dump in dumps], scale=1 / len(dumps))
 
     @functools.cached_property
     def compiled(self) -> CompiledForest:
-        forest = self.forest or self._mean_of(self.dumps)
+        forest = self.forest or self.mean_of(self.dumps)
         return CompiledForest.of(replace(forest, base=forest.base - self.offset))
 
     def predict(self, batch: Batch) -> Floats:

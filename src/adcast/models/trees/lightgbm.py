@@ -121,7 +121,8 @@ class LightGBM(Trees):
             "verbosity": -1,
         }
 
-    def forest_of(self, dump: Array) -> Forest:
+    @staticmethod
+    def forest_of(dump: Array) -> Forest:
         return lightgbm_forest(dump.tobytes().decode())
 
     def keep(self, dumps: list[Array]) -> None:

@@ -85,6 +85,7 @@ class XGBoost(Trees):
             "nthread": threads.count(),
         }
 
-    def forest_of(self, dump: Array) -> Forest:
+    @staticmethod
+    def forest_of(dump: Array) -> Forest:
         booster = import_extra("xgboost", "xgboost").Booster({"nthread": 1}, model_file=bytearray(dump))
         return xgboost_forest(booster.save_raw("json").decode())
