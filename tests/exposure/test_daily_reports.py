@@ -5,13 +5,15 @@ from datetime import date, timedelta
 import numpy as np
 import polars as pl
 import pytest
-from helpers import steady_report
+from helpers import restless_report, steady_report
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import adcast
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.sources import read_history
+from adcast.exposure.sources.reports.categorical import encoded, first_rows
+from adcast.exposure.sources.reports.partial_day import leave_out_partial_day
 from adcast.exposure.sources.statuses import is_live
 
 REPORT = steady_report()
@@ -147,13 +149,21 @@ def test_the_latest_of_overlapping_exports_counts_once(devices, tmp_path):
         assert_same_days(history_of(appended.drop("export_date")), history_of(divided))
 
 
-@pytest.mark.parametrize("stamp", ["_sdc_batched_at", "_airbyte_emitted_at", "inserted_at", "updated_at", "sync_time"])
+@pytest.mark.parametrize("stamp", ["_sdc_batched_at", "_airbyte_emitted_at", "updated_at", "sync_time", "etl_ts"])
 def test_of_days_that_a_loader_wrote_again_the_latest_counts(stamp):
     early = SMALL.tail(30).with_columns(pl.col("impressions") * 3, pl.lit("2026-01-17 09:29:55").alias(stamp))
     rows = pl.concat([SMALL.with_columns(pl.lit("2026-01-17T09:30:00Z").alias(stamp)), early])
     assert_same_days(
         history_of(rows.with_columns(_airbyte_ab_id=pl.format("k{}", pl.int_range(pl.len())))), history_of(SMALL)
     )
+
+
+def test_the_hours_of_a_day_are_no_loaders_stamps():
+    hours = SMALL.join(pl.DataFrame({"slot": ["03:00:00", "15:00:00"]}), how="cross")
+    hours = hours.with_columns(
+        pl.col("impressions") + pl.int_range(pl.len()) % 2, slot=pl.format("{} {}", "date", "slot")
+    )
+    assert history_of(hours).daily["exposure"].sum() == hours["impressions"].sum()
 
 
 def test_days_written_again_with_other_figures_and_no_stamp_need_a_choice():
@@ -230,6 +240,29 @@ def test_a_last_day_that_is_partial_for_large_ads_only_is_left_out_for_those_unl
     fallen = REPORT.with_columns(pl.col("impressions") * size)
     assert np.isnan(history_of(fallen).daily["exposure"][:, -1]).tolist() == [True] * 3 + [False] * 9
     assert np.isfinite(history_of(fallen.with_columns(budget=size * 10)).daily["exposure"][:, -1]).all()
+
+
+def test_a_low_last_day_is_whole_if_it_was_exported_days_later_or_one_large_ad_stopped():
+    low = REPORT.with_columns(pl.col("impressions") * pl.when(date=LAST).then(0.5).otherwise(1))
+    for days, is_partial in ((0, True), (2, False)):
+        history = history_of(low.with_columns(_fivetran_synced=LAST + timedelta(days)))
+        assert np.isnan(history.daily["exposure"][:, -1]).tolist() == [is_partial] * 12
+    size = pl.when(pl.col("ad_id") == "ad0", pl.col("date") < LAST).then(20).otherwise(1)
+    assert np.isfinite(history_of(REPORT.with_columns(pl.col("impressions") * size)).daily["exposure"][:, -1]).all()
+
+
+def test_a_restless_account_keeps_nearly_all_its_whole_last_days_and_few_partial_ones():
+    exposure = history_of(restless_report()).daily["exposure"]
+
+    def share_left_out(share):
+        reports = [{"exposure": exposure[:, :days].copy()} for days in range(30, exposure.shape[1])]
+        for daily in reports:
+            daily["exposure"][:, -1] *= share
+            leave_out_partial_day(daily, np.isnan(daily["exposure"][:, -1]), "report", 0)
+        return np.mean([np.isnan(daily["exposure"][:, -1]).all() for daily in reports])
+
+    assert share_left_out(1) < 0.01
+    assert share_left_out(0.5) > 0.9
 
 
 def test_ads_that_give_way_to_new_ones_on_the_last_day_are_no_partial_day():
@@ -312,7 +345,7 @@ def test_a_campaign_of_the_brand_total_is_no_total():
     ]
 
 
-def test_budgets_that_are_words_or_for_a_lifetime_are_left_out():
+def test_budgets_that_are_words_or_for_a_lifetime_are_no_daily_budgets():
     budgets = pl.col("ad_id").replace_strict({"ad0": "Using campaign budget"}, default="CA$1,200.50")
     kinds = pl.col("ad_id").replace_strict({"ad1": "Lifetime"}, default="Daily")
     history = history_of(SMALL.with_columns(budget=budgets, budget_type=kinds, bid=pl.lit("auto: 0.50")))
@@ -418,6 +451,14 @@ def test_a_bad_cell_far_into_a_file_is_named(column, cell, tmp_path):
     rows.write_csv(tmp_path / "big.csv")
     with pytest.raises(adcast.AdcastError, match=f"big.csv, row 70001, column '{column}'"):
         history_of(tmp_path / "big.csv")
+
+
+@pytest.mark.parametrize("ending", [[], ["a"], ["b", None, "--", "a", "c"]])
+def test_long_runs_of_one_text_are_encoded_as_any_others(ending):
+    texts = [None if text == "--" else text for text in ["a"] * 3000 + ending]
+    cells = encoded(pl.Series(["a"] * 3000 + ending))
+    assert cells.to_list() == texts
+    assert first_rows(cells).to_list() == sorted({texts.index(text) for text in {*texts}})
 
 
 def test_a_mistyped_year_is_named():

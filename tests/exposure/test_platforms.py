@@ -223,6 +223,92 @@ def test_files_with_the_same_headers_are_told_apart_by_their_names(tmp_path):
     assert set(history_of(frames).ads.frame["platform"]) == {"snapchat", "apple"}
 
 
+OTHER_HEADERS = {"date": "Day", "impressions": "Imps", "spend": "Cost"}
+GOOGLES_HEADERS = {"date": "Day", "impressions": "Impr.", "spend": "Cost"}
+
+
+@pytest.mark.parametrize("headers", [OTHER_HEADERS, GOOGLES_HEADERS])
+@pytest.mark.parametrize("days_in_both", [0, 1, 8])
+def test_one_account_in_files_with_different_headers_counts_once(headers, days_in_both):
+    earlier = REPORT.filter(pl.col("date") <= LAST - timedelta(10 - days_in_both))
+    later = REPORT.filter(pl.col("date") > LAST - timedelta(10)).rename(headers)
+    for files in ([earlier, later], [later, earlier]):
+        np.testing.assert_array_equal(history_of(files).daily["exposure"], history_of(REPORT).daily["exposure"])
+
+
+def test_the_same_names_with_other_figures_are_another_platforms_ads():
+    other = REPORT.with_columns(pl.col("impressions").reverse() + 50)
+    history = history_of([REPORT, other.rename(OTHER_HEADERS)])
+    assert len(history.ads.frame) == 8
+    assert sums(history)["exposure"] == REPORT["impressions"].sum() + other["impressions"].sum()
+
+
+def test_one_account_under_other_names_or_at_another_level_is_refused():
+    renamed = REPORT.drop("campaign").with_columns(pl.col("ad_id") + "x").rename(OTHER_HEADERS)
+    with pytest.raises(adcast.AdcastError, match=r"the same 'impressions' each day under different names.*--ad-id"):
+        history_of([REPORT, renamed])
+    by_campaign = REPORT.group_by("date", "campaign").agg(pl.sum("impressions", "spend")).rename(OTHER_HEADERS)
+    with pytest.raises(adcast.AdcastError, match="both have 'c0'"):
+        history_of([REPORT, by_campaign])
+
+
+def test_an_export_with_only_names_takes_the_ids_of_a_later_one():
+    named = REPORT.drop("campaign").rename(GOOGLES_HEADERS | {"ad_id": "Campaign"})
+    later = named.filter(pl.col("Day") > LAST - timedelta(9)).with_columns(campaign_id=pl.col("Campaign").str.slice(2))
+    history = history_of([named.filter(pl.col("Day") < LAST - timedelta(3)), later])
+    assert history.ads.frame.select("ad_id", "campaign").rows() == [(str(n), f"ad{n}") for n in range(4)]
+    np.testing.assert_array_equal(history.daily["exposure"], history_of(REPORT).daily["exposure"])
+
+
+def test_a_measure_that_an_earlier_export_lacks_is_unknown_on_its_days():
+    is_late = pl.col("date") > LAST - timedelta(5)
+    history = history_of([REPORT.filter(~is_late), REPORT.filter(is_late).with_columns(conversions=2)])
+    np.testing.assert_array_equal(history.daily["conversions"][0], [np.nan] * 16 + [2] * 5)
+
+
+def test_the_pages_of_an_interface_are_one_report(tmp_path):
+    rows = [
+        {"campaign": {"name": ad}, "segments": {"date": str(day)}, "metrics": {"impressions": str(shown)}}
+        for day, ad, shown in REPORT.select("date", "ad_id", "impressions").rows()
+    ]
+    (tmp_path / "stream.json").write_text(
+        json.dumps([{"results": page, "fieldMask": ""} for page in (rows[:9], rows[9:])])
+    )
+    np.testing.assert_array_equal(history_of(tmp_path).daily["exposure"], history_of(REPORT).daily["exposure"])
+
+
+# Each ad spends 10 a day for 21 days, so all four have spent 840.
+PACED = REPORT.with_columns(spend=10.0)
+BY_AD_SET = PACED.rename({"ad_id": "adset_name", "date": "date_start"})
+
+
+@pytest.mark.parametrize(
+    ("report", "days_left"),
+    [
+        (BY_AD_SET.with_columns(budget=260, budget_type=pl.lit("Lifetime")), 5),
+        (BY_AD_SET.with_columns(daily_budget=0, lifetime_budget=26_000), 5),  # in cents
+        (BY_AD_SET.with_columns(lifetime_budget=260, currency=pl.lit("JPY")), 5),  # which have no cents
+        (BY_AD_SET.with_columns(campaign_lifetime_budget=96_000), 3),
+        (BY_AD_SET.with_columns(budget=None, campaign_budget=960, campaign_budget_type=pl.lit("Lifetime")), 3),
+        (PACED.with_columns(total_budget=960), 3),  # ads have none of their own
+        (BY_AD_SET.with_columns(lifetime_budget=8000, start_time=LAST - timedelta(1)), 6),
+        (BY_AD_SET.with_columns(lifetime_budget=26_000, stop_time=LAST + timedelta(2)), 2),
+        (BY_AD_SET.with_columns(lifetime_budget=21_000), 0),
+        (PACED.with_columns(total_budget=400), None),  # plainly that of another flight
+        (PACED.with_columns(total_budget=10**12), None),
+    ],
+)
+def test_ads_end_when_their_lifetime_budget_is_spent(report, days_left):
+    ads = history_of(report).ads.frame
+    assert ads["off"].to_list() == ["its lifetime budget is spent" if days_left == 0 else None] * 4
+    ends = ads["end_date"].to_list() if "end_date" in ads.columns else [None] * 4
+    assert ends == [LAST + timedelta(days_left) if days_left else None] * 4
+
+
+def test_a_forecast_spends_what_is_left_of_a_lifetime_budget():
+    assert fitted(PACED.with_columns(total_budget=1000)).totals(days=14)["spend"].sum() == pytest.approx(160, rel=0.05)
+
+
 def test_a_unit_for_one_file_leaves_the_others_alone(tmp_path):
     REPORT.filter(pl.col("ad_id") < "ad2").write_csv(tmp_path / "a.csv")
     REPORT.filter(pl.col("ad_id") >= "ad2").with_columns(pl.col("spend") * 100).write_csv(tmp_path / "b.csv")

@@ -24,6 +24,7 @@ _NUMBERS = (
     "bid",
     "budget",
     "campaign_budget",
+    "lifetime_budget",
     "spend",
     "conversions",
     "results",

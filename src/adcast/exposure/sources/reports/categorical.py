@@ -9,12 +9,15 @@ from adcast.core.arrays import Indices
 from adcast.exposure.sources.columns import as_texts
 
 _NO_VALUE = ("-", "--", "\u2014")
+_SAMPLED = 1000  # cells, which show whether a shortcut may apply
 
 
 def encoded(cells: pl.Series) -> pl.Series:
     """Each cell's canonical text. It is null where a platform writes dashes for no value."""
-    texts = (cells if cells.dtype == pl.String else as_texts(cells)).cast(pl.Categorical).rechunk()
-    return rewritten(texts, lambda distinct: as_texts(distinct).replace(_NO_VALUE, None))
+    texts = cells if cells.dtype == pl.String else as_texts(cells)
+    if len(texts) > _SAMPLED and texts.head(_SAMPLED).n_unique() == 1 and texts.eq_missing(texts.head(1)).all():
+        return encoded(texts.head(1)).new_from_index(0, len(texts))
+    return rewritten(texts.cast(pl.Categorical).rechunk(), lambda own: as_texts(own).replace(_NO_VALUE, None))
 
 
 def rewritten(cells: pl.Series, rewrite: Callable[[pl.Series], pl.Series]) -> pl.Series:
@@ -37,8 +40,13 @@ def containing(cells: pl.Series, pattern: str) -> pl.Series:
 
 
 def first_rows(cells: pl.Series) -> pl.Series:
-    """The first row of each distinct value."""
-    return cells.to_physical().arg_unique()
+    """The first row of each distinct value. Reports are sorted, so often only the first of each run needs a look."""
+    numbers = cells.to_physical()
+    if len(cells) <= _SAMPLED or numbers.head(_SAMPLED).rle().len() > _SAMPLED // 4:
+        return numbers.arg_unique()
+    values = codes(cells)
+    starts = pl.Series(np.flatnonzero(np.append(True, values[1:] != values[:-1])), dtype=pl.get_index_type())
+    return starts.gather(numbers.gather(starts).arg_unique())
 
 
 def places_among(cells: pl.Series, firsts: pl.Series) -> Indices:

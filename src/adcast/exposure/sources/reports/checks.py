@@ -15,6 +15,7 @@ from adcast.exposure.history import MONEY
 from adcast.exposure.sources.names import PER_DOLLAR, UNITS, any_of, bare, unit_in
 from adcast.exposure.sources.reports.categorical import containing
 from adcast.exposure.sources.reports.layout import ReportLayout
+from adcast.exposure.sources.reports.rows import LIFETIME_BUDGETS
 
 _IN_WORDS = {"whole": "whole units", "cents": "cents", "micros": "millionths"}
 # In dollars, for a thousand impressions or ten clicks. No account pays outside these.
@@ -43,6 +44,7 @@ def checked(
         check.clicks_against_impressions()
     for role in (role for role in MONEY if role in rows.columns):
         check.convert(role)
+    check.convert_lifetime_budgets()
     rows = check.rows
     if "conversions" in rows.columns and "conversions" not in named and check.conversions_are_no_count():
         rows = rows.drop("conversions")
@@ -113,6 +115,20 @@ class _Check:
                 else "by its size beside the other columns"
             )
             note(f"{self.title}: {quoted(name)} is in {_IN_WORDS[unit]}, {why}; --unit {role}=UNIT says otherwise")
+
+    def convert_lifetime_budgets(self) -> None:
+        """They are in the unit that their header or platform states, unless ads have spent far more than that."""
+        for role, column in LIFETIME_BUDGETS.items():
+            if not {column, "spend"} <= {*self.rows.columns}:
+                continue
+            name = self.layout.names[role]
+            unit = unit_in(name) or self.layout.platform.unit_of(name) or "whole"
+            ads = self.rows.group_by("ad_id").agg(used=pl.sum("spend") / pl.max(column) * UNITS[unit])
+            if (ads.select(pl.median("used")).item() or 0) > _PLAINLY_OVERSPENT or not self._is_whole(column):
+                unit = "whole"
+            if self.rows.get_column("budget", default=pl.Series()).count() and role != "lifetime_budget":
+                unit = self.units["budget"]  # the daily ones in the same column have shown it
+            self.rows = self.rows.with_columns(pl.col(column) / UNITS[self.given.get("budget", unit)])
 
     def _of_spend(self, stated: str) -> str:
         price, per_dollar = self._price(), self._per_dollar

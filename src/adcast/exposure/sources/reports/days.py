@@ -7,23 +7,14 @@ import polars as pl
 
 from adcast.core.arrays import Array, Indices
 from adcast.core.compute import threads
-from adcast.core.findings import note, warn
-from adcast.exposure.describing.averages import known_median
+from adcast.core.findings import warn
 from adcast.exposure.history import MEASURES, carried_forward, matrix
 from adcast.exposure.sources.reports.ads import ByAd
 from adcast.exposure.sources.reports.report import Report
 
 _LONGEST_LOST_RUN = 28  # days; a longer run with no row is a time without ads
 _FEWEST_TO_SHOW_A_LOSS = 3  # ads that ran on both sides of days with no row
-_SIZEABLE = 10  # impressions; a smaller ad's day says little about whether the day was whole
-_DAYS_TO_COMPARE = 28
-# A last day is partial if it has under this share of the usual, and is further below than this many deviations.
-_NOTICEABLE, _DEVIATIONS = 0.9, 3
-# In a restless account, also if most ads have under this share, and this much of what one day in ten has had.
-_FAR_BELOW, _BELOW_OTHER_DAYS = 0.65, 0.8
-_FALLEN = 0.75  # of an ad's usual, when only the total is low
-_FEWEST_TO_SHOW_NOISE = 7  # days
-_DEVIATION_OF_MEDIAN_DISTANCE = 1.4826
+_SIZEABLE = 10  # impressions; a smaller ad may have a day with none by chance
 
 
 def spread_over_days(by_ad: ByAd, report: Report, first_day: int, cleaning: Counter[str]) -> dict[str, Array]:
@@ -66,6 +57,8 @@ def spread_over_days(by_ad: ByAd, report: Report, first_day: int, cleaning: Coun
     unknown = ~known | is_blank
     for role, sums in daily.items():
         np.copyto(sums, np.nan, where=unknown)
+        if lacking := report.files_without(role):
+            sums.ravel()[cells[rows["file"].is_in(lacking).to_numpy()]] = np.nan
         if role != report.volume and written[role] is not has_row:
             # Meta leaves a cell blank for no clicks or results, so blanks are zeros unless nothing else is there.
             sums[:, np.flatnonzero(written[role].any(axis=0))[-1] + 1 :] = np.nan
@@ -108,59 +101,3 @@ def _ends_of_own_files(by_ad: ByAd, report: Report) -> Indices | None:
         return None
     files = by_ad.rows.select("ad", "file").unique().sort("ad")
     return files["file"].replace_strict(report.last_days).to_numpy() if len(files) == by_ad.count else None
-
-
-def leave_out_partial_day(daily: dict[str, Array], is_excused: Array, title: str, last_day: int) -> None:
-    """Make the last day unknown if it was exported before it ended, or before some large ads' figures came in.
-
-    `is_excused` marks the ads whose fall has a cause, such as a pause. A bid or budget that was just cut is one too.
-    """
-    for setting in (daily[name] for name in ("bid", "budget") if name in daily and daily[name].shape[1] > 1):
-        is_excused = is_excused | (setting[:, -1] < setting[:, -2])
-    judged = np.flatnonzero(~is_excused & ~np.isnan(daily["exposure"][:, -1]))
-    if not len(judged):
-        return
-    exposure = daily["exposure"][judged, -_DAYS_TO_COMPARE - 10 :].astype(np.float64)
-    shares = _shares_of_usual(exposure)
-    typical = known_median(shares.T)
-    total = np.where(np.isnan(exposure).all(axis=0), np.nan, np.nansum(exposure, axis=0))
-    of_total = _shares_of_usual(total[None])[0]
-    day = f"{title}: the last day, {np.datetime64(last_day, 'D')},"
-    # Ads that give way to others leave the total as it was.
-    if of_total[-1] < _NOTICEABLE and (_ends_beyond_noise(typical) or _ends_far_below(typical)):
-        partial = np.arange(len(is_excused))
-        note(f"{day} has {typical[-1]:.0%} of the usual, so it is left out as a partial day")
-    elif _ends_beyond_noise(of_total) and len(partial := judged[shares[:, -1] < _FALLEN]):
-        ads = f"{len(partial):,} ad{'s' * (len(partial) > 1)}"
-        note(f"{day} has {of_total[-1]:.0%} of the usual; it is left out as a partial day for the {ads} that fell")
-    else:
-        return
-    for role in daily.keys() - {"bid", "budget"}:
-        daily[role][partial, -1] = np.nan
-
-
-@np.errstate(invalid="ignore", divide="ignore")
-def _shares_of_usual(volumes: Array) -> Array:
-    """The usual is the lesser of the same weekday a week before, and of that moved as the last days have moved."""
-    padded = np.pad(volumes, ((0, 0), (10, 0)), constant_values=np.nan)
-
-    def before(days: int) -> Array:
-        return padded[:, 10 - days : -days]
-
-    moved = np.fmin((before(1) + before(2)) / (before(8) + before(9)), 1)
-    usual = np.where(np.isnan(before(7)), before(1), before(7) * moved)
-    return np.where(usual >= _SIZEABLE, volumes / usual, np.nan)
-
-
-def _ends_beyond_noise(shares: Array) -> bool:
-    """Whether the last of these shares of the usual is the lowest, and lower than the others' spread explains."""
-    logs = np.log(shares[:-1][shares[:-1] > 0])
-    if len(logs) < _FEWEST_TO_SHOW_NOISE:
-        return False
-    deviation = _DEVIATION_OF_MEDIAN_DISTANCE * np.median(np.abs(logs - np.median(logs)))
-    return bool(shares[-1] < min(_NOTICEABLE, np.exp(min(np.median(logs) - _DEVIATIONS * deviation, logs.min()))))
-
-
-def _ends_far_below(shares: Array) -> bool:
-    earlier = shares[:-1][np.isfinite(shares[:-1])]
-    return len(earlier) > 1 and bool(shares[-1] < min(_FAR_BELOW, _BELOW_OTHER_DAYS * np.quantile(earlier, 0.1)))

@@ -20,6 +20,8 @@ from adcast.exposure.sources.names import is_loaders
 _ACTION_LISTS = {"actions": "conversions", "actionvalues": "conversion value"}  # and the header that each stands for
 _ACTIONS = pl.List(pl.Struct({"action_type": pl.String, "value": pl.String}))
 _RECORDS_AS_TEXT = ("metrics", "dimensions", "localspend")  # connectors write these as JSON, even in a CSV file
+_PAGES = ("results", "data")
+_ABOUT_A_PAGE = ("fieldMask", "requestId", "queryResourceConsumption", "nextPageToken", "summaryRow", "paging")
 
 
 def read_files(data: Data, options: ExposureOptions) -> list[Chunk]:
@@ -67,6 +69,7 @@ def _without(file: Chunk, ignored: tuple[str, ...]) -> Chunk:
 
 def _flat(file: Chunk) -> Chunk:
     """A record's fields become columns such as `metrics.clicks`, as connectors name them."""
+    file = _out_of_pages(file)
     frame = file.frame
     for cells in frame:
         if letters(cells.name) in _RECORDS_AS_TEXT and _holds_json(cells, "{"):
@@ -76,6 +79,15 @@ def _flat(file: Chunk) -> Chunk:
         with file.reading(records[0]):
             frame = frame.unnest(records, separator=".")
     return file if frame is file.frame else replace(file, frame=frame)
+
+
+def _out_of_pages(file: Chunk) -> Chunk:
+    """An interface answers in pages, each with a list of rows, as Google's `searchStream` and Meta's paging do."""
+    lists = [name for name, kind in file.frame.schema.items() if name in _PAGES and kind == pl.List(pl.Struct)]
+    if len(lists) != 1 or not {*file.frame.columns} <= {*lists, *_ABOUT_A_PAGE}:
+        return file
+    rows = file.frame[lists[0]].explode().drop_nulls().struct.unnest()
+    return Chunk(rows, file.origin, np.arange(1, len(rows) + 1))
 
 
 def _holds_json(cells: pl.Series, opening: str) -> bool:

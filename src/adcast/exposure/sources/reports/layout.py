@@ -23,18 +23,9 @@ from adcast.exposure.sources.statuses import is_live
 
 # In the order in which they claim columns.
 _ROLES = (
-    *("date", "impressions", *MEASURES, "bid", "budget", "ad_id", *LEVELS, "id", "results", "result_kind"),
-    *(
-        "currency",
-        "budget_type",
-        "budget_name",
-        "campaign_budget",
-        "campaign_budget_type",
-        "bid_strategy",
-        "exported",
-        "starts",
-        "ends",
-    ),
+    *("date", "impressions", *MEASURES, "bid", "budget", "ad_id", *LEVELS, "id", "results", "result_kind", "currency"),
+    *("campaign_budget", "campaign_budget_type", "budget_type", "budget_name", "lifetime_budget", "bid_strategy"),
+    *("exported", "starts", "ends"),
 )
 _MUST_CHOOSE = ("date", "impressions", *MEASURES, "bid", "budget", "ad_id", "campaign")  # each has a flag
 # A word in the name of a column of numbers that suggests a measure. Revenue comes first, for "conversion value".
@@ -122,6 +113,8 @@ class _Finder:
         barred = {letters(name) for name in self.platform.never}
         self.free = [name for name in self.free if bare(name) not in barred]
         for role in _ROLES:
+            if role == "campaign_budget_type" and "campaign_budget" not in self.names:
+                continue  # the campaign's is the only budget
             if role in ("conversions", "revenue"):  # platforms keep columns that they no longer fill
                 self._take(role, spelled_like(usual_headers(role), filter(self._has_figures, self.free)))
             self._take(role, spelled_like(usual_headers(role), self.free))

@@ -8,13 +8,14 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Array
-from adcast.core.errors import AdcastError, listing
+from adcast.core.errors import AdcastError, listing, quoted
 from adcast.core.findings import note
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.numbers import numbers_of
 from adcast.exposure.history import MEASURES, VOLUMES
 from adcast.exposure.sources.names import bare, is_segment
 from adcast.exposure.sources.reports.categorical import first_rows, places_among
+from adcast.exposure.sources.reports.dates import SECONDS_A_DAY
 from adcast.exposure.sources.reports.report import Report
 from adcast.exposure.sources.reports.rows import OTHER
 
@@ -41,7 +42,11 @@ def counted_once(rows: pl.DataFrame, report: Report, repeats: str | None, cleani
         return rows
     alone, crowded = rows.filter(~is_crowded), rows.filter(is_crowded)
     dividers = _dividers(crowded, keys)
-    if repeats != "add" or "exported" in rows.columns:
+    if "exported" not in rows.columns and (stamp := _stamp_among(dividers, crowded)):
+        note(f"{report.title}: {quoted(stamp.removeprefix(OTHER))} is taken for the time at which each row was loaded")
+        crowded = crowded.with_columns(exported=_seconds(crowded[stamp]))
+        dividers = _dividers(crowded.drop(stamp), keys)
+    if repeats != "add" or "exported" in crowded.columns:
         latest = _of_latest_exports(crowded, keys + [name for name in dividers if name in shared], report, repeats)
         cleaning["rows dropped that a later export revises"] += len(crowded) - len(latest)
         crowded = latest
@@ -49,7 +54,7 @@ def counted_once(rows: pl.DataFrame, report: Report, repeats: str | None, cleani
         once = _without_repeats(crowded, alone, keys + dividers, report, repeats)
         cleaning["repeated rows dropped"] += len(crowded) - len(once)
         crowded = once
-    return pl.concat([alone, _without_repeated_measures(crowded, keys, dividers, report)])
+    return pl.concat([alone, _without_repeated_measures(crowded, keys, dividers, report).select(alone.columns)])
 
 
 def _is_segment(column: str) -> bool:
@@ -86,6 +91,20 @@ def _dividers(rows: pl.DataFrame, keys: list[str]) -> list[str]:
         for name in others
         if varies[name][0] and (_is_segment(name) or bare(name).endswith("id") or _has_words(rows[name]))
     ]
+
+
+def _stamp_among(dividers: list[str], rows: pl.DataFrame) -> str | None:
+    """A column of times, whatever its name, if rows are mostly from after their own day. An hour of that day is not."""
+    ends = (rows["day"].cast(pl.Int64) + 1) * SECONDS_A_DAY
+    return next((name for name in dividers if 2 * (_seconds(rows[name]) >= ends).sum() > len(rows)), None)
+
+
+def _seconds(cells: pl.Series) -> pl.Series:
+    """Since 1970. It is null for a text that is no date or time as ISO 8601 and databases write them."""
+    firsts = first_rows(cells)
+    texts = cells.gather(firsts).cast(pl.String).str.replace(r"^(\d{4}-\d\d-\d\d)$", "$1 00:00:00")
+    times = texts.str.slice(0, 19).str.replace("T", " ").str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False)
+    return times.dt.epoch("s").gather(places_among(cells, firsts))
 
 
 def _has_words(texts: pl.Series) -> bool:

@@ -36,9 +36,11 @@ from adcast.exposure.sources.names import UNITS, is_loaders
 from adcast.exposure.sources.reports import settings
 from adcast.exposure.sources.reports.ads import ByAd, attributes_of, numbered, segments_of, switched_off
 from adcast.exposure.sources.reports.currencies import in_currencies
-from adcast.exposure.sources.reports.days import leave_out_partial_day, spread_over_days
+from adcast.exposure.sources.reports.dates import SECONDS_A_DAY
+from adcast.exposure.sources.reports.days import spread_over_days
 from adcast.exposure.sources.reports.files import read_files
 from adcast.exposure.sources.reports.overlaps import counted_once
+from adcast.exposure.sources.reports.partial_day import leave_out_partial_day
 from adcast.exposure.sources.reports.report import Report, reports_in
 from adcast.exposure.sources.reports.rows import STATUS
 
@@ -135,7 +137,9 @@ def _ad_days(
     last_week = _last_week(daily, ads, report.title, own_last_day)
     cleaning["ads whose latest status is off"] += ads["off"].count()
     ads = settings.with_schedules(ads, by_ad, report, cleaning)
-    leave_out_partial_day(daily, ads["off"].is_not_null().to_numpy(), report.title, own_last_day)
+    if not _was_exported_later(by_ad, own_last_day):
+        leave_out_partial_day(daily, ads["off"].is_not_null().to_numpy(), report.title, own_last_day)
+    ads = settings.with_lifetime_budgets(ads, daily, by_ad, report, cleaning)
     settings.date_edits(daily, every_row, report, first_day)
     ads = settings.with_automated_bids(ads, daily, by_ad, cleaning)
     ads = settings.with_shared_budgets(ads, daily, by_ad, report)
@@ -147,6 +151,14 @@ def _ad_days(
     elif last_day > own_last_day:
         note(f"{ending}; its later days are unknown, not zero")
     return _AdDays(ads, list(attributes), segments_of(by_ad), daily, last_week)
+
+
+def _was_exported_later(by_ad: ByAd, last_day: int) -> bool:
+    """Whether stamps show that the last day was over, in any time zone, and that its figures had time to come in."""
+    if "exported" not in by_ad.rows.columns:
+        return False
+    stamps = by_ad.on_last_days.filter(day=last_day)["exported"]
+    return (stamps >= (last_day + 2) * SECONDS_A_DAY).fill_null(False).all()
 
 
 def _last_week(daily: dict[str, Array], ads: pl.DataFrame, title: str, last_day: int) -> pl.DataFrame:

@@ -1,8 +1,7 @@
 """Files sorted into reports. A report is all the rows of one platform at one level, in however many files."""
 
-import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePath
 
@@ -13,8 +12,9 @@ from adcast.core.findings import note
 from adcast.data.chunk import Chunk
 from adcast.exposure.history import LEVELS, MONEY, VOLUMES
 from adcast.exposure.options import ExposureOptions
-from adcast.exposure.platforms import UNKNOWN, letters, named_by
-from adcast.exposure.sources.names import bare, is_segment
+from adcast.exposure.platforms import UNKNOWN, letters
+from adcast.exposure.sources.names import is_segment
+from adcast.exposure.sources.reports.accounts import OTHER_PLATFORM, platforms_of
 from adcast.exposure.sources.reports.checks import checked, with_results_as_conversions
 from adcast.exposure.sources.reports.dates import lacks_years, with_whole_dates
 from adcast.exposure.sources.reports.files import title
@@ -22,7 +22,7 @@ from adcast.exposure.sources.reports.layout import ReportLayout, depth
 from adcast.exposure.sources.reports.rows import OTHER, parse_rows
 from adcast.exposure.sources.reports.totals import without_subtotals
 
-_OTHER_PLATFORM = "other"
+_ID_OF: dict[str | None, str] = {"campaign": "campaign_id", "ad_group": "ad_group_id", "ad_name": "ad_id"}
 
 
 @dataclass
@@ -68,6 +68,9 @@ class Report:
     def others_of_every_file(self) -> list[str]:
         return [name for name in self.layouts[0].others if all(name in layout.others for layout in self.layouts)]
 
+    def files_without(self, role: str) -> list[int]:
+        return [file for part in self.parts if role not in part.columns for file in part["file"].unique()]
+
     @cached_property
     def spans(self) -> dict[int, tuple[int, int]]:
         """Each file's first and last day."""
@@ -91,9 +94,10 @@ def reports_in(files: list[Chunk], options: ExposureOptions, cleaning: Counter[s
     # Rows are checked together if they are of one platform and layout, and the user gives them the same units.
     batches: dict[tuple[object, ...], _Batch] = {}
     used_units: set[str] = set()
-    for number, (file, layout, named) in enumerate(zip(files, layouts, _platforms(files, layouts), strict=True)):
-        rows = parse_rows(file, layout, options, cleaning).with_columns(file=pl.lit(number, pl.Int32))
-        for platform, part in _by_platform(rows, named, layout, cleaning).items():
+    tables = [_rows(file, layout, options, cleaning) for file, layout in zip(files, layouts, strict=True)]
+    for number, named in enumerate(platforms_of(files, layouts, tables)):
+        file, layout = files[number], layouts[number]
+        for platform, part in _by_platform(tables[number].with_columns(file=pl.lit(number, pl.Int32)), named).items():
             roles = _roles_of_units(options, platform, file, layout)
             used_units |= roles.keys()
             batch = _Batch(platform, layout, {role: options.unit[key] for key, role in roles.items()})
@@ -107,10 +111,13 @@ def reports_in(files: list[Chunk], options: ExposureOptions, cleaning: Counter[s
         raise AdcastError(f"unit {quoted(key)} names no column of money; there are {listing(money) or 'none'}")
 
     reports: dict[tuple[str | None, str | None], Report] = {}
-    for batch in batches.values():
-        _add(
-            reports.setdefault((batch.platform, batch.layout.ad_role), Report(batch.platform)), batch, options, cleaning
-        )
+    for batch in sorted(batches.values(), key=lambda batch: batch.layout.ad_role in _ID_OF):  # those with ids first
+        role = batch.layout.ad_role
+        by_ids = reports.get((batch.platform, _ID_OF[role])) if role in _ID_OF else None
+        if by_ids and (parts := _with_ids(batch.parts, str(role), by_ids)):
+            _add(by_ids, replace(batch, parts=parts), options, cleaning)
+        else:
+            _add(reports.setdefault((batch.platform, role), Report(batch.platform)), batch, options, cleaning)
     _refuse_two_levels(list(reports.values()))
     return list(reports.values())
 
@@ -149,56 +156,35 @@ def _note_layout(files: list[Chunk], layout: ReportLayout) -> None:
     note(f"{title(files)}{source}: {', '.join(roles)}")
 
 
-def _platforms(files: list[Chunk], layouts: list[ReportLayout]) -> list[str | None]:
-    """Each file's. One that nothing names goes with the files whose headers are alike, or else by its own name."""
-    keys = _named_platforms(files, layouts)
-    if not any(keys) and all(_are_alike(layouts[0], layout) for layout in layouts):
-        return [None] * len(files)
-    for number, (file, layout) in enumerate(zip(files, layouts, strict=True)):
-        if not keys[number]:
-            alike = {key for key, other in zip(keys, layouts, strict=True) if key and _are_alike(layout, other)}
-            stem = PurePath(file.origin.name).name.split(".")[0]
-            name = stem if stem.startswith("table ") else re.sub(r"[\W\d_]+$", "", stem)  # less a date or a number
-            keys[number] = alike.pop() if len(alike) == 1 else name or _OTHER_PLATFORM
-    return list(keys)
-
-
-def _named_platforms(files: list[Chunk], layouts: list[ReportLayout]) -> list[str]:
-    """By each file's headers, or else by its name or folder. Names also part files whose headers are alike."""
-    keys = [layout.platform.key for layout in layouts]
-    if len(files) == 1:
-        return keys
-    paths = [PurePath(file.origin.name) for file in files]
-    in_one_folder = len({path.parent for path in paths}) == 1
-    hints = [
-        named_by(path.name.split(".")[0]) or (None if in_one_folder else named_by(path.parent.name)) for path in paths
-    ]
-    hinted = {key: {hint.key for own, hint in zip(keys, hints, strict=True) if hint and own == key} for key in {*keys}}
-    return [
-        hint.key if hint and (not key or len(hinted[key]) > 1) else key for key, hint in zip(keys, hints, strict=True)
-    ]
-
-
-def _are_alike(one: ReportLayout, other: ReportLayout) -> bool:
-    """Whether they have the same header for each role that both have."""
-    return one is other or all(
-        bare(one.names[role]) == bare(other.names[role]) for role in one.names.keys() & other.names
-    )
-
-
-def _by_platform(
-    rows: pl.DataFrame, platform: str | None, layout: ReportLayout, cleaning: Counter[str]
-) -> dict[str | None, pl.DataFrame]:
-    """A file's rows without their subtotals. A column of platforms divides them."""
+def _rows(file: Chunk, layout: ReportLayout, options: ExposureOptions, cleaning: Counter[str]) -> pl.DataFrame:
+    """A file's rows, without their subtotals."""
     levels = [role for role in layout.levels if layout.names[role] != layout.names.get("ad_id")]
     segments = [OTHER + name for name in layout.others if is_segment(name)]
-    rows = without_subtotals(rows, [*levels, "ad_id"], segments, layout.volume, cleaning)
+    rows = parse_rows(file, layout, options, cleaning)
+    return without_subtotals(rows, [*levels, "ad_id"], segments, layout.volume, cleaning)
+
+
+def _by_platform(rows: pl.DataFrame, platform: str | None) -> dict[str | None, pl.DataFrame]:
+    """A column of platforms divides a file's rows."""
     if rows.is_empty():
         return {}
     if "platform" not in rows.columns:
         return {platform: rows}
-    parts = rows.with_columns(pl.col("platform").fill_null(_OTHER_PLATFORM)).partition_by("platform")
+    parts = rows.with_columns(pl.col("platform").fill_null(OTHER_PLATFORM)).partition_by("platform")
     return {part["platform"][0]: part.drop("platform") for part in parts}
+
+
+def _with_ids(parts: list[pl.DataFrame], naming: str, report: Report) -> list[pl.DataFrame] | None:
+    """Rows that only name their ads take the ids that `report` has for those names. None if names do not tell."""
+    known = pl.concat(report.parts, how="diagonal_relaxed")
+    keys = [level for level in LEVELS if level in known.columns and all(level in part.columns for part in parts)]
+    if naming not in keys:
+        return None
+    ids = known.select(*keys, id="ad_id").unique()
+    if ids.select(keys).is_duplicated().any():
+        return None
+    joined = [part.join(ids, on=keys, how="left", nulls_equal=True, maintain_order="left") for part in parts]
+    return [part.with_columns(ad_id=pl.coalesce("id", "ad_id")).drop("id") for part in joined]
 
 
 def _add(report: Report, batch: _Batch, options: ExposureOptions, cleaning: Counter[str]) -> None:
@@ -230,13 +216,12 @@ def _refuse_two_levels(reports: list[Report]) -> None:
     """A report by campaign and one by ad group, of the same campaigns, would count everything twice."""
     for place, one in enumerate(reports):
         for other in (other for other in reports[:place] if other.platform == one.platform):
-            for level in (
-                level for level in ("campaign_id", "campaign") if level in one.names and level in other.names
-            ):
+            levels = [level for level in ("campaign_id", "campaign") if level in one.names and level in other.names]
+            for level in levels or {"ad_id"} & one.names.keys() & other.names.keys():
                 shared = set(one.rows[level].drop_nulls().unique()) & set(other.rows[level].drop_nulls().unique())
                 if shared:
                     raise AdcastError(
                         f"{other.title} is by {quoted(other.names['ad_id'])} and {one.title} by "
                         f"{quoted(one.names['ad_id'])}, and both have {listing(sorted(shared), 3)}; give one of them, "
-                        f"or read both by campaign with --ad-id {quoted(one.names[level])}"
+                        f"or read both at one level with --ad-id {quoted(one.names[level])}"
                     )

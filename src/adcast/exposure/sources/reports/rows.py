@@ -24,6 +24,12 @@ from adcast.exposure.sources.reports.totals import ANY_TOTAL, LABELLED_TOTAL, SU
 
 STATUS, OTHER = "status: ", "other: "
 AUTOMATED_BID = "automated bidding"  # stands for the strategy where only a bid's own cell says so
+# The column of the rows that has the budgets for a lifetime, by the role of the file's column that states them.
+LIFETIME_BUDGETS = {
+    "budget": "lifetime: budget",
+    "campaign_budget": "lifetime: campaign_budget",
+    "lifetime_budget": "lifetime_budget",
+}
 _WHOLE_ACCOUNT = "account"  # the one ad of a report that has a row for each day and no ids
 _TEXTS = ("currency", "budget_name", "bid_strategy", "budget_type", "campaign_budget_type", "result_kind")
 _UNLIKE_A_DATE = r"[^\w /.,:+|()-]"
@@ -136,25 +142,25 @@ def _as_codes(texts: pl.Series) -> pl.Series:
 
 
 def _with_settings(rows: pl.DataFrame, file: Chunk, layout: ReportLayout, cleaning: Counter[str]) -> pl.DataFrame:
-    """A bid or budget is null if it is in words or zero, and so is a budget that is not for one day."""
-    for role in (role for role in ("bid", "budget", "campaign_budget") if role in layout.columns):
-        cells = layout.columns.cells(file, role)
-        unusable = pl.repeat(False, len(file), eager=True)
+    """`budget` is for a day. One whose type says that it is for a lifetime goes to a column of LIFETIME_BUDGETS."""
+    for role in (role for role in ("bid", *LIFETIME_BUDGETS) if role in layout.columns):
+        cells, own = layout.columns.cells(file, role), file
         if cells.dtype == pl.String and cells.cast(pl.Float32, strict=False).count() < cells.count():
             texts = cells.cast(pl.Categorical)
-            unusable = containing(texts, _WORDS)
             if role == "bid" and "bid_strategy" not in rows.columns:
                 is_automated = containing(texts, r"(?i)^\s*auto|\(auto\)")
                 rows = rows.with_columns(bid_strategy=pl.when(is_automated).then(pl.lit(AUTOMATED_BID, pl.Categorical)))
-        if f"{role}_type" in rows.columns:
-            unusable |= containing(rows[f"{role}_type"], any_of("not_daily"))
-        own = file
-        if unusable.any():
-            kind = "bids left out that are no amount" if role == "bid" else "budgets left out that are no daily amount"
-            cleaning[kind] += int(unusable.sum())
-            own = replace(file, frame=cells.zip_with(~unusable, cells.clear(len(cells))).to_frame(layout.names[role]))
+            in_words = containing(texts, _WORDS)
+            cleaning[f"{'bids' if role == 'bid' else 'budgets'} left out that are no amount"] += int(in_words.sum())
+            own = replace(file, frame=cells.set(in_words, None).to_frame(layout.names[role]))
         amounts = pl.Series(layout.columns.written(own, role))
         rows = rows.with_columns(pl.when(amounts.is_not_nan() & (amounts > 0)).then(amounts).alias(role))
+        if f"{role}_type" in rows.columns:
+            is_lifetime, is_monthly = (containing(rows[f"{role}_type"], any_of(own)) for own in ("lifetime", "monthly"))
+            cleaning["monthly budgets left out"] += int(is_monthly.sum())
+            if is_lifetime.any():
+                rows = rows.with_columns(pl.when(is_lifetime).then(role).alias(LIFETIME_BUDGETS[role]))
+            rows = rows.with_columns(pl.when(~is_lifetime & ~is_monthly).then(role).alias(role))
     return _with_campaigns_budgets(rows, layout) if "campaign_budget" in rows.columns else rows
 
 

@@ -9,15 +9,19 @@ from adcast.core.arrays import Array, Indices
 from adcast.core.errors import quoted
 from adcast.core.findings import note
 from adcast.exposure.describing.averages import known_mean
+from adcast.exposure.history import MOST_DAYS
 from adcast.exposure.planning.budgets import BINDING, DAYS_OF_SPEND, OVERSPENT
 from adcast.exposure.sources.names import any_of, bare
 from adcast.exposure.sources.reports.ads import ByAd
 from adcast.exposure.sources.reports.dates import SECONDS_A_DAY
+from adcast.exposure.sources.reports.layout import depth
 from adcast.exposure.sources.reports.report import Report
+from adcast.exposure.sources.reports.rows import LIFETIME_BUDGETS
 
 _BUDGET_WORDS = {"campaign": "campaign", "adset": "ad_group"}  # in the name of a budget's column
 _DAYS_AROUND = 3  # beyond the days on which an edit may have been made, which show the levels before and after it
 _NEARLY_ALL = 0.99
+_SPENT_PAST_A_LIFETIME = 1.1  # times the budget; with more, it must be that of a later flight
 
 
 def with_schedules(ads: pl.DataFrame, by_ad: ByAd, report: Report, cleaning: Counter[str]) -> pl.DataFrame:
@@ -39,6 +43,67 @@ def with_schedules(ads: pl.DataFrame, by_ad: ByAd, report: Report, cleaning: Cou
             cleaning[f"ads that are scheduled to {role[:-1]} on a later day"] += scheduled.count()
             ads = ads.with_columns(scheduled)
     return ads
+
+
+def with_lifetime_budgets(
+    ads: pl.DataFrame, daily: dict[str, Array], by_ad: ByAd, report: Report, cleaning: Counter[str]
+) -> pl.DataFrame:
+    """Ads end on the day when their last week's pace has used up a lifetime budget, unless they end sooner."""
+    last_day = int(by_ad.last_days.max())
+    for role, column in LIFETIME_BUDGETS.items():
+        if column not in by_ad.rows.columns or "spend" not in daily:
+            continue
+        pace = np.nan_to_num(known_mean(daily["spend"][:, -DAYS_OF_SPEND:], axis=1))
+        table = ads.with_columns(
+            budget=by_ad.latest(column, or_earlier=False),
+            spent=_spent_since_start(by_ad),
+            pace=pl.when(pl.col("off").is_null()).then(pace).otherwise(0),
+        )
+        owner = [*_owner_of_lifetime_budget(role, report), "budget"]
+        budget, spent, group_pace = pl.col("budget"), pl.sum("spent").over(owner), pl.sum("pace").over(owner)
+        holds = spent <= _SPENT_PAST_A_LIFETIME * budget
+        is_contradicted, days = table.select(
+            contradicted=~holds & (group_pace > 0),
+            days=pl.when(holds, group_pace > 0).then((budget - spent) / group_pace).round(),
+        )
+        cleaning["ads that have spent far more than their lifetime budget, which is not applied"] += int(
+            is_contradicted.sum()
+        )
+        end = pl.lit((last_day + days.clip(0, MOST_DAYS)).cast(pl.Int32)).cast(pl.Date)
+        scheduled = pl.col("end_date") if "end_date" in ads.columns else pl.lit(None, pl.Date)
+        runs_out = pl.lit(days < MOST_DAYS) & (end < scheduled).fill_null(True) & pl.col("off").is_null()
+        if count := ads.select(runs_out.sum()).item():
+            cleaning["ads that end when their lifetime budget is spent, at the last week's pace"] += count
+            ads = ads.with_columns(
+                end_date=pl.when(runs_out, days > 0).then(end).otherwise(scheduled),
+                off=pl.when(runs_out, days <= 0).then(pl.lit("its lifetime budget is spent")).otherwise("off"),
+            )
+    return ads
+
+
+def _spent_since_start(by_ad: ByAd) -> Array:
+    """As far as the report shows it."""
+    spend = by_ad.rows["spend"].fill_null(0).to_numpy()
+    if "starts" in by_ad.rows.columns:
+        spend = spend * (by_ad.days >= by_ad.latest("starts").fill_null(0).to_numpy()[by_ad.ads])
+    return np.bincount(by_ad.ads, spend, by_ad.count)
+
+
+def _owner_of_lifetime_budget(role: str, report: Report) -> list[str]:
+    """The columns in which ads that share one agree. No platform has one below the ad group."""
+    levels = [*_named_levels(report.names[role], report), "ad_group", "campaign"]
+    for level in levels:
+        if depth(level) == depth(report.layouts[0].ad_role):
+            break
+        if parent := next((name for name in report.parents if depth(name) == depth(level)), None):
+            return _down_to(parent, report)
+    return ["ad_id"]
+
+
+def _named_levels(header: str, report: Report) -> list[str]:
+    """The level that owns a budget, if its header or its platform says."""
+    named = [level for word, level in _BUDGET_WORDS.items() if word in bare(header)]
+    return named or list(filter(None, [report.layouts[0].platform.budget_of]))
 
 
 def with_automated_bids(
@@ -105,8 +170,7 @@ def _down_to(level: str, report: Report) -> list[str]:
 def _level_of_budgets(ads: pl.DataFrame, report: Report) -> str | None:
     """The level whose ads all state one budget, if the column's name, the platform or the spend says that it is one."""
     ads = ads.filter(pl.col("budget").is_not_null(), pl.col("spend") > 0)
-    named = [level for word, level in _BUDGET_WORDS.items() if word in bare(report.names["budget"])]
-    named = named or list(filter(None, [report.layouts[0].platform.budget_of]))
+    named = _named_levels(report.names["budget"], report)
     for level in (level for level in report.parents if not level.startswith("account")):
         groups = ads.group_by(_down_to(level, report)).agg(
             pl.first("budget"), pl.sum("spend"), budgets=pl.n_unique("budget")
