@@ -4,6 +4,7 @@ A fork copies a library's pool of threads but not the threads, so work that is h
 OpenMP, under LightGBM and PyTorch, leaves its pool alone when it is kept to one thread. Polars has no such way out.
 """
 
+import ctypes
 import os
 import re
 import sys
@@ -52,6 +53,14 @@ def _thread_names() -> list[str]:
     return names
 
 
+def _loaded_libraries(name: str) -> list[ctypes.CDLL]:
+    """As Linux lists them: a line for each mapping, which ends in the file's path."""
+    with suppress(OSError):
+        lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
+        return [ctypes.CDLL(path) for path in {line[line.index("/") :] for line in lines if line.endswith(name)}]
+    return []
+
+
 def _before_fork() -> None:
     global _at_fork
     _at_fork = _Pools(
@@ -69,7 +78,8 @@ def _in_child() -> None:
     if "torch" in sys.modules:
         sys.modules["torch"].set_num_threads(1)
     if "lightgbm" in sys.modules:
-        sys.modules["lightgbm"].basic._LIB.LGBM_SetMaxThreads(1)
+        for library in _loaded_libraries("lib_lightgbm.so"):
+            library.LGBM_SetMaxThreads(1)  # only its C interface has this
 
 
 if hasattr(os, "register_at_fork"):
