@@ -12,8 +12,7 @@ from adcast.core.rows import Rows
 from adcast.scoring.model import TrainedModel
 from adcast.scoring.value import expected_values
 from adcast.serve import metrics
-from adcast.serve.comparisons import comparisons_for
-from adcast.serve.reasons import reasons_for
+from adcast.serve.explanations import comparisons_for, reasons_for
 from adcast.serve.served import Served
 
 MOST_ROWS = 10_000

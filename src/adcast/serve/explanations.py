@@ -1,7 +1,9 @@
-"""The reasons for each score of a request, with the values that they speak of."""
+"""What explains each score of a request: its reasons, where it stands among others, and which values were unseen."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from adcast.core.personal import subject_of
 from adcast.core.rows import Rows
@@ -35,3 +37,25 @@ def _value(model: TrainedModel, name: str, given: Any, rows: Rows, row: int) -> 
     is_of_things = any(side.name == table and {*map(subject_of, side.keys)} == {"thing"} for side in model.sides)
     is_shown = is_of_things and name in model.reference.amounts  # of its text, a table keeps only hashes
     return {"value": rows.number_column(name)[row].item() if is_shown else None, "table": table}
+
+
+def comparisons_for(
+    model: TrainedModel, rows: Rows, scores: Sequence[float], records: Sequence[Record], context: Record
+) -> list[Record]:
+    shared = model.cells_read(context)
+    return [
+        {
+            "share_above": _share_above(model, score, {**shared, **model.cells_read(record)}),
+            "unseen": [name for name, count in model.scorer.unseen(row).items() if count],
+        }
+        for row, score, record in zip(rows.chunks(1), scores, records, strict=True)
+    ]
+
+
+def _share_above(model: TrainedModel, score: float, cells: Record) -> float:
+    """The share of an audience's users, or else of the training rows, that score higher. Half of those tied count."""
+    if ranking := model.ranking:
+        campaign = str(cells.get(ranking.campaign_column)) if ranking.campaign_column else None
+        return ranking.share_above(np.array([score]), campaign).item()
+    others = model.reference.scores
+    return float(np.mean(others > score) + np.mean(others == score) / 2)
