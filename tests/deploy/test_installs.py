@@ -71,7 +71,7 @@ def test_no_library_may_be_older_than_the_release_that_is_tested():
     extras = [line for extra, lines in FULL["optional-dependencies"].items() if extra != "dev" for line in lines]
     wanted = [Requirement(line) for line in FULL["dependencies"] + extras]
     for one in (one for one in wanted if not one.marker or one.marker.evaluate()):
-        (lowest,) = (Version(bound.version) for bound in one.specifier)
+        (lowest,) = (Version(bound.version) for bound in one.specifier if bound.operator == ">=")
         assert (*lowest.release, 0)[:2] == Version(metadata.version(one.name)).release[:2], one.name
 
 
