@@ -6,7 +6,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 # Ray reads these when it is imported. They keep it to the loopback.
 os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", GLOO_SOCKET_IFNAME="lo")
 # Ray's workers would otherwise yield to every other test, and take several times as long.
-os.environ.setdefault("RAY_worker_niceness", "0")  # noqa: SIM112
+os.environ.setdefault("RAY_worker_niceness", "0")
 
 import pytest
 from hypothesis import HealthCheck, settings
