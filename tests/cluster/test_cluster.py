@@ -21,7 +21,6 @@ from adcast.features.views.view import View
 from adcast.scoring.learned import LearnedRows
 
 ray = pytest.importorskip("ray")
-pytestmark = pytest.mark.xdist_group("ray")
 TEAMS = {
     "ffm": {"epochs": 3},
     "lightgbm": {"trees": 40, "learning_rate": 0.2, "leaves": 8},
@@ -324,12 +323,17 @@ def test_a_team_that_loses_a_worker_gives_the_same_model(name, midway, address, 
 
 
 @slow
-@pytest.mark.parametrize(
-    "name", ["ffm", "lightgbm", pytest.param("deepfm", marks=pytest.mark.xfail(reason="it falls 0.0024 of AUC short"))]
-)
-def test_a_team_is_as_good_as_one_machine(name, address, folder):
-    options = TEAMS[name] | {"refit": False}
-    assert_as_good(train(folder, name, cluster=address, **options), train(folder, name, **options), within=0.002)
+@pytest.mark.parametrize(("name", "seeds"), [("ffm", 1), ("lightgbm", 1), ("deepfm", 4)])
+def test_a_team_is_as_good_as_one_machine(name, seeds, address, folder):
+    """On one machine too, a network's AUC here runs from 0.765 to 0.774 with its seed. So means are compared."""
+
+    def mean_metrics(cluster):
+        models = (train(folder, name, cluster=cluster, refit=False, seed=seed, **TEAMS[name]) for seed in range(seeds))
+        return pl.DataFrame([model.evaluate(TEST) for model in models]).select("auc", "log_loss").mean().row(0)
+
+    (team_auc, team_loss), (auc, loss) = mean_metrics(address), mean_metrics(None)
+    assert team_auc == pytest.approx(auc, abs=0.002)
+    assert team_loss == pytest.approx(loss, abs=0.004)
 
 
 @slow

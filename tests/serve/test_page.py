@@ -11,8 +11,6 @@ from shops import shop_audience
 
 import adcast
 
-pytestmark = pytest.mark.xdist_group("page")
-
 MARKUP = "<img src=x>"
 LOG = (
     click_log(1000)
