@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 from helpers import TAGS, assert_same_scores, click_log, saved_arrays, train
+from scipy.special import logit
 from sklearn.metrics import roc_auc_score
 
 import adcast
@@ -32,6 +33,11 @@ def fit(name, data, **options):
     return train(
         data, name, **({"members": "fm,lightgbm"} if name == "blend" else SMALL if is_small(name) else {}) | options
     )
+
+
+def fit_briefly(name, data, **options):
+    """For what must hold however little a model has learned."""
+    return fit(name, data, **({"epochs": 2} if is_network(name) else {}) | options)
 
 
 @functools.cache
@@ -115,6 +121,7 @@ def test_scores_agree_across_threads_and_batches(name):
     assert_same_scores([model.predict(row) for row in TEST.head(10).to_dicts()], scores[:10])
 
 
+@pytest.mark.filterwarnings("ignore:deepgbm's network is far worse")
 def test_a_seed_repeats_and_global_random_state_is_untouched(name):
     import torch
 
@@ -122,22 +129,22 @@ def test_a_seed_repeats_and_global_random_state_is_untouched(name):
         return random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
 
     before, data = states(), click_log(257)
-    first = fit(name, data, seed=3).predict(TEST)
-    assert not np.array_equal(fit(name, data, seed=4).predict(TEST), first)
-    np.testing.assert_array_equal(fit(name, data, seed=3).predict(TEST), first)
+    first = fit_briefly(name, data, seed=3).predict(TEST)
+    assert not np.array_equal(fit_briefly(name, data, seed=4).predict(TEST), first)
+    np.testing.assert_array_equal(fit_briefly(name, data, seed=3).predict(TEST), first)
     assert states() == before
 
 
 def test_row_weights_count(name):
     data = click_log(1000).with_columns(weight=1 + 4 * pl.col("click"))
     weighted_rate = (data["click"] * data["weight"]).sum() / data["weight"].sum()
-    scores = fit(name, data, weight="weight").predict(data)
+    scores = fit_briefly(name, data, weight="weight").predict(data)
     assert np.average(scores, weights=data["weight"]) == pytest.approx(weighted_rate, abs=0.06)
 
 
 def test_sampled_negatives_leave_scores_calibrated(name):
     data = click_log(15_000, shift=-5.3)
-    scores = fit(name, data, negatives=0.1).predict(click_log(3000, seed=5))
+    scores = fit_briefly(name, data, negatives=0.1).predict(click_log(3000, seed=5))
     assert data["click"].mean() == pytest.approx(0.02, abs=0.005)
     assert scores.mean() == pytest.approx(data["click"].mean(), rel=0.25)
 
@@ -167,11 +174,14 @@ def test_importance_ranks_signal_over_noise_under_raw_names(name):
 
 
 def test_an_update_is_the_same_after_a_reload_and_takes_one_row(name, tmp_path):
-    kept, new = fit(name, click_log(300)), click_log(300, seed=2).with_columns(pl.col("ad").replace("a1", "fresh"))
+    kept = adcast.Pipeline(fitted(name).trained)  # an update leaves the shared model as it is
+    new = click_log(1000, seed=2).with_columns(pl.col("ad").replace("a1", "fresh"))
     kept.save(tmp_path / "m")
     before, scores = kept.predict(TEST), []
     for model in (kept, adcast.load(tmp_path / "m")):
-        scores.append(model.update(new).update(new.head(1)).predict(TEST))
+        scores.append(model.update(new).update(click_log(1, seed=3)).predict(TEST))
     np.testing.assert_allclose(*scores, atol=1e-6)
     assert not np.allclose(before, scores[0])
+    if name in MODEL_NAMES and model_class(name).learns_online:  # others only follow the new level
+        assert np.ptp(logit(scores[0]) - logit(before)) > 1e-3
     assert_same_scores(adcast.load(tmp_path / "m").predict(TEST), before)

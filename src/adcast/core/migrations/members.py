@@ -14,8 +14,7 @@ _LIBRARIES = {"lightgbm": "adcast.models.trees.lightgbm:LightGBM", "xgboost": "a
 
 def _trees_from_2(tag: str, fields: Fields) -> Manifest:
     """Format 1 kept each slice's trees in the library's own format, and saving it again left them so."""
-    dumps = fields.pop("dumps", [])
-    if fields.get("forest") is None:
+    if dumps := fields.pop("dumps", []):
         fields["forest"] = Computed(_forest_of, (tag, dumps))
     return tagged(tag, fields)
 

@@ -32,10 +32,11 @@ class MMoEOptions(AttentionOptions):
 
 @saved_network("mmoe", MMoEOptions, multi_task=True)
 class MMoE(Module):
-    """Its scores are (rows, labels), or (rows,) where there is one label."""
+    """Its scores are (rows, labels), or (rows,) where the space names no heads, as inside DeepGBM."""
 
     def __init__(self, space: Space, options: MMoEOptions) -> None:
         super().__init__()
+        self.has_heads = bool(space.heads)
         self.heads = space.heads or (Head(""),)
         self.leaders = [head.follows if options.funnel else None for head in self.heads]
         self.starts = [_start(place, self.heads, options.funnel) for place in range(len(self.heads))]
@@ -63,7 +64,7 @@ class MMoE(Module):
             leader = self.leaders[place]
             return own[place] if leader is None else _logit_of_product(logit(leader), own[place])
 
-        return torch.stack([logit(place) for place in range(len(own))], dim=1) if len(own) > 1 else own[0]
+        return torch.stack([logit(place) for place in range(len(own))], dim=1) if self.has_heads else own[0]
 
 
 def _logit_of_product(a: Tensor, b: Tensor) -> Tensor:
