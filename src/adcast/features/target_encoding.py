@@ -55,7 +55,7 @@ class TargetEncoding(Sums):
     targets: tuple[Target, ...] = (Target(),)
     with_counts: bool = False  # also give the counts that it keeps anyway
     overall: Doubles = field(default_factory=lambda: np.zeros((1, 3)))
-    centre: float = 0.0  # it sums (label - centre) / spread
+    centre: float = 0.0  # it sums (label - centre) / spread, and so gives rates on that scale
     spread: float = 1.0
 
     @classmethod

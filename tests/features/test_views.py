@@ -1,3 +1,5 @@
+"""How numbers, categories and lists become ids."""
+
 import numpy as np
 import polars as pl
 import pytest
