@@ -10,7 +10,7 @@ import adcast
 from adcast.metrics.scores import auc
 
 warnings.simplefilter("ignore", adcast.AdcastWarning)
-files = adcast.simulate_lookalike(SCRATCH / "campaigns", 40_000, campaigns=20, seed=1)
+files = adcast.simulate_lookalike(SCRATCH / "campaigns", 40_000, campaigns=20, layout="contest", seed=1)
 seeds, truth = pl.read_csv(files["seeds"]), pl.read_csv(files["truth"])
 
 
@@ -32,7 +32,7 @@ report(
 
 table = []
 for users in (100_000, 1_000_000):
-    files = adcast.simulate_lookalike(SCRATCH / f"users{users}", users, campaigns=1)
+    files = adcast.simulate_lookalike(SCRATCH / f"users{users}", users, campaigns=1, layout="contest")
     flags = ["--seeds", files["seeds"], "--id", "uid", "--size", "5%", "-o", SCRATCH / "audience.csv"]
     table.append(
         {"users": users, "seeds": len(pl.read_csv(files["seeds"]))}

@@ -139,7 +139,7 @@ def test_each_campaign_gets_its_own_audience():
 
 
 def test_the_contests_folder_becomes_a_submission(run):
-    run("simulate lookalike --users 6000 --campaigns 3 -o sim")
+    run("simulate lookalike --layout contest --users 6000 --campaigns 3 -o sim")
     recipe = ROOT / "examples" / "tencent2018.toml"
     out, _ = run("lookalike sim --format tencent2018 --set trees=30 -o submission.csv --config", recipe)
     scores, truth = pl.read_csv("submission.csv"), pl.read_csv("sim/truth.csv")

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import adcast
-from adcast.audience.events.cutoffs import cutoffs_for, seed_dates
 from adcast.audience.events.inference import holds_events
+from adcast.audience.leakage.cutoffs import cutoffs_for, seed_dates
 from adcast.audience.matching.directory import Directory
 from adcast.audience.matching.people import find_people
 from adcast.audience.members import models_for_seeds
@@ -21,7 +21,7 @@ from adcast.audience.seeds import campaigns_of
 from adcast.audience.users import read_users
 from adcast.core.compute import memory
 from adcast.data.events import summary
-from adcast.data.events.histories import Summarised
+from adcast.data.events.user_events import Summarised
 from adcast.data.source import Source
 from adcast.training.options.settings import read_settings
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from adcast.audience.tables import Table, contacts_among
+from adcast.audience.tables import InputTable, contacts_among
 from adcast.core.arrays import Indices
 from adcast.core.errors import listing
 from adcast.core.findings import note
@@ -20,7 +20,7 @@ from adcast.data.parse_chunk import keys_like
 _MOST_USERS_OF_A_ROW = 1.25  # on average. With more, the table is one of shops or households, and not of people
 
 
-def with_joined_cells(cells: pl.DataFrame, people: Table, users: Dataset, keep: tuple[str, ...]) -> pl.DataFrame:
+def with_joined_cells(cells: pl.DataFrame, people: InputTable, users: Dataset, keep: tuple[str, ...]) -> pl.DataFrame:
     """`cells` has a row for each of the `users`, who are `people` as they were read."""
     for join, side, kinds in zip(people.joins, users.sides, people.joined_kinds, strict=True):
         kept = [name for name in keep if name not in cells and find_name(name, kinds)]

@@ -8,15 +8,15 @@ import numpy as np
 import polars as pl
 
 from adcast.audience import contest
-from adcast.audience.choosing import Choice, choose, excluded_users, table_of
-from adcast.audience.events.cutoffs import cutoffs_for, seed_dates
-from adcast.audience.learning import learn
+from adcast.audience.leakage.cutoffs import cutoffs_for, seed_dates
 from adcast.audience.matching.directory import Directory
 from adcast.audience.matching.people import find_people
 from adcast.audience.members import models_for_seeds
 from adcast.audience.options import AudienceOptions
 from adcast.audience.quality import overall_verdict, warn_of_doubts
+from adcast.audience.seed_model import learn
 from adcast.audience.seeds import FEWEST_SEEDS, campaigns_of, match_report
+from adcast.audience.selection import Choice, choose, excluded_users, table_of
 from adcast.audience.study import study_of
 from adcast.audience.traits import traits
 from adcast.audience.upload import Upload, beside, campaign_paths, check_upload_name

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from adcast.audience.events.cutoffs import Cutoffs
-from adcast.audience.giveaways import giveaway_values, giveaways
+from adcast.audience.leakage.cutoffs import Cutoffs
+from adcast.audience.leakage.giveaways import giveaway_values, giveaways
+from adcast.audience.leakage.running_totals import running_totals
 from adcast.audience.population import Population, users_within
-from adcast.audience.running_totals import running_totals
 from adcast.audience.seeds import FEWEST_SEEDS, Campaign
 from adcast.audience.users import Users
 from adcast.core.arrays import Array, Doubles, Keys

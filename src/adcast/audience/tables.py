@@ -13,7 +13,7 @@ from adcast.data.source import Source
 
 
 @dataclass
-class Table:
+class InputTable:
     """One of users or of events, before it is read."""
 
     source: Source
@@ -44,7 +44,7 @@ class Table:
         joined = (column for join in self.joins for column in join.source.sample(1)[0].frame.columns)
         return bool(find_name(name, self.kinds) or find_name(name, list(joined)))
 
-    def declared(self, given: Declarations, others: list["Table"]) -> Declarations:
+    def declared(self, given: Declarations, others: list["InputTable"]) -> Declarations:
         """Without what is said of other tables' columns. A name that no table has stays, to be refused."""
 
         def is_ours(name: str) -> bool:
@@ -66,7 +66,7 @@ def contacts_among(kinds: dict[str, Kind]) -> list[str]:
     return [name for name, kind in kinds.items() if kind != "id"]
 
 
-def share_joins(joins: list[Join], users: Table, events: list[Table]) -> None:
+def share_joins(joins: list[Join], users: InputTable, events: list[InputTable]) -> None:
     """Each goes to the users if they have its keys, and otherwise to every table of events that has."""
     for join in joins:
         fitting = [table for table in (users, *events) if all(map(table.has, join.keys))]

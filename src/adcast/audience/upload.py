@@ -30,7 +30,7 @@ _HASHED: tuple[Kind, ...] = ("email", "phone")
 
 
 @dataclass(frozen=True)
-class Platform:
+class Destination:
     name: str
     headers: dict[Kind, str]
     most_columns: dict[Kind, int]
@@ -40,10 +40,10 @@ class Platform:
 
 
 PLATFORMS = {
-    "google": Platform(
+    "google": Destination(
         "Google", {"email": "Email", "phone": "Phone", "device": "Mobile Device ID"}, {}, True, "+", True
     ),
-    "meta": Platform(
+    "meta": Destination(
         "Meta", {"email": "email", "phone": "phone", "device": "madid"}, {"email": 3, "phone": 3}, False, "", False
     ),
 }
@@ -51,7 +51,7 @@ PLATFORMS = {
 
 @dataclass(frozen=True)
 class Upload:
-    platform: Platform
+    platform: Destination
     directory: Directory
     columns: list[Contacts]
 

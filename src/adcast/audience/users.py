@@ -11,7 +11,7 @@ from adcast.audience.events.naming import names_of
 from adcast.audience.guests import guests_among
 from adcast.audience.joined_cells import with_joined_cells
 from adcast.audience.options import AudienceOptions
-from adcast.audience.tables import Table, contacts_among, share_joins
+from adcast.audience.tables import InputTable, contacts_among, share_joins
 from adcast.core.arrays import Array, Doubles, Keys
 from adcast.core.errors import AdcastError, quoted
 from adcast.core.findings import note, warn
@@ -20,12 +20,11 @@ from adcast.core.schema import find_name
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.chunk import Chunk
 from adcast.data.dataset import Dataset
-from adcast.data.events.histories import Histories, Summarised
-from adcast.data.events.known import KnownUsers
 from adcast.data.events.log import EventLog
-from adcast.data.events.recipe import EventFile, EventRecipe, ended, event_files, name_of, read_with_users
+from adcast.data.events.recipe import EventFile, EventRecipe, KnownUsers, ended, event_files, name_of, read_with_users
 from adcast.data.events.roll import Roll, id_keys
 from adcast.data.events.table import EventTable
+from adcast.data.events.user_events import Summarised, UserEvents
 from adcast.data.formats import format_named
 from adcast.data.inference.common import common_values
 from adcast.data.inference.declare import Declarations
@@ -42,7 +41,7 @@ class Users:
     own: Dataset  # those rows, parsed
     cells: pl.DataFrame  # as they were written: the id, the contacts, and the columns to keep
     distinct: Array  # for each row, whether it is a user: the first with its id, and not the id of all guests
-    histories: Histories
+    histories: UserEvents
     event_sources: list[list[Source]]  # for each table of events: its own, and those of its side tables
     main_is_events: bool
     zone_is_named: bool  # whether the user said in which time zone days begin
@@ -99,7 +98,7 @@ class Users:
 
 
 def read_users(data: Data, asked: AudienceOptions, settings: Settings, zone_is_named: bool = False) -> Users:
-    main = Table(Source.of(data, settings.format, settings.encoding))
+    main = InputTable(Source.of(data, settings.format, settings.encoding))
     _check_columns(main.source, asked)
     declared: Declarations = _with_contest_types(settings, main)
     files = event_files(asked.events, settings.encoding)
@@ -107,8 +106,8 @@ def read_users(data: Data, asked: AudienceOptions, settings: Settings, zone_is_n
     people = main
     if is_events:
         files.insert(0, EventFile(name_of(data), main.source))
-        people = Table(Source.of(kept_column(main.source.sample()[0], asked.id).to_frame()))
-    events = [Table(file.source) for file in files]
+        people = InputTable(Source.of(kept_column(main.source.sample()[0], asked.id).to_frame()))
+    events = [InputTable(file.source) for file in files]
     share_joins(joins_of(settings.join, settings.encoding), people, events)
     carried = _carried(main, people, asked)
     tables = [
@@ -138,7 +137,7 @@ def read_users(data: Data, asked: AudienceOptions, settings: Settings, zone_is_n
             f"no event in {empty[0]} is that of a user in {source.name}; events must name their users as "
             f"{quoted(asked.id)} does, so give --id a column that both tables have"
         )
-    histories = Histories([ended(log, len(own)) for log in logs], len(own))
+    histories = UserEvents([ended(log, len(own)) for log in logs], len(own))
     sources = [[table.source, *(join.source for join in table.joins)] for table in events]
     owners = roll.rows_of(ids)
     rows = np.sum(
@@ -154,7 +153,7 @@ def read_users(data: Data, asked: AudienceOptions, settings: Settings, zone_is_n
     return Users(source, own, cells, roll.is_first & ~is_guest, histories, sources, is_events, zone_is_named)
 
 
-def _carried(main: Table, people: Table, asked: AudienceOptions) -> tuple[str, ...]:
+def _carried(main: InputTable, people: InputTable, asked: AudienceOptions) -> tuple[str, ...]:
     """The main table's columns that are needed as they were written. The id comes first."""
     kept = [name for name in asked.keep if find_name(name, main.kinds) or not people.has(name)]
     needed = [*contacts_among(main.kinds), *main.beside_contacts(main.kinds), *people.beside_contacts(main.kinds)]
@@ -180,7 +179,7 @@ def _check_columns(source: Source, asked: AudienceOptions) -> None:
     kept_column(source.sample(10)[0], asked.id)
 
 
-def _with_contest_types(settings: Settings, main: Table) -> Settings:
+def _with_contest_types(settings: Settings, main: InputTable) -> Settings:
     types = format_named("tencent2018").types if main.source.name.lower().endswith("userfeature.data") else {}
     return settings.but(
         format=None, type={name: kind for name, kind in types.items() if main.has(name)} | settings.type

@@ -16,13 +16,13 @@ _JOBS = {
         "predict @/click.model @/test.csv --keep ad_id -o @/scores.csv",
     ],
     "Who else resembles these customers?": [
-        "simulate lookalike --layout shop --users 2000 -o @/shop",
+        "simulate lookalike --users 2000 -o @/shop",
         "lookalike @/shop/users.csv --events @/shop/orders.csv --join @/shop/products.csv:product_id"
         " --seeds @/shop/seeds.csv --id user_id --size 10% -o @/audience.csv --save @/audience.model"
         " --report @/audience.html",
     ],
     "How many impressions will these ads get?": [
-        "simulate exposure --layout report --ads 30 --days 56 -o @",
+        "simulate exposure --ads 30 --days 56 -o @",
         "exposure fit @/report.csv -o @/exposure.model",
         "exposure forecast @/exposure.model --report @/forecast.html",
     ],

@@ -29,9 +29,9 @@ def simulate_click(
 def simulate_lookalike(
     output: flags.Output,
     users: int = 50_000,
-    campaigns: int = 20,
+    campaigns: Annotated[int | None, typer.Option(help="For the layout contest. By default, 20.")] = None,
     seed: int = 0,
-    layout: Annotated[str, typer.Option(help="contest (Tencent's of 2018) or shop (with orders).")] = "contest",
+    layout: Annotated[str, typer.Option(help="shop (with orders) or contest (Tencent's of 2018).")] = "shop",
 ) -> None:
     """Write users and seeds, with the customers who are still to be found."""
     print("saved", *adcast.simulate_lookalike(output, users, campaigns=campaigns, seed=seed, layout=layout).values())
@@ -40,12 +40,12 @@ def simulate_lookalike(
 @app.command("exposure")
 def simulate_exposure(
     output: flags.Output,
-    rows: Annotated[int, typer.Option(help="Requests in all.")] = 300_000,
+    rows: Annotated[int | None, typer.Option(help="Requests in a contest's log. By default, 300,000.")] = None,
     ads: int = 600,
     days: int = 21,
-    layout: Annotated[str, typer.Option(help="preliminary or final (Tencent's of 2019), or report.")] = "preliminary",
+    layout: Annotated[str, typer.Option(help="report, or preliminary or final (Tencent's of 2019).")] = "report",
     seed: int = 0,
 ) -> None:
-    """Write an auction's logs and the true exposure at other bids, or an ad platform's daily report."""
+    """Write an ad platform's daily report, or an auction's logs and the true exposure at other bids."""
     paths = adcast.simulate_exposure(output, rows, ads=ads, days=days, layout=layout, seed=seed)
     print("saved", paths.get("report", output))

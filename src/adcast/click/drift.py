@@ -16,7 +16,7 @@ from adcast.core.stream import Stream
 from adcast.data.chunk import Chunk
 from adcast.data.parse_chunk import keys_like, number_column
 from adcast.data.source import Source
-from adcast.metrics.drift import Sample, Values, drift_of
+from adcast.metrics.drift import DriftSample, ValueShares, drift_of
 from adcast.metrics.scores import mean
 from adcast.scoring.batch import unchecked_rows_of
 from adcast.scoring.model import TrainedModel
@@ -88,7 +88,7 @@ def _users(chunk: Chunk, rows: Rows, schema: Schema) -> Keys:
     return np.full(len(rows), MISSING, np.uint64)
 
 
-def _samples(before: Rows, after: Rows, users: Keys, schema: Schema) -> tuple[Sample, Sample]:
+def _samples(before: Rows, after: Rows, users: Keys, schema: Schema) -> tuple[DriftSample, DriftSample]:
     """Training's sample still shows how many rows each user has, unless the model ignores them."""
     name = user_column(schema)
     if name in before.layout.categories:
@@ -99,16 +99,16 @@ def _samples(before: Rows, after: Rows, users: Keys, schema: Schema) -> tuple[Sa
     else:
         later = numbered(users, stand_ins(users))
         earlier = np.arange(len(before)) // round(mean(np.bincount(later)[later]))  # as many as they have now
-    return Sample(np.ones(len(before)), earlier), Sample(after.weight.astype(np.float64), later)
+    return DriftSample(np.ones(len(before)), earlier), DriftSample(after.weight.astype(np.float64), later)
 
 
-def _values(rows: Rows, sample: Sample, column: Column, moves_on: bool) -> tuple[Values, Array]:
+def _values(rows: Rows, sample: DriftSample, column: Column, moves_on: bool) -> tuple[ValueShares, Array]:
     """The values to compare, and which cells are empty. Of a column that moves on by its nature, only that counts."""
     if column.kind == "list":
         lists = rows.list_column(column.name)
         empty = lists.lengths[:, 0] == 0
         keys = np.append(lists.values, np.full(empty.sum(), MISSING, np.uint64))
-        return Values(keys, np.append(lists.cells, np.flatnonzero(empty)), sample), empty
+        return ValueShares(keys, np.append(lists.cells, np.flatnonzero(empty)), sample), empty
     values: Array
     if column.kind == "category":
         empty = (values := rows.key_column(column.name)) == MISSING
@@ -116,12 +116,12 @@ def _values(rows: Rows, sample: Sample, column: Column, moves_on: bool) -> tuple
         empty = np.isnan(values := rows.number_column(column.name))
     if moves_on:
         values = empty.astype(np.uint64)
-    return Values(values, np.arange(len(rows)), sample), empty
+    return ValueShares(values, np.arange(len(rows)), sample), empty
 
 
-def _of_scores(model: TrainedModel, rows: Rows, sample: Sample) -> dict[str, float]:
+def _of_scores(model: TrainedModel, rows: Rows, sample: DriftSample) -> dict[str, float]:
     scores, usual = model.scorer(rows), model.reference.scores
-    before = Values(usual, np.arange(len(usual)), Sample.plain(len(usual)))
-    after = Values(scores, np.arange(len(scores)), sample)
+    before = ValueShares(usual, np.arange(len(usual)), DriftSample.plain(len(usual)))
+    after = ValueShares(scores, np.arange(len(scores)), sample)
     index = drift_of(before, after, _ERROR_RATE)
     return {"drift": index, "mean": mean(scores, sample.weights), "mean_before": mean(usual)}

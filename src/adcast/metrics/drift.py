@@ -21,14 +21,14 @@ _PRIOR_ROWS = 0.1  # in every bin, so that none is empty
 
 
 @dataclass(frozen=True)
-class Sample:
+class DriftSample:
     """Rows, as far as they bear on chance."""
 
     weights: Doubles
     users: Indices  # a number for each row's, from zero
 
     @classmethod
-    def plain(cls, count: int) -> "Sample":
+    def plain(cls, count: int) -> "DriftSample":
         return cls(np.ones(count), np.arange(count))
 
     @cached_property
@@ -50,12 +50,12 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Values:
+class ValueShares:
     """One column of a sample. A list has several values in a row, which share its weight."""
 
     values: Array  # numbers, with NaN for an empty cell, or keys, with zero
     rows: Indices
-    sample: Sample
+    sample: DriftSample
 
     @cached_property
     def shares(self) -> Doubles:
@@ -67,7 +67,7 @@ class Values:
         return self.values[np.unique(pairs, return_index=True)[1]]
 
 
-def drift_of(before: Values, after: Values, chance: float) -> float:
+def drift_of(before: ValueShares, after: ValueShares, chance: float) -> float:
     """The index, less its mean by chance. If nothing has changed, it is above zero with no more than this chance."""
     from scipy.special import chdtri
 
@@ -104,7 +104,7 @@ def _number_bins(before: Doubles, after: Doubles) -> list[Indices]:
     ]
 
 
-def _category_bins(before: Values, after: Values) -> list[Indices]:
+def _category_bins(before: ValueShares, after: ValueShares) -> list[Indices]:
     """By the frequent keys, with a bin for the missing key. Those frequent in one sample alone would seem to fade."""
     values, counts = np.unique(np.concatenate((before.once_a_user(), after.once_a_user())), return_counts=True)
     frequent = np.argsort(-counts, kind="stable")[:_FREQUENT]
@@ -112,7 +112,7 @@ def _category_bins(before: Values, after: Values) -> list[Indices]:
     return [np.where(np.isin(part, kept), 1 + np.searchsorted(kept, part), 0) for part in (before.values, after.values)]
 
 
-def _likeness(own: Values, bins: Indices, usual: Array) -> float:
+def _likeness(own: ValueShares, bins: Indices, usual: Array) -> float:
     """How alike two rows of one user are (the intraclass correlation): 0 if no more than any two, 1 if the same."""
     sample = own.sample
     other_rows, by_chance = sample.same_user - sample.same_row, float(usual @ usual)

@@ -46,17 +46,23 @@ _THIRTIETH_OF_FEBRUARY = "20190230000000"
 
 def simulate_exposure(
     output: str | os.PathLike[str],
-    rows: int = 300_000,
+    rows: int | None = None,
     *,
     ads: int = 600,
     days: int = 21,
-    layout: str = "preliminary",
+    layout: str = "report",
     seed: int = 0,
 ) -> dict[str, Path]:
-    """Write about `rows` requests over `days`, the next day's plans at seven bids, and their true exposure.
+    """Write an ad platform's daily report, `report.csv`.
 
-    The layout `report` is an ad platform's daily report instead, `report.csv`.
+    The layouts `preliminary` and `final` are those of Tencent's contest of 2019: a log of about `rows` requests
+    (300,000 by default), the next day's plans at seven bids, and their true exposure.
     """
+    if layout == "report" and rows is not None:
+        raise AdcastError(
+            "a report has a row for each ad and day; for a log of requests, ask for the layout preliminary"
+        )
+    rows = 300_000 if rows is None else rows
     if layout not in ("preliminary", "final", "report") or not (
         days >= 4 and ads >= 20 and rows >= 10 * days and seed >= 0
     ):

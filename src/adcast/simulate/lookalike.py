@@ -29,13 +29,21 @@ _CATEGORIES = 5  # of ads
 
 
 def simulate_lookalike(
-    output: str | os.PathLike[str], users: int = 50_000, *, campaigns: int = 20, seed: int = 0, layout: str = "contest"
+    output: str | os.PathLike[str],
+    users: int = 50_000,
+    *,
+    campaigns: int | None = None,
+    seed: int = 0,
+    layout: str = "shop",
 ) -> dict[str, Path]:
-    """Write the contest's files, the test pairs' labels as `truth.csv`, and the training positives as `seeds.csv`.
+    """Write a shop's users, orders and products, seeds with dates, and as `truth.csv` those who become customers later.
 
-    The layout `shop` has users, their orders, the products, one list of seeds with dates, and as `truth.csv` the users
-    who become customers later.
+    The layout `contest` has the files of Tencent's contest of 2018, for 20 `campaigns` by default. Its `truth.csv` has
+    the test pairs' labels, and its `seeds.csv` the training positives.
     """
+    if layout == "shop" and campaigns is not None:
+        raise AdcastError("a shop has one list of seeds; for several campaigns, ask for the layout contest")
+    campaigns = 20 if campaigns is None else campaigns
     if users < 1000 or not 1 <= campaigns <= 1000 or seed < 0:
         raise AdcastError("users must be 1,000 or more, campaigns from 1 to 1,000, and seed positive")
     if layout not in ("contest", "shop"):

@@ -1,8 +1,10 @@
-"""Which users a list's people are, by any of its columns that tell."""
+"""Reading a list of people, and finding which users they are, by any of its columns that tell."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -10,7 +12,6 @@ import polars as pl
 from adcast.audience.matching.causes import Cause, causes_of
 from adcast.audience.matching.contacts import Contacts, kind_of, texts_of
 from adcast.audience.matching.directory import Directory
-from adcast.audience.matching.lists import read_list
 from adcast.audience.matching.placeholders import are_placeholders
 from adcast.core.arrays import Indices
 from adcast.core.errors import AdcastError, quoted, suggestion
@@ -19,10 +20,30 @@ from adcast.core.key_table import ABSENT
 from adcast.core.schema import find_name
 from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.spelling import as_first_written
-from adcast.data.source import Data
+from adcast.data.frames import series_of
+from adcast.data.source import Data, Source
+
+_LONGEST_PATH = 250  # an id is cut to this before it is tried as a file's name, which systems limit to 255
 
 _ROWS_TO_TRY = 10_000  # of each column of a list, to find the one that holds its ids
 _AGREEMENT = 0.9  # of a column with the contacts beside it, for it to be taken for the ids
+
+
+def read_list(data: Data, id_name: str, encoding: str | None) -> tuple[str, pl.DataFrame]:
+    """Its name and its rows. Bare ids make a column named `id_name`."""
+    if is_bare(data):
+        data = series_of(id_name, list(data)).to_frame()
+    source = Source.of(data, encoding=encoding)
+    return source.name, pl.concat([chunk.frame for chunk in source], how="diagonal_relaxed")
+
+
+def is_bare(data: object) -> bool:
+    """Whether `data` holds the ids themselves, and is neither a table nor a list of files."""
+    if isinstance(data, list | tuple | set):
+        first = next(iter(data), None)
+        names_a_file = isinstance(first, str) and Path(first[:_LONGEST_PATH]).is_file()
+        return not (names_a_file or isinstance(first, dict | os.PathLike))
+    return getattr(data, "ndim", 0) == 1 or isinstance(data, pl.Series)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""How a model makes its rows from events, so that it scores new ones as it learned the old."""
+"""How a model makes its rows from events, to score new ones as it learned, and the users that it knows by id."""
 
 import os
 import re
@@ -10,21 +10,49 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from adcast.core.arrays import Array, Indices, Keys
 from adcast.core.errors import AdcastError, listing, quoted
 from adcast.core.findings import note, warn
+from adcast.core.key_table import ABSENT, KeyTable
 from adcast.core.keys import MISSING
+from adcast.core.rows import Rows
 from adcast.core.saved import saved
 from adcast.core.schema import find_name
+from adcast.core.stream import Stream
+from adcast.data.dataset import Dataset
 from adcast.data.events.days import day_of
-from adcast.data.events.histories import Histories, Summarised
-from adcast.data.events.known import KnownUsers
 from adcast.data.events.log import EventLog
 from adcast.data.events.roll import OpenRoll, Roll, user_keys
 from adcast.data.events.table import EventTable
+from adcast.data.events.user_events import Summarised, UserEvents
 from adcast.data.join import Join, refreshed
 from adcast.data.source import Source
 
 _FILE_AND_COLUMN = re.compile(r"(.{2,}):([^:/\\]+)")
+
+
+@saved("known_users")
+@dataclass(frozen=True)
+class KnownUsers:
+    table: KeyTable
+    rows: Rows  # their own columns and their summaries, without what side tables add; and then an empty row
+
+    @classmethod
+    def of(cls, ids: Keys, users: Dataset, distinct: Array) -> "KnownUsers":
+        """`ids` and `distinct` have a place for each of the dataset's rows."""
+        schema = users.schema
+        layout = schema.layout.without([column.name for column in schema.columns if column.side])
+
+        def without_labels(rows: Rows) -> Rows:
+            rows = rows.select(layout)
+            return Rows(layout, rows.keys, rows.numbers, rows.lists)
+
+        kept = Stream(users.cache.chunks).where(lambda rows: distinct[rows.index]).map(without_labels)
+        return cls(KeyTable.of(ids[distinct]), (kept + Stream(lambda: [Rows.missing(layout, 1)])).spool())
+
+    def rows_of(self, users: Indices) -> Rows:
+        """By their places in `table`. ABSENT gives an empty row."""
+        return self.rows.take(np.where(users == ABSENT, self.table.size, users))
 
 
 @dataclass(frozen=True)
@@ -84,7 +112,7 @@ class EventRecipe:
         repeats = np.flatnonzero(~roll.is_first & (ids != MISSING))
         logs += [EventLog.read(table, source, roll.users_of) for table, source in pairs]
         logs = [ended(log, len(ids)).shared_with(repeats, roll.rows_of(ids[repeats])) for log in logs]
-        return Summarised.over(main, Histories(logs, len(ids)))
+        return Summarised.over(main, UserEvents(logs, len(ids)))
 
     def kept(self, names: Sequence[str]) -> Sequence[str]:
         """Scores cannot be lined up with a table of events, so they always come with their ids."""

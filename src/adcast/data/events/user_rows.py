@@ -29,11 +29,11 @@ from adcast.data.cells.typed import plain_cells
 from adcast.data.cells.values import holds_records
 from adcast.data.chunk import Chunk, Origin
 from adcast.data.events.days import latest_possible, midnight_after
-from adcast.data.events.histories import SummarisedChunk
 from adcast.data.events.recipe import EventRecipe
 from adcast.data.events.roll import user_keys
 from adcast.data.events.summary import as_lists, listed_as, summarise
 from adcast.data.events.table import EventTable
+from adcast.data.events.user_events import SummarisedChunk
 from adcast.data.frames import frame_of, is_frame
 from adcast.data.join import joined
 from adcast.data.parse_chunk import parse_chunk

@@ -21,7 +21,7 @@ _SHARE_OF_BUDGET = 0.25
 
 
 @dataclass(frozen=True)
-class Histories:
+class UserEvents:
     logs: list[EventLog]
     users: int
 
@@ -70,12 +70,12 @@ class Summarised(Source):
     """The rows of `users`, each with its summaries. They are worked out anew on each pass."""
 
     users: Source = field(kw_only=True)
-    histories: Histories = field(kw_only=True)
+    histories: UserEvents = field(kw_only=True)
     cutoffs: Doubles | None = field(default=None, kw_only=True)  # for each user, the moment from which nothing counts
     wanted: Array | None = field(default=None, kw_only=True)  # by default, every user
 
     @classmethod
-    def over(cls, users: Source, histories: Histories, cutoffs: Doubles | None = None) -> "Summarised":
+    def over(cls, users: Source, histories: UserEvents, cutoffs: Doubles | None = None) -> "Summarised":
         return cls(users.name, [], users=users, histories=histories, cutoffs=cutoffs)
 
     def __iter__(self) -> Iterator[Chunk]:

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from adcast.audience.learning import Learned
 from adcast.audience.matching.causes import in_words, is_fault
 from adcast.audience.matching.directory import Directory
-from adcast.audience.matching.lists import is_bare
-from adcast.audience.matching.people import find_people
+from adcast.audience.matching.people import find_people, is_bare
 from adcast.audience.options import AudienceOptions
 from adcast.audience.quality import quality
+from adcast.audience.seed_model import Learned
 from adcast.audience.seeds import Campaign
 from adcast.core.arrays import Array, Doubles, Indices
 from adcast.core.errors import AdcastError
