@@ -43,9 +43,22 @@ def test_a_released_model_still_learns_and_explains(name):
     assert model.explain(log[:2])["price"].is_finite().all()
 
 
-def test_a_pickled_estimator_of_the_first_release_gives_its_recorded_scores():
-    recorded = json.loads((RELEASED / "format-1" / "estimator.json").read_text())
-    estimator = pickle.loads((RELEASED / "format-1" / "estimator.pickle").read_bytes())
+def test_a_released_target_encoding_of_amounts_goes_on_at_its_own_scale():
+    model = adcast.load(RELEASED / "format-2-1a8ec10" / "amounts.model")
+    log = click_log(1000, seed=3)
+
+    def mean_rate():
+        return model.scorer.extended(model.trained.parse(log)).number_column("rate(ad)").mean()
+
+    before = mean_rate()
+    model.update(log)
+    assert mean_rate() == pytest.approx(before, abs=0.2)
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("format-*/*.pickle")), ids=lambda path: path.parent.name)
+def test_a_pickled_estimator_gives_its_recorded_scores(path):
+    recorded = json.loads(path.with_suffix(".json").read_text())
+    estimator = pickle.loads(path.read_bytes())
     for same in (estimator, pickle.loads(pickle.dumps(estimator))):
         assert_same_scores(same.predict_proba(pl.DataFrame(recorded["rows"]))[:, 1], recorded["scores"])
 

@@ -20,6 +20,7 @@ from adcast.core.migrations import FORMAT_VERSION  # noqa: E402
 from adcast.models.registry import MODEL_NAMES, model_class  # noqa: E402
 from adcast.serve.app import create  # noqa: E402
 
+UNDOCUMENTED = {"/docs/oauth2-redirect"}  # FastAPI's own
 SMALL = {"hidden": 4, "hidden2": 4, "tree_hidden": 4, "gate_width": 4, "maps": 2, "leaf_dim": 2, "heads": 1}
 SMALL |= {"dim": 2, "epochs": 2, "trees": 5, "bins": 4, "groups": 2}
 FEATURES = {"crosses": "ad*price", "counts": "ad", "rates": "ad,ad*site_id", "recency": "ad", "svd": "tags"}
@@ -38,7 +39,8 @@ def interface():
         yield from (f"option {name} of {title.split(',')[0]}" for name in kind.model_fields)
     with tempfile.TemporaryDirectory() as folder:
         for route in create([], Path(folder)).routes:
-            yield from (f"{method} {route.path}" for method in getattr(route, "methods", ()))
+            if getattr(route, "path", "") not in UNDOCUMENTED:
+                yield from (f"{method} {route.path}" for method in getattr(route, "methods", ()) if method != "HEAD")
 
 
 def models(scratch):
@@ -94,7 +96,7 @@ def models(scratch):
     yield "exposure-outlook", lambda: adcast.exposure.fit(budgeted, country="US"), plans
 
     def auction():
-        adcast.simulate_exposure(scratch, 30_000, ads=150, days=12)
+        adcast.simulate_exposure(scratch, 30_000, ads=150, days=12, layout="preliminary")
         return adcast.exposure.fit(scratch, blend="winner", maps=2, vector_dim=2, hidden=4)
 
     yield "exposure-log", auction, [{"ad_id": 5, "bid": 90}, {"ad_id": "new", "bid": 150, "targeting": "age:1,2"}]

@@ -188,19 +188,19 @@ def test_one_huge_amount_at_the_end_is_no_change():
 MONDAY = 4  # the day of `days`
 
 
-def weekly(first, last, seed, hours_late=0):
+def weekly(first, last, seed, hours_late=0, days=2):
     """Weekends click 1.5 times as often. Days count from a Monday, and `chance` is each row's own."""
     random, count = np.random.default_rng(seed), 5000 * (last - first)
     day = np.sort(random.uniform(first, last, count))
-    ad, weekend = (200 * random.random(count) ** 2).astype(int), (day - hours_late / 24) % 7 >= 5
+    ad, weekend = (200 * random.random(count) ** 2).astype(int), (day - 5 - hours_late / 24) % 7 < days
     chance = 0.1 * np.linspace(0.5, 1.5, 200)[ad * 7 % 200] * np.where(weekend, 1.5, 1)
     columns = {"ad_id": ad, "user_id": random.integers(5000, size=count), "click": random.random(count) < chance}
     time = 1_767_225_600 + ((MONDAY + day) * DAY).astype(int)
     return pl.DataFrame(columns | {"time": time, "truth": chance, "weekend": weekend})
 
 
-def assert_right_all_week(model, hours_late=0):
-    later = weekly(14, 21, 99, hours_late)
+def assert_right_all_week(model, *weekend):
+    later = weekly(14, 21, 99, *weekend)
     totals = later.with_columns(score=model.predict(later)).group_by("weekend").agg(pl.sum("score", "truth"))
     np.testing.assert_allclose(totals["score"], totals["truth"], rtol=0.1)
 
@@ -226,3 +226,27 @@ def test_updates_through_a_first_weekend_leave_monday_right(days_at_once):
 def test_a_step_on_another_day_of_a_single_week_is_still_followed(first_busy_day):
     model = train(days(MONDAY, MONDAY + 7, 0, lambda day: np.where(day < MONDAY + first_busy_day, 0.05, 0.1)))
     assert model.predict(days(MONDAY + 7, MONDAY + 9, 1, 0.1)).mean() == pytest.approx(0.1, rel=0.1)
+
+
+@pytest.mark.parametrize(("first", "length"), [(-1, 2), (0, 3)])
+def test_a_weekend_may_begin_on_friday(first, length):
+    assert_right_all_week(train(weekly(first, first + 7, 1, -24, length).drop("weekend")), -24, length)
+
+
+def test_a_collapse_on_a_saturday_is_more_than_a_weekend():
+    model = train(days(MONDAY, MONDAY + 7, 0, lambda day: np.where(day < MONDAY + 5, 0.2, 0.05)))
+    assert model.predict(days(MONDAY + 7, MONDAY + 9, 1, 0.1)).mean() == pytest.approx(0.05, rel=0.1)
+
+
+def test_a_step_that_was_taken_for_a_weekend_is_put_right_by_monday():
+    model = train(days(MONDAY, MONDAY + 7, 0, lambda day: np.where(day < MONDAY + 5, 0.1, 0.15)))
+    model.update(days(MONDAY + 7, MONDAY + 8, 1, 0.15))
+    for day in (MONDAY + 8, MONDAY + 12):
+        assert model.predict(days(day, day + 1, 2, 0.1)).mean() == pytest.approx(0.15, rel=0.1)
+
+
+def test_daily_updates_keep_a_weekend_through_a_step():
+    model = train(weekly(0, 7, 0).drop("weekend").with_columns(pl.col("click") & (pl.int_range(35_000) % 2 == 0)))
+    for day in range(7, 15):
+        model.update(weekly(day, day + 1, day))
+    assert_right_all_week(model)

@@ -36,6 +36,8 @@ def test_what_is_paid_or_spent_is_left_out_and_what_is_asked_or_past_stays():
     before = ["slotprice", "bidprice", "bid_floor", "item_price", "max_cpc", "shipping_cost", "annual_revenue"]
     before += ["avg_dwell_time", "user_spend", "spend_7d", "prev_payprice", "video_duration", "predicted_cost"]
     before += ["min_cpm", "min_win_price", "cpc_bid", "total_spend"]
+    later += ["dwell_time_h", "first_price_paid", "dsp_cost", "billing_price", "ecpm", "time_on_landing_page"]
+    before += ["display_time", "display_ratio", "dwelling_type", "review_time", "supermarket_price", "stay_duration"]
     assert leaks(with_noise(*later, *before)) == set(later)
 
 
@@ -120,6 +122,16 @@ def test_training_stops_where_a_leak_cannot_be_left_out():
         adcast.train(log.with_columns(x=CLICK * 1.5), like=train(log))
     with pytest.raises(adcast.AdcastError, match=r"no column that is known before the event.*--known x"):
         train(log.select("click", x=CLICK * 1.5))
+
+
+def test_a_column_that_may_well_be_honest_is_asked_about():
+    stocked = LOG.with_columns(in_stock=random.integers(2, size=ROWS)).with_columns(CLICK * pl.col("in_stock"))
+    with pytest.raises(adcast.AdcastError, match=r"never happens without it.*--known in_stock.*--ignore"):
+        train(stocked)
+    assert "in_stock" in train(stocked, known="in_stock").schema.inputs.names
+    priced = LOG.with_columns(click=pl.col("price") * random.normal(1, 0.01, ROWS))
+    with pytest.raises(adcast.AdcastError, match=r"gives 'click' away.*--known price"):
+        train(priced, objective="regression")
 
 
 def test_real_logs_lose_their_prices_paid_and_outcomes_alone(shared_data):

@@ -11,7 +11,7 @@ from adcast.data.inference.infer import words_of
 _OF_IOS, _OF_ANDROID = {"idfa", "ios", "apple"}, {"gaid", "aaid", "android", "google", "gps"}
 _ADVERTISING = {"idfa", "gaid", "aaid", "madid", "maid", "adid", "ifa", "advertising"}
 _GOOGLES_HEADER = "mobiledeviceid"
-_ANOTHER_ID = re.compile("md5|sha|hash|digest|idfv|vendor")
+_ANOTHER_ID = re.compile("md5|sha|hash|digest|idfv|vendor|^(adjust|appsflyer|branch)(ad)?id$")
 _SYSTEM_COLUMNS = {"os", "platform", "system"}
 # Hyphens aside, a UUID differs from an MD5 only in the digits that give its version and its variant.
 _RANDOM_OR_NAMED_UUID = r"^.{14}[1-8].{4}[89ab]"

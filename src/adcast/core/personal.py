@@ -37,22 +37,24 @@ _DETAILS = _set_of(
     "telefon handy adresse strasse konto nom prenom nombre apellido nome cognome telefono telefone celular "
     "direccion endereco indirizzo naam имя фамилия телефон адрес 姓名 名前 氏名 電話 电话 住所 地址 이름"
 )
-_THINGS = _set_of(
+_OF_THE_ADVERTISER = _set_of(
     "ad adgroup adset advertiser campaign creative banner offer keyword item product sku brand article video movie "
+    "group country region state province city market anzeige kampagne annonce campagne anuncio campana"
+)
+_THINGS = _OF_THE_ADVERTISER | _set_of(
     "site website domain page app publisher placement slot position pos exchange network channel medium format size "
     "device os browser platform model make version carrier connection language locale currency "
-    "country region state province city market gender sex age education occupation "
-    "type kind category genre topic tag interest segment group tier plan level status department store "
+    "gender sex age education occupation "
+    "type kind category genre topic tag interest segment tier plan level status department store "
     "objective strategy goal targeting audience industry vertical theme "
-    "hour day weekday month season anzeige kampagne gerat seite land annonce campagne appareil pays "
-    "anuncio campana dispositivo sitio pais"
+    "hour day weekday month season gerat seite land appareil pays dispositivo sitio pais"
 )
 _NUMBERING = _set_of("id uuid guid key code hash number num no nr nummer numero ref 番号 号码")
 _ENDINGS = _NUMBERING | {"name"}
-_AMOUNTS = _set_of(
+_OF_TIME = _set_of("time ts at date first last since start end created updated seen signup registered joined")
+_AMOUNTS = _OF_TIME | _set_of(
     "amount price cost spend spent revenue sales income salary value total sum count budget bid balance micros cents "
-    "views impressions clicks followers population bytes size per avg mean max "
-    "duration seconds ms time year first last since start end created updated seen signup registered joined"
+    "views impressions clicks followers population bytes size per avg mean max duration seconds ms year"
 )
 
 _CODE = re.compile(
@@ -66,6 +68,7 @@ _STREET = re.compile(r"^\d+\w?,? [^\W\d]+ \w|[^\W\d]{3}\.?,? \d+\w?, ")
 _LONGEST_TEXT = 100
 _NEARLY_ALL = 0.95
 _FEW_NUMBERS = 20
+_LEAST_NUMBERING, _LEAST_LONG_NUMBER = 1000, 1_000_000
 
 
 def subject_of(column: str) -> Subject:
@@ -91,8 +94,10 @@ def may_show(column: str, text: str, people: int | None = None, *, surely: bool 
     is_numbered_thing = subject == "thing" and not _NUMBERING.isdisjoint(_head_of(column)[1])
     if _LONG_NUMBER.search(text) and not is_numbered_thing:
         return False
+    if subject == "thing" and people is None:  # a device or a page may be named after its owner
+        return _head_of(column)[0].removesuffix("s") in _OF_THE_ADVERTISER or not _may_hold_a_name(text)
     if subject == "thing":
-        return people is None or people >= FEWEST_FOR_A_THING
+        return people is not None and people >= FEWEST_FOR_A_THING
     # Many customers share the name of their sales agent.
     return surely and people is not None and people >= FEWEST_PEOPLE and not is_like_a_name(text)
 
@@ -125,22 +130,29 @@ def are_contacts(texts: Iterable[str]) -> bool:
 
 
 def are_identifiers(column: str, numbers: Doubles) -> bool:
-    """Whether a column of numbers holds phone numbers, customer numbers or the like, and not amounts."""
-    known = numbers[np.isfinite(numbers) & (numbers > 0)]  # 0 and -1 stand for none
-    distinct = np.unique(known)
-    if not len(distinct) or (distinct % 1).any() or _are_years(distinct):
+    """Whether a column of numbers is named for phone numbers, customer numbers or the like, and holds such."""
+    distinct = _whole_and_distinct(numbers)
+    if not len(distinct) or _are_years(distinct) or _is_named_as_amount(column):
         return False
-    digits = np.floor(np.log10(distinct)) + 1
-    shortest = np.quantile(digits, 1 - _NEARLY_ALL, method="lower")
     subject, endings = subject_of(column), _head_of(column)[1]
     if subject == "person" and not endings and len(distinct) > _FEW_NUMBERS and len(_words(column)) == 1:
         return True
-    if subject in ("person", "detail") or not _NUMBERING.isdisjoint(endings):
-        return bool(shortest >= 4 and not _is_named_as_amount(column))
-    if _is_named_as_amount(column) or np.mean(distinct % 100 == 0) > 0.5 or _are_instants(known):
-        return False
-    of_one_length = np.mean(digits == np.median(digits)) >= _NEARLY_ALL
-    return bool(shortest >= 9 or (shortest >= 7 and of_one_length))
+    shortest = np.quantile(distinct, 1 - _NEARLY_ALL, method="lower")
+    if not _NUMBERING.isdisjoint(endings):
+        return bool(shortest >= _LEAST_NUMBERING)
+    return subject in ("person", "detail") and bool(shortest >= _LEAST_LONG_NUMBER)
+
+
+def may_be_identifiers(column: str, numbers: Doubles) -> bool:
+    """Whether they are whole and as long as a phone number. Amounts may be too, so only their first digits are read."""
+    distinct = _whole_and_distinct(numbers)
+    return bool(len(distinct) and np.median(distinct) >= _LEAST_LONG_NUMBER and not _are_instants(column, numbers))
+
+
+def _whole_and_distinct(numbers: Doubles) -> Doubles:
+    """None, unless all are whole. 0 and -1 stand for no id."""
+    distinct = np.unique(numbers[np.isfinite(numbers) & (numbers > 0)])
+    return distinct[:0] if (distinct % 1).any() else distinct
 
 
 def rounded(number: float) -> float:
@@ -156,10 +168,16 @@ def _are_years(numbers: Doubles) -> bool:
     return bool(numbers.min() >= 1890 and numbers.max() <= 2100)
 
 
-def _are_instants(numbers: Doubles) -> bool:
-    """Seconds or milliseconds since 1970 that rise from row to row, as a log's do."""
-    seconds = numbers / 1000 if numbers[0] > 1e12 else numbers
-    return bool(seconds.min() > 1e9 and seconds.max() < 2.2e9 and (np.diff(seconds) >= 0).all())
+def _are_instants(column: str, numbers: Doubles) -> bool:
+    """Seconds or milliseconds since 1970 that are named so, or rise from row to row, as a log's do."""
+    known = numbers[numbers > 0]
+    seconds = known / 1000 if known[0] > 1e12 else known
+    is_named = not _OF_TIME.isdisjoint(_words(column))
+    return bool(seconds.min() > 1e9 and seconds.max() < 2.2e9 and (is_named or (np.diff(seconds) >= 0).all()))
+
+
+def _may_hold_a_name(text: str) -> bool:
+    return is_like_a_name(re.sub(r"[-_./]", " ", text)) or text.count("/") > 1 or bool(re.search("['\u2019]s ", text))
 
 
 def _is_identifier(text: str) -> bool:

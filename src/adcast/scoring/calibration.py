@@ -12,7 +12,7 @@ from adcast.core.saved import saved
 from adcast.core.schema import Objective
 from adcast.features.clock import local_times
 
-_HOUR, _WEEKEND, _WEEK = 3600, 2 * 86_400, 7 * 86_400
+_HOUR, _DAY, _WEEK = 3600, 86_400, 7 * 86_400
 _FIRST_SATURDAY = 2 * 86_400  # 3 January 1970
 
 
@@ -61,11 +61,12 @@ def _calibrated(raw: Doubles, slope: float, shift: float, low: float, high: floa
 @saved("weekend")
 @dataclass(frozen=True)
 class Weekend:
-    """Adds `shift` to the raw score of each row whose time falls on a Saturday or a Sunday."""
+    """Adds `shift` to the raw score of each row whose time falls on a weekend."""
 
     column: str
     timezone: str
-    hours_late: int = 0  # how long after midnight it begins, in a log that is not kept in its users' time zone
+    hours_late: int = 0  # how long after the start of Saturday it begins, as in a log that is kept in another zone
+    days: int = 2
     shift: float = 0.0
 
     def __call__(self, rows: Rows) -> Doubles:
@@ -73,4 +74,4 @@ class Weekend:
 
     def holds(self, times: Doubles) -> Array:
         since_a_start = local_times(times, self.timezone) - _FIRST_SATURDAY - self.hours_late * _HOUR
-        return np.mod(since_a_start, _WEEK) < _WEEKEND
+        return np.mod(since_a_start, _WEEK) < self.days * _DAY

@@ -6,7 +6,7 @@ import numpy as np
 
 from adcast.core.errors import AdcastError, quoted
 from adcast.core.findings import warn
-from adcast.core.schema import find_name
+from adcast.core.schema import Schema, find_name
 from adcast.data.dataset import Dataset
 from adcast.data.join import joins_of
 from adcast.data.labels.labelling import Reading
@@ -20,7 +20,26 @@ from adcast.training.pending_labels import without_pending_labels
 def read(data: Data, options: TrainingOptions, extras: tuple[str, ...] = ()) -> Dataset:
     """`extras` are columns to keep as they were written."""
     require_label(options)
-    return without_leaks(checked(read_unchecked(data, options, extras)), options.known)
+    dataset = read_unchecked(data, options, extras)
+    refuse_idle_options(options, dataset.schema)
+    return without_leaks(checked(dataset), options.known)
+
+
+def refuse_idle_options(options: TrainingOptions, schema: Schema) -> None:
+    """Whoever sets an option expects it to matter."""
+    holds_out = options.early_stopping and options.valid is None
+    needs = {
+        "negatives": (any(target.objective == "binary" for target in schema.targets), "a yes/no label"),
+        "quantile": (options.objective == "quantile", "--objective quantile"),
+        "folds": (holds_out and not schema.time, "rows to hold out, in a log with no time column"),
+        "valid_share": (holds_out, "rows to hold out, so neither --valid nor early_stopping=false"),
+        "resume": (options.checkpoints, "a folder of checkpoints"),
+        "terms": (options.tfidf or options.svd, "tfidf or svd"),
+        "components": (options.svd, "svd"),
+    }
+    for name, (is_met, need) in needs.items():
+        if not is_met and getattr(options, name) != TrainingOptions.model_fields[name].default:
+            raise AdcastError(f"the option {name} would have no effect here, since it needs {need}")
 
 
 def checked(dataset: Dataset) -> Dataset:

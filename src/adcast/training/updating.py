@@ -17,6 +17,7 @@ from adcast.data.inference.sides import user_and_ad_columns
 from adcast.data.labels.splits import latest, random_share
 from adcast.models.base import Model
 from adcast.models.joint import Output
+from adcast.scoring.calibration import Weekend
 from adcast.scoring.evaluation import metrics_of, tested
 from adcast.scoring.model import TrainedModel
 from adcast.scoring.outcomes import Outcome, Record
@@ -29,7 +30,7 @@ from adcast.training.calibration.level import (
     level_of,
     level_rows,
     raw_scores,
-    with_first_weekend,
+    with_weekend_followed,
     without_idle_drift,
 )
 from adcast.training.calibration.line import Spreads, with_fitted_slope
@@ -186,18 +187,19 @@ def _with_level_of(rows: Rows, scorer: Scorer, model: TrainedModel) -> Scorer:
     if len(rows) < _FEWEST_ROWS_TO_CALIBRATE:
         return scorer
     level = level_of(scorer, rows, model.schema, _LEVEL_SPREADS, model.outcomes[0].standardisation.spread)
-    if _is_the_first_weekend(rows, model):
-        return with_first_weekend(model.scorer, scorer, level.calibration, rows, model.schema)
-    return replace(scorer, calibration=level.calibration, weekend=level.weekend)
+    scorer = replace(scorer, calibration=level.calibration, weekend=level.weekend)
+    weekend = level.weekend or _first_weekend(rows, model)
+    return with_weekend_followed(model.scorer, scorer, weekend, rows, model.schema) if weekend else scorer
 
 
-def _is_the_first_weekend(rows: Rows, model: TrainedModel) -> bool:
-    """Whether these rows are all of a weekend, and the model has met none."""
+def _first_weekend(rows: Rows, model: TrainedModel) -> Weekend | None:
+    """One that is no different yet, if these rows are all of a weekend and the model has met none."""
     time = model.schema.time
-    if time is None or model.schema[time].unit == STEPS or model.scorer.weekend:
-        return False
-    holds = usual_weekend(model.schema).holds
-    return bool(holds(rows.number_column(time)).all() and not holds(model.reference.rows.number_column(time)).any())
+    if time is None or model.schema[time].unit == STEPS:
+        return None
+    weekend = usual_weekend(model.schema)
+    now, earlier = (weekend.holds(part.number_column(time)) for part in (rows, model.reference.rows))
+    return weekend if now.all() and not earlier.any() else None
 
 
 def _usual_traffic(rows: Rows, model: TrainedModel) -> Rows:

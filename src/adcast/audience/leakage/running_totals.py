@@ -20,13 +20,25 @@ from adcast.data.events.table import EventTable
 from adcast.data.inference.infer import words_of
 
 _TALLIES = {"spent", "spend", "spending", "revenue", "sales", "orders", "purchases", "transactions", "bookings"}
-_TALLIES |= {"visits", "sessions", "logins", "points", "lifetime", "cumulative", "ltv", "clv", "cltv", "aov", "ytd"}
+_TALLIES |= {"visits", "sessions", "logins", "lifetime", "cumulative", "ltv", "clv", "cltv", "aov", "ytd"}
 _TALLIES |= {"recency", "frequency", "monetary", "umsatz", "bestellungen", "commandes", "pedidos", "compras"}
 _ACTS = {"order", "purchase", "transaction", "booking", "visit", "session", "login", "payment", "paid", "basket"}
 _MEASURES = {"total", "count", "num", "number", "n", "sum", "avg", "average", "mean", "value", "amount"}
 _LATEST = {"last", "latest", "recent"}
 _STANDINGS = {"rfm", "loyalty", "vip", "lifecycle"}
-_SETTLED = {"name", "first", "before", "prior", "previous", "pre", "baseline", "year"}  # as in `spend_last_year`
+_POINTS = {"points", "reward", "rewards", "bonus", "total", "balance", "earned"}
+_DOINGS = _ACTS | _TALLIES | {"seen", "active", "activity", "bought", "product", "item", "click", "open"}
+_SETTLED = {
+    "name",
+    "first",
+    "before",
+    "prior",
+    "previous",
+    "pre",
+    "baseline",
+    "year",
+    "annual",
+}  # as in `spend_last_year`
 
 _TRACKS_EVENTS = 0.8  # a rank correlation that totals reach, and that a trait such as income hardly does
 _FOLLOWS_DATES = 0.3  # among seeds: those who came early have had longer to add to a total
@@ -132,8 +144,10 @@ def _is_named_as_running(attribute: _Attribute) -> bool:
     words = set(words_of(attribute.name))
     if words & _SETTLED or (attribute.kind == "time" and words & NOT_WHEN_IT_HAPPENED - {"updated"}):
         return False
-    if words & (_LATEST | _STANDINGS):
+    if words & _STANDINGS or ("points" in words and words <= _POINTS):
         return True
+    if words & _LATEST:
+        return attribute.kind == "time" or bool(words & _DOINGS)
     return attribute.kind == "number" and bool(words & _TALLIES or (words & _ACTS and words & _MEASURES))
 
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 import polars as pl
 
+from adcast.audience.matching.countries import region_of
 from adcast.audience.matching.digests import digests_in
 from adcast.audience.matching.phones import in_e164, region_shown, regions_of
 from adcast.core.arrays import Indices
@@ -28,7 +29,9 @@ _PHONE = r"^(?i:tel:)?[\s'+(]*(?:[0-9][\s().\-/]*){7,17}(?i:(?:x|ext\.?)\s*[0-9]
 _PLAINLY_PHONE = r"^(?:\+[0-9(]|\([0-9]{2,5}\)|[0-9]{3}[ .\-][0-9]{3}[ .\-][0-9]{4}$|0[0-9]{1,4} [0-9 ]{6,}$)"
 _PHONE_WORDS = {"tel", "mobile", "cell", "msisdn", "whatsapp", "sms", "ph", "handy", "mobil"}
 _DEVICE_WORDS = {"device", "deviceid", "madid", "maid", "idfa", "gaid", "aaid", "adid", "ifa", "advertising"}
-_COUNTRY = re.compile(r"country(?:code|name|region|iso)*\d?$|(?:dial(?:ing)?|calling)code$|^(?:land|pays|pa[ií]s)$")
+_COUNTRY = re.compile(
+    r"(?:country|cn?try)(?:code|name|region|iso)*\d?$|(?:dial(?:ing)?|calling)code$|^(?:land|pays|pa[ií]s)$"
+)
 _NOT_WHERE_THEY_LIVE = {"birth", "origin", "native", "citizenship", "passport"}
 _PROBES = 1000
 _MOST = 0.5  # of a column's values, for them to give it its kind
@@ -71,6 +74,23 @@ def country_columns(names: list[str]) -> list[str]:
     return [name for name in fitting if _NOT_WHERE_THEY_LIVE.isdisjoint(words_of(name))]
 
 
+def _country_by_values(table: pl.DataFrame) -> str | None:
+    """Under any name. Two letters do not count, since the codes of states look the same."""
+    for cells in table.select(pl.col(pl.String)):
+        probes = cells.drop_nulls().head(_PROBES).to_list()
+        if probes and all(len(text) == 3 and text.isupper() and region_of(text) for text in probes):
+            return cells.name
+    return None
+
+
+def _country_texts(cells: pl.Series) -> pl.Series:
+    """Among codes of two letters, `NA` is Namibia."""
+    texts = texts_of(cells)
+    if cells.dtype != pl.String or not (texts.str.len_chars() == 2).all():
+        return texts
+    return texts.set((cells == "NA").fill_null(False), "NAM")
+
+
 def _country_of(phone: str, names: list[str]) -> str | None:
     """`Shipping Phone` goes with `Shipping Country`, and any with `phone_country` or else the plainest."""
     own = {*words_of(phone), "phone", "dial", "dialing", "calling"}
@@ -111,8 +131,8 @@ class Contacts:
     @classmethod
     def of(cls, table: pl.DataFrame, name: str) -> "Contacts":
         kind = kind_of(table[name])
-        country = _country_of(name, table.columns) if kind != "email" else None
-        countries = texts_of(table[country]) if country and not table[country].dtype.is_nested() else None
+        country = (_country_of(name, table.columns) or _country_by_values(table)) if kind != "email" else None
+        countries = _country_texts(table[country]) if country and not table[country].dtype.is_nested() else None
         return cls(name, kind, texts_of(table[name]), countries)
 
     def at(self, rows: Indices) -> "Contacts":

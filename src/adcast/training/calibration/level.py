@@ -26,12 +26,11 @@ from adcast.scoring.calibration import Calibration, Weekend
 from adcast.scoring.scorer import Scorer
 from adcast.training.calibration.changes import since_last_change
 from adcast.training.calibration.line import FIXED, FREE, SHIFT, Spreads, fitted_line
-from adcast.training.calibration.weekends import fitted_weekend, usual_weekend
+from adcast.training.calibration.weekends import MOST_OF_A_WEEKEND, are_within, fitted_weekend, possible_weekends
 
 _MOST_OF_A_KIND = 100_000  # rows with a label of zero, and with another: enough to tell a mean within half a percent
 _ROWS_TO_COMPARE = 5000  # two scorers on the same rows differ by little chance
 _SAMPLE_SALT = -4  # keeps these draws apart from others of the same rows
-_MOST_OF_A_WEEKEND = 1.75  # times the level of other days; a larger change is likelier to last
 
 
 @dataclass(frozen=True)
@@ -100,15 +99,31 @@ def at_level_of(earlier: Scorer, scorer: Scorer, rows: Rows, schema: Schema) -> 
     return _with_mean(scorer, sample, _mean_score(earlier, _afresh(earlier, sample, schema)))
 
 
-def with_first_weekend(earlier: Scorer, scorer: Scorer, level: Calibration, rows: Rows, schema: Schema) -> Scorer:
-    """For a model's first rows of a weekend, whose own calibration is `level`: other days keep the earlier level."""
-    scorer = replace(scorer, calibration=level)
-    weekdays = at_level_of(earlier, scorer, rows, schema)
-    means = [abs(_mean_score(one, _few_of(rows))) for one in (weekdays, scorer)]
-    if max(means) >= _MOST_OF_A_WEEKEND * min(means) or not level.slope:
-        return replace(scorer, weekend=usual_weekend(schema))
-    shift = (level.shift - weekdays.calibration.shift) / level.slope
-    return replace(weekdays, weekend=replace(usual_weekend(schema), shift=shift))
+def with_weekend_followed(earlier: Scorer, scorer: Scorer, weekend: Weekend, rows: Rows, schema: Schema) -> Scorer:
+    """After an update's `level_rows` have moved the level from the earlier scorer's: whether that is for all days.
+
+    Rows of a weekend move only weekends, as far as weekends may differ. Rows of other days move all days, unless they
+    come to the weekend's level, which shows that what was taken for a weekend was a step.
+    """
+    in_weekend, slope = weekend.holds(rows.number_column(weekend.column)), scorer.calibration.slope
+    if not slope or 0 < in_weekend.mean() < 1:
+        return scorer
+    unmoved = at_level_of(earlier, scorer, rows, schema)
+    change = (scorer.calibration.shift - unmoved.calibration.shift) / slope
+    if not in_weekend.any():
+        closed = change / weekend.shift if weekend.shift else 0.0
+        return (
+            scorer
+            if closed < 0.5
+            else replace(scorer, weekend=replace(weekend, shift=weekend.shift * max(1 - closed, 0)))
+        )
+    followed = replace(unmoved, weekend=replace(weekend, shift=weekend.shift + change))
+    means = (_mean_score(one, _few_of(rows)) for one in (followed, replace(unmoved, weekend=None), unmoved))
+    on_weekends, on_other_days, before = means
+    is_nearer = abs(on_weekends - on_other_days) < abs(before - on_other_days) * MOST_OF_A_WEEKEND
+    if is_nearer or are_within(MOST_OF_A_WEEKEND, on_weekends, on_other_days):
+        return followed
+    return replace(scorer, weekend=weekend)
 
 
 def level_gap(scorer: Scorer, rows: Rows, schema: Schema) -> float:
@@ -143,12 +158,17 @@ def level_of(scorer: Scorer, rows: Rows, schema: Schema, spreads: Spreads = FREE
         return Level(fitted_line(scorer.calibration, raw_scores(scorer, rows), FIXED, spreads, noise))
     times, in_seconds = np.nan_to_num(times, nan=known.min()), schema[schema.time].unit != STEPS
     raw = raw_scores(replace(scorer, weekend=None), _at(rows, schema.time, known.max()))
+
+    def with_shift(weekend: Weekend | None) -> Scored:
+        return replace(raw, scores=raw.scores + weekend.shift * weekend.holds(times)) if weekend else raw
+
     weekend = scorer.weekend
-    if in_seconds and weekend is None:
-        weekend = fitted_weekend(scorer.calibration, raw, times, usual_weekend(schema))
-    if weekend:
-        raw = replace(raw, scores=raw.scores + weekend.shift * weekend.holds(times))
-    return replace(latest_level(scorer.calibration, raw, times, in_seconds, spreads, noise), weekend=weekend)
+    if in_seconds:
+        possible = [weekend] if weekend else possible_weekends(schema)
+        weekend = fitted_weekend(scorer.calibration, with_shift(weekend), times, possible) or weekend
+    return replace(
+        latest_level(scorer.calibration, with_shift(weekend), times, in_seconds, spreads, noise), weekend=weekend
+    )
 
 
 def latest_level(

@@ -1,4 +1,4 @@
-"""What the values of a column show of its leaking the label. Each test yields columns, with the evidence in words.
+"""What the values of a column show of its leaking the label. Each test yields the leaks that it finds.
 
 A like is no giveaway of a click by its AUC, since few rows have one. What marks an outcome is that one side of it all
 but settles the label: with no click there is no purchase, and with a purchase there was a click.
@@ -6,6 +6,7 @@ but settles the label: with no click there is no purchase, and with a purchase t
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -19,7 +20,14 @@ from adcast.data.cells.times import STEPS
 from adcast.metrics.scores import auc
 from adcast.training.leakage.names import counts_outcomes, may_be_an_outcome
 
-Found = Iterator[tuple[str, str]]
+
+class Leak(NamedTuple):
+    column: str
+    evidence: str
+    is_sure: bool = True  # otherwise an honest column may show the same, and only the user can tell
+
+
+Found = Iterator[Leak]
 
 _GIVES_AWAY = 0.99  # of AUC: no honest column tells a click so well alone
 _CORRELATION_POWER = 8  # an honest column is often close to an amount, so only a correlation near 0.999 counts
@@ -45,7 +53,8 @@ def giveaways(sample: Rows, schema: Schema, judged: Layout) -> Found:
     """Columns that tell the label alone: by their AUC, or for amounts, by their rank correlation."""
     for name, strength in _separations(sample, schema, judged):
         if strength >= _GIVES_AWAY:
-            yield name, f"alone it gives {quoted(schema.target.column)} away ({strength:.3f} of 1)"
+            evidence = f"alone it gives {quoted(schema.target.column)} away ({strength:.3f} of 1)"
+            yield Leak(name, evidence, is_sure=schema.target.objective == "binary")  # a list price may tell a price
 
 
 def _separations(sample: Rows, schema: Schema, judged: Layout) -> Iterator[tuple[str, float]]:
@@ -91,12 +100,12 @@ def later_outcomes(sample: Rows, schema: Schema, judged: Layout) -> Found:
         sides = _sides(sample, name)
         least_share = 0.0 if counts_outcomes(name) else _LEAST_SHARE_RULED_OUT
         is_named = may_be_an_outcome(name) and not schema[name].side and name not in judged.lists
-        if any(_rules_out(side, happened, least_share) for side in sides):
-            yield name, f"{label} next to never happens without it"
-        elif any(_ensures(side, happened) for side in sides):
-            yield name, f"it next to never happens without {label}"
+        if any(_ensures(side, happened) for side in sides):
+            yield Leak(name, f"it next to never happens without {label}")
+        elif any(_rules_out(side, happened, least_share) for side in sides):  # as for a flag such as `in_stock`
+            yield Leak(name, f"{label} next to never happens without it", is_sure=is_named or counts_outcomes(name))
         elif is_named and _goes_with(sample, name, sides, happened):
-            yield name, f"it is named like an outcome, and goes with {label}"
+            yield Leak(name, f"it is named like an outcome, and goes with {label}")
 
 
 def _sides(sample: Rows, name: str) -> tuple[Array, Array]:
@@ -166,7 +175,7 @@ def totals(run: Rows, schema: Schema, judged: Layout) -> Found:
             leaks |= _steps_with(values, run.label, *_neighbours(keys, order), is_timed=schema.time is not None)
         for place in np.flatnonzero(leaks):
             if names[place] != owner:
-                yield names[place], f"it is a total or a rate of {label}{whose} that counts the row's own"
+                yield Leak(names[place], f"it is a total or a rate of {label}{whose} that counts the row's own")
 
 
 def _orders(run: Rows, schema: Schema) -> list[Indices]:
@@ -252,5 +261,6 @@ def later_histories(sample: Rows, schema: Schema, items: Mapping[str, str]) -> F
                 continue
             if positive.mean() >= least and negative.mean() < _SELDOM:
                 label = quoted(schema.target.column)
-                yield name, f"it holds the row's own {quoted(item)} wherever there is a {label}, and seldom elsewhere"
+                evidence = f"it holds the row's own {quoted(item)} wherever there is a {label}, and seldom elsewhere"
+                yield Leak(name, evidence)
                 break

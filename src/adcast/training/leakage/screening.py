@@ -16,6 +16,7 @@ from adcast.data.dataset import Dataset
 from adcast.data.inference.dependence import decides
 from adcast.data.inference.histories import recognised
 from adcast.training.leakage import evidence, names
+from adcast.training.leakage.evidence import Leak
 
 D = TypeVar("D", bound=Dataset)
 
@@ -33,8 +34,13 @@ def without_leaks(data: D, known: Collection[str], sample: Dataset | None = None
         return data
     if len(leaks) == len(data.schema.inputs.names):
         raise AdcastError(f"{data.name} has no column that is known before the event: {_reasons(leaks)}")
-    for name, reason in leaks.items():
-        warn(f"left out {quoted(name)}, as not known before the event: {reason}; if it is, {_way_back([name])}")
+    if doubts := {name: leak for name, leak in leaks.items() if not leak.is_sure}:
+        raise AdcastError(
+            f"{data.name} has columns that may not be known before the event: {_reasons(doubts)}, "
+            "and if not, leave it out with --ignore"
+        )
+    for name, leak in leaks.items():
+        warn(f"left out {quoted(name)}, as not known before the event: {leak.evidence}; if it is, {_way_back([name])}")
     columns = tuple(
         replace(column, dropped=LEAKS) if column.name in leaks else column for column in data.schema.columns
     )
@@ -49,8 +55,8 @@ def refuse_leaks(data: Dataset, known: Collection[str]) -> None:
         raise AdcastError(f"the earlier model reads what is not known before the event; train anew: {_reasons(leaks)}")
 
 
-def leaks_in(data: Dataset, known: Collection[str]) -> dict[str, str]:
-    """The inputs that are not known when a row is scored, each with the reason."""
+def leaks_in(data: Dataset, known: Collection[str]) -> dict[str, Leak]:
+    """The inputs that are not known when a row is scored, or may not be."""
     schema = data.schema
     if not schema.labelled or "all" in known:
         return {}
@@ -58,10 +64,11 @@ def leaks_in(data: Dataset, known: Collection[str]) -> dict[str, str]:
     roles = (schema.time, schema.user, schema.item, schema.position, schema.group, *schema.join_keys)
     components = (part.name for parts in schema.vectors.values() for part in parts)
     judged = schema.inputs.without({*filter(None, roles), *components, *(_spelled(name, schema) for name in known)})
-    leaks: dict[str, str] = {}
+    leaks: dict[str, Leak] = {}
     for place in range(len(schema.targets)):
-        for name, reason in _leaks_of_label(data.for_label(place), judged):
-            leaks.setdefault(name, reason)
+        for leak in _leaks_of_label(data.for_label(place), judged):
+            if leak.column not in leaks or not leaks[leak.column].is_sure:
+                leaks[leak.column] = leak
     return leaks
 
 
@@ -86,11 +93,12 @@ def _later_histories(sample: Rows, data: Dataset, judged: Layout) -> evidence.Fo
     schema = data.schema
     found = recognised(schema, data.sides, sample) if judged.lists else {}
     items = {name: item for name, item in found.items() if name in judged.lists}
-    for name, reason in evidence.later_histories(sample, schema, items):
-        yield name, reason
+    for leak in evidence.later_histories(sample, schema, items):
+        yield leak
+        name = leak.column
         for other in items if schema[name].side else ():
             if (schema[other].side, items[other]) == (schema[name].side, items[name]):
-                yield other, f"it was made together with {quoted(name)}"
+                yield Leak(other, f"it was made together with {quoted(name)}")
 
 
 def _named(sample: Rows, schema: Schema, judged: Layout) -> evidence.Found:
@@ -105,7 +113,7 @@ def _named(sample: Rows, schema: Schema, judged: Layout) -> evidence.Found:
     ids = [name for name in sample.layout.categories if name not in reasons and _holds_ids(name, schema)]
     for name, reason in reasons.items():
         if in_report or not any(_is_decided(name, by, sample) for by in ids):
-            yield name, reason
+            yield Leak(name, reason)
 
 
 def _bid_that_bounds(name: str, sample: Rows) -> str | None:
@@ -135,9 +143,9 @@ def _spelled(name: str, schema: Schema) -> str:
     return found
 
 
-def _reasons(leaks: dict[str, str]) -> str:
+def _reasons(leaks: dict[str, Leak]) -> str:
     first = next(iter(leaks))
-    return f"{listing(leaks)}. Of {quoted(first)}, {leaks[first]}; if it is known, {_way_back(leaks)}"
+    return f"{listing(leaks)}. Of {quoted(first)}, {leaks[first].evidence}; if it is known, {_way_back(leaks)}"
 
 
 def _way_back(columns: Collection[str]) -> str:
