@@ -14,7 +14,6 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import adcast
 from adcast.models.base import Task
-from adcast.models.neural.learning import started
 from adcast.models.neural.trainer import Trainer
 from adcast.models.registry import model_class
 from adcast.training.options.settings import read_settings
@@ -44,7 +43,7 @@ for name in ("deepfm", "finalmlp"):
     for precision in ["float32"] + ["bfloat16"] * bool(torch.cpu.get_capabilities().get("avx512_bf16")):
         kind = model_class(name)
         model = kind(read_settings(published).model_options[name].but(precision=precision), space=view.space)
-        trainer = Trainer(started(model, task), model.options, task, 0.0)
+        trainer = Trainer(model.started(task), model.options, task, 0.0)
         batches = trainer.batches(1)
         with FlopCounterMode(display=False) as counter:
             trainer.learn(itertools.islice(batches, 1))

@@ -48,7 +48,8 @@ def models(scratch):
     log = click_log(300).drop("truth").with_row_index("id").with_columns(time=1_767_225_600 + 4000 * pl.col("id"))
     rows = [*log.tail(4).to_dicts(), dict.fromkeys(log.columns) | {"ad": "new", "id": 999}]
     for name in MODEL_NAMES:
-        options = {key: value for key, value in SMALL.items() if key in model_class(name).options_type.model_fields}
+        usual = model_class(name).options_type()
+        options = {key: value for key, value in SMALL.items() if key in dict(usual).keys() - usual.unused().keys()}
         yield name, lambda name=name, options=options: train(log, name, **options), rows
     sites = pl.DataFrame({"site_id": range(570, 575), "kind": list("aabbc")})
     yield "auto", lambda: train(log, "auto", trees=5, bins=4), rows

@@ -138,7 +138,7 @@ def _space_of(model: str, asked: Options, sampled: bool) -> Space:
         space = _TREES
     else:
         space = _SPARSE | _IDS
-    return {name: choices for name, choices in space.items() if name in free}
+    return {name: choices for name, choices in space.items() if name in free and name not in asked.unused()}
 
 
 def _suggested(trial: optuna.Trial, name: str, choices: tuple[float, float] | list[Any]) -> Any:

@@ -63,6 +63,10 @@ class Options(BaseModel):
             where = f"option {name} = {quoted(problem['input'])}: " if name else ""
             raise AdcastError(where + reason[0].lower() + reason[1:]) from None
 
+    def unused(self) -> dict[str, str]:
+        """The options that have no effect, given the others, each with the reason. Giving one is an error."""
+        return {}
+
     def but(self, **changes: Any) -> Self:
         return type(self)(**dict(self) | changes)
 
@@ -97,6 +101,10 @@ class IdEncoding(Options):
     """A list's weights: as given, or else of unit length (unit); equal (mean); or summing to one."""
     max_length: int | None = Field(None, ge=1)
     """Keep only the first values of each list."""
+
+    def unused(self) -> dict[str, str]:
+        unused = dict.fromkeys(("min_count", "max_ids") if self.hash_bits else (), "hash_bits keeps no vocabulary")
+        return unused | ({} if self.numbers == "memory" else {"temperature": "it needs numbers=memory"})
 
 
 @saved("dense_encoding")

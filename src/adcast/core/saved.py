@@ -17,6 +17,7 @@ from pydantic import BaseModel
 from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError
 from adcast.core.migrations import FORMAT_VERSION, migrated
+from adcast.core.migrations.manifest import Computed
 
 C = TypeVar("C", bound=type)
 
@@ -140,6 +141,8 @@ def rebuild(data: Any, arrays: list[Array]) -> Any:
                 return tuple(built(items))
             case {"dict": items}:
                 return {built(key): built(item) for key, item in items}
+            case Computed():
+                return data.function(*map(built, data.parts))
             case {"same": number}:
                 return numbered[number]
             case {"class": tag, "fields": fields}:

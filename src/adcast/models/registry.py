@@ -46,6 +46,6 @@ def is_network(name: str) -> bool:
     return name in MODEL_NAMES and model_class(name).is_network
 
 
-def is_joint(name: str) -> bool:
+def is_multi_task(name: str) -> bool:
     """Whether one such model learns several labels at once."""
     return name in MODEL_NAMES and model_class(name).multi_task

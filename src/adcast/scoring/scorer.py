@@ -13,7 +13,7 @@ from adcast.core.saved import saved, written_once
 from adcast.features.base import Features
 from adcast.features.views.view import View
 from adcast.models.base import Model
-from adcast.models.joint import Output
+from adcast.models.multi_task import TaskOutput
 from adcast.scoring.calibration import Calibration, Weekend
 
 BLOCK_ROWS = 4096  # their features stay in the cache from one step to the next, and threads take a block each
@@ -97,7 +97,7 @@ class Scorer:
             return batches[view]
 
         def predicted(model: Model, view: int) -> Array:
-            if not isinstance(model, Output):
+            if not isinstance(model, TaskOutput):
                 return model.predict(batch(view))
             if id(model.network) not in done:
                 done[id(model.network)] = model.network.predict(batch(view))

@@ -19,7 +19,7 @@ from adcast.core.stream import Stream
 from adcast.features.views.view import View
 from adcast.metrics.ensemble_weights import blend_weights
 from adcast.models.base import Model, Task
-from adcast.models.registry import is_joint, is_network, model_class
+from adcast.models.registry import is_multi_task, is_network, model_class
 from adcast.models.stopping import DIVERGED
 from adcast.scoring.plan import Candidate
 from adcast.training.budget import share_for_validation, with_ids_capped
@@ -56,7 +56,7 @@ class Trial:
 
 def fit(candidate: Candidate, fold: Fold, seed: int, deadline: float = math.inf) -> Fit:
     """Every model of every job is fitted here."""
-    if fold.fit_jointly and is_joint(candidate.model):
+    if fold.fit_jointly and is_multi_task(candidate.model):
         return fold.fit_jointly(candidate, seed, deadline)
     started = time.monotonic()
     rows = fold.encoded_for(candidate)

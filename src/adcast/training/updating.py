@@ -16,7 +16,7 @@ from adcast.data.dataset import Dataset
 from adcast.data.inference.sides import user_and_ad_columns
 from adcast.data.labels.splits import latest, random_share
 from adcast.models.base import Model
-from adcast.models.joint import Output
+from adcast.models.multi_task import TaskOutput
 from adcast.scoring.calibration import Weekend
 from adcast.scoring.evaluation import metrics_of, tested
 from adcast.scoring.model import TrainedModel
@@ -228,7 +228,7 @@ def _own_copies(outcomes: list[Outcome]) -> list[Outcome]:
         copied[id(member.model)] = member.model.copy()
 
     def own_model(model: Model) -> Model:
-        if isinstance(model, Output):
+        if isinstance(model, TaskOutput):
             return replace(model, network=copied[id(model.network)])
         return model.copy() if model.learns_online else model
 
@@ -245,7 +245,7 @@ def _own_copies(outcomes: list[Outcome]) -> list[Outcome]:
 
 
 def _learns(model: Model) -> bool:
-    return model.learns_online or isinstance(model, Output)
+    return model.learns_online or isinstance(model, TaskOutput)
 
 
 def _latest_rows(dataset: Dataset, seed: int) -> Array:

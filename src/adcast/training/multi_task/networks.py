@@ -14,8 +14,8 @@ from adcast.core.stream import Stream
 from adcast.data.dataset import Dataset
 from adcast.features.views.view import View
 from adcast.metrics.scores import logit, mean
-from adcast.models.joint import Output
-from adcast.models.registry import is_joint
+from adcast.models.multi_task import TaskOutput
+from adcast.models.registry import is_multi_task
 from adcast.scoring.outcomes import Outcome
 from adcast.scoring.plan import Candidate, Plan
 from adcast.scoring.presentation import NegativeSampling, Standardisation
@@ -73,7 +73,7 @@ class _JointFold(Fold):
             self._fits[key] = fit(candidate, self, seed, deadline)
         whole = self._fits[key]
         network, scores = whole.model, whole.scores
-        output = Output(
+        output = TaskOutput(
             None, network.history, network.choices, network.cut_short, network=network, place=place, shift=shift
         )
         if self.valid:
@@ -83,7 +83,7 @@ class _JointFold(Fold):
 
 def sharing_networks(labels: list[Folds], shared: Folds, plans: Sequence[Plan]) -> list[Folds]:
     """Each label's folds, such that fitting a joint network on one fits it for all."""
-    if not any(is_joint(candidate.model) for plan in plans for candidate in plan.candidates):
+    if not any(is_multi_task(candidate.model) for plan in plans for candidate in plan.candidates):
         return labels
     present = AllLabels.of(labels)
     heads = heads_of(shared.dataset, present.standardisations)
@@ -110,7 +110,7 @@ def learn_held_out_rows(fitted: Sequence[Fitted], shared: Folds, settings: Setti
     if not may_learn_held_out_rows(shared.holdout, settings, deadline):
         return
     fits = (trial.fits[0] for one in fitted if one.folds.holdout.count for trial in one.ensemble.trials)
-    validated = {id(fit.model.network) for fit in fits if isinstance(fit.model, Output)}
+    validated = {id(fit.model.network) for fit in fits if isinstance(fit.model, TaskOutput)}
     networks = networks_of([one.scorer for one in fitted])
     behind = [(member, view) for member, view in networks if id(member.model) in validated]
     unlearned = shared.whole.train.where(lambda rows: ~shared.holdout.trains(0, rows))
@@ -123,7 +123,7 @@ def networks_of(scorers: Sequence[Scorer]) -> list[tuple[Member, View]]:
         id(member.model.network): (Member(member.name, member.model.network, view=0), scorer.views[member.view])
         for scorer in scorers
         for member in scorer.members
-        if isinstance(member.model, Output)
+        if isinstance(member.model, TaskOutput)
     }
     return list(found.values())
 

@@ -137,7 +137,17 @@ def _model_options(names: Sequence[str], given: Mapping[str, Any], objective: Ob
     for name, kind in kinds.items():
         plain = {option: value for option, value in given.items() if option in kind.model_fields}
         parsed[name] = kind.parse(plain | given.get(name, {}), name)
+    _refuse_unused(list(parsed.values()))
     return parsed
+
+
+def _refuse_unused(parsed: list[Options]) -> None:
+    """An option is refused if none of the models that were given it makes use of it."""
+    used = {name for options in parsed for name in options.model_fields_set - options.unused().keys()}
+    for options in parsed:
+        for name, reason in options.unused().items():
+            if name in options.model_fields_set - used:
+                raise AdcastError(f"option {name} has no effect: {reason}")
 
 
 def _model_named(name: str, objective: Objective) -> type[Model]:

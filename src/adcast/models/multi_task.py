@@ -13,7 +13,7 @@ from adcast.models.base import Model, Task
 
 @saved("output")
 @dataclass(kw_only=True)
-class Output(Model):
+class TaskOutput(Model):
     """It learns nothing by itself. The network does that once, for all its labels."""
 
     network: Model
