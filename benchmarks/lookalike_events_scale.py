@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from harness import SCRATCH, measured, report
 
-from adcast.data.write import write_table
+from adcast.data.writer import write_table
 from adcast.simulate.shop import Shop
 
 ORDERS = int(sys.argv[1]) if len(sys.argv) > 1 else 50_000_000

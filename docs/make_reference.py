@@ -15,7 +15,7 @@ from adcast.audience.options import AudienceOptions
 from adcast.cli.main import app
 from adcast.core.options import DenseEncoding, IdEncoding
 from adcast.core.saved import USERS, is_tag
-from adcast.data.inference.declare import Declarations
+from adcast.data.declarations import Declarations
 from adcast.exposure.options import ExposureOptions
 from adcast.models.neural.options import NetworkOptions
 from adcast.models.registry import MODEL_NAMES, model_class

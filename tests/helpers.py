@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 
 import adcast
 from adcast.data.dataset import Dataset
-from adcast.data.inference.declare import Declarations
+from adcast.data.declarations import Declarations
 from adcast.data.source import Source
 
 ROOT = Path(__file__).parents[1]

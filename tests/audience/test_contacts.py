@@ -17,7 +17,7 @@ from adcast.audience.matching.people import find_people
 from adcast.audience.seeds import campaigns_of, match_report
 from adcast.audience.upload import Upload
 from adcast.data.source import Source
-from adcast.data.write import write_table
+from adcast.data.writer import write_table
 
 COUNT = 24
 DEVICES = [uuid.uuid5(uuid.NAMESPACE_OID, str(number)) for number in range(COUNT)]

@@ -20,7 +20,7 @@ from adcast.core.compute import threads
 from adcast.core.io.files import replacing
 from adcast.core.io.locations import located
 from adcast.data.source import Source
-from adcast.data.write import write_table
+from adcast.data.writer import write_table
 from adcast.sklearn import AdcastClassifier
 
 LOG = click_log(1500).drop("truth")

@@ -15,7 +15,7 @@ import adcast
 from adcast.core.compute import workers
 from adcast.core.errors import AdcastError, AdcastWarning
 from adcast.core.options import IdEncoding
-from adcast.data.inference.declare import Declarations
+from adcast.data.declarations import Declarations
 from adcast.data.source import Source
 from adcast.features.views.view import View
 from adcast.scoring.learned import LearnedRows

@@ -66,7 +66,7 @@ def is_listening(port):
 
 @pytest.mark.parametrize("name", ["log.csv", "log.csv.gz", "log.parquet", "log.jsonl"])
 def test_a_file_reads_as_it_does_locally(name, store, tmp_path):
-    from adcast.data.write import write_table
+    from adcast.data.writer import write_table
 
     write_table([LOG], tmp_path / name)
     store.put_file(str(tmp_path / name), f"ads/{name}")

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 
 from adcast.core.key_table import ABSENT, KeyTable
 from adcast.core.keys import MISSING, canonical, combine, key_of
-from adcast.data.cells.categories import hashed, keys_of
-from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.lists import items_of, lists_of
 from adcast.data.cells.numbers import number_of, numbers_of
+from adcast.data.cells.per_cell import BadCell
 from adcast.data.cells.precision import settle
 from adcast.data.cells.spelling import Spelling
+from adcast.data.cells.texts import hashed, keys_of
 from adcast.data.cells.times import instant_of, instants_of, unit_of
 
 awkward_text = st.text("0123456789.,-+eE Tta:é\u0301\u00a0", max_size=9) | st.sampled_from(["True", "FALSE", "NA"])

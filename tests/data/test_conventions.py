@@ -13,9 +13,9 @@ from adcast.core.keys import key_of
 from adcast.core.saved import flatten, rebuild
 from adcast.core.schema import Column, Schema
 from adcast.data.chunk import Chunk, Origin
+from adcast.data.chunk_parser import parse_chunk
 from adcast.data.frames import frame_of
-from adcast.data.parse_chunk import parse_chunk
-from adcast.data.parse_records import RecordParser
+from adcast.data.record_parser import RecordParser
 
 START = datetime(2026, 2, 1)
 LOG = click_log(400).select("ad", "price", "click")

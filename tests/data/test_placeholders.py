@@ -5,7 +5,7 @@ from helpers import assert_same_scores, read, train
 
 import adcast
 from adcast.core.keys import MISSING, keys_of_values
-from adcast.data.parse_records import RecordParser
+from adcast.data.record_parser import RecordParser
 
 ROWS = 500
 random = np.random.default_rng(0)

@@ -5,7 +5,7 @@ from helpers import click_log, read, train
 
 import adcast
 from adcast.core import schema as names
-from adcast.data.parse_records import RecordParser
+from adcast.data.record_parser import RecordParser
 
 ROWS = 400
 random = np.random.default_rng(0)

@@ -13,13 +13,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from adcast.core.errors import AdcastError
-from adcast.core.schema import LATEST_READING, Column, Schema
+from adcast.core.schema import Column, Schema
 from adcast.core.xxh3 import LONGEST
-from adcast.data.cells.leftovers import BadCell
+from adcast.data.cells.kernels import UNREAD_KEY, UNREAD_NUMBER, quick_keys, quick_numbers
 from adcast.data.cells.numbers import number_of
-from adcast.data.cells.shortcuts import UNREAD_KEY, UNREAD_NUMBER, quick_keys, quick_numbers
+from adcast.data.cells.per_cell import BadCell
 from adcast.data.cells.spelling import Spelling
-from adcast.data.parse_records import RecordParser
+from adcast.data.record_parser import RecordParser
 from adcast.data.source import Source
 
 texts = st.one_of(
@@ -66,7 +66,7 @@ def test_usual_cells_take_the_shortcuts():
 
 
 KINDS = {"count": "both", "id": "category", "price": "number"}
-PARSER = RecordParser(Schema(tuple(Column(name, kind, reading=LATEST_READING) for name, kind in KINDS.items())))
+PARSER = RecordParser(Schema(tuple(Column(name, kind) for name, kind in KINDS.items())))
 
 
 def as_number(cell):

@@ -7,7 +7,7 @@ import pytest
 from helpers import assert_same_scores, read, train
 
 import adcast
-from adcast.data.parse_records import RecordParser
+from adcast.data.record_parser import RecordParser
 
 random = np.random.default_rng(0)
 START = datetime(2013, 10, 22, tzinfo=UTC)

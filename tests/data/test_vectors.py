@@ -7,7 +7,7 @@ import pytest
 from helpers import assert_same_scores, read, train
 
 import adcast
-from adcast.data.parse_records import RecordParser
+from adcast.data.record_parser import RecordParser
 
 ROWS = 600
 random = np.random.default_rng(0)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from adcast import AdcastError
 from adcast.data.cells.lists import lists_of
 from adcast.data.source import Source
-from adcast.data.write import write_table
+from adcast.data.writer import write_table
 
 PIECES = ["=", "+", "-", "@", "'", '"', ",", ";", "|", "\t", "\n", "\r", " ", "(", "1", "e", "é", "€", "\\"]
 TEXTS = st.lists(st.sampled_from(PIECES), min_size=1, max_size=6).map("".join)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adcast.data.cells.leftovers import BadCell
+from adcast.data.cells.per_cell import BadCell
 from adcast.exposure.hours import ALL_DAY, in_words, periods_of
 
 NINE_TO_SIX = sum(1 << half for half in range(18, 36))

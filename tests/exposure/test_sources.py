@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import adcast
-from adcast.data.cells.leftovers import BadCell
+from adcast.data.cells.per_cell import BadCell
 from adcast.exposure.hours import periods_of
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.sources import read_history, tencent2019

@@ -13,7 +13,7 @@ from pathlib import Path
 import atheris
 
 import adcast
-from adcast.data.cells.leftovers import BadCell
+from adcast.data.cells.per_cell import BadCell
 from adcast.data.readers import delimited, header, quotes, sparse_text, tencent2018
 from adcast.exposure import sources, targeting
 from adcast.exposure.options import ExposureOptions

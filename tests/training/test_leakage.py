@@ -7,7 +7,7 @@ from helpers import click_log, read, train
 
 import adcast
 from adcast.data.dataset import Dataset
-from adcast.data.inference.declare import Declarations
+from adcast.data.declarations import Declarations
 from adcast.data.join import joins_of
 from adcast.data.source import Source
 from adcast.training.leakage.screening import leaks_in

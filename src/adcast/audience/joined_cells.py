@@ -12,10 +12,10 @@ from adcast.core.findings import note
 from adcast.core.key_table import ABSENT
 from adcast.core.keys import MISSING
 from adcast.core.schema import Schema, find_name
+from adcast.data.chunk_parser import keys_like
 from adcast.data.dataset import Dataset
 from adcast.data.join import Join
 from adcast.data.labels.labelling import kept_column
-from adcast.data.parse_chunk import keys_like
 
 _MOST_USERS_OF_A_ROW = 1.25  # on average. With more, the table is one of shops or households, and not of people
 

@@ -27,7 +27,7 @@ from adcast.core.findings import Finding, collected
 from adcast.core.io.config import Config, merged
 from adcast.core.io.locations import Location, located
 from adcast.data.source import Data
-from adcast.data.write import check_table_name, write_table
+from adcast.data.writer import check_table_name, write_table
 from adcast.training.options.settings import Settings, read_settings
 
 _MOST_WITH_TRAITS = 10  # campaigns in a report, since each reads the table again

@@ -7,9 +7,9 @@ import numpy as np
 
 from adcast.audience.seeds import Campaign
 from adcast.core.arrays import Array, Doubles, Indices
-from adcast.core.keys import key_of
 from adcast.core.rows import Layout, Rows
 from adcast.core.schema import Column, Schema, Target
+from adcast.data.cells.spelling import Spelling
 from adcast.data.dataset import Dataset
 from adcast.data.join import joined
 from adcast.scoring.scorer import Scorer
@@ -62,7 +62,7 @@ class Population:
         rows = self.users.cache.take(users)
         if not self.campaign_column:
             return rows
-        keys = np.array([key_of(campaign.name) for campaign in self.campaigns], np.uint64)[campaign]
+        keys = np.array([Spelling().key(campaign.name) for campaign in self.campaigns], np.uint64)[campaign]
         all_keys = np.column_stack((rows.keys, np.broadcast_to(keys, len(rows))))
         return replace(rows, layout=rows.layout + Layout((self.campaign_column,)), keys=all_keys)
 

@@ -13,7 +13,7 @@ from adcast.core.arrays import Array, Indices
 from adcast.core.compute import threads
 from adcast.core.io.progress import progress
 from adcast.data.dataset import Dataset
-from adcast.data.labels.splits import random_folds
+from adcast.data.splits import random_folds
 from adcast.scoring.model import TrainedModel
 from adcast.scoring.ranking import Ranking
 from adcast.scoring.reference import REFERENCE_ROWS, Reference

@@ -13,8 +13,8 @@ from adcast.core.arrays import Array, Doubles, Indices
 from adcast.core.errors import AdcastError, listing, masked, quoted, suggestion
 from adcast.core.findings import note, warn
 from adcast.core.schema import find_name
-from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.numbers import decimal_shown, numbers_of
+from adcast.data.cells.per_cell import BadCell
 from adcast.data.cells.spelling import as_first_written
 from adcast.data.cells.typed import plain_cells
 

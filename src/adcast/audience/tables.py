@@ -7,7 +7,7 @@ from functools import cached_property
 from adcast.audience.advertising_ids import system_column
 from adcast.audience.matching.contacts import Kind, country_columns, kind_of
 from adcast.core.schema import find_name
-from adcast.data.inference.declare import Declarations
+from adcast.data.declarations import Declarations
 from adcast.data.join import Join
 from adcast.data.source import Source
 

@@ -17,7 +17,7 @@ from adcast.data.cells.lists import lists_of
 from adcast.data.cells.spelling import Spelling, as_first_written
 from adcast.data.cells.typed import plain_cells
 from adcast.data.chunk import Chunk
-from adcast.data.parse_chunk import number_column
+from adcast.data.chunk_parser import number_column
 
 _MISSING = "(missing)"
 _SAMPLE_USERS = 20_000  # of everyone, and of the audience

@@ -17,9 +17,10 @@ from adcast.core.errors import AdcastError, quoted
 from adcast.core.findings import note, warn
 from adcast.core.keys import MISSING
 from adcast.core.schema import find_name
-from adcast.data.cells.leftovers import BadCell
+from adcast.data.cells.per_cell import BadCell
 from adcast.data.chunk import Chunk
 from adcast.data.dataset import Dataset
+from adcast.data.declarations import Declarations
 from adcast.data.events.log import EventLog
 from adcast.data.events.recipe import EventFile, EventRecipe, KnownUsers, ended, event_files, name_of, read_with_users
 from adcast.data.events.roll import Roll, id_keys
@@ -27,8 +28,7 @@ from adcast.data.events.table import EventTable
 from adcast.data.events.user_events import Summarised, UserEvents
 from adcast.data.formats import format_named
 from adcast.data.inference.common import common_values
-from adcast.data.inference.declare import Declarations
-from adcast.data.inference.prune import pruned
+from adcast.data.inference.redundancy import pruned
 from adcast.data.join import joins_of
 from adcast.data.labels.labelling import kept_column
 from adcast.data.source import Data, Source

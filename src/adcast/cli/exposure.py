@@ -156,7 +156,7 @@ def target(
     """Find the bids or budgets that reach a total. What it writes is a file of plans."""
     import polars as pl
 
-    from adcast.data.write import write_table
+    from adcast.data.writer import write_table
 
     _check_outputs([str(model), plans or ""], output)
     found = adcast.exposure.load(model).target(
@@ -216,7 +216,7 @@ def _plans(
 
 
 def _check_outputs(inputs: list[str], table: Path | None, *others: Path | None) -> None:
-    from adcast.data.write import check_table_name
+    from adcast.data.writer import check_table_name
 
     if table:
         check_table_name(table)
@@ -225,7 +225,7 @@ def _check_outputs(inputs: list[str], table: Path | None, *others: Path | None) 
 
 
 def _write_or_show(table: Any, output: Path | None) -> None:
-    from adcast.data.write import write_table
+    from adcast.data.writer import write_table
 
     if output:
         write_table([table], output)

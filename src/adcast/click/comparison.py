@@ -16,10 +16,10 @@ from adcast.core.findings import warn
 from adcast.core.io.config import Config, merged
 from adcast.core.rows import Scored
 from adcast.core.schema import Target, find_name
-from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.numbers import decimal_shown, numbers_of
+from adcast.data.cells.per_cell import BadCell
 from adcast.data.dataset import Dataset
-from adcast.data.labels.targets import Labels
+from adcast.data.declarations import Labels
 from adcast.data.source import Data
 from adcast.metrics.gaps import LOSSES, Estimate, Estimates
 from adcast.metrics.summary import summarise

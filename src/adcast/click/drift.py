@@ -14,7 +14,7 @@ from adcast.core.rows import Rows
 from adcast.core.schema import Column, Schema
 from adcast.core.stream import Stream
 from adcast.data.chunk import Chunk
-from adcast.data.parse_chunk import keys_like, number_column
+from adcast.data.chunk_parser import keys_like, number_column
 from adcast.data.source import Source
 from adcast.metrics.drift import DriftSample, ValueShares, drift_of
 from adcast.metrics.scores import mean

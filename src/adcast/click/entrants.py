@@ -17,7 +17,7 @@ from adcast.core.findings import note, warn
 from adcast.core.io.text import moment
 from adcast.core.schema import find_name
 from adcast.data.dataset import Dataset
-from adcast.data.labels.labelling import Reading
+from adcast.data.declarations import Reading
 from adcast.data.source import Data
 from adcast.models.registry import MODEL_NAMES
 from adcast.scoring.evaluation import flattery

@@ -17,7 +17,7 @@ from adcast.core.rows import Rows
 from adcast.core.schema import Column, Schema, Target
 from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
-from adcast.data.labels.targets import Labels
+from adcast.data.declarations import Labels
 from adcast.data.source import Data
 from adcast.metrics.scores import mean
 from adcast.scoring.model import TrainedModel

@@ -12,7 +12,7 @@ from adcast.core.findings import collected, warn
 from adcast.core.io import storage
 from adcast.core.io.locations import Location, full_name, located
 from adcast.core.schema import Schema
-from adcast.data.labels.labelling import Reading
+from adcast.data.declarations import Reading
 from adcast.data.source import Data
 from adcast.scoring import batch, evaluation
 from adcast.scoring.export import export_features

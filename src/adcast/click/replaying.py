@@ -17,7 +17,7 @@ from adcast.core.io.locations import Location, located
 from adcast.core.io.progress import progress
 from adcast.core.options import Duration, Names, Options
 from adcast.data.dataset import Dataset
-from adcast.data.labels.targets import Labels
+from adcast.data.declarations import Labels
 from adcast.data.source import Data
 from adcast.metrics.gaps import FEWEST_EVENTS, LOSSES, Estimates, Gap, events_in
 from adcast.scoring.evaluation import Tested, metrics_of, tested

@@ -12,7 +12,7 @@ from adcast.core.findings import collected
 from adcast.core.io.config import Config, merged
 from adcast.core.io.locations import Location
 from adcast.core.io.progress import progress
-from adcast.data.labels.targets import Labels
+from adcast.data.declarations import Labels
 from adcast.data.source import Data
 from adcast.scoring.model import TrainedModel
 from adcast.scoring.plan import Candidate, Plan

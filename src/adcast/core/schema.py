@@ -55,7 +55,7 @@ class Column:
     decimal: DecimalMark | None = None  # as in training, where that differed from the conventions
     day_first: bool | None = None  # as training showed it
     bits: Bits = 64  # numbers that a float of this width cannot tell apart are one value
-    reading: int = FIRST_READING  # the version of the rules by which its values become keys and numbers
+    reading: int = LATEST_READING  # the version of the rules by which its values become keys and numbers
     name_in_table: str | None = None  # where two side tables have a column of one name
     placeholders: tuple[int, ...] = ()  # the keys of values that stand for nothing, and so are missing
     padding: Padding | None = None  # of a list

@@ -10,10 +10,10 @@ import polars as pl
 from adcast.core.arrays import Array, Indices
 from adcast.core.errors import AdcastError, quoted
 from adcast.core.schema import Column, Conventions, DecimalMark, NameIndex
-from adcast.data.cells.categories import canonical_texts
-from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.numbers import decimal_shown
+from adcast.data.cells.per_cell import BadCell
 from adcast.data.cells.sizes import TOO_LARGE, largest_if_oversized
+from adcast.data.cells.texts import canonical_texts
 from adcast.data.cells.times import day_first_shown
 from adcast.data.cells.typed import written_cells
 

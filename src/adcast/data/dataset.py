@@ -22,14 +22,15 @@ from adcast.core.schema import Schema, find_name
 from adcast.core.stream import Stream
 from adcast.data.cells.numbers import NotANumber
 from adcast.data.chunk import Chunk
+from adcast.data.declarations import Declarations, Reading
 from adcast.data.formats import format_named
 from adcast.data.inference.common import common_values
-from adcast.data.inference.declare import Declarations, declare_schema
-from adcast.data.inference.prune import pruned
+from adcast.data.inference.redundancy import pruned
+from adcast.data.inference.schema import declare_schema
+from adcast.data.inference.targets import late_amount
 from adcast.data.join import Join, SideTable, joined, joins_of
-from adcast.data.labels.labelling import Labelling, Reading
-from adcast.data.labels.period import Period
-from adcast.data.labels.targets import late_amount
+from adcast.data.labels.labelling import Labelling
+from adcast.data.period import Period
 from adcast.data.source import Source
 
 ROW_BYTES = 48  # what stays in memory for each row: its score, its fold, and its place in a sort

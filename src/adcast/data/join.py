@@ -1,4 +1,4 @@
-"""Side tables: parsed once, saved with the model, and gathered into each row by key."""
+"""Side tables: parsed once, saved with the model, and joined to each row by key, or by key as of a time."""
 
 import dataclasses
 import os
@@ -21,9 +21,40 @@ from adcast.core.saved import saved
 from adcast.core.schema import Column, Schema, find_name
 from adcast.core.stream import Stream
 from adcast.data.chunk import Chunk
-from adcast.data.parse_chunk import keys_like, number_column, parse_chunk
-from adcast.data.snapshots import Snapshots
+from adcast.data.chunk_parser import keys_like, number_column, parse_chunk
 from adcast.data.source import Source
+
+
+@saved("snapshots")
+@dataclass(frozen=True)
+class Snapshots:
+    column: Column  # of the table's times
+    log_time: str
+    starts: Indices  # where each key's snapshots begin below, and where the last key's end
+    times: Doubles  # rising within each key
+    rows: Indices  # of the table
+
+    @classmethod
+    def of(cls, column: Column, log_time: str, owners: Indices, times: Doubles) -> "Snapshots":
+        """`owners` has the number of each row's key."""
+        rows = np.lexsort((times, owners))
+        starts = np.concatenate(([0], np.cumsum(np.bincount(owners))))
+        return cls(column, log_time, starts, times[rows], rows)
+
+    def latest(self, owners: Indices, times: Doubles) -> Indices:
+        """For each key's number, its last row that is no later than the time. ABSENT if none is, or with no time."""
+        return _latest(self.starts, self.times, self.rows, owners, times)
+
+
+@kernel
+def _latest(starts: Indices, taken: Doubles, rows: Indices, owners: Indices, times: Doubles) -> Indices:
+    found = np.full(len(owners), ABSENT, np.int64)
+    for row, owner in enumerate(owners):
+        if owner != ABSENT and not np.isnan(times[row]):
+            known = np.searchsorted(taken[starts[owner] : starts[owner + 1]], times[row], side="right")
+            if known:
+                found[row] = rows[starts[owner] + known - 1]
+    return found
 
 
 @dataclass

@@ -23,7 +23,7 @@ from adcast.data.chunk import Chunk, Origin
 from adcast.data.folders import files_at, partition_columns
 from adcast.data.formats import Reader, format_named, reader_for
 from adcast.data.frames import frame_of
-from adcast.data.labels.period import Period
+from adcast.data.period import Period
 from adcast.data.readers.delimited_rows import read_rows
 from adcast.data.readers.margins import without_total, without_units
 from adcast.data.readers.text import NotText, check_encoding

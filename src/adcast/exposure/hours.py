@@ -5,7 +5,7 @@ import itertools
 import re
 
 from adcast.core.errors import quoted
-from adcast.data.cells.leftovers import BadCell
+from adcast.data.cells.per_cell import BadCell
 
 HALF_HOURS = 48
 ALL_DAY = 2**HALF_HOURS - 1

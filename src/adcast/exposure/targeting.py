@@ -5,7 +5,7 @@ import functools
 from adcast.core.errors import quoted
 from adcast.core.keys import canonical
 from adcast.core.schema import plain_name
-from adcast.data.cells.leftovers import BadCell
+from adcast.data.cells.per_cell import BadCell
 
 Clause = tuple[str, tuple[str, ...]]
 _SYNONYMS = {"os": "device", "consumptionability": "consuptionability"}  # the misspelling is the contest's own

@@ -15,13 +15,13 @@ from adcast.core.io.progress import progress
 from adcast.core.rows import Rows
 from adcast.core.stream import Stream
 from adcast.data.chunk import Chunk
+from adcast.data.chunk_parser import parse_chunk
 from adcast.data.dataset import report_matches
 from adcast.data.events.user_rows import users_in
 from adcast.data.join import joined
 from adcast.data.labels.labelling import kept_column
-from adcast.data.parse_chunk import parse_chunk
 from adcast.data.source import Source
-from adcast.data.write import write_table
+from adcast.data.writer import write_table
 from adcast.scoring.mismatch import FEWEST_ROWS, described, spread_sample
 from adcast.scoring.model import TrainedModel
 

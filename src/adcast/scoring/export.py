@@ -15,10 +15,11 @@ from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows
 from adcast.core.schema import Schema, Target
 from adcast.data.chunk import Chunk
-from adcast.data.labels.labelling import Reading, kept_column
-from adcast.data.parse_chunk import parse_chunk
+from adcast.data.chunk_parser import parse_chunk
+from adcast.data.declarations import Reading
+from adcast.data.labels.labelling import kept_column
 from adcast.data.source import Source
-from adcast.data.write import write_table
+from adcast.data.writer import write_table
 from adcast.scoring.batch import rows_of
 from adcast.scoring.model import TrainedModel
 from adcast.scoring.out_of_fold_export import OutOfFold

@@ -17,11 +17,11 @@ from adcast.core.saved import reduced, saved
 from adcast.core.schema import Schema, find_name
 from adcast.data.binding import Tell
 from adcast.data.dataset import Dataset
+from adcast.data.declarations import Reading
 from adcast.data.events.recipe import EventRecipe, event_files
 from adcast.data.events.user_rows import parse_users
 from adcast.data.join import SideTable, joined, joins_of, refreshed
-from adcast.data.labels.labelling import Reading
-from adcast.data.parse_records import RecordParser
+from adcast.data.record_parser import RecordParser
 from adcast.data.source import Data, Source
 from adcast.scoring.explaining import Explainer
 from adcast.scoring.learned import LearnedRows, Overlap

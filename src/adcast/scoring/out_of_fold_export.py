@@ -16,9 +16,9 @@ from adcast.core.keys import composite
 from adcast.core.rows import Rows
 from adcast.core.stream import Stream
 from adcast.data.chunk import Chunk
+from adcast.data.chunk_parser import parse_chunk
 from adcast.data.dataset import Dataset
-from adcast.data.labels.labelling import Reading
-from adcast.data.parse_chunk import parse_chunk
+from adcast.data.declarations import Reading
 from adcast.data.source import Source
 from adcast.features.base import Feature
 from adcast.features.histories.logged import LoggedHistories

@@ -11,8 +11,8 @@ import numpy as np
 from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError, listing, quoted
 from adcast.core.rows import Rows
-from adcast.core.schema import LATEST_READING, Column, Conventions, Schema, find_name
-from adcast.data.parse_records import RecordParser
+from adcast.core.schema import Column, Conventions, Schema, find_name
+from adcast.data.record_parser import RecordParser
 from adcast.data.source import Data
 from adcast.scoring.model import TrainedModel
 
@@ -111,4 +111,4 @@ def expected_values(
 @functools.lru_cache(maxsize=64)
 def _parser_of(name: str, conventions: Conventions) -> RecordParser:
     """For a number that is no input of the model, as a bid often is not."""
-    return RecordParser(Schema((Column(name, "number", reading=LATEST_READING),), conventions=conventions))
+    return RecordParser(Schema((Column(name, "number"),), conventions=conventions))

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from adcast.core.errors import AdcastError
 from adcast.core.findings import collected
-from adcast.data.formulas import guarded
+from adcast.data.formula_injection import guarded
 from adcast.serve.answers import MOST_ROWS, Question, Row
 from adcast.serve.descriptions import shown_attributes
 from adcast.serve.served import Served

@@ -17,7 +17,7 @@ from adcast.core.rows import Batch, Rows, Space
 from adcast.core.schema import Schema
 from adcast.core.stream import Stream
 from adcast.data.dataset import Dataset
-from adcast.data.inference.sides import user_and_ad_columns
+from adcast.data.inference.names import user_and_ad_columns
 from adcast.features.base import Features
 from adcast.features.derived import Derived
 from adcast.features.views.view import View

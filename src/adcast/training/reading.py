@@ -8,8 +8,8 @@ from adcast.core.errors import AdcastError, quoted
 from adcast.core.findings import warn
 from adcast.core.schema import Schema, find_name
 from adcast.data.dataset import Dataset
+from adcast.data.declarations import Reading
 from adcast.data.join import joins_of
-from adcast.data.labels.labelling import Reading
 from adcast.data.source import Data, Source
 from adcast.training.leakage.screening import without_leaks
 from adcast.training.options.settings import TrainingOptions, require_label

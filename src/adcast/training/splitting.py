@@ -10,7 +10,7 @@ from adcast.core.errors import quoted
 from adcast.core.findings import warn
 from adcast.core.rows import Rows
 from adcast.data.dataset import Dataset
-from adcast.data.labels.splits import latest, random_folds, random_share
+from adcast.data.splits import latest, random_folds, random_share
 from adcast.training.options.settings import Settings
 from adcast.training.reading import read_valid
 

@@ -13,8 +13,8 @@ from adcast.core.rows import Rows
 from adcast.core.stream import Stream
 from adcast.data.cells.times import STEPS
 from adcast.data.dataset import Dataset
-from adcast.data.inference.sides import user_and_ad_columns
-from adcast.data.labels.splits import latest, random_share
+from adcast.data.inference.names import user_and_ad_columns
+from adcast.data.splits import latest, random_share
 from adcast.models.base import Model
 from adcast.models.multi_task import TaskOutput
 from adcast.scoring.calibration import Weekend

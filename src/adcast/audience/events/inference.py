@@ -13,13 +13,14 @@ from adcast.core.keys import MISSING
 from adcast.core.rows import Rows
 from adcast.core.schema import Column, Schema, find_name
 from adcast.data.chunk import Chunk
+from adcast.data.chunk_parser import parse_chunk
+from adcast.data.declarations import Declarations
 from adcast.data.events.roll import user_keys
 from adcast.data.events.summary import values_of
 from adcast.data.events.table import EventTable
-from adcast.data.inference.declare import Declarations, declare_schema
-from adcast.data.inference.infer import words_of
+from adcast.data.inference.names import words_of
+from adcast.data.inference.schema import declare_schema
 from adcast.data.join import Join, SideTable, joined
-from adcast.data.parse_chunk import parse_chunk
 from adcast.data.source import Source
 
 # The share of ids with several rows. Below the first, repeats are slips in a table of users; past the second, there is

@@ -7,7 +7,8 @@ import polars as pl
 
 from adcast.core.schema import Schema
 from adcast.data.cells.lists import flat, lists_of
-from adcast.data.cells.spelling import Spelling, as_first_written
+from adcast.data.cells.rules import spelling_of
+from adcast.data.cells.spelling import as_first_written
 from adcast.data.cells.typed import plain_cells
 from adcast.data.chunk import Chunk
 from adcast.data.events.summary import mix_keys
@@ -22,7 +23,7 @@ def names_of(keys: Collection[int], column: str, schema: Schema, sources: list[S
             if len(names) == len(keys) or chunk.raw(column) is None:
                 break
             values = _values(chunk, column, schema)
-            own_keys = mix_keys(Spelling.of(schema[column], schema.conventions).keys(values))
+            own_keys = mix_keys(spelling_of(schema[column], schema.conventions).keys(values))
             wanted = np.flatnonzero(np.isin(own_keys, np.array(list(keys), np.uint64)))
             names = dict(zip(own_keys[wanted].tolist(), as_first_written(values.gather(wanted)), strict=True)) | names
     return names

@@ -17,7 +17,7 @@ from adcast.core.rows import Rows
 from adcast.core.schema import Schema
 from adcast.data.cells.times import STEPS
 from adcast.data.events.table import EventTable
-from adcast.data.inference.infer import words_of
+from adcast.data.inference.names import words_of
 
 _TALLIES = {"spent", "spend", "spending", "revenue", "sales", "orders", "purchases", "transactions", "bookings"}
 _TALLIES |= {"visits", "sessions", "logins", "lifetime", "cumulative", "ltv", "clv", "cltv", "aov", "ytd"}

@@ -18,7 +18,7 @@ from adcast.core.errors import AdcastError, quoted, suggestion
 from adcast.core.findings import note
 from adcast.core.key_table import ABSENT
 from adcast.core.schema import find_name
-from adcast.data.cells.leftovers import BadCell
+from adcast.data.cells.per_cell import BadCell
 from adcast.data.cells.spelling import as_first_written
 from adcast.data.frames import series_of
 from adcast.data.source import Data, Source

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Indices, Keys
-from adcast.core.compute.kernel import inlined, kernel_with_gil
-from adcast.core.compute.objects import (
+from adcast.core.compute.cpython import (
     dict_value,
     float_of,
     int_of,
@@ -19,13 +18,14 @@ from adcast.core.compute.objects import (
     next_entry,
     utf8_of,
 )
+from adcast.core.compute.kernel import inlined, kernel_with_gil
 from adcast.core.compute.simd import keep_alive
 from adcast.core.keys import MISSING
 from adcast.core.rows import Layout, Rows
-from adcast.data.cells.categories import LARGEST_EXACT_FLOAT
+from adcast.data.cells.kernels import UNREAD_KEY, UNREAD_NUMBER, quick_key, quick_number
 from adcast.data.cells.precision import settle
-from adcast.data.cells.shortcuts import UNREAD_KEY, UNREAD_NUMBER, quick_key, quick_number
 from adcast.data.cells.sizes import MAX_COLUMNS, MAX_ROW_BYTES
+from adcast.data.cells.texts import LARGEST_EXACT_FLOAT
 
 # How a column is read.
 AS_TEXT, AS_NUMBER, WITH_DECIMAL_COMMA, AS_TIME = range(4)

@@ -9,10 +9,10 @@ import polars as pl
 from adcast.core.arrays import Doubles
 from adcast.core.errors import quoted_cell
 from adcast.core.schema import Target
-from adcast.data.cells.categories import canonical_texts
-from adcast.data.cells.leftovers import BadCell, each_distinct
 from adcast.data.cells.numbers import MISSING_WORDS, decimal_shown, numbers_of
+from adcast.data.cells.per_cell import BadCell, each_distinct
 from adcast.data.cells.spelling import Spelling
+from adcast.data.cells.texts import canonical_texts
 
 YES = frozenset({"1", "+1", "y", "yes", "true", "t"})
 NO = frozenset({"0", "-1", "n", "no", "false", "f"})

@@ -10,7 +10,7 @@ import polars as pl
 from adcast.core.keys import MISSING, canonical
 from adcast.core.ragged import Ragged
 from adcast.core.schema import Padding
-from adcast.data.cells.leftovers import BadCell, mend
+from adcast.data.cells.per_cell import BadCell, mend
 from adcast.data.cells.values import TOO_NESTED, is_list, list_items, plain_value, text_of
 
 SEPARATORS = "|;, "

@@ -12,9 +12,9 @@ import polars as pl
 from adcast.core.arrays import Doubles
 from adcast.core.errors import quoted_cell
 from adcast.core.schema import DecimalMark
-from adcast.data.cells.categories import canonical_texts
-from adcast.data.cells.leftovers import BadCell, at_places, mend
-from adcast.data.cells.shortcuts import UNREAD_NUMBER, quick_numbers
+from adcast.data.cells.kernels import UNREAD_NUMBER, quick_numbers
+from adcast.data.cells.per_cell import BadCell, at_places, mend
+from adcast.data.cells.texts import canonical_texts
 from adcast.data.cells.values import plain_value, text_of
 
 MISSING_WORDS = frozenset(

@@ -16,10 +16,10 @@ from xxhash import xxh3_64_intdigest
 from adcast.core.arrays import Keys
 from adcast.core.keys import MAY_CHANGE, MISSING, canonical
 from adcast.core.schema import FIRST_READING, LATEST_READING, Bits, Column, Conventions
-from adcast.data.cells.categories import LARGEST_EXACT_FLOAT, canonical_texts, hashed
-from adcast.data.cells.leftovers import BadCell, at_places, each_cell, mend
+from adcast.data.cells.kernels import UNREAD_KEY, quick_keys
 from adcast.data.cells.numbers import number_of
-from adcast.data.cells.shortcuts import UNREAD_KEY, quick_keys
+from adcast.data.cells.per_cell import BadCell, at_places, each_cell, mend
+from adcast.data.cells.texts import LARGEST_EXACT_FLOAT, canonical_texts, hashed
 from adcast.data.cells.typed import plain_cells
 from adcast.data.cells.values import NOT_ONE_VALUE, is_nested, plain_value, text_of
 

@@ -13,9 +13,9 @@ import polars as pl
 
 from adcast.core.arrays import Doubles
 from adcast.core.errors import quoted_cell
-from adcast.data.cells.categories import canonical_texts
-from adcast.data.cells.leftovers import BadCell, each_distinct, mend
 from adcast.data.cells.numbers import MISSING_WORDS
+from adcast.data.cells.per_cell import BadCell, each_distinct, mend
+from adcast.data.cells.texts import canonical_texts
 from adcast.data.cells.values import plain_value, text_of
 from adcast.data.cells.zones import split_zone, zone_of
 

@@ -6,9 +6,9 @@ from typing import Any
 import polars as pl
 
 from adcast.core.keys import canonical
-from adcast.data.cells.leftovers import BadCell, each_cell, each_distinct
 from adcast.data.cells.lists import items_of
 from adcast.data.cells.numbers import unambiguous
+from adcast.data.cells.per_cell import BadCell, each_cell, each_distinct
 from adcast.data.cells.values import TOO_NESTED, half_float, is_list, is_nested, plain_value, text_of, text_of_bytes
 
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from adcast.core.keys import canonical
-from adcast.data.cells.leftovers import BadCell
+from adcast.data.cells.per_cell import BadCell
 
 NOT_ONE_VALUE = "it holds a list or a record where one value is expected"
 TOO_NESTED = (

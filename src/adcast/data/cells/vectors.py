@@ -10,8 +10,8 @@ import polars as pl
 
 from adcast.core.arrays import Doubles
 from adcast.core.errors import quoted_cell
-from adcast.data.cells.leftovers import BadCell, each_cell
 from adcast.data.cells.numbers import MISSING_WORDS, number_of
+from adcast.data.cells.per_cell import BadCell, each_cell
 from adcast.data.cells.typed import plain_cells
 from adcast.data.cells.values import is_list, plain_value, text_of
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from adcast.core.errors import quoted
-from adcast.data.cells.leftovers import BadCell
+from adcast.data.cells.per_cell import BadCell
 
 _ZONED = re.compile(
     r"(?P<time>.*\d:\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])?) ?"

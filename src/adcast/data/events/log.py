@@ -15,11 +15,11 @@ from adcast.core.ragged import Ragged
 from adcast.core.rows import Layout, Rows
 from adcast.core.stream import Stream
 from adcast.data.chunk import Chunk
+from adcast.data.chunk_parser import parse_chunk
 from adcast.data.dataset import report_matches
 from adcast.data.events.days import day_of, latest_plausible, latest_possible, midnight_after
 from adcast.data.events.table import EventTable
 from adcast.data.join import joined
-from adcast.data.parse_chunk import parse_chunk
 from adcast.data.source import Source
 
 Numbering = Callable[[Chunk, str], Indices]  # from a chunk and its column of ids to each row's user, or ABSENT

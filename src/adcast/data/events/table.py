@@ -11,7 +11,6 @@ from adcast.data.cells.times import STEPS
 from adcast.data.join import SideTable
 
 RECENT_DAYS = (7, 30)
-_READING = 2  # of the summary's cells. Saved models hold their keys, so it never changes
 
 
 @saved("event_table")
@@ -64,12 +63,9 @@ class EventTable:
         numbers = [self.named(measure) for measure in measures]
         numbers += [self.named(measure, name) for name in self.amounts for measure in ("sum", "mean", "max")]
         numbers += [self.named("distinct", name) for name in self.counted]
-        mixes = [
-            Column(self.named("mix", name), "list", weights=self.named("shares", name), reading=_READING)
-            for name in self.mixed
-        ]
+        mixes = [Column(self.named("mix", name), "list", weights=self.named("shares", name)) for name in self.mixed]
         # Sums depend on the order of the events in their last bits, which the narrower float drops.
-        return (*(Column(name, "number", bits=32, reading=_READING) for name in numbers), *mixes)
+        return (*(Column(name, "number", bits=32) for name in numbers), *mixes)
 
     def made_of(self, name: str) -> tuple[str, ...]:
         """The summary's columns that come from this one of the events."""

@@ -24,10 +24,11 @@ from adcast.core.rows import Rows, places
 from adcast.core.schema import Schema, find_name
 from adcast.data.binding import Tell
 from adcast.data.cells.lists import SEPARATORS, flat, lists_of
-from adcast.data.cells.spelling import Spelling
+from adcast.data.cells.rules import spelling_of
 from adcast.data.cells.typed import plain_cells
 from adcast.data.cells.values import holds_records
 from adcast.data.chunk import Chunk, Origin
+from adcast.data.chunk_parser import parse_chunk
 from adcast.data.events.days import latest_possible, midnight_after
 from adcast.data.events.recipe import EventRecipe
 from adcast.data.events.roll import user_keys
@@ -36,7 +37,6 @@ from adcast.data.events.table import EventTable
 from adcast.data.events.user_events import SummarisedChunk
 from adcast.data.frames import frame_of, is_frame
 from adcast.data.join import joined
-from adcast.data.parse_chunk import parse_chunk
 
 _ONLY_TABLE = "events"  # names a user's list too, if the model has one table of events
 
@@ -198,7 +198,7 @@ def _with_mixes_listed(chunk: Chunk, table: EventTable) -> Chunk:
         if (cells := chunk.raw(table.named("mix", name))) is not None:
             with chunk.reading(cells.name):
                 lists = lists_of(plain_cells(cells, SEPARATORS[0]), SEPARATORS[0], quotes=True)
-                keys = Spelling.of(table.schema[name], table.schema.conventions).keys(flat(lists))
+                keys = spelling_of(table.schema[name], table.schema.conventions).keys(flat(lists))
             lengths = lists.list.len().to_numpy().astype(np.int64)
             frame = frame.with_columns(as_lists(listed_as(keys), lengths).alias(cells.name))
     return replace(chunk, frame=frame)

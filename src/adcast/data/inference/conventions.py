@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import polars as pl
 
-from adcast.core.schema import LATEST_READING, Column, Conventions, DecimalMark, Schema
+from adcast.core.schema import Column, Conventions, DecimalMark, Schema
 from adcast.data.cells.numbers import decimal_shown
 from adcast.data.cells.typed import written_cells
 from adcast.data.chunk import Chunk
@@ -49,11 +49,7 @@ def _mark(chunk: Chunk, name: str, declared: Conventions) -> DecimalMark | None:
         return decimal_shown(texts.filter(texts.str.contains(",", literal=True)))
     if shown := chunk.origin.decimals.get(name):
         return shown
-    return (
-        chunk.decimal(Column(name, "number", reading=LATEST_READING), declared)
-        if texts.str.contains("[.,]").any()
-        else None
-    )
+    return chunk.decimal(Column(name, "number"), declared) if texts.str.contains("[.,]").any() else None
 
 
 def _agreed(answers: Iterable[T | None]) -> T | None:

@@ -16,12 +16,12 @@ from adcast.core.errors import AdcastError, quoted, quoted_cell, suggestion
 from adcast.core.findings import note
 from adcast.core.keys import MISSING, key_of
 from adcast.core.schema import Column, Padding, Schema, find_name
-from adcast.data.cells.categories import hashed
-from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.lists import flat, lists_of
-from adcast.data.cells.spelling import Spelling
+from adcast.data.cells.per_cell import BadCell
+from adcast.data.cells.rules import spelling_of
+from adcast.data.cells.texts import hashed
 from adcast.data.cells.typed import plain_cells
-from adcast.data.inference.infer import words_of
+from adcast.data.inference.names import words_of
 
 _WORDS: tuple[str, ...] = (
     "null",
@@ -159,7 +159,7 @@ def _names_users(name: str, schema: Schema) -> bool:
 
 def _sample(column: Column, cells: pl.Series, schema: Schema) -> _Ids | None:
     """None for cells that cannot be read, which parsing will name."""
-    spelling = Spelling.of(column, schema.conventions)
+    spelling = spelling_of(column, schema.conventions)
     try:
         if column.kind != "list":
             return _Ids(spelling.texts(cells))
@@ -295,5 +295,5 @@ def _marked(column: Column, texts: list[str], ids: _Ids, schema: Schema) -> Colu
 
 def _keys(texts: list[str], column: Column, schema: Schema) -> tuple[int, ...]:
     """A model keeps keys and no text, since a value that stands out may yet be a person's."""
-    keys = Spelling.of(column, schema.conventions).keys(pl.Series(texts, dtype=pl.String))
+    keys = spelling_of(column, schema.conventions).keys(pl.Series(texts, dtype=pl.String))
     return tuple(sorted(set(keys.tolist()) - {MISSING}))

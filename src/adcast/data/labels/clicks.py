@@ -15,9 +15,10 @@ from adcast.core.keys import MISSING, composite
 from adcast.core.schema import Column, Schema, find_name
 from adcast.data.cells.times import STEPS
 from adcast.data.chunk import Chunk
-from adcast.data.inference.infer import infer_column, words_of
+from adcast.data.chunk_parser import key_columns, number_column
+from adcast.data.inference.kinds import infer_column
+from adcast.data.inference.names import words_of
 from adcast.data.join import joins_of
-from adcast.data.parse_chunk import key_columns, number_column
 from adcast.data.source import Source
 
 _WINDOW = 3600.0

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,24 +14,13 @@ from adcast.core.io.progress import progress
 from adcast.core.rows import CHUNK_ROWS, Rows
 from adcast.core.schema import Column, Schema
 from adcast.data.chunk import TOTAL, Chunk
+from adcast.data.chunk_parser import number_column, parse_chunk
+from adcast.data.declarations import Reading
 from adcast.data.labels.clicks import ClickLog
-from adcast.data.labels.period import Period
-from adcast.data.parse_chunk import number_column, parse_chunk
+from adcast.data.period import Period
 from adcast.data.source import Source
 
 MOST_EXPANDED = 5_000_000  # past this many impressions, each row stands for several, by its weight
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What a command may ask of labelled data, beyond its schema."""
-
-    clicks: Any = None
-    since: Any = None
-    until: Any = None
-    extras: tuple[str, ...] = ()  # columns to keep as they were written
-    encoding: str | None = None  # of the data and of its log of clicks
-    weight: str | None = None  # a column of row weights, in place of the schema's
 
 
 @dataclass

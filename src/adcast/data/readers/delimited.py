@@ -11,7 +11,7 @@ import polars as pl
 from adcast.core.errors import AdcastError
 from adcast.data.cells.sizes import MAX_ROW_BYTES, too_long
 from adcast.data.chunk import Origin
-from adcast.data.formulas import unguarded
+from adcast.data.formula_injection import unguarded
 from adcast.data.readers.archives import content_name
 from adcast.data.readers.delimited_rows import allow_long_cells, read_rows
 from adcast.data.readers.header import (

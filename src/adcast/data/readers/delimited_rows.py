@@ -19,7 +19,7 @@ from adcast.core.compute.kernel import kernel
 from adcast.core.errors import AdcastError, quoted_cell
 from adcast.core.findings import warn
 from adcast.data.cells.sizes import MAX_ROW_BYTES
-from adcast.data.formulas import unguarded
+from adcast.data.formula_injection import unguarded
 from adcast.data.readers.quotes import refuse_stray_quotes, whole_rows, without_spaces_before_quotes
 from adcast.data.readers.text import blocks, count_lines
 

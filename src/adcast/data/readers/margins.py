@@ -9,8 +9,8 @@ import polars as pl
 from adcast.core.arrays import Doubles
 from adcast.core.errors import listing
 from adcast.core.findings import warn
-from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.numbers import CURRENCY, decimal_shown, numbers_of
+from adcast.data.cells.per_cell import BadCell
 from adcast.data.chunk import TOTAL, Chunk
 from adcast.data.readers.text import note_once
 

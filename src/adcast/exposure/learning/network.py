@@ -11,7 +11,7 @@ from adcast.core.options import DenseEncoding
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Layout, Rows
 from adcast.core.saved import saved
-from adcast.data.cells.categories import keys_of
+from adcast.data.cells.texts import keys_of
 from adcast.exposure.history import History
 from adcast.exposure.hours import HALF_HOURS, periods_of
 from adcast.exposure.learning.profiles import Profile

@@ -10,7 +10,7 @@ from adcast.core.arrays import Floats, Keys
 from adcast.core.key_table import KeyTable
 from adcast.core.keys import MISSING
 from adcast.core.saved import saved
-from adcast.data.cells.categories import keys_of
+from adcast.data.cells.texts import keys_of
 from adcast.exposure.history import History
 from adcast.exposure.options import ExposureOptions
 

@@ -12,7 +12,7 @@ import polars as pl
 from adcast.core.errors import AdcastError, listing, quoted
 from adcast.core.findings import note, warn
 from adcast.core.schema import Conventions, find_name
-from adcast.data.cells.leftovers import BadCell
+from adcast.data.cells.per_cell import BadCell
 from adcast.data.chunk import Chunk
 from adcast.data.source import Data, Source
 from adcast.exposure.describing.as_of import PlansAsOf

@@ -8,14 +8,14 @@ import polars as pl
 
 from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError, listing, quoted, suggestion
-from adcast.core.schema import LATEST_READING, Column, Conventions, find_name
-from adcast.data.cells.categories import canonical_texts
-from adcast.data.cells.leftovers import BadCell
+from adcast.core.schema import Column, Conventions, find_name
 from adcast.data.cells.numbers import EITHER_WAY, numbers_of
+from adcast.data.cells.per_cell import BadCell
+from adcast.data.cells.texts import canonical_texts
 from adcast.data.cells.times import STEPS, unit_of
 from adcast.data.cells.typed import written_cells
 from adcast.data.chunk import Chunk
-from adcast.data.parse_chunk import number_column
+from adcast.data.chunk_parser import number_column
 from adcast.exposure.sources.names import UNITS, unit_in, usual_for
 
 _COUNTS = ("impressions", "clicks", "requests")
@@ -100,7 +100,7 @@ class Columns:
         if numbers is None:
             if role in _COUNTS:
                 self.learn_decimals(chunk)
-            numbers = number_column(chunk, Column(name, "number", reading=LATEST_READING), self.conventions)
+            numbers = number_column(chunk, Column(name, "number"), self.conventions)
         if not signed and (numbers < 0).any():
             raise chunk.error(name, int((numbers < 0).argmax()), "it cannot be below zero")
         return numbers
@@ -133,7 +133,7 @@ class Columns:
         unit = None if cells.dtype.is_temporal() else unit_of(cells.head(_TIMES_TO_JUDGE))
         if unit == STEPS:
             raise chunk.error(self.names[role], 0, f"{quoted(cells[0])} is not a date or a time")
-        column = Column(self.names[role], "time", unit=unit, reading=LATEST_READING)
+        column = Column(self.names[role], "time", unit=unit)
         return number_column(chunk, column, self.conventions)
 
     def others(self, chunk: Chunk) -> list[str]:

@@ -12,7 +12,7 @@ from adcast.core.errors import AdcastError
 from adcast.core.io.progress import progress
 from adcast.core.key_table import KeyTable
 from adcast.core.keys import MISSING, composite
-from adcast.data.cells.categories import keys_of
+from adcast.data.cells.texts import keys_of
 from adcast.data.chunk import Chunk
 from adcast.exposure.sources.columns import Columns, as_texts
 

@@ -5,7 +5,7 @@ import polars as pl
 
 from adcast.core.arrays import Array, Ids, Keys
 from adcast.core.keys import draws
-from adcast.data.cells.categories import canonical_texts, keys_of
+from adcast.data.cells.texts import canonical_texts, keys_of
 from adcast.exposure.history import History
 from adcast.exposure.market import PRICES, Market, Pool, nearest_price, price_grid
 from adcast.exposure.replay import replayed_reach, size_column

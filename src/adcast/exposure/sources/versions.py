@@ -8,7 +8,7 @@ import polars as pl
 
 from adcast.core.arrays import Array, Doubles, Floats, Ids
 from adcast.core.compute.kernel import kernel
-from adcast.data.cells.leftovers import BadCell
+from adcast.data.cells.per_cell import BadCell
 from adcast.exposure.history import matrix
 from adcast.exposure.hours import periods_of
 from adcast.exposure.sources.statuses import is_live

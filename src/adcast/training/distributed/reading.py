@@ -19,8 +19,9 @@ from adcast.core.rows import CHUNK_ROWS, Rows
 from adcast.core.schema import Schema
 from adcast.data.chunk import Chunk
 from adcast.data.dataset import ROW_BYTES, Dataset, SampleFellShort, filled_columns, has_surprise, report_matches
+from adcast.data.declarations import Reading
 from adcast.data.join import SideTable, joined
-from adcast.data.labels.labelling import Labelling, Reading
+from adcast.data.labels.labelling import Labelling
 from adcast.data.source import Source
 
 _MOST_TOLD = 10  # files whose warnings and notes are passed on

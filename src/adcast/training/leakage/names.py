@@ -3,8 +3,7 @@
 import itertools
 import re
 
-from adcast.data.inference.infer import words_of
-from adcast.data.inference.sides import AD_WORDS
+from adcast.data.inference.names import AD_WORDS, words_of
 
 # A record of the past, an estimate or a setting is known beforehand, whatever it is about.
 _BEFOREHAND = re.compile(

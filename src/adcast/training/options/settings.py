@@ -11,8 +11,8 @@ from pydantic import Field, model_validator
 from adcast.core.errors import AdcastError, quoted, suggestion
 from adcast.core.options import Duration, Names, Options
 from adcast.core.schema import Objective
+from adcast.data.declarations import Declarations
 from adcast.data.formats import format_named
-from adcast.data.inference.declare import Declarations
 from adcast.metrics.ensemble_weights import USUAL_SPREAD
 from adcast.models.base import Model
 from adcast.models.registry import MODEL_NAMES, model_class

@@ -13,8 +13,8 @@ from adcast.core.rows import Layout, Rows
 from adcast.core.schema import Schema, find_name
 from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
-from adcast.data.inference.dependence import decides
 from adcast.data.inference.histories import recognised
+from adcast.data.inference.redundancy import decides
 from adcast.features.histories.given import Histories
 from adcast.features.histories.items import Items
 from adcast.features.histories.logged import LoggedHistories

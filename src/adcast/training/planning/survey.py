@@ -16,7 +16,7 @@ from adcast.core.schema import Schema
 from adcast.core.stream import Stream, sample_of
 from adcast.data.cells.times import STEPS
 from adcast.data.dataset import Dataset
-from adcast.data.inference.dependence import decides
+from adcast.data.inference.redundancy import decides
 from adcast.features.base import Feature, Features
 from adcast.features.clock import Clock
 from adcast.features.cross_search import search_crosses

@@ -8,8 +8,8 @@ import polars as pl
 from adcast.core.errors import AdcastError, listing, quoted
 from adcast.core.findings import note, warn
 from adcast.core.schema import Conventions, find_name
-from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.numbers import numbers_of
+from adcast.data.cells.per_cell import BadCell
 from adcast.data.chunk import Chunk
 from adcast.exposure.history import LEVELS, MEASURES, VOLUMES
 from adcast.exposure.options import ExposureOptions

@@ -10,8 +10,8 @@ import polars as pl
 from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError, listing, quoted
 from adcast.core.findings import note
-from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.numbers import numbers_of
+from adcast.data.cells.per_cell import BadCell
 from adcast.exposure.history import MEASURES, VOLUMES
 from adcast.exposure.sources.names import bare, is_segment
 from adcast.exposure.sources.reports.categorical import first_rows, places_among

@@ -15,7 +15,7 @@ from adcast.core.errors import AdcastError, quoted
 from adcast.core.io.files import replacing
 from adcast.core.keys import canonical
 from adcast.data.formats import extension
-from adcast.data.formulas import guarded
+from adcast.data.formula_injection import guarded
 from adcast.data.readers.archives import CODECS, unpacked_name
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}

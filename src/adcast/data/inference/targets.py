@@ -1,36 +1,17 @@
 """What each of several labels holds: yes and no, or amounts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
 
-from adcast.core.errors import AdcastError, quoted
-from adcast.core.schema import Objective, plain_name
-from adcast.data.cells.categories import canonical_texts
+from adcast.core.errors import AdcastError
+from adcast.core.schema import Objective
 from adcast.data.cells.labels import NO, YES, NotYesOrNo, are_numbers
-from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.numbers import MISSING_WORDS
+from adcast.data.cells.per_cell import BadCell
+from adcast.data.cells.texts import canonical_texts
 from adcast.data.cells.typed import plain_cells
-
-Labels = str | Sequence[str] | None
-MOST_LABELS = 32
-
-
-def label_names(given: Any) -> Any:
-    """The option `label`, with a list of one as that name. Text is never split, since a name may hold a comma."""
-    if not isinstance(given, list | tuple) or not all(isinstance(name, str) for name in given):
-        return given
-    if len(given) > MOST_LABELS:
-        raise ValueError(f"the limit is {MOST_LABELS} labels")
-    return tuple(given) if len(given) > 1 else next(iter(given), None)
-
-
-def check_distinct(labels: Sequence[str]) -> None:
-    plain = [plain_name(name) for name in labels]
-    for name in labels:
-        if plain.count(plain_name(name)) > 1:
-            raise AdcastError(f"the label {quoted(name)} is named twice")
 
 
 def how_to_read(

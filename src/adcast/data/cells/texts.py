@@ -5,7 +5,7 @@ import polars_hash
 
 from adcast.core.arrays import Keys
 from adcast.core.keys import MAY_CHANGE, MISSING, canonical
-from adcast.data.cells.leftovers import BadCell, each_cell, each_distinct, mend
+from adcast.data.cells.per_cell import BadCell, each_cell, each_distinct, mend
 from adcast.data.cells.values import NOT_ONE_VALUE, text_of
 
 LARGEST_EXACT_FLOAT = 2**53

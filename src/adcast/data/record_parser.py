@@ -15,17 +15,18 @@ from adcast.core.rows import Rows
 from adcast.core.schema import Column, Schema, find_name
 from adcast.data.binding import Binder, Tell
 from adcast.data.cells.dicts import AS_NUMBER, AS_TEXT, AS_TIME, WITH_DECIMAL_COMMA, DictScanner, Scan
-from adcast.data.cells.leftovers import BadCell
 from adcast.data.cells.lists import SEPARATORS, items_of, without_padding
 from adcast.data.cells.numbers import number_of, number_or_nan
+from adcast.data.cells.per_cell import BadCell
 from adcast.data.cells.precision import settle
+from adcast.data.cells.rules import spelling_of
 from adcast.data.cells.sizes import MAX_ROW_BYTES, check_record_sizes, check_record_widths
 from adcast.data.cells.spelling import Spelling
 from adcast.data.cells.times import at_times_of_day, instant_of, time_of_day, without_nevers
 from adcast.data.cells.vectors import vector_of
 from adcast.data.chunk import Chunk, Origin
+from adcast.data.chunk_parser import parse_chunk
 from adcast.data.frames import frame_of, is_frame, series_of
-from adcast.data.parse_chunk import parse_chunk
 
 Record = Mapping[str, Any]
 Dicts = list[dict[str, Any]]
@@ -44,10 +45,10 @@ class RecordParser:
         self.blank = dict.fromkeys(self.names)
         self.needed = [name for name in layout.names if not (schema[name].optional or schema[name].side)]
         self.needed_names = frozenset(self.needed)
-        self.spellings = [Spelling.of(schema[name], schema.conventions) for name in layout.categories]
+        self.spellings = [spelling_of(schema[name], schema.conventions) for name in layout.categories]
         self.number_readers = [self._number_reader(schema[name]) for name in layout.numbers]
         self.bits = np.array([schema[name].bits for name in layout.numbers], np.int64)
-        self.lists = [(schema[name], Spelling.of(schema[name], schema.conventions)) for name in layout.lists]
+        self.lists = [(schema[name], spelling_of(schema[name], schema.conventions)) for name in layout.lists]
         self.list_names = frozenset([*layout.lists, *(column.weights for column, _ in self.lists if column.weights)])
         self.missing = Rows.missing(layout, 1)
         key_readings = [AS_NUMBER if spelling.numeric else AS_TEXT for spelling in self.spellings]

@@ -15,14 +15,14 @@ from adcast.core.errors import AdcastError, quoted, suggestion
 from adcast.core.findings import warn
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows
-from adcast.core.schema import LATEST_READING, Column, Conventions, Kind, Schema, Target
+from adcast.core.schema import Column, Conventions, Kind, Schema, Target
 from adcast.data.binding import Binder
 from adcast.data.cells.labels import labels_of
-from adcast.data.cells.leftovers import BadCell, each_distinct
 from adcast.data.cells.lists import SEPARATORS, flat, lists_of, without_padding
 from adcast.data.cells.numbers import number_or_nan, numbers_of, unambiguous
+from adcast.data.cells.per_cell import BadCell, each_distinct
 from adcast.data.cells.precision import settle
-from adcast.data.cells.spelling import Spelling
+from adcast.data.cells.rules import spelling_of
 from adcast.data.cells.times import at_times_of_day, instants_of, times_of_day, without_nevers
 from adcast.data.cells.typed import plain_cells
 from adcast.data.cells.vectors import vectors_of
@@ -47,7 +47,7 @@ def parse_chunk(chunk: Chunk, schema: Schema, labelled: bool = False) -> Rows:
 
 def key_columns(chunk: Chunk, names: tuple[str, ...]) -> Keys:
     """For keys that are matched at once, and never saved."""
-    return keys_like(chunk, [Column(name, "category", reading=LATEST_READING) for name in names], Conventions())
+    return keys_like(chunk, [Column(name, "category") for name in names], Conventions())
 
 
 def keys_like(chunk: Chunk, columns: list[Column], conventions: Conventions) -> Keys:
@@ -100,7 +100,7 @@ class _Parser:
 
     def column(self, name: str) -> Column:
         """Labels and weights have no column in the schema. They make no keys, so they take the latest reading."""
-        return self.schema[name] if name in self.schema else Column(name, "number", reading=LATEST_READING)
+        return self.schema[name] if name in self.schema else Column(name, "number")
 
     def read(
         self, name: str, parse: Callable[[pl.Series], T], optional: bool = False, separators: str | None = None
@@ -146,7 +146,7 @@ class _Parser:
         return labels.astype(np.float32)
 
     def key_column(self, name: str) -> Keys:
-        spelling = Spelling.of(self.schema[name], self.schema.conventions)
+        spelling = spelling_of(self.schema[name], self.schema.conventions)
         if not spelling.numeric or self.schema[name].has_first_reading:
             return self.read(name, spelling.keys)
         return self.read(
@@ -207,7 +207,7 @@ class _Parser:
         lists = self.read(name, split, separators=column.separators)
         lengths = lists.list.len().to_numpy().astype(np.int64)
         with self.chunk.reading(name):
-            keys = Spelling.of(column, self.schema.conventions).keys(flat(lists))
+            keys = spelling_of(column, self.schema.conventions).keys(flat(lists))
         weights = np.ones(len(keys), np.float32)
         if column.weights:
             weigh = functools.partial(_list_weights, lengths=lengths)

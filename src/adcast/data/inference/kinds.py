@@ -11,16 +11,17 @@ from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError, quoted
 from adcast.core.findings import note
 from adcast.core.personal import are_identifiers
-from adcast.core.schema import LATEST_READING, Bits, Column, Conventions, Kind
-from adcast.data.cells.categories import LARGEST_EXACT_FLOAT, canonical_texts
-from adcast.data.cells.leftovers import BadCell
+from adcast.core.schema import Bits, Column, Conventions, Kind
 from adcast.data.cells.lists import SEPARATORS, flat, is_too_nested, lists_of
 from adcast.data.cells.numbers import MISSING_WORDS, UNIT, decimal_shown, number_or_nan, numbers_of
+from adcast.data.cells.per_cell import BadCell
 from adcast.data.cells.spelling import FRACTION, Spelling
+from adcast.data.cells.texts import LARGEST_EXACT_FLOAT, canonical_texts
 from adcast.data.cells.times import STEPS, instant_of, is_packed_to_the_minute, unit_of
 from adcast.data.cells.typed import plain_cells
 from adcast.data.cells.values import holds_records
 from adcast.data.cells.zones import UnknownZone
+from adcast.data.inference.names import words_of
 
 RECORDS = "nested records"  # why a column is left out
 
@@ -42,10 +43,6 @@ _THOUSANDS_POINTS = r"^-?[0-9]{1,3}(?:\.[0-9]{3})*$"
 _PLAIN_NUMBER = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?$"
 
 
-def words_of(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
-
-
 def infer_column(name: str, cells: pl.Series, declared: str | None = None) -> Column:
     if declared and declared not in get_args(Kind):
         kinds = ", ".join(get_args(Kind))
@@ -53,7 +50,7 @@ def infer_column(name: str, cells: pl.Series, declared: str | None = None) -> Co
             f"column {quoted(name)} cannot be of type {quoted(declared)}; use {kinds}, vector or weights:COL"
         )
     column = _of_any_type(name, cells, cast(Kind | None, declared))
-    return replace(column, reading=LATEST_READING, has_nevers=column.kind == "time" and column.unit != STEPS)
+    return replace(column, has_nevers=column.kind == "time" and column.unit != STEPS)
 
 
 def has_lost_digits(cells: pl.Series) -> bool:

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from adcast.core.arrays import Array, Doubles
 from adcast.core.errors import AdcastError, quoted
 from adcast.core.schema import Schema
-from adcast.data.cells.leftovers import BadCell
+from adcast.data.cells.per_cell import BadCell
 from adcast.data.cells.times import instant_of
 
 # 2026-01-31, dt=20260131, 2026/01/31 and year=2026/month=1/day=31

@@ -1,4 +1,4 @@
-"""Columns that cannot help a model: constants and row ids. Judged on all rows, not on a sample."""
+"""Columns that tell a model nothing new: constants, row ids, and those with a functional dependency on another."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from adcast.core.arrays import Array
+from adcast.core.arrays import Array, Keys
 from adcast.core.keys import MISSING
 from adcast.core.rows import Rows
 from adcast.core.schema import Column, Schema
@@ -14,6 +14,9 @@ from adcast.core.stream import Stream
 
 _FEWEST_ROWS = 20  # below this, distinct values prove nothing
 _SAMPLED_KEYS = 200_000
+
+_FEWEST_PAIRS = 10
+_MOST_EXCEPTIONS = 0.02  # against the share of all pairs of rows that differ
 
 
 def pruned(schema: Schema, rows: Stream[Rows], count: int, declared: Collection[str]) -> Schema:
@@ -79,3 +82,14 @@ def _repeats(keys: Array) -> bool:
 def _counts_rows(numbers: Array, count: int) -> bool:
     steps = np.diff(numbers)
     return bool((steps >= 0).all() or (steps <= 0).all() or np.nanmax(numbers) - np.nanmin(numbers) < 2 * count)
+
+
+def decides(first: Keys, second: Keys) -> bool:
+    """Whether rows that agree in the first column all but always agree in the second."""
+    order = np.argsort(first, kind="stable")
+    repeats = np.flatnonzero(first[order][1:] == first[order][:-1])
+    if len(repeats) < _FEWEST_PAIRS:
+        return False
+    shares = np.unique(second, return_counts=True)[1] / len(second)
+    differing = np.mean(second[order[repeats]] != second[order[repeats + 1]])
+    return bool(differing <= _MOST_EXCEPTIONS * (1 - shares @ shares))
