@@ -17,6 +17,7 @@ _MOST_DAYS = 180  # that show what whole days look like
 _WEEKS = 4  # that show what a weekday adds
 _NOTICEABLE = 0.9  # of the usual total; a day with more does no harm
 _PRIOR_ODDS = 0.2  # of a partial last day against a whole one
+_RAREST = 0.01  # a partial day is lower than all but this share of whole days, however restless the account
 _SILVERMAN = 1.33  # his rule for a kernel's width, in median absolute deviations
 _LEAST_WIDTH = 0.02  # in shares of the usual
 _PRIOR_WIDTH = 0.2  # is added, divided by the number of days, since a few can be alike by chance
@@ -91,7 +92,7 @@ def _ends_likelier_partial(shares: Doubles) -> bool:
     """
     earlier = shares[:-1][~np.isnan(shares[:-1])]
     earlier = earlier[7:] if len(earlier) >= 14 else earlier  # the first week's usual knows no weekdays
-    if len(earlier) < 2 or not shares[-1] < min(_NOTICEABLE, np.median(earlier)):
+    if len(earlier) < 2 or not shares[-1] < min(_NOTICEABLE, np.quantile(earlier, _RAREST)):
         return False
     distances = np.abs(earlier - np.median(earlier))
     width = _SILVERMAN * np.median(distances) * len(earlier) ** -0.2
