@@ -1,6 +1,7 @@
 """Reading a daily report of a million rows into a history, beside Polars' bare read of the same file."""
 
 import time
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -47,14 +48,15 @@ def googles_console() -> pl.DataFrame:
     )
 
 
-def least_seconds(work) -> tuple[float, float]:
-    """Of the clock, and of all cores together. The first run loads the kernels, and is seldom the least."""
-    runs = []
-    for _ in range(RUNS):
-        started = time.perf_counter(), time.process_time()
-        work()
-        runs.append((time.perf_counter() - started[0], time.process_time() - started[1]))
-    return tuple(np.min(runs, axis=0))
+def least_seconds(*works) -> np.ndarray:
+    """For each work, of the clock and of all cores together. They take turns, so that any other load falls on all."""
+    runs = np.empty((RUNS, len(works), 2))
+    for run in runs:
+        for place, work in enumerate(works):
+            started = time.perf_counter(), time.process_time()
+            work()
+            run[place] = time.perf_counter() - started[0], time.process_time() - started[1]
+    return runs.min(axis=0)
 
 
 LAYOUTS = {"plain": plain, "split by device": lambda: plain(devices=4), "Google's columns": googles_console}
@@ -64,9 +66,10 @@ if __name__ == "__main__":
     table = []
     for name, make in LAYOUTS.items():
         make().write_csv(path := SCRATCH / "report.csv")
-        bare, bare_cpu = least_seconds(lambda path=path: pl.read_csv(path))
         with collected(silently=True):
-            ours, our_cpu = least_seconds(lambda path=path: read_history(path, ExposureOptions()))
+            (bare, bare_cpu), (ours, our_cpu) = least_seconds(
+                partial(pl.read_csv, path), partial(read_history, path, ExposureOptions())
+            )
         figures = {"Polars, s": bare, "adcast, s": ours, "ratio": ours / bare, "ratio of CPU time": our_cpu / bare_cpu}
         table.append({"layout": name, "MB": path.stat().st_size // 10**6} | figures)
     report("Reading a report of a million rows", table)

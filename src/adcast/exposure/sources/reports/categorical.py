@@ -5,11 +5,12 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from adcast.core.arrays import Indices
+from adcast.core.arrays import Array, Indices
+from adcast.core.compute.kernel import kernel
 from adcast.exposure.sources.columns import as_texts
 
 _NO_VALUE = ("-", "--", "\u2014")
-_SAMPLED = 1000  # cells, which show whether a shortcut may apply
+_SAMPLED = 1000  # cells, which show whether a column may have one value throughout
 
 
 def encoded(cells: pl.Series) -> pl.Series:
@@ -40,13 +41,22 @@ def containing(cells: pl.Series, pattern: str) -> pl.Series:
 
 
 def first_rows(cells: pl.Series) -> pl.Series:
-    """The first row of each distinct value. Reports are sorted, so often only the first of each run needs a look."""
-    numbers = cells.to_physical()
-    if len(cells) <= _SAMPLED or numbers.head(_SAMPLED).rle().len() > _SAMPLED // 4:
-        return numbers.arg_unique()
-    values = codes(cells)
-    starts = pl.Series(np.flatnonzero(np.append(True, values[1:] != values[:-1])), dtype=pl.get_index_type())
-    return starts.gather(numbers.gather(starts).arg_unique())
+    """The first row of each distinct value."""
+    numbers = codes(cells)
+    return pl.Series(_first_places(numbers, np.zeros(int(numbers.max(initial=0)) + 1, bool)))
+
+
+@kernel
+def _first_places(numbers: Indices, is_seen: Array) -> Indices:
+    """A table of flags is several times as quick as the hashing of `arg_unique`."""
+    places = np.empty(len(is_seen), np.int64)
+    count = 0
+    for place, number in enumerate(numbers):
+        if not is_seen[number]:
+            is_seen[number] = True
+            places[count] = place
+            count += 1
+    return places[:count]
 
 
 def places_among(cells: pl.Series, firsts: pl.Series) -> Indices:

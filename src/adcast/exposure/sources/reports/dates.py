@@ -44,7 +44,10 @@ def local_times(file: Chunk, columns: Columns, role: str, converts: bool) -> pl.
     if role != "date":  # such as "Ongoing"
         texts = texts.set(~texts.str.contains("[1-9]").fill_null(False), None)
     distinct = Chunk(texts.to_frame(columns.names[role]), file.origin, file.row_numbers[firsts.to_numpy()])
-    return _times(distinct, columns, role)[pl.Series(places_among(cells, firsts))]
+    times, places = _times(distinct, columns, role), pl.Series(places_among(cells, firsts))
+    if times["second"].max():
+        return times[places]
+    return times.select("day")[places].with_columns(second=pl.lit(0, pl.Int32))
 
 
 def _times(chunk: Chunk, columns: Columns, role: str) -> pl.DataFrame:

@@ -116,7 +116,8 @@ class _Finder:
             if role == "campaign_budget_type" and "campaign_budget" not in self.names:
                 continue  # the campaign's is the only budget
             if role in ("conversions", "revenue"):  # platforms keep columns that they no longer fill
-                self._take(role, spelled_like(usual_headers(role), filter(self._has_figures, self.free)))
+                fitting = [name for name in self.free if spelled_like(usual_headers(role), [name])]
+                self._take(role, spelled_like(usual_headers(role), filter(self._has_figures, fitting)))
             self._take(role, spelled_like(usual_headers(role), self.free))
             if role == "date" and headers.is_start(self.names.get("date", "")):
                 ends = usual_headers("date_end") + ["end date", "end time"] * bare(self.names[role]).startswith("start")

@@ -67,7 +67,7 @@ def _shares_keys(rows: pl.DataFrame, keys: list[str]) -> Array:
     for cells in rows.select(keys):
         is_text = cells.dtype == pl.Categorical
         numbers = places_among(cells, first_rows(cells)) if is_text else cells.fill_null(0).to_numpy()
-        places.append(numbers - numbers.min())
+        places.append(numbers - least if (least := numbers.min()) else numbers)
     sizes = [int(own.max()) + 1 for own in places]
     if math.prod(sizes) > 8 * len(rows):
         return rows.select(keys).is_duplicated().to_numpy()
@@ -75,8 +75,11 @@ def _shares_keys(rows: pl.DataFrame, keys: list[str]) -> Array:
     for own, size in zip(places[1:], sizes[1:], strict=True):
         cells_of_rows *= size
         cells_of_rows += own
-    counts = np.bincount(cells_of_rows)
-    return counts[cells_of_rows] > 1 if counts.max() > 1 else np.zeros(len(rows), bool)
+    is_taken = np.zeros(math.prod(sizes), bool)
+    is_taken[cells_of_rows] = True
+    if np.count_nonzero(is_taken) == len(rows):
+        return np.zeros(len(rows), bool)
+    return np.bincount(cells_of_rows)[cells_of_rows] > 1
 
 
 def _dividers(rows: pl.DataFrame, keys: list[str]) -> list[str]:
