@@ -242,6 +242,12 @@ def test_a_last_day_that_is_partial_for_large_ads_only_is_left_out_for_those_unl
     assert np.isfinite(history_of(fallen.with_columns(budget=size * 10)).daily["exposure"][:, -1]).all()
 
 
+def test_earlier_outages_do_not_hide_a_partial_last_day():
+    is_outage = pl.col("date").is_in([LAST - timedelta(20), LAST - timedelta(33)])
+    share = pl.when(is_outage).then(0.05).when(date=LAST).then(0.7).otherwise(1)
+    assert np.isnan(history_of(REPORT.with_columns(pl.col("impressions") * share)).daily["exposure"][:, -1]).all()
+
+
 def test_a_low_last_day_is_whole_if_it_was_exported_days_later_or_one_large_ad_stopped():
     low = REPORT.with_columns(pl.col("impressions") * pl.when(date=LAST).then(0.5).otherwise(1))
     for days, is_partial in ((0, True), (2, False)):

@@ -17,7 +17,9 @@ _MOST_DAYS = 180  # that show what whole days look like
 _WEEKS = 4  # that show what a weekday adds
 _NOTICEABLE = 0.9  # of the usual total; a day with more does no harm
 _PRIOR_ODDS = 0.2  # of a partial last day against a whole one
-_RAREST = 0.01  # a partial day is lower than all but this share of whole days, however restless the account
+# However restless the account, a partial day is lower than all but this share of whole days. Since an outage or a
+# holiday may be lower still, it may instead be this many median absolute deviations down.
+_RAREST, _FAR = 0.01, 7
 _SILVERMAN = 1.33  # his rule for a kernel's width, in median absolute deviations
 _LEAST_WIDTH = 0.02  # in shares of the usual
 _PRIOR_WIDTH = 0.2  # is added, divided by the number of days, since a few can be alike by chance
@@ -92,9 +94,12 @@ def _ends_likelier_partial(shares: Doubles) -> bool:
     """
     earlier = shares[:-1][~np.isnan(shares[:-1])]
     earlier = earlier[7:] if len(earlier) >= 14 else earlier  # the first week's usual knows no weekdays
-    if len(earlier) < 2 or not shares[-1] < min(_NOTICEABLE, np.quantile(earlier, _RAREST)):
+    if len(earlier) < 2:
         return False
     distances = np.abs(earlier - np.median(earlier))
+    unusual = max(np.quantile(earlier, _RAREST), np.median(earlier) - _FAR * np.median(distances))
+    if not shares[-1] < min(_NOTICEABLE, unusual):
+        return False
     width = _SILVERMAN * np.median(distances) * len(earlier) ** -0.2
     width = max(width, _LEAST_WIDTH) + _PRIOR_WIDTH / len(earlier)
     widths = np.maximum(width, _WIDENING * distances)
