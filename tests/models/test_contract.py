@@ -22,17 +22,15 @@ TEST = click_log(1500, seed=1)
 ROW = {"ad": "a3", "site_id": 571, "price": 1.5, "tags": "cars|pets", "noise": "n1"}
 
 
-SMALL = {"hidden": (32,), "refit": False}
-
-
-def is_small(name):
-    return name in MODEL_NAMES and is_network(name)
+def quick_options(name):
+    if not is_network(name):
+        return {"members": "fm,lightgbm"} if name == "blend" else {}
+    has_an_mlp = "hidden" not in model_class(name).options_type().unused()
+    return {"refit": False} | ({"hidden": (32,)} if has_an_mlp else {})
 
 
 def fit(name, data, **options):
-    return train(
-        data, name, **({"members": "fm,lightgbm"} if name == "blend" else SMALL if is_small(name) else {}) | options
-    )
+    return train(data, name, **quick_options(name) | options)
 
 
 def fit_briefly(name, data, **options):

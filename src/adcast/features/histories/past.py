@@ -22,7 +22,7 @@ class Past:
     items: Keys = field(default_factory=lambda: np.empty(0, np.uint64))  # each once
     codes: Array = field(default_factory=lambda: np.empty(0, np.uint8))  # places among those, in the narrowest type
     offsets: Indices = field(default_factory=lambda: np.zeros(1, np.int64))  # of (users, lists) cells of the codes
-    ages: Floats | None = None  # of each code: how long before its user's latest row. With none, all are long ago
+    ages: Floats = field(default_factory=lambda: np.empty(0, np.float32))  # of each code, at its user's latest row
 
     @classmethod
     def of(cls, users: Keys, latest: Doubles, lists: Ragged) -> "Past":
@@ -38,8 +38,6 @@ class Past:
     def with_ages(self, users: Keys, width: int) -> Ragged:
         """As `lists_of`, with each item's age as its weight."""
         lists = self.lists_of(users, width)
-        if self.ages is None:
-            return replace(lists, weights=np.full(len(lists.values), np.inf, np.float32))
         cells = np.maximum(self.users.find(users), 0)[:, None] * width + np.arange(width)
         starts = self.offsets.take(cells, mode="clip")
         return replace(lists, weights=Ragged.of_spans(self.ages, starts, starts + lists.lengths).values)

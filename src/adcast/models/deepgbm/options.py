@@ -6,7 +6,10 @@ from pydantic import Field
 
 from adcast.core.options import DenseEncoding, Sizes
 from adcast.core.saved import saved
-from adcast.models.neural.options import NetworkOptions
+from adcast.models.neural.options import MLP_OPTIONS, NetworkOptions
+
+_OF_GBDT2NN = ("groups", "grouping", "top_features", "leaf_dim", "tree_hidden", "beta", "beta_decay")
+_OF_CATNN = ("network", "dim", "start_from", "init_scale", "l2", *MLP_OPTIONS)
 
 
 @saved("deepgbm.options")
@@ -38,3 +41,11 @@ class DeepGBMOptions(NetworkOptions, DenseEncoding):
     """The weight of the distillation loss at the start. The task loss has the rest."""
     beta_decay: float = Field(0.7, gt=0, le=1)
     """What beta is multiplied by every two epochs, down to 0.3 of its start."""
+
+    def unused(self) -> dict[str, str]:
+        unused = super().unused() | {"max_tokens": "deepgbm's trees read no lists"}
+        if self.variant == "d1":
+            return unused | dict.fromkeys(_OF_GBDT2NN, "d1 keeps its trees, and distils nothing")
+        if self.variant == "d2":
+            return unused | dict.fromkeys(_OF_CATNN, "d2 has no network of ids")
+        return unused

@@ -9,6 +9,8 @@ from adcast.core.options import IdEncoding, Sizes
 
 COPIES_IN_TRAINING = 3  # of the weights: this epoch, the best, and the next best while it replaces that
 
+MLP_OPTIONS = ("hidden", "dropout", "batch_norm", "residual")
+
 _BATCH_RANGE = (128, 4096)  # the largest is the published one
 
 # The default penalty is level on small data, and then falls as a power of the rows.

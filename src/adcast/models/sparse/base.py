@@ -44,6 +44,9 @@ class SparseOptions(IdEncoding):
     normalize: bool = True
     """Scale each row to unit length."""
 
+    def unused(self) -> dict[str, str]:
+        return super().unused() | ({"pooling": "only networks have attention"} if self.pooling == "attention" else {})
+
 
 def _no_floats() -> Floats:
     return np.empty(0, np.float32)

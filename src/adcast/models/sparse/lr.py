@@ -32,6 +32,9 @@ class LROptions(SparseOptions):
     l1: float = Field(0.0, ge=0)
     """FTRL only: a weight stays zero until its summed gradient passes this."""
 
+    def unused(self) -> dict[str, str]:
+        return super().unused() | ({} if self.optimizer == "ftrl" else {"l1": "it needs optimizer=ftrl"})
+
 
 @saved("lr")
 @dataclass

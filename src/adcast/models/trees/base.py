@@ -4,7 +4,7 @@ import functools
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 import numpy as np
@@ -15,6 +15,7 @@ from adcast.core.compute import workers
 from adcast.core.io.progress import progress
 from adcast.core.options import DenseEncoding, Options
 from adcast.core.rows import Batch, Space
+from adcast.core.saved import saved
 from adcast.models.base import Model, Task
 from adcast.models.stopping import Stopping, best_entry
 from adcast.models.trees.compiled import CompiledForest
@@ -52,16 +53,27 @@ class TreeOptions(DenseEncoding):
     """Train on this many slices, which share the rarer label, and average. By default, as few as fit in memory."""
 
 
+@saved("trees.slice")
+@dataclass(frozen=True)
+class _GrownSlice:
+    """What a worker sends back for one slice of the rows, and what a checkpoint keeps of it."""
+
+    dump: Array
+    history: list[dict[str, float]]
+    cut_short: str | None
+
+
 @dataclass
 class Trees(Model):
+    """A library grows them, on slices of the rows if those do not fit in memory. Our own kernels score them."""
+
     objectives = ("binary", "regression", "quantile")
 
     cell_bytes: ClassVar[int]  # what the library holds in training, for each cell of a dense matrix
 
-    dumps: list[Array] = field(default_factory=list)  # in the library's own format: checkpoints, and format 1
     token_count: int = 0
     offset: float = 0.0  # taken off the trees' scores, since slices hold more than their share of the rarer label
-    forest: Forest | None = None  # the mean of the slices' trees
+    forest: Forest | None = None  # the mean of the slices' trees, once it is fitted
 
     @abstractmethod
     def grown(self, task: Task) -> Array:
@@ -83,18 +95,18 @@ class Trees(Model):
         self.token_count = task.space.token_count
         slicing = task.team.broadcast(lambda: Slicing.of(task, self.cell_bytes, self.options.slices))
         self.offset = slicing.offset
-        done: list[Trees] = task.checkpoints.load("slices") or []
+        done: list[_GrownSlice] = task.checkpoints.load("grown slices") or []
         grow = functools.partial(_grown, replace(self))
         for part in workers.current().tasks(grow, slicing.tasks(task, len(done))):
             done.append(part)
-            task.checkpoints.offer("slices", lambda: done)
+            task.checkpoints.offer("grown slices", lambda: done)
         self.history = done[0].history
         self.cut_short = done[-1].cut_short
         if len(done) < slicing.count:
             self.cut_short = f"{len(done)} of {slicing.count} slices"
         if len(done) > 1:
             self.choices.append(f"trees learned from {len(done)} slices of the rows, and their scores are averaged")
-        return [part.dumps[0] for part in done]
+        return [part.dump for part in done]
 
     def keep(self, dumps: list[Array]) -> None:
         self.forest = self.mean_of(dumps)
@@ -102,8 +114,8 @@ class Trees(Model):
 
     @functools.cached_property
     def compiled(self) -> CompiledForest:
-        forest = self.forest or self.mean_of(self.dumps)
-        return CompiledForest.of(replace(forest, base=forest.base - self.offset))
+        assert self.forest is not None
+        return CompiledForest.of(replace(self.forest, base=self.forest.base - self.offset))
 
     def predict(self, batch: Batch) -> Floats:
         return self.compiled(batch)
@@ -139,11 +151,10 @@ class Trees(Model):
         return self.options.but(trees=self.best_count)
 
 
-def _grown(blank: Trees, task: Task) -> Trees:
-    """A model of one slice."""
+def _grown(blank: Trees, task: Task) -> _GrownSlice:
     model = replace(blank, history=[])
-    model.dumps = [model.grown(task)]
-    return model
+    dump = model.grown(task)
+    return _GrownSlice(dump, model.history, model.cut_short)
 
 
 def dense_matrix_of(batch: Batch, token_count: int) -> Floats:

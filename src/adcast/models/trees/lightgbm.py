@@ -55,6 +55,9 @@ class LightGBMOptions(TreeOptions):
     extra_trees: bool = False
     """Try one random threshold for each column, which is smoother and faster on noisy labels."""
 
+    def unused(self) -> dict[str, str]:
+        return {"row_fraction": "goss samples the rows itself"} if self.boosting == "goss" else {}
+
 
 @saved("lightgbm")
 @dataclass

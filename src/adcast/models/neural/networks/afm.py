@@ -13,7 +13,7 @@ from pydantic import Field
 from adcast.core.rows import Batch, Space
 from adcast.models.neural.deferred import Module, Tensor, layers, nn, torch
 from adcast.models.neural.model import saved_network
-from adcast.models.neural.options import NetworkOptions
+from adcast.models.neural.options import MLP_OPTIONS, NetworkOptions
 
 _L2_DIVISOR = 30  # no batch norm undoes the penalty's shrinking here, so it has to be lighter
 
@@ -23,6 +23,9 @@ class AFMOptions(NetworkOptions):
     """The width of the attention layer."""
     init_scale: float = Field(0.05, gt=0)
     learning_rate: float = Field(0.005, gt=0)
+
+    def unused(self) -> dict[str, str]:
+        return super().unused() | dict.fromkeys(MLP_OPTIONS, "afm has no MLP")
 
     def suited_to(self, rows: int) -> NetworkOptions:
         suited = super().suited_to(rows)
