@@ -67,5 +67,5 @@ def test_a_model_of_format_1_keeps_the_scale_of_its_label_when_saved_again(tmp_p
     with safetensors.safe_open(RELEASED / "format-1" / "regression.model", "numpy") as file:
         before = json.loads(file.metadata()["manifest"])["fields"]["scaling"]["fields"]
     adcast.load(RELEASED / "format-1" / "regression.model").save(tmp_path / "m")
-    after = adcast.load(tmp_path / "m").trained
-    assert vars(after.standardisation) | {"negatives": after.sampling.share} == before
+    after = adcast.load(tmp_path / "m").trained.outcomes[0]
+    assert vars(after.standardisation) | {"negatives": after.sampling.share} == before | {"offset": 0}

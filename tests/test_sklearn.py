@@ -23,7 +23,9 @@ RESAMPLED = {"check_sample_weight_equivalence_on_dense_data": "repeated rows cha
 
 
 @parametrize_with_checks(
-    [AdcastClassifier("ffm"), AdcastRegressor("lightgbm", QUICK)], expected_failed_checks=lambda _: RESAMPLED
+    [AdcastClassifier("ffm"), AdcastRegressor("lightgbm", QUICK)],
+    expected_failed_checks=lambda estimator: RESAMPLED if isinstance(estimator, AdcastRegressor) else {},
+    xfail_strict=True,
 )
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)

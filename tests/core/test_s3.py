@@ -15,7 +15,6 @@ import adcast
 from adcast.core.io import storage
 
 s3fs = pytest.importorskip("s3fs")
-pytestmark = pytest.mark.xdist_group("s3")
 LOG = click_log().drop("truth")
 
 

@@ -12,8 +12,6 @@ from adcast.cli.main import main
 from adcast.core.io.text import moment
 from adcast.metrics.summary import verdict
 
-pytestmark = pytest.mark.xdist_group("page")
-
 LONG_NAME = "Summer_sale_2026_Brand_Exact_UK_Search_Mobile_<b>$5_off$"
 START = 1_772_323_200
 LOG = click_log(1200).rename({"noise": LONG_NAME}).with_columns(time=START + 600 * pl.int_range(pl.len()))

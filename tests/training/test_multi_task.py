@@ -89,9 +89,8 @@ def test_every_way_of_scoring_agrees_and_reads_no_label(model, tmp_path):
 
 
 def test_a_label_gets_the_model_that_it_would_get_alone():
-    log = LOG[:1000]  # with its click, a purchase would be capped
-    together = train(log.drop("click"), label=["amount", "purchase"])
-    alone = train(log.drop("click", "amount"), label="purchase")
+    together = train(LOG.drop("click"), label=["amount", "purchase"])  # with its click, a purchase would be capped
+    alone = train(LOG.drop("click", "amount"), label="purchase")
     assert_same_scores(together.predict(LATER, label="purchase"), alone.predict(LATER))
 
 

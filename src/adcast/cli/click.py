@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 import adcast
-from adcast.cli import flags, show
+from adcast.cli import flags, show, show_exposure
 from adcast.core.io.files import exclusive
 from adcast.core.io.locations import is_remote, located
 
@@ -25,7 +25,8 @@ def inspect(
     if gate and against is None:
         raise adcast.AdcastError("--gate needs a model to compare with; name it with --against")
     found = adcast.inspect(data[0] if len(data) == 1 else data, against=against, **options)
-    (show.as_json if json else show.inspection)(found)
+    as_text = show_exposure.forecaster if "cleaning" in found else show.inspection
+    (show.as_json if json else as_text)(found)
     if gate and found["drifted"]:
         raise Exit(1)
 

@@ -178,12 +178,7 @@ def drift(found: dict[str, Any]) -> None:
 
 
 def inspection(found: dict[str, Any]) -> None:
-    """Whatever `inspect` found: an exposure model, drift, a click model, or data."""
-    if "cleaning" in found:
-        from adcast.cli.show_exposure import forecaster
-
-        forecaster(found)
-        return
+    """What `inspect` found of drift, of a click model, or of data."""
     if "drifted" in found:
         drift(found)
         return

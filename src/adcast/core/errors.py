@@ -3,6 +3,7 @@
 import difflib
 import importlib
 import importlib.util
+import inspect
 import re
 import string
 import sys
@@ -89,7 +90,7 @@ def _is_installed(library: str) -> bool:
 
 def _importer() -> str:
     """The module whose import statement reached the hook. Other libraries must get Python's usual answer."""
-    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe()))
     return next((name for name in callers if name != __name__ and not name.startswith("importlib._bootstrap")), "")
 
 

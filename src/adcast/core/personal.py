@@ -39,7 +39,8 @@ _DETAILS = _set_of(
 )
 _OF_THE_ADVERTISER = _set_of(
     "ad adgroup adset advertiser campaign creative banner offer keyword item product sku brand article video movie "
-    "group country region state province city market anzeige kampagne annonce campagne anuncio campana"
+    "portfolio resource group country region state province city market "
+    "anzeige kampagne annonce campagne anuncio campana"
 )
 _THINGS = _OF_THE_ADVERTISER | _set_of(
     "site website domain page app publisher placement slot position pos exchange network channel medium format size "

@@ -37,13 +37,13 @@ class Stream(Generic[B]):
     def map(self, function: Callable[[B], Other]) -> "Stream[Other]":
         return Stream(lambda: map(function, self))
 
-    def spread(self, function: Callable[[B], Other]) -> "Stream[Other]":
+    def map_on_workers(self, function: Callable[[B], Other]) -> "Stream[Other]":
         """As `map`, on all threads, or on a cluster if there is one."""
         return Stream(lambda: workers.current().stream(function, self))
 
     def encoded(self, encode: Callable[[B], Other]) -> Other:
         """All chunks, mapped, as one block for a model to learn from."""
-        return self.spread(encode).spool()
+        return self.map_on_workers(encode).spool()
 
     def results(self, function: Callable[[B], R]) -> Iterator[R]:
         """Of each chunk in turn, worked out where it lies."""
