@@ -39,21 +39,22 @@ def leave_out_partial_day(daily: dict[str, Array], is_excused: Array, title: str
     judged = np.flatnonzero(~is_excused & ~np.isnan(exposure[:, -1]))
     if not len(judged):
         return
-    totals = np.nansum(exposure[judged, -_MOST_DAYS:], axis=0, keepdims=True, dtype=np.float64)
-    totals[:, np.isnan(exposure[judged, -_MOST_DAYS:]).all(axis=0)] = np.nan
-    of_total = (totals / _usual(totals))[0, -1]
-    if not of_total < _NOTICEABLE:  # ads that give way to others leave the total as it was
+    recent = exposure[judged, -_MOST_DAYS:]
+    totals = np.where(np.isnan(recent).all(axis=0), np.nan, np.nansum(recent, axis=0, dtype=np.float64))
+    of_total = totals / _usual(totals[None])[0]
+    if not of_total[-1] < _NOTICEABLE:
         return
     largest = judged[np.argsort(-np.nansum(exposure[judged, -8:-1], axis=1), kind="stable")[:_LARGEST_ADS]]
     volumes = exposure[largest, -_MOST_DAYS:].astype(np.float64)
     usual = _usual(volumes)
-    day = f"{title}: the last day, {np.datetime64(last_day, 'D')}, has {of_total:.0%} of the usual"
-    if _ends_likelier_partial(_typical(volumes / usual)):
+    day = f"{title}: the last day, {np.datetime64(last_day, 'D')}, has {of_total[-1]:.0%} of the usual"
+    # Ads that give way to others leave the total as it was, so a day is only as low as both show.
+    if _ends_likelier_partial(np.maximum(_typical(volumes / usual), of_total)):
         partial = np.arange(len(exposure))
         note(f"{day}, so it is left out as a partial day")
     elif _ends_with_several_fallen(volumes, usual):
-        recent = exposure[judged, -7 * (_WEEKS + 1) - 1 :].astype(np.float64)
-        partial = judged[recent[:, -1] < _FALLEN * _usual(recent)[:, -1]]
+        weeks = recent[:, -7 * (_WEEKS + 1) - 1 :].astype(np.float64)
+        partial = judged[weeks[:, -1] < _FALLEN * _usual(weeks)[:, -1]]
         note(f"{day}; it is left out as a partial day for the {len(partial):,} ads that fell")
     else:
         return
