@@ -7,13 +7,13 @@ from pydantic import Field, create_model
 from adcast.core.options import Duration, Names
 from adcast.features.registry import feature_classes
 
-if TYPE_CHECKING:  # a type checker cannot read the registry, so it is told of those that planning itself reads
+if TYPE_CHECKING:  # a type checker cannot read the registry, so it is told of those that training itself reads
     from adcast.features.count_encoding import CountOptions, RecencyOptions
     from adcast.features.crosses import CrossOptions
-    from adcast.features.lists import LengthOptions
+    from adcast.features.lists import LengthOptions, TfIdfOptions
     from adcast.features.target_encoding import RateOptions
 
-    class _OfEachFeature(CountOptions, CrossOptions, LengthOptions, RateOptions, RecencyOptions): ...
+    class _OfEachFeature(CountOptions, CrossOptions, LengthOptions, RateOptions, RecencyOptions, TfIdfOptions): ...
 
 else:
     _own = [kind.options_type for kind in feature_classes().values() if kind.options_type]
