@@ -4,13 +4,14 @@ import pickle
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import adcast
 from adcast.core.compact import rows as compact
-from adcast.core.compact.matrix import CodedBlock, CodedSpool
+from adcast.core.compact.matrix import CodedBlock, CodedSpool, number_values, slots_for
 from adcast.core.rows import Layout, Rows
 from adcast.core.stream import Stream
 
@@ -40,6 +41,15 @@ def test_any_rows_and_columns_come_back_bit_for_bit(sizes, seed):
     for rows in picks:
         decoded = matrix[rows][1:].take(columns, axis=1).decoded()
         np.testing.assert_array_equal(decoded.view(np.uint64), plain[rows][1:][:, columns])
+
+
+def test_values_are_numbered_as_arrow_numbers_them():
+    cells = np.random.default_rng(0).zipf(1.3, 5000).astype(np.uint64)
+    values, codes = np.empty_like(cells), np.empty(len(cells), np.uint32)
+    count = number_values(cells, slots_for(len(cells)), values, codes)
+    expected = pa.array(cells).dictionary_encode()
+    assert values[:count].tolist() == expected.dictionary.to_pylist()
+    assert codes.tolist() == expected.indices.to_pylist()
 
 
 def test_a_cell_takes_as_many_bits_as_its_column_needs():

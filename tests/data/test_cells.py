@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adcast.core.key_table import ABSENT, KeyTable
-from adcast.core.keys import MISSING, canonical, combine, key_of
+from adcast.core.keys import canonical, key_of
+from adcast.data.cells.format_1 import Format1Spelling
 from adcast.data.cells.lists import items_of, lists_of
 from adcast.data.cells.numbers import number_of, numbers_of
 from adcast.data.cells.per_cell import BadCell
@@ -51,30 +51,6 @@ def test_keys_survive_being_written_by_polars_or_python(values):
 @given(awkward_text)
 def test_canonical_text_is_a_fixed_point(text):
     assert canonical(canonical(text)) == canonical(text)
-
-
-def test_one_id_in_three_spellings_and_long_ids_apart():
-    assert key_of(576) == key_of("576") == key_of(576.0) == key_of(" 576.0") == key_of(np.int32(576))
-    ids = [16777216, 16777217, 1234567890123456789, 1234567890123456788, None, "007", "7"]
-    assert len(set(map(key_of, ids))) == len(ids)
-    assert key_of("NA") != MISSING
-
-
-def test_keys_and_crosses_never_change():
-    a = key_of("a")
-    assert a == 0xE6C632B61E964E1F  # XXH3 of "a", from its published test vectors
-    pairs = np.array([[a, MISSING], [MISSING, a], [a, a]], np.uint64)
-    assert len(set(combine(pairs, np.array([[0, 1]]), np.zeros(1, np.uint64)).flat)) == 3
-
-
-@given(st.lists(st.lists(st.integers(0, 2**64 - 1) | st.integers(0, 40), max_size=50), max_size=4))
-def test_a_key_table_is_a_dict(batches):
-    table, oracle = KeyTable(), {}
-    for batch in batches:
-        keys = np.array(batch, np.uint64)
-        assert table.find(keys).tolist() == [oracle.get(key, ABSENT) for key in batch]
-        assert table.add(keys).tolist() == [oracle.setdefault(key, len(oracle)) for key in batch]
-    assert table.keys().tolist() == list(oracle)
 
 
 @given(awkward_text, st.sampled_from([".", ",", None]))
@@ -157,8 +133,8 @@ SPELLED = [
     "-0",
     "007",
 ]
-spellings = st.builds(
-    Spelling, st.sampled_from([1, 2]), st.sampled_from([16, 32, 64]), st.booleans(), st.sampled_from(".,")
+spellings = st.just(Format1Spelling()) | st.builds(
+    Spelling, st.sampled_from([16, 32, 64]), st.booleans(), st.sampled_from(".,")
 )
 spelled = st.lists(st.sampled_from(SPELLED) | st.uuids().map(str).map(str.upper) | awkward_text, min_size=1)
 
@@ -170,11 +146,11 @@ def test_every_spelling_is_the_same_for_a_column_and_for_its_values(values, spel
     assert spelling.keys(pl.Series(values)).tolist() == expected
 
 
-def test_the_second_reading_never_changes():
-    texts = [Spelling(reading=2, bits=32).text(text) for text in SPELLED]
+def test_the_spelling_never_changes():
+    texts = [Spelling(bits=32).text(text) for text in SPELLED]
     assert texts == ["1", "0.5", "1,200", "1", "09:00:00.5", "2026-01-01", "(0, 1.5]", "$5", "-0", "007"]
     ids = ["1234567890.1698765432", "1234567890.1698765433", "1.2.3", "NA", "Ab"]
-    assert [Spelling(reading=2, bits=32).text(text) for text in ids] == ids
+    assert [Spelling(bits=32).text(text) for text in ids] == ids
 
 
 @pytest.mark.parametrize(("bits", "narrow"), [(32, np.float32), (16, np.float16)])

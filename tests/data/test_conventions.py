@@ -10,6 +10,7 @@ from helpers import RELEASED, assert_same_scores, click_log, train
 
 import adcast
 from adcast.core.keys import key_of
+from adcast.core.migrations import migrated
 from adcast.core.saved import flatten, rebuild
 from adcast.core.schema import Column, Schema
 from adcast.data.chunk import Chunk, Origin
@@ -87,11 +88,11 @@ def test_dates_are_refused_where_training_had_steps():
 
 
 def test_a_schema_from_the_first_format_keeps_its_keys_and_digits():
-    saved = flatten(Schema((Column("id", "category"), Column("n", "both"))), [])
-    for column in saved["fields"]["columns"]["tuple"]:
-        for name in ("decimal", "day_first", "bits", "reading"):
-            del column["fields"][name]
-    schema = rebuild(saved, [])
+    saved = flatten((Column("id", "category"), Column("n", "both"), Column("price", "number")), [])
+    for column in saved["tuple"]:
+        column["fields"] = {name: column["fields"][name] for name in ("name", "kind")}
+    columns = rebuild(migrated(saved, 1), [])
+    schema = rebuild(flatten(Schema(columns[:2]), []), [])  # as when it is saved again
 
     upper = "6F9619FF-8B86-D011-B42D-00C04FC964FF"
     widened = float(np.float32(0.99))
@@ -101,7 +102,7 @@ def test_a_schema_from_the_first_format_keeps_its_keys_and_digits():
         for parsed in (RecordParser(schema)(rows), parse_chunk(chunk, schema)):
             assert parsed.keys.tolist() == [[key_of(text), key_of(1 / 3)], [key_of(text), key_of("NA")]]
             assert parsed.numbers[0, 0] == 1 / 3
-    halves = RecordParser(Schema((Column("price", "number"),)))([{"price": np.float16(0.99)}])
+    halves = RecordParser(Schema(columns[2:]))([{"price": np.float16(0.99)}])
     assert halves.numbers.item() == 0.990234375
 
 

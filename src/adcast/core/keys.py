@@ -1,7 +1,7 @@
-"""Keys: every category value is a stable 64-bit hash of its canonical text.
+"""Keys: a category's value is known by the 64-bit XXH3 hash of its text, and a cross by a mix of such keys.
 
-Saved models hold keys, so neither `canonical`, `key_of` nor `mix` may ever change its result.
-Later readings of values build on `canonical`, in `data.cells.spelling`.
+Saved models hold keys, so neither `canonical`, `key_of_text` nor `mix` may ever change its result.
+`canonical` turns any value into text. To read a category in a user's data, use `data.cells.spelling`.
 """
 
 import re
@@ -26,15 +26,9 @@ _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 _PLAIN, _IN_BOOLEANS = f"{string.ascii_letters}{string.digits}_\n".encode(), [text.encode() for text in _BOOLEANS]
 _HASH_OF_NOTHING = np.uint64(xxh3_64_intdigest(b""))
 
-# All text that `canonical` would change matches this, so readers skip the call for the rest.
-MAY_CHANGE = (
-    r"[^ -~]|^ | $|^-?[0-9]+(\.0+|,0|(\.[0-9]+)?[eE][-+][0-9]+)$|^(True|TRUE|False|FALSE)$"
-    r"|^[0-9-]{10}(T| 00:00:00$)"
-)
-
 
 def canonical(value: object) -> str:
-    """The one spelling of a value: 576, 576.0 and " 576" agree. A missing value is ""."""
+    """A value as text: 576, 576.0 and " 576" agree. A missing value is ""."""
     if type(value) is not str:
         # NaN and NaT differ from themselves, and pandas' NA compares as itself.
         if value is None or str(value == value) != "True":
@@ -53,9 +47,14 @@ def canonical(value: object) -> str:
     return _BOOLEANS.get(text, text)
 
 
-def key_of(value: object) -> int:
-    text = canonical(value)
+def key_of_text(text: str) -> int:
+    """Of a text just as it is spelled."""
     return xxh3_64_intdigest(text.encode(errors="replace")) if text else MISSING
+
+
+def key_of(value: object) -> int:
+    """For a value that adcast makes itself, such as an hour or the number of a bin."""
+    return key_of_text(canonical(value))
 
 
 def keys_of_values(values: Sequence[object]) -> Keys:

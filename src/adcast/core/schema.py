@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 from adcast.core.errors import AdcastError, listing
 from adcast.core.rows import Layout
@@ -15,10 +15,6 @@ Kind = Literal["category", "number", "both", "list", "time"]
 Objective = Literal["binary", "regression", "quantile"]
 DecimalMark = Literal[".", ","]
 Bits = Literal[16, 32, 64]
-
-# A model holds keys and bin edges that its own reading of values made, so it keeps that reading for good.
-FIRST_READING = 1
-LATEST_READING = 2
 
 
 @saved("component")
@@ -55,7 +51,6 @@ class Column:
     decimal: DecimalMark | None = None  # as in training, where that differed from the conventions
     day_first: bool | None = None  # as training showed it
     bits: Bits = 64  # numbers that a float of this width cannot tell apart are one value
-    reading: int = LATEST_READING  # the version of the rules by which its values become keys and numbers
     name_in_table: str | None = None  # where two side tables have a column of one name
     placeholders: tuple[int, ...] = ()  # the keys of values that stand for nothing, and so are missing
     padding: Padding | None = None  # of a list
@@ -63,10 +58,7 @@ class Column:
     clock: str | None = None  # of a date: the column with its time of day
     has_words: bool = False  # of "both": a value that is no number, such as 65+, is a category with no amount
     has_nevers: bool = False  # of a time: 0, -1 and dates such as 9999-12-31 stand for never, and so are missing
-
-    @property
-    def has_first_reading(self) -> bool:
-        return self.reading == FIRST_READING
+    own_rules: Any = None  # `CellRules` to read it by in place of the usual ones, which a migration may hand it
 
 
 @saved("target")

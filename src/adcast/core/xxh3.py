@@ -1,4 +1,8 @@
-"""The XXH3 hash of a short text, for kernels. It equals `xxhash.xxh3_64_intdigest`, which they cannot call."""
+"""The XXH3 hash of a short text, for kernels, which cannot call the `xxhash` library.
+
+It follows the XXH3 specification with seed zero, and equals `keys.key_of_text`. `benchmarks/own_kernels.py` measures
+what it gains.
+"""
 
 from typing import Any
 

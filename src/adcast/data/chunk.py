@@ -91,7 +91,7 @@ class Chunk:
         """What the column shows, or showed in training; then its neighbours, the conventions, and the separator."""
         name, trained = column.name, column.decimal
         origin, shown = self.origin, self.origin.decimals.get(name)
-        if not (column.has_first_reading or origin.separator) and (saved := trained or conventions.decimal):
+        if not origin.separator and (saved := trained or conventions.decimal):
             # Only a text file spells all its columns in one way, and typed numbers show nothing about text.
             return saved if origin.numbers_as_text else shown or saved
         neighbours = next(iter(origin.marks)) if len(origin.marks) == 1 else None

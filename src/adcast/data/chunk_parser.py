@@ -1,4 +1,4 @@
-"""A chunk of raw cells to Rows."""
+"""The parser of files and frames: a chunk of raw cells to Rows."""
 
 import functools
 from collections.abc import Callable
@@ -22,8 +22,8 @@ from adcast.data.cells.lists import SEPARATORS, flat, lists_of, without_padding
 from adcast.data.cells.numbers import number_or_nan, numbers_of, unambiguous
 from adcast.data.cells.per_cell import BadCell, each_distinct
 from adcast.data.cells.precision import settle
-from adcast.data.cells.rules import spelling_of
-from adcast.data.cells.times import at_times_of_day, instants_of, times_of_day, without_nevers
+from adcast.data.cells.rules import rules_of, spelling_of
+from adcast.data.cells.times import at_times_of_day, is_never, times_of_day
 from adcast.data.cells.typed import plain_cells
 from adcast.data.cells.vectors import vectors_of
 from adcast.data.chunk import Chunk
@@ -99,22 +99,21 @@ class _Parser:
         return rows
 
     def column(self, name: str) -> Column:
-        """Labels and weights have no column in the schema. They make no keys, so they take the latest reading."""
+        """Labels and weights have no column in the schema."""
         return self.schema[name] if name in self.schema else Column(name, "number")
 
     def read(
         self, name: str, parse: Callable[[pl.Series], T], optional: bool = False, separators: str | None = None
     ) -> T:
         """`parse` of a column's plain cells. Its errors gain the file, row and column."""
-        is_first_reading = self.column(name).has_first_reading
-        cells = self.chunk.find(name) if is_first_reading else self.chunk.raw(name)
+        cells = self.chunk.raw(name)
         if cells is None:
             if not (optional or name in self.optional or self.chunk.origin.sparse):
                 hint = suggestion(name, self.chunk.frame.columns)
                 raise AdcastError(f"{self.chunk.origin.name} has no column {quoted(name)}; {hint}")
             cells = pl.repeat(None, len(self.chunk), dtype=pl.String, eager=True)
         with self.chunk.reading(name):
-            return parse(cells if is_first_reading else plain_cells(cells, separators))
+            return parse(rules_of(self.column(name)).plain(cells, separators))
 
     def refuse(self, name: str, wrong: Array, problem: str) -> None:
         if wrong.any():
@@ -129,7 +128,7 @@ class _Parser:
 
     def written_numbers(self, name: str, cells: pl.Series) -> pl.Series:
         """The cells, such that a typed number which the reader made text is not taken to have a thousands mark."""
-        if self.column(name).has_first_reading or not self.chunk.origin.numbers_as_text:
+        if not self.chunk.origin.numbers_as_text:
             return cells
         return unambiguous(cells) if cells.dtype == pl.String and self.decimal(name) == "," else cells
 
@@ -147,7 +146,7 @@ class _Parser:
 
     def key_column(self, name: str) -> Keys:
         spelling = spelling_of(self.schema[name], self.schema.conventions)
-        if not spelling.numeric or self.schema[name].has_first_reading:
+        if not spelling.numeric:
             return self.read(name, spelling.keys)
         return self.read(
             name, lambda cells: replace(spelling, decimal=self.decimal(name)).keys(self.written_numbers(name, cells))
@@ -156,11 +155,10 @@ class _Parser:
     def times(self, column: Column) -> Doubles:
         conventions = self.schema.conventions
         trained = conventions.day_first if column.day_first is None else column.day_first
-        day_first, strict = self.chunk.day_first(column.name, trained), not column.has_first_reading
-        zone = conventions.timezone
-        instants = self.read(column.name, lambda cells: instants_of(cells, column.unit, day_first, zone, strict))
+        day_first, zone = self.chunk.day_first(column.name, trained), conventions.timezone
+        instants = self.read(column.name, lambda cells: rules_of(column).instants(cells, column.unit, day_first, zone))
         if column.has_nevers:
-            instants = without_nevers(instants)
+            instants = np.where(is_never(instants), np.nan, instants)
         if column.clock:
             return at_times_of_day(instants, self.read(column.clock, times_of_day, column.name in self.optional), zone)
         return instants
@@ -203,7 +201,7 @@ class _Parser:
 
     def list_column(self, name: str) -> Ragged:
         column = self.schema[name]
-        split = functools.partial(lists_of, separators=column.separators, quotes=not column.has_first_reading)
+        split = functools.partial(rules_of(column).lists, separators=column.separators)
         lists = self.read(name, split, separators=column.separators)
         lengths = lists.list.len().to_numpy().astype(np.int64)
         with self.chunk.reading(name):

@@ -1,6 +1,7 @@
-"""Dicts to Rows, with no data frame on the way."""
+"""The parser of requests: dicts to Rows, with no data frame on the way."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import replace
 from typing import Any
@@ -10,19 +11,20 @@ import polars as pl
 
 from adcast.core.errors import AdcastError, listing, quoted, quoted_cell, suggestion
 from adcast.core.findings import warn
+from adcast.core.keys import MISSING
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows
-from adcast.core.schema import Column, Schema, find_name
+from adcast.core.schema import Column, Padding, Schema, find_name
 from adcast.data.binding import Binder, Tell
-from adcast.data.cells.dicts import AS_NUMBER, AS_TEXT, AS_TIME, WITH_DECIMAL_COMMA, DictScanner, Scan
+from adcast.data.cells.dicts import AS_NUMBER, AS_OTHER_TIME, AS_UNIX_SECONDS, WITH_DECIMAL_COMMA, DictScanner, Scan
 from adcast.data.cells.lists import SEPARATORS, items_of, without_padding
-from adcast.data.cells.numbers import number_of, number_or_nan
+from adcast.data.cells.numbers import number_of
 from adcast.data.cells.per_cell import BadCell
 from adcast.data.cells.precision import settle
-from adcast.data.cells.rules import spelling_of
+from adcast.data.cells.rules import rules_of, spelling_of
 from adcast.data.cells.sizes import MAX_ROW_BYTES, check_record_sizes, check_record_widths
 from adcast.data.cells.spelling import Spelling
-from adcast.data.cells.times import at_times_of_day, instant_of, time_of_day, without_nevers
+from adcast.data.cells.times import at_times_of_day, is_never, time_of_day
 from adcast.data.cells.vectors import vector_of
 from adcast.data.chunk import Chunk, Origin
 from adcast.data.chunk_parser import parse_chunk
@@ -51,10 +53,8 @@ class RecordParser:
         self.lists = [(schema[name], spelling_of(schema[name], schema.conventions)) for name in layout.lists]
         self.list_names = frozenset([*layout.lists, *(column.weights for column, _ in self.lists if column.weights)])
         self.missing = Rows.missing(layout, 1)
-        key_readings = [AS_NUMBER if spelling.numeric else AS_TEXT for spelling in self.spellings]
         number_readings = [self._number_reading(schema[name]) for name in layout.numbers]
-        self.scan = DictScanner(layout, key_readings, number_readings, self.bits)
-        self.with_placeholders = [(place, one) for place, one in enumerate(self.spellings) if one.placeholders]
+        self.scan = DictScanner(layout, self.spellings, number_readings, self.bits)
         self.with_clocks = [
             (place, schema[name].clock) for place, name in enumerate(layout.numbers) if schema[name].clock
         ]
@@ -63,7 +63,9 @@ class RecordParser:
         """From a sequence of mappings, or from a frame."""
         if not isinstance(records, (list, tuple)) and is_frame(records):
             return self._merged_frame({}, frame_of(records), tell)
-        records = self._with_components(_dicts(records, "row"))
+        records = _dicts(records, "row")
+        if self.schema.vectors:
+            records = self._with_components(records)
         scan = self.scan(records, self.missing)
         if scan.most_bytes > MAX_ROW_BYTES:
             check_record_sizes(records, _NO_CONTEXT)
@@ -194,32 +196,25 @@ class RecordParser:
                     place -= len(layout.categories)
                     numbers[row, place] = self.number_readers[place](records[row][layout.numbers[place]])
             settle(numbers, self.bits)
-        for place, spelling in self.with_placeholders:
-            spelling.without_placeholders(keys[:, place])
         return Rows(layout, keys, numbers, _NO_LISTS)
 
     def _number_reading(self, column: Column) -> int:
         if column.kind == "time":
-            return AS_TIME
+            return AS_UNIX_SECONDS if column.unit == "seconds" else AS_OTHER_TIME
         return WITH_DECIMAL_COMMA if (column.decimal or self.schema.conventions.decimal) == "," else AS_NUMBER
 
     def _number_reader(self, column: Column) -> Callable[[Any], float]:
-        conventions = self.schema.conventions
-        if column.kind == "time":
-            day_first = conventions.day_first if column.day_first is None else column.day_first
-            strict = not column.has_first_reading
+        conventions, rules = self.schema.conventions, rules_of(column)
+        if column.kind != "time":
+            read, decimal = rules.number_reader(column), column.decimal or conventions.decimal or "."
+            return lambda value: read(value, decimal)
+        day_first = conventions.day_first if column.day_first is None else column.day_first
 
-            def instant(value: Any) -> float:
-                seconds = instant_of(value, column.unit, day_first, conventions.timezone, strict)
-                return float(without_nevers(seconds)) if column.has_nevers else seconds
+        def instant(value: Any) -> float:
+            seconds = rules.instant(value, column.unit, day_first, conventions.timezone)
+            return math.nan if column.has_nevers and is_never(seconds) else seconds
 
-            return _remembering(instant)
-        read: Callable[..., float] = number_or_nan if column.has_words else number_of
-        if self._number_reading(column) != AS_NUMBER:
-            read = functools.partial(read, decimal=",")
-        if column.has_first_reading and column.kind == "number":  # which took a float16 with all its digits
-            return lambda value: read(float(value) if type(value) is np.float16 else value)
-        return read
+        return _remembering(instant)
 
     def _lists(self, records: Dicts, context: Record) -> Ragged:
         """Each of the context's lists is read once."""
@@ -231,14 +226,14 @@ class RecordParser:
             shared = {name: context.get(name) for name in (column.name, column.weights) if name}
             if any(name in record for name in shared for record in records):
                 cells = [self._weighted_keys(shared | record, column, spelling) for record in records]
-                columns.append(without_padding(_ragged(cells), column.padding))
+                columns.append(_ragged(cells, column.padding))
             else:
-                once = without_padding(_ragged([self._weighted_keys(shared, column, spelling)]), column.padding)
+                once = _ragged([self._weighted_keys(shared, column, spelling)], column.padding)
                 columns.append(once.take(np.zeros(len(records), np.int64)) if len(records) > 1 else once)
         return Ragged.beside(columns)
 
     def _weighted_keys(self, record: Record, column: Column, spelling: Spelling) -> list[tuple[int, float]]:
-        items = items_of(record[column.name], column.separators, quotes=not column.has_first_reading)
+        items = rules_of(column).items(record[column.name], column.separators)
         weights = [1.0] * len(items)
         if column.weights:
             weights = [number_of(weight) for weight in items_of(record[column.weights], SEPARATORS)]
@@ -246,7 +241,7 @@ class RecordParser:
                 raise BadCell(f"{len(weights)} weights for a list of {len(items)} values")
             if not all(abs(weight) <= _LARGEST_WEIGHT for weight in weights):
                 raise BadCell("a list's weight must be a finite number")
-        return list(zip(map(spelling.key, items), weights, strict=True))
+        return [(key, weight) for key, weight in zip(map(spelling.key, items), weights, strict=True) if key != MISSING]
 
     def _located(self, records: Iterable[Record]) -> AdcastError:
         """Read again, slowly, to say where the bad cell is."""
@@ -272,13 +267,14 @@ def _remembering(read: Callable[[Any], float]) -> Callable[[Any], float]:
     return lambda cell: remembered(cell) if type(cell) is str and len(cell) <= _LONGEST_TIME else read(cell)
 
 
-def _ragged(cells: list[list[tuple[int, float]]]) -> Ragged:
+def _ragged(cells: list[list[tuple[int, float]]], padding: Padding | None) -> Ragged:
     """One column of lists, from each one's keys and weights."""
-    return Ragged.of(
+    lists = Ragged.of(
         np.array([key for cell in cells for key, _ in cell], np.uint64),
         np.array([weight for cell in cells for _, weight in cell], np.float32),
         np.array([len(cell) for cell in cells], np.int64).reshape(-1, 1),
     )
+    return without_padding(lists, padding) if padding else lists
 
 
 def _dicts(given: Any, noun: str) -> Dicts:

@@ -1,7 +1,8 @@
-"""A matrix of keys or numbers in about a quarter of its bytes.
+"""Dictionary encoding with bit packing: a matrix of keys or numbers in about a quarter of its bytes.
 
 Logs repeat their values. So each block of rows keeps, for each column, its distinct values once, and for each cell
-the number of its value, in as few bits as that takes.
+the number of its value, in as few bits as that takes. Arrow's dictionary arrays take whole bytes for a cell, and work
+by columns where rows are wanted. `benchmarks/own_kernels.py` measures the two side by side.
 """
 
 from dataclasses import dataclass, replace

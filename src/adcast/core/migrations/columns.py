@@ -4,7 +4,10 @@ from adcast.core.migrations.manifest import Fields, Manifest, Rules, tagged
 
 
 def _column_from_2(fields: Fields) -> Manifest:
-    return tagged("column", {"reading": 1} | fields)
+    """Format 2 numbered the rules that each column was read by. Format 1 had only the first."""
+    if fields.pop("reading", 1) == 1:
+        fields["own_rules"] = tagged("cell_rules.format_1", {})
+    return tagged("column", fields)
 
 
 RULES: Rules = {2: {"column": _column_from_2}}

@@ -7,13 +7,15 @@ import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Indices, Keys
 from adcast.core.compute.cpython import (
+    FLOAT,
+    NONE,
+    OTHER,
+    TEXT,
+    WHOLE,
     dict_value,
     float_of,
     int_of,
-    is_float,
-    is_int,
-    is_none,
-    is_str,
+    kind_of,
     list_item,
     next_entry,
     utf8_of,
@@ -22,15 +24,18 @@ from adcast.core.compute.kernel import inlined, kernel_with_gil
 from adcast.core.compute.simd import keep_alive
 from adcast.core.keys import MISSING
 from adcast.core.rows import Layout, Rows
-from adcast.data.cells.kernels import UNREAD_KEY, UNREAD_NUMBER, quick_key, quick_number
+from adcast.data.cells.kernels import UNREAD_KEY, UNREAD_NUMBER, quick_key, quick_number, unless_placeholder
 from adcast.data.cells.precision import settle
 from adcast.data.cells.sizes import MAX_COLUMNS, MAX_ROW_BYTES
+from adcast.data.cells.spelling import Spelling
 from adcast.data.cells.texts import LARGEST_EXACT_FLOAT
+from adcast.data.cells.times import PLAUSIBLE_SECONDS
 
-# How a column is read.
-AS_TEXT, AS_NUMBER, WITH_DECIMAL_COMMA, AS_TIME = range(4)
+# How a column of numbers is read.
+AS_NUMBER, WITH_DECIMAL_COMMA, AS_UNIX_SECONDS, AS_OTHER_TIME = range(4)
 
-_KEY_PLACE, _KEY_READING, _NUMBER_PLACE, _NUMBER_READING = range(4)
+# What the scan knows of each name.
+_KEY_PLACE, _IS_NUMERIC, _NUMBER_PLACE, _NUMBER_READING = range(4)
 _LONGEST_WHOLE = 20  # characters of a number of 64 bits, with its sign
 _MINUS, _ZERO = b"-0"
 _UNMEASURED = MAX_ROW_BYTES + 1
@@ -45,25 +50,45 @@ class Scan(NamedTuple):
 
 
 class DictScanner:
-    def __init__(self, layout: Layout, key_readings: Sequence[int], number_readings: Sequence[int], bits: Indices):
+    def __init__(self, layout: Layout, spellings: Sequence[Spelling], number_readings: Sequence[int], bits: Indices):
         self._places = {name: place for place, name in enumerate(layout.names)}
         self._columns = np.full((len(self._places), 4), -1)
         for place, name in enumerate(layout.categories):
-            self._columns[self._places[name], [_KEY_PLACE, _KEY_READING]] = place, key_readings[place]
+            self._columns[self._places[name], [_KEY_PLACE, _IS_NUMERIC]] = place, spellings[place].numeric
         for place, name in enumerate(layout.numbers):
             self._columns[self._places[name], [_NUMBER_PLACE, _NUMBER_READING]] = place, number_readings[place]
         self._bits = bits
+        most = max((len(spelling.placeholders) for spelling in spellings), default=0)
+        self._placeholders = np.full((len(spellings), most), MISSING, np.uint64)
+        for own, spelling in zip(self._placeholders, spellings, strict=True):
+            own[: len(spelling.placeholders)] = list(spelling.placeholders)
 
     def __call__(self, records: list[dict[str, Any]], base: Rows) -> Scan:
         """A cell that a record lacks is as in the one row of `base`. They must be dicts themselves, in a list."""
         return Scan(
-            *_scan(id(records), len(records), id(self._places), self._columns, self._bits, base.keys, base.numbers)
+            *_scan(
+                id(records),
+                len(records),
+                id(self._places),
+                self._columns,
+                self._bits,
+                self._placeholders,
+                base.keys,
+                base.numbers,
+            )
         )
 
 
 @kernel_with_gil
 def _scan(
-    records: int, count: int, places: int, columns: Indices, bits: Indices, base_keys: Keys, base_numbers: Doubles
+    records: int,
+    count: int,
+    places: int,
+    columns: Indices,
+    bits: Indices,
+    placeholders: Keys,
+    base_keys: Keys,
+    base_numbers: Doubles,
 ) -> tuple[Keys, Doubles, Indices, int, bool]:
     key_count, number_count = base_keys.shape[1], base_numbers.shape[1]
     keys, numbers = np.empty((count, key_count), np.uint64), np.empty((count, number_count))
@@ -80,20 +105,22 @@ def _scan(
         position, name, cell = next_entry(record, 0)
         while name:
             width += 1
-            size += _most_bytes(cell)
+            kind = kind_of(cell)
+            size += _most_bytes(cell, kind)
             known = dict_value(places, name)
             if known:
                 cells_read += 1
                 column = int_of(known)[0]
                 place = columns[column, _KEY_PLACE]
                 if place >= 0:
-                    keys[row, place] = _key(cell, columns[column, _KEY_READING] == AS_NUMBER, digits)
-                    if keys[row, place] == UNREAD_KEY:
+                    key = _key(cell, kind, columns[column, _IS_NUMERIC] == 1, digits)
+                    keys[row, place] = unless_placeholder(key, placeholders[place])
+                    if key == UNREAD_KEY:
                         unread[unread_count, 0], unread[unread_count, 1] = row, place
                         unread_count += 1
                 place = columns[column, _NUMBER_PLACE]
                 if place >= 0:
-                    numbers[row, place] = _number(cell, columns[column, _NUMBER_READING])
+                    numbers[row, place] = _number(cell, kind, columns[column, _NUMBER_READING])
                     if numbers[row, place] == UNREAD_NUMBER:
                         unread[unread_count, 0], unread[unread_count, 1] = row, key_count + place
                         unread_count += 1
@@ -105,26 +132,25 @@ def _scan(
 
 
 @inlined
-def _most_bytes(cell: int) -> int:
-    if is_str(cell):
+def _most_bytes(cell: int, kind: int) -> int:
+    if kind == TEXT:
         start, length = utf8_of(cell)
-        if start:
-            return length
-    return 0 if is_int(cell) or is_float(cell) or is_none(cell) else _UNMEASURED
+        return length if start else _UNMEASURED
+    return _UNMEASURED if kind == OTHER else 0
 
 
 @inlined
-def _key(cell: int, numeric: bool, digits: Array) -> np.uint64:
+def _key(cell: int, kind: int, numeric: bool, digits: Array) -> np.uint64:
     start = length = 0
-    if is_str(cell):
+    if kind == TEXT:
         start, length = utf8_of(cell)
-    elif is_int(cell):
+    elif kind == WHOLE:
         whole, fits = int_of(cell)
         if fits:
             start, length = _written(whole, digits)
-    elif is_none(cell):
+    elif kind == NONE:
         return np.uint64(MISSING)
-    elif is_float(cell):
+    elif kind == FLOAT:
         number = float_of(cell)
         if np.isnan(number):
             return np.uint64(MISSING)
@@ -148,18 +174,27 @@ def _written(whole: Any, digits: Array) -> tuple[Any, int]:
 
 
 @inlined
-def _number(cell: int, reading: int) -> float:
-    if is_none(cell):
+def _number(cell: int, kind: int, reading: int) -> float:
+    if kind == NONE:
         return np.nan
-    if reading == AS_TIME:
+    if reading == AS_OTHER_TIME:
         return UNREAD_NUMBER
-    if is_float(cell):
+    number = _plain_number(cell, kind, reading == AS_NUMBER)
+    if reading == AS_UNIX_SECONDS:
+        is_a_time = PLAUSIBLE_SECONDS[0] < number < PLAUSIBLE_SECONDS[1] and number == np.floor(number)
+        return number if is_a_time else UNREAD_NUMBER
+    return number
+
+
+@inlined
+def _plain_number(cell: int, kind: int, has_points: bool) -> float:
+    if kind == FLOAT:
         return float_of(cell)
-    if is_int(cell):
+    if kind == WHOLE:
         whole, fits = int_of(cell)
         return float(whole) if fits else UNREAD_NUMBER
-    if is_str(cell):
+    if kind == TEXT:
         start, length = utf8_of(cell)
         if start:
-            return quick_number(start, length, reading == AS_NUMBER)
+            return quick_number(start, length, has_points)
     return UNREAD_NUMBER

@@ -1,6 +1,7 @@
-"""Kernels that read the usual cells, whose text needs no mending, and mark the others for the general readers.
+"""The fast path: kernels that read plainly written cells where they lie, and mark the others as unread.
 
-They only save time: a cell that they read gets exactly what `Spelling.key` or `number_of` would give it.
+A cell that they read gets exactly what `Spelling.key` or `number_of` would give it. Each has a form for one text at an
+address, which other kernels can call, and a form for a column.
 """
 
 import string
@@ -20,18 +21,19 @@ from adcast.core.xxh3 import LONGEST, xxh3
 UNREAD_KEY = 1  # a text that really has this key just gets it the slow way
 UNREAD_NUMBER = -np.inf
 
-# Polars keeps a text as a view: its length, and then the text itself if it is short, or else where it lies.
+# In Arrow's format, a string view is a length, and then the text itself if it is short, or else where it lies.
 _VIEW_BYTES, _LONGEST_IN_A_VIEW = 16, 12
-_UUID_DIGITS = 32
+UUID_DIGITS, _LONGEST_UUID = 32, 38  # with its hyphens and braces
+MOST_WHOLE_DIGITS = 7  # of a fraction. With more, it is an id such as 1234567890.1698765432
 _EXACT_DIGITS = 15  # a float holds any whole number of so many, so one division rounds a decimal correctly
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(_EXACT_DIGITS + 1)])
-_SPACE, _MINUS, _POINT, _ZERO = b" -.0"
+_SPACE, _MINUS, _POINT, _COMMA, _COLON, _ZERO, _E, _CAPITAL_E = b" -.,:0eE"
 _TRUE, _FALS = (int.from_bytes(word, "little") for word in (b"true", b"fals"))
 _TO_LOWER = 0x20202020
 
 # The kinds of character, as bits.
-_DIGIT, _LOWER_HEX, _UPPER_HEX, _LETTER, _SIGN, _DIVIDER, _BRACKET, _MARK, _OTHER = (1 << bit for bit in range(9))
-_PUNCTUATION = _SIGN | _DIVIDER | _BRACKET | _MARK
+_DIGIT, _LOWER_HEX, _UPPER_HEX, _LETTER, _SIGN, _BRACKET, _MARK, _OTHER = (1 << bit for bit in range(8))
+_PUNCTUATION = _SIGN | _BRACKET | _MARK
 
 
 def _kinds_by_byte() -> Array:
@@ -43,7 +45,6 @@ def _kinds_by_byte() -> Array:
         ("abcdef", _LOWER_HEX),
         ("ABCDEF", _UPPER_HEX),
         ("+-", _SIGN),
-        (".,:", _DIVIDER),
         ("([", _BRACKET),
     ):
         kinds[list(characters.encode())] = kind
@@ -58,18 +59,28 @@ def quick_keys(texts: pl.Series, numeric: bool) -> Keys:
     return _over_views(_keys_of_views, texts, numeric)
 
 
+def own_spellings(texts: pl.Series, numeric: bool) -> Array:
+    """Whether each text is surely its own spelling."""
+    return _over_views(_own_spellings_of_views, texts, numeric)
+
+
+def quick_hashes(texts: pl.Series) -> Keys:
+    """The key of each text just as it is, and UNREAD_KEY for the long ones."""
+    return _over_views(_hashes_of_views, texts)
+
+
 def quick_numbers(texts: pl.Series, has_points: bool) -> Doubles:
     """Each whole number, or plain decimal if points are decimal marks, and UNREAD_NUMBER for other texts."""
     return _over_views(_numbers_of_views, texts, has_points)
 
 
-def _over_views(read: Callable[..., Array], texts: pl.Series, choice: bool) -> Array:
+def _over_views(read: Callable[..., Array], texts: pl.Series, *choices: bool) -> Array:
     filled = texts.fill_null("") if texts.has_nulls() else texts  # the view of a null may point anywhere
     array = filled.to_arrow(compat_level=pl.CompatLevel.newest())
     assert str(array.type) == "string_view"
     _, views, *stores = array.buffers()
     addresses = np.array([store.address for store in stores], np.int64)
-    return read(views.address + _VIEW_BYTES * array.offset, addresses, len(array), choice)
+    return read(views.address + _VIEW_BYTES * array.offset, addresses, len(array), *choices)
 
 
 @kernel
@@ -79,6 +90,40 @@ def _keys_of_views(views: int, stores: Indices, count: int, numeric: bool) -> Ke
         start, length = _viewed(views + _VIEW_BYTES * row, stores)
         keys[row] = quick_key(start, length, numeric)
     return keys
+
+
+@kernel
+def _own_spellings_of_views(views: int, stores: Indices, count: int, numeric: bool) -> Array:
+    found = np.empty(count, np.bool_)
+    for row in range(count):
+        start, length = _viewed(views + _VIEW_BYTES * row, stores)
+        found[row] = length > 0 and _is_own_spelling(start, length, numeric)
+    return found
+
+
+@kernel
+def _hashes_of_views(views: int, stores: Indices, count: int) -> Keys:
+    keys = np.full(count, MISSING, np.uint64)
+    for row in range(count):
+        start, length = _viewed(views + _VIEW_BYTES * row, stores)
+        if length:
+            keys[row] = xxh3(start, length) if length <= LONGEST else np.uint64(UNREAD_KEY)
+    return keys
+
+
+@kernel
+def blank_placeholders(keys: Keys, placeholders: Keys) -> None:
+    """Make them MISSING, in place."""
+    for row in range(len(keys)):
+        keys[row] = unless_placeholder(keys[row], placeholders)
+
+
+@inlined
+def unless_placeholder(key: np.uint64, placeholders: Keys) -> np.uint64:
+    matches = 0
+    for place in range(len(placeholders)):  # with no early exit, several are compared at once
+        matches += placeholders[place] == key
+    return np.uint64(MISSING) if matches else key
 
 
 @exact_kernel
@@ -134,13 +179,17 @@ def quick_key(start: int, length: int, numeric: bool) -> np.uint64:
     """As `quick_keys`, for the text at an address."""
     if not length:
         return np.uint64(MISSING)
-    if length > LONGEST:
+    if length > LONGEST or not _is_own_spelling(start, length, numeric):
         return np.uint64(UNREAD_KEY)
+    return xxh3(start, length)
+
+
+@inlined
+def _is_own_spelling(start: int, length: int, numeric: bool) -> bool:
     kinds = 0
     for address in range(start, start + length):
         kinds |= _KINDS[read_8(address)]
-    is_spelled = _is_whole_number(start, length, kinds) if numeric else _is_plain_text(start, length, kinds)
-    return xxh3(start, length) if is_spelled else np.uint64(UNREAD_KEY)
+    return _is_whole_number(start, length, kinds) if numeric else _is_plain_text(start, length, kinds)
 
 
 @inlined
@@ -152,19 +201,43 @@ def _is_whole_number(start: int, length: int, kinds: int) -> bool:
 
 @inlined
 def _is_plain_text(start: int, length: int, kinds: int) -> bool:
-    """False for any text that may be a truth, a UUID, a decimal, a time or an interval, or may have a space to trim."""
+    """False for any text that may be a truth, a UUID, an interval, a decimal or a time, or may have a space to trim."""
     if kinds & _OTHER:
         return False
     if length == 4 or length == 5:
         lowered = np.int64(read_32(start)) | _TO_LOWER
         if lowered == (_TRUE if length == 4 else _FALS):
             return False
-    if length >= _UUID_DIGITS and not kinds & _LETTER and kinds & (_UPPER_HEX | _PUNCTUATION):
+    if UUID_DIGITS <= length <= _LONGEST_UUID and not kinds & _LETTER and kinds & (_UPPER_HEX | _PUNCTUATION):
         return False
     if not kinds & _PUNCTUATION:
         return True
-    if read_8(start) == _SPACE or read_8(start + length - 1) == _SPACE:
+    if read_8(start) == _SPACE or read_8(start + length - 1) == _SPACE or _KINDS[read_8(start)] == _BRACKET:
         return False
-    starts_as_a_number = _KINDS[read_8(start)] & (_DIGIT | _SIGN | _BRACKET)
-    may_have_an_exponent = kinds & (_LOWER_HEX | _UPPER_HEX) and not kinds & _LETTER
-    return not (starts_as_a_number and (kinds & _DIVIDER or may_have_an_exponent))
+    return not _may_be_decimal_or_time(start + (read_8(start) == _MINUS), start + length)
+
+
+@numba.njit  # type: ignore[untyped-decorator]  # not inlined, since few texts get this far
+def _may_be_decimal_or_time(start: int, end: int) -> bool:
+    """Judged by what follows its first digits. IP addresses and other ids with marks in them are neither."""
+    mark = _end_of_digits(start, end)
+    if mark in (start, end):
+        return False
+    byte, digits = np.int64(read_8(mark)), mark - start
+    if byte in (_POINT, _COMMA):
+        after = _end_of_digits(mark + 1, end)
+        if after == end:
+            return digits <= MOST_WHOLE_DIGITS or read_8(end - 1) == _ZERO
+        byte = np.int64(read_8(after))
+    elif byte == _COLON:  # 09:00:00.500
+        return end - start > 8 and read_8(start + 8) == _POINT
+    elif byte == _MINUS:  # 2026-01-01T05:30
+        return end - start > 13 and read_8(start + 13) == _COLON
+    return digits == 1 and byte in (_E, _CAPITAL_E)
+
+
+@inlined
+def _end_of_digits(start: int, end: int) -> int:
+    while start < end and _KINDS[read_8(start)] == _DIGIT:
+        start += 1
+    return start

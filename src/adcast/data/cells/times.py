@@ -29,7 +29,7 @@ _DOUBTFUL = ("%y%m%d%H%M%S", "%y%m%d")
 _WITH_SECONDS = 14  # digits, which a fraction of a second may follow
 _NEVER = re.compile(r"0+|-1|0000-00-00.*")  # as logs and databases write it
 _EARLIEST, _LATEST = -2_208_900_000, 32_503_680_000  # after 1 January 1900, and the year 3000
-_PLAUSIBLE_SECONDS = (631_152_000, 2_524_608_000)  # 1990 to 2050
+PLAUSIBLE_SECONDS = (631_152_000, 2_524_608_000)  # 1990 to 2050
 _POSSIBLE_SECONDS = (315_532_800, 7_258_118_400)  # 1980 to 2200; other numbers are in some other unit
 
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
@@ -95,7 +95,7 @@ def instant_of(value: Any, unit: str | None, day_first: bool | None, zone: str, 
     for tried in (unit, *(packed for packed in _PACKED if packed.startswith("%Y")), "seconds"):
         with suppress(BadCell):
             seconds = _numbered_instant(text, tried, zone)
-            is_plausible = _PLAUSIBLE_SECONDS[0] < seconds < _PLAUSIBLE_SECONDS[1]
+            is_plausible = PLAUSIBLE_SECONDS[0] < seconds < PLAUSIBLE_SECONDS[1]
             if is_plausible or (tried == unit and (float(text) <= 0 or low < seconds < high)):
                 return float(_to_microseconds(seconds))
     raise _unlike_training(text, unit)
@@ -118,9 +118,9 @@ def instants_of(cells: pl.Series, unit: str | None, day_first: bool | None, zone
     return _to_microseconds(seconds) if strict and unit != STEPS else seconds
 
 
-def without_nevers(seconds: Any) -> Any:
-    """NaN for the instants that stand for no time: 0 and -1, and the first and last dates that databases hold."""
-    return np.where(((seconds >= -1) & (seconds <= 0)) | (seconds < _EARLIEST) | (seconds > _LATEST), np.nan, seconds)
+def is_never(seconds: Any) -> Any:
+    """Whether instants, or one, stand for no time: 0 and -1, and the first and last dates that databases hold."""
+    return ((seconds >= -1) & (seconds <= 0)) | (seconds < _EARLIEST) | (seconds > _LATEST)
 
 
 def time_of_day(value: Any) -> float:
@@ -188,7 +188,7 @@ def is_packed_to_the_minute(unit: str | None) -> bool:
 
 
 def _are_plausible(texts: list[str], unit: str) -> bool:
-    low, high = _PLAUSIBLE_SECONDS
+    low, high = PLAUSIBLE_SECONDS
     try:
         return all(low < instant_of(text, unit, None, "UTC") < high for text in texts)
     except BadCell:
@@ -197,7 +197,7 @@ def _are_plausible(texts: list[str], unit: str) -> bool:
 
 def _unix_unit(number: float) -> str | None:
     """Units are a thousand times apart, so at most one makes a number a plausible time."""
-    low, high = _PLAUSIBLE_SECONDS
+    low, high = PLAUSIBLE_SECONDS
     for unit, per_second in _PER_SECOND.items():
         if low < number / per_second < high:
             return unit
@@ -279,7 +279,7 @@ def _shortcut(texts: pl.Series, unit: str | None, day_first: bool | None, zone: 
     if unit in _PACKED and _PACKED[unit] >= _WITH_SECONDS:
         moments = texts.str.to_datetime(unit, time_unit="us", strict=False)
         seconds = _seconds(moments, zone)
-        fits = (texts.str.len_bytes() == _PACKED[unit]) & seconds.is_between(*_PLAUSIBLE_SECONDS)
+        fits = (texts.str.len_bytes() == _PACKED[unit]) & seconds.is_between(*PLAUSIBLE_SECONDS)
         return seconds.set(~fits.fill_null(False), None)
     first = texts.drop_nulls().head(1)
     for pattern in _ISO_SHORTCUTS:
@@ -292,7 +292,7 @@ def _unix_seconds(numbers: pl.Series, unit: str) -> pl.Series:
     """Null where a number is no plausible time in the unit of the first."""
     first = numbers.drop_nulls().first()
     seconds = numbers / _PER_SECOND[(isinstance(first, float) and _unix_unit(first)) or unit]
-    return seconds.set(~seconds.is_between(*_PLAUSIBLE_SECONDS, closed="none").fill_null(False), None)
+    return seconds.set(~seconds.is_between(*PLAUSIBLE_SECONDS, closed="none").fill_null(False), None)
 
 
 def _seconds(moments: pl.Series, zone: str) -> pl.Series:

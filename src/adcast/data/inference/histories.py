@@ -68,7 +68,7 @@ def with_pasts(schema: Schema, item: str | None, cells: Mapping[str, pl.Series])
     ids = canonical_texts(plain_cells(cells[item]))
     separators = "".join(mark for mark in SEPARATORS if not ids.str.contains(mark, literal=True).any())
     like = Column(seen, "list", optional=True, separators=separators, bits=schema[item].bits)
-    lists = tuple(replace(like, name=name, reading=schema[item].reading) for name in names)
+    lists = tuple(replace(like, name=name) for name in names)
     return replace(schema, columns=schema.columns + lists, item=item, pasts=names)
 
 

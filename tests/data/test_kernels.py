@@ -1,9 +1,10 @@
-"""Compiled code that reads the usual cells gives exactly what the general readers give."""
+"""The kernels that read plainly written cells give exactly what the definitions of one value give."""
 
 import collections
 import enum
 import math
 import struct
+import sys
 
 import numpy as np
 import polars as pl
@@ -13,12 +14,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from adcast.core.errors import AdcastError
-from adcast.core.schema import Column, Schema
+from adcast.core.schema import Column, Conventions, Schema
 from adcast.core.xxh3 import LONGEST
 from adcast.data.cells.kernels import UNREAD_KEY, UNREAD_NUMBER, quick_keys, quick_numbers
 from adcast.data.cells.numbers import number_of
 from adcast.data.cells.per_cell import BadCell
 from adcast.data.cells.spelling import Spelling
+from adcast.data.cells.texts import hashed
+from adcast.data.cells.times import instant_of
 from adcast.data.record_parser import RecordParser
 from adcast.data.source import Source
 
@@ -43,12 +46,17 @@ def test_the_compiled_hash_is_xxh3_at_every_length():
     *keys, too_long = quick_keys(pl.Series(words), numeric=False).tolist()
     assert keys == [xxhash.xxh3_64_intdigest(word.encode()) for word in words[:-1]]
     assert too_long == UNREAD_KEY
+    assert hashed(pl.Series([*words, None, ""])).tolist() == [
+        *(xxhash.xxh3_64_intdigest(word.encode()) for word in words),
+        0,
+        0,
+    ]
 
 
-@settings(max_examples=150)
-@given(st.lists(texts, min_size=20, max_size=20), st.booleans(), st.sampled_from([1, 2]))
-def test_a_quick_key_is_the_key_of_the_spelling(values, numeric, reading):
-    spelling = Spelling(reading, numeric=numeric)
+@settings(max_examples=50)
+@given(st.lists(texts, min_size=20, max_size=20), st.booleans())
+def test_a_quick_key_is_the_key_of_the_spelling(values, numeric):
+    spelling = Spelling(numeric=numeric)
     for text, key in zip(values[3:], quick_keys(pl.Series(values)[3:], numeric).tolist(), strict=True):
         assert key in (UNREAD_KEY, spelling.key(text)), text
 
@@ -60,8 +68,11 @@ def test_a_quick_number_is_the_same_to_the_last_bit(values, decimal):
             assert struct.pack("d", number) == struct.pack("d", number_of(text, decimal)), text
 
 
-def test_usual_cells_take_the_shortcuts():
-    assert UNREAD_KEY not in quick_keys(pl.Series(["68fd1e64", "-12", "New York", "a.com/b", None]), False).tolist()
+USUAL = ["68fd1e64", "-12", "New York", "a.com/b", None, "10.0.0.1", "2001:db8::1", "1234567890.1698765432", "18-24"]
+
+
+def test_usual_cells_take_the_fast_path():
+    assert UNREAD_KEY not in quick_keys(pl.Series(USUAL), False).tolist()
     assert quick_numbers(pl.Series(["12", "-0.25", "007"]), True).tolist() == [12, -0.25, 7]
 
 
@@ -85,6 +96,25 @@ def test_a_dicts_cells_are_read_as_each_would_be_alone(values):
         rows = PARSER([{"extra": cell, "price": amount, "count": amount, "id": cell}])
         assert rows.keys[0].tolist() == [Spelling(numeric=True).key(amount), Spelling().key(cell)], cell
         np.testing.assert_array_equal(rows.numbers[0], math.nan if number is None else number)
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Asia/Tokyo"])
+def test_a_dicts_unix_time_is_read_as_it_would_be_alone(zone):
+    parser = RecordParser(Schema((Column("at", "time", unit="seconds"),), conventions=Conventions(timezone=zone)))
+    times = [1_770_000_000, 1_770_000_000.0, "1770000000", 1_770_000_000.1234567, 1_770_000_000_000, 0, 2_600_000_000]
+    expected = [instant_of(time, "seconds", None, zone, strict=True) for time in times]
+    assert parser([{"at": time} for time in times]).numbers[:, 0].tolist() == expected
+    with pytest.raises(AdcastError, match="not a time like those in training"):
+        parser([{"at": 12_345}])
+
+
+def test_reading_a_dict_leaves_every_count_of_references_as_it_was():
+    record = {"id": "".join("an id"), "count": 10**12, "price": float("0.5"), "note": "\ud800"}
+    watched = [record, *record.values(), float]
+    PARSER([record])
+    before = list(map(sys.getrefcount, watched))
+    PARSER([record] * 1000)
+    assert list(map(sys.getrefcount, watched)) == before
 
 
 def test_any_mapping_and_any_kind_of_text_may_name_the_cells():
