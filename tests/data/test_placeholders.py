@@ -56,6 +56,21 @@ def test_a_real_zero_stays_an_item():
     assert_reads_as(log_of(padded(lists, 0, "left"), 0), [np.trim_zeros(items, "f") for items in lists])
 
 
+def test_a_popular_zero_that_repeats_in_sorted_lists_is_no_padding():
+    own = np.random.default_rng(2)
+    lists = [sorted((own.zipf(1.3, own.integers(1, 12)) - 1).clip(0, 59).tolist()) for _ in range(ROWS)]
+    assert_reads_as(log_of(lists).drop("item_id"), lists)
+
+
+@pytest.mark.parametrize("size", [lambda own: own.integers(1, 12), lambda own: min(own.zipf(1.7), 200)])
+def test_lists_may_be_padded_batch_by_batch(size):
+    own = np.random.default_rng(2)
+    lists = [own.integers(1, 60, size(own)).tolist() for _ in range(ROWS)]
+    batches = [lists[start : start + 25] for start in range(0, ROWS, 25)]
+    filled = [items for batch in batches for items in padded(batch, 0, "right", max(map(len, batch)))]
+    assert_reads_as(log_of(filled).drop("item_id"), lists)
+
+
 def test_the_user_says_what_is_a_placeholder():
     lists = padded(histories(1), 0, "right")
     assert_reads_as(log_of(lists), lists, placeholders="hist:")

@@ -31,6 +31,13 @@ class KeyTable:
         table.add(keys)
         return table
 
+    @classmethod
+    def sparse(cls, keys: Keys) -> "KeyTable":
+        """For a few keys that are seldom found. Nearly every search then ends at its first slot."""
+        table = cls(np.zeros((_FEWEST_SLOTS << len(keys).bit_length(), 2), np.uint64))
+        table.add(keys)
+        return table
+
     def find(self, keys: Keys) -> Indices:
         """Each key's row, or ABSENT, in the shape of `keys`."""
         return find_rows(self.slots, keys.ravel()).reshape(keys.shape)
@@ -87,6 +94,12 @@ def _slot_of(slots: Keys, key: np.uint64) -> np.uint64:
     while slots[slot, 1] and slots[slot, 0] != key:
         slot = (slot + np.uint64(1)) & mask
     return slot
+
+
+@inlined
+def holds(slots: Keys, key: np.uint64) -> bool:
+    """Whether the table has this key, for other kernels."""
+    return slots[_slot_of(slots, key), 1] != 0
 
 
 @inlined

@@ -14,10 +14,10 @@ from adcast.core.findings import warn
 from adcast.core.keys import MISSING
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Rows
-from adcast.core.schema import Column, Padding, Schema, find_name
+from adcast.core.schema import Column, Schema, find_name
 from adcast.data.binding import Binder, Tell
 from adcast.data.cells.dicts import AS_NUMBER, AS_OTHER_TIME, AS_UNIX_SECONDS, WITH_DECIMAL_COMMA, DictScanner, Scan
-from adcast.data.cells.lists import SEPARATORS, items_of, without_padding
+from adcast.data.cells.lists import SEPARATORS, items_of, unpadded
 from adcast.data.cells.numbers import number_of
 from adcast.data.cells.per_cell import BadCell
 from adcast.data.cells.precision import settle
@@ -188,8 +188,8 @@ class RecordParser:
     def _mended(self, scan: Scan, records: Dicts) -> Rows:
         """With the cells that the scan left unread, but without lists."""
         keys, numbers, layout = scan.keys, scan.numbers, self.layout
-        if len(scan.unread):
-            for row, place in scan.unread.tolist():
+        if scan.unread:
+            for row, place in scan.unread:
                 if place < len(layout.categories):
                     keys[row, place] = self.spellings[place].key(records[row][layout.categories[place]])
                 else:
@@ -221,16 +221,17 @@ class RecordParser:
         if all(map(self.list_names.isdisjoint, (context, *records))):  # the model holds them all, as a rule
             none = self.missing.lists
             return Ragged(none.values, none.weights, np.zeros(len(records) * none.width + 1, np.int64), none.width)
-        columns = []
-        for column, spelling in self.lists:
+        cells: list[list[tuple[int, float]]] = []
+        places = np.empty((len(records), len(self.lists)), np.int64)  # of each record's lists among those cells
+        for number, (column, spelling) in enumerate(self.lists):
             shared = {name: context.get(name) for name in (column.name, column.weights) if name}
             if any(name in record for name in shared for record in records):
-                cells = [self._weighted_keys(shared | record, column, spelling) for record in records]
-                columns.append(_ragged(cells, column.padding))
+                places[:, number] = np.arange(len(cells), len(cells) + len(records))
+                cells += [self._weighted_keys(shared | record, column, spelling) for record in records]
             else:
-                once = _ragged([self._weighted_keys(shared, column, spelling)], column.padding)
-                columns.append(once.take(np.zeros(len(records), np.int64)) if len(records) > 1 else once)
-        return Ragged.beside(columns)
+                places[:, number] = len(cells)
+                cells.append(self._weighted_keys(shared, column, spelling))
+        return _ragged(cells).pick(places)
 
     def _weighted_keys(self, record: Record, column: Column, spelling: Spelling) -> list[tuple[int, float]]:
         items = rules_of(column).items(record[column.name], column.separators)
@@ -241,7 +242,8 @@ class RecordParser:
                 raise BadCell(f"{len(weights)} weights for a list of {len(items)} values")
             if not all(abs(weight) <= _LARGEST_WEIGHT for weight in weights):
                 raise BadCell("a list's weight must be a finite number")
-        return [(key, weight) for key, weight in zip(map(spelling.key, items), weights, strict=True) if key != MISSING]
+        kept = [(key, weight) for key, weight in zip(map(spelling.key, items), weights, strict=True) if key != MISSING]
+        return kept[unpadded([key for key, _ in kept], column.padding)] if column.padding else kept
 
     def _located(self, records: Iterable[Record]) -> AdcastError:
         """Read again, slowly, to say where the bad cell is."""
@@ -267,14 +269,13 @@ def _remembering(read: Callable[[Any], float]) -> Callable[[Any], float]:
     return lambda cell: remembered(cell) if type(cell) is str and len(cell) <= _LONGEST_TIME else read(cell)
 
 
-def _ragged(cells: list[list[tuple[int, float]]], padding: Padding | None) -> Ragged:
+def _ragged(cells: list[list[tuple[int, float]]]) -> Ragged:
     """One column of lists, from each one's keys and weights."""
-    lists = Ragged.of(
+    return Ragged.of(
         np.array([key for cell in cells for key, _ in cell], np.uint64),
         np.array([weight for cell in cells for _, weight in cell], np.float32),
         np.array([len(cell) for cell in cells], np.int64).reshape(-1, 1),
     )
-    return without_padding(lists, padding) if padding else lists
 
 
 def _dicts(given: Any, noun: str) -> Dicts:

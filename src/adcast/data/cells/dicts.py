@@ -22,9 +22,10 @@ from adcast.core.compute.cpython import (
 )
 from adcast.core.compute.kernel import inlined, kernel_with_gil
 from adcast.core.compute.simd import keep_alive
+from adcast.core.key_table import KeyTable, holds
 from adcast.core.keys import MISSING
 from adcast.core.rows import Layout, Rows
-from adcast.data.cells.kernels import UNREAD_KEY, UNREAD_NUMBER, quick_key, quick_number, unless_placeholder
+from adcast.data.cells.kernels import UNREAD_KEY, UNREAD_NUMBER, quick_key, quick_number
 from adcast.data.cells.precision import settle
 from adcast.data.cells.sizes import MAX_COLUMNS, MAX_ROW_BYTES
 from adcast.data.cells.spelling import Spelling
@@ -44,7 +45,7 @@ _UNMEASURED = MAX_ROW_BYTES + 1
 class Scan(NamedTuple):
     keys: Keys
     numbers: Doubles
-    unread: Indices  # (cells, 2): the row of each, and its place among the keys and then the numbers
+    unread: list[list[int]]  # the row of each cell that was left, and its place among the keys and then the numbers
     most_bytes: int  # of a row; past the limit on a row if one is too wide, or has cells that were not measured
     has_all_names: bool  # every record has a cell for each category and number
 
@@ -58,48 +59,39 @@ class DictScanner:
         for place, name in enumerate(layout.numbers):
             self._columns[self._places[name], [_NUMBER_PLACE, _NUMBER_READING]] = place, number_readings[place]
         self._bits = bits
-        most = max((len(spelling.placeholders) for spelling in spellings), default=0)
-        self._placeholders = np.full((len(spellings), most), MISSING, np.uint64)
-        for own, spelling in zip(self._placeholders, spellings, strict=True):
-            own[: len(spelling.placeholders)] = list(spelling.placeholders)
+        # One table serves all columns: each adds its place to its keys.
+        placeholders = [(key + place) % 2**64 for place, one in enumerate(spellings) for key in one.placeholders]
+        self._placeholders = KeyTable.sparse(np.array(placeholders, np.uint64)).slots
 
     def __call__(self, records: list[dict[str, Any]], base: Rows) -> Scan:
         """A cell that a record lacks is as in the one row of `base`. They must be dicts themselves, in a list."""
-        return Scan(
-            *_scan(
-                id(records),
-                len(records),
-                id(self._places),
-                self._columns,
-                self._bits,
-                self._placeholders,
-                base.keys,
-                base.numbers,
-            )
+        # Numba takes arrays in more quickly than it hands them out.
+        keys, numbers = base.keys.copy(), base.numbers.copy()
+        if len(records) != 1:
+            keys, numbers = keys.repeat(len(records), axis=0), numbers.repeat(len(records), axis=0)
+        unread = np.empty((keys.size + numbers.size, 2), np.int64)
+        unread_count, most_bytes, has_all_names = _scan(
+            id(records), id(self._places), self._columns, self._bits, self._placeholders, keys, numbers, unread
         )
+        return Scan(keys, numbers, unread[:unread_count].tolist() if unread_count else [], most_bytes, has_all_names)
 
 
 @kernel_with_gil
 def _scan(
     records: int,
-    count: int,
     places: int,
     columns: Indices,
     bits: Indices,
     placeholders: Keys,
-    base_keys: Keys,
-    base_numbers: Doubles,
-) -> tuple[Keys, Doubles, Indices, int, bool]:
-    key_count, number_count = base_keys.shape[1], base_numbers.shape[1]
-    keys, numbers = np.empty((count, key_count), np.uint64), np.empty((count, number_count))
-    unread, unread_count = np.empty((count * (key_count + number_count), 2), np.int64), 0
+    keys: Keys,
+    numbers: Doubles,
+    unread: Indices,
+) -> tuple[int, int, bool]:
+    """Fill the last three arrays. Return the count of unread cells, and the last two fields of a Scan."""
+    count, key_count = keys.shape
     digits = np.empty(_LONGEST_WHOLE, np.uint8)
-    most_bytes = cells_read = 0
+    unread_count = most_bytes = cells_read = 0
     for row in range(count):
-        for place in range(key_count):
-            keys[row, place] = base_keys[0, place]
-        for place in range(number_count):
-            numbers[row, place] = base_numbers[0, place]
         record = list_item(records, row)
         width = size = 0
         position, name, cell = next_entry(record, 0)
@@ -114,7 +106,7 @@ def _scan(
                 place = columns[column, _KEY_PLACE]
                 if place >= 0:
                     key = _key(cell, kind, columns[column, _IS_NUMERIC] == 1, digits)
-                    keys[row, place] = unless_placeholder(key, placeholders[place])
+                    keys[row, place] = np.uint64(MISSING) if holds(placeholders, key + np.uint64(place)) else key
                     if key == UNREAD_KEY:
                         unread[unread_count, 0], unread[unread_count, 1] = row, place
                         unread_count += 1
@@ -128,7 +120,7 @@ def _scan(
         most_bytes = max(most_bytes, size if width <= MAX_COLUMNS else _UNMEASURED)
     keep_alive(digits)
     settle(numbers, bits)
-    return keys, numbers, unread[:unread_count], most_bytes, cells_read == count * len(columns)
+    return unread_count, most_bytes, cells_read == count * len(columns)
 
 
 @inlined

@@ -15,6 +15,7 @@ import polars as pl
 from adcast.core.arrays import Array, Doubles, Indices, Keys
 from adcast.core.compute.addresses import read_8, read_32
 from adcast.core.compute.kernel import exact_kernel, inlined, kernel
+from adcast.core.key_table import holds
 from adcast.core.keys import MISSING
 from adcast.core.xxh3 import LONGEST, xxh3
 
@@ -113,17 +114,10 @@ def _hashes_of_views(views: int, stores: Indices, count: int) -> Keys:
 
 @kernel
 def blank_placeholders(keys: Keys, placeholders: Keys) -> None:
-    """Make them MISSING, in place."""
-    for row in range(len(keys)):
-        keys[row] = unless_placeholder(keys[row], placeholders)
-
-
-@inlined
-def unless_placeholder(key: np.uint64, placeholders: Keys) -> np.uint64:
-    matches = 0
-    for place in range(len(placeholders)):  # with no early exit, several are compared at once
-        matches += placeholders[place] == key
-    return np.uint64(MISSING) if matches else key
+    """Make them MISSING, in place. `placeholders` are the slots of a KeyTable."""
+    for row, key in enumerate(keys):
+        if holds(placeholders, key):
+            keys[row] = MISSING
 
 
 @exact_kernel

@@ -76,6 +76,14 @@ def lists_of(cells: pl.Series, separators: str, quotes: bool = False) -> pl.Seri
     return joined.str.extract_all("[^\x1f]+")
 
 
+def unpadded(keys: list[int], padding: Padding) -> slice:
+    """The part of one list that lies between the runs of the padding."""
+    items = [place for place, key in enumerate(keys) if key != padding.key]
+    if not items:
+        return slice(0)
+    return slice(items[0] if padding.left else None, items[-1] + 1 if padding.right else None)
+
+
 def without_padding(lists: Ragged, padding: Padding | None) -> Ragged:
     """One column of lists, without missing items, and without the runs of the padding at its ends."""
     wanted = lists.values != MISSING

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Keys
+from adcast.core.key_table import KeyTable
 from adcast.core.keys import MISSING, canonical, key_of_text
 from adcast.core.schema import Bits
 from adcast.data.cells.kernels import (
@@ -94,7 +95,7 @@ class Spelling:
         else:
             keys = hashed(self.texts(cells))
         if self.placeholders:
-            blank_placeholders(keys, np.array(list(self.placeholders), np.uint64))
+            blank_placeholders(keys, KeyTable.sparse(np.array(list(self.placeholders), np.uint64)).slots)
         return keys
 
     def _mended_keys(self, texts: pl.Series) -> Keys:

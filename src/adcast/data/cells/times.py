@@ -236,8 +236,10 @@ def _numbered_moment(text: str, unit: str | None) -> datetime:
 
 
 def _written_moment(text: str, day_first: bool | None, usual_zone: str) -> datetime:
-    with suppress(ValueError):
+    try:  # the usual way, at which `suppress` would take as long as the reading
         return datetime.fromisoformat(text.replace(" UTC", "Z"))
+    except ValueError:
+        pass
     for pattern, replacement in _TIDYING:
         text = pattern.sub(replacement, text)
     text, zone = split_zone(text.strip())

@@ -74,6 +74,7 @@ _LEAST_SHARE = 0.01
 _FEWEST_PADDED = 5
 _TIMES_CHANCE = 3
 _NEARLY_ALL = 0.95
+_MOSTLY_PADDING = 2 / 3
 _LEAST_OVERLAP = 0.3
 
 
@@ -235,10 +236,9 @@ def _with_padding(column: Column, ids: _Ids, has_a_real_zero: bool, schema: Sche
         in_runs = np.minimum(runs["left"] + runs["right"], lengths)
         elsewhere = int(is_value.sum() - in_runs.sum())
         chance = elsewhere / max(len(keys) - in_runs.sum(), 1)
-        is_usual = text in ("0", "-1")
-        ends = [end for end, run in runs.items() if _is_padded(run, lengths, chance, is_usual)]
+        ends = [end for end, run in runs.items() if _is_padded(run, lengths, chance, text)]
         is_an_item = elsewhere > 0 or (text == "0" and has_a_real_zero)
-        if (ends or (is_usual and _marks_empty_lists(in_runs, lengths))) and not is_an_item:
+        if (ends or (text in ("0", "-1") and _marks_empty_lists(in_runs, lengths))) and not is_an_item:
             texts.append(text)
         elif ends and padding is None:
             padding = Padding(key_of(text), "left" in ends, "right" in ends)
@@ -255,7 +255,7 @@ def _leading(is_value: Array, lengths: Array) -> Array:
     return np.minimum(others[np.searchsorted(others, starts)] - starts, lengths)
 
 
-def _is_padded(runs: Array, lengths: Array, chance: float, is_usual: bool) -> bool:
+def _is_padded(runs: Array, lengths: Array, chance: float, text: str) -> bool:
     """Whether the runs at one end are padding. `chance` is the value's share of the items elsewhere.
 
     A list that is all one run says nothing of the end. Tags in order may start with 0, but never with two.
@@ -265,7 +265,14 @@ def _is_padded(runs: Array, lengths: Array, chance: float, is_usual: bool) -> bo
     if repeated.sum() < max(_FEWEST_PADDED, _TIMES_CHANCE * chance * is_partial.sum()):
         return False
     is_one_length = (lengths == lengths.max()).mean() >= _NEARLY_ALL
-    return bool(is_usual or (is_one_length and chance == 0))
+    if text == "0":
+        return bool(is_one_length or _fills_lists_up(runs[repeated], lengths[repeated]))
+    return bool(text == "-1" or (is_one_length and chance == 0))
+
+
+def _fills_lists_up(runs: Array, lengths: Array) -> bool:
+    """Padding evens lengths out, or is most of the lists that it pads. A popular item in sorted lists does neither."""
+    return bool(lengths.std() <= runs.std() / 2 or runs.sum() > _MOSTLY_PADDING * lengths.sum())
 
 
 def _marks_empty_lists(runs: Array, lengths: Array) -> bool:
