@@ -97,8 +97,8 @@ def test_written_numbers(text, decimal, number):
 
 @given(st.text("ab |,[]'é", max_size=10), st.sampled_from(["|", ",", " ", "|;,", ""]))
 def test_a_column_has_the_lists_of_its_values(text, separators):
-    in_column = lists_of(pl.Series([text]), separators)[0].to_list()
-    assert list(map(canonical, in_column)) == list(map(canonical, items_of(text, separators)))
+    in_column = lists_of(pl.Series([text]), separators, quotes=False)[0].to_list()
+    assert list(map(canonical, in_column)) == list(map(canonical, items_of(text, separators, quotes=False)))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Text that a spreadsheet would run is written with a `'` in front, which reading takes off again."""
+"""Against CSV injection: text that a spreadsheet would run is written with a `'` in front, which reading takes off."""
 
 import polars as pl
 

@@ -1,4 +1,4 @@
-"""Which rows are held out."""
+"""Which rows are held out: stratified folds for cross-validation, or the latest rows."""
 
 import numpy as np
 

@@ -38,6 +38,7 @@ AS_NUMBER, WITH_DECIMAL_COMMA, AS_UNIX_SECONDS, AS_OTHER_TIME = range(4)
 # What the scan knows of each name.
 _KEY_PLACE, _IS_NUMERIC, _NUMBER_PLACE, _NUMBER_READING = range(4)
 _LONGEST_WHOLE = 20  # characters of a number of 64 bits, with its sign
+_REMEMBERED_NAMES = 64
 _MINUS, _ZERO = b"-0"
 _UNMEASURED = MAX_ROW_BYTES + 1
 
@@ -90,6 +91,8 @@ def _scan(
     """Fill the last three arrays. Return the count of unread cells, and the last two fields of a Scan."""
     count, key_count = keys.shape
     digits = np.empty(_LONGEST_WHOLE, np.uint8)
+    # Records mostly have the same names in the same order, so each one's column is remembered by its position.
+    latest = np.zeros((_REMEMBERED_NAMES, 2), np.int64)
     unread_count = most_bytes = cells_read = 0
     for row in range(count):
         record = list_item(records, row)
@@ -99,10 +102,13 @@ def _scan(
             width += 1
             kind = kind_of(cell)
             size += _most_bytes(cell, kind)
-            known = dict_value(places, name)
-            if known:
+            slot = width % _REMEMBERED_NAMES
+            if latest[slot, 0] != name:
+                known = dict_value(places, name)
+                latest[slot, 0], latest[slot, 1] = name, int_of(known)[0] if known else -1
+            column = latest[slot, 1]
+            if column >= 0:
                 cells_read += 1
-                column = int_of(known)[0]
                 place = columns[column, _KEY_PLACE]
                 if place >= 0:
                     key = _key(cell, kind, columns[column, _IS_NUMERIC] == 1, digits)

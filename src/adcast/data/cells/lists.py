@@ -20,7 +20,7 @@ _NUMPY_LIST = re.compile(r"\[[-+0-9.e\s]+\]")
 _QUOTED_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED_ITEM.pattern}|None)[,\s]*)+\]")
 
 
-def items_of(value: Any, separators: str, quotes: bool = False) -> list[Any]:
+def items_of(value: Any, separators: str, quotes: bool = True) -> list[Any]:
     """The values in a cell. With `quotes`, text in brackets is read as JSON or Python wrote it."""
     if type(value) is not str and is_list(value):
         return list_items(value)
@@ -55,7 +55,7 @@ def is_too_nested(dtype: pl.DataType) -> bool:
     return dtype.is_nested()
 
 
-def lists_of(cells: pl.Series, separators: str, quotes: bool = False) -> pl.Series:
+def lists_of(cells: pl.Series, separators: str, quotes: bool = True) -> pl.Series:
     """A typed list for each cell, empty for a missing one."""
     if is_too_nested(cells.dtype):
         filled = cells.list.len() > 0 if cells.dtype == pl.List else cells.is_not_null()

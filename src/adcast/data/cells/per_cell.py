@@ -1,4 +1,4 @@
-"""The slow path of a column: cells that the shortcut could not read."""
+"""The slow path: reading a column one cell at a time, with an error that says which cell was bad."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar

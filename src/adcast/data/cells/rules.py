@@ -38,10 +38,10 @@ class CellRules:
         return instants_of(cells, unit, day_first, zone, strict=True)
 
     def items(self, value: Any, separators: str) -> list[Any]:
-        return items_of(value, separators, quotes=True)
+        return items_of(value, separators)
 
     def lists(self, cells: pl.Series, separators: str) -> pl.Series:
-        return lists_of(cells, separators, quotes=True)
+        return lists_of(cells, separators)
 
 
 _RULES = CellRules()

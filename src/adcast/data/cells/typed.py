@@ -47,7 +47,7 @@ def _objects(cells: list[Any], separators: str | None) -> pl.Series:
 
 
 def _item_texts(cell: Any, separators: str) -> list[str | None]:
-    return [_text(plain_value(item)) for item in items_of(cell, separators, quotes=True)]
+    return [_text(plain_value(item)) for item in items_of(cell, separators)]
 
 
 def _one_value(cell: Any) -> Any:

@@ -256,7 +256,7 @@ def _list_separator(distinct: pl.Series) -> str | None:
     for separator in SEPARATORS:
         if _share_with(distinct, separator) < 0.1:
             continue
-        lists = lists_of(distinct, separator)
+        lists = lists_of(distinct, separator, quotes=False)  # only the separator is on trial
         lengths, items = lists.list.len().to_numpy(), flat(lists)
         reuse = len(items) / max(items.n_unique(), 1)
         all_ids = items.str.contains(r"^\s*-?\d+$").all()
@@ -269,6 +269,6 @@ def _list_separator(distinct: pl.Series) -> str | None:
 
 def _list(name: str, cells: pl.Series, separator: str | None) -> Column:
     """With no separator to go by, text may later use any that is not inside a value."""
-    items = canonical_texts(plain_cells(flat(lists_of(cells, separator or "", quotes=True))))
+    items = canonical_texts(plain_cells(flat(lists_of(cells, separator or ""))))
     separators = separator or "".join(c for c in SEPARATORS if not _share_with(items, c))
     return Column(name, "list", separators=separators, bits=_bits_of_categories(items))

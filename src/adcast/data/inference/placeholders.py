@@ -165,7 +165,7 @@ def _sample(column: Column, cells: pl.Series, schema: Schema) -> _Ids | None:
         if column.kind != "list":
             return _Ids(spelling.texts(cells))
         some = plain_cells(cells.gather_every(len(cells) // _MOST_LISTS + 1), column.separators)
-        lists = lists_of(some, column.separators, quotes=True)
+        lists = lists_of(some, column.separators)
         lists = lists.filter(lists.list.len() > 0)
         return _Ids(spelling.texts(flat(lists)), lists) if len(lists) else None
     except (BadCell, pl.exceptions.PolarsError):

@@ -14,13 +14,12 @@ from adcast.core.stream import Stream
 
 _FEWEST_ROWS = 20  # below this, distinct values prove nothing
 _SAMPLED_KEYS = 200_000
-
 _FEWEST_PAIRS = 10
 _MOST_EXCEPTIONS = 0.02  # against the share of all pairs of rows that differ
 
 
 def pruned(schema: Schema, rows: Stream[Rows], count: int, declared: Collection[str]) -> Schema:
-    """A column whose type the user declared is kept."""
+    """Without constants and row ids, as all the rows show them. A column whose type the user declared is kept."""
     first = next(filter(len, rows))
     judged = [
         column for column in schema.columns if not column.dropped and column.name not in (*declared, *schema.pasts)
