@@ -10,7 +10,7 @@ import polars as pl
 from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError, quoted
 from adcast.core.findings import note
-from adcast.core.personal import are_identifiers
+from adcast.core.personal import are_identifiers, may_be_identifiers
 from adcast.core.schema import Bits, Column, Conventions, Kind
 from adcast.data.cells.lists import SEPARATORS, flat, is_too_nested, lists_of
 from adcast.data.cells.numbers import MISSING_WORDS, UNIT, decimal_shown, number_or_nan, numbers_of
@@ -104,7 +104,8 @@ def _inferred(name: str, cells: pl.Series, dtype: pl.DataType, declared: Kind | 
             return Column(name, "time", unit=unit_of(cells))
         kind = declared or _kind_of_amounts(name, numbers)
         if kind != "category":
-            return Column(name, kind, bits=16 if dtype == pl.Float16 else _bits_of_numbers(numbers))
+            is_narrow = dtype == pl.Float16 or _may_name_people(name, numbers, declared)
+            return Column(name, kind, bits=16 if is_narrow else _bits_of_numbers(numbers))
     texts = canonical_texts(cells).drop_nulls()
     separator = _list_separator(texts.unique()) if declared in (None, "list") else None
     kind = declared or _kind(name, texts, separator is not None)
@@ -119,7 +120,13 @@ def _inferred(name: str, cells: pl.Series, dtype: pl.DataType, declared: Kind | 
     decimal = decimal_shown(texts) or "."
     numbers = np.array([number_or_nan(text, decimal) for text in texts.unique().sort().head(_PROBES)])
     has_words = declared is None and kind == "both" and any(_is_a_word(text, decimal) for text in texts.unique())
-    return Column(name, kind, bits=_bits_of_numbers(numbers), has_words=has_words)
+    bits = 16 if _may_name_people(name, numbers, declared) else _bits_of_numbers(numbers)
+    return Column(name, kind, bits=bits, has_words=has_words)
+
+
+def _may_name_people(name: str, numbers: Doubles, declared: Kind | None) -> bool:
+    """A model keeps some numbers as they are, so of those that may be phone numbers it reads only three digits."""
+    return declared is None and may_be_identifiers(name, numbers)
 
 
 def _is_a_word(text: str, decimal: str) -> bool:
