@@ -161,5 +161,5 @@ def test_no_option_of_a_feature_has_the_name_of_another():
     ids=str,
 )
 def test_an_option_of_a_feature_that_is_not_made_is_refused(options):
-    with pytest.raises(adcast.AdcastError, match=f"option {next(iter(options))} has no effect"):
+    with pytest.raises(adcast.AdcastError, match=f"option {next(iter(options))} (has|would have) no effect"):
         train(click_log(100), **options)

@@ -16,7 +16,7 @@ from adcast.core.rows import Layout, Rows, places
 from adcast.core.saved import saved
 from adcast.core.stream import Stream, sample_of
 from adcast.features.base import Added, Feature
-from adcast.features.context import FeatureContext, refuse_unused
+from adcast.features.context import FeatureContext
 from adcast.features.derived import Derived, names_of
 
 
@@ -99,10 +99,6 @@ class TfIdf(Feature):
 
     @classmethod
     def requested(cls, options: TfIdfOptions, context: FeatureContext) -> Sequence[Self]:
-        if not options.svd:
-            refuse_unused(options, "components", "svd names no list")
-        if not (options.tfidf or options.svd):
-            refuse_unused(options, "terms", "neither tfidf nor svd names a list")
         weighted = [cls(name, options.terms) for name in context.lists(options.tfidf)]
         reduced = [cls(name, options.terms, options.components, context.seed) for name in context.lists(options.svd)]
         return weighted + reduced
