@@ -63,11 +63,12 @@ def test_max_latency_leaves_members_out():
 @pytest.mark.parametrize("name", ["ffm", "lightgbm"])
 def test_encoded_features_are_what_the_model_reads(name, tmp_path):
     model = train(LOG, name, rates="ad")
-    batch = model.scorer.views[0].encode(model.scorer.extended(model.trained.parse(LOG.to_dicts())))
+    new = click_log(3000, seed=1).drop("truth")
+    batch = model.scorer.views[0].encode(model.scorer.extended(model.trained.parse(new.to_dicts())))
     for output in ("out.parquet", "out.ffm"):
-        model.encode(LOG, tmp_path / output)
+        model.encode(new, tmp_path / output)
     table = pl.read_parquet(tmp_path / "out.parquet")
-    assert table["click"].to_list() == LOG["click"].to_list()
+    assert table["click"].to_list() == new["click"].to_list()
     np.testing.assert_array_equal(
         *((table["ad"], batch.ids[:, 0]) if name == "ffm" else (table["rate(ad)"], batch.values[:, -1]))
     )

@@ -34,7 +34,7 @@ def test_the_file_is_plain_safetensors(saved):
         (lambda data: data[:-100], "is damaged"),
         (lambda data: data[:-3000] + bytes([data[-3000] ^ 1]) + data[-2999:], "is damaged"),
         (lambda data: data.replace(b"price", b"prize"), "is damaged"),
-        (lambda data: data.replace(b'"adcast_format":"2"', b'"adcast_format":"9"'), "newer adcast"),
+        (lambda data: data.replace(b'"adcast_format":"3"', b'"adcast_format":"9"'), "newer adcast"),
         (lambda data: b"", "not an adcast model"),
         (lambda data: b"ad,click\n" * 9, "not an adcast model"),
     ],

@@ -6,7 +6,6 @@ from typing import Any
 
 from adcast.core.io.text import headlines, moment, shown, side_by_side
 from adcast.metrics.gaps import FEWEST_EVENTS
-from adcast.metrics.summary import verdict
 
 _MOST_UNSEEN_COLUMNS = 5  # that are named on one line
 _KINDS = {"binary": "yes or no", "regression": "an amount", "quantile": "a quantile of an amount"}
@@ -45,6 +44,8 @@ def metrics(values: dict[str, Any]) -> None:
 
 
 def evaluation(values: dict[str, Any]) -> None:
+    from adcast.metrics.summary import verdict  # `adcast --help` loads no numerical library
+
     metrics(values)
     for label, own in values.get("labels", {"": values}).items():
         print(f"{shown(label)}: " * bool(label) + verdict(own))

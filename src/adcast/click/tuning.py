@@ -1,5 +1,6 @@
 """`adcast.tune`"""
 
+import math
 import time
 from dataclasses import dataclass, replace
 from typing import Any
@@ -122,7 +123,11 @@ def _search(
         done = [attempt({})]
         while len(done) < tries and time.monotonic() <= deadline:
             trial = study.ask()
-            done.append(attempt({name: _suggested(trial, name, choices) for name, choices in space.items()}))
+            changes = {name: _suggested(trial, name, choices) for name, choices in space.items()}
+            try:
+                done.append(attempt(changes))
+            except AdcastError:  # the defaults have worked, so these options diverge
+                done.append(_Try(changes, {"rmse": math.inf}))
             study.tell(trial, done[-1].loss)
     return done
 

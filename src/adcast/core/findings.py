@@ -9,10 +9,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from adcast.core.errors import AdcastWarning
-from adcast.core.saved import saved
 
 
-@saved("finding")
 @dataclass(frozen=True)
 class Finding:
     level: Literal["note", "warning"]

@@ -16,6 +16,7 @@ from pydantic import BaseModel
 
 from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError
+from adcast.core.findings import Finding
 from adcast.core.migrations import FORMAT_VERSION, migrated
 from adcast.core.migrations.manifest import Computed
 
@@ -45,6 +46,9 @@ def saved(tag: str) -> Callable[[C], C]:
         return cls
 
     return register
+
+
+saved("finding")(Finding)  # here, so that telling the user something imports no numerical library
 
 
 def saved_by_user(name: str) -> Callable[[C], C]:

@@ -99,7 +99,8 @@ class HashSample:
 
     def _leaves_too_few_new(self, sampled: Sampled) -> bool:
         """Whether it holds them all, though a new row is unseen about as often as a learned one is alone."""
-        return self.share_repeated ** (len(sampled) / _MARGIN) <= _BY_CHANCE and bool(self.holds(sampled).all())
+        chance_to_be_held = max(self.share_repeated, 1 / self.total)
+        return chance_to_be_held ** (len(sampled) / _MARGIN) <= _BY_CHANCE and bool(self.holds(sampled).all())
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ for. Where they follow none, each value has the same weighted rate as it would w
 unevenness is only noise. Those weights are tempered: raised to a power below one, with each class's total kept.
 """
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from adcast.core.arrays import Array, Doubles, Indices
 from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
+from adcast.metrics.association import binned, codes, spread_between
 from adcast.metrics.scores import mean
 from adcast.models.base import FEWEST_OF_A_CLASS
 from adcast.scoring.presentation import Standardisation
@@ -22,7 +22,6 @@ _UNEVEN, _EVEN_ENOUGH = 0.5, 0.9
 _POWERS = 0.8 ** np.arange(1, 25)
 _FEWEST_TO_TEMPER = 1000  # rows; fewer may not show what their weights follow
 _SIGNIFICANT = 5.0  # standard errors: so many, since every column is tried
-_BINS = 10  # of a number
 _FEWEST_TO_RESCALE = 30  # rows
 
 
@@ -32,7 +31,7 @@ def tempered(data: Dataset) -> Dataset:
     if data.cache.origin is not None or counted.sum() < _FEWEST_TO_TEMPER or not np.ptp(data.weights[counted]):
         return data
     classes = _classes(data)
-    own, sides = data.weights[counted].astype(np.float64), _codes(classes[counted])
+    own, sides = data.weights[counted].astype(np.float64), codes(classes[counted])
     if _evenness(own, sides) >= _UNEVEN or _follow_a_column(data, classes):
         return data
     power = next((power for power in _POWERS if _evenness(own**power, sides) >= _EVEN_ENOUGH), _POWERS[-1])
@@ -66,7 +65,7 @@ def _with_weights(data: Dataset, weights: Array) -> Dataset:
 def _classes(data: Dataset) -> Indices:
     """For each row, which of its labels are above zero. Logs are thinned by these."""
     happened = data.cache.outcomes > 0
-    return _codes(happened @ 2 ** np.arange(happened.shape[1]))
+    return codes(happened @ 2 ** np.arange(happened.shape[1]))
 
 
 def _evenness(weights: Doubles, classes: Indices) -> float:
@@ -78,31 +77,8 @@ def _evenness(weights: Doubles, classes: Indices) -> float:
 def _follow_a_column(data: Dataset, classes: Indices) -> bool:
     """Whether, within the classes, weights differ by the values of any column, or by the size of an amount."""
     sample = sample_of(data.rows.where(lambda rows: rows.weight > 0), len(data))
-    sides, logs = _codes(classes[sample.index]), np.log(sample.weight, dtype=np.float64)
+    sides, logs = codes(classes[sample.index]), np.log(sample.weight, dtype=np.float64)
     numbers = [*sample.numbers.T, *data.cache.outcomes[sample.index].T]
-    columns = [*map(_codes, sample.keys.T), *map(_binned, numbers)]
+    columns = [*map(codes, sample.keys.T), *map(binned, numbers)]
     each_class = (sides == side for side in range(sides.max() + 1))
-    return any(
-        _spread_between(_codes(values[own]), logs[own]) > _SIGNIFICANT for own in each_class for values in columns
-    )
-
-
-def _spread_between(groups: Indices, values: Doubles) -> float:
-    """How far the groups' means differ beyond chance, in standard errors. It allows for values with long tails."""
-    if not np.ptp(values):
-        return 0.0
-    standard, sizes = (values - values.mean()) / values.std(), np.bincount(groups)
-    count, rows = len(sizes), len(values)
-    between = np.sum(np.bincount(groups, standard) ** 2 / sizes)
-    kurtosis = max(mean(standard**4) - 3, 0)
-    variance = 2 * (count - 1) * (1 - count / rows) + kurtosis * (np.sum(1 / sizes) - count**2 / rows)
-    return float(between - (count - 1) * rows / (rows - 1)) / math.sqrt(variance + 2)
-
-
-def _binned(numbers: Array) -> Indices:
-    """By quantile. Missing numbers sort last, and so share a bin."""
-    return np.searchsorted(np.sort(numbers), numbers) * _BINS // len(numbers)
-
-
-def _codes(values: Array) -> Indices:
-    return np.unique(values, return_inverse=True)[1]
+    return any(spread_between(codes(values[own]), logs[own]) > _SIGNIFICANT for own in each_class for values in columns)

@@ -10,7 +10,7 @@ import numpy as np
 
 from adcast.core.arrays import Doubles, Floats
 from adcast.core.compute import threads, workers
-from adcast.core.errors import AdcastError
+from adcast.core.errors import AdcastError, MissingLibraryError
 from adcast.core.findings import warn
 from adcast.core.io.progress import progress
 from adcast.core.rows import Rows
@@ -164,9 +164,9 @@ def _on_each_fold(
             return None
         try:
             return _checked(fit(group[place], each[number], seed + number, now + (deadline - now) / rounds_left))
-        except (
-            Exception
-        ) as error:  # a library may raise anything, and `cross_validate` decides whether that ends training
+        except MissingLibraryError:  # going on would give a worse model every time, until the install is mended
+            raise
+        except Exception as error:  # a library may raise anything, and `cross_validate` decides what that ends
             errors.setdefault(place, error)
             return None
 

@@ -1,7 +1,8 @@
 """Whether a log holds enough to learn from. One that does not gets a model of its base rate.
 
 What counts is the number of events: rows of the rarer class, or amounts other than the usual one. A model fitted to a
-handful ranks rows by their accidents. So the fewer there are, the more plainly held-out rows must bear the model out.
+handful ranks rows by their accidents. So the fewer there are, the more plainly held-out rows must bear the model out,
+unless some column plainly tells the label.
 """
 
 import math
@@ -11,13 +12,16 @@ import numpy as np
 from adcast.core.arrays import Array
 from adcast.core.errors import quoted
 from adcast.core.rows import Scored
+from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
+from adcast.metrics.association import binned, codes, spread_between
 from adcast.metrics.scores import logit, mean
 
 _FEWEST_EVENTS = 10  # fewer leave one or two to hold out, which can show nothing
 _PLENTY_OF_EVENTS = 100
 # By how many standard errors held-out rows must beat chance, at so many events. Between them it falls evenly.
 _EVENTS, _ERRORS_NEEDED = (_FEWEST_EVENTS, 60), (2.5, 0.0)
+_PLAIN_EFFECT = 5.0  # standard errors: so many, since every column is tried
 _PLAIN_SKILL = 0.65  # standard errors for each root of a held-out event: an AUC near .7, which is always enough
 
 
@@ -27,7 +31,7 @@ def why_too_thin(dataset: Dataset, held_out: Scored | None) -> str | None:
     events = round(_events_among(labels) * dataset.total / len(dataset))
     if events >= _PLENTY_OF_EVENTS:
         return None
-    if events >= _FEWEST_EVENTS and (held_out is None or _bear_out(held_out, events)):
+    if events >= _FEWEST_EVENTS and (held_out is None or _bear_out(held_out, events) or _a_column_tells(dataset)):
         return None
     rows = "1 row" if events == 1 else f"{events} rows"
     if target.objective == "binary":
@@ -58,6 +62,14 @@ def best_constant(dataset: Dataset) -> float:
 def _bear_out(held_out: Scored, events: int) -> bool:
     needed = float(np.interp(events, _EVENTS, _ERRORS_NEEDED))
     return _skill(held_out) > min(needed, _PLAIN_SKILL * math.sqrt(_events_among(held_out.labels)))
+
+
+def _a_column_tells(dataset: Dataset) -> bool:
+    """In all the rows. A small log holds out too few to bear out even a plain effect."""
+    sample = sample_of(dataset.rows.where(lambda rows: rows.weight > 0), len(dataset)).select(dataset.schema.inputs)
+    labels = sample.label.astype(np.float64)
+    columns = [*sample.keys.T, *map(binned, sample.numbers.T)]
+    return any(spread_between(codes(column), labels) > _PLAIN_EFFECT for column in columns)
 
 
 def _events_among(labels: Array) -> int:

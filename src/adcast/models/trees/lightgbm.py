@@ -22,7 +22,7 @@ from pydantic import Field
 from adcast.core.arrays import Array, Doubles, Floats
 from adcast.core.compute import threads
 from adcast.core.compute.team import Team
-from adcast.core.errors import AdcastError
+from adcast.core.errors import MissingLibraryError
 from adcast.core.rows import Batch
 from adcast.core.saved import saved
 from adcast.metrics.scores import logit
@@ -145,7 +145,7 @@ def _library() -> Any:
     try:
         import lightgbm
     except OSError as error:  # its wheels link to OpenMP, but do not bring it
-        raise AdcastError(
+        raise MissingLibraryError(
             "LightGBM cannot be loaded, most likely for lack of OpenMP; run `brew install libomp` on macOS, or "
             f"`apt-get install libgomp1` on Debian or Ubuntu. The system said: {str(error).splitlines()[0]}"
         ) from error
