@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import sys
 from importlib import metadata
 
@@ -73,6 +74,19 @@ def test_no_library_may_be_older_than_the_release_that_is_tested():
     for one in (one for one in wanted if not one.marker or one.marker.evaluate()):
         (lowest,) = (Version(bound.version) for bound in one.specifier if bound.operator == ">=")
         assert (*lowest.release, 0)[:2] == Version(metadata.version(one.name)).release[:2], one.name
+
+
+@pytest.mark.parametrize(
+    ("library", "private", "module"),
+    [("numba", r"numba\.core.*(caching|runtime)|\._cache\b", "kernel_cache.py"), ("ray", r"ray\._", "local.py")],
+)
+def test_a_librarys_private_names_are_in_one_module_and_its_version_is_bounded(library, private, module):
+    users = [path.name for path in (ROOT / "src").rglob("*.py") if re.search(private, path.read_text())]
+    assert users == [module]
+    lines = FULL["dependencies"] + FULL["optional-dependencies"]["ray"]
+    [allowed] = (Requirement(line).specifier for line in lines if name_of(line) == library)
+    major, minor = Version(metadata.version(library)).release[:2]
+    assert f"{major}.{minor + 1}" not in allowed
 
 
 def test_the_slim_install_explains_exactly_what_it_leaves_out(providers):

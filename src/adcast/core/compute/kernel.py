@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import numba
 import xxhash
 
-from adcast.core.compute.kernel_cache import KernelCache
+from adcast.core.compute.kernel_cache import keep_on_disk
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -39,14 +39,14 @@ def _cached(function: F, fastmath: set[str] | bool, nogil: bool = True) -> F:
     # in the name makes an edit to an imported helper count too.
     function.__qualname__ += "_" + _digest_of_imports(function.__module__)
     compiled = _compile(function, fastmath=fastmath, nogil=nogil)
-    compiled._cache = KernelCache(function)
+    keep_on_disk(compiled)
     _declared.append(compiled)
     return cast(F, compiled)
 
 
 def cache_folders() -> set[Path | None]:
     """Where the kernels imported so far are saved. None stands for those that have no writable folder."""
-    paths = {compiled._cache.cache_path for compiled in _declared}
+    paths = {compiled.stats.cache_path for compiled in _declared}
     return {Path(path) if path else None for path in paths}
 
 

@@ -1,4 +1,13 @@
-"""Numba's cache on disk, changed in two ways: it reads folders that it cannot write, and it opens quickly."""
+"""Numba's cache on disk, changed in two ways: it reads folders that it cannot write, and it opens quickly.
+
+This is the only module that uses Numba's private names, which is why pyproject.toml bounds Numba's version. To raise
+the bound, run tests/deploy/test_compiling.py. What it gains, for a process that opens an `ffm` model and scores a row:
+
+- With a read-only cache, as in a container, that takes 1 s of processor time. Numba alone compiles again, in 15 s.
+- With any cache, opening it quickly saves 0.2 s and 24 MB.
+
+Numba's public NUMBA_CACHE_LOCATOR_CLASSES does not serve: it would change the cache of the user's own functions too.
+"""
 
 import functools
 from collections.abc import Callable
@@ -12,7 +21,12 @@ from numba.core.runtime import rtsys
 _LOCATORS = (caching.UserProvidedCacheLocator, caching.InTreeCacheLocator, caching.UserWideCacheLocator)
 
 
-class KernelCache(caching.NullCache):  # type: ignore[misc]
+def keep_on_disk(compiled: Any) -> None:
+    """As `cache=True` does for a Numba function."""
+    compiled._cache = _KernelCache(compiled.py_func)
+
+
+class _KernelCache(caching.NullCache):  # type: ignore[misc]
     """One kernel's compiled code. It is saved in the first writable folder, and looked for in those before it too.
 
     Numba alone passes over a folder that it cannot write, such as one that root filled as an image was built.
