@@ -35,7 +35,7 @@ class JobStore:
     def started(cls, seconds: float) -> Any:
         """On the driver's node, without which nothing goes on anyway."""
         here = ray.get_runtime_context().get_node_id()
-        strategy = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(here, soft=True)
+        strategy = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(here, soft=False)
         return ray.remote(num_cpus=0, scheduling_strategy=strategy)(cls).remote(seconds)
 
     def seconds_left(self) -> float:
