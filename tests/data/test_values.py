@@ -139,7 +139,7 @@ def test_a_model_from_any_carrier_scores_typed_rows_alike(carrier, tmp_path):
 
 def one_column(values, name="x"):
     """A table in which the click depends on which of two values a row has."""
-    rows = np.arange(320)  # with fewer clicks, so weak a sign would leave the model at the base rate
+    rows = np.arange(80)
     return pa.table({name: values.take(rows % 2), "click": rows % 8 % 3 > rows % 2})
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -27,11 +28,11 @@ class Calibration:
     bounds: tuple[float, float] | None = None  # the least and the greatest amount among the labels that were learned
 
     def __call__(self, raw: Array) -> Doubles:
-        return self._applied(raw, self.objective == "binary")
+        return _calibrated(np.ascontiguousarray(raw, np.float64), self._terms, self.objective == "binary")
 
     def line(self, raw: Array) -> Doubles:
         """The scores, or for clicks their log-odds."""
-        return self._applied(raw, False)
+        return _calibrated(np.ascontiguousarray(raw, np.float64), self._terms, False)
 
     def shifted(self, change: float) -> "Calibration":
         return replace(self, shift=self.shift + change)
@@ -43,14 +44,14 @@ class Calibration:
         low, high = self.bounds
         return replace(self, bounds=(float(labels.min(initial=low)), float(labels.max(initial=high))))
 
-    def _applied(self, raw: Array, sigmoid: bool) -> Doubles:
-        low, high = self.bounds or (-math.inf, math.inf)
-        raw = np.ascontiguousarray(raw, np.float64)
-        return _calibrated(raw, float(self.slope), float(self.shift), float(low), float(high), sigmoid)
+    @cached_property
+    def _terms(self) -> Doubles:
+        return np.array([self.slope, self.shift, *(self.bounds or (-math.inf, math.inf))], np.float64)
 
 
 @kernel
-def _calibrated(raw: Doubles, slope: float, shift: float, low: float, high: float, sigmoid: bool) -> Doubles:
+def _calibrated(raw: Doubles, terms: Doubles, sigmoid: bool) -> Doubles:
+    slope, shift, low, high = terms
     scores = np.empty(len(raw))
     for row in range(len(raw)):
         line = slope * raw[row] + shift

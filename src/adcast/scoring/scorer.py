@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles
 from adcast.core.compute import threads
 from adcast.core.keys import MISSING
-from adcast.core.rows import Batch, Rows
+from adcast.core.rows import Rows
 from adcast.core.saved import saved, written_once
 from adcast.features.base import Features
 from adcast.features.views.view import View
@@ -18,7 +19,7 @@ from adcast.scoring.calibration import Calibration, Weekend
 
 BLOCK_ROWS = 4096  # their features stay in the cache from one step to the next, and threads take a block each
 
-Done = dict[int, Array]  # the scores of some rows by each scorer and network that labels share, by its identity
+Done = dict[int, Any]  # for some rows: what each scorer, view and network has given, by its identity
 
 written_once("scorer")
 
@@ -49,7 +50,9 @@ class Scorer:
     def __call__(self, rows: Rows) -> Doubles:
         if len(rows.keys) > BLOCK_ROWS:
             return np.concatenate(threads.each(self, rows.chunks(BLOCK_ROWS)))
-        return self.scores(self.extended(rows), {})
+        if self.leaders:
+            return self.scores(self.extended(rows), {})
+        return self._final(self.raw(self.extended(rows)))
 
     def scores(self, extended: Rows, done: Done) -> Doubles:
         if id(self) not in done:
@@ -87,25 +90,26 @@ class Scorer:
         return replace(self, views=[self.views[place] for place in used], members=members)
 
     def raw(self, extended: Rows, done: Done | None = None) -> Array:
-        """The members' weighted scores, before calibration."""
-        done = {} if done is None else done
-        batches: dict[int, Batch] = {}
-
-        def batch(view: int) -> Batch:
-            if view not in batches:
-                batches[view] = self.views[view].encode(extended)
-            return batches[view]
-
-        def predicted(model: Model, view: int) -> Array:
-            if not isinstance(model, TaskOutput):
-                return model.predict(batch(view))
-            if id(model.network) not in done:
-                done[id(model.network)] = model.network.predict(batch(view))
-            return model.among(done[id(model.network)])
-
-        each = [predicted(member.model, member.view) for member in self.members]
-        raw = each[0] if len(each) == 1 else self._weights.dot(each)
+        """The members' weighted scores, before calibration. `done` keeps what other labels' scorers can use again."""
+        if len(self.members) == 1 and done is None:
+            raw = self.members[0].model.predict(self.views[0].encode(extended))
+        elif done is None:
+            batches = [view.encode(extended) for view in self.views]
+            raw = self._weights.dot([member.model.predict(batches[member.view]) for member in self.members])
+        else:
+            raw = self._weights.dot([self._shared(member, extended, done) for member in self.members])
         return raw + self.weekend(extended) if self.weekend else raw
+
+    def _shared(self, member: Member, extended: Rows, done: Done) -> Array:
+        """A view encodes the rows once, and a multi-task network runs once."""
+        model, view = member.model, self.views[member.view]
+        if id(view) not in done:
+            done[id(view)] = view.encode(extended)
+        if not isinstance(model, TaskOutput):
+            return model.predict(done[id(view)])
+        if id(model.network) not in done:
+            done[id(model.network)] = model.network.predict(done[id(view)])
+        return model.among(done[id(model.network)])
 
     @cached_property
     def _weights(self) -> Doubles:

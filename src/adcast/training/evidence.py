@@ -19,6 +19,7 @@ from adcast.metrics.scores import logit, mean
 
 _FEWEST_EVENTS = 10  # fewer leave one or two to hold out, which can show nothing
 _PLENTY_OF_EVENTS = 100
+_RARE = 0.1  # of the rows. A log with few events that are not rare is so small that no held-out rows could judge it
 # By how many standard errors held-out rows must beat chance, at so many events. Between them it falls evenly.
 _EVENTS, _ERRORS_NEEDED = (_FEWEST_EVENTS, 60), (2.5, 0.0)
 _PLAIN_EFFECT = 5.0  # standard errors: so many, since every column is tried
@@ -29,7 +30,7 @@ def why_too_thin(dataset: Dataset, held_out: Scored | None) -> str | None:
     """In words, or None if its model may stand."""
     target, labels = dataset.schema.target, dataset.labels[dataset.weights > 0]
     events = round(_events_among(labels) * dataset.total / len(dataset))
-    if events >= _PLENTY_OF_EVENTS:
+    if events >= _PLENTY_OF_EVENTS or events >= max(_FEWEST_EVENTS, _RARE * dataset.total):
         return None
     if events >= _FEWEST_EVENTS and (held_out is None or _bear_out(held_out, events) or _a_column_tells(dataset)):
         return None
@@ -65,7 +66,7 @@ def _bear_out(held_out: Scored, events: int) -> bool:
 
 
 def _a_column_tells(dataset: Dataset) -> bool:
-    """In all the rows. A small log holds out too few to bear out even a plain effect."""
+    """In all the rows, which hold several times the events that were held out."""
     sample = sample_of(dataset.rows.where(lambda rows: rows.weight > 0), len(dataset)).select(dataset.schema.inputs)
     labels = sample.label.astype(np.float64)
     columns = [*sample.keys.T, *map(binned, sample.numbers.T)]
