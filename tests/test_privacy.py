@@ -69,7 +69,9 @@ def found_in(text, everyone):
 
 def found_in_file(path, everyone):
     arrays = safetensors.numpy.load_file(path)
-    stored = np.concatenate([array.ravel().astype(float) for array in arrays.values() if array.dtype.kind in "fi"])
+    stored = np.concatenate(
+        [[], *(array.ravel().astype(float) for array in arrays.values() if array.dtype.kind in "fi")]
+    )
     as_numbers = [name for name in NUMBERS if name in everyone and np.isin(everyone[name].to_numpy(), stored).any()]
     return found_in(path.read_bytes().decode(errors="ignore"), everyone) + as_numbers
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from adcast.core.io.text import headlines, moment, shown, side_by_side
-from adcast.metrics.gaps import FEWEST_EVENTS
 
 _MOST_UNSEEN_COLUMNS = 5  # that are named on one line
 _KINDS = {"binary": "yes or no", "regression": "an amount", "quantile": "a quantile of an amount"}
@@ -147,6 +146,8 @@ def _gate(found: dict[str, Any]) -> None:
     worst = _harms(found)
     print(f"gate {'passed' if found['passed'] else 'failed'}: at worst, {worst}; the margin is {found['margin']:g}")
     if found["too_few_events"]:
+        from adcast.metrics.gaps import FEWEST_EVENTS  # `adcast --help` loads no numerical library
+
         print(f"too few events to tell: it takes {FEWEST_EVENTS} users or rows of each outcome; give it more rows")
     if found["miscalibrated"]:
         print("the challenger's mean score is much further from the mean label than the champion's")
