@@ -119,3 +119,19 @@ def test_calibration_mends_overconfidence():
 @pytest.mark.parametrize("share", [0.15, 0.4])
 def test_the_share_asked_for_is_held_out(share):
     assert train(click_log(), valid_share=share).record.validation["rows"] == pytest.approx(2000 * share, abs=2)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"negatives": 0.5, "label": "price", "objective": "regression"},
+        {"quantile": 0.9},
+        {"folds": 3, "time": "price"},
+        {"valid_share": 0.3, "early_stopping": False},
+        {"resume": True},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_an_option_with_no_effect_is_refused(options):
+    with pytest.raises(adcast.AdcastError, match=f"option {next(iter(options))} has no effect: it needs"):
+        train(click_log(200), **options)

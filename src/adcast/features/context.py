@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from adcast.core.errors import AdcastError, quoted, suggestion
-from adcast.core.options import Names, Options
+from adcast.core.options import Names
 from adcast.core.rows import Layout
 from adcast.core.schema import Target, find_name
 from adcast.features.derived import Group
@@ -77,12 +77,6 @@ class FeatureContext:
             else:
                 groups.append(self.cross(name))
         return tuple({frozenset(group): group for group in groups}.values())
-
-
-def refuse_unused(options: Options, name: str, reason: str) -> None:
-    """For an option that has no effect here: stop, unless it is at its default."""
-    if getattr(options, name) != type(options).model_fields[name].default:
-        raise AdcastError(f"option {name} has no effect: {reason}")
 
 
 def columns_named(names: Sequence[str], among: tuple[str, ...], what: str) -> tuple[str, ...]:

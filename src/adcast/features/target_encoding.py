@@ -17,7 +17,7 @@ from adcast.core.saved import saved
 from adcast.core.schema import Target
 from adcast.core.stream import Stream
 from adcast.features.base import Feature
-from adcast.features.context import FeatureContext, Groups, refuse_unused
+from adcast.features.context import FeatureContext, Groups
 from adcast.features.count_encoding import CountEncoding
 from adcast.features.derived import Derived, name_of
 from adcast.features.out_of_fold import Ledger
@@ -62,7 +62,7 @@ class TargetEncoding(Sums):
     def requested(cls, options: RateOptions, context: FeatureContext) -> Sequence[Self]:
         """For the first label. Planning adds the others once it knows which rates the models read."""
         if not options.rates:
-            refuse_unused(options, "smoothing", "rates names no column")
+            options.refuse("smoothing", "rates names no column")
         if not (groups := context.groups(options.rates)):
             return []
         return [cls(groups, context.timing, context.min_count, smoothing=options.smoothing, targets=(context.target,))]

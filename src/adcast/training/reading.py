@@ -38,8 +38,8 @@ def refuse_idle_options(options: TrainingOptions, schema: Schema) -> None:
         "components": (options.svd, "svd"),
     }
     for name, (is_met, need) in needs.items():
-        if not is_met and getattr(options, name) != TrainingOptions.model_fields[name].default:
-            raise AdcastError(f"the option {name} would have no effect here, since it needs {need}")
+        if not is_met:
+            options.refuse(name, f"it needs {need}")
 
 
 def checked(dataset: Dataset) -> Dataset:

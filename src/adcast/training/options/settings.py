@@ -147,7 +147,7 @@ def _refuse_unused(parsed: list[Options]) -> None:
     for options in parsed:
         for name, reason in options.unused().items():
             if name in options.model_fields_set - used:
-                raise AdcastError(f"option {name} has no effect: {reason}")
+                options.refuse(name, reason)
 
 
 def _model_named(name: str, objective: Objective) -> type[Model]:

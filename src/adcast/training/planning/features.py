@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from adcast.core.errors import AdcastError
 from adcast.features.base import Feature, Features
-from adcast.features.context import FeatureContext, columns_named, refuse_unused
+from adcast.features.context import FeatureContext, columns_named
 from adcast.features.crosses import Binned
 from adcast.features.out_of_fold import Timing
 from adcast.features.registry import feature_classes
@@ -21,7 +21,7 @@ def build_features(survey: Survey, wanted: FeatureOptions) -> Features:
     steps += [replace(step, gives_lists=True) for step in survey.histories]
     if not survey.histories:
         for name in ("traits", "history_length"):
-            refuse_unused(wanted, name, "there are no histories; name the user's column with --user")
+            wanted.refuse(name, "there are no histories; name the user's column with --user")
 
     read = {source for column in Features(steps).derived for source in column.sources}
     if binned := tuple(number for number, category in survey.bins.items() if category in read):
