@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from adcast.core.compute import forks as _forks  # noqa: F401  # it has to see every fork from now on
-from adcast.core.compute import waiting as _waiting  # noqa: F401  # it has to come before any numerical library
+from adcast.core.compute import idle_threads as _idle_threads  # noqa: F401  # before any numerical library
 from adcast.core.errors import AdcastError, AdcastWarning
 
 if TYPE_CHECKING:

@@ -148,8 +148,11 @@ def test_sampled_negatives_leave_scores_calibrated(name):
 
 
 def test_an_unknown_option_is_an_error(name):
-    with pytest.raises(adcast.AdcastError, match="no option 'learning_rat'; did you mean 'learning_rate'"):
-        fit(name, TEST, learning_rat=0.1)
+    with pytest.raises(adcast.AdcastError, match="no option 'valid_shar'; did you mean 'valid_share'"):
+        fit(name, TEST, valid_shar=0.1)
+    option = max(model_class("ffm" if name in ("auto", "blend") else name).options_type.model_fields, key=len)
+    with pytest.raises(adcast.AdcastError, match=f"no option '{option[:-1]}'; did you mean '{option}'"):
+        fit(name, TEST, **{option[:-1]: 1})
 
 
 def test_http_gives_the_same_scores(name, tmp_path):

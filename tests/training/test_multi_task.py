@@ -440,3 +440,10 @@ def test_real_outcomes_are_warned_of_and_the_click_sets_raise_no_alarm(shared_da
     for name, label in labels.items():
         assert suspects(shared_data / "click" / name / "train.csv.gz", label) == set()
     assert suspects(shared_data / "click" / "criteo" / "train.tsv.gz", format="criteo") == set()
+
+
+def test_a_first_label_that_is_too_rare_does_not_cost_the_others_their_validation():
+    log = click_log(1000).with_columns(buy=pl.int_range(1000) == 7)
+    with pytest.warns(adcast.AdcastWarning):
+        model = train(log, label=["buy", "click"])
+    assert adcast.inspect(model)["labels"]["click"]["validation"]["auc"] > 0.65

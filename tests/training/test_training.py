@@ -135,3 +135,7 @@ def test_the_share_asked_for_is_held_out(share):
 def test_an_option_with_no_effect_is_refused(options):
     with pytest.raises(adcast.AdcastError, match=f"option {next(iter(options))} has no effect: it needs"):
         train(click_log(200), **options)
+
+
+def test_auto_holds_out_the_share_that_is_asked_for():
+    assert train(click_log(500), "auto", valid_share=0.4, trees=2).record.held_out == "200 random rows"

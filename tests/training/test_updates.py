@@ -242,6 +242,7 @@ def test_a_forgotten_day_leaves_the_level_of_later_ones(options):
     assert ours["calibration"] == pytest.approx(wanted["calibration"], abs=0.04)
     assert ours["log_loss"] == pytest.approx(wanted["log_loss"], rel=0.01)
     assert late.record.rows == 20_000
+    assert "5,000 rows are older" in late.record.updates[-1]["findings"][0]["message"]
 
 
 def test_a_forgotten_day_of_amounts_leaves_the_level_too():

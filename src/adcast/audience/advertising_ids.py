@@ -5,8 +5,8 @@ import re
 import polars as pl
 
 from adcast.audience.matching.contacts import Contacts, device_ids
+from adcast.core.names import words_of
 from adcast.core.schema import plain_name
-from adcast.data.inference.names import words_of
 
 _OF_IOS, _OF_ANDROID = {"idfa", "ios", "apple"}, {"gaid", "aaid", "android", "google", "gps"}
 _ADVERTISING = {"idfa", "gaid", "aaid", "madid", "maid", "adid", "ifa", "advertising"}

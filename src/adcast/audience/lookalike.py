@@ -132,7 +132,7 @@ def _find_audience(
         made = {events.name: events.in_words for events in users.tables}
         write_audience(overall_verdict(qualities), qualities, matching, study.left_out, made, findings, report)
     match_rate = matching["matched"] / matching["seeds"]
-    model = learned.model.recording(findings=list(findings))
+    model = learned.model.with_findings(findings)
     return Audience(table, Pipeline(model), qualities, match_rate, study.left_out, matching, files)
 
 

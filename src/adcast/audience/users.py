@@ -27,7 +27,7 @@ from adcast.data.events.roll import Roll, id_keys
 from adcast.data.events.table import EventTable
 from adcast.data.events.user_events import Summarised, UserEvents
 from adcast.data.formats import format_named
-from adcast.data.inference.common import common_values
+from adcast.data.inference.common_values import common_values
 from adcast.data.inference.redundancy import pruned
 from adcast.data.join import joins_of
 from adcast.data.labels.labelling import kept_column

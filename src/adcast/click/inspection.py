@@ -59,7 +59,7 @@ def _model(model: TrainedModel) -> dict[str, Any]:
 
 def _record(model: TrainedModel) -> dict[str, Any]:
     record = {name: value for name, value in vars(model.record).items() if name != "fingerprints"}
-    return record | {"findings": [asdict(finding) for finding in model.record.findings]}
+    return record | {"choices": model.record.choices, "findings": list(map(asdict, model.record.findings))}
 
 
 def _kind(target: Target) -> dict[str, Any]:

@@ -173,9 +173,9 @@ class Pipeline:
         """
         from adcast.training.updating import rows_to_learn, updated  # a program that only scores never loads training
 
-        with self._changing:
+        with self._changing, collected() as findings:
             dataset = self.trained.read(data, Reading(clicks, since, until, encoding=encoding, weight=weight))
-            self.trained = updated(self.trained, dataset if force else rows_to_learn(self.trained, dataset))
+            self.trained = updated(self.trained, dataset if force else rows_to_learn(self.trained, dataset), findings)
         return self
 
     def join(self, tables: Any, *, encoding: str | None = None) -> "Pipeline":

@@ -8,7 +8,7 @@ from typing import Any
 from adcast.click.pipeline import Pipeline, opened
 from adcast.core.compute import workers
 from adcast.core.errors import AdcastError, listing
-from adcast.core.findings import collected
+from adcast.core.findings import collected, note
 from adcast.core.io.config import Config, merged
 from adcast.core.io.locations import Location
 from adcast.core.io.progress import progress
@@ -46,7 +46,7 @@ def train_as_given(data: Data, given: Mapping[str, Any], like: Pipeline | Locati
             settings = read_settings(given)
             with settings.applied():
                 model = _train_afresh(data, settings)
-    return Pipeline(model.recording(seconds=time.monotonic() - started, findings=findings))
+    return Pipeline(model.with_findings(findings).recording(seconds=time.monotonic() - started))
 
 
 def _train_afresh(data: Data, settings: Settings) -> TrainedModel:
@@ -62,6 +62,8 @@ def _train_like(earlier: TrainedModel, data: Data, given: Mapping[str, Any]) -> 
     deadline = settings.deadline()
     plans = [_plan_like(outcome.plan, given.get("device")) for outcome in earlier.outcomes]
     with settings.applied():
+        if workers.current().remote:
+            note("this machine reads and keeps all rows, since it trains like an earlier model")
         dataset = checked(earlier.with_tables(settings.join, settings.encoding).read(data, settings.reading()))
         refuse_leaks(dataset, settings.known)
         dataset = in_time_order(dataset)

@@ -4,9 +4,9 @@ import numpy as np
 
 from adcast.core.arrays import Indices, Keys
 from adcast.core.keys import MISSING
+from adcast.core.names import words_of
 from adcast.core.schema import Schema
 from adcast.data.dataset import Dataset
-from adcast.data.inference.names import words_of
 
 # The likeliest first. The first kind name an id by themselves, and the second only with "id" after them.
 _PEOPLE = ("user", "uid", "customer", "visitor", "member", "household", "cookie", "session")

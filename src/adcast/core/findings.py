@@ -13,7 +13,7 @@ from adcast.core.errors import AdcastWarning
 
 @dataclass(frozen=True)
 class Finding:
-    level: Literal["note", "warning"]
+    level: Literal["note", "warning", "choice"]  # a choice is told in the summary of training, and not as it is made
     message: str
 
 

@@ -67,9 +67,13 @@ class Options(BaseModel):
         """The options that have no effect, given the others, each with the reason. Giving one is an error."""
         return {}
 
+    def is_set(self, name: str) -> bool:
+        """To another value than its default."""
+        return bool(getattr(self, name) != type(self).model_fields[name].default)
+
     def refuse(self, name: str, reason: str) -> None:
         """For an option that has no effect here: stop, unless it is at its default."""
-        if getattr(self, name) != type(self).model_fields[name].default:
+        if self.is_set(name):
             raise AdcastError(f"option {name} has no effect: {reason}")
 
     def but(self, **changes: Any) -> Self:

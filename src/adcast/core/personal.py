@@ -6,7 +6,6 @@ The patterns and personal words here only overrule such evidence, so a gap in th
 """
 
 import re
-import unicodedata
 from collections.abc import Iterable
 from typing import Literal
 
@@ -14,6 +13,7 @@ import numpy as np
 
 from adcast.core.arrays import Doubles
 from adcast.core.errors import CONTACT, masked
+from adcast.core.names import words_of
 
 # What a column is named for. A "person" column has one value for each; a "detail", such as an IP, may have several.
 Subject = Literal["person", "detail", "thing", "unknown"]
@@ -80,7 +80,7 @@ def subject_of(column: str) -> Subject:
     if _THINGS & {head, head.removesuffix("s"), re.sub("ies$", "y", head)}:
         return "thing"
     if head in _PEOPLE:
-        return "unknown" if "per" in _words(column) else "person"
+        return "unknown" if "per" in words_of(column) else "person"
     return "detail" if head in _DETAILS or "name" in endings or not head else "unknown"
 
 
@@ -136,7 +136,7 @@ def are_identifiers(column: str, numbers: Doubles) -> bool:
     if not len(distinct) or _are_years(distinct) or _is_named_as_amount(column):
         return False
     subject, endings = subject_of(column), _head_of(column)[1]
-    if subject == "person" and not endings and len(distinct) > _FEW_NUMBERS and len(_words(column)) == 1:
+    if subject == "person" and not endings and len(distinct) > _FEW_NUMBERS and len(words_of(column)) == 1:
         return True
     shortest = np.quantile(distinct, 1 - _NEARLY_ALL, method="lower")
     if not _NUMBERING.isdisjoint(endings):
@@ -162,7 +162,7 @@ def rounded(number: float) -> float:
 
 
 def _is_named_as_amount(column: str) -> bool:
-    return not _AMOUNTS.isdisjoint(_words(column))
+    return not _AMOUNTS.isdisjoint(words_of(column))
 
 
 def _are_years(numbers: Doubles) -> bool:
@@ -173,7 +173,7 @@ def _are_instants(column: str, numbers: Doubles) -> bool:
     """Seconds or milliseconds since 1970 that are named so, or rise from row to row, as a log's do."""
     known = numbers[numbers > 0]
     seconds = known / 1000 if known[0] > 1e12 else known
-    is_named = not _OF_TIME.isdisjoint(_words(column))
+    is_named = not _OF_TIME.isdisjoint(words_of(column))
     return bool(seconds.min() > 1e9 and seconds.max() < 2.2e9 and (is_named or (np.diff(seconds) >= 0).all()))
 
 
@@ -187,7 +187,7 @@ def _is_identifier(text: str) -> bool:
 
 def _head_of(column: str) -> tuple[str, list[str]]:
     """The word that says what it is of, and those after it: `customer` and `id` for `CustomerID` or `customerid`."""
-    words, endings = _words(column), []
+    words, endings = words_of(column), []
     while words and words[-1] in _ENDINGS:
         endings.append(words.pop())
     head = words[-1] if words else ""
@@ -196,10 +196,3 @@ def _head_of(column: str) -> tuple[str, list[str]]:
         if stem != head and (stem in _PEOPLE | _DETAILS | _THINGS or ending in ("name", "nummer")):
             return stem, [*endings, ending]
     return head, endings
-
-
-def _words(column: str) -> list[str]:
-    """In any script, in lower case and without accents on Latin letters."""
-    parted = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column)
-    plain = re.sub(r"(?<=[a-z])[\u0300-\u036f]", "", unicodedata.normalize("NFD", parted.casefold()))
-    return re.findall(r"[^\W\d_]+", unicodedata.normalize("NFC", plain))

@@ -24,7 +24,7 @@ from adcast.data.cells.numbers import NotANumber
 from adcast.data.chunk import Chunk
 from adcast.data.declarations import Declarations, Reading
 from adcast.data.formats import format_named
-from adcast.data.inference.common import common_values
+from adcast.data.inference.common_values import common_values
 from adcast.data.inference.redundancy import pruned
 from adcast.data.inference.schema import declare_schema
 from adcast.data.inference.targets import late_amount

@@ -25,7 +25,7 @@ from adcast.features.base import Added
 from adcast.features.crosses import Grouped
 from adcast.features.derived import Derived, Kind, names_of
 from adcast.features.out_of_fold import Ledger, Timing
-from adcast.features.waiting import Waiting
+from adcast.features.pending_values import Waiting
 
 _KEY_BYTES = 48  # a key's slot in a table that has just doubled
 _SHARE_OF_BUDGET = 1 / 4  # weights may take half, and rows the rest

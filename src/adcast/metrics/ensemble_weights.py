@@ -13,7 +13,9 @@ _MOST_ROWS = 500_000  # plenty for a handful of weights
 USUAL_SPREAD = 0.25  # how far weights are expected to stray from equal, which decides when rows are few
 
 
-def blend_weights(raw: Array, labels: Array, weights: Array, target: Target, spread: float = USUAL_SPREAD) -> Doubles:
+def ensemble_weights(
+    raw: Array, labels: Array, weights: Array, target: Target, spread: float = USUAL_SPREAD
+) -> Doubles:
     """For (rows, members) raw scores: weights of zero or more that sum to one. Negligible ones are zero."""
     if raw.shape[1] == 1:
         return np.ones(1)

@@ -99,7 +99,7 @@ def _draw_ranking(page: Page, scored: Scored) -> None:
 
 def _draw_learning(page: Page, members: list[dict[str, Any]]) -> None:
     histories = {member["name"]: member["history"] for member in members}
-    first = next(iter(histories.values()))[0]
+    first = next((history[0] for history in histories.values() if history), {})
     measure = next((name for name in ("valid_auc", "valid_loss", "train_loss") if name in first), None)
     if measure is None:
         return
@@ -107,7 +107,7 @@ def _draw_learning(page: Page, members: list[dict[str, Any]]) -> None:
     with page.chart("Learning", x_label, measure.replace("valid_", "validation "), _LEARNING) as axes:
         for name, history in histories.items():
             entries = [entry for entry in history if measure in entry]
-            step = 1 if "train_loss" in history[0] else _TREES_PER_EPOCH  # trees record no training loss
+            step = 1 if history and "train_loss" in history[0] else _TREES_PER_EPOCH  # trees record no training loss
             epochs = [entry["epoch"] / step for entry in entries]
             axes.plot(epochs, [entry[measure] for entry in entries], ".-", label=name)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))

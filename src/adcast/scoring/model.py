@@ -9,7 +9,7 @@ import numpy as np
 
 from adcast.core.arrays import Array, Doubles
 from adcast.core.errors import AdcastError, quoted, suggestion
-from adcast.core.findings import warn
+from adcast.core.findings import Finding, warn
 from adcast.core.io import storage
 from adcast.core.io.locations import Location, located
 from adcast.core.rows import Rows
@@ -70,6 +70,11 @@ class TrainedModel:
     def recording(self, **facts: Any) -> "TrainedModel":
         """With these fields set in every label's record."""
         return self.with_outcomes([replace(one, record=replace(one.record, **facts)) for one in self.outcomes])
+
+    def with_findings(self, findings: Sequence[Finding]) -> "TrainedModel":
+        """With these, which are of the whole training, ahead of each label's own."""
+        records = (replace(one.record, findings=[*findings, *one.record.findings]) for one in self.outcomes)
+        return self.with_outcomes([replace(one, record=own) for one, own in zip(self.outcomes, records, strict=True)])
 
     def standardised(self, rows: Rows) -> Rows:
         """Labelled rows as the features learn from them, which is with the first label's weights."""
@@ -155,10 +160,11 @@ class TrainedModel:
         return max(float(self._in_known_files(dataset).mean()), self.learned.share_of(dataset))
 
     def corrected_for(self, share_of_negatives: float) -> "TrainedModel":
-        """For a model whose data held only this share of all negative rows: one that scores as if it had held all."""
+        """For a model of one label, whose data held only this share of the negative rows: as if it had held all."""
         sampling = NegativeSampling(share_of_negatives)
-        scorer = replace(self.scorer, calibration=self.scorer.calibration.shifted(sampling.correction))
-        return self.with_outcomes([replace(self.outcomes[0], scorer=scorer, sampling=sampling)])
+        [outcome] = self.outcomes
+        scorer = replace(outcome.scorer, calibration=outcome.scorer.calibration.shifted(sampling.correction))
+        return self.with_outcomes([replace(outcome, scorer=scorer, sampling=sampling)])
 
     @cached_property
     def explainer(self) -> Explainer:

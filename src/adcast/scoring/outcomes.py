@@ -27,13 +27,16 @@ class Record:
     held_out: str | None = None  # which rows validated it, in words
     validation: dict[str, Any] = field(default_factory=dict)
     members: list[dict[str, Any]] = field(default_factory=list)  # name, weight, held-out metrics, history
-    choices: list[str] = field(default_factory=list)  # what was decided for the user
     options: dict[str, Any] = field(default_factory=dict)  # the settings that `train --like` repeats
     updates: list[dict[str, Any]] = field(default_factory=list)  # rows, metrics before learning, frozen members
     fingerprints: list[str] = field(default_factory=list)  # of the files that it has learned from
     tradeoff: list[dict[str, Any]] = field(default_factory=list)  # sets of members: microseconds and held-out metrics
     latest_time: float | None = None  # of the rows that it has learned from
-    findings: list[Finding] = field(default_factory=list)  # the notes and warnings of its training
+    findings: list[Finding] = field(default_factory=list)  # the notes, warnings and choices of its training
+
+    @property
+    def choices(self) -> list[str]:
+        return [finding.message for finding in self.findings if finding.level == "choice"]
 
 
 @saved("outcome")

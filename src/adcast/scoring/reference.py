@@ -33,7 +33,7 @@ class Reference:
 
     @cached_property
     def amounts(self) -> frozenset[str]:
-        """The columns whose numbers may be shown. An older model may have read phone numbers or ids as numbers."""
+        """The columns whose numbers may be shown. A model may have read phone numbers or ids as numbers."""
         names = self.rows.layout.numbers
         return frozenset(name for name in names if not are_identifiers(name, self.rows.number_column(name)))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from adcast.core.findings import warn
+from adcast.core.findings import Finding, warn
 from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
 from adcast.features.base import Feature, Features
@@ -28,7 +28,7 @@ from adcast.training.refitting import Fitted
 
 
 def calibrate(fitted: Fitted) -> Level:
-    """A slope needs unseen rows, so it stays as `weigh` found it. The level is fitted anew if the members are new."""
+    """A slope needs unseen rows, so it stays as the ensemble has it. The level is fitted anew for new members."""
     scorer, ensemble, folds = fitted.scorer, fitted.ensemble, fitted.folds
     dataset = folds.dataset
     saved_as_validated = folds.holdout.outside is not None or len({member.fold for member in scorer.members}) > 1
@@ -61,7 +61,7 @@ def outcome_of(fitted: Fitted, level: Level, settings: Settings) -> Outcome:
         held_out=folds.holdout.description,
         validation=summarise(ensemble.held_out, dataset.schema.target) if ensemble.held_out else {},
         members=[_account(ensemble, place, folds) for place in range(len(ensemble.trials))],
-        choices=list(dict.fromkeys(choices + shortfalls)),
+        findings=[Finding("choice", choice) for choice in dict.fromkeys(choices + shortfalls)],
         options=settings.lasting(),
         tradeoff=_tradeoff(ensemble, folds),
         fingerprints=list(dataset.fingerprints),
@@ -72,7 +72,7 @@ def outcome_of(fitted: Fitted, level: Level, settings: Settings) -> Outcome:
 
 
 def assemble(outcomes: Sequence[Outcome], dataset: Dataset, ensemble: Ensemble, settings: Settings) -> TrainedModel:
-    """`blend` is that of the first label."""
+    """`ensemble` is that of the first label."""
     members = [candidate for outcome in outcomes for candidate in outcome.plan.candidates]
     features = _features_read(outcomes[0].scorer.features, members)
     outcomes = linked([replace(one, scorer=replace(one.scorer, features=features)) for one in outcomes])

@@ -17,7 +17,7 @@ from adcast.core.rows import Rows
 from adcast.core.schema import Schema, Target
 from adcast.core.stream import Stream
 from adcast.features.views.view import View
-from adcast.metrics.ensemble_weights import blend_weights
+from adcast.metrics.ensemble_weights import ensemble_weights
 from adcast.models.base import Model, Task
 from adcast.models.registry import is_multi_task, is_network, model_class
 from adcast.models.stopping import DIVERGED
@@ -208,4 +208,4 @@ def _on_trial(candidate: Candidate, folds: Folds, earlier: list[Trial], seed: in
 def _weights_on_first_fold(fits: list[Fit], folds: Folds) -> Doubles:
     rows = folds.standardisation.apply(folds.dataset.cache.take(np.flatnonzero(folds.holdout.folds == 0)))
     raw = np.column_stack([one.scores for one in fits])
-    return blend_weights(raw, rows.label, rows.weight, folds.dataset.schema.target)
+    return ensemble_weights(raw, rows.label, rows.weight, folds.dataset.schema.target)

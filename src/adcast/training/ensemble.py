@@ -12,15 +12,15 @@ import numpy as np
 from adcast.core.arrays import Array, Doubles
 from adcast.core.findings import warn
 from adcast.core.rows import Rows, Scored
-from adcast.metrics.ensemble_weights import blend_weights
+from adcast.metrics.ensemble_weights import ensemble_weights
 from adcast.metrics.scores import mean_loss
 from adcast.scoring.calibration import Calibration
 from adcast.training.budget import refits
 from adcast.training.calibration.line import SLOPE, SLOPE_IF_CUT_SHORT, fitted_line
 from adcast.training.cross_validation import Fit, Trial
-from adcast.training.evidence import best_constant, why_too_thin
 from adcast.training.folds import Folds
 from adcast.training.options.settings import Settings
+from adcast.training.thin_logs import best_constant, why_too_thin
 
 # auto takes a blend that is twice as slow only if its loss is this much lower: about 0.001 of AUC.
 _LOSS_FOR_A_DOUBLING = 0.001
@@ -83,7 +83,7 @@ def _blended(trials: list[Trial], folds: Folds, settings: Settings) -> Ensemble:
 
     def mix_of(places: Sequence[int]) -> Mix:
         weights = np.zeros(len(trials))
-        weights[list(places)] = blend_weights(raw[:, places], labels, row_weights, target, settings.blend_spread)
+        weights[list(places)] = ensemble_weights(raw[:, places], labels, row_weights, target, settings.blend_spread)
         scores = raw @ weights + folds.sampling.correction
         return Mix(weights, mean_loss(target.objective, scores, labels, row_weights, target.quantile))
 

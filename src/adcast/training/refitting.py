@@ -115,7 +115,7 @@ def _fitted_again(trial: Trial, folds: Folds, settings: Settings, deadline: floa
 
 def _settled(trial: Trial, folds: Folds, settings: Settings) -> Options:
     """The options of the fold whose best length was the middle one. Each fold's best is noisy."""
-    by_length = sorted(trial.fits, key=lambda fit: best_entry(fit.model.history)["epoch"])
+    by_length = sorted(trial.fits, key=lambda fit: best_entry(fit.model.history)["epoch"] if fit.model.history else 0)
     options = by_length[len(by_length) // 2].model.settled()
     left_out_a_fold = len(trial.fits) > 1 or (settings.model == "auto" and not folds.holdout.by_time)
     if isinstance(options, TreeOptions) and options.trees and left_out_a_fold:

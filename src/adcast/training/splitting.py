@@ -67,14 +67,19 @@ def _chosen(dataset: Dataset, settings: Settings) -> Holdout:
     if settings.valid is not None:
         valid = read_valid(dataset, settings)
         valid = valid.subset(after_windows_closed(valid, dataset))
-        if _learnable(valid.labels, valid):
+        if _first_learnable(valid):
             description = f"the {len(valid):,} rows of {valid.name}"
             too_soon = not _shown_after_windows(valid, dataset).all()
             return Holdout(_none_held(dataset), 1, description + (_OPTIMISTIC if too_soon else ""), valid)
         warn(f"{valid.name} has next to no rows of one class, so training rows validate in its place")
     if not settings.early_stopping:
         return Holdout(_none_held(dataset), 0, None)
-    if settings.folds or settings.model != "auto" or len(dataset) > _MOST_ROWS_FOR_FOLDS:
+    if (
+        settings.folds
+        or settings.is_set("valid_share")
+        or settings.model != "auto"
+        or len(dataset) > _MOST_ROWS_FOR_FOLDS
+    ):
         return hold_out(dataset, settings.valid_share, settings.folds or 1, settings.seed)
     holdout = hold_out(dataset, settings.valid_share, _AUTO_FOLDS, settings.seed)
     return holdout if settings.refit is False else _with_enough_folds(holdout, dataset)
@@ -101,8 +106,10 @@ def _rarer_rows(dataset: Dataset, place: int) -> int:
 
 def hold_out(dataset: Dataset, share: float, folds: int, seed: int) -> Holdout:
     """The latest `share` of the rows. Without times: each of `folds` in turn, or with one fold, a random share."""
-    if dataset.first_copies.sum() < _FEWEST_ROWS or not _learnable(dataset.labels, dataset):
+    leading = _first_learnable(dataset)
+    if dataset.first_copies.sum() < _FEWEST_ROWS or leading is None:
         return Holdout(_none_held(dataset), 0, None)
+    dataset = leading
     share = min(share, MOST_HELD_OUT / len(dataset))
     if dataset.schema.time:
         held = latest(dataset.times, share)
@@ -152,6 +159,12 @@ def _one_fold(held: Array) -> Array:
 
 def _none_held(dataset: Dataset) -> Array:
     return np.full(len(dataset), NEVER_HELD_OUT, np.int16)
+
+
+def _first_learnable(dataset: Dataset) -> Dataset | None:
+    """With only the label by which rows are dealt out. One that is too rare must not cost the others their folds."""
+    each = map(dataset.for_label, range(len(dataset.schema.targets)))
+    return next((one for one in each if _learnable(one.labels, one)), None)
 
 
 def _learnable(labels: Array, dataset: Dataset) -> bool:

@@ -1,14 +1,15 @@
 """Online learning from further rows. The given model stays as it was, so that others can go on scoring with it."""
 
 import copy
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from adcast.core.arrays import Array, Keys
-from adcast.core.findings import note
+from adcast.core.findings import Finding, note
 from adcast.core.rows import Rows
 from adcast.core.stream import Stream
 from adcast.data.cells.times import STEPS
@@ -57,8 +58,11 @@ def rows_to_learn(model: TrainedModel, dataset: Dataset) -> Dataset:
     return dataset
 
 
-def updated(model: TrainedModel, dataset: Dataset) -> TrainedModel:
-    """Score the rows, learn from them, and then calibrate what has learned. Rows that come late are learned first."""
+def updated(model: TrainedModel, dataset: Dataset, findings: Sequence[Finding] = ()) -> TrainedModel:
+    """Score the rows, learn from them, and then calibrate what has learned. Rows that come late are learned first.
+
+    `findings` is the list that gathers this update's, which its record keeps.
+    """
     before = [metrics_of(one) for one in tested(model, dataset)]
     model, weighted = admitted(model, in_time_order(dataset))
     late = _late_rows(model, weighted)
@@ -68,7 +72,7 @@ def updated(model: TrainedModel, dataset: Dataset) -> TrainedModel:
     if not late.all():
         model = _with_current_rows(model, weighted.subset(~late))
     outcomes = [
-        replace(outcome, record=_recorded(outcome, dataset, metrics))
+        replace(outcome, record=_recorded(outcome, dataset, metrics, findings))
         for outcome, metrics in zip(model.outcomes, before, strict=True)
     ]
     return replace(model.with_outcomes(outcomes), learned=model.learned.with_more(dataset))
@@ -256,14 +260,16 @@ def _latest_rows(dataset: Dataset, seed: int) -> Array:
     return held
 
 
-def _recorded(outcome: Outcome, dataset: Dataset, before: dict[str, float | None]) -> Record:
+def _recorded(
+    outcome: Outcome, dataset: Dataset, before: dict[str, float | None], findings: Sequence[Finding]
+) -> Record:
     record = outcome.record
     frozen = list(dict.fromkeys(member.name for member in outcome.scorer.members if not _learns(member.model)))
     times = [time for time in (record.latest_time, dataset.latest_time) if time is not None]
     return replace(
         record,
         rows=record.rows + len(dataset),
-        updates=[*record.updates, {"before": before, "frozen": frozen}],
+        updates=[*record.updates, {"before": before, "frozen": frozen, "findings": list(map(asdict, findings))}],
         fingerprints=[*record.fingerprints, *dataset.fingerprints],
         latest_time=max(times, default=None),
     )

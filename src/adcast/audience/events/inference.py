@@ -10,6 +10,7 @@ from adcast.core.errors import AdcastError, listing
 from adcast.core.findings import warn
 from adcast.core.key_table import KeyTable
 from adcast.core.keys import MISSING
+from adcast.core.names import words_of
 from adcast.core.rows import Rows
 from adcast.core.schema import Column, Schema, find_name
 from adcast.data.chunk import Chunk
@@ -18,7 +19,6 @@ from adcast.data.declarations import Declarations
 from adcast.data.events.roll import user_keys
 from adcast.data.events.summary import values_of
 from adcast.data.events.table import EventTable
-from adcast.data.inference.names import words_of
 from adcast.data.inference.schema import declare_schema
 from adcast.data.join import Join, SideTable, joined
 from adcast.data.source import Source

@@ -6,10 +6,10 @@ from zoneinfo import ZoneInfo, available_timezones
 
 import polars as pl
 
+from adcast.core.names import words_of
 from adcast.data.cells.texts import canonical_texts
 from adcast.data.cells.times import unit_of
 from adcast.data.cells.typed import plain_cells
-from adcast.data.inference.names import words_of
 from adcast.data.source import Source
 
 _OFFSET = r"\d:\d\d(?:\.\d+)?\s*(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"

@@ -16,6 +16,7 @@ from adcast.core.arrays import Doubles, Indices
 from adcast.core.errors import AdcastError, listing, quoted, quoted_cell
 from adcast.core.findings import note
 from adcast.core.key_table import ABSENT
+from adcast.core.names import words_of
 from adcast.data.cells.per_cell import BadCell
 from adcast.data.cells.times import STEPS, day_first_shown, instants_of, unit_of
 from adcast.data.cells.typed import plain_cells
@@ -24,7 +25,6 @@ from adcast.data.events.days import DAY, day_of, midnight_before
 from adcast.data.events.log import EventLog
 from adcast.data.events.table import EventTable
 from adcast.data.inference.kinds import infer_column
-from adcast.data.inference.names import words_of
 
 # Under such a name, numbers may be the dates that a spreadsheet wrote, and text may be dates that cannot be read.
 _DATE_WORDS = {"joined", "since", "converted", "signup", "created", "acquired", "subscribed", "ordered", "date"}

@@ -13,11 +13,11 @@ from scipy.special import chdtrc
 from adcast.audience.events.inference import NOT_WHEN_IT_HAPPENED
 from adcast.core.arrays import Array, Doubles
 from adcast.core.keys import MISSING
+from adcast.core.names import words_of
 from adcast.core.rows import Rows
 from adcast.core.schema import Schema
 from adcast.data.cells.times import STEPS
 from adcast.data.events.table import EventTable
-from adcast.data.inference.names import words_of
 
 _TALLIES = {"spent", "spend", "spending", "revenue", "sales", "orders", "purchases", "transactions", "bookings"}
 _TALLIES |= {"visits", "sessions", "logins", "lifetime", "cumulative", "ltv", "clv", "cltv", "aov", "ytd"}

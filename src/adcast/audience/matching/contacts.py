@@ -11,12 +11,12 @@ from adcast.audience.matching.countries import region_of
 from adcast.audience.matching.digests import digests_in
 from adcast.audience.matching.phones import in_e164, region_shown, regions_of
 from adcast.core.arrays import Indices
+from adcast.core.names import words_of
 from adcast.core.schema import plain_name
 from adcast.data.cells.per_cell import BadCell
 from adcast.data.cells.spelling import Spelling
 from adcast.data.cells.texts import canonical_texts
 from adcast.data.cells.typed import plain_cells
-from adcast.data.inference.names import words_of
 
 Kind = Literal["email", "phone", "device", "hash", "id"]  # a hash is of who knows what
 KINDS_IN_WORDS: dict[Kind, str] = {"email": "e-mail addresses", "phone": "phone numbers", "device": "device ids"}

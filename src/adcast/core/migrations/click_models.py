@@ -49,6 +49,11 @@ def _drop_personal_values(reference: Fields, time: str | None) -> None:
     reference["common_values"] = {"dict": common}
 
 
+def _record_from_2(fields: Fields) -> Manifest:
+    findings = [tagged("finding", {"level": "choice", "message": choice}) for choice in fields.pop("choices", [])]
+    return tagged("record", fields | {"findings": findings})
+
+
 def _schema_from_2(fields: Fields) -> Manifest:
     others = fields.pop("others", {"tuple": []})["tuple"]
     fields["targets"] = {"tuple": [fields.pop("target"), *others]}
@@ -69,6 +74,7 @@ RULES: Rules = {
     1: {"pipeline": _model_from_1},
     2: {
         "pipeline": _model_from_2,
+        "record": _record_from_2,
         "schema": _schema_from_2,
         "rates": _rates_from_2,
         "outcome_rates": _rates_from_2,

@@ -10,12 +10,12 @@ import polars as pl
 from adcast.core.arrays import Doubles
 from adcast.core.errors import quoted
 from adcast.core.findings import note
+from adcast.core.names import words_of
 from adcast.core.schema import Column, Schema
 from adcast.data.cells.per_cell import BadCell
 from adcast.data.cells.texts import canonical_texts
 from adcast.data.cells.times import STEPS, TIME_OF_DAY, day_first_shown, instants_of
 from adcast.data.cells.typed import plain_cells, written_cells
-from adcast.data.inference.names import words_of
 
 # The name of an event's time is made of these alone. A birth date or a signup time has other words.
 _WHEN = ("timestamp", "datetime", "time", "date", "day", "hour", "epoch", "when", "ts", "dt", "ds", "at")

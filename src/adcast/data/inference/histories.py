@@ -12,12 +12,13 @@ from adcast.core.errors import AdcastError, quoted
 from adcast.core.findings import warn
 from adcast.core.key_table import ABSENT, KeyTable
 from adcast.core.keys import MISSING, keys_of_values
+from adcast.core.names import words_of
 from adcast.core.rows import Rows
 from adcast.core.schema import Column, Schema, find_name
 from adcast.data.cells.lists import SEPARATORS
 from adcast.data.cells.texts import canonical_texts
 from adcast.data.cells.typed import plain_cells
-from adcast.data.inference.names import AD_WORDS, words_of
+from adcast.data.inference.names import AD_WORDS
 from adcast.data.inference.redundancy import decides
 from adcast.data.join import SideTable
 

@@ -10,6 +10,7 @@ import polars as pl
 from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError, quoted
 from adcast.core.findings import note
+from adcast.core.names import words_of
 from adcast.core.personal import are_identifiers, may_be_identifiers
 from adcast.core.schema import Bits, Column, Conventions, Kind
 from adcast.data.cells.lists import SEPARATORS, flat, is_too_nested, lists_of
@@ -21,7 +22,6 @@ from adcast.data.cells.times import STEPS, instant_of, is_packed_to_the_minute, 
 from adcast.data.cells.typed import plain_cells
 from adcast.data.cells.values import holds_records
 from adcast.data.cells.zones import UnknownZone
-from adcast.data.inference.names import words_of
 
 RECORDS = "nested records"  # why a column is left out
 

@@ -1,7 +1,6 @@
-"""What a column's name tells: its words, and whether it describes the user or the ad."""
+"""Which columns describe the user and which the ad, as far as their names tell."""
 
-import re
-
+from adcast.core.names import words_of
 from adcast.core.schema import Schema
 
 _USER_WORDS = {
@@ -18,10 +17,6 @@ _USER_WORDS = {
     "gender",
 }
 AD_WORDS = {"ad", "ads", "aid", "adid", "advertiser", "campaign", "creative", "item", "items", "product", "brand"}
-
-
-def words_of(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
 
 
 def user_and_ad_columns(schema: Schema) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -15,13 +15,13 @@ from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError, quoted, quoted_cell, suggestion
 from adcast.core.findings import note
 from adcast.core.keys import MISSING, key_of
+from adcast.core.names import words_of
 from adcast.core.schema import Column, Padding, Schema, find_name
 from adcast.data.cells.lists import flat, lists_of
 from adcast.data.cells.per_cell import BadCell
 from adcast.data.cells.rules import spelling_of
 from adcast.data.cells.texts import hashed
 from adcast.data.cells.typed import plain_cells
-from adcast.data.inference.names import words_of
 
 _WORDS: tuple[str, ...] = (
     "null",

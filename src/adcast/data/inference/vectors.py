@@ -8,12 +8,12 @@ import polars as pl
 
 from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError, quoted
+from adcast.core.names import words_of
 from adcast.core.schema import Column, Component
 from adcast.data.cells.per_cell import BadCell
 from adcast.data.cells.sizes import check_width
 from adcast.data.cells.typed import plain_cells
 from adcast.data.cells.vectors import numbers_in
-from adcast.data.inference.names import words_of
 
 VECTOR = "vector"  # the kind by which a user declares one
 

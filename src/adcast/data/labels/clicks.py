@@ -12,12 +12,12 @@ from adcast.core.errors import AdcastError, listing, quoted
 from adcast.core.findings import note, warn
 from adcast.core.key_table import KeyTable
 from adcast.core.keys import MISSING, composite
+from adcast.core.names import words_of
 from adcast.core.schema import Column, Schema, find_name
 from adcast.data.cells.times import STEPS
 from adcast.data.chunk import Chunk
 from adcast.data.chunk_parser import key_columns, number_column
 from adcast.data.inference.kinds import infer_column
-from adcast.data.inference.names import words_of
 from adcast.data.join import joins_of
 from adcast.data.source import Source
 

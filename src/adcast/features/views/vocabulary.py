@@ -14,8 +14,8 @@ from adcast.core.ragged import Ragged
 from adcast.core.rows import Layout, Rows, for_latest_layout, places
 from adcast.core.saved import saved
 from adcast.core.stream import Stream
+from adcast.features.pending_values import Waiting
 from adcast.features.views.census import Census, Counted, counted_columns, joined, merged
-from adcast.features.waiting import Waiting
 
 _CACHED_ROWS = 128  # their keys stay in the processor's cache from one loop to the next
 

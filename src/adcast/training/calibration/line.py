@@ -15,7 +15,7 @@ from adcast.core.arrays import Array, Doubles
 from adcast.core.rows import Scored
 from adcast.metrics.scores import losses, mean
 from adcast.scoring.calibration import Calibration
-from adcast.training.evidence import beats_chance
+from adcast.training.thin_logs import beats_chance
 
 # How far each may stray: the slope as a share of itself, and the shift in log-odds, or as a share of a typical amount.
 Spreads = tuple[float, ...]

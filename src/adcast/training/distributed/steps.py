@@ -24,7 +24,7 @@ from adcast.training.folds import Fold, Folds
 from adcast.training.leakage.screening import without_leaks
 from adcast.training.options.settings import Settings, require_label
 from adcast.training.planning.plans import choose_plan
-from adcast.training.reading import check_learnable, checked, read
+from adcast.training.reading import check_learnable, checked, read, refuse_idle_options
 from adcast.training.steps import fit_ensemble, train_on
 
 
@@ -36,6 +36,7 @@ def train_distributed(data: Data, settings: Settings, deadline: float) -> Traine
         return train_on(read(data, settings), settings, deadline)
     dataset = DistributedDataset.infer(SharedSource.like(source), joins_of(settings.join, settings.encoding), settings)
     assert isinstance(dataset, DistributedDataset)
+    refuse_idle_options(settings, dataset.schema)
     sample = DriverSample.from_all_over(dataset, summary_of(dataset))
     if (screened := without_leaks(dataset, settings.known, sample)) is not dataset:
         dataset, sample = screened, DriverSample.from_all_over(screened, summary_of(screened))

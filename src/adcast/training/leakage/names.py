@@ -3,7 +3,8 @@
 import itertools
 import re
 
-from adcast.data.inference.names import AD_WORDS, words_of
+from adcast.core.names import words_of
+from adcast.data.inference.names import AD_WORDS
 
 # A record of the past, an estimate or a setting is known beforehand, whatever it is about.
 _BEFOREHAND = re.compile(

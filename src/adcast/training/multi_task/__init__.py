@@ -1,1 +1,1 @@
-"""Several labels: features are planned and fitted once, and then each label gets its own members."""
+"""Multi-task learning: features are planned and fitted once, and then each label gets its own ensemble."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from adcast.core.arrays import Array
 from adcast.core.errors import quoted
-from adcast.core.findings import note
+from adcast.core.findings import Finding, note
 from adcast.core.rows import Rows
 from adcast.core.stream import Stream, sample_of
 from adcast.data.dataset import Dataset
@@ -65,7 +65,7 @@ def without_broken_order(outcome: Outcome, place: int, dataset: Dataset) -> Outc
         own, other = (quoted(dataset.schema.targets[at].column) for at in (place, leader))
         note(f"these rows have {own} without {other}, so its score may now be the higher")
     stale = {_in_words(place, leader, dataset) for leader in lost}
-    record = replace(outcome.record, choices=[choice for choice in outcome.record.choices if choice not in stale])
+    record = replace(outcome.record, findings=[one for one in outcome.record.findings if one.message not in stale])
     offset = outcome.scorer.offset if follows else outcome.standardisation.offset
     return replace(outcome, record=record, scorer=replace(outcome.scorer, follows=follows, offset=offset))
 
@@ -87,9 +87,9 @@ def _leader_where_it_happened(place: int, leader: int, dataset: Dataset) -> Arra
 
 def _following(outcome: Outcome, place: int, dataset: Dataset) -> Outcome:
     follows = leaders_of(place, dataset)
-    choices = [*outcome.record.choices, *(_in_words(place, leader, dataset) for leader in follows)]
+    findings = [*outcome.record.findings, *(Finding("choice", _in_words(place, one, dataset)) for one in follows)]
     return replace(
-        outcome, scorer=replace(outcome.scorer, follows=follows), record=replace(outcome.record, choices=choices)
+        outcome, scorer=replace(outcome.scorer, follows=follows), record=replace(outcome.record, findings=findings)
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from adcast.core.names import words_of
 from adcast.core.personal import FEWEST_FOR_A_THING, FEWEST_PEOPLE, are_contacts, may_show, subject_of
 from adcast.core.schema import Column, Schema, find_name
 from adcast.data.cells.lists import lists_of
@@ -12,7 +13,7 @@ from adcast.data.cells.per_cell import BadCell
 from adcast.data.cells.spelling import as_first_written
 from adcast.data.cells.typed import plain_cells
 from adcast.data.chunk import Chunk
-from adcast.data.inference.names import AD_WORDS, words_of
+from adcast.data.inference.names import AD_WORDS
 
 _ROWS = 4000
 _MOST_COLUMNS = 200
