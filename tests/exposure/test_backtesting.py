@@ -11,11 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import adcast
-from adcast.exposure.describing.averages import jumping_mean
-from adcast.exposure.describing.response import Response
+from adcast.exposure.averages import jumping_mean
+from adcast.exposure.forecasting.bid_response import Response
+from adcast.exposure.forecasting.budget_response import Budgets
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.outlook.rules import Past
-from adcast.exposure.planning.budgets import Budgets
 from adcast.exposure.sources import read_history
 from adcast.exposure.summaries import backtest_verdict
 

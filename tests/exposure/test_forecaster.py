@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import adcast
-from adcast.exposure.describing.as_of import PlansAsOf
-from adcast.exposure.describing.response import Response
+from adcast.exposure.forecasting.bid_response import Response
+from adcast.exposure.forecasting.distribution import Distribution
+from adcast.exposure.forecasting.origins import PlansAsOf
 from adcast.exposure.learning.blending import weigh
 from adcast.exposure.learning.calibrating import crossed_smape
-from adcast.exposure.learning.distribution import Distribution
 from adcast.exposure.learning.examples import Examples, at_usual_bids
 from adcast.exposure.learning.learners import Learners, rows_of
 from adcast.exposure.metrics import contest_score, monotonicity, smape

@@ -24,7 +24,7 @@ import adcast.nn
 from adcast.core.io import storage
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Batch, Space
-from adcast.exposure.learning.network import ExposureNetwork
+from adcast.exposure.forecasting.winner.network import ExposureNetwork
 from adcast.models.deepgbm.model import DeepGBM
 from adcast.models.neural import tracing
 from adcast.models.neural.model import Network
@@ -145,7 +145,7 @@ def test_saved_networks_score_without_pytorch(tmp_path):
     train(LOG, "finalmlp", **SMALL).save(tmp_path / "finalmlp")
     train(LOG, "deepgbm", variant="d1", trees=3, **SMALL).save(tmp_path / "deepgbm")
     program = f"""
-import sys, adcast, adcast.exposure.learning.network
+import sys, adcast, adcast.exposure.forecasting.winner.network
 for name in ("finalmlp", "deepgbm"):
     print(adcast.load(name).predict({LOG.row(0, named=True)}))
 assert not sys.modules.keys() & {{"torch", "lightgbm", "onnx"}}

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Array, Doubles
-from adcast.exposure.describing.as_of import PlansAsOf
+from adcast.exposure.forecasting.origins import PlansAsOf
 from adcast.exposure.history import MEASURES, MONEY, counts_per_unit
 from adcast.exposure.hours import periods_of
 from adcast.exposure.learning.examples import at_usual_bids

@@ -18,7 +18,7 @@ from adcast.core.options import Options
 from adcast.data.source import Data
 from adcast.exposure.fitting import fit_history
 from adcast.exposure.forecaster import counts_in_words
-from adcast.exposure.history import FEWEST_DAYS, MEASURES, MONEY, History, Table
+from adcast.exposure.history import FEWEST_DAYS, MEASURES, MONEY, History, SavedFrame
 from adcast.exposure.learning.calibrating import SIZEABLE
 from adcast.exposure.metrics import accuracy, contest_score, monotonicity, simple_rules, smape, wape
 from adcast.exposure.options import ExposureOptions
@@ -161,7 +161,7 @@ def _before(history: History, cut: int) -> History:
     earlier = history.span(0, cut)
     if not history.is_report:
         return earlier
-    return replace(earlier, ads=Table.of(history.ads.frame.with_columns(live=True, off=pl.lit(None, pl.String))))
+    return replace(earlier, ads=SavedFrame.of(history.ads.frame.with_columns(live=True, off=pl.lit(None, pl.String))))
 
 
 def _naive(history: History, ads: Array, cut: int, ahead: Array) -> dict[str, Array]:

@@ -12,9 +12,11 @@ from adcast.core.errors import AdcastError
 from adcast.core.findings import collected, note
 from adcast.core.io.config import Config, merged
 from adcast.data.source import Data
-from adcast.exposure.describing.features import LONG_DAYS
-from adcast.exposure.describing.response import Response
+from adcast.exposure.ad_states import as_it_stands
 from adcast.exposure.forecaster import Forecaster, counts_in_words
+from adcast.exposure.forecasting.bid_response import Response
+from adcast.exposure.forecasting.budget_response import Budgets
+from adcast.exposure.forecasting.winner.features import LONG_DAYS
 from adcast.exposure.history import History
 from adcast.exposure.learning.blending import weigh
 from adcast.exposure.learning.calibrating import calibrate, crossed_smape
@@ -25,10 +27,8 @@ from adcast.exposure.metrics import accuracy, simple_rules
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.outlook.rolling import fit_outlook
 from adcast.exposure.outlook.rules import Past
-from adcast.exposure.planning.budgets import Budgets
 from adcast.exposure.planning.totals import Dependence, family_of
 from adcast.exposure.sources import read_history
-from adcast.exposure.standing import as_it_stands
 
 
 def fit(source: Data, *, config: Config = None, **options: Any) -> Forecaster:

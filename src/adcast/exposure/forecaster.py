@@ -18,19 +18,19 @@ from adcast.core.io.locations import Location, located
 from adcast.core.options import Names, Options, several
 from adcast.core.saved import saved
 from adcast.data.source import Data
+from adcast.exposure.ad_states import listed
 from adcast.exposure.answering import answers
-from adcast.exposure.describing.response import Response
+from adcast.exposure.forecasting.bid_response import Response
+from adcast.exposure.forecasting.budget_response import Budgets
 from adcast.exposure.history import MEASURES, History
 from adcast.exposure.learning.examples import learned_horizon
 from adcast.exposure.learning.learners import Learners
 from adcast.exposure.outlook.outlook import Outlook
 from adcast.exposure.outlook.rules import Past
-from adcast.exposure.planning.budgets import Budgets
 from adcast.exposure.planning.notes import notes, warn_of_states
 from adcast.exposure.planning.plans import read_plans, refuse_bids
 from adcast.exposure.planning.targets import Target, reach
 from adcast.exposure.planning.totals import Dependence, summable, totals_of
-from adcast.exposure.standing import listed
 
 MOST_FORECASTS = 20_000_000
 

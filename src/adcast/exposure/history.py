@@ -20,6 +20,9 @@ MOST_DAYS = 400  # older ones are dropped
 MOST_CELLS = 200_000_000  # ads times days
 MOST_ATTRIBUTES = 12
 IDLE_DAYS = 14  # an ad of a report that has had no impression for this long has ended
+BINDING = 0.85  # an ad that spends this share of its budget is held back by it
+OVERSPENT = 1.5  # one that spends this many times its budget, day after day, was not under that budget
+DAYS_OF_SPEND = 7  # the latest, over which both are judged
 SETTINGS = ("bid", "budget", "targeting", "periods", "live")
 # Our own columns beside the attributes, so no attribute may have one of these names.
 RESERVED = {"ad_id", "ad", "day", "date", "origin", "hidden", "requests", "row", "actual", "status", *SETTINGS}
@@ -40,13 +43,13 @@ Selection = int | slice | Array
 
 @saved("table")
 @dataclass
-class Table:
+class SavedFrame:
     """A frame that can be saved."""
 
     arrow: Array
 
     @classmethod
-    def of(cls, frame: pl.DataFrame) -> "Table":
+    def of(cls, frame: pl.DataFrame) -> "SavedFrame":
         return cls(np.frombuffer(frame.write_ipc(None, compression="zstd").getvalue(), np.uint8))
 
     @cached_property
@@ -72,11 +75,11 @@ class History:
     """
 
     first_day: int  # since 1970
-    ads: Table  # ad_id, attributes, and the settings as they stand
+    ads: SavedFrame  # ad_id, attributes, and the settings as they stand
     attributes: tuple[str, ...]
     daily: dict[str, Array]
     cleaning: dict[str, int]
-    versions: Table | None = None  # targeting and periods
+    versions: SavedFrame | None = None  # targeting and periods
     market: Market | None = None
     names: dict[str, str] = field(default_factory=dict)  # the source's own names of columns, by role
     sample: pl.DataFrame | None = None  # of impressions, for the winner's lists and vectors; not saved
@@ -87,7 +90,7 @@ class History:
     decimal: DecimalMark | None = None  # as the source wrote numbers
     volume: str = "impressions"  # what forecasts count. An ad whose own volume is another gets no such forecast
     units: dict[str, float] = field(default_factory=dict)  # by the source's column, how many of its units make one
-    last_week: Table | None = None  # each ad's daily means as its report has them, with any partial day
+    last_week: SavedFrame | None = None  # each ad's daily means as its report has them, with any partial day
 
     @property
     def days(self) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Array, Doubles, Indices
-from adcast.exposure.describing.averages import known_mean, known_median
+from adcast.exposure.averages import known_mean, known_median
 from adcast.exposure.history import History, same_weekday_lag, windows
 
 SIMPLE_RULES = ("last day", "same weekday", "7-day median", "7-day mean")

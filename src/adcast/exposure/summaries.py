@@ -8,7 +8,7 @@ import polars as pl
 
 from adcast.core.arrays import Doubles
 from adcast.core.findings import Finding
-from adcast.exposure.describing.averages import known_mean
+from adcast.exposure.averages import known_mean
 from adcast.exposure.forecaster import Forecaster
 from adcast.exposure.history import MEASURES, MONEY
 from adcast.exposure.metrics import SIMPLE_RULES

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles
-from adcast.exposure.learning.distribution import COVERAGE, Distribution
+from adcast.exposure.forecasting.distribution import COVERAGE, Distribution
 from adcast.exposure.learning.examples import Examples
 from adcast.exposure.learning.learners import Learners, is_new
 from adcast.exposure.metrics import smape

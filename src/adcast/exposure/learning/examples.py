@@ -11,9 +11,9 @@ from adcast.core.findings import warn
 from adcast.core.io.progress import progress
 from adcast.core.rows import Rows
 from adcast.core.stream import Stream
-from adcast.exposure.describing.as_of import PlansAsOf
-from adcast.exposure.describing.features import describe
-from adcast.exposure.describing.response import Response
+from adcast.exposure.forecasting.bid_response import Response
+from adcast.exposure.forecasting.origins import PlansAsOf
+from adcast.exposure.forecasting.winner.features import describe
 from adcast.exposure.history import History
 from adcast.exposure.learning.learners import rows_of
 

@@ -10,16 +10,16 @@ from adcast.core.ragged import Ragged
 from adcast.core.rows import Layout, Rows
 from adcast.core.saved import saved, saved_in
 from adcast.core.schema import Objective, Target
+from adcast.exposure.forecasting.distribution import Distribution
+from adcast.exposure.forecasting.winner.profiles import Profile
 from adcast.exposure.history import History
-from adcast.exposure.learning.distribution import Distribution
-from adcast.exposure.learning.profiles import Profile
 from adcast.features.views.view import View
 from adcast.metrics.scores import sigmoid
 from adcast.models.base import Model
 from adcast.scoring.plan import Candidate
 from adcast.training.cross_validation import fit_on_rows
 
-saved_in("adcast.exposure.learning.network", "exposure.network", "exposure.network.options")
+saved_in("adcast.exposure.forecasting.winner.network", "exposure.network", "exposure.network.options")
 _ERROR_TO_SPREAD = 1.3  # from a logistic variable's mean absolute value to its standard deviation
 _LEAST_ERROR = 0.04  # in logs; a learned error can come out at zero or below
 _LEAST_CHANCE = 1e-4  # neither a zero nor an impression is ever certain
@@ -68,7 +68,7 @@ class Learners:
         if "trees" in levels:
             levels["trees"] += self.fitted["trees"](rows)
         if "network" in levels:
-            from adcast.exposure.learning.network import network_rows
+            from adcast.exposure.forecasting.winner.network import network_rows
 
             levels["network"] += self.fitted["network"](network_rows(rows, plans, history, self.profiles))
         return levels

@@ -11,10 +11,10 @@ from adcast.core.options import Options
 from adcast.core.rows import Layout, Rows
 from adcast.core.schema import Objective
 from adcast.core.stream import Stream
+from adcast.exposure.forecasting.winner.profiles import Profile, profiles_by_day
 from adcast.exposure.history import History
 from adcast.exposure.learning.examples import Examples
 from adcast.exposure.learning.learners import Learner, rule_level
-from adcast.exposure.learning.profiles import Profile, profiles_by_day
 from adcast.exposure.options import ExposureOptions
 from adcast.models.trees.lightgbm import LightGBMOptions
 from adcast.scoring.plan import Candidate
@@ -109,7 +109,7 @@ def _misses(examples: Examples, trees: Learner | None) -> Rows:
 
 
 def _network_options(options: ExposureOptions) -> Options:
-    from adcast.exposure.learning.network import ExposureNetworkOptions
+    from adcast.exposure.forecasting.winner.network import ExposureNetworkOptions
 
     sizes = {"maps": options.maps, "vector_dim": options.vector_dim, "hidden": (options.hidden, options.hidden // 2)}
     return ExposureNetworkOptions(**sizes, **_NETWORK)
@@ -131,7 +131,7 @@ def _fit_network(members: Members, train: Examples, valid: Examples | None, opti
 
 def _with_profiles(members: Members, examples: Examples, rows: Rows) -> Rows:
     """Give each example the latest profiles from before its origin. Examples are in order of origin."""
-    from adcast.exposure.learning.network import network_rows
+    from adcast.exposure.forecasting.winner.network import network_rows
 
     starts = np.searchsorted(examples.plans["origin"], [*members.profiles, np.inf])
     spans = itertools.starmap(slice, itertools.pairwise(starts.tolist()))

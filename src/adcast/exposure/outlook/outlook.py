@@ -6,10 +6,10 @@ import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Indices
 from adcast.core.saved import saved
-from adcast.exposure.describing.as_of import PlansAsOf
-from adcast.exposure.describing.averages import known_mean
+from adcast.exposure.averages import known_mean
+from adcast.exposure.forecasting.distribution import Distribution
+from adcast.exposure.forecasting.origins import PlansAsOf
 from adcast.exposure.history import IDLE_DAYS
-from adcast.exposure.learning.distribution import Distribution
 from adcast.exposure.learning.learners import Learner, rows_of
 from adcast.exposure.outlook.rules import Described, Past
 from adcast.exposure.outlook.terms import spread_terms, zero_terms

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Indices
-from adcast.exposure.describing.as_of import PlansAsOf, bid_terms
-from adcast.exposure.describing.averages import fading_mean, jumping_mean, known_mean, known_median
-from adcast.exposure.describing.response import Response
+from adcast.exposure.averages import fading_mean, jumping_mean, known_mean, known_median
+from adcast.exposure.forecasting.bid_response import Response
+from adcast.exposure.forecasting.budget_response import Budgets, spent_of_budgets
+from adcast.exposure.forecasting.origins import PlansAsOf, bid_terms
+from adcast.exposure.forecasting.weekdays import Calendar
 from adcast.exposure.history import History, windows
-from adcast.exposure.outlook.calendar import Calendar
-from adcast.exposure.planning.budgets import Budgets, spent_of_budgets
 
 # The rules, with their weights for the next day and for two weeks ahead while the history has had no say.
 RULES = {

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Indices
+from adcast.exposure.forecasting.distribution import COVERAGE, Distribution
 from adcast.exposure.learning.calibrating import SIZEABLE
-from adcast.exposure.learning.distribution import COVERAGE, Distribution
 from adcast.exposure.outlook.outlook import HORIZONS, Blend, horizon_of
 from adcast.exposure.outlook.rules import RULES, Described, usual_weights
 from adcast.exposure.outlook.terms import Terms, spread_terms, zero_terms

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Array, Doubles
-from adcast.exposure.describing.as_of import PlansAsOf
-from adcast.exposure.describing.averages import known_mean
-from adcast.exposure.history import History
-from adcast.exposure.learning.distribution import DECILE
-from adcast.exposure.planning.budgets import BINDING, DAYS_OF_SPEND, Budgets
+from adcast.exposure.averages import known_mean
+from adcast.exposure.forecasting.budget_response import Budgets
+from adcast.exposure.forecasting.distribution import DECILE
+from adcast.exposure.forecasting.origins import PlansAsOf
+from adcast.exposure.history import BINDING, DAYS_OF_SPEND, History
 from adcast.exposure.planning.rates import per_impression
 
 # Days vary, so spend bends toward a budget before demand reaches it. At this sharpness, demand that equals the budget

@@ -5,10 +5,10 @@ import polars as pl
 
 from adcast.core.errors import listing
 from adcast.core.findings import warn
-from adcast.exposure.describing.as_of import bid_terms
-from adcast.exposure.describing.response import FEWEST_EDITS, Response
+from adcast.exposure.forecasting.bid_response import FEWEST_EDITS, Response
+from adcast.exposure.forecasting.budget_response import Budgets
+from adcast.exposure.forecasting.origins import bid_terms
 from adcast.exposure.history import History
-from adcast.exposure.planning.budgets import Budgets
 
 _FEWEST_RAISES = 5  # of a binding budget, for its effect to count as learned
 _NOTICEABLY_HELD = 0.05  # the share of demand that a budget turns away

@@ -15,11 +15,11 @@ from adcast.core.schema import Conventions, find_name
 from adcast.data.cells.per_cell import BadCell
 from adcast.data.chunk import Chunk
 from adcast.data.source import Data, Source
-from adcast.exposure.describing.as_of import PlansAsOf
+from adcast.exposure.contest.files import CONTEST_EXTRAS, contest_source, with_requests
+from adcast.exposure.forecasting.origins import PlansAsOf
 from adcast.exposure.history import MEASURES, SCHEDULE, History
 from adcast.exposure.hours import periods_of
-from adcast.exposure.planning.contest import CONTEST_EXTRAS, contest_source, with_requests
-from adcast.exposure.planning.naming import with_ads
+from adcast.exposure.planning.ad_lookup import with_ads
 from adcast.exposure.sources.columns import Columns, as_texts
 from adcast.exposure.sources.reports.dates import local_times
 from adcast.exposure.sources.reports.totals import is_total

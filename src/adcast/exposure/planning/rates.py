@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adcast.core.arrays import Doubles
-from adcast.exposure.describing.as_of import PlansAsOf
+from adcast.exposure.forecasting.origins import PlansAsOf
 
 _DAYS = 56
 

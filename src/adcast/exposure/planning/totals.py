@@ -12,9 +12,9 @@ from adcast.core.errors import AdcastError, quoted, suggestion
 from adcast.core.findings import warn
 from adcast.core.saved import saved
 from adcast.core.schema import find_name, plain_name
+from adcast.exposure.forecasting.distribution import DECILE
 from adcast.exposure.history import MEASURES, MONEY, History
 from adcast.exposure.learning.calibrating import SIZEABLE
-from adcast.exposure.learning.distribution import DECILE
 
 # A forecast's error is a sum of parts. Each is common to the rows that agree in these columns: the account's, a
 # campaign's, a day's, an ad's, and the row's own.

@@ -14,7 +14,7 @@ from adcast.core.findings import note
 from adcast.core.keys import draws
 from adcast.core.personal import is_personal
 from adcast.core.schema import plain_name
-from adcast.exposure.history import MOST_ATTRIBUTES, MOST_DAYS, RESERVED, SETTINGS, History, Table, carried_forward
+from adcast.exposure.history import MOST_ATTRIBUTES, MOST_DAYS, RESERVED, SETTINGS, History, SavedFrame, carried_forward
 from adcast.exposure.hours import HALF_HOURS
 from adcast.exposure.sources.columns import as_texts
 from adcast.exposure.sources.log import Impressions, Log
@@ -47,8 +47,8 @@ def history_of(log: Log, seed: int) -> History:
     standing = versions.unique("ad", keep="last", maintain_order=True).select(SETTINGS)
     if "bid" in daily:
         standing = standing.with_columns(pl.col("bid").fill_nan(pl.lit(carried_forward(daily["bid"])[:, -1])))
-    table = Table.of(ads.select("ad_id", *attributes).hstack(standing))
-    version_table = Table.of(versions.select("targeting", "periods"))
+    table = SavedFrame.of(ads.select("ad_id", *attributes).hstack(standing))
+    version_table = SavedFrame.of(versions.select("targeting", "periods"))
     history = History(first_day, table, attributes, daily, dict(+cleaning), version_table)
     half_hours = (rows["time"] - midnights[rows["day"]]) // (_HOUR // 2)
     rows.columns["half_hour"] = np.minimum(half_hours, HALF_HOURS - 1).astype(np.int8)  # a day can have 25 hours

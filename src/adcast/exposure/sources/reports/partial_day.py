@@ -9,7 +9,7 @@ import numpy as np
 
 from adcast.core.arrays import Array, Doubles
 from adcast.core.findings import note
-from adcast.exposure.describing.averages import known_mean, known_median
+from adcast.exposure.averages import known_mean, known_median
 
 _SIZEABLE = 10  # impressions; a smaller ad's day says little about whether the day was whole
 _LARGEST_ADS = 100  # that are judged

@@ -26,7 +26,7 @@ from adcast.exposure.history import (
     MOST_DAYS,
     VOLUMES,
     History,
-    Table,
+    SavedFrame,
     counts_per_unit,
     matrix,
 )
@@ -222,7 +222,7 @@ def _joined(
         names["ad_id"] = names[str(own)]
     return History(
         first_day=first_day,
-        ads=Table.of(ads.drop(described - {*attributes})),
+        ads=SavedFrame.of(ads.drop(described - {*attributes})),
         attributes=attributes,
         daily=daily,
         cleaning=dict(+cleaning),
@@ -233,7 +233,7 @@ def _joined(
         decimal=reports[0].layouts[0].columns.conventions.decimal,
         volume=volume,
         units={name: UNITS[unit] for report in reports for name, unit in report.units.items()},
-        last_week=Table.of(last_week),
+        last_week=SavedFrame.of(last_week),
     )
 
 

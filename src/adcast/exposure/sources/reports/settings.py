@@ -8,9 +8,8 @@ import polars as pl
 from adcast.core.arrays import Array, Indices
 from adcast.core.errors import quoted
 from adcast.core.findings import note
-from adcast.exposure.describing.averages import known_mean
-from adcast.exposure.history import MOST_DAYS
-from adcast.exposure.planning.budgets import BINDING, DAYS_OF_SPEND, OVERSPENT
+from adcast.exposure.averages import known_mean
+from adcast.exposure.history import BINDING, DAYS_OF_SPEND, MOST_DAYS, OVERSPENT
 from adcast.exposure.sources.names import any_of, bare
 from adcast.exposure.sources.reports.ads import ByAd
 from adcast.exposure.sources.reports.dates import SECONDS_A_DAY

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from adcast.core.rows import Batch, Space
-from adcast.exposure.learning.network import ExposureNetworkOptions
+from adcast.exposure.forecasting.winner.network import ExposureNetworkOptions
 from adcast.models.neural.embedding import Embedding, values_of
 from adcast.models.neural.layers import Deep
 from adcast.models.neural.networks.xdeepfm import CIN

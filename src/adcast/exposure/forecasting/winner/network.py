@@ -12,9 +12,9 @@ from adcast.core.ragged import Ragged
 from adcast.core.rows import Layout, Rows
 from adcast.core.saved import saved
 from adcast.data.cells.texts import keys_of
+from adcast.exposure.forecasting.winner.profiles import Profile
 from adcast.exposure.history import History
 from adcast.exposure.hours import HALF_HOURS, periods_of
-from adcast.exposure.learning.profiles import Profile
 from adcast.exposure.targeting import clauses_of
 from adcast.models.neural.model import Imported, Network
 from adcast.models.neural.options import NetworkOptions
@@ -42,7 +42,7 @@ class ExposureNetworkOptions(NetworkOptions, DenseEncoding):
 @saved("exposure.network")
 @dataclass
 class ExposureNetwork(Network):
-    architecture = Imported("adcast.exposure.learning.architecture:Architecture")
+    architecture = Imported("adcast.exposure.forecasting.winner.architecture:Architecture")
     options_type = ExposureNetworkOptions
 
 

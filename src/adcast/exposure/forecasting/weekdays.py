@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from adcast.core.arrays import Array, Doubles, Indices
-from adcast.exposure.describing.averages import known_mean
+from adcast.exposure.averages import known_mean
 from adcast.exposure.history import History, windows
 
 _WEEKS = 12  # that a weekday's lift is learned from

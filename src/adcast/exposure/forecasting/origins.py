@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Array, Doubles, Floats, Indices
-from adcast.exposure.describing.peers import Peers
+from adcast.exposure.forecasting.peers import Peers
 from adcast.exposure.history import History
 from adcast.exposure.market import PRICES, RECENT_DAYS, REPLAYED_DAYS
 from adcast.exposure.replay import replayed_reach

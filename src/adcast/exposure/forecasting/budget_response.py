@@ -7,12 +7,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from adcast.core.arrays import Array, Doubles
 from adcast.core.saved import saved
-from adcast.exposure.describing.averages import known_mean
-from adcast.exposure.history import History
+from adcast.exposure.averages import known_mean
+from adcast.exposure.history import BINDING, OVERSPENT, History
 
-BINDING = 0.85  # an ad that spends this share of its budget is held back by it
-OVERSPENT = 1.5  # one that spends this many times its budget, day after day, was not under that budget
-DAYS_OF_SPEND = 7  # the latest, over which both are judged
 _MOST_DAYS = 180  # only edits this recent are learned from
 _DAYS_EACH_SIDE = 3  # of an edit, that are compared
 _LEAST_EDIT = 0.05  # in logs

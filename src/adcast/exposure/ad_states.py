@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Array
-from adcast.exposure.describing.averages import known_mean
-from adcast.exposure.history import IDLE_DAYS, MEASURES, SCHEDULE, History, Table
-from adcast.exposure.planning.budgets import DAYS_OF_SPEND, OVERSPENT, spent_of_budgets
+from adcast.exposure.averages import known_mean
+from adcast.exposure.forecasting.budget_response import spent_of_budgets
+from adcast.exposure.history import DAYS_OF_SPEND, IDLE_DAYS, MEASURES, OVERSPENT, SCHEDULE, History, SavedFrame
 from adcast.exposure.planning.notes import off_reason
 
 _DIGITS = 7  # that a history's 32-bit numbers hold; more would list a bid of 1.32 as 1.3200000524
@@ -30,7 +30,7 @@ def as_it_stands(history: History) -> History:
         ads = ads.with_columns(budget=np.where(contradicted, np.nan, history.daily["budget"][:, -1].astype(np.float64)))
         counts["budgets not applied, since the last week spent far more"] = int(contradicted.sum())
     cleaning = history.cleaning | {what: count for what, count in counts.items() if count}
-    return replace(history, ads=Table.of(ads), cleaning=cleaning)
+    return replace(history, ads=SavedFrame.of(ads), cleaning=cleaning)
 
 
 def listed(history: History) -> pl.DataFrame:

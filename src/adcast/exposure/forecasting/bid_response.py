@@ -11,7 +11,7 @@ import numpy as np
 from adcast.core.arrays import Array, Doubles
 from adcast.core.findings import warn
 from adcast.core.saved import saved
-from adcast.exposure.describing.as_of import TERMS, PlansAsOf
+from adcast.exposure.forecasting.origins import TERMS, PlansAsOf
 from adcast.exposure.history import History
 from adcast.metrics.scores import sigmoid
 

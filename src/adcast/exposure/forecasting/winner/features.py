@@ -3,9 +3,9 @@
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles
-from adcast.exposure.describing.as_of import LAGS, PlansAsOf
-from adcast.exposure.describing.averages import known_mean, known_median
-from adcast.exposure.describing.response import Response
+from adcast.exposure.averages import known_mean, known_median
+from adcast.exposure.forecasting.bid_response import Response
+from adcast.exposure.forecasting.origins import LAGS, PlansAsOf
 from adcast.exposure.history import same_weekday_lag
 from adcast.exposure.hours import periods_of
 from adcast.exposure.targeting import clauses_of

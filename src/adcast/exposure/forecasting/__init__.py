@@ -1,0 +1,1 @@
+"""The forecaster: any daily measure, fitted and calibrated from rolling forecast origins."""
