@@ -12,8 +12,9 @@ import polars as pl
 from harness import SCRATCH, report
 
 import adcast
+from adcast.exposure.contest.score import contest_score, monotonicity
 from adcast.exposure.fitting import fit_history
-from adcast.exposure.metrics import contest_score, monotonicity, smape
+from adcast.exposure.metrics import smape
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.planning.plans import read_plans
 from adcast.exposure.sources import read_history
@@ -68,15 +69,15 @@ def measured(truth: pl.DataFrame, point: np.ndarray, found: pl.DataFrame | None)
 
 
 def run(seed: int, variants: dict) -> list[dict]:
-    files = adcast.simulate_exposure(SCRATCH / f"auction{seed}", 600_000, ads=1000, seed=seed)
+    files = adcast.simulate_exposure(SCRATCH / f"auction{seed}", 600_000, ads=1000, seed=seed, layout="preliminary")
     history, truth = read_history(files["truth"].parent, ExposureOptions()), pl.read_csv(files["truth"])
-    plans = read_plans(files.get("test_sample") or files["Btest_sample_bid"], history)
+    plans = read_plans(files.get("test_sample") or files["Btest_sample_bid"], history).whole
     rows = [{"method": "LightGBM on history"} | measured(truth, history_alone(history, plans), None)]
     for name, options in variants.items():
         model = fit_history(history, ExposureOptions(**options))
-        found = model.answers(plans.with_columns(day=model.history.days))
+        found = model.predict(plans.with_columns(day=model.history.days))
         rows.append({"method": name} | measured(truth, found["exposure"].to_numpy(), found))
-        print(seed, name, model.record["weights"], model.response.weights.round(2), flush=True)
+        print(seed, name, model.record["weights"], model.bid_response.weights.round(2), flush=True)
     return rows
 
 

@@ -1,15 +1,16 @@
 """Three real daily reports, 14 days ahead, at six cut-offs 45 days apart, the last 15 days before the report's end.
 
 Each fit sees the earlier rows as the file has them, with no flags. Every ad with impressions in the 14 days before is
-forecast, and a day with no row is a zero.
+forecast, and a day with no row is a zero. With --chronos, the pretrained Chronos-2 forecasts the same ads.
 """
 
+import sys
 import warnings
 from datetime import timedelta
 
 import numpy as np
 import polars as pl
-from harness import DATA, report
+from harness import DATA, SCRATCH, peer, report
 
 import adcast
 from adcast.exposure.metrics import smape, wape
@@ -51,6 +52,26 @@ def at_cutoff(raw: pl.DataFrame, truth: pl.DataFrame, cutoff) -> tuple[pl.DataFr
     return rows, pl.concat(totals)
 
 
+def by_chronos(pasts: list[np.ndarray], days: int) -> np.ndarray:
+    """(series, days, 3): its first decile, median and last decile. The peer needs `chronos-forecasting`."""
+    SCRATCH.mkdir(exist_ok=True)
+    np.savez(path := SCRATCH / "chronos.npz", *pasts)
+    return np.array(peer("run_chronos", path=path, days=days)["quantiles"]).clip(0)
+
+
+def daily(truth: pl.DataFrame, cutoff) -> np.ndarray:
+    """The sum of each day, from the first with a row to the one before the cut-off."""
+    known = truth.filter(pl.col("date") < cutoff)
+    days = (known["date"] - known["date"].min()).dt.total_days()
+    return np.bincount(days, known["actual"].fill_null(0), (cutoff - known["date"].min()).days)
+
+
+def chronos_wape(rows: pl.DataFrame, truth: pl.DataFrame) -> float:
+    cases = rows.sort("date").partition_by("ad_id", "cutoff", as_dict=True)
+    medians = by_chronos([daily(truth.filter(ad_id=ad), cutoff) for ad, cutoff in cases], DAYS)[..., 1]
+    return wape(medians, np.array([own["actual"] for own in cases.values()]))
+
+
 def coverage(rows: pl.DataFrame) -> float:
     return rows.select(pl.col("actual").is_between("low", "high").mean()).item()
 
@@ -79,6 +100,8 @@ if __name__ == "__main__":
         rows, totals = zip(*(at_cutoff(raw, truth, cutoff) for cutoff in cutoffs), strict=True)
         worst = max(scored(own)["ratio"] for own in rows)
         accuracy.append({"report": name} | scored(pl.concat(rows)) | {"worst cut-off's ratio": worst})
+        if "--chronos" in sys.argv:
+            accuracy[-1]["Chronos-2"] = chronos_wape(pl.concat(rows), truth)
         covered.append({"report": name} | {by: coverage(pl.concat(totals).filter(by=by)) for by in TOTALS})
     report("Daily reports", accuracy)
     report("The share of totals inside their 80% interval", covered)

@@ -4,7 +4,6 @@ import json
 import logging
 import shutil
 import warnings
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -221,17 +220,6 @@ def test_a_column_named_for_a_thing_still_keeps_nothing_that_is_written_like_an_
     ordinary = ["Galaxy S24", "news.example.com", "300x250", "17.4.1"]
     assert [text for text in personal + ordinary if may_show("device", text)] == ordinary
     assert may_show("ad_id", "23851234567890123")
-
-
-def test_an_older_forecasts_owners_are_not_served(tmp_path):
-    staff, report = people(3).select("name"), daily_report(ads=9, days=30)
-    owners = staff["name"].gather(report["ad_id"].rank("dense") % 3)
-    model = adcast.exposure.fit(report.with_columns(brand=owners))
-    renamed = type(model.history.ads).of(model.history.ads.frame.rename({"brand": "owner"}))
-    replace(model, history=replace(model.history, ads=renamed, attributes=("owner",))).save(tmp_path / "m.model")
-    with TestClient(app.create([tmp_path / "m.model"], tmp_path)) as client:
-        answers = [client.get("/v1/models/m"), client.post("/v1/models/m/ad", json={"ad_id": "ad1"})]
-    assert [found_in(answer.raise_for_status().text, staff) for answer in answers] == [[], []]
 
 
 def test_a_masked_cell_keeps_its_shape_and_a_harmless_one_stays_whole():

@@ -17,6 +17,8 @@ from adcast.models.registry import MODEL_NAMES
 
 RELEASED = Path(__file__).parent / "released"
 SAVED = sorted(RELEASED.glob("format-*/*.model"))
+# Exposure models of these formats are fitted afresh as they open, and exposure/test_released.py checks them.
+REFITTED = {*RELEASED.glob("format-[12]/exposure*.model")}
 OUR_MODELS = [name for name in MODEL_NAMES if not name.startswith("tests-")]
 
 
@@ -28,7 +30,7 @@ def test_every_released_name_is_still_there_and_every_new_one_is_pinned():
     assert set(OUR_MODELS) <= {path.stem for path in SAVED}
 
 
-@pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}/{path.stem}")
+@pytest.mark.parametrize("path", sorted({*SAVED} - REFITTED), ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_released_model_gives_its_recorded_scores(path):
     recorded = json.loads(path.with_suffix(".json").read_text())
     np.testing.assert_allclose(record.scores(path, recorded["rows"]), recorded["scores"], rtol=1e-4)

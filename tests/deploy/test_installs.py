@@ -103,8 +103,13 @@ def test_the_slim_install_scores_and_refuses_the_rest(tmp_path, tmp_path_factory
         is_exposure = kind.startswith("exposure")
         (adcast.exposure if is_exposure else adcast).load(RELEASED / f"{kind}.model").save(f"{kind}.model")
         pl.DataFrame(recorded[kind]["rows"], strict=False).write_csv(f"{kind}.csv")
+        if is_exposure:  # it was fitted afresh
+            recorded[kind]["scores"] = (
+                adcast.exposure.load(f"{kind}.model").forecast(f"{kind}.csv")["expected"].to_list()
+            )
         scoring.append(f"{'exposure forecast' if is_exposure else 'predict'} {kind}.model {kind}.csv -o {kind}.parquet")
     (tmp_path / "old.model").write_bytes((RELEASED / "mlp.model").read_bytes())
+    (tmp_path / "forecast.model").write_bytes((RELEASED / "exposure-report.model").read_bytes())
     (tmp_path / "xgboost.model").write_bytes((RELEASED / "xgboost.model").read_bytes())
     pl.read_csv("ffm.csv").head(4).with_columns(click=pl.Series([0, 1, 0, 1])).write_csv("new.csv")
     refused = {
@@ -114,6 +119,7 @@ def test_the_slim_install_scores_and_refuses_the_rest(tmp_path, tmp_path_factory
         "evaluate ffm.model new.csv --report report.html": "this needs matplotlib",
         "predict old.model mlp.csv -o old.csv": "this needs torch",
         "predict xgboost.model ffm.csv -o old.csv": "pip install 'adcast-slim[xgboost]'",
+        "exposure forecast forecast.model": "has to be fitted afresh",
         "compile": "adcast compile MODEL",
     }
 

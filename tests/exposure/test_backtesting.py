@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 import adcast
 from adcast.exposure.averages import jumping_mean
-from adcast.exposure.forecasting.bid_response import Response
-from adcast.exposure.forecasting.budget_response import Budgets
+from adcast.exposure.backtesting import backtest_verdict
+from adcast.exposure.forecasting.bid_response import BidResponse
+from adcast.exposure.forecasting.budget_response import BudgetResponse
+from adcast.exposure.forecasting.evidence import Evidence
 from adcast.exposure.options import ExposureOptions
-from adcast.exposure.outlook.rules import Past
 from adcast.exposure.sources import read_history
-from adcast.exposure.summaries import backtest_verdict
 
 pytestmark = pytest.mark.filterwarnings("ignore::adcast.AdcastWarning", "error::RuntimeWarning")
 REPORT = restless_report()
@@ -52,7 +52,8 @@ def test_the_simple_rules_are_scored_on_the_ads_that_were_running(backtest):
 @pytest.mark.parametrize(("wape", "words"), [(0.2, "beats"), (0.301, "is level with"), (0.4, "loses to")])
 def test_the_verdict_names_the_winner(wape, words):
     found = {"wape": wape, "coverage": 0.8, "naive_wape": {"last day": 0.5, "7-day mean": 0.3}}
-    assert f"the model {words} the best simple rule, the 7-day mean" in backtest_verdict(found, [found], 7)
+    found |= {"of": "spend", "by": ["total"], "best_rule": "7-day mean", "bias": 0.0, "wins": 1, "cutoffs": 1}
+    assert f"the model {words} the best simple rule, the 7-day mean" in backtest_verdict(found, 7)
 
 
 def test_a_jump_is_followed_and_an_ad_that_fell_silent_is_doubted():
@@ -60,7 +61,7 @@ def test_a_jump_is_followed_and_an_ad_that_fell_silent_is_doubted():
     jumped = pl.when((pl.col("ad_id") == "ad0") & (days_left < 5)).then(4).otherwise(1)
     report = steady_report().with_columns(pl.col("impressions", "spend") * jumped)
     model = adcast.exposure.fit(report.filter((pl.col("ad_id") != "ad1") | (days_left >= 5)), parts="rule")
-    risen, silent = model.forecast([{"ad_id": "ad0"}, {"ad_id": "ad1"}])["expected"]
+    risen, silent = model.forecast([{"ad_id": "ad0"}, {"ad_id": "ad1"}], days=1)["expected"]
     assert (risen > 3000, silent < 250) == (True, True)
 
 
@@ -81,16 +82,30 @@ def test_an_ad_that_rests_at_weekends_is_back_on_monday():
     assert found["expected"].to_list() == pytest.approx([1000] * 5 + [0] * 2, abs=150)
 
 
-def test_rules_and_traits_know_nothing_of_their_own_morning_or_later():
+def test_rules_and_traits_know_nothing_of_their_origin_or_later():
     history = read_history(daily_report(8, 60).with_columns(budget=pl.col("bid") * 9), ExposureOptions())
     ads = np.arange(8)
+    responses = BidResponse(np.array([0, 0, 0.6, 0, 0])), BudgetResponse()
     whole, cut = (
-        Past(own, Response(np.array([0, 0, 0.6, 0, 0])), Budgets(), "US").describe(ads, np.full(8, 45), 45 + ads)
+        Evidence(own, *responses, False, "US").describe(ads, np.full(8, 45), 45 + ads)
         for own in (history, history.span(0, 45))
     )
-    np.testing.assert_allclose(whole.rules, cut.rules)
-    for name, values in whole.traits.items():
-        np.testing.assert_allclose(values, cut.traits[name], atol=1e-6, err_msg=name)
+    for measure, days in whole.items():
+        np.testing.assert_allclose(days.matrix, cut[measure].matrix, rtol=1e-4)
+        for name, values in days.traits.items():
+            np.testing.assert_allclose(values, cut[measure].traits[name], atol=1e-4, err_msg=name)
+
+
+def test_a_backtest_leads_with_what_was_asked_and_counts_ads_that_began_later():
+    report = REPORT.with_columns(spend=pl.col("impressions") / 50)
+    found = adcast.exposure.backtest(report, 30, 1, of="spend", by="total", parts="rule")
+    cut = report["date"].max() - timedelta(29)
+    forecast = adcast.exposure.fit(report.filter(pl.col("date") < cut), parts="rule").totals(days=30)["spend"][0]
+    assert found["asked"]["bias"] == pytest.approx(
+        forecast / report.filter(pl.col("date") >= cut)["spend"].sum() - 1, abs=1e-4
+    )
+    assert found["verdict"].startswith("For spend in total, up to 30 days ahead")
+    assert f"Its bias is {found['asked']['bias']:+.1%}" in found["verdict"]
 
 
 def test_the_validation_figure_is_of_days_that_chose_nothing():

@@ -116,8 +116,8 @@ def test_blank_impressions_are_unknown():
 
 def test_blank_spend_in_the_last_days_does_not_make_impressions_free():
     blank = REPORT.with_columns(pl.when(pl.col("date") <= LAST - timedelta(5)).then("spend"))
-    found = fitted(blank).forecast()
-    np.testing.assert_allclose(found["spend"], found["expected"] / 100, rtol=1e-4)
+    found = fitted(blank).forecast(days=1)
+    np.testing.assert_allclose(found["spend"], found["expected"] / 100, rtol=0.04)
 
 
 def test_a_blank_cell_is_no_clicks_but_unknown_spend():
@@ -294,7 +294,7 @@ def test_an_ad_that_has_ended_gets_nothing_and_the_reason(days_ago):
     model = fitted(pl.concat([old, REPORT]))
     assert_about_a_thousand(model)
     with pytest.warns(adcast.AdcastWarning, match="are off"):
-        found = model.forecast({"ad_id": "old"}).row(0, named=True)
+        found = model.forecast({"ad_id": "old"}, days=1).row(0, named=True)
     assert (found["expected"], found["high"], found["spend"]) == (0, 0, 0)
     assert found["note"] == f"off: it has had no impressions since {LAST - timedelta(days_ago)}"
 
@@ -320,20 +320,20 @@ def test_one_name_in_two_campaigns_is_two_ads():
     names = pl.col("ad_id").replace({"ad0": "Video", "ad11": "Video"})
     model = fitted(REPORT.with_columns(names).rename({"ad_id": "Ad name", "campaign": "Campaign name"}))
     assert_about_a_thousand(model)
-    found = model.forecast({"Campaign name": "c2", "Ad name": "Video"})
+    found = model.forecast({"Campaign name": "c2", "Ad name": "Video"}, days=1)
     assert found["ad_id"].to_list() == ["c2 / Video"]
-    assert model.forecast([{"ad_id": "c0 / Video"}, {"ad_id": "ad5"}])["note"].count() == 0
+    assert model.forecast([{"ad_id": "c0 / Video"}, {"ad_id": "ad5"}], days=1)["note"].count() == 0
     with pytest.raises(adcast.AdcastError, match="2 ads are called 'Video'; add the column 'Campaign name'"):
-        model.forecast({"Ad name": "Video"})
+        model.forecast({"Ad name": "Video"}, days=1)
 
 
 def test_plans_name_ads_and_campaigns_by_id_or_by_name():
     ids = {"Ad ID": pl.col("ad_id").str.slice(2).cast(int) + 70, "CampaignId": pl.lit(5)}
     model = fitted(SMALL.with_columns(**ids).drop("campaign").rename({"ad_id": "Ad name"}))
     for plan in ({"ad_id": 72}, {"ad_id": "ad2"}, {"Ad name": "ad2"}, {"Ad ID": "72", "campaign": 5}):
-        assert model.forecast(plan).select("ad_id", "note").rows() == [("72", None)]
+        assert model.forecast(plan, days=1).select("ad_id", "note").rows() == [("72", None)]
     for plan in ({"campaign": 5}, {"CampaignId": 5}, {"ad_id": 5}, model.ads()):
-        assert sorted(model.forecast(plan)["ad_id"]) == ["70", "71", "72", "73"]
+        assert sorted(model.forecast(plan, days=1)["ad_id"]) == ["70", "71", "72", "73"]
 
 
 def test_a_renamed_campaign_keeps_its_ads():

@@ -10,14 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import adcast
-from adcast.exposure.forecasting.bid_response import Response
-from adcast.exposure.forecasting.distribution import Distribution
+from adcast.exposure.contest.score import contest_score, monotonicity
+from adcast.exposure.forecasting.bid_response import BidResponse
+from adcast.exposure.forecasting.distribution import Distribution, amount_interval
 from adcast.exposure.forecasting.origins import PlansAsOf
-from adcast.exposure.learning.blending import weigh
-from adcast.exposure.learning.calibrating import crossed_smape
-from adcast.exposure.learning.examples import Examples, at_usual_bids
-from adcast.exposure.learning.learners import Learners, rows_of
-from adcast.exposure.metrics import contest_score, monotonicity, smape
+from adcast.exposure.forecasting.winner.features import describe
+from adcast.exposure.metrics import smape
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.sources import read_history
 
@@ -44,23 +42,25 @@ def test_forecasts_keep_the_plans_order_and_start_after_the_history(model, tmp_p
 
 
 def test_the_bid_response_is_learned_and_monotone(model):
-    found = model.forecast([{"ad_id": name} for name in ("ad1", "ad20", "new")], bids=np.geomspace(0.01, 100, 50))
+    found = model.forecast(
+        [{"ad_id": name} for name in ("ad1", "ad20", "new")], bids=np.geomspace(0.01, 100, 50), days=1
+    )
     for curve in found.partition_by("ad_id"):
         assert (curve["expected"].diff().drop_nulls() > 0).all()
         assert all(curve[name].is_sorted() for name in ("exposure", "low", "high"))
-    low, high = model.forecast({"ad_id": "ad20"}, bids=[1, 2])["expected"]
+    low, high = model.forecast({"ad_id": "ad20"}, bids=[1, 2], days=1)["expected"]
     assert high / low == pytest.approx(2**0.6, rel=0.1)
 
 
 def test_a_budget_caps_the_forecast(model):
-    free, capped = model.forecast([{"ad_id": "ad39"}, {"ad_id": "ad39", "budget": 1}]).iter_rows(named=True)
+    free, capped = model.forecast([{"ad_id": "ad39"}, {"ad_id": "ad39", "budget": 1}], days=1).iter_rows(named=True)
     assert capped["spend"] == pytest.approx(1, rel=0.2)
     assert capped["high"] <= 125 < free["low"]
 
 
 def test_with_no_bids_a_question_about_them_is_refused():
     model = adcast.exposure.fit(REPORT.select("date", "ad_id", "impressions").filter(pl.col("date") < date(2026, 1, 6)))
-    assert model.forecast({"ad_id": "ad30"})["exposure"][0] > 0
+    assert model.forecast({"ad_id": "ad30"}, days=1)["exposure"][0] > 0
     for question in ({"plans": {"ad_id": "ad1", "bid": 2}}, {"plans": {"ad_id": "ad1"}, "bids": "1,2"}):
         with pytest.raises(adcast.AdcastError, match="history has no bids"):
             model.forecast(**question)
@@ -84,23 +84,25 @@ def test_the_contests_measures():
 
 def test_a_backtest_beats_naive_rules_and_covers(run):
     REPORT.write_csv("report.csv")
-    found = json.loads(run("exposure backtest report.csv --days 5 --cutoffs 2 --json --report r.html")[0])["ads"]["all"]
+    found = json.loads(
+        run("exposure backtest report.csv --days 5 --cutoffs 2 --set parts=response,rule --json --report r.html")[0]
+    )["ads"]["all"]
     assert found["smape"] < min(found["naive_smape"].values())
-    assert found["monotonicity"] == 1
+    assert "contest" not in str(found) + Path("r.html").read_text()
     assert found["coverage"] == pytest.approx(0.8, abs=0.1)
     assert abs(found["bias"]) < 0.1
     assert "Bid curves" in Path("r.html").read_text()
 
 
 def test_features_know_nothing_of_their_own_day_or_later(tmp_path):
-    adcast.simulate_exposure(tmp_path, 20_000, ads=100, days=10)
+    adcast.simulate_exposure(tmp_path, 20_000, ads=100, days=10, layout="preliminary")
     history = read_history(tmp_path, ExposureOptions())
     plans = history.plans(ads := np.flatnonzero(history.labelled(7)), np.full(len(ads), 7))
     whole, cut = (
-        at_usual_bids(PlansAsOf(own, 7, plans), Response(np.full(5, 0.3))) for own in (history, history.span(0, 7))
+        describe(known := PlansAsOf(own, 7, plans), BidResponse(np.full(5, 0.3)), known.bids)
+        for own in (history, history.span(0, 7))
     )
-    np.testing.assert_array_equal(whole[0].numbers, cut[0].numbers)
-    np.testing.assert_array_equal(whole[1], cut[1])
+    np.testing.assert_equal((whole.members, whole.traits), (cut.members, cut.traits))
 
 
 @pytest.mark.parametrize(
@@ -123,24 +125,22 @@ def test_the_contests_files_become_a_rising_submission(run, layout, plans, optio
     assert monotonicity(rising[:, 0], bids[:, 0], rising[:, 1:], bids[:, 1:]) > 0.99
 
 
-def test_the_printed_smape_is_of_ads_that_did_not_tune_the_blend():
-    """Each ad is forecast exactly by a member of its own, so only the ad that chose the member can score well."""
-    ads, actual = np.repeat([0, 1], 20), np.repeat([100.0, 300.0], 20)
-    rows = rows_of({"live days": np.ones(40)})
-    valid = Examples(pl.DataFrame({"ad": ads, "actual": actual}), rows, rows, np.zeros(40))
-    levels = {"rule": np.full(40, np.log(100)), "trees": np.full(40, np.log(300))}
-    fitted = {"zero": lambda rows: np.full(len(rows), -9.0), "spread": lambda rows: np.ones(len(rows))}
+def test_an_amounts_interval_is_that_of_a_gamma_variable_with_a_chance_of_zero():
+    random = np.random.default_rng(0)
+    for spread, zero in ((0.1, 0.0), (0.6, 0.05), (1.0, 0.4)):
+        days = random.gamma(spread**-2, 50 * spread**2, 100_000) * (random.random(100_000) > zero)
+        bounds = amount_interval(np.array(50), np.array(spread), np.array(zero))
+        assert bounds == pytest.approx(np.quantile(days, [0.1, 0.9]), rel=0.03)
 
-    def tuned(wanted):
-        own = {name: level[wanted] for name, level in levels.items()}
-        return Learners(fitted, weigh(own, valid.where(wanted), "validated"))
 
-    assert crossed_smape(tuned, levels, valid) == pytest.approx(1)
+def test_options_of_the_network_are_refused_for_a_report():
+    with pytest.raises(adcast.AdcastError, match="maps is an option of the network"):
+        adcast.exposure.fit(REPORT, maps=4)
 
 
 def test_the_winners_blend_still_forecasts_a_report():
     found = adcast.exposure.fit(daily_report(8, 20), blend="winner").forecast(
-        [{"ad_id": "ad7"}, {"ad_id": "ad7", "budget": 1}]
+        [{"ad_id": "ad7"}, {"ad_id": "ad7", "budget": 1}], days=1
     )
     assert found["expected"][0] > 500
     assert found["expected"][1] == pytest.approx(100, rel=0.02)
@@ -148,10 +148,10 @@ def test_the_winners_blend_still_forecasts_a_report():
 
 def test_a_row_of_totals_is_no_plan(model):
     plans = pl.DataFrame({"ad_id": ["ad1", "ad2", "Total"], "budget": [5, 7, 12]})
-    assert model.forecast(plans).equals(model.forecast(plans[:2]))
+    assert model.forecast(plans, days=1).equals(model.forecast(plans[:2], days=1))
 
 
 def test_a_short_history_warns_of_days_that_it_could_not_teach():
     model = adcast.exposure.fit(daily_report(8, 20))
     with pytest.warns(adcast.AdcastWarning, match="as far as day 5"):
-        model.forecast({"ad_id": "ad1"}, days=6)
+        model.forecast({"ad_id": "ad1"}, days=15)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import adcast
-from adcast.exposure.planning.totals import Dependence
+from adcast.exposure.forecasting.dependence import Dependence
 from adcast.serve.descriptions import described
 from adcast.serve.planning import Forecast
 from adcast.serve.served import Served
@@ -46,7 +46,7 @@ def model(saved):
 
 
 def one(model, **plan):
-    return model.forecast(plan).row(0, named=True)
+    return model.forecast(plan, days=1).row(0, named=True)
 
 
 def test_with_no_plans_every_live_ad_is_forecast_in_every_measure(model):
@@ -68,8 +68,8 @@ def test_the_list_of_ads_says_how_each_stands_and_is_itself_a_plan(model):
         50,
     )
     assert ads.filter(ad_id="ad1")["budget"][0] is None
-    found = model.forecast(ads)
-    assert_frame_equal(found.head(11).sort("ad_id"), model.forecast())
+    found = model.forecast(ads, days=1)
+    assert_frame_equal(found.head(11).sort("ad_id"), model.forecast(days=1))
     assert found.select("expected", "note").row(-1) == (0, "off: its status is Paused")
 
 
@@ -97,7 +97,7 @@ def test_a_budget_that_binds_gives_a_range_around_what_it_buys(model):
 
 
 def test_dearer_impressions_are_fewer_under_a_budget(model):
-    usual, doubled = model.forecast({"ad_id": "ad5", "budget": 4}, bids=[0.5, 1])["expected"]
+    usual, doubled = model.forecast({"ad_id": "ad5", "budget": 4}, bids=[0.5, 1], days=1)["expected"]
     assert doubled / usual == pytest.approx(2**-0.5, rel=0.01)
 
 
@@ -105,7 +105,7 @@ def test_dearer_impressions_are_fewer_under_a_budget(model):
 @given(st.sampled_from(["ad0", "ad1", "ad5", "new"]), st.floats(0.05, 5))
 def test_more_budget_never_buys_less_and_spend_keeps_within_it(model, ad, bid):
     budgets = np.geomspace(0.1, 500, 40)
-    found = model.forecast([{"ad_id": ad, "bid": bid, "budget": budget} for budget in budgets])
+    found = model.forecast([{"ad_id": ad, "bid": bid, "budget": budget} for budget in budgets], days=1)
     assert (found["expected"].diff().drop_nulls() > -1e-6).all()
     outspent = one(model, ad_id=ad)["spend"] * (ad == "ad1") * (budgets >= 2)  # no raise brings less than it spends now
     assert (found["spend"] <= 1.05 * np.maximum(budgets, outspent)).all()
@@ -119,7 +119,7 @@ def test_with_no_evidence_of_a_response_the_assumption_is_stated(model):
     with pytest.warns(adcast.AdcastWarning, match="more is assumed to buy nothing"):
         assert one(model, ad_id="ad5", budget=100)["expected"] == pytest.approx(one(model, ad_id="ad5")["expected"])
     with pytest.warns(adcast.AdcastWarning, match="0 bid edits.*assumed") as caught:
-        usual, doubled = model.forecast({"ad_id": "ad5"}, bids=[0.5, 1])["expected"]
+        usual, doubled = model.forecast({"ad_id": "ad5"}, bids=[0.5, 1], days=1)["expected"]
     assert f"brings {doubled / usual - 1:.0%} more" in str(caught[0].message)
 
 
@@ -168,7 +168,7 @@ def test_totals_cover_however_errors_move_together(shares):
     keys = {"origin": origin * 7, "day": origin * 7 + ahead, "ad": ad, "family": ad // 4}
     trials = pl.DataFrame(keys | {"actual": 1000 + 100 * error}).with_columns(expected=1000.0, low=872, high=1128)
     dependence = Dependence.fit(trials.head(len(trials) // 2))
-    assert dependence.shares == pytest.approx(shares, abs=0.07)
+    assert dependence.shares["expected"] == pytest.approx(shares, abs=0.07)
     for by in (["origin"], ["origin", "family"], ["origin", "ad"], ["day"]):
         totals = dependence.add_up(trials.tail(len(trials) // 2), by)
         assert totals.select(pl.col("actual").is_between("low", "high").mean()).item() == pytest.approx(0.8, abs=0.07)
@@ -213,7 +213,7 @@ def test_the_commands_answer_with_no_file_of_plans(run, saved):
         run("exposure target", saved, "2000 --campaign c1 --days 1 --change budget --json -o plans.csv")[0]
     )
     assert found["verdict"].startswith("To expect 2,000 impressions")
-    assert run("exposure forecast", saved, "plans.csv")[0].startswith("Expect 2,00")
+    assert run("exposure forecast", saved, "plans.csv --days 1")[0].startswith("Expect 2,00")
     assert "needs --ad or --campaign" in run("exposure forecast", saved, "--budget 5", status=2)[1]
 
 
@@ -237,7 +237,7 @@ def test_the_server_lists_ads_and_adds_up(model):
 def test_a_budget_of_zero_is_never_passed_over_in_silence(model):
     plans = pl.DataFrame({"ad_id": ["ad2", "ad11"], "budget": 0})
     with pytest.warns(adcast.AdcastWarning, match="a budget of zero does not stop 'ad2'"):
-        running, paused = model.forecast(plans).to_dicts()
+        running, paused = model.forecast(plans, days=1).to_dicts()
     assert running["expected"] == pytest.approx(one(model, ad_id="ad2")["expected"])
     assert running["note"] == "budget of zero not applied"
     assert paused["expected"] == 0
@@ -265,14 +265,14 @@ def test_a_change_is_not_taken_for_an_amount(model, change):
 @pytest.mark.parametrize("name", ["budgt", "New budget", "bids"])
 def test_a_mistyped_setting_is_refused(model, name):
     with pytest.raises(adcast.AdcastError, match="did you mean 'b"):
-        model.forecast({"ad_id": "ad2", name: 5})
+        model.forecast({"ad_id": "ad2", name: 5}, days=1)
 
 
 def test_a_plans_point_beside_a_report_with_decimal_commas(tmp_path):
     steady_report(2, 20).write_csv(tmp_path / "report.csv", separator=";", decimal_comma=True)
     model = fitted(tmp_path / "report.csv")
     (tmp_path / "plans.csv").write_text("ad_id,budget\nad0,1.125\n")
-    assert model.forecast(tmp_path / "plans.csv")["spend"][0] == pytest.approx(1.125, rel=0.01)
+    assert model.forecast(tmp_path / "plans.csv", days=1)["spend"][0] == pytest.approx(1.125, rel=0.01)
     with pytest.raises(adcast.AdcastError, match="write 1125 or 1,125"):
         one(model, ad_id="ad0", budget="1.125")
 

@@ -184,14 +184,14 @@ def test_several_platforms_make_one_model(model):
 
 def test_one_name_on_two_platforms_is_two_campaigns(model):
     assert model.totals(days=1, by="campaign").filter(campaign="Brand")["platform"].n_unique() == 3
-    assert model.forecast({"campaign": "Brand", "platform": "meta"})["ad_id"].to_list() == ["meta / Brand"]
+    assert model.forecast({"campaign": "Brand", "platform": "meta"}, days=1)["ad_id"].to_list() == ["meta / Brand"]
     with pytest.raises(adcast.AdcastError, match="each have 'Brand'; say which with --platform"):
-        model.forecast({"campaign": "Brand"})
+        model.forecast({"campaign": "Brand"}, days=1)
 
 
 @pytest.mark.filterwarnings("ignore:the history does not have")
 def test_a_new_ad_is_like_those_of_its_platform(model):
-    found = model.forecast([{"ad_id": "new", "platform": name} for name in ("google", "meta", "microsoft")])
+    found = model.forecast([{"ad_id": "new", "platform": name} for name in ("google", "meta", "microsoft")], days=1)
     assert (found["spend"] / found["spend"][0]).to_list() == pytest.approx([1, 2, 3], rel=0.1)
     assert found["exposure"].to_list() == [pytest.approx(1000, rel=0.2)] * 2 + [None]
 
@@ -350,13 +350,13 @@ def test_currencies_are_never_added():
     totals = model.totals(days=1)
     assert any(re.search(r"spend JPY [\d,.]+ and USD", finding.message) for finding in model.findings)
     assert dict(totals.select("currency", "spend").rows()) == pytest.approx({"JPY": 3000, "USD": 20}, rel=0.04)
-    doubled = model.forecast([{"ad_id": "ad0", "bid": 150}, {"ad_id": "ad2", "bid": 1}])["expected"]
-    usual = model.forecast([{"ad_id": "ad0"}, {"ad_id": "ad2"}])["expected"]
+    doubled = model.forecast([{"ad_id": "ad0", "bid": 150}, {"ad_id": "ad2", "bid": 1}], days=1)["expected"]
+    usual = model.forecast([{"ad_id": "ad0"}, {"ad_id": "ad2"}], days=1)["expected"]
     assert doubled[0] / usual[0] == pytest.approx(doubled[1] / usual[1])
     with pytest.raises(adcast.AdcastError, match="several currencies"):
         model.target(100, of="spend")
     with pytest.raises(adcast.AdcastError, match="several currencies"):
-        model.forecast({"campaign": "c0", "budget": 10})
+        model.forecast({"campaign": "c0", "budget": 10}, days=1)
     served = Served("m", model, "")
     assert "spend" not in Forecast(summary=True).answer(served)["summary"]["total"] | Ad().answer(served)["past"][0]
 

@@ -63,7 +63,9 @@ def sharing():
 
 def test_a_shared_budget_holds_all_its_campaigns_together(sharing):
     def spend(*changes):
-        return sharing.forecast([{"ad_id": f"ad{n}"} | change for n, change in enumerate(changes)])["spend"].to_list()
+        return sharing.forecast([{"ad_id": f"ad{n}"} | change for n, change in enumerate(changes)], days=1)[
+            "spend"
+        ].to_list()
 
     *shared, own = spend(*[{"bid": 1}] * 4)
     assert (sum(shared), own) == pytest.approx((30, 22), rel=0.05)
@@ -94,7 +96,7 @@ def test_a_bid_changes_nothing_under_automated_bidding_and_none_is_advised():
     strategies = by_ad({"ad0": "Maximize conversions", "ad1": "LOWEST_COST_WITH_BID_CAP"}, "Manual CPC")
     model = fitted(REPORT.with_columns(bid=0.5, **{"Bid strategy type": strategies}))
     with pytest.warns(adcast.AdcastWarning, match="a bid changes nothing for 'ad0'"):
-        found = model.forecast([{"ad_id": "ad0"}, {"ad_id": "ad1"}], bids=[0.5, 1])
+        found = model.forecast([{"ad_id": "ad0"}, {"ad_id": "ad1"}], bids=[0.5, 1], days=1)
     assert found["spend"][0] == found["spend"][1] and found["spend"][3] > 2 * found["spend"][2]
     assert found["note"][1] == "bid not applied: its bids are set by Maximize conversions"
     assert model.target(500, {"ad_id": "ad0"}, days=1)["change"] == "budget"
@@ -121,13 +123,13 @@ def test_a_bid_as_of_each_export_has_its_edits_dated_between_them(as_files):
     expected = history_of(report.select("date", "ad_id", "impressions", bid="true_bid"))
     np.testing.assert_array_equal(history_of(source).daily["bid"], expected.daily["bid"])
     if as_files:
-        usual, doubled = fitted(source).forecast({"ad_id": "ad0"}, bids=[0.5, 1])["expected"]
+        usual, doubled = fitted(source).forecast({"ad_id": "ad0"}, bids=[0.5, 1], days=1)["expected"]
         assert doubled / usual == pytest.approx(2, rel=0.08)
 
 
 def test_a_raise_of_a_budget_that_is_spent_twice_over_brings_no_less():
     model = fitted(REPORT.with_columns(budget=5))
-    found = model.forecast([{"ad_id": "ad0", "budget": budget} for budget in (None, 7.5, 11, 4)])
+    found = model.forecast([{"ad_id": "ad0", "budget": budget} for budget in (None, 7.5, 11, 4)], days=1)
     assert found["spend"].to_list() == pytest.approx([found["spend"][0]] * 3 + [4], rel=0.01)
     assert found["note"][1] == "budget below its spend not applied"
 
@@ -135,7 +137,7 @@ def test_a_raise_of_a_budget_that_is_spent_twice_over_brings_no_less():
 def test_a_plan_under_the_reports_own_header_is_in_its_unit():
     model = fitted(REPORT.with_columns(daily_budget=1000).rename({"date": "date_start"}))
     plans = [{"ad_id": "ad0", "daily_budget": 500}, {"ad_id": "ad0", "budget": 5}]
-    assert [model.forecast(plan)["spend"][0] for plan in plans] == pytest.approx([5, 5], rel=0.01)
+    assert [model.forecast(plan, days=1)["spend"][0] for plan in plans] == pytest.approx([5, 5], rel=0.01)
 
 
 def test_conversions_that_are_all_blank_are_unknown():
@@ -148,14 +150,14 @@ def test_conversions_that_are_all_blank_are_unknown():
 def test_a_report_with_no_impressions_is_forecast(kept, volume, usual):
     report = BY_CAMPAIGN.with_columns(pl.col("spend") / 100).select("date", "campaign", *kept, budget=0.5)
     model = fitted(report)
-    rows = model.rows(model.planned(None, 2, (), None))
+    rows = model.forecast_rows(None, 2)
     assert tuple(rows[name].mean() for name in ("expected", volume, "spend")) == pytest.approx(
         (usual, usual, 0.1), rel=0.08
     )
     assert rows.select(pl.col("expected").is_between("low", "high").all()).item()
     assert f"{volume} from 4 ads" in forecast_verdict(model, rows)
     assert "impressions" not in model.ads().columns
-    assert model.forecast({"ad_id": "ad0", "budget": 0.05})["spend"][0] == pytest.approx(0.05, rel=0.02)
+    assert model.forecast({"ad_id": "ad0", "budget": 0.05}, days=1)["spend"][0] == pytest.approx(0.05, rel=0.02)
     assert model.target(usual, days=1)["total"] == pytest.approx(usual, rel=0.01)
 
 

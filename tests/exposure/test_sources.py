@@ -108,7 +108,7 @@ def test_a_log_must_state_its_time_zone(mapped):
 
 
 def test_the_contests_log_is_counted_by_days_in_china_without_its_dirt(tmp_path):
-    files = adcast.simulate_exposure(tmp_path, 20_000, ads=100, days=15)
+    files = adcast.simulate_exposure(tmp_path, 20_000, ads=100, days=15, layout="preliminary")
     history = history_of(tmp_path)
     log = pl.read_csv(files["totalExposureLog"], separator="\t", has_header=False).unique()
     start = datetime(2019, 2, 16, tzinfo=ZoneInfo("Asia/Shanghai")).timestamp()
@@ -150,8 +150,8 @@ def test_a_paused_ad_gets_nothing_until_its_plan_turns_it_on():
     status = pl.when(ad_id="ad30").then(pl.lit("Paused")).otherwise(pl.lit("Enabled")).alias("Ad status")
     model = adcast.exposure.fit(daily_report(days=20).with_columns(status), parts="response,rule")
     with pytest.warns(adcast.AdcastWarning, match="are off"):
-        standing = model.forecast([{"ad_id": "ad30"}, {"ad_id": "ad31"}])
-        at_a_bid = model.forecast([{"ad_id": "ad30"}, {"ad_id": "ad31", "status": "off"}], bids=1.5)
+        standing = model.forecast([{"ad_id": "ad30"}, {"ad_id": "ad31"}], days=1)
+        at_a_bid = model.forecast([{"ad_id": "ad30"}, {"ad_id": "ad31", "status": "off"}], bids=1.5, days=1)
     assert [*(standing["expected"] > 0), *(at_a_bid["expected"] > 0)] == [False, True, True, False]
 
 

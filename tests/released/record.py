@@ -105,7 +105,7 @@ def models(scratch):
 
 def scores(path, rows):
     if path.stem.startswith("exposure"):
-        return adcast.exposure.load(path).forecast(rows)["expected"].to_list()
+        return adcast.exposure.load(path).forecast(rows, days=1)["expected"].to_list()
     model = adcast.load(path)
     if path.stem == "lookalike-events":
         return model.predict(pl.DataFrame(rows)).tolist()

@@ -161,7 +161,7 @@ def test_an_ads_bid_can_be_seen_and_changed_by_keyboard(tool, models):
         page.keyboard.press("Tab")
         page.keyboard.press("Tab")
         page.keyboard.type("2.5")
-        expected = model.forecast({"ad_id": largest["ad_id"], "bid": 2.5}, days=7)["expected"].sum()
+        expected = model.forecast({"ad_id": largest["ad_id"], "bid": 2.5})["expected"].sum()
         assert impressions(page) == pytest.approx(expected, abs=1)
         expect(page.locator("#answer")).to_contain_text("As the ad stands, it would get")
         with page.expect_download() as download:

@@ -12,9 +12,10 @@ from adcast.core.errors import AdcastError
 from adcast.core.findings import collected
 from adcast.core.io.locations import located
 
-app = typer.Typer(help="Forecast impressions, and try bids and budgets.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(
+    help="Forecast impressions and money, and try bids and budgets.", no_args_is_help=True, rich_markup_mode=None
+)
 
-_DAYS_WITH_NO_PLANS = 14
 Source = Annotated[
     list[str],
     typer.Argument(
@@ -25,7 +26,8 @@ Plans = Annotated[
     str | None,
     typer.Argument(metavar="[PLANS]", help="A table with ad_id, or the contest's test file. By default, all live ads."),
 ]
-Days = Annotated[int, typer.Option(metavar="N", help="How many days, from the one after the history ends.")]
+Days = Annotated[int | None, text("--days", "N", "How many days, from the one after the history ends. By default 14.")]
+Month = Annotated[str | None, text("--month", "YYYY-MM", "The days of this month, in place of --days.")]
 Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="PATH", parser=located, help="Where to write.")]
 Ad = Annotated[str | None, text("--ad", "ID", "Only this ad, in place of a file of plans.")]
 Campaign = Annotated[str | None, text("--campaign", "NAME", "Only this campaign's live ads, likewise.")]
@@ -59,6 +61,7 @@ _FLAGS |= {
 _FLAGS["country"] = Annotated[
     str | None, text("--country", "CODE", "Whose public holidays count, such as US or DE-BY.")
 ]
+_FLAGS["calendar"] = Annotated[str | None, text("--calendar", "FILE", "Your own sales: start, end, name and lift.")]
 _FLAGS["timezone"] = Annotated[str | None, text("--timezone", "ZONE", "Where days begin, such as Europe/Paris.")]
 _FLAGS["encoding"] = flags.Encoding
 _FLAGS |= {"config": flags.Config, "set": flags.Set, "seed": flags.Seed, "threads": flags.Threads}
@@ -93,7 +96,8 @@ def forecast(
     model: flags.Model,
     plans: Plans = None,
     output: Output = None,
-    days: Annotated[int | None, text("--days", "N", "How many days: by default 1 with plans, and else 14.")] = None,
+    days: Days = None,
+    month: Month = None,
     by: Annotated[
         str, text("--by", "A,B,...", "Add up by platform, campaign, ad, an attribute, day, week or month.")
     ] = "",
@@ -101,29 +105,34 @@ def forecast(
     campaign: Campaign = None,
     platform: Platform = None,
     budget: Annotated[float | None, text("--budget", "AMOUNT", "A daily budget for that ad or campaign.")] = None,
+    start: Annotated[str | None, text("--from", "DATE", "The first day on which that budget holds.")] = None,
+    stop: Annotated[str | None, text("--to", "DATE", "The last day on which it holds.")] = None,
     bids: Annotated[str, text("--bids", "A,B,...", "Forecast each plan at each of these bids.")] = "",
     report: flags.Report = None,
     submission: Annotated[Path | None, flags.path("--submission", "FILE", "Also write the contest's file.")] = None,
     encoding: flags.Encoding = None,
 ) -> None:
-    """Forecast impressions, with an 80% interval, and clicks, spend, conversions and revenue."""
+    """Forecast impressions, clicks, spend, conversions and revenue, each with an 80% interval."""
     from adcast.exposure.summaries import forecast_verdict, write_forecast_page
 
     _check_outputs([str(model), plans or ""], output, report, submission)
     if submission and not plans:
         raise AdcastError("--submission needs the contest's test file as the plans")
     forecaster = adcast.exposure.load(model)
-    if days is None:
-        days = 1 if plans else _DAYS_WITH_NO_PLANS
+    asked = _plans(plans, ad, campaign, platform, budget)
+    if dates := {name: day for name, day in (("from", start), ("to", stop)) if day}:
+        if budget is None:
+            raise AdcastError("--from and --to say when a --budget holds; in a file of plans, they are columns")
+        asked |= dates
     with collected() as findings:
-        rows = forecaster.rows(forecaster.planned(_plans(plans, ad, campaign, platform, budget), days, bids, encoding))
-    has_alternatives = rows["ad_id"].n_unique() * days < len(rows)  # several bids or plans for one ad
+        rows = forecaster.forecast_rows(asked, days, bids, month, encoding)
+    has_alternatives = rows.filter(future=False).select("ad_id", "day").is_duplicated().any()  # several bids or plans
     if report and has_alternatives:
         raise AdcastError("--report draws one forecast for each ad, so give each one plan and one bid")
     if not has_alternatives:
         print(forecast_verdict(forecaster, rows))
     if not (by or output):  # what is short enough to read
-        by = "account" if bids else "" if has_alternatives else "week"
+        by = "total" if bids else "" if has_alternatives else "month" if month else "week"
     table = forecaster.added_up(rows, by) if by else forecaster.shown(rows)
     _write_or_show(table, output)
     if report:
@@ -139,7 +148,8 @@ def target(
     model: flags.Model,
     goal: Annotated[float, typer.Argument(metavar="GOAL", help="The total to reach.")],
     plans: Plans = None,
-    days: Days = _DAYS_WITH_NO_PLANS,
+    days: Days = None,
+    month: Month = None,
     of: Annotated[
         str | None, text("--of", "MEASURE", "impressions (the default), clicks, spend, conversions or revenue.")
     ] = None,
@@ -160,7 +170,7 @@ def target(
 
     _check_outputs([str(model), plans or ""], output)
     found = adcast.exposure.load(model).target(
-        goal, _plans(plans, ad, campaign, platform), days, of, change, encoding=encoding
+        goal, _plans(plans, ad, campaign, platform), days, of, change, month=month, encoding=encoding
     )
     settings = pl.DataFrame(found["plans"], {"ad_id": pl.String, found["change"]: pl.Float64})
     if json:
@@ -177,17 +187,19 @@ def target(
 @flags.taking(_FLAGS)
 def backtest(
     source: Source,
-    days: Days = 1,
+    days: Annotated[int | None, text("--days", "N", "How many days each forecast is of. By default 14.")] = None,
     cutoffs: Annotated[int, typer.Option(metavar="N", help="How many times to fit and forecast.")] = 4,
+    of: Annotated[str | None, text("--of", "MEASURE", "The measure to judge first; by default, impressions.")] = None,
+    by: Annotated[str, text("--by", "A,B,...", "The level to judge it at, such as total or campaign,week.")] = "ad,day",
     report: flags.Report = None,
     json: flags.Json = False,
     **options: Any,
 ) -> None:
     """Measure forecasts of the last days, beside simple rules."""
-    from adcast.exposure.summaries import backtest_tables
+    from adcast.exposure.backtesting import backtest_tables
 
     flags.check_output(report, source)
-    result = adcast.exposure.backtest(source, days, cutoffs, report=report, **options)
+    result = adcast.exposure.backtest(source, days, cutoffs, of=of, by=by, report=report, **options)
     if json:
         show.as_json(result)
         return

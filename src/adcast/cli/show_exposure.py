@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from adcast.cli.show import records
-from adcast.core.findings import tell
+from adcast.core.findings import Finding, tell
 
 if TYPE_CHECKING:
     import polars as pl
@@ -13,18 +13,15 @@ _LEAST_WEIGHT = 0.005
 
 
 def forecaster(record: dict[str, Any]) -> None:
-    """Models of the first release recorded less."""
-    from adcast.exposure.forecaster import findings_of
-
-    live = f" ({record['live_ads']:,} live)" if "live_ads" in record else ""
-    print(f"fitted {record['ads']:,} ads{live} over {record['days']:,} days in {record['seconds']:.1f} s")
+    ads = f"{record['ads']:,} ads ({record['live_ads']:,} live)"
+    print(f"fitted {ads} over {record['days']:,} days in {record['seconds']:.1f} s")
     print(_validation(record["validation"], record["validation_days"]))
-    for finding in findings_of(record):
+    for finding in (Finding(**fields) for fields in record["findings"]):
         if finding.level == "note":
             print(finding.message)
         else:
             tell(finding)
-    for response, count in (("bid", record["bid_edits"]), ("budget", record.get("budget_raises"))):
+    for response, count in (("bid", record["bid_edits"]), ("budget", record["budget_raises"])):
         if count:
             print(f"the {response} response is learned from {count:,} edits")
     weights = sorted(record["weights"].items(), key=lambda pair: -pair[1])
@@ -35,7 +32,7 @@ def _validation(found: dict[str, Any], days: int) -> str:
     if found["smape"] is None:
         return "validation: the history is too small to hold any of it out"
     figures = f"SMAPE {found['smape']:.4f}"
-    if found.get("wape") is not None:
+    if found["wape"] is not None:
         figures = (
             f"WAPE {found['wape']:.4f} (7-day mean {found['naive_wape']['7-day mean']:.4f}), "
             f"{figures} (7-day median {found['naive_smape']['7-day median']:.4f}), coverage {found['coverage']:.0%}"

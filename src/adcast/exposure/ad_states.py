@@ -1,4 +1,4 @@
-"""How ads stand on the morning after a history: which have ended, and which budgets hold."""
+"""The state of each ad when its history ends: which have ended, and which budgets hold."""
 
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ from adcast.exposure.planning.notes import off_reason
 _DIGITS = 7  # that a history's 32-bit numbers hold; more would list a bid of 1.32 as 1.3200000524
 
 
-def as_it_stands(history: History) -> History:
+def with_final_states(history: History) -> History:
     """A report, with the ads that have ended switched off, and without the budgets that their own spend contradicts."""
     ads = history.ads.frame
     ended = ads["off"].is_null() & pl.Series(history.idle_days() >= IDLE_DAYS)

@@ -10,6 +10,7 @@ _FIRST_SURPRISE = 0.15  # the usual one, until values show their own
 _SURPRISE_GAIN = 0.1
 _LARGEST_SURPRISE = 3  # times the usual, that counts toward it; a jump is not noise
 _LEAST_SURPRISE = 0.005
+_DEVIATION_OF_MEDIAN_SIZE = 1.4826  # for a normal variable
 
 
 @np.errstate(invalid="ignore")
@@ -45,3 +46,21 @@ def jumping_mean(logs: Doubles) -> Doubles:
         size = np.minimum(np.abs(surprise), _LARGEST_SURPRISE * usual) + _LEAST_SURPRISE
         usual = np.where(is_known, usual + _SURPRISE_GAIN * (size - usual), usual)
     return level
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def moving_mean(values: Array, days: int, fewest: int = 1) -> Array:
+    """Of the `days` around each day of each row, if at least `fewest` of them are known."""
+    from scipy.ndimage import convolve1d
+
+    is_known = ~np.isnan(values)
+    sums, counts = (
+        convolve1d(part, np.ones(days), axis=1, mode="constant")
+        for part in (np.where(is_known, values, 0), is_known.astype(values.dtype))
+    )
+    return np.where(counts >= fewest, sums / counts, np.nan)
+
+
+def robust_spread(values: Doubles) -> Doubles:
+    """Of each row: the standard deviation around zero that its median size implies, which a few jumps do not move."""
+    return _DEVIATION_OF_MEDIAN_SIZE * known_median(np.abs(values))

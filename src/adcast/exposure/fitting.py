@@ -5,30 +5,31 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
-from adcast.core.arrays import Array
 from adcast.core.compute import threads
-from adcast.core.errors import AdcastError
+from adcast.core.errors import AdcastError, listing
 from adcast.core.findings import collected, note
 from adcast.core.io.config import Config, merged
 from adcast.data.source import Data
-from adcast.exposure.ad_states import as_it_stands
-from adcast.exposure.forecaster import Forecaster, counts_in_words
-from adcast.exposure.forecasting.bid_response import Response
-from adcast.exposure.forecasting.budget_response import Budgets
+from adcast.exposure.ad_states import with_final_states
+from adcast.exposure.forecaster import Forecaster
+from adcast.exposure.forecasting.account import AccountForecast
+from adcast.exposure.forecasting.ad_model import Validated, fit_ad_model
+from adcast.exposure.forecasting.bid_response import BidResponse
+from adcast.exposure.forecasting.budget_response import BudgetResponse
+from adcast.exposure.forecasting.dependence import Dependence
+from adcast.exposure.forecasting.evidence import Evidence
 from adcast.exposure.forecasting.winner.features import LONG_DAYS
-from adcast.exposure.history import History
-from adcast.exposure.learning.blending import weigh
-from adcast.exposure.learning.calibrating import calibrate, crossed_smape
-from adcast.exposure.learning.examples import Examples, split
-from adcast.exposure.learning.learners import Learners
-from adcast.exposure.learning.members import choose_members, fit_learners, validation_levels
+from adcast.exposure.history import History, SavedFrame
 from adcast.exposure.metrics import accuracy, simple_rules
-from adcast.exposure.options import ExposureOptions
-from adcast.exposure.outlook.rolling import fit_outlook
-from adcast.exposure.outlook.rules import Past
-from adcast.exposure.planning.totals import Dependence, family_of
+from adcast.exposure.options import FOR_LOGS, ExposureOptions
+from adcast.exposure.planning.notes import warn_of_tracking
+from adcast.exposure.planning.totals import family_of
 from adcast.exposure.sources import read_history
+from adcast.exposure.sources.calendars import read_calendar
+
+_NOTICEABLY_LATE = 0.03  # the share of a week's conversions
 
 
 def fit(source: Data, *, config: Config = None, **options: Any) -> Forecaster:
@@ -39,21 +40,75 @@ def fit(source: Data, *, config: Config = None, **options: Any) -> Forecaster:
     started = time.monotonic()
     asked = ExposureOptions.parse(merged(config, options), "exposure")
     with threads.limit(asked.threads), collected() as findings:
-        forecaster = fit_history(read_history(source, asked), asked)
-        for message in counts_in_words(forecaster.record["cleaning"]):
-            note(message)
+        history, calendar = read(source, asked)
+        forecaster = fit_history(history, asked, calendar)
     kept = {"findings": list(map(asdict, findings)), "seconds": time.monotonic() - started}
     return replace(forecaster, record=forecaster.record | kept)
 
 
-def fit_history(history: History, options: ExposureOptions) -> Forecaster:
-    """A report has rules and trees that compete on rolling cut-offs. A log has the learners of the contest's winner."""
-    history = as_it_stands(history) if history.is_report else history
-    _refuse_if_never_shown(history)
+def read(source: Data, options: ExposureOptions) -> tuple[History, pl.DataFrame | None]:
+    """The history, and the user's calendar if there is one."""
+    calendar = None if options.calendar is None else read_calendar(options.calendar, options)
+    history = read_history(source, options)
+    if history.is_report and (unused := [name for name in FOR_LOGS if name in options.model_fields_set]):
+        raise AdcastError(f"{unused[0]} is an option of the network, which only a log of impressions has")
+    if not history.is_report and calendar is not None:
+        raise AdcastError("calendar is an option of daily reports, and this is a log of impressions")
+    _note_counts(history.cleaning)
+    return history, calendar
+
+
+def fit_history(history: History, options: ExposureOptions, calendar: pl.DataFrame | None = None) -> Forecaster:
+    if history.is_report:
+        as_read, history = history.cleaning, with_final_states(history)
+        _note_counts({what: count for what, count in history.cleaning.items() if what not in as_read})
+    if not (history.daily["exposure"][:, 1:] > 0)[history.labelled(slice(1, None))].any():
+        raise AdcastError(f"no ad has a whole day with {history.volume} after the first, so there is nothing to learn")
     replays = "replay" in options.parts
-    response = _fit_response(history, options, replays)
-    budgets = Budgets.fit(history)
-    record = {
+    bids = BidResponse.fit(history, replays)
+    bids = bids if "response" in options.parts else BidResponse(0 * bids.weights)
+    evidence = Evidence(history, bids, BudgetResponse.fit(history), replays, options.country, calendar)
+    _tell_of(evidence)
+
+    validated = fit_ad_model(evidence, options)
+    tuned_on = validated.tuned_on
+    return Forecaster(
+        history.for_forecasts(LONG_DAYS),
+        bids,
+        evidence.budgets,
+        replays,
+        options.country,
+        None if calendar is None else SavedFrame.of(calendar),
+        validated.model,
+        AccountForecast.fit(evidence, validated.model, options.seed),
+        # A log's trials are of scattered days, so they make no totals to learn from.
+        Dependence.fit(tuned_on.with_columns(family_of(history.ads.frame)[tuned_on["ad"]]))
+        if history.is_report
+        else Dependence(),
+        _record(evidence, validated),
+    )
+
+
+def _note_counts(cleaning: dict[str, int]) -> None:
+    for what, count in cleaning.items():
+        note(f"{what}: {count:,}")
+
+
+def _tell_of(evidence: Evidence) -> None:
+    warn_of_tracking(evidence, np.flatnonzero(evidence.history.ads.frame["live"].to_numpy()))
+    if (missing := evidence.settled.missing) >= _NOTICEABLY_LATE:
+        note(f"about {missing:.0%} of the last week's conversions have yet to arrive, which is allowed for")
+    if evidence.calendar is not None and (sales := evidence.seasons.unlearned_sales):
+        note(f"the calendar has no past sale to show what {listing(sales, 3)} will do; give it a lift, such as 1.5")
+
+
+def _record(evidence: Evidence, validated: Validated) -> dict[str, Any]:
+    history, judged, volume = evidence.history, validated.judged_on, validated.model.volume
+    validation = {"examples": len(judged), "smape": None, "wape": None}
+    if len(judged):
+        simple = simple_rules(history, *(judged[name].to_numpy() for name in ("ad", "origin", "day")))
+        validation |= accuracy(judged.with_columns(**simple))
+    return {
         "ads": len(history.ads.frame),
         "live_ads": int(history.ads.frame["live"].sum()),
         "days": history.days,
@@ -63,64 +118,10 @@ def fit_history(history: History, options: ExposureOptions) -> Forecaster:
         "attributes": list(history.attributes),
         "left_out": list(history.left_out),
         "cleaning": history.cleaning,
-        "bid_edits": response.edits,
-        "budget_raises": budgets.raises,
+        "bid_edits": evidence.bids.edits,
+        "budget_raises": evidence.budgets.raises,
         "budget_level": history.budget_level,
+        "validation_days": validated.judging_days,
+        "validation": validation,
+        "weights": dict(zip(volume.members, volume.mean_weights[0].tolist(), strict=True)),
     }
-    model = Forecaster(history.for_forecasts(LONG_DAYS), response, Learners(), replays, record, budgets=budgets)
-    if history.is_report and options.blend == "validated":
-        return _with_outlook(model, Past(history, response, budgets, options.country), options)
-    return _with_learners(model, history, options)
-
-
-def _with_outlook(model: Forecaster, past: Past, options: ExposureOptions) -> Forecaster:
-    rolled = fit_outlook(past, options)
-    families = family_of(past.history.ads.frame)
-    dependence = Dependence.fit(rolled.tuned_on.with_columns(families.gather(rolled.tuned_on["ad"])))
-    judged = rolled.judged_on
-    ads, origins, days = (judged[name].to_numpy() for name in ("ad", "origin", "day"))
-    simple = simple_rules(past.history, ads, origins, days)
-    validation = {"examples": len(judged), "smape": None}
-    if len(judged):
-        validation |= accuracy(judged.with_columns(**simple))
-    record = {"validation_days": rolled.judging_days, "validation": validation, "weights": rolled.weights}
-    return replace(model, outlook=rolled.outlook, dependence=dependence, record=model.record | record)
-
-
-def _with_learners(model: Forecaster, history: History, options: ExposureOptions) -> Forecaster:
-    """Fit on the early days, weigh and calibrate on the late ones, and refit on all of them."""
-    if options.country:
-        raise AdcastError("public holidays are used only with the usual blend, so country would change nothing")
-    examples = Examples.of(history, model.response, model.replays, options.seed)
-    fold = split(examples, history.days)
-    members = choose_members(history, fold.train, options)
-    trial = fit_learners(members, fold.train, fold.valid, options)
-    levels = validation_levels(trial, members, fold.valid)
-
-    def tuned(wanted: Array) -> Learners:
-        own, valid = {name: level[wanted] for name, level in levels.items()}, fold.valid.where(wanted)
-        return calibrate(Learners(trial, weigh(own, valid, options.blend)), own, valid)
-
-    calibrated = tuned(np.ones(len(fold.valid.plans), bool))
-    kept = members.among(calibrated.members)
-    refitted = fit_learners(kept, examples, None, options, like=trial)
-    record = {
-        "validation_days": fold.validation_days,
-        "validation": {"examples": len(fold.valid.plans), "smape": crossed_smape(tuned, levels, fold.valid)},
-        "weights": calibrated.weights[0],
-    }
-    learners = replace(calibrated, fitted=refitted, profiles=kept.latest_profiles)
-    return replace(model, learners=learners, record=model.record | record)
-
-
-def _refuse_if_never_shown(history: History) -> None:
-    """The first day has no past to be forecast from, so it does not count."""
-    shown = history.daily["exposure"][:, 1:] > 0
-    if not shown[history.labelled(slice(1, None))].any():
-        raise AdcastError(f"no ad has a whole day with {history.volume}, so there is nothing to learn")
-
-
-def _fit_response(history: History, options: ExposureOptions, replays: bool) -> Response:
-    """The bid response, or a flat one if that part is left out."""
-    response = Response.fit(history, replays)
-    return response if "response" in options.parts else Response(0 * response.weights)

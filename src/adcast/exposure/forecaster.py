@@ -10,33 +10,35 @@ import polars as pl
 from pydantic import BeforeValidator, Field
 
 from adcast.core.arrays import Array
-from adcast.core.errors import AdcastError, quoted
+from adcast.core.errors import AdcastError
 from adcast.core.findings import Finding, warn
 from adcast.core.io import storage
-from adcast.core.io.files import replacing
 from adcast.core.io.locations import Location, located
 from adcast.core.options import Names, Options, several
 from adcast.core.saved import saved
 from adcast.data.source import Data
 from adcast.exposure.ad_states import listed
-from adcast.exposure.answering import answers
-from adcast.exposure.forecasting.bid_response import Response
-from adcast.exposure.forecasting.budget_response import Budgets
-from adcast.exposure.history import MEASURES, History
-from adcast.exposure.learning.examples import learned_horizon
-from adcast.exposure.learning.learners import Learners
-from adcast.exposure.outlook.outlook import Outlook
-from adcast.exposure.outlook.rules import Past
+from adcast.exposure.contest import files as contest
+from adcast.exposure.forecasting.account import AccountForecast
+from adcast.exposure.forecasting.ad_model import AdModel
+from adcast.exposure.forecasting.bid_response import BidResponse
+from adcast.exposure.forecasting.budget_response import BudgetResponse
+from adcast.exposure.forecasting.dependence import Dependence
+from adcast.exposure.forecasting.evidence import Evidence
+from adcast.exposure.history import LONGEST_HORIZON, RANGES, USUAL_HORIZON, History, SavedFrame
+from adcast.exposure.planning.dates import days_of_month, on_their_days
+from adcast.exposure.planning.delivery import delivered
 from adcast.exposure.planning.notes import notes, warn_of_states
 from adcast.exposure.planning.plans import read_plans, refuse_bids
-from adcast.exposure.planning.targets import Target, reach
-from adcast.exposure.planning.totals import Dependence, summable, totals_of
+from adcast.exposure.planning.targets import Goal, reach
+from adcast.exposure.planning.totals import future_rows, summable, totals_of
 
 MOST_FORECASTS = 20_000_000
 
 
 class _Question(Options):
-    days: int = Field(ge=1, le=366)
+    days: int | None = Field(None, ge=1, le=LONGEST_HORIZON)
+    month: str | None = None
     bids: Annotated[tuple[Annotated[float, Field(gt=0)], ...], BeforeValidator(several)] = Field((), max_length=1000)
     by: Names = ()
 
@@ -47,13 +49,15 @@ class Forecaster:
     """What `fit` and `load` return."""
 
     history: History
-    response: Response
-    learners: Learners  # forecast unless there is an `outlook`
+    bid_response: BidResponse
+    budget_response: BudgetResponse
     replays: bool
+    country: str | None
+    calendar: SavedFrame | None
+    ad_model: AdModel
+    account: AccountForecast
+    dependence: Dependence
     record: dict[str, Any]
-    outlook: Outlook | None = None  # of a daily report
-    budgets: Budgets | None = None  # None in models of the first release
-    dependence: Dependence = Dependence()  # noqa: RUF009
 
     def __repr__(self) -> str:
         return f"<adcast exposure model of {self.record['ads']:,} ads and {self.record['days']:,} days>"
@@ -61,7 +65,7 @@ class Forecaster:
     @property
     def findings(self) -> list[Finding]:
         """What `fit` found in its files and decided, in order. Each has a `level`, note or warning, and a `message`."""
-        return findings_of(self.record)
+        return [Finding(**fields) for fields in self.record["findings"]]
 
     def ads(self) -> pl.DataFrame:
         """A row for each ad as it stands, largest first.
@@ -72,56 +76,64 @@ class Forecaster:
         return listed(self.history)
 
     def forecast(
-        self, plans: Data = None, days: int = 1, bids: str | Sequence[float] = (), *, encoding: str | None = None
+        self,
+        plans: Data = None,
+        days: int | None = None,
+        bids: str | Sequence[float] = (),
+        *,
+        month: str | None = None,
+        encoding: str | None = None,
     ) -> pl.DataFrame:
         """A row for each plan, each of `bids`, and each day from the one after the history ends, in that order.
 
-        With no plans, every live ad as it stands. `exposure` minimises SMAPE, `expected` is the mean, and `low` and
-        `high` bound an 80% interval. `note` says why a forecast is zero, or what it assumes.
+        `days` is 14 by default, and one for a contest's test file; a `month` such as 2026-11 takes its place. With no
+        plans, every live ad as it stands, and then the ads that are yet to be created. `exposure` minimises SMAPE,
+        `expected` is the mean, and `low` and `high` bound an 80% interval, as `spend_low` and the like do for the other
+        measures. `note` says why a forecast is zero, or what it assumes.
         """
-        return self.shown(self.rows(self.planned(plans, days, bids, encoding)))
+        return self.shown(self.forecast_rows(plans, days, bids, month, encoding))
 
     def totals(
         self,
         plans: Data = None,
-        days: int = 14,
-        by: str | Sequence[str] = "account",
+        days: int | None = None,
+        by: str | Sequence[str] = "total",
         bids: str | Sequence[float] = (),
         *,
+        month: str | None = None,
         encoding: str | None = None,
     ) -> pl.DataFrame:
-        """Forecasts added up, with 80% intervals that allow for ads and days moving together.
+        """Forecasts added up, with 80% intervals that allow for ads and days moving together, and CPC, CPA and ROAS.
 
-        `by` is any of platform, account, campaign, ad_group, ad, an attribute, day, week and month. Each currency
-        has totals of its own.
+        `by` is any of total, platform, account, campaign, ad_group, ad, an attribute, day, week and month. Each
+        currency has totals of its own. With no plans, `spend_new` and the like are the part of ads yet to be created.
         """
-        return self.added_up(self.rows(self.planned(plans, days, bids, encoding)), by)
+        return self.added_up(self.forecast_rows(plans, days, bids, month, encoding), by)
 
     def target(
         self,
         goal: float,
         plans: Data = None,
-        days: int = 14,
+        days: int | None = None,
         of: str | None = None,
         change: str | None = None,
         *,
+        month: str | None = None,
         encoding: str | None = None,
     ) -> dict[str, Any]:
-        """The least bids or budgets, all moved by one factor, at which the plans are expected to total `goal`.
+        """The least bids or budgets at which the plans are expected to total `goal`.
 
         `of` is impressions, clicks, spend, conversions or revenue; by default, the first that is known. `change` is bid
         or budget; by default, whichever reaches the goal. The result has a `verdict`, whether the goal is `reached`,
         and the `plans` to forecast.
         """
-        target = Target.parse({"goal": goal, "of": of or self.history.volume, "change": change}, "target")
-        return reach(self, target, self.planned(plans, days, (), encoding))
+        target = Goal.parse({"goal": goal, "of": of or self.history.volume, "change": change}, "target")
+        return reach(self, target, self.planned(plans, days, (), month, encoding))
 
     def write_submission(self, plans: Data, output: Location, *, encoding: str | None = None) -> None:
         """The contest's file: `sample_id,exposure`, with no header. Its forecast rises strictly with the bid."""
-        read = read_plans(plans, self.history, encoding).with_columns(day=self.history.days)
-        ids = read["sample_id"] if "sample_id" in read.columns else pl.int_range(1, len(read) + 1, eager=True)
-        with replacing(located(output)) as draft:
-            pl.DataFrame([ids, self.answers(read)["rising"]]).write_csv(draft, include_header=False, float_precision=4)
+        read = read_plans(plans, self.history, encoding).whole.with_columns(day=self.history.days)
+        contest.write_submission(read, self.predict(read)["rising"], located(output))
 
     def save(self, path: Location) -> None:
         """As one file, atomically."""
@@ -130,42 +142,68 @@ class Forecaster:
     # The steps of those calls, for the commands and the server, which ask several things of one forecast.
 
     def planned(
-        self, plans: Data, days: int, bids: str | Sequence[float], encoding: str | None, most: int = MOST_FORECASTS
+        self,
+        plans: Data,
+        days: int | None,
+        bids: str | Sequence[float] = (),
+        month: str | None = None,
+        encoding: str | None = None,
+        most: int = MOST_FORECASTS,
     ) -> pl.DataFrame:
         """A row for each plan, bid and day, with every setting."""
-        asked = _Question.parse({"days": days, "bids": bids}, "forecast")
-        read = read_plans(plans, self.history, encoding, with_other_bids=bool(asked.bids)).with_row_index("plan_number")
-        if (count := len(read) * asked.days * max(len(asked.bids), 1)) > most:
+        history = self.history
+        asked = _Question.parse({"days": days, "month": month, "bids": bids}, "forecast")
+        if asked.days and asked.month:
+            raise AdcastError("give either days or a month")
+        count = asked.days or (1 if contest.contest_source(plans, encoding) else USUAL_HORIZON)
+        span = days_of_month(asked.month, history) if asked.month else history.days + np.arange(count)
+        read, dated = read_plans(plans, history, encoding, with_other_bids=bool(asked.bids))
+        if (count := len(read) * len(span) * max(len(asked.bids), 1)) > most:
             raise AdcastError(f"that asks for {count:,} forecasts, and the limit is {most:,}")
-        if asked.days > (horizon := self.outlook.horizon if self.outlook else learned_horizon(self.history)):
-            warn(f"the model learned to look only as far as day {horizon}; later intervals may be too narrow")
-        warn_of_states(read)
+        if span[-1] - history.days >= max(self.ad_model.horizon, USUAL_HORIZON):
+            warn(f"intervals were checked only as far as day {self.ad_model.horizon}; later ones are extrapolated")
+        warn_of_states(read if dated is None else read.filter(~pl.col("ad_id").is_in(dated["ad_id"].implode())))
+        rows = read.with_columns(plan_number=pl.int_range(pl.len()), future=False)
         if asked.bids:
-            refuse_bids(self.history)
-            read = _for_each(read, asked_bid=asked.bids).with_columns(bid="asked_bid")
-        return _for_each(read, day=self.history.days + np.arange(asked.days))
+            refuse_bids(history)
+            rows = _for_each(rows, asked_bid=asked.bids).with_columns(bid="asked_bid")
+        rows = _for_each(rows, day=span)
+        return rows if dated is None else on_their_days(rows, dated, history)
 
-    def answers(self, plans: pl.DataFrame) -> pl.DataFrame:
+    def predict(self, plans: pl.DataFrame) -> pl.DataFrame:
         """Forecasts for plans that have a day and every setting."""
-        return answers(self, plans)
+        return delivered(plans, self.evidence, self.ad_model, self.account)
 
     def rows(self, planned: pl.DataFrame) -> pl.DataFrame:
-        """The plans beside their dates, answers and notes."""
-        rows = planned.with_columns(self.answers(planned), date=(pl.col("day") + self.history.first_day).cast(pl.Date))
-        return rows.with_columns(notes(rows, self.history, self.response, self.budgets)) if self.budgets else rows
+        """The plans beside their dates, forecasts and notes."""
+        rows = planned.with_columns(self.predict(planned), date=(pl.col("day") + self.history.first_day).cast(pl.Date))
+        return rows.with_columns(notes(rows, self.evidence))
+
+    def forecast_rows(
+        self,
+        plans: Data,
+        days: int | None,
+        bids: str | Sequence[float] = (),
+        month: str | None = None,
+        encoding: str | None = None,
+        most: int = MOST_FORECASTS,
+    ) -> pl.DataFrame:
+        """The `rows` of the plans. With none they are the account's, so ads yet to be created have rows too."""
+        rows = self.rows(self.planned(plans, days, bids, month, encoding, most))
+        if plans is not None or "asked_bid" in rows.columns:
+            return rows
+        future = future_rows(self.account, self.history, rows["day"].unique().sort().to_numpy())
+        return rows if future is None else pl.concat([rows, future], how="diagonal_relaxed")
 
     def shown(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The columns of `rows` that a forecast has."""
-        measures = [name for name in MEASURES if name in self.history.daily]
-        last = (
-            ["currency"] * self.history.has_currencies
-            + ["bid"] * self.history.has_bids
-            + ["note"] * (self.budgets is not None)
-        )
-        return rows.select("ad_id", "date", "exposure", "expected", "low", "high", *measures, *last)
+        history = self.history
+        amounts = [column for name in ("expected", *history.measures) for column in (name, *RANGES[name])]
+        settings = ["currency"] * history.has_currencies + ["bid"] * history.has_bids
+        return rows.select("ad_id", "date", "exposure", *amounts, *settings, "note")
 
     def added_up(self, rows: pl.DataFrame, by: str | Sequence[str]) -> pl.DataFrame:
-        return totals_of(rows, _Question.parse({"days": 1, "by": by}, "totals").by, self.history, self.dependence)
+        return totals_of(rows, _Question.parse({"by": by}, "totals").by, self.history, self.dependence)
 
     def summary(self, rows: pl.DataFrame) -> dict[str, Any]:
         """The grand `total`, that of each of the `days`, and that of each of the `currencies`.
@@ -178,22 +216,9 @@ class Forecaster:
         return {"total": total, "days": days, "currencies": self.added_up(rows, ()).to_dicts()}
 
     @cached_property
-    def past(self) -> Past:
-        return Past(
-            self.history, self.response, self.budgets or Budgets(), self.outlook.country if self.outlook else None
-        )
-
-
-def findings_of(record: dict[str, Any]) -> list[Finding]:
-    """A model that was saved before findings were kept has only its columns and its counts."""
-    if "findings" in record:
-        return [Finding(**fields) for fields in record["findings"]]
-    columns = ", ".join(f"{role} from {quoted(name)}" for role, name in record.get("columns", {}).items())
-    return [Finding("note", message) for message in filter(None, [columns, *counts_in_words(record["cleaning"])])]
-
-
-def counts_in_words(cleaning: dict[str, int]) -> list[str]:
-    return [f"{what}: {count:,}" for what, count in cleaning.items()]
+    def evidence(self) -> Evidence:
+        calendar = self.calendar.frame if self.calendar else None
+        return Evidence(self.history, self.bid_response, self.budget_response, self.replays, self.country, calendar)
 
 
 def _for_each(plans: pl.DataFrame, **values: Sequence[float] | Array) -> pl.DataFrame:

@@ -16,7 +16,9 @@ from adcast.core.schema import DecimalMark
 from adcast.exposure.market import Market
 
 FEWEST_DAYS = 4
-MOST_DAYS = 400  # older ones are dropped
+MOST_DAYS = 1100  # three years; older days are dropped
+LONGEST_HORIZON = 366
+USUAL_HORIZON = 14  # the days that are forecast unless others are asked for
 MOST_CELLS = 200_000_000  # ads times days
 MOST_ATTRIBUTES = 12
 IDLE_DAYS = 14  # an ad of a report that has had no impression for this long has ended
@@ -30,11 +32,15 @@ RESERVED |= {"own_id", "first_day", "last_shown", "off", "volume", "fixed_bid", 
 RESERVED |= {"note", "plan_number", "was_live", "woken", "asked_bid", "family", "sharing", "outspent", "bid_ignored"}
 RESERVED |= {"exposure", "expected", "low", "high", "rising", "held", "binds", "usual_bid", "usual_budget"}
 MEASURES = ("clicks", "spend", "conversions", "revenue")  # that are forecast beside impressions
+# For each column of means in a forecast, those that bound its 80% interval.
+RANGES = {"expected": ("low", "high")} | {name: (f"{name}_low", f"{name}_high") for name in MEASURES}
+RESERVED |= {"future", "from", "to", "unseen", *(bound for bounds in RANGES.values() for bound in bounds)}
 MONEY = ("spend", "revenue", "bid", "budget")
 VOLUMES = ("impressions", "clicks", "spend")  # say how much an ad ran; the first that a report has is forecast
 SCHEDULE = ("start_date", "end_date")
 # Coarsest first.
 LEVELS = ("platform", "account_id", "account", "campaign_id", "campaign", "ad_group_id", "ad_group", "ad_name")
+_MOST_MISSED = 0.02  # of a day's sum
 _WEEKDAY_OF_DAY_ZERO = 3  # 1 January 1970 was a Thursday
 
 Days = TypeVar("Days", int, Array, pl.Series, pl.Expr)
@@ -102,8 +108,13 @@ class History:
 
     @property
     def is_report(self) -> bool:
-        """False for a log, and in a model that was saved before reports had a method of their own."""
-        return self.versions is None and "own_id" in self.ads.frame.columns
+        """Whether it is of daily reports, not of a log."""
+        return self.versions is None
+
+    @property
+    def measures(self) -> list[str]:
+        """Those of MEASURES that it has."""
+        return [name for name in MEASURES if name in self.daily]
 
     @property
     def name_level(self) -> str | None:
@@ -129,12 +140,25 @@ class History:
 
     @cached_property
     def pools(self) -> Indices:
-        """A number for each ad, the same for those whose prices compare: of one platform, currency and volume."""
+        """A number for each ad, the same for those whose prices compare: of one account, currency and volume."""
         ads = self.ads.frame
         if "volume" not in ads.columns:
             return np.zeros(len(ads), np.int64)
-        kinds = [pl.col(name).fill_null("") for name in ("platform", "currency", "volume") if name in ads.columns]
+        names = ("platform", "account_id", "account", "currency", "volume")
+        kinds = [pl.col(name).fill_null("") for name in names if name in ads.columns]
         return ads.select(pl.struct(kinds).rank("dense").cast(pl.Int64) - 1).to_series().to_numpy()
+
+    def by_pool(self, values: Array) -> Doubles:
+        """(pools, days): the sums of (ads, days). One is unknown if no ad's day is known, or a large ad's is not."""
+        sums = np.full((self.pools.max() + 1, values.shape[1]), np.nan)
+        for pool, row in enumerate(sums):
+            own = values[self.pools == pool]
+            is_unknown = np.isnan(own)
+            row[:] = np.nansum(own, axis=0, dtype=np.float64)
+            missed = np.nansum(np.where(is_unknown[:, 1:], own[:, :-1], 0), axis=0)  # by the day before
+            is_partial = np.append(False, missed > _MOST_MISSED * row[:-1])
+            row[is_unknown.all(axis=0) | is_partial] = np.nan
+        return sums
 
     @cached_property
     def budget_groups(self) -> Indices:
@@ -185,7 +209,9 @@ class History:
         return replace(self, first_day=self.first_day + start, daily=daily, market=market)
 
     def for_forecasts(self, days: int) -> "History":
-        """With only what forecasts read."""
+        """With only what forecasts read. A report's years show its seasons, so it keeps them all."""
+        if self.is_report:
+            return self
         kept = replace(self.span(max(self.days - days, 0), self.days), sample=None)
         if kept.market:
             kept.market, kept.daily["cell"] = kept.market.compacted(kept.daily["cell"])
@@ -203,9 +229,9 @@ def counts_per_unit(volume: str) -> int:
     return 100 if volume in MONEY else 1
 
 
-def same_weekday_lag(ahead: Array) -> Array:
-    """The column of a `window` that holds the latest day of the same weekday as one `ahead` of the origin."""
-    return 6 - ahead % 7
+def same_weekday_lag(horizon: Array) -> Array:
+    """The column of a `window` that holds the latest day of the same weekday as one `horizon` days from the origin."""
+    return 6 - horizon % 7
 
 
 def matrix(ads: int, days: int, fill: float = np.nan, dtype: DTypeLike = np.float32) -> Array:

@@ -11,10 +11,6 @@ from adcast.exposure.history import History, same_weekday_lag, windows
 
 SIMPLE_RULES = ("last day", "same weekday", "7-day median", "7-day mean")
 
-# As in the evaluator of the contest's winner.
-_ACCURACY_WEIGHT = 0.4
-_MONOTONICITY_WEIGHT = 0.6
-
 
 def smape(forecast: Array, actual: Array) -> float:
     """From 0 to 2. Zero for zero is no error."""
@@ -51,13 +47,3 @@ def accuracy(rows: pl.DataFrame) -> dict[str, Any]:
         "naive_wape": {name: wape(values, actual) for name, values in simple.items()},
         "naive_smape": {name: smape(values, actual) for name, values in simple.items()},
     }
-
-
-def monotonicity(forecast: Array, bid: Array, other_forecasts: Array, other_bids: Array) -> float:
-    """From -1 to 1, for (ads, other bids) beside each ad's real one. A tie counts as -1."""
-    return float(np.where((forecast[:, None] - other_forecasts) * (bid[:, None] - other_bids) > 0, 1, -1).mean())
-
-
-def contest_score(error: float, rising: float) -> float:
-    """From 0 to 100, for a SMAPE and a monotonicity."""
-    return 100 * (_ACCURACY_WEIGHT * (1 - error / 2) + _MONOTONICITY_WEIGHT * (rising + 1) / 2)

@@ -9,7 +9,9 @@ from adcast.exposure.platforms import PLATFORMS, named_by
 
 Part = Literal["response", "replay", "trees", "network", "vectors", "rule"]
 COLUMNS = ("date", "ad_id", "impressions", "bid", "budget", "clicks", "spend", "conversions", "revenue", "campaign")
-FOR_REPORTS = (*COLUMNS, "ignore", "platform", "unit", "currency", "rate", "status", "repeats", "year", "country")
+FOR_REPORTS: tuple[str, ...] = (*COLUMNS, "ignore", "platform", "unit", "currency", "rate", "status", "repeats", "year")
+FOR_REPORTS += ("country", "calendar")
+FOR_LOGS = ("vector_dim", "maps", "hidden")
 
 
 def _pairs(value: Any) -> Any:
@@ -78,6 +80,8 @@ class ExposureOptions(Options):
     """That of a report's last day, if it has months and days but no year."""
     country: Annotated[str, AfterValidator(_known_country)] | None = None
     """Whose public holidays a daily report follows, such as `US`, or `DE-BY` for one region."""
+    calendar: Any = None
+    """Your own sales, past and future: a table with `start` and `end`, and perhaps a `name` and a `lift`."""
     timezone: TimeZone | None = None
     """Where days begin. Tencent's files are in Asia/Shanghai, and a log of your own must say."""
     encoding: str | None = None
@@ -89,7 +93,7 @@ class ExposureOptions(Options):
     parts: Annotated[tuple[Part, ...], BeforeValidator(several)] = get_args(Part)
     """What to try. Leave some out to see what they add."""
     blend: Literal["validated", "winner"] = "validated"
-    """Weigh trees, network and rule on validation days, or 3:3:4 with new ads by trees alone."""
+    """Weigh trees, network and rules from rolling origins, or 3:3:4 with new ads by trees alone."""
     vector_dim: int = Field(16, ge=2, le=256)
     """The width of Word2Vec and DeepWalk vectors. The winner's was 64."""
     maps: int = Field(16, ge=2, le=512, multiple_of=2)

@@ -88,7 +88,8 @@ def write_backtest(
     path: Path,
 ) -> None:
     overall, cutoffs = result["ads"][result["judged"]], result["cutoffs"]
-    figures = {name: value for name, value in overall.items() if not isinstance(value, dict)}
+    figures = {name: result["asked"][name] for name in ("wape", "bias", "coverage")}
+    figures |= {name: overall[name] for name in ("smape", "monotonicity", "contest_score") if name in overall}
     page = Page("Exposure backtest", result["verdict"], figures, findings=_warnings(findings))
     volume = result["volume"]
     dates = [cutoff[len("YYYY-") :] for cutoff in cutoffs]

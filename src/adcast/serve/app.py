@@ -26,7 +26,7 @@ from adcast.serve import metrics
 from adcast.serve.answers import Predict, Question, Rank
 from adcast.serve.descriptions import described
 from adcast.serve.launch import CONFIGURATION, given_token
-from adcast.serve.planning import Ad, Forecast, Target
+from adcast.serve.planning import Ad, Forecast, TargetSearch
 from adcast.serve.served import Served, ServedModels
 
 # The limits of docs/limits.md.
@@ -136,10 +136,11 @@ def create(paths: list[Path], folder: Path, token: str | None = None) -> FastAPI
     async def health() -> Response:
         return _json({"status": "ready"})
 
-    for question in (Predict, Rank, Forecast, Target, Ad):
+    for question in (Predict, Rank, Forecast, TargetSearch, Ad):
         body = {"required": True, "content": {"application/json": {"schema": question.model_json_schema()}}}
-        path, extra = f"/v1/models/{{name}}/{question.__name__.lower()}", {"requestBody": body, "parameters": [_NAME]}
-        app.post(path, name=question.__name__, openapi_extra=extra)(asking(question))
+        route = getattr(question, "route", question.__name__)
+        path, extra = f"/v1/models/{{name}}/{route.lower()}", {"requestBody": body, "parameters": [_NAME]}
+        app.post(path, name=route, openapi_extra=extra)(asking(question))
 
     @app.get("/v1/models")
     async def models(request: Request) -> Response:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from adcast.core.personal import is_personal, rounded
+from adcast.core.personal import rounded
 from adcast.core.schema import Column
 from adcast.data.events.table import EventTable
 from adcast.scoring.model import TrainedModel
@@ -79,7 +79,7 @@ def _of_forecasts(model: Any) -> dict[str, Any]:
     settings = ["budget"] if "spend" in history.daily else []
     if history.versions:
         settings += ["targeting", "periods"]
-    ads, attributes = history.ads.frame, shown_attributes(history)
+    ads, attributes = history.ads.frame, list(history.attributes)
     largest = model.ads().head(_LISTED_ADS)
     return {
         "bids": history.has_bids,
@@ -91,11 +91,5 @@ def _of_forecasts(model: Any) -> dict[str, Any]:
         "ad_count": len(ads),
         "name_column": history.name_level,
         "standing": largest.to_dicts(),
-        "findings": model.record.get("findings", []),
+        "findings": model.record["findings"],
     }
-
-
-def shown_attributes(history: Any) -> list[str]:
-    """An older model may hold a column of people among them, such as the ads' owners."""
-    texts = {name: history.ads.frame[name].drop_nulls().unique().cast(str) for name in history.attributes}
-    return [name for name in texts if name in history.levels or not is_personal(name, texts[name])]

@@ -1,6 +1,6 @@
 """What the routes of exposure models take, and how they are answered."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,6 @@ from adcast.core.errors import AdcastError
 from adcast.core.findings import collected
 from adcast.data.formula_injection import guarded
 from adcast.serve.answers import MOST_ROWS, Question, Row
-from adcast.serve.descriptions import shown_attributes
 from adcast.serve.served import Served
 
 _PAST_DAYS = 28
@@ -36,10 +35,11 @@ class _OfPlans(_Planning):
         max_length=MOST_ROWS,
         description="An ad_id, and any settings to change. By default, all live ads.",
     )
+    days: int | None = Field(None, ge=1, description="From the one after the history ends. By default 14.")
+    month: str | None = Field(None, description="Such as 2026-11, in place of days.")
 
 
 class Forecast(_OfPlans):
-    days: int = Field(1, ge=1)
     bids: list[float] = Field([], description="Forecast each plan at each of these.")
     by: list[str] = Field(
         [], max_length=8, description="Also give totals, by platform, campaign, ad, day, week or month."
@@ -48,9 +48,9 @@ class Forecast(_OfPlans):
     summary: bool = Field(False, description="Also give the grand total, that of each day, and that of each currency.")
 
     def found(self, model: Any) -> dict[str, Any]:
-        if self.days > MOST_ROWS:
+        if (self.days or 0) > MOST_ROWS:
             raise AdcastError(f"plans x days x bids passes the limit of {MOST_ROWS:,} forecasts")
-        rows = model.rows(model.planned(self.plans, self.days, self.bids, None, MOST_ROWS))
+        rows = model.forecast_rows(self.plans, self.days, self.bids, self.month, most=MOST_ROWS)
         forecasts = model.shown(rows)
         answer: dict[str, Any] = {"forecasts": forecasts.to_dicts()}
         if self.by:
@@ -62,16 +62,19 @@ class Forecast(_OfPlans):
         return answer
 
 
-class Target(_OfPlans):
+class TargetSearch(_OfPlans):
+    route: ClassVar[str] = "Target"
+
     goal: float = Field(description="The total to reach over those days.")
-    days: int = Field(14, ge=1)
     of: str | None = Field(None, description="impressions, the default; or clicks, spend, conversions or revenue.")
     change: str | None = Field(None, description="bid or budget. By default, whichever reaches the goal.")
 
     def found(self, model: Any) -> dict[str, Any]:
         with collected(silently=True):
-            model.planned(self.plans, self.days, (), None, _MOST_FOR_A_TARGET)  # refuses what would take too long
-        return model.target(self.goal, self.plans, self.days, self.of, self.change)
+            model.planned(
+                self.plans, self.days, month=self.month, most=_MOST_FOR_A_TARGET
+            )  # refuses what would take too long
+        return model.target(self.goal, self.plans, self.days, self.of, self.change, month=self.month)
 
 
 class Ad(_Planning):
@@ -82,12 +85,12 @@ class Ad(_Planning):
         history = model.history
         if self.ad_id is None:
             return {"ad": None, "past": _past(history, np.flatnonzero(history.ads.frame["live"].to_numpy()))}
-        plan = model.planned([{"ad_id": self.ad_id}], 1, (), None).row(0, named=True)
+        plan = model.planned([{"ad_id": self.ad_id}], 1).row(0, named=True)
         if plan["ad"] < 0:
             return {"ad": None, "past": []}
         own = history.ads.frame.row(plan["ad"], named=True)
         ad = model.ads().filter(ad_id=own["ad_id"]).row(0, named=True) | {
-            name: own[name] for name in shown_attributes(history)
+            name: own[name] for name in history.attributes
         }
         if history.versions:
             from adcast.exposure.hours import in_words  # only a server with an exposure model imports that package

@@ -24,6 +24,7 @@ _KINDS = {"F": "f", "I": "i", "U": "u"}
 
 saved_in("adcast.scoring.model", "pipeline")
 saved_in("adcast.exposure", "exposure.forecaster")
+saved_in("adcast.exposure.refitting", "exposure.unfitted")
 
 
 def write(value: Any, path: Path, in_place_of: str | None = None) -> str:

@@ -4,12 +4,12 @@ A migration rewrites the JSON manifest, in which an object is a tag and its fiel
 rest of adcast knows one shape of each class. A module here has the rules for one kind of object, in `RULES`.
 """
 
-from adcast.core.migrations import click_models, columns, members, pickles
+from adcast.core.migrations import click_models, columns, exposure_models, members, pickles
 from adcast.core.migrations.manifest import Manifest, rewritten
 
 FORMAT_VERSION = 3
 
-_MODULES = (columns, click_models, members)
+_MODULES = (columns, click_models, members, exposure_models)
 
 pickles.register_old_modules()
 

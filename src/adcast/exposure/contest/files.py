@@ -1,4 +1,4 @@
-"""The test files of Tencent's 2019 contest, as plans."""
+"""The contest's test files as plans, and its submission."""
 
 import os
 import re
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from adcast.core.io.files import replacing
 from adcast.data.readers.text import check_encoding, head_lines, read_lines
 from adcast.data.source import Data, Source
 from adcast.exposure.history import History
@@ -48,3 +49,10 @@ def with_requests(given: pl.DataFrame, folder: Path, history: History, encoding:
     )
     joined = given.join(counts.group_by("ad_id").sum(), on="ad_id", how="left", maintain_order="left")
     return joined.with_columns(pl.col("requests").fill_null(0))
+
+
+def write_submission(plans: pl.DataFrame, forecasts: pl.Series, path: Path) -> None:
+    """`sample_id,exposure`, with no header."""
+    ids = plans["sample_id"] if "sample_id" in plans.columns else pl.int_range(1, len(plans) + 1, eager=True)
+    with replacing(path) as draft:
+        pl.DataFrame([ids, forecasts]).write_csv(draft, include_header=False, float_precision=4)

@@ -34,15 +34,19 @@ _NO_PAIRS = np.empty((0, 3 + len(TERMS)))
 
 @saved("exposure.response")
 @dataclass
-class Response:
+class BidResponse:
     weights: Doubles
     edits: int = 0  # that it was learned from
 
     def __call__(self, log_reach: Doubles, terms: Doubles) -> Doubles:
         return log_reach + terms @ self.weights
 
+    def shift(self, known: PlansAsOf) -> Doubles:
+        """The log of what each plan's bid brings, against its ad's usual bid."""
+        return self(*known.planned_terms(known.bids)) - self(*known.planned_terms(known.usual_bids))
+
     @classmethod
-    def fit(cls, history: History, replays: bool) -> "Response":
+    def fit(cls, history: History, replays: bool) -> "BidResponse":
         """Learn the weights from the history's bid edits."""
         if not history.has_bids:
             return cls(np.zeros(len(TERMS)))

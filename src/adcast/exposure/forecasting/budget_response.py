@@ -1,74 +1,114 @@
-"""What a change of budget does to impressions, and a change of bid to their price."""
+"""The response to a budget, with diminishing returns: a measure grows as a power of what the budget lets be spent.
 
-from dataclasses import dataclass, replace
+Spend follows demand, so days of high spend say little of what more money would buy. The powers, or elasticities, are
+learned only from edits of budgets: the week after each against the week before, less what the other ads did meanwhile.
+An account's are drawn toward priors, and each ad's toward its account's. The price of a bid is learned likewise.
+"""
+
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from adcast.core.arrays import Array, Doubles
+from adcast.core.arrays import Array, Doubles, Indices
 from adcast.core.saved import saved
 from adcast.exposure.averages import known_mean
 from adcast.exposure.history import BINDING, OVERSPENT, History
 
-_MOST_DAYS = 180  # only edits this recent are learned from
-_DAYS_EACH_SIDE = 3  # of an edit, that are compared
-_LEAST_EDIT = 0.05  # in logs
-_PRIOR_EDITS = 0.25  # an assumption counts as much as edits whose squared log sizes add up to this
+# For a raise of a budget that binds, and for a cut. Further impressions cost more, and convert less often.
+_PRIOR_POWERS = {
+    "spend": (1.0, 1.0),
+    "exposure": (0.8, 1.0),
+    "clicks": (0.75, 0.9),
+    "conversions": (0.7, 0.7),
+    "revenue": (0.7, 0.7),
+}
+_PRIOR_PRICE_POWER = 0.5  # of the price in the bid: between paying one's bid, and a price that it does not move
+_ACCOUNT_SPREAD, _AD_SPREAD = 0.2, 0.1  # standard deviations: of a power around its prior, and an ad's around that
+_MOST_RETURN = 0.95  # the power of conversions or revenue, as a share of that of spend, so that they stay concave
 _LEAST_POWER = 0.05  # so that more budget still buys more
 _LEAST_PRICE_POWER = 0.1  # a smaller one is taken for none
-_PRIOR_DAYS = 30  # the usual range of spending counts as this many days at the budget
+_LEAST_IDLE_POWER = 0.05  # likewise
+_MOST_DAYS = 365  # only edits this recent are learned from
+_DAYS_EACH_SIDE = 7  # of an edit, that are compared
+_LEAST_EDIT = 0.05  # in logs
+_DRIFT = 0.3  # the variance of a week's level, as a share of that of its days
+_LEAST_VARIANCE = 0.03**2
+_DAILY_VARIANCE = 0.3**2  # where too few days show their own
+_SMALLEST_SHARE = 0.02  # added to both sides of an edit, as a share of their sum, so that nothing has a logarithm
+_PRIOR_DAYS = 30  # the prior range of spending counts as this many days at the budget
 _LEAST_RANGE = 0.05  # on each side of a budget
 
 
-@saved("exposure.budgets")
+@saved("exposure.budget_response")
 @dataclass(frozen=True)
-class Budgets:
-    """Powers are elasticities. The defaults are what is assumed of a history with no edits."""
+class BudgetResponse:
+    """The defaults are the priors."""
 
-    raise_power: float = 0.8  # of impressions, for a binding budget; further ones cost more
-    spend_power: float = 1.0  # of spend, likewise
-    cut_power: float = 1.0
-    price_power: float = 0.5  # of the price in the bid: between paying one's bid, and a price that it does not move
-    raises: int = 0  # the edits that each was learned from
+    powers: dict[str, Doubles] = field(default_factory=dict)  # (ads + 1, 2) for raises and cuts; last, the account's
+    idle_powers: dict[str, float] = field(default_factory=dict)  # for an edit of a budget that is not being spent
+    price_power: float = _PRIOR_PRICE_POWER
+    raises: int = 0  # the edits that were learned from
     price_edits: int = 0
     daily_range: tuple[float, float] = (0.8, 1.2)  # what 80% of days spend of a binding budget
 
+    def power(self, measure: str, ads: Indices, is_cut: Array | bool) -> Doubles:
+        """Each ad's elasticity. A new ad, -1, has the account's."""
+        if measure not in self.powers:
+            return np.where(is_cut, *_PRIOR_POWERS[measure][::-1]) + np.zeros(ads.shape)
+        return np.where(is_cut, self.powers[measure][ads, 1], self.powers[measure][ads, 0])
+
+    def log_gain(self, measure: str, ads: Indices, old: Array, new: Array, spent: Array) -> Doubles:
+        """The log of the change in a measure, for ads that `spent` so much under the `old` budget."""
+        held, idle = log_changes(old, new, spent)
+        return self.power(measure, ads, held < 0) * held + self.idle_powers.get(measure, 0) * idle
+
     @classmethod
-    @np.errstate(invalid="ignore")
-    def fit(cls, history: History) -> "Budgets":
-        """Learn from the days around each edit, as far as there are any."""
+    @np.errstate(invalid="ignore", divide="ignore")
+    def fit(cls, history: History) -> "BudgetResponse":
         history = history.span(max(history.days - _MOST_DAYS, 0), history.days)
-        daily, assumed = history.daily, cls()
-        if "spend" not in daily or history.days < 2:
-            return assumed
-        gains = _log_ratio(*_sides(daily["exposure"]))
-        spend_gains = _log_ratio(*_sides(daily["spend"]))
-        learned = assumed
+        daily, learned = history.daily, cls()
+        if "spend" not in daily:
+            return learned
         if "bid" in daily:
-            power, count = _power(_edits(daily["bid"]), spend_gains - gains, assumed.price_power)
+            edits = _Edits.of(history, daily["bid"])
+            changes, variances = edits.changes(daily["spend"] / daily["exposure"])
+            power = min(_slope(np.log(edits.new / edits.old), changes, variances, _PRIOR_PRICE_POWER), 1)
+            count = int(np.isfinite(changes).sum())
             learned = replace(learned, price_power=power * (power >= _LEAST_PRICE_POWER), price_edits=count)
         if "budget" not in daily:
             return learned
-        used = spent_of_budgets(history) / np.where(daily["budget"] > 0, daily["budget"], np.nan)
-        binding = _sides(used)[0] >= BINDING
-        edits = np.where(binding, _edits(daily["budget"]), 0)
-        raises, cuts = np.maximum(edits, 0), np.minimum(edits, 0)
-        raise_power, count = _power(raises, gains, assumed.raise_power)
+
+        edits, spent = _Edits.of(history, daily["budget"]), spent_of_budgets(history)
+        before, after = edits.sides(spent)
+        held, idle = log_changes(edits.old, edits.new, known_mean(before, axis=1))
+        powers, idle_powers = {}, {}
+        for name in ("exposure", *history.measures):
+            changes, variances = edits.changes(daily[name], beyond_others=True)
+            powers[name] = _powers(edits.ads, held, changes, variances, _PRIOR_POWERS[name], len(spent))
+            power = _slope(np.where(held == 0, idle, 0), changes, variances, 0)
+            idle_powers[name] = min(power, 1) * (power >= _LEAST_IDLE_POWER)
+        powers["spend"][:, 1] = 1  # a budget is kept to
+        for name in {"conversions", "revenue"} & powers.keys():
+            powers[name] = np.minimum(powers[name], _MOST_RETURN * powers["spend"])
+            idle_powers[name] = min(idle_powers[name], _MOST_RETURN * idle_powers["spend"])
+        used = spent / daily["budget"]
         return replace(
             learned,
-            raise_power=raise_power,
-            spend_power=_power(raises, spend_gains, assumed.spend_power)[0],
-            cut_power=_power(cuts, gains, assumed.cut_power)[0],
-            raises=count,
-            daily_range=_range(used[:, 1:][binding], assumed.daily_range),
+            powers=powers,
+            idle_powers=idle_powers if idle_powers["spend"] else {},
+            raises=int(np.count_nonzero((held > 0) & np.isfinite(after).any(axis=1))),
+            daily_range=_range(used[:, 1:][used[:, :-1] >= BINDING], learned.daily_range),
         )
 
-    @np.errstate(invalid="ignore", divide="ignore")
-    def log_gain(self, old: Array, new: Array, spent: Array) -> Doubles:
-        """The log of the change in impressions, for an ad that `spent` so much under the `old` budget."""
-        raised = np.where(spent >= BINDING * old, self.raise_power * np.log(new / old), 0)
-        cut = self.cut_power * np.minimum(np.log(new / np.minimum(old, spent)), 0)
-        return np.nan_to_num(np.where(new > old, raised, cut), posinf=0, neginf=0)
+
+@np.errstate(invalid="ignore", divide="ignore")
+def log_changes(old: Array, new: Array, spent: Array) -> tuple[Doubles, Doubles]:
+    """An edit of a budget in two parts: that which changes what can be spent, and that which lies above the spend."""
+    whole = np.log(new / old)
+    cut = np.minimum(np.log(new / np.minimum(old, spent)), 0)
+    held = np.where(new > old, np.where(spent >= BINDING * old, whole, 0), cut)
+    held, whole = (np.nan_to_num(part, posinf=0, neginf=0) for part in (held, whole))
+    return held, np.where(held == 0, whole, 0)
 
 
 def spent_of_budgets(history: History) -> Array:
@@ -82,37 +122,85 @@ def spent_of_budgets(history: History) -> Array:
     return np.where(np.isnan(spend), np.nan, sums[groups])
 
 
-def _sides(values: Array) -> tuple[Array, Array]:
-    """For each day but the first, the mean of the few days before it, and of those from it on."""
-    padded = np.pad(values, ((0, 0), (_DAYS_EACH_SIDE - 1,) * 2), constant_values=np.nan)
-    means = known_mean(sliding_window_view(padded, _DAYS_EACH_SIDE, axis=1), axis=2)
-    return means[:, :-_DAYS_EACH_SIDE], means[:, _DAYS_EACH_SIDE:]
+@dataclass(frozen=True)
+class _Edits:
+    """Each change of a setting, with the days on either side that had the `old` and the `new` value."""
+
+    history: History
+    ads: Indices
+    days: Indices  # (edits, 2 x _DAYS_EACH_SIDE); -1 for one that is left out
+    old: Array
+    new: Array
+    is_steady: Array  # (ads, days): whether no edit is near
+
+    @classmethod
+    def of(cls, history: History, settings: Array) -> "_Edits":
+        sizes = np.abs(np.log(settings[:, 1:] / settings[:, :-1]))
+        ads, firsts = np.nonzero(np.isfinite(sizes) & (sizes >= _LEAST_EDIT))
+        old, new = settings[ads, firsts], settings[ads, firsts + 1]
+        steps = np.arange(-_DAYS_EACH_SIDE, _DAYS_EACH_SIDE)
+        wanted = firsts[:, None] + 1 + steps
+        days = wanted.clip(0, history.days - 1)
+        own = np.where(steps < 0, old[:, None], new[:, None])
+        usable = (days == wanted) & (np.abs(np.log(settings[ads[:, None], days] / own)) < _LEAST_EDIT)
+        is_steady = np.ones(settings.shape, bool)
+        is_steady[ads[:, None], days] = False
+        return cls(history, ads, np.where(usable, days, -1), old, new, is_steady)
+
+    def sides(self, values: Array) -> list[Array]:
+        """The days before each edit, and those after it."""
+        own = np.where(self.days >= 0, values[self.ads[:, None], self.days], np.nan)
+        return np.hsplit(np.where(np.isfinite(own), own, np.nan).astype(np.float64), 2)
+
+    def changes(self, values: Array, beyond_others: bool = False) -> tuple[Doubles, Doubles]:
+        """The log of how each edit's ad changed, and the variance that chance gives that."""
+        sides = self.sides(values / self._demand(values) if beyond_others and len(self.ads) else values)
+        before, after = (known_mean(side, axis=1) for side in sides)
+        least = _SMALLEST_SHARE * (before + after)
+        changes = np.log(np.maximum(after, least) / np.maximum(before, least))
+        counts = [np.isfinite(side).sum(axis=1) for side in sides]
+        squares = sum(np.nansum((side / known_mean(side, 1, keepdims=True) - 1) ** 2, axis=1) for side in sides)
+        daily = (squares + _DAILY_VARIANCE) / (np.maximum(counts[0] + counts[1] - 2, 0) + 1)
+        return changes, daily * (1 / counts[0] + 1 / counts[1] + _DRIFT) + _LEAST_VARIANCE
+
+    def _demand(self, values: Array) -> Doubles:
+        """(ads, days): an index for each ad's pool, chained from day to day over the ads with no edit near."""
+        has_both = self.is_steady[:, 1:] & self.is_steady[:, :-1] & (values[:, 1:] > 0) & (values[:, :-1] > 0)
+        steps = np.where(has_both, np.log(values[:, 1:] / values[:, :-1]), 0).clip(-1, 1)
+        sums, counts = (np.nan_to_num(self.history.by_pool(part)) for part in (steps + has_both, has_both * 1.0))
+        moves = np.pad((sums - counts) / (counts + 2), ((0, 0), (1, 0)))  # one or two ads say little of all
+        return np.exp(np.cumsum(moves, axis=1))[self.history.pools]
 
 
-@np.errstate(invalid="ignore", divide="ignore")
-def _log_ratio(before: Array, after: Array) -> Array:
-    return np.log(after / before)
+def _slope(sizes: Doubles, changes: Doubles, variances: Doubles, prior: float) -> float:
+    """Of `changes` in `sizes`, drawn toward a prior. An edit far off the line counts for little."""
+    usable = (sizes != 0) & np.isfinite(changes + variances)
+    sizes, changes, variances = sizes[usable], changes[usable], variances[usable] + (_AD_SPREAD * sizes[usable]) ** 2
+    weights, slope = 1 / variances, prior
+    for _ in range(3):
+        slope = ((weights * sizes) @ changes + prior / _ACCOUNT_SPREAD**2) / (weights @ sizes**2 + _ACCOUNT_SPREAD**-2)
+        weights = 5 / (4 * variances + (changes - slope * sizes) ** 2)  # those of Student's t with four degrees
+    return float(slope)
 
 
-def _edits(settings: Array) -> Array:
-    """For each day but the first, the log of the change that it began with, or zero."""
-    changes = _log_ratio(settings[:, :-1], settings[:, 1:])
-    return np.where(np.isfinite(changes) & (np.abs(changes) >= _LEAST_EDIT), changes, 0)
+def _powers(
+    ads: Indices, sizes: Doubles, changes: Doubles, variances: Doubles, priors: tuple[float, float], count: int
+) -> Doubles:
+    """(count + 1, 2): the account's powers for raises and for cuts, and each ad's distance from them."""
+    raising = _slope(sizes.clip(0), changes, variances, priors[0])
+    cutting = _slope(sizes.clip(None, 0), changes, variances, priors[1])
+    misses = changes - sizes * np.where(sizes < 0, cutting, raising)
+    weights = np.nan_to_num(5 / (4 * variances + misses**2))
+    evidence = np.bincount(ads, weights * sizes**2, count + 1)
+    own = np.bincount(ads, weights * sizes * np.nan_to_num(misses), count + 1) / (evidence + _AD_SPREAD**-2)
+    return (own[:, None] + [raising, cutting]).clip(_LEAST_POWER, 1)
 
 
-def _power(edits: Array, changes: Array, assumed: float) -> tuple[float, int]:
-    """The slope of `changes` in `edits`, drawn toward `assumed`; and the number of edits."""
-    usable = (edits != 0) & np.isfinite(changes)
-    edits, changes = edits[usable], changes[usable]
-    slope = (edits @ changes + _PRIOR_EDITS * assumed) / (edits @ edits + _PRIOR_EDITS)
-    return float(np.clip(slope, _LEAST_POWER, 1)), len(edits)
-
-
-def _range(used: Array, assumed: tuple[float, float]) -> tuple[float, float]:
-    """The first and the last decile of the shares of a budget that were `used`, drawn toward `assumed`."""
+def _range(used: Array, prior: tuple[float, float]) -> tuple[float, float]:
+    """The first and the last decile of the shares of a budget that were `used`, drawn toward a prior."""
     used = used[(used > 0) & (used < OVERSPENT)]
     if not len(used):
-        return assumed
+        return prior
     seen = np.quantile(used / used.mean(), [0.1, 0.9])
-    low, high = (len(used) * seen + _PRIOR_DAYS * np.array(assumed)) / (len(used) + _PRIOR_DAYS)
+    low, high = (len(used) * seen + _PRIOR_DAYS * np.array(prior)) / (len(used) + _PRIOR_DAYS)
     return min(float(low), 1 - _LEAST_RANGE), max(float(high), 1 + _LEAST_RANGE)

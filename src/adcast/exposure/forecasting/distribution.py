@@ -1,6 +1,6 @@
 """A day's exposure as a distribution that moves up, and only up, with the bid.
 
-Learners describe it at the ad's usual bid, which they are given whatever the plan's: the chance of no
+An ensemble describes it at the ad's usual bid, whatever the plan's: the chance of no
 impression, the median if there is any, and the spread. The bid response then scales its rate.
 """
 
@@ -8,15 +8,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import logit, ndtri
 
 from adcast.core.arrays import Array, Doubles
 
 COVERAGE = 0.8  # the share of days that an interval should hold
 DECILE = 1.2816  # of a standard normal variable
+SIZEABLE = 10  # expected impressions; below it, an interval of whole numbers is too coarse to judge
 
 _LOGISTIC_SCALE = 3**0.5 / np.pi  # for a variance of one
 _WIDEST = 1.3  # a spread's effect on the mean is capped here, as a few wild days would otherwise decide it
+_MOST_VARIANCE = 4  # of an amount, over its squared mean; the approximation of its quantiles fails beyond
 _RISING_POWER = 0.1  # the power of the chance of an impression that discounts a rising point
 _LEAST_VARIANCE = 0.003  # of the logarithm, once counting noise is taken out
 _LOWEST_SHARE = 0.01  # the logistic tail is followed no further down
@@ -52,9 +54,13 @@ class Distribution:
         return self.usual_level * growth * _chance_of_any(self._usual_rate) / _chance_of_any(self._usual_rate * growth)
 
     @property
+    def skew(self) -> Doubles:
+        """The log of the mean over the median, as for a log-normal variable."""
+        return np.minimum(self.usual_spread, _WIDEST) ** 2 / 2
+
+    @property
     def mean(self) -> Doubles:
-        median_to_mean = np.minimum(self.usual_spread, _WIDEST) ** 2 / 2  # in logs, as for a log-normal variable
-        return (1 - self.usual_zero) * self.usual_level * np.exp(self.shift + median_to_mean)
+        return (1 - self.usual_zero) * self.usual_level * np.exp(self.shift + self.skew)
 
     def point(self, threshold: float) -> Doubles:
         """SMAPE is symmetric in logs, so the median does best; but any forecast above a true zero costs the most."""
@@ -83,6 +89,21 @@ class Distribution:
         low, high = self.interval(width)
         bounds = {"low": np.minimum(low, point), "high": np.maximum(high, point)}
         return {"exposure": point, "expected": mean} | bounds | {"rising": self.rising}
+
+
+def amount_interval(mean: Doubles, spread: Doubles, zero: Doubles) -> tuple[Doubles, Doubles]:
+    """The 80% interval of spend or another amount: zero by the chance `zero`, and else a gamma variable.
+
+    `mean` is that of the gamma, and `spread` its coefficient of variation. Quantiles are Wilson and Hilferty's.
+    """
+    ninth = np.minimum(spread**2, _MOST_VARIANCE) / 9
+
+    def quantile(share: float) -> Doubles:
+        share_of_shown = np.clip(1 - (1 - share) / (1 - zero), 0, 1)
+        root = 1 - ninth + np.sqrt(ninth) * ndtri(share_of_shown.clip(_LOWEST_SHARE))
+        return np.where(share_of_shown > 0, mean * root.clip(0) ** 3, 0)
+
+    return quantile(0.5 - COVERAGE / 2), quantile(0.5 + COVERAGE / 2)
 
 
 def _counting_variance(level: Doubles) -> Doubles:

@@ -1,4 +1,4 @@
-"""What is known about some plans on the morning of one day: nothing from that day or later."""
+"""What is known about some plans at a forecast origin: nothing from that day or later."""
 
 import math
 from dataclasses import dataclass
@@ -25,9 +25,7 @@ _UNKNOWN_PCTR_SPREAD = 0.2  # what an ad with no past adds to those
 _LOW_SATURATION = 0.5
 _HIGH_SATURATION = 2
 
-# What a day counts for, against the day after it.
-_RATIO_DECAY = 0.85
-_ECPM_DECAY = 0.8
+_ECPM_DECAY = 0.8  # what a day counts for, against the day after it
 _EDITED_DAY_WEIGHT = 0.2  # its bid held for part of the day
 _PRIOR_DAYS = 0.05  # the peers' requests count as this much of a day of the ad's own
 _LEAST_COVER = 1e-3  # so that the share of a day has a logarithm
@@ -87,15 +85,6 @@ class PlansAsOf:
         window = self.past(name)
         return window[np.arange(len(window)), np.isnan(window).argmin(axis=1)].astype(np.float64)
 
-    def ratio(self, name: str, per: str, prior: float) -> Doubles:
-        """One measure for each unit of another over recent days, drawn toward all ads' by `prior` units."""
-        all_units = self.recent._decayed_sum(per).sum()
-        usual = self.recent._decayed_sum(name).sum() / all_units if all_units else 0.0
-        return (self._decayed_sum(name) + prior * usual) / (self._decayed_sum(per) + prior)
-
-    def _decayed_sum(self, name: str) -> Doubles:
-        return np.nan_to_num(self.past(name)) @ _RATIO_DECAY ** np.arange(LAGS)
-
     @cached_property
     def usual_bids(self) -> Doubles:
         """The ad's last bid, or else what its peers bid. It does not depend on the plan's own bid."""
@@ -122,12 +111,13 @@ class PlansAsOf:
 
     @cached_property
     def pools(self) -> Indices:
-        """Each plan's among the history's `pools`. A new ad's is the largest with its platform and currency."""
+        """Each plan's among the history's `pools`. A new ad's is the largest with its account and currency."""
         pools = self.history.pools
         if not pools.any() or (self.ads >= 0).all():
             return pools[self.ads]
         ads = self.history.ads.frame
-        stated = [name for name in ("platform", "currency") if name in ads.columns and name in self.plans.columns]
+        names = ("platform", "account_id", "account", "currency")
+        stated = [name for name in names if name in ads.columns and name in self.plans.columns]
         pooled = ads.select(*stated, pool=pools, has_volume=self.history.has_volume)
         sizes = pooled.group_by(pl.all()).len().sort("has_volume", "len", "pool")
         of_new = pl.lit(sizes["pool"][-1])

@@ -1,21 +1,20 @@
-"""What weekdays and public holidays do to each ad, as far as the days before an origin show it."""
+"""What weekdays and public holidays do to each ad, as far as the days before a forecast origin show it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from adcast.core.arrays import Array, Doubles, Indices
-from adcast.exposure.averages import known_mean
-from adcast.exposure.history import History, windows
+from adcast.exposure.averages import known_mean, moving_mean
+from adcast.exposure.history import LONGEST_HORIZON, History, windows
 
 _WEEKS = 12  # that a weekday's lift is learned from
 _HALF_WEEK = 3  # a day is compared with the week around it, so the last three days cannot be yet
 _LARGEST_LIFT = 2.0  # in logs; one wild day counts for no more
+_LARGEST_SHARE = 4  # likewise, for a day against the mean of its week
 _LEAST_VARIANCE = 1e-4
 _SIZEABLE = 20  # impressions a day at which an ad has half of a large one's say in the account's pattern
-_FURTHEST_DAY = 366
 _SUNDAY = 6
 _SUNDAY_LIKENESS = 0.5  # until the history shows otherwise, a holiday is half way from its weekday to a Sunday
 _PRIOR_HOLIDAYS = 0.5  # that likeness counts as this many holidays
@@ -23,16 +22,18 @@ _ACCOUNT_HOLIDAYS = 1.0  # and the account's lift as this many of an ad's own
 
 
 @dataclass
-class Calendar:
-    """Lifts are in logs."""
+class Weekdays:
+    """An ad's pattern is drawn toward its account's, and that of another measure toward that of impressions."""
 
     history: History
+    daily: dict[str, Array]
     country: str | None
+    _deviations: dict[str, tuple[Array, Array]] = field(default_factory=dict)
 
     @cached_property
     def holidays(self) -> Array:
         """Whether each day is one, from the history's first to the furthest that can be forecast."""
-        dates = np.arange(self.history.days + _FURTHEST_DAY) + self.history.first_day
+        dates = np.arange(self.history.days + LONGEST_HORIZON) + self.history.first_day
         if self.country is None:
             return np.zeros(len(dates), bool)
         import holidays
@@ -41,11 +42,10 @@ class Calendar:
         listed = holidays.country_holidays(country, region or None)
         return np.array([date in listed for date in dates.astype("datetime64[D]").tolist()])
 
-    def lifts(self, ads: Indices, origins: Indices) -> Doubles:
-        """(ads, 14): the lift of each weekday from Monday on, and then of a holiday that falls on each."""
-        own, account = self._deviations
-        of_account = _shrunk(self._by_weekday(account, np.zeros_like(ads), origins), 0)
-        weekdays = _shrunk(self._by_weekday(own, ads, origins), of_account)
+    def lifts(self, measure: str, ads: Indices, origins: Indices) -> Doubles:
+        """(ads, 14), in logs: the lift of each weekday from Monday on, and then of a holiday that falls on each."""
+        shares = 1 + sum(self._pattern(name, ads, origins) for name in dict.fromkeys(("exposure", measure)))
+        weekdays = np.log(np.maximum(shares, np.exp(-_LARGEST_LIFT)))
         if self.country is None:
             return np.hstack((weekdays, weekdays))
         assumed = _SUNDAY_LIKENESS * (weekdays[:, [_SUNDAY]] - weekdays)
@@ -55,16 +55,26 @@ class Calendar:
         """Each day's column in `lifts`."""
         return self.history.weekday(days) + 7 * self.holidays[days.clip(0)]
 
-    @cached_property
-    def _deviations(self) -> tuple[Array, Array]:
-        """Each ordinary day against the week around it, for each ad and for the account."""
-        exposure = self.history.daily["exposure"]
-        logs = np.where(self.holidays[: self.history.days], np.nan, np.log1p(exposure))
-        padded = np.pad(logs, ((0, 0), (_HALF_WEEK,) * 2), constant_values=np.nan)
-        around = sliding_window_view(padded, 7, axis=1).mean(axis=2)
-        running = sliding_window_view(padded > 0, 7, axis=1).sum(axis=2, dtype=np.int8) > _HALF_WEEK
-        own = np.where(running, (logs - around).clip(-_LARGEST_LIFT, _LARGEST_LIFT), np.nan)
-        return own, _of_account(own, np.expm1(around))[None]
+    def _pattern(self, measure: str, ads: Indices, origins: Indices) -> Doubles:
+        """(ads, 7): how far each weekday is above its week, as a share. For another measure, beyond impressions."""
+        own, account = self._deviations_of(measure)
+        distinct, places = np.unique(origins, return_inverse=True)
+        of_account = _shrunk(self._by_weekday(account, np.zeros_like(distinct), distinct), 0)
+        return _shrunk(self._by_weekday(own, ads, origins), of_account[places])
+
+    @np.errstate(invalid="ignore", divide="ignore")
+    def _deviations_of(self, measure: str) -> tuple[Array, Array]:
+        """Each ordinary day with impressions against the week around it, for each ad and for the account."""
+        if measure not in self._deviations:
+            exposure = self.daily["exposure"]
+            is_usable = (exposure > 0) & ~self.holidays[: self.history.days]
+            values = np.where(is_usable, self.daily[measure], np.nan)
+            own = np.minimum(values / moving_mean(values, 7, fewest=_HALF_WEEK + 1), _LARGEST_SHARE) - 1
+            own[:, :_HALF_WEEK] = np.nan
+            if measure != "exposure":
+                own -= self._deviations_of("exposure")[0]
+            self._deviations[measure] = own, _of_account(own, moving_mean(exposure, 7))[None]
+        return self._deviations[measure]
 
     def _by_weekday(self, deviations: Array, rows: Indices, origins: Indices) -> Doubles:
         """(rows, weeks, 7), from Monday on."""
@@ -73,14 +83,20 @@ class Calendar:
         lags = (self.history.weekday(known_until - 1)[:, None] - np.arange(7)) % 7
         return np.take_along_axis(weeks, lags[:, None], axis=2)
 
-    def _holiday_lifts(self, ads: Indices, origins: Indices, assumed: Doubles) -> Doubles:
-        """Past holidays against the same weekday of the two weeks before, drawn toward the account's and `assumed`."""
+    @cached_property
+    def _past_holidays(self) -> tuple[Indices, Array, Array]:
+        """Those on working days, with each ad's lift and the account's against that weekday in the two weeks before."""
         is_holiday = self.holidays[: self.history.days]
         days = np.flatnonzero(is_holiday)
         days = days[(days >= 14) & (self.history.weekday(days) < _SUNDAY - 1)]
-        logs = np.log1p(self.history.daily["exposure"])
+        logs = np.log1p(self.daily["exposure"])
         usual = known_mean(np.where(is_holiday, np.nan, logs)[:, days[:, None] - np.array([7, 14], np.int64)], axis=2)
         seen = np.where(usual > 0, (logs[:, days] - usual).clip(-_LARGEST_LIFT, _LARGEST_LIFT), np.nan)
+        return days, seen, _of_account(seen, np.expm1(usual))
+
+    def _holiday_lifts(self, ads: Indices, origins: Indices, assumed: Doubles) -> Doubles:
+        """An ad's past holidays, drawn toward the account's, and those toward `assumed`."""
+        days, of_ads, of_account = self._past_holidays
         is_past = days < origins[:, None]
 
         def drawn(values: Array, prior: Doubles, weight: float) -> Doubles:
@@ -88,9 +104,8 @@ class Calendar:
             count = np.isfinite(past).sum(axis=1, keepdims=True)
             return (np.nansum(past, axis=1, keepdims=True) + weight * prior) / (count + weight)
 
-        of_account = drawn(_of_account(seen, np.expm1(usual)), assumed, _PRIOR_HOLIDAYS)
-        is_weekend = np.arange(7) >= _SUNDAY - 1
-        return np.where(is_weekend, assumed, drawn(seen[ads], of_account, _ACCOUNT_HOLIDAYS))
+        learned = drawn(of_ads[ads], drawn(of_account, assumed, _PRIOR_HOLIDAYS), _ACCOUNT_HOLIDAYS)
+        return np.where(np.arange(7) >= _SUNDAY - 1, assumed, learned)
 
 
 @np.errstate(invalid="ignore")

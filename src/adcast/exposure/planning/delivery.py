@@ -1,4 +1,4 @@
-"""What budgets let plans deliver, and what that costs."""
+"""From plans that have a day and every setting to their forecasts: what each ad would get, held to its budget."""
 
 from dataclasses import dataclass
 
@@ -7,12 +7,20 @@ import polars as pl
 
 from adcast.core.arrays import Array, Doubles
 from adcast.exposure.averages import known_mean
-from adcast.exposure.forecasting.budget_response import Budgets
+from adcast.exposure.forecasting.account import AccountForecast
+from adcast.exposure.forecasting.ad_model import AdModel
+from adcast.exposure.forecasting.budget_response import BudgetResponse
 from adcast.exposure.forecasting.distribution import DECILE
+from adcast.exposure.forecasting.evidence import Evidence
 from adcast.exposure.forecasting.origins import PlansAsOf
-from adcast.exposure.history import BINDING, DAYS_OF_SPEND, History
-from adcast.exposure.planning.rates import per_impression
+from adcast.exposure.history import BINDING, DAYS_OF_SPEND, MONEY, RANGES, History, counts_per_unit
+from adcast.exposure.hours import periods_of
+from adcast.exposure.planning.notes import unscheduled
 
+_AT_ONCE = 20_000  # plans that are described together, which bounds memory
+_DIGITS = 10  # later ones would depend on which plans were forecast together
+_COUNTS = ("exposure", "low", "high")
+_OVERSPENDING = 1.05  # of a budget, day after day; an ad that spends more will pass a lower one too
 # Days vary, so spend bends toward a budget before demand reaches it. At this sharpness, demand that equals the budget
 # spends 92% of it.
 _SHARPNESS = 8
@@ -21,17 +29,17 @@ _FULLY_HELD = 0.3  # once a budget turns this share of demand away, it alone dec
 
 
 @dataclass(frozen=True)
-class Spending:
+class _Spending:
     """How each plan's ad has lately used its budget."""
 
     budget: Doubles  # NaN if there is none, or it does not hold
     share: Doubles  # of that budget's spend; less than one if other ads draw on it too
-    binds: Array
+    used: Doubles  # the share of the budget that its ads spend
     outspent: Doubles  # a budget that the report states, and that does not hold since the ad spends far more
 
     @classmethod
     @np.errstate(invalid="ignore", divide="ignore")
-    def of(cls, known: PlansAsOf, spent: Array) -> "Spending":
+    def of(cls, known: PlansAsOf, spent: Array) -> "_Spending":
         """`spent` is `spent_of_budgets`."""
         stated = known.latest("budget")
         budget = stated.copy()
@@ -40,14 +48,74 @@ class Spending:
         of_budget = spent[known.ads, : -DAYS_OF_SPEND - 1 : -1]
         days = of_budget.shape[1]
         share = np.nansum(known.past("spend", days), axis=1) / np.nansum(of_budget, axis=1)
-        binds = known_mean(of_budget / known.past("budget", days), axis=1) >= BINDING
+        used = np.where(budget > 0, known_mean(of_budget / known.past("budget", days), axis=1), np.nan)
         outspent = np.where(np.isnan(budget), stated, np.nan)
-        return cls(
-            np.where(budget > 0, budget, np.nan), np.where(share > 0, share, 1.0), binds & (budget > 0), outspent
+        return cls(np.where(budget > 0, budget, np.nan), np.where(share > 0, share, 1.0), used, outspent)
+
+    @property
+    def binds(self) -> Array:
+        return self.used >= BINDING
+
+
+def delivered(plans: pl.DataFrame, evidence: Evidence, model: AdModel, account: AccountForecast) -> pl.DataFrame:
+    """Beside the forecasts come `rising`, which is the contest's, and what notes are made from. Null is unknown."""
+    plans = _with_sharing(plans, evidence.history)
+    order = np.argsort(plans["sharing"].to_numpy(), kind="stable")
+    sharing = plans["sharing"].to_numpy()[order]
+    cuts = np.unique(np.searchsorted(sharing, sharing[::_AT_ONCE]))[1:]  # none divides the plans of one budget
+    parts = (pl.DataFrame(_of_plans(plans[part], evidence, model, account)) for part in np.split(order, cuts))
+    found = pl.concat(parts)[np.argsort(order)]
+    found = found.with_columns(pl.selectors.float().exclude("usual_budget").fill_nan(None).round_sig_figs(_DIGITS))
+    return found if evidence.history.volume in MONEY else found.with_columns(pl.col(_COUNTS).cast(pl.Int64))
+
+
+def _of_plans(plans: pl.DataFrame, evidence: Evidence, model: AdModel, account: AccountForecast) -> dict[str, Array]:
+    history = evidence.history
+    known = PlansAsOf(history, history.days, plans, evidence.replays)
+    runs, shift, days = _runs(known), evidence.bids.shift(known), plans["day"].to_numpy()
+    found = model.forecast(evidence, known, shift)
+    for name, factors in account.factors.items():
+        _scale(found, name, np.where(known.ads >= 0, factors[known.pools, days - history.days], 1))
+    about: dict[str, Array] = {}
+    if "spend" in history.daily:
+        about = _hold_to_budgets(
+            found, np.exp(shift), runs, known, evidence.budgets, _Spending.of(known, evidence.spent)
         )
+    found |= {"exposure": found["exposure"].round(), "low": np.minimum(found["low"], found["exposure"]).round()}
+    found["high"] = np.maximum(found["high"], found["exposure"]).round()
+
+    volumes = history.ads.frame["volume"].to_numpy()[known.alike] if history.is_report else np.array(history.volume)
+    for name in ("clicks", "spend"):  # where one of these is the volume, it has one forecast
+        for own, of_volume in zip((name, *RANGES[name]), ("expected", *RANGES["expected"]), strict=True):
+            if own in found:
+                found[own] = np.where(volumes == name, found[of_volume] / counts_per_unit(name), found[own])
+    per_unit = np.where(volumes == history.volume, counts_per_unit(history.volume), np.nan)
+    found |= {name: found[name] / per_unit for name in (*_COUNTS, "expected")}
+    found = {name: np.where(runs, values, 0) for name, values in found.items()}
+
+    bids = np.where(known.has_fixed_bid & history.has_bids, known.latest("bid"), known.bids)
+    planned = plans["bid"].to_numpy()
+    is_ignored = known.has_fixed_bid & ~np.isnan(planned) & ~np.isclose(planned, bids, rtol=1e-5)
+    unseen = evidence.seasons.unseen[known.pools, days] & history.is_report
+    return found | about | {"bid": bids, "usual_bid": known.usual_bids, "bid_ignored": is_ignored, "unseen": unseen}
 
 
-def with_sharing(plans: pl.DataFrame, history: History) -> pl.DataFrame:
+def _scale(found: dict[str, Doubles], measure: str, factor: Doubles) -> None:
+    """A measure's mean and its bounds."""
+    mean = "expected" if measure == "exposure" else measure
+    found |= {name: found[name] * factor for name in (mean, *RANGES[mean])}
+
+
+def _runs(known: PlansAsOf) -> Array:
+    """Whether each plan is live, and its schedule and its periods include its day."""
+    plans = known.plans
+    if known.history.is_report:
+        return plans.select(pl.col("live") & unscheduled(plans, known.history).is_null()).to_series().to_numpy()
+    days = zip(plans["periods"], known.history.weekday(plans["day"]), strict=True)
+    return plans["live"].to_numpy() & np.array([bool(periods_of(periods)[weekday]) for periods, weekday in days])
+
+
+def _with_sharing(plans: pl.DataFrame, history: History) -> pl.DataFrame:
     """Plans with the same number in `sharing` draw on one budget on one day. An ad's second plan is another case."""
     if not history.budget_level:
         return plans.with_columns(sharing=pl.int_range(pl.len()))
@@ -58,24 +126,21 @@ def with_sharing(plans: pl.DataFrame, history: History) -> pl.DataFrame:
 
 
 @np.errstate(invalid="ignore", divide="ignore", over="ignore")
-def deliver(
-    counts: dict[str, Doubles],
+def _hold_to_budgets(
+    found: dict[str, Doubles],
     demand: Doubles,
     runs: Array,
     known: PlansAsOf,
-    budgets: Budgets,
-    spending: Spending | None,
+    budgets: BudgetResponse,
+    spending: _Spending,
 ) -> dict[str, Array]:
-    """Hold `counts` to the plans' budgets, and add the other measures. `demand` is the factor that the bid brought.
+    """Move what was `found` to the plans' budgets, and say how they bore. `demand` is the factor that the bid brought.
 
     An ad as it stands is left alone, since its history already shows what its budget does. `held` is the share of
     demand that the budget turns away beyond that.
     """
-    rates = per_impression(known)
-    if spending is None:
-        return counts | {name: counts["expected"] * rate for name, rate in rates.items()}
     price = (known.bids / known.usual_bids) ** budgets.price_power
-    usual = counts["expected"] / demand * rates["spend"] / spending.share
+    usual = found["spend"] / (demand * price) / spending.share
     sharing = np.unique(known.plans["sharing"].to_numpy(), return_inverse=True)[1]
     old = spending.budget
     new = _shared_budgets(known.plans["budget"].to_numpy(), old, sharing)
@@ -86,24 +151,28 @@ def deliver(
     used = np.nan_to_num(usual / old).clip(0, _MOST_USED)
     wanted = usual / (1 - used**_SHARPNESS) ** (1 / _SHARPNESS) * together
 
-    standing = np.where(np.isnan(old), np.inf, np.maximum(old, usual / _MOST_USED))
+    present = np.where(np.isnan(old), np.inf, np.maximum(old, usual / _MOST_USED))
     is_raised = new > old
     is_outspent = new >= spending.outspent  # it is no cut, so it must not bring less than the ad spends now
     is_cut = (new > 0) & ~(new >= old) & ~is_outspent
-    limit = np.where(is_cut, new, np.where(is_raised & ~spending.binds, np.maximum(new, standing), standing))
-    before = _within(wanted, standing)
+    lower = new * np.where(spending.used > _OVERSPENDING, spending.used, 1)
+    limit = np.where(is_cut, lower, np.where(is_raised & ~spending.binds, np.maximum(new, present), present))
+    before = _within(wanted, present)
     after = np.where(is_outspent, np.minimum(wanted, np.maximum(new, usual)), _within(wanted, limit))
     growth = np.where(is_raised & spending.binds, new / old, 1)
-    by_budget = (after / before) ** np.where(is_cut, budgets.cut_power, 1) * growth**budgets.raise_power
-    factor = np.nan_to_num(before / (usual * together) * by_budget, nan=1, posinf=1)
+    idle = np.where(spending.binds | ~(new > 0) | np.isnan(old), 1, np.maximum(new, np.minimum(usual, old)) / old)
     held = np.nan_to_num(1 - after / (usual * together), neginf=0).clip(0, 1)
 
-    found = {name: values * factor for name, values in counts.items()}
+    for name in ("exposure", *known.history.measures):
+        freed = (after / before) ** np.where(is_cut, budgets.power(name, known.ads, True), 1)
+        raised = growth ** budgets.power(name, known.ads, False) * idle ** budgets.idle_powers.get(name, 0)
+        factor = np.nan_to_num(before / (usual * together) * freed * raised, nan=1, posinf=1)
+        _scale(found, name, factor)
+        if name == "exposure":
+            found |= {point: found[point] * factor for point in ("exposure", "rising")}
     found |= _steadied(found, np.where(spending.binds, 0, held / _FULLY_HELD).clip(0, 1), known, budgets)
-    found |= {name: found["expected"] * rate for name, rate in rates.items()}
-    spend = np.nan_to_num(after * spending.share * own / together) * growth**budgets.spend_power
-    spend[np.isnan(rates["spend"])] = np.nan
-    return found | {"spend": spend, "held": held, "outspent": is_outspent & (new < usual)}
+    about = {"usual_budget": old, "binds": spending.binds, "budget_share": spending.share}
+    return about | {"held": held, "outspent": is_outspent & (new < usual)}
 
 
 def _shared_budgets(planned: Doubles, old: Doubles, sharing: Array) -> Doubles:
@@ -119,8 +188,10 @@ def _within(wanted: Doubles, limit: Doubles) -> Doubles:
     return least / (1 + np.nan_to_num(least / most) ** _SHARPNESS) ** (1 / _SHARPNESS)
 
 
-def _steadied(found: dict[str, Doubles], weight: Doubles, known: PlansAsOf, budgets: Budgets) -> dict[str, Doubles]:
-    """The point and the interval, moved by `weight` to those of a day that spends its budget.
+def _steadied(
+    found: dict[str, Doubles], weight: Doubles, known: PlansAsOf, budgets: BudgetResponse
+) -> dict[str, Doubles]:
+    """The point and the intervals, moved by `weight` to those of a day that spends its budget.
 
     Such days still vary: platforms overspend and underspend, prices move, and small counts are noisy.
     """
@@ -132,5 +203,7 @@ def _steadied(found: dict[str, Doubles], weight: Doubles, known: PlansAsOf, budg
     moved = {}
     for name, offset in (("exposure", 0), ("low", -below), ("high", above)):
         blended = (1 - weight) * found[name] + weight * found["expected"] * np.exp(offset)
-        moved[name] = np.where(found[name] > 0, blended, 0).round()
+        moved[name] = np.where(found[name] > 0, blended, 0)
+    for name, share in zip(RANGES["spend"], budgets.daily_range, strict=True):
+        moved[name] = (1 - weight) * found[name] + weight * found["spend"] * share
     return moved

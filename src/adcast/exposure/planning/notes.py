@@ -3,16 +3,24 @@
 import numpy as np
 import polars as pl
 
+from adcast.core.arrays import Indices
 from adcast.core.errors import listing
 from adcast.core.findings import warn
-from adcast.exposure.forecasting.bid_response import FEWEST_EDITS, Response
-from adcast.exposure.forecasting.budget_response import Budgets
+from adcast.exposure.forecasting.bid_response import FEWEST_EDITS, BidResponse
+from adcast.exposure.forecasting.budget_response import BudgetResponse
+from adcast.exposure.forecasting.evidence import Evidence
+from adcast.exposure.forecasting.late_conversions import SILENT_DAYS
 from adcast.exposure.forecasting.origins import bid_terms
 from adcast.exposure.history import History
 
 _FEWEST_RAISES = 5  # of a binding budget, for its effect to count as learned
 _NOTICEABLY_HELD = 0.05  # the share of demand that a budget turns away
 _BID_RANGE = 1.5  # a bid this many times beyond all in the history is extrapolated
+_UNSEEN = (
+    "a peak that the history has not seen",
+    "the history has not seen a Black Friday, or a sale like those of these days, so their ranges are wider upward",
+    pl.col("unseen"),
+)
 
 
 def off_reason(plans: pl.DataFrame) -> pl.Expr:
@@ -48,12 +56,28 @@ def warn_of_states(plans: pl.DataFrame) -> None:
         )
 
 
-def notes(rows: pl.DataFrame, history: History, response: Response, budgets: Budgets) -> pl.Series:
+def warn_of_tracking(evidence: Evidence, ads: Indices) -> None:
+    """Of those among these ads whose conversions have stopped while they ran."""
+    if len(silent := np.intersect1d(np.flatnonzero(evidence.settled.untracked), ads)):
+        warn(
+            f"tracking may be broken: there has been no conversion for {SILENT_DAYS} days or more from "
+            f"{listing(evidence.history.ads.frame['ad_id'][silent], 3)}; the forecast is at the rate of earlier days"
+        )
+
+
+def notes(rows: pl.DataFrame, evidence: Evidence) -> pl.Series:
     """A note for each row of plans and their answers. Each assumption also brings one warning."""
+    history = evidence.history
+    warn_of_tracking(evidence, rows.filter("live")["ad"].to_numpy())
+    is_untracked = pl.lit(pl.Series(np.append(evidence.settled.untracked, False)[rows["ad"].to_numpy()]))
     is_running = pl.col("live") & (pl.col("ad") >= 0)
     assumptions = [
         (note, warning, is_running & applies)
-        for note, warning, applies in (*_of_bids(history, response), *_of_budgets(history, budgets))
+        for note, warning, applies in (
+            *_of_bids(history, evidence.bids),
+            *_of_budgets(history, evidence.budgets),
+            _UNSEEN,
+        )
         if rows.select((is_running & applies).any()).item()
     ]
     for _, warning, _ in assumptions:
@@ -64,6 +88,7 @@ def notes(rows: pl.DataFrame, history: History, response: Response, budgets: Bud
         pl.when(pl.col("live") & ~pl.col("was_live")).then("as if turned on: " + off_reason(rows)),
         pl.when(pl.col("live") & (pl.col("budget") == 0)).then(pl.lit("budget of zero not applied")),
         *_of_fixed_bids(rows),
+        pl.when(is_running & is_untracked).then(pl.lit("tracking may be broken")),
         pl.when(pl.col("ad") < 0).then(pl.lit("new ad")),
         *(pl.when(applies).then(pl.lit(note)) for note, _, applies in assumptions),
     ]
@@ -82,7 +107,7 @@ def _of_fixed_bids(rows: pl.DataFrame) -> list[pl.Expr]:
     return [pl.when("bid_ignored").then("bid not applied: " + pl.col("fixed_bid"))]
 
 
-def _of_bids(history: History, response: Response) -> list[tuple[str, str, pl.Expr]]:
+def _of_bids(history: History, response: BidResponse) -> list[tuple[str, str, pl.Expr]]:
     if not history.has_bids or history.market or np.isnan(bids := history.daily["bid"]).all():
         return []
     is_changed = ~pl.col("bid").is_close(pl.col("usual_bid"), rel_tol=1e-5)
@@ -103,7 +128,7 @@ def _of_bids(history: History, response: Response) -> list[tuple[str, str, pl.Ex
     ]
 
 
-def _of_budgets(history: History, budgets: Budgets) -> list[tuple[str, str, pl.Expr]]:
+def _of_budgets(history: History, budgets: BudgetResponse) -> list[tuple[str, str, pl.Expr]]:
     if "spend" not in history.daily:
         return []
     is_given = pl.col("budget").fill_nan(0) > 0
@@ -113,13 +138,15 @@ def _of_budgets(history: History, budgets: Budgets) -> list[tuple[str, str, pl.E
     is_idle &= ~pl.col("outspent") & ~is_held.any().over(
         "plan_number"
     )  # a budget that holds an ad back on weekdays only is still its limit
+    is_idle &= not budgets.idle_powers
+    doubling = 2 ** budgets.power("exposure", np.array([-1]), False)[0] - 1
     dearer = f"doubling a bid makes impressions {2**budgets.price_power - 1:.0%} dearer"
     evidence = "as the history's bid edits show" if budgets.price_edits >= FEWEST_EDITS else "which is assumed"
     return [
         (
             "budget response assumed",
             f"the history has {budgets.raises} raises of a fully spent budget, too few to show what one does; "
-            f"it is assumed that doubling one brings {2**budgets.raise_power - 1:.0%} more impressions",
+            f"it is assumed that doubling one brings {doubling:.0%} more impressions",
             is_raised & pl.col("binds") & (budgets.raises < _FEWEST_RAISES),
         ),
         (

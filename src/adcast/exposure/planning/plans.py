@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,7 +21,8 @@ from adcast.exposure.forecasting.origins import PlansAsOf
 from adcast.exposure.history import MEASURES, SCHEDULE, History
 from adcast.exposure.hours import periods_of
 from adcast.exposure.planning.ad_lookup import with_ads
-from adcast.exposure.sources.columns import Columns, as_texts
+from adcast.exposure.planning.dates import DATED
+from adcast.exposure.sources.columns import RoleColumns, as_texts
 from adcast.exposure.sources.reports.dates import local_times
 from adcast.exposure.sources.reports.totals import is_total
 from adcast.exposure.sources.statuses import is_live
@@ -32,25 +34,40 @@ _LIKE_A_TYPO = 0.66  # as "new_budget" and "budgt" are like "budget"
 _LISTED = ("off", "currency", "impressions", *MEASURES)  # beside the settings, in the model's list of ads
 
 
-def read_plans(
-    data: Data, history: History, encoding: str | None = None, with_other_bids: bool = False
-) -> pl.DataFrame:
-    """A row for each plan, with every setting. With no data, one for each live ad.
+class PlanSet(NamedTuple):
+    whole: pl.DataFrame  # a row for each plan, with every setting
+    dated: pl.DataFrame | None  # changes to those from one day to another
 
-    `was_live` is the ad's state in the history, and `woken` says that a new setting, not a status, turned it on.
-    """
+
+def read_plans(data: Data, history: History, encoding: str | None = None, with_other_bids: bool = False) -> PlanSet:
+    """With no data, a plan for each live ad. An ad that has only dated plans is as it stands on its other days."""
     given = with_ads(_live_ads(history) if data is None else _read(data, history, encoding), history)
+    given = given.with_columns(pl.lit(None, pl.Date).alias(name) for name in DATED if name not in given.columns)
+    is_dated = pl.any_horizontal(pl.col(DATED).is_not_null())
+    dated = given.filter(is_dated)
+    if dated.is_empty():
+        return PlanSet(_completed(given.drop(DATED), history, with_other_bids), None)
+    settings = [name for name in ("bid", "budget", "live", "targeting", "periods") if name in given.columns]
+    is_kept = ~is_dated | (is_dated.all().over("ad_id") & pl.col("ad_id").is_first_distinct())
+    undated = given.with_columns(pl.when(~is_dated).then(name) for name in settings).filter(is_kept)
+    turned_on = _completed(dated.drop(DATED), history, False)["woken"].replace(False, None)
+    dated = dated.with_columns(pl.col("live").fill_null(turned_on)).select("ad_id", *DATED, *settings)
+    return PlanSet(_completed(undated.drop(DATED), history, with_other_bids), dated)
+
+
+def _completed(given: pl.DataFrame, history: History, with_other_bids: bool) -> pl.DataFrame:
+    """`was_live` is the ad's state in the history, and `woken` says that a new setting, not a status, turned it on."""
     known = history.ads.frame.with_columns(ad=pl.int_range(pl.len())).drop("ad_id")
-    standing = given.select("ad").join(known, on="ad", how="left", maintain_order="left")
+    present = given.select("ad").join(known, on="ad", how="left", maintain_order="left")
     amounts = [name for name in ("bid", "budget") if name in known.columns]
-    standing = standing.with_columns(pl.col(amounts).fill_nan(None))
-    was_live = standing["live"].fill_null(True)
-    woken = given["live"].is_null() & ~was_live & (_changes(given, standing, history) | with_other_bids)
+    present = present.with_columns(pl.col(amounts).fill_nan(None))
+    was_live = present["live"].fill_null(True)
+    woken = given["live"].is_null() & ~was_live & (_changes(given, present, history) | with_other_bids)
     overrides = [
-        _merged(cells, standing[cells.name], history) if cells.name in standing.columns else cells
+        _merged(cells, present[cells.name], history) if cells.name in present.columns else cells
         for cells in given.drop("live")
     ]
-    plans = standing.with_columns(
+    plans = present.with_columns(
         *overrides, live=given["live"].fill_null(was_live | woken), was_live=was_live, woken=woken
     )
     plans = plans if "requests" in plans.columns else plans.with_columns(requests=None)
@@ -80,24 +97,24 @@ def _read(data: Data, history: History, encoding: str | None) -> pl.DataFrame:
     return with_requests(given, Path(data).parent, history, encoding) if source.reader else given
 
 
-def _merged(given: pl.Series, standing: pl.Series, history: History) -> pl.Series:
+def _merged(given: pl.Series, present: pl.Series, history: History) -> pl.Series:
     """A plan's own value wins, but a known ad stays in its campaign, and keeps an amount that only rounding changed."""
     if given.name in history.levels:
-        return standing.fill_null(given)
+        return present.fill_null(given)
     if history.is_report and given.dtype.is_float():
-        return standing.zip_with(~_differs(given, standing), given)
-    return given.fill_null(standing)
+        return present.zip_with(~_differs(given, present), given)
+    return given.fill_null(present)
 
 
-def _differs(given: pl.Series, standing: pl.Series) -> pl.Series:
-    return given.is_not_null() & ~given.is_close(standing, rel_tol=1e-6).fill_null(False)
+def _differs(given: pl.Series, present: pl.Series) -> pl.Series:
+    return given.is_not_null() & ~given.is_close(present, rel_tol=1e-6).fill_null(False)
 
 
-def _changes(given: pl.DataFrame, standing: pl.DataFrame, history: History) -> pl.Series:
+def _changes(given: pl.DataFrame, present: pl.DataFrame, history: History) -> pl.Series:
     """Whether each plan asks for another ad than the one that stands. A copy of a report's row does not."""
     if history.is_report:
         amounts = [given[name].replace(0, None) for name in ("bid", "budget") if name in given.columns]
-        changed = [_differs(cells, standing[cells.name]) for cells in amounts]
+        changed = [_differs(cells, present[cells.name]) for cells in amounts]
     else:
         changed = [cells.is_not_null() for cells in given.drop("ad", "ad_id", "sample_id", "live", strict=False)]
     return reduce(operator.or_, changed, pl.repeat(False, len(given), eager=True))
@@ -128,9 +145,11 @@ def _given(chunk: Chunk, history: History) -> pl.DataFrame:
         refuse_bids(history)
         if len(zeros := (given["bid"] == 0).arg_true()):
             raise chunk.error(columns.names["bid"], zeros[0], "a bid must be above zero")
-    for role, name in _SCHEDULE.items():
+    for role, name in (_SCHEDULE | {name: name for name in DATED}).items():
         if role in columns:
             given[name] = local_times(chunk, columns, role, converts=False)["day"].cast(pl.Date)
+    if {*DATED} <= given.keys() and len(backwards := (given["to"] < given["from"]).arg_true()):
+        raise chunk.error(columns.names["to"], backwards[0], "a plan cannot end before it starts")
     for role, parse in (("targeting", clauses_of), ("periods", periods_of), ("status", _check_status)):
         if role in columns:
             given[role] = _checked(chunk, columns.names[role], columns.texts(chunk, role), parse)
@@ -140,7 +159,7 @@ def _given(chunk: Chunk, history: History) -> pl.DataFrame:
     return pl.DataFrame(given | _attributes(chunk, columns, history))
 
 
-def _amounts(chunk: Chunk, columns: Columns, role: str, history: History) -> pl.Series:
+def _amounts(chunk: Chunk, columns: RoleColumns, role: str, history: History) -> pl.Series:
     """Under a report's own header they are in that column's unit. A change, such as +20%, would be read as 0.2."""
     name, cells = columns.names[role], columns.cells(chunk, role)
     is_reports = name != role and name in history.units
@@ -159,7 +178,7 @@ def _amounts(chunk: Chunk, columns: Columns, role: str, history: History) -> pl.
     return amounts
 
 
-def _columns(chunk: Chunk, history: History) -> Columns:
+def _columns(chunk: Chunk, history: History) -> RoleColumns:
     """Plans may name them as the history did."""
     own = {role: name for role, name in history.names.items() if role in ("ad_id", "bid", "budget", *history.levels)}
     present = {role: name for role, name in own.items() if chunk.find(name) is not None}
@@ -179,14 +198,16 @@ def _columns(chunk: Chunk, history: History) -> Columns:
     # A file divided by commas, as the model's own list of ads is, has decimal points whatever the report had.
     conventions = Conventions(None if chunk.origin.separator == "," else history.decimal)
 
-    def found(needed: list[str], optional: list[str]) -> Columns:
-        return Columns.find(chunk, needed, optional, present, conventions, "a header that says {role}")
+    def found(needed: list[str], optional: list[str]) -> RoleColumns:
+        dated = {name: name for name in DATED if chunk.find(name) is not None}
+        how = "a header that says {role}"
+        return RoleColumns.find(chunk, needed, [*dated, *optional], present | dated, conventions, how)
 
     columns = found([], [*optional, "ad_id"])
     return columns if {"ad_id", *history.levels} & columns.names.keys() else found(["ad_id"], optional)
 
 
-def _attributes(chunk: Chunk, columns: Columns, history: History) -> dict[str, pl.Series]:
+def _attributes(chunk: Chunk, columns: RoleColumns, history: History) -> dict[str, pl.Series]:
     others = {name: find_name(name, (*history.attributes, "sample_id")) for name in columns.others(chunk)}
     if unused := [name for name, known in others.items() if not known and name not in (*CONTEST_EXTRAS, *_LISTED)]:
         for name in unused:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import polars as pl
@@ -15,16 +15,25 @@ from adcast.exposure.history import MONEY, History
 from adcast.exposure.planning.plans import refuse_bids
 from adcast.exposure.planning.totals import mixes_currencies, summable
 
-if TYPE_CHECKING:
-    from adcast.exposure.forecaster import Forecaster
-
 # On the present settings. A budget can be far above what is spent, so it may have to fall a long way to matter.
 _FACTORS = {"bid": 2.0 ** np.arange(-5, 4.5, 0.5), "budget": 2.0 ** np.arange(-16, 7)}
 _HALVINGS = 12  # of the step in which the target lies
+_HEADROOM = 1.5  # a budget this many times an ad's spend holds next to nothing back
+_MOST_TILT = 2.0  # the factor by which a budget may move more, or less, than the rest
 _AS_GOOD = 0.995  # of the most that can be reached; a higher setting is not worth the rest
 
 
-class Target(Options):
+class Forecasts(Protocol):
+    """What the search asks of a `Forecaster`."""
+
+    history: History
+
+    def predict(self, plans: pl.DataFrame) -> pl.DataFrame: ...
+    def rows(self, planned: pl.DataFrame) -> pl.DataFrame: ...
+    def added_up(self, rows: pl.DataFrame, by: tuple[str, ...]) -> pl.DataFrame: ...
+
+
+class Goal(Options):
     goal: float = Field(gt=0)
     of: Literal["impressions", "clicks", "spend", "conversions", "revenue"]
     change: Literal["bid", "budget"] | None
@@ -55,10 +64,10 @@ def _takes_bids(plans: pl.DataFrame) -> pl.Series:
     return plans["fixed_bid"].is_null() if "fixed_bid" in plans.columns else plans["ad"].is_not_null()
 
 
-def reach(model: "Forecaster", target: Target, planned: pl.DataFrame) -> dict[str, Any]:
+def reach(model: Forecasts, target: Goal, planned: pl.DataFrame) -> dict[str, Any]:
     """Try each setting in turn, until one reaches the goal. If none does, keep the one that comes nearest."""
     levers = target.levers(model.history, planned)
-    now = model.answers(planned)
+    now = model.predict(planned)
     if not now[target.column].count():
         raise AdcastError(f"the {target.of} of these ads are unknown, so they cannot be a target")
     present = planned.with_columns(bid=now["bid"].fill_null(np.nan))
@@ -66,15 +75,22 @@ def reach(model: "Forecaster", target: Target, planned: pl.DataFrame) -> dict[st
     if "budget" in levers:  # an ad with no budget starts from what it spends
         present = present.with_columns(now["spend"] / now["budget_share"])
         usual = pl.col("spend").filter(pl.col("spend") > 0).mean().over("plan_number").fill_null(np.nan)
-        budget = budget.replace(0, np.nan).fill_nan(usual)
+        budget = budget.replace(0, np.nan)
+        # One that is far above its spend would be cut last, and so the cuts would all fall on the others.
+        start = (
+            pl.when(now["binds"]).then(budget).otherwise(pl.min_horizontal(budget.fill_nan(None), _HEADROOM * usual))
+        )
+        present = present.with_columns(start=start, tilt=_tilts(planned, now, target.of), binds=now["binds"])
 
     def changed(lever: str, factor: float) -> pl.DataFrame:
         if lever == "budget":
-            return present.with_columns(budget=budget * factor)
+            moved = pl.col("start") * factor * pl.col("tilt")
+            is_idle = ~pl.col("binds") & (moved >= pl.col("start"))
+            return present.with_columns(budget=pl.when(is_idle).then(budget).otherwise(moved))
         return present.with_columns(bid=pl.when(_takes_bids(present)).then(pl.col("bid") * factor).otherwise("bid"))
 
     def total_at(lever: str, factor: float) -> float:
-        return float(model.answers(changed(lever, factor))[target.column].sum())
+        return float(model.predict(changed(lever, factor))[target.column].sum())
 
     tried = []
     for lever in levers:
@@ -98,7 +114,21 @@ def reach(model: "Forecaster", target: Target, planned: pl.DataFrame) -> dict[st
         "totals": model.added_up(summable(rows), ()).row(0, named=True),
         "plans": settings.to_dicts(),
     }
-    return {"verdict": _verdict(result)} | result
+    daily = rows.filter("live").select(pl.col("spend").sum() / pl.n_unique("day")).item() if lever == "budget" else None
+    return {"verdict": _verdict(result, daily)} | result
+
+
+def _tilts(planned: pl.DataFrame, now: pl.DataFrame, of: str) -> pl.Series:
+    """A factor on each budget: above one where money buys more of the outcome than it does on average."""
+    outcome = of if of != "spend" else next((name for name in ("conversions", "revenue") if name in now.columns), None)
+    if outcome not in ("conversions", "revenue"):
+        return pl.repeat(1.0, len(now), eager=True)
+    # The ads of one budget have the same amount, and must keep it.
+    shared = pl.when(pl.col("budget_share") < 1).then(pl.col("usual_budget")).otherwise(-1 - pl.col("plan_number"))
+    rows = now.with_columns(planned["plan_number"].cast(pl.Float64)).with_columns(group=shared)
+    spend = pl.col("spend") + 0 * pl.col(outcome)
+    worth = (pl.sum(outcome).over("group") / spend.sum().over("group")) / (pl.sum(outcome) / spend.sum())
+    return rows.select((worth**2).fill_nan(1).clip(1 / _MOST_TILT, _MOST_TILT)).to_series()
 
 
 def _least_factor(total_at: Callable[[float], float], factors: Doubles, goal: float) -> float:
@@ -118,7 +148,7 @@ def _least_factor(total_at: Callable[[float], float], factors: Doubles, goal: fl
     return high
 
 
-def _verdict(result: dict[str, Any]) -> str:
+def _verdict(result: dict[str, Any], daily_spend: float | None) -> str:
     lever = result["change"] + "s" * (len(result["plans"]) > 1)
     goal = f"{result['goal']:,.0f} {result['of']} in {result['days']} day{'s' * (result['days'] > 1)}"
     now = f"the present settings bring {result['now']:,.0f}"
@@ -126,6 +156,8 @@ def _verdict(result: dict[str, Any]) -> str:
     least, *_, most = _FACTORS[result["change"]]
     if result["reached"] and result["factor"] == least:
         return f"Even with the {lever} at {setting}, expect {result['total']:,.0f}, which is more than {goal}; {now}."
+    if result["reached"] and daily_spend is not None:
+        return f"To expect {goal}, set the {lever} as listed, which will spend {daily_spend:,.2f} a day; {now}."
     if result["reached"]:
         return f"To expect {goal}, set the {lever} to {setting}; {now}."
     if result["factor"] == 1:

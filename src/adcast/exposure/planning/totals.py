@@ -1,155 +1,75 @@
-"""Sums of forecasts, with intervals that allow for ads and days moving together."""
+"""Forecasts added up by the levels and periods that a planner names, with the part of ads yet to be created."""
 
-import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from adcast.core.arrays import Doubles
+from adcast.core.arrays import Indices
 from adcast.core.errors import AdcastError, quoted, suggestion
 from adcast.core.findings import warn
-from adcast.core.saved import saved
 from adcast.core.schema import find_name, plain_name
-from adcast.exposure.forecasting.distribution import DECILE
-from adcast.exposure.history import MEASURES, MONEY, History
-from adcast.exposure.learning.calibrating import SIZEABLE
+from adcast.exposure.forecasting.account import NEW_RANGE, AccountForecast
+from adcast.exposure.forecasting.dependence import Dependence
+from adcast.exposure.history import MONEY, RANGES, History, counts_per_unit
 
-# A forecast's error is a sum of parts. Each is common to the rows that agree in these columns: the account's, a
-# campaign's, a day's, an ad's, and the row's own.
-_PARTS = ((), ("family",), ("day",), ("family", "ad"), ("family", "ad", "day"))
-_LARGEST_ERROR = 2.5  # in half widths of the interval; one wild day counts for no more
-_LEAST_SHARE = 1e-3
-# The weeks of trials that the usual shares and widths count as. A tail takes longer to show than a variance.
-_SHARES_PRIOR = 4
-_WIDTHS_PRIOR = 10
-_USUAL_WIDTH = 1.2  # above one, since jumps in level make a total's tails heavier than its days'
-_HELD_IN_TRIALS = 0.83  # more than is promised, since the blend was tuned on those same trials
-_WIDTH_RANGE = (0.5, 2.5)
+FUTURE = "(yet to be created)"  # the id and the campaign of ads that the account is expected to add
+OF_A_POOL = ("platform", "account_id", "account", "currency")
 _PERIODS = ("day", "week", "month")
-_TRIED = ((), ("week",), ("day",), ("family", "week"))  # the totals of several ads on which widths are set
+_OF_MONEY = [column for name in ("spend", "revenue") for column in (name, *RANGES[name])]
 
 
-@saved("exposure.dependence")
-@dataclass(frozen=True)
-class Dependence:
-    """Widths are factors on the distance to `low` and to `high`."""
-
-    shares: tuple[float, ...] = (0.2, 0.1, 0.1, 0.25, 0.35)  # of an error's variance, for each of _PARTS
-    widths_for_one_ad: tuple[float, float] = (_USUAL_WIDTH, _USUAL_WIDTH)
-    widths_for_several: tuple[float, float] = (_USUAL_WIDTH, _USUAL_WIDTH)
-
-    @classmethod
-    def fit(cls, trials: pl.DataFrame) -> "Dependence":
-        """From forecasts that were made on earlier mornings, with their origin and their actual."""
-        sizeable = trials.filter(pl.col("expected") >= SIZEABLE).with_columns(
-            week=(pl.col("day") - pl.col("origin")) // 7
-        )
-        if sizeable.is_empty():
-            return cls()
-        weeks = sizeable["day"].n_unique() / 7
-        trust = weeks / (weeks + _SHARES_PRIOR)
-        shares = _shares(sizeable).clip(_LEAST_SHARE) ** trust * np.array(cls.shares) ** (1 - trust)
-        plain = cls(tuple((shares / shares.sum()).tolist()))
-        for_one_ad = plain._widths(sizeable, [("family", "ad", "week"), ("family", "ad")], several=False, weeks=weeks)
-        for_several = plain._widths(sizeable, _TRIED, several=True, weeks=weeks)
-        return replace(plain, widths_for_one_ad=for_one_ad, widths_for_several=for_several)
-
-    def add_up(self, rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
-        """The totals of `rows`, which have family, ad and day, for each value of `keys`."""
-        totals = self._distances(rows, keys)
-        is_one_row = pl.col("rows") == 1
-        below, above = (
-            pl.col(side) * pl.when(is_one_row).then(1).when(pl.col("ads") == 1).then(one).otherwise(several)
-            for side, one, several in zip(
-                ("below", "above"), self.widths_for_one_ad, self.widths_for_several, strict=True
-            )
-        )
-        bounds = {"low": (pl.col("expected") - below).clip(0), "high": pl.col("expected") + above}
-        if rows.schema["low"].is_integer():  # they are counts, not money
-            bounds = {name: bound.round().cast(pl.Int64) for name, bound in bounds.items()}
-        totals = totals.with_columns(**bounds)
-        sums = [name for name in (*MEASURES, "actual") if name in rows.columns]
-        return totals.select(*keys, "ads", "days", "expected", "low", "high", *sums)
-
-    def _distances(self, rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
-        """Sums, and how far `below` and `above` them the bounds lie. Each side adds up apart, as errors are skewed."""
-        rows = rows.with_columns(*_sides(), everything=0)
-        keys = ["everything", *keys]
-        amounts = pl.col(name for name in ("expected", *MEASURES, "actual") if name in rows.columns)
-        sums = pl.when(amounts.count() > 0).then(amounts.sum())  # what is known of no row is not zero
-        counts = {"rows": pl.len(), "ads": pl.col("ad").n_unique(), "days": pl.col("day").n_unique()}
-        sides = pl.col("below", "above")
-        variances = pl.concat(
-            rows.group_by(*dict.fromkeys([*keys, *part])).agg(sides.sum() ** 2 * share).select(*keys, sides)
-            for part, share in zip(_PARTS, self.shares, strict=True)
-        )
-        distances = variances.group_by(keys).agg(sides.sum().sqrt())
-        return rows.group_by(keys).agg(sums, **counts).join(distances, on=keys, nulls_equal=True)
-
-    def _widths(
-        self, trials: pl.DataFrame, groupings: Sequence[Sequence[str]], several: bool, weeks: float
-    ) -> tuple[float, float]:
-        """Those that leave as many totals out below as above, on average over the groupings."""
-        found = []
-        for keys in groupings:
-            totals = self._distances(trials, ["origin", *keys]).filter(
-                pl.col("rows") > 1, (pl.col("ads") > 1) == several
-            )
-            if len(totals):
-                error = pl.col("actual") - pl.col("expected")
-                sides = (-error / pl.col("below")).alias("below"), (error / pl.col("above")).alias("above")
-                found.append(
-                    totals.select(side.fill_nan(0).quantile(0.5 + _HELD_IN_TRIALS / 2) for side in sides).row(0)
-                )
-        seen = np.log(np.clip(found or [(_USUAL_WIDTH, _USUAL_WIDTH)], *_WIDTH_RANGE)).mean(axis=0)
-        below, above = np.exp((weeks * seen + _WIDTHS_PRIOR * np.log(_USUAL_WIDTH)) / (weeks + _WIDTHS_PRIOR))
-        return float(below), float(above)
-
-
-def _sides() -> tuple[pl.Expr, pl.Expr]:
-    """How far a row's bounds lie from its mean. An interval of 0 to 0 still has the noise of counting."""
-    mean = pl.col("expected")
-    counting = pl.when(pl.col("high") == 0).then(DECILE * mean.sqrt()).otherwise(0)
-    return (mean - pl.col("low")).clip(0).alias("below"), pl.max_horizontal(pl.col("high") - mean, counting).alias(
-        "above"
+def future_rows(account: AccountForecast, history: History, days: Indices) -> pl.DataFrame | None:
+    """A row for each day and each pool that is expected to add ads, if any is. Plans' numbers are below zero."""
+    ads = history.ads.frame
+    is_live = np.bincount(history.pools, ads["live"].to_numpy()) > 0
+    if not account.new or not len(pools := np.flatnonzero(account.new["exposure"].any(axis=1) & is_live)):
+        return None
+    pools, days = np.repeat(pools, len(days)), np.tile(days, len(pools))
+    alike = np.unique(history.pools, return_index=True)[1][pools]
+    means = {name: own[pools, days - history.days] for name, own in account.new.items()}
+    means["expected"] = np.where(
+        history.has_volume[alike], means.pop("exposure") / counts_per_unit(history.volume), np.nan
     )
-
-
-def _shares(trials: pl.DataFrame) -> Doubles:
-    """The shares that best explain the product of every two errors that were made on one morning."""
-    from scipy.optimize import nnls
-
-    error = pl.col("actual") - pl.col("expected")
-    scaled = error / (pl.when(error > 0).then("above").otherwise("below") + 1)
-    errors = trials.with_columns(_sides()).with_columns(error=scaled.clip(-_LARGEST_ERROR, _LARGEST_ERROR))
-
-    def squared(value: pl.Expr, *columns: str) -> float:
-        return errors.group_by("origin", *dict.fromkeys(columns)).agg(sum=value.cast(pl.Float64) ** 2)["sum"].sum()  # type: ignore[return-value]
-
-    pairs = np.reshape([squared(pl.len(), *a, *b) for a, b in itertools.product(_PARTS, repeat=2)], (len(_PARTS), -1))
-    products = np.array([squared(pl.col("error").sum(), *part) for part in _PARTS])
-    scale = pairs.diagonal()
-    shares = nnls(pairs / scale[:, None], products / scale)[0]
-    return shares / max(shares.sum(), 1e-9)
+    for name in history.measures:
+        is_reported = np.bincount(history.pools, np.isfinite(history.daily[name]).any(axis=1)) > 0
+        means[name] = np.where(is_reported[pools], means[name], np.nan)
+    bounds = {
+        bound: mean * share
+        for name, mean in means.items()
+        for bound, share in zip(RANGES[name], NEW_RANGE, strict=True)
+    }
+    rows = pl.DataFrame(means | bounds | {"exposure": means["expected"]}, nan_to_null=True)
+    if history.volume not in MONEY:
+        rows = rows.with_columns(pl.col("exposure", "low", "high").round().cast(pl.Int64))
+    return rows.with_columns(
+        *(ads[name][alike] for name in OF_A_POOL if name in ads.columns),
+        *(pl.lit(FUTURE).alias(name) for name in ("ad_id", *history.levels) if name not in OF_A_POOL),
+        ad=pl.lit(-1, pl.Int64),
+        plan_number=-1 - pools,
+        day=days,
+        date=pl.Series(days + history.first_day).cast(pl.Date),
+        future=True,
+        note=pl.lit("ads that the account's history says will be added"),
+    )
 
 
 def totals_of(rows: pl.DataFrame, by: Sequence[str], history: History, dependence: Dependence) -> pl.DataFrame:
     """Of a forecast's rows, in order of their keys. Each currency has totals of its own, and so has each asked bid."""
-    keys = _keys(by, history)
+    keys = keys_for(by, history)
     if mixes_currencies(rows) and (history.volume in MONEY or {"spend", "revenue"} & {*rows.columns}):
         keys["currency"] = pl.col("currency")
     if "asked_bid" in rows.columns:
         keys["bid"] = pl.col("asked_bid")
-    if rows.select(pl.struct("ad_id", "day", *(["bid"] if "bid" in keys else [])).is_duplicated().any()).item():
+    cases = pl.struct("ad_id", "day", *(["bid"] if "bid" in keys else []))
+    if rows.select((cases.is_duplicated() & ~pl.col("future")).any()).item():
         warn("some ads have several plans, and the totals count each of them")
-    rows = rows.with_columns(family_of(rows), ad="plan_number", **keys)
-    amounts = [name for name in ("expected", "low", "high", *MEASURES, "actual") if rows.schema.get(name) != pl.String]
-    totals = dependence.add_up(
-        rows.select(pl.selectors.by_name(*keys, *_PARTS[-1], *amounts, require_all=False)), list(keys)
-    )
-    return totals.sort(list(keys)) if keys else totals
+    measures = [name for name in RANGES if name in rows.columns]
+    parts = {f"{name}_new": pl.col(name) * pl.col("future") for name in measures if rows["future"].any()}
+    amounts = [column for name in measures for column in (name, *RANGES[name])]
+    amounts += [name for name in rows.columns if name.startswith("actual") and name not in history.attributes]
+    rows = rows.select(family_of(rows), "day", *amounts, ad="plan_number", **parts, **keys)
+    return dependence.with_ratios(dependence.add_up(rows, list(keys)))
 
 
 def mixes_currencies(rows: pl.DataFrame) -> bool:
@@ -158,7 +78,7 @@ def mixes_currencies(rows: pl.DataFrame) -> bool:
 
 def summable(rows: pl.DataFrame) -> pl.DataFrame:
     """Without spend and revenue if they are in several currencies, so that the rest can make one total."""
-    return rows.drop("spend", "revenue", strict=False) if mixes_currencies(rows) else rows
+    return rows.drop(_OF_MONEY, strict=False) if mixes_currencies(rows) else rows
 
 
 def family_of(plans: pl.DataFrame) -> pl.Series:
@@ -168,8 +88,8 @@ def family_of(plans: pl.DataFrame) -> pl.Series:
     return plans.select(family=pl.concat_str(parts, separator=" / ", ignore_nulls=True)).to_series()
 
 
-def _keys(by: Sequence[str], history: History) -> dict[str, pl.Expr]:
-    """The columns to add up by. `account` is everything, unless the report has several."""
+def keys_for(by: Sequence[str], history: History) -> dict[str, pl.Expr]:
+    """The columns to add up by. `total` is everything, and so is `account` unless the report has several."""
     columns = [*history.levels, *history.attributes, *["currency"] * ("currency" in history.ads.frame.columns)]
     sources = {plain_name(history.names[level]): level for level in history.levels}
     keys = {}
@@ -183,8 +103,8 @@ def _keys(by: Sequence[str], history: History) -> dict[str, pl.Expr]:
             keys |= {name: pl.col(name) for name in (*_owners(column, history), column)}
         elif plain in ("ad", "adid"):
             keys["ad_id"] = pl.col("ad_id")
-        elif plain != "account":
-            choices = dict.fromkeys(["account", *columns, "ad", *_PERIODS])
+        elif plain not in ("account", "total"):
+            choices = dict.fromkeys(["total", "account", *columns, "ad", *_PERIODS])
             raise AdcastError(f"cannot add up by {quoted(word)}; {suggestion(word, choices)}")
     return keys
 

@@ -37,7 +37,7 @@ _TIMES_TO_JUDGE = 2000  # the first cells, from which a column's unit of time is
 
 
 @dataclass
-class Columns:
+class RoleColumns:
     """The column that plays each role."""
 
     names: dict[str, str]
@@ -52,7 +52,7 @@ class Columns:
         given: Mapping[str, str | None],
         conventions: Conventions,
         how: str,
-    ) -> "Columns":
+    ) -> "RoleColumns":
         """Take the columns that are `given`, and the rest by their usual names. `how` says how a user names one."""
         present = chunk.frame.columns
         roles = [*needed, *optional]

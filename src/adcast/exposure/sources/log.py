@@ -14,7 +14,7 @@ from adcast.core.key_table import KeyTable
 from adcast.core.keys import MISSING, composite
 from adcast.data.cells.texts import keys_of
 from adcast.data.chunk import Chunk
-from adcast.exposure.sources.columns import Columns, as_texts
+from adcast.exposure.sources.columns import RoleColumns, as_texts
 
 EDIT_COLUMNS = {"ad_id": pl.String, "time": pl.Float64, "field": pl.String, "value": pl.String}
 _AMOUNTS = ("bid", "price", "pctr", "quality", "clicks", "spend")
@@ -45,7 +45,7 @@ class Impressions:
             self.columns[role] = self.columns[role][wanted]
 
     @classmethod
-    def read(cls, parts: Iterable[tuple[Chunk, Columns]], name: str, cleaning: Counter[str]) -> "Impressions":
+    def read(cls, parts: Iterable[tuple[Chunk, RoleColumns]], name: str, cleaning: Counter[str]) -> "Impressions":
         ads, users, positions = KeyTable(), KeyTable(), KeyTable()
         ad_ids: list[str] = []
         pieces: dict[str, list[Array]] = {}

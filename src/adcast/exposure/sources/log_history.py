@@ -115,7 +115,8 @@ def _ads(log: Log, midnights: Doubles) -> tuple[pl.DataFrame, tuple[str, ...]]:
     named = (edited if len(edited) else static).select("ad_id").drop_nulls()
     unshown = named.join(ads, on="ad_id", how="anti").sort("ad_id")
     attributes = [name for name in static.columns if name != "created" and plain_name(name) not in _NOT_ATTRIBUTES]
-    if personal := [name for name in attributes if is_personal(name, static[name].drop_nulls().unique())]:
+    others = [name for name in attributes if name != "account_id"]  # that is the advertiser's, as in a report
+    if personal := [name for name in others if is_personal(name, static[name].drop_nulls().unique())]:
         note(f"{listing(personal)} may name people, so the model does not keep that")
         attributes = [name for name in attributes if name not in personal]
     ads = pl.concat([ads, unshown], how="diagonal").join(edited, on="ad_id", how="left", maintain_order="left")

@@ -12,7 +12,7 @@ from adcast.core.schema import Conventions
 from adcast.data.chunk import Chunk
 from adcast.data.source import Source
 from adcast.exposure.options import ExposureOptions
-from adcast.exposure.sources.columns import Columns, as_texts
+from adcast.exposure.sources.columns import RoleColumns, as_texts
 from adcast.exposure.sources.log import EDIT_COLUMNS, Impressions, Log
 
 _SETTINGS = ("bid", "budget", "status", "targeting", "periods")
@@ -39,11 +39,11 @@ def read_log(path: Path, options: ExposureOptions) -> Log:
     conventions = Conventions(options.decimal, options.day_first, options.timezone)
     cleaning = Counter[str]()
 
-    def parts(table: str) -> Iterator[tuple[Chunk, Columns]]:
+    def parts(table: str) -> Iterator[tuple[Chunk, RoleColumns]]:
         if table in mapping:
             source = _source(path, table, mapping[table], options.encoding)
             first = source.sample(10)[0]
-            columns = Columns.find(first, *_ROLES[table], mapping[table], conventions, f"{{role}} under [{table}]")
+            columns = RoleColumns.find(first, *_ROLES[table], mapping[table], conventions, f"{{role}} under [{table}]")
             yield from ((chunk, columns) for chunk in source)
 
     ads = list(parts("ads"))
@@ -71,22 +71,22 @@ def _source(path: Path, table: str, given: object, encoding: str | None) -> Sour
     return Source.of(path.parent / Path(given["file"]).expanduser(), encoding=encoding)
 
 
-def _with_others(chunk: Chunk, columns: Columns, key: str) -> pl.DataFrame:
+def _with_others(chunk: Chunk, columns: RoleColumns, key: str) -> pl.DataFrame:
     """The key and the columns that play no role, as texts."""
     others = (as_texts(chunk.frame[name]) for name in columns.others(chunk) if name != key)
     return pl.DataFrame([columns.texts(chunk, key), *others])
 
 
-def _times_or_null(chunk: Chunk, columns: Columns, role: str) -> pl.Series | pl.Expr:
+def _times_or_null(chunk: Chunk, columns: RoleColumns, role: str) -> pl.Series | pl.Expr:
     return pl.Series(columns.times(chunk, role), nan_to_null=True) if role in columns else pl.lit(None, pl.Float64)
 
 
-def _ads(chunk: Chunk, columns: Columns) -> pl.DataFrame:
+def _ads(chunk: Chunk, columns: RoleColumns) -> pl.DataFrame:
     created = _times_or_null(chunk, columns, "created")
     return _with_others(chunk, columns, "ad_id").with_columns(created=created)
 
 
-def _edits(chunk: Chunk, columns: Columns) -> Iterator[pl.DataFrame]:
+def _edits(chunk: Chunk, columns: RoleColumns) -> Iterator[pl.DataFrame]:
     """A table has a column for each setting, or a field and a value. An ad's own row holds from its creation."""
     times = _times_or_null(chunk, columns, "time")
     frame = columns.texts(chunk, "ad_id").to_frame().with_columns(time=times)

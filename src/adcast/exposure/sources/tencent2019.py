@@ -13,7 +13,7 @@ from adcast.data.chunk import Chunk, Origin
 from adcast.data.readers.archives import is_packed, unpacked_name
 from adcast.data.source import Source
 from adcast.exposure.options import ExposureOptions
-from adcast.exposure.sources.columns import Columns
+from adcast.exposure.sources.columns import RoleColumns
 from adcast.exposure.sources.log import EDIT_COLUMNS, Impressions, Log
 
 ZONE = "Asia/Shanghai"
@@ -56,7 +56,7 @@ def read_log(folder: Path, options: ExposureOptions) -> Log:
     encoding = options.encoding
     cleaning = Counter[str]()
     if logs := files(folder, "log"):
-        roles = Columns({role: role for role in _LOG.split() if role != "pctr"}, Conventions(".", None, zone))
+        roles = RoleColumns({role: role for role in _LOG.split() if role != "pctr"}, Conventions(".", None, zone))
         parts = ((chunk, roles) for chunk in chunks(logs, _LOG, encoding))
     elif tracks := files(folder, "tracks"):
         labelled = [path for path in tracks if not path.name.lower().startswith("btest")] or tracks
@@ -107,7 +107,7 @@ def _edits(folder: Path, encoding: str | None, zone: str, cleaning: Counter[str]
     return usable.select("ad_id", moment.dt.epoch("s").cast(pl.Float64).alias("time"), "field", "value")
 
 
-def _candidates(chunk: Chunk, zone: str) -> tuple[Chunk, Columns]:
+def _candidates(chunk: Chunk, zone: str) -> tuple[Chunk, RoleColumns]:
     """A row for each candidate. With no `exposed`, the first that was not filtered has won."""
     lists = chunk.frame["candidates"].fill_null("").str.strip_chars("; ")
     if len(malformed := (~lists.str.contains(f"^(?:{_CANDIDATE}(?:;{_CANDIDATE})*)?$")).arg_true()):
@@ -130,5 +130,5 @@ def _candidates(chunk: Chunk, zone: str) -> tuple[Chunk, Columns]:
         )
     )
     roles = ("request_id", "time", "position", "user_id", "ad_id", "bid", "quality", "price", "won", "to_beat")
-    columns = Columns({role: role for role in roles}, Conventions(".", None, zone))
+    columns = RoleColumns({role: role for role in roles}, Conventions(".", None, zone))
     return Chunk(rows, Origin(chunk.origin.name), rows["row"].to_numpy()), columns

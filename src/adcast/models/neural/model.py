@@ -1,7 +1,6 @@
 """A network as a Model, and how an architecture becomes one. Importing this does not import PyTorch."""
 
 import itertools
-import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -31,16 +30,6 @@ Architecture = TypeVar("Architecture", bound="type[nn.Module]")
 
 _MICROSECONDS_TO_CALL, _WEIGHTS_A_MICROSECOND = 100, 10_000
 _FLOATS_BESIDE_AN_EMBEDDING = 7  # its moment and two marks, and a linear weight with the same three
-
-
-@dataclass(frozen=True)
-class Imported:
-    """A class attribute that is imported when it is read."""
-
-    path: str  # module:name
-
-    def __get__(self, instance: object, owner: type) -> Any:
-        return pkgutil.resolve_name(self.path)
 
 
 @dataclass

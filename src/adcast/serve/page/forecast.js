@@ -8,6 +8,7 @@ const BID_STEPS = 6, WIDEST_BID_FACTOR = 3;  // on each side of the plan's own
 
 const sum = (rows, name) => rows.reduce((total, row) => total + row[name], 0);
 const measured = (total, name) => total[name === "impressions" ? "expected" : name];
+const bound = (name, side) => name === "impressions" ? side : `${name}_${side}`;
 const titled = volume => volume[0].toUpperCase() + volume.slice(1);
 
 export async function forecastOf(model, question) {
@@ -22,7 +23,7 @@ export async function forecastOf(model, question) {
   ]);
   const bid = plans && running && whole.forecasts[0].bid;
   const steps = Array.from({ length: 2 * BID_STEPS + 1 }, (_, step) => WIDEST_BID_FACTOR ** (step / BID_STEPS - 1));
-  const curve = bid && await forecast({ bids: steps.map(step => step * bid), by: ["account"] });
+  const curve = bid && await forecast({ bids: steps.map(step => step * bid), by: ["total"] });
 
   return () => running ? [
     ...verdict(question, whole.summary, standing && standing.summary),
@@ -46,6 +47,7 @@ function verdict({ past, days, volume }, { total, days: daily }, standing) {
   return [
     line(`${amount(total.expected)} ${volume}`, "headline"),
     line(`${volume === "spend" ? "is" : "are"} expected ${span}. Eight times in ten, it will be between ${amount(total.low)} and ${amount(total.high)}.`),
+    total.expected_new > 0 && line(`Of that, ${amount(total.expected_new)} are of ads that are yet to be created.`),
     standing && line(`As the ad stands, it would get ${amount(standing.total.expected)}, so this is ${change(total.expected, standing.total.expected)}.`),
     !standing && past.length >= days && line(`The last ${days > 1 ? `${days} days` : "day"} had ${amount(before)}, so this is ${change(total.expected, before)}.`),
   ];
@@ -56,6 +58,8 @@ function figures({ measures, past, days }, { currencies }, standing) {
   const isMixed = currencies.length > 1;
   const columns = [
     ...currencies.map(total => [isMixed ? `In ${total.currency}` : "This plan", name => measured(total, name)]),
+    !isMixed && ["Low", name => currencies[0][bound(name, "low")]],
+    !isMixed && ["High", name => currencies[0][bound(name, "high")]],
     standing && ["As it stands", name => measured(standing.currencies[0], name)],
     !isMixed && past.length >= days && [days > 1 ? `Last ${days} days` : "Last day", name => sum(past.slice(-days), name)],
   ].filter(column => column);

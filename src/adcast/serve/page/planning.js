@@ -5,7 +5,7 @@ import { Answer, Field, FieldError } from "./form.js";
 import { ask } from "./server.js";
 
 const ALL = 0, BY_ID = 1, NEW = 2;  // the choices that come before the listed ads
-const MOST_DAYS = 90;
+const MOST_DAYS = 92;
 const WORDING = {
   bid: ["Bid", "In the currency of your data."],
   budget: ["Daily budget", "In the currency of your data."],
@@ -26,7 +26,7 @@ export function planningTool(model) {
   const measures = MEASURES.filter(name => name in model.standing[0]);
   const measure = new Field("of", "Target counts", { control: make("select", {}, ...measures.map(name => make("option", {}, name))) });
   const fields = [choice, id, running, ...settings, days, goal, measure];
-  days.text = 7;
+  days.text = 14;
   goal.element.hidden = measure.element.hidden = !settings.some(field => isAmount(field.name));
   let shown;  // the ad whose settings the fields hold
 

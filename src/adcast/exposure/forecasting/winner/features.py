@@ -1,11 +1,12 @@
-"""A plan's numbers. Past days are rescaled to the plan's own settings, and shown relative to the rule."""
+"""The features of a log's plans. Past days are rescaled to the plan's own settings, and shown relative to the rule."""
 
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles
 from adcast.exposure.averages import known_mean, known_median
-from adcast.exposure.forecasting.bid_response import Response
+from adcast.exposure.forecasting.bid_response import BidResponse
 from adcast.exposure.forecasting.origins import LAGS, PlansAsOf
+from adcast.exposure.forecasting.rules import BY_WEEKDAY, REPLAY, PlannedDays, rules_and_traits
 from adcast.exposure.history import same_weekday_lag
 from adcast.exposure.hours import periods_of
 from adcast.exposure.targeting import clauses_of
@@ -20,14 +21,14 @@ _HALF_AN_IMPRESSION = 0.5  # so that an ad that got none has a log yield
 
 
 @np.errstate(all="ignore")  # an ad with no history has NaN for most
-def describe(known: PlansAsOf, response: Response, bids: Doubles) -> dict[str, Array]:
-    """Columns for the plans at these bids. `rule` is the winner's weighted mean of past days.
+def describe(known: PlansAsOf, response: BidResponse, bids: Doubles) -> PlannedDays:
+    """The plans at these bids. Beside the common rules is the winner's weighted mean of past days.
 
     An ad's opportunity is what its reach and bid are worth, and its yield is its exposure for each unit of that.
     """
     plans = known.plans
     days = plans["day"].to_numpy()
-    ahead = days - known.origin
+    horizon = days - known.origin
     weekdays = known.history.weekday(days)
     log_reach, terms = known.planned_terms(bids)
     opportunity = np.exp(response(log_reach, terms))
@@ -40,17 +41,21 @@ def describe(known: PlansAsOf, response: Response, bids: Doubles) -> dict[str, A
     rule = opportunity * (weighted_exposure + _PRIOR_IMPRESSIONS) / weighted_opportunity
 
     scaled = exposure * opportunity[:, None] / past_opportunity
-    levels = _levels(scaled, ahead) | {"peers' level": opportunity * peers_yield} | _long_levels(known)
-    columns = {name: np.log1p(level) - np.log1p(rule) for name, level in levels.items()}
+    rules, columns = rules_and_traits(exposure, np.where(exposure > 0, np.maximum(scaled, 1), np.nan))
+    for name in BY_WEEKDAY:
+        columns[name] = columns[name][np.arange(len(days)), same_weekday_lag(horizon)]
+    levels = _levels(scaled, horizon) | _long_levels(known)
+    levels |= {"peers' level": opportunity * peers_yield, "own level": np.exp(columns["level"])}
+    columns |= {name: np.log1p(level) - np.log1p(rule) for name, level in levels.items()}
     columns |= {
         "rule": rule,
-        "ahead": ahead,
+        "horizon": horizon,
         "weekday": weekdays,
         "evidence": weighted_exposure,
+        "live days": np.isfinite(exposure).sum(axis=1),
         "hidden": known.ads != plans["ad"].to_numpy(),
         "change": opportunity / past_opportunity[:, 0],
     }
-    columns |= _shape(exposure) | _calendar(known, ahead) | _trends(scaled)
     columns |= known.peers.statistics(np.log1p(known_mean(recent_exposure[:, :7], axis=1)))
     columns |= _other_measures(known) | _settings(known, bids, weekdays)
     if known.has_market:
@@ -60,10 +65,13 @@ def describe(known: PlansAsOf, response: Response, bids: Doubles) -> dict[str, A
             "replayed wins": np.log1p(opportunity) - np.log1p(rule),
             "requests given": ~np.isnan(plans["requests"].to_numpy()),
         }
-    return columns
+    members = {name: np.where(np.isnan(level), rule, level) for name, level in rules.items()} | {REPLAY: rule}
+    members = {name: np.maximum(level, 1) for name, level in members.items()}
+    origins = plans.with_columns(origin=known.origin)
+    return PlannedDays(members, columns, np.log(members[REPLAY]), columns["live days"] == 0, origins)
 
 
-def _past_days(known: PlansAsOf, response: Response) -> tuple[Doubles, Doubles]:
+def _past_days(known: PlansAsOf, response: BidResponse) -> tuple[Doubles, Doubles]:
     """Each recent day's exposure and opportunity, both NaN where either is."""
     exposure = known.past("exposure").astype(np.float64)
     opportunity = np.exp(response(*known.past_terms()))
@@ -112,57 +120,14 @@ def _settings(known: PlansAsOf, bids: Doubles, weekdays: Array) -> dict[str, Arr
     return columns
 
 
-def _levels(scaled: Doubles, ahead: Array) -> dict[str, Array]:
-    """Several guesses at the planned day's exposure, from the rescaled past days."""
-    same_weekdays = np.take_along_axis(scaled, same_weekday_lag(ahead[:, None]) + np.arange(0, LAGS, 7), axis=1)
-    positive = np.where(scaled > 0, scaled, np.nan)
+def _levels(scaled: Doubles, horizon: Array) -> dict[str, Array]:
+    """Guesses at the planned day's exposure in which days with none count too, as they do not in the rules."""
+    same_weekdays = np.take_along_axis(scaled, same_weekday_lag(horizon[:, None]) + np.arange(0, LAGS, 7), axis=1)
     levels = {f"lag {lag + 1}": scaled[:, lag] for lag in range(3)}
     levels |= {"same weekday": same_weekdays[:, 0], "same weekdays": known_median(same_weekdays)}
-    for days in (3, 7, 14, 28):
-        levels |= {
-            f"mean of {days}": known_mean(scaled[:, :days], axis=1),
-            f"median of {days}": known_median(positive[:, :days]),
-        }
-    levels |= {f"typical of {days}": _geometric_mean(scaled[:, :days]) for days in (2, 5, 14)}
-    return levels | {"least": np.fmin.reduce(scaled[:, :7], axis=1), "most": np.fmax.reduce(scaled[:, :14], axis=1)}
-
-
-def _trends(scaled: Doubles) -> dict[str, Array]:
-    logs = {days: _mean_log(scaled[:, :days]) for days in (1, 3, 7, 14, 28)}
-    return {f"{near} over {far}": logs[near] - logs[far] for near, far in ((1, 7), (3, 14), (7, 28))}
-
-
-def _shape(exposure: Doubles) -> dict[str, Array]:
-    """How often the ad got nothing, and how much its days differ."""
-    logs = np.log1p(exposure)
-    live = ~np.isnan(exposure)
-    shown = exposure > 0
-    shape = {}
-    for days in (3, 7, 28):
-        shape[f"zeros of {days}"] = (exposure[:, :days] == 0).sum(axis=1) / live[:, :days].sum(axis=1)
-    for days in (7, 28):
-        deviations = logs[:, :days] - known_mean(logs[:, :days], axis=1, keepdims=True)
-        shape[f"spread of {days}"] = known_mean(deviations**2, axis=1) ** 0.5
-    shape["roughness"] = known_mean(np.abs(np.diff(logs[:, :15], axis=1)), axis=1)  # two weeks of daily changes
-    shape["live days"] = live.sum(axis=1)
-    shape["days since shown"] = np.where(shown.any(axis=1), shown.argmax(axis=1), LAGS)
-    return shape
-
-
-def _calendar(known: PlansAsOf, ahead: Array) -> dict[str, Array]:
-    """How this weekday usually compares with its week."""
-    days = same_weekday_lag(ahead[:, None]) + np.arange(0, LONG_DAYS, 7)
-    weeks = np.log1p(known.past("exposure", LONG_DAYS)).reshape(len(ahead), -1, 7)
-    lifts = (weeks - known_mean(weeks, axis=2, keepdims=True)).reshape(len(ahead), -1)
-    return {
-        "weekday lift": known_mean(np.take_along_axis(lifts, days, axis=1), axis=1),
-        "yesterday's weekday lift": known_mean(lifts[:, ::7], axis=1),
-    }
+    levels |= {f"mean of {days}": known_mean(scaled[:, :days], axis=1) for days in (3, 7, 14, 28)}
+    return levels | {f"typical of {days}": _geometric_mean(scaled[:, :days]) for days in (2, 5, 14)}
 
 
 def _geometric_mean(values: Array) -> Array:
-    return np.expm1(_mean_log(values))
-
-
-def _mean_log(values: Array) -> Array:
-    return known_mean(np.log1p(values), axis=1)
+    return np.expm1(known_mean(np.log1p(values), axis=1))

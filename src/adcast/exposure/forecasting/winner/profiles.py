@@ -42,7 +42,7 @@ class Profile:
 
 
 def profiles_by_day(history: History, options: ExposureOptions) -> dict[int, dict[str, Profile]]:
-    """The profiles on a few mornings, from the history's second to the one after its end."""
+    """The profiles at a few origins, from the history's second day to the one after its end."""
     days = np.unique(np.linspace(1, history.days, _SPANS + 1).astype(int)).tolist()
     if "vectors" not in options.parts or history.sample is None:
         return {day: {} for day in days}

@@ -10,7 +10,7 @@ import polars as pl
 from adcast.core.errors import AdcastError, quoted_cell
 from adcast.core.findings import note
 from adcast.data.chunk import Chunk
-from adcast.exposure.sources.columns import Columns, as_texts
+from adcast.exposure.sources.columns import RoleColumns, as_texts
 from adcast.exposure.sources.names import usual_for
 from adcast.exposure.sources.reports.categorical import encoded, first_rows, places_among
 from adcast.exposure.sources.reports.files import title
@@ -26,7 +26,7 @@ _SAMPLED = 100  # cells, which show how a column is written
 _MONTHS = {name.casefold(): number for number, name in enumerate(calendar.month_abbr) if name}
 
 
-def local_times(file: Chunk, columns: Columns, role: str, converts: bool) -> pl.DataFrame:
+def local_times(file: Chunk, columns: RoleColumns, role: str, converts: bool) -> pl.DataFrame:
     """The `day` since 1970 and its `second`, on the account's own clock.
 
     Times are taken as written, since an offset is that of the account's days. With `converts`, they are moved to the
@@ -50,7 +50,7 @@ def local_times(file: Chunk, columns: Columns, role: str, converts: bool) -> pl.
     return times.select("day")[places].with_columns(second=pl.lit(0, pl.Int32))
 
 
-def _times(chunk: Chunk, columns: Columns, role: str) -> pl.DataFrame:
+def _times(chunk: Chunk, columns: RoleColumns, role: str) -> pl.DataFrame:
     moments = pl.Series(columns.times(chunk, role) * 1000, nan_to_null=True).cast(pl.Datetime("ms", "UTC"))
     local = moments.dt.convert_time_zone(columns.conventions.timezone).dt.replace_time_zone(None).dt.epoch("s")
     return pl.DataFrame({"day": local // SECONDS_A_DAY, "second": local % SECONDS_A_DAY}).cast(pl.Int32)

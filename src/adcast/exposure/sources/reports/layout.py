@@ -15,7 +15,7 @@ from adcast.exposure.history import LEVELS, MEASURES, VOLUMES
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.platforms import PLATFORMS, UNKNOWN, AdPlatform, letters, named_by, recognised
 from adcast.exposure.sources import names as headers
-from adcast.exposure.sources.columns import Columns, as_texts
+from adcast.exposure.sources.columns import RoleColumns, as_texts
 from adcast.exposure.sources.names import AD_ROLES, bare, spelled_like, usual_headers
 from adcast.exposure.sources.reports.dates import DATE, day_first_of
 from adcast.exposure.sources.reports.files import title
@@ -50,7 +50,7 @@ class ReportLayout:
     """Of files with the same headers."""
 
     platform: AdPlatform
-    columns: Columns  # `ad_id` is whatever stands for an ad, which can be the column of a level too
+    columns: RoleColumns  # `ad_id` is whatever stands for an ad, which can be the column of a level too
     ad_role: str | None  # which of AD_ROLES that is; None for a column of the user's choice, or for no column
     statuses: tuple[str, ...]
     others: tuple[str, ...]  # may describe an ad, or divide its day
@@ -73,7 +73,7 @@ class ReportLayout:
         others = [name for name in finder.free if name not in statuses and not headers.is_ratio(name)]
         others = [name for name in others if not headers.is_stamp(name)]
         unused = [name for name in present if name not in (*names.values(), *statuses, *others)]
-        columns = Columns(names, Conventions(options.decimal, options.day_first, options.timezone or "UTC"))
+        columns = RoleColumns(names, Conventions(options.decimal, options.day_first, options.timezone or "UTC"))
         columns.conventions = _as_shown(files, columns)
         return cls(platform, columns, ad_role, tuple(statuses), tuple(others), tuple(unused))
 
@@ -278,7 +278,7 @@ def _rounded_ids(files: list[Chunk], sample: pl.DataFrame, given: dict[str, str]
     return rounded
 
 
-def _as_shown(files: list[Chunk], columns: Columns) -> Conventions:
+def _as_shown(files: list[Chunk], columns: RoleColumns) -> Conventions:
     """What the files agree on settles those that could be read both ways."""
     for file in files:
         step = len(file) // _SHOWING_DECIMALS + 1

@@ -1,1 +1,0 @@
-"""From described plans to a distribution of exposure: the learners, and the steps that fit them."""

@@ -1,1 +1,0 @@
-"""Forecasts from daily reports: simple rules and trees, blended and calibrated on rolling cut-offs."""
