@@ -13,9 +13,6 @@ from adcast.core.compute import threads, workers
 from adcast.core.errors import AdcastError, MissingLibraryError
 from adcast.core.findings import warn
 from adcast.core.io.progress import progress
-from adcast.core.rows import Rows
-from adcast.core.schema import Schema, Target
-from adcast.core.stream import Stream
 from adcast.features.views.view import View
 from adcast.metrics.ensemble_weights import ensemble_weights
 from adcast.models.base import Model, Task
@@ -76,12 +73,6 @@ def fit(candidate: Candidate, fold: Fold, seed: int, deadline: float = math.inf)
         np.empty(0, np.float32) if rows.valid is None else np.concatenate([*map(model.predict, rows.valid.chunks())])
     )
     return Fit(model, rows.view, scores, time.monotonic() - started)
-
-
-def fit_on_rows(candidate: Candidate, target: Target, train: Rows, valid: Rows | None, seed: int) -> Fit:
-    """Fit on rows that already have their features, with labels and weights as they are."""
-    watched = Stream(valid.chunks) if valid is not None and len(valid) else None
-    return fit(candidate, Fold(Schema((), (target,)), Stream(train.chunks), watched), seed)
 
 
 def cross_validate(candidates: Sequence[Candidate], folds: Folds, settings: Settings, deadline: float) -> list[Trial]:
