@@ -133,7 +133,7 @@ def test_an_update_of_one_ad_leaves_the_others_alone_though_training_found_no_si
 
 
 def test_values_that_are_rare_in_each_update_still_add_up_to_a_count(monkeypatch):
-    monkeypatch.setattr("adcast.training.planning.features._ROWS_TO_DROP_SINGLES", 0)
+    monkeypatch.setattr("adcast.features.context._ROWS_TO_DROP_SINGLES", 0)
     model = train(click_log(500), "lightgbm", counts="ad", trees=2)
     for row in one_ad("fresh", 1, 0.8, rows=5).iter_slices(1):
         model.update(row)
@@ -247,7 +247,7 @@ def test_a_forgotten_day_leaves_the_level_of_later_ones(options):
 
 def test_a_forgotten_day_of_amounts_leaves_the_level_too():
     days = [day_of(n).with_columns(click=pl.col("price").log1p() * (1 + (n > 2))) for n in range(5)]
-    model = train(pl.concat(days[:2]), objective="regression").update(days[3])
+    model = train(pl.concat(days[:2]), objective="regression", known="price").update(days[3])
     before = model.predict(days[4]).mean()
     assert model.update(days[2]).predict(days[4]).mean() == pytest.approx(before, rel=0.02)
 

@@ -21,7 +21,7 @@ from adcast.data.declarations import Labels
 from adcast.data.source import Data
 from adcast.metrics.scores import mean
 from adcast.scoring.model import TrainedModel
-from adcast.training.leakage.screening import without_leaks
+from adcast.training.leakage.screening import leaks_in, without
 from adcast.training.options.settings import TrainingOptions
 from adcast.training.reading import read_unchecked
 
@@ -68,7 +68,8 @@ def _kind(target: Target) -> dict[str, Any]:
 
 def _data(data: Data, options: TrainingOptions) -> dict[str, Any]:
     with options.applied():
-        dataset = without_leaks(read_unchecked(data, options), options.known)
+        dataset = read_unchecked(data, options)
+        dataset = without(dataset, leaks_in(dataset, options.known))  # those too that training would ask about
     schema = dataset.schema
     sample = sample_of(dataset.rows, len(dataset))
     found = {"rows": len(dataset), "sampled": len(sample)} | _roles(schema)

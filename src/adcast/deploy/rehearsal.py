@@ -7,6 +7,7 @@ import polars as pl
 from adcast.click.pipeline import Pipeline
 from adcast.core.io.scratch import temporary_folder
 from adcast.core.schema import Schema
+from adcast.data.cells.texts import hashed
 from adcast.data.source import Source
 from adcast.scoring.model import TrainedModel
 
@@ -19,6 +20,7 @@ _MOST_EXPLAINED = 64  # each is scored many times over
 
 
 def rehearse(model: "TrainedModel | Forecaster") -> None:
+    hashed(pl.Series(["1"]))  # for the cells of a file that are not text, or not spelled as their keys are
     if isinstance(model, TrainedModel):
         _score(Pipeline(model))
     else:
@@ -30,7 +32,7 @@ def _score(model: Pipeline) -> None:
     blank = dict.fromkeys(row)
     model.predict(row)
     model.scores(blank)
-    model.scores({name: cell and f" {cell}" for name, cell in row.items()})  # cells that the general readers take
+    model.scores({name: cell and f" {cell}" for name, cell in row.items()})  # cells that have to be mended
     with temporary_folder("rehearsal") as folder:
         pl.DataFrame([row] * _MOST_EXPLAINED).write_csv(folder / "rows.csv")
         list(Source.of(folder / "rows.csv"))

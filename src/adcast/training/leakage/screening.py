@@ -30,15 +30,19 @@ _NEAR_THE_BID = 0.9  # the dearest auctions cost at least this share of the bid
 def without_leaks(data: D, known: Collection[str], sample: Dataset | None = None) -> D:
     """On a cluster the rows are judged by `sample`. `known` are columns that the user vouches for."""
     leaks = leaks_in(sample or data, known)
-    if not leaks:
-        return data
-    if len(leaks) == len(data.schema.inputs.names):
-        raise AdcastError(f"{data.name} has no column that is known before the event: {_reasons(leaks)}")
     if doubts := {name: leak for name, leak in leaks.items() if not leak.is_sure}:
         raise AdcastError(
             f"{data.name} has columns that may not be known before the event: {_reasons(doubts)}, "
             "and if not, leave it out with --ignore"
         )
+    return without(data, leaks)
+
+
+def without(data: D, leaks: dict[str, Leak]) -> D:
+    if not leaks:
+        return data
+    if len(leaks) == len(data.schema.inputs.names):
+        raise AdcastError(f"{data.name} has no column that is known before the event: {_reasons(leaks)}")
     for name, leak in leaks.items():
         warn(f"left out {quoted(name)}, as not known before the event: {leak.evidence}; if it is, {_way_back([name])}")
     columns = tuple(
