@@ -1,12 +1,14 @@
 """The account's total: the year's shape, the user's calendar, and campaigns that are yet to be created."""
 
-from datetime import date
+from datetime import date, timedelta
 
+import holidays
 import numpy as np
 import polars as pl
 import pytest
 
 import adcast
+from adcast.exposure.forecasting.seasons import _easter
 from adcast.exposure.planning.totals import FUTURE
 
 pytestmark = pytest.mark.filterwarnings("ignore::adcast.AdcastWarning", "error::RuntimeWarning")
@@ -42,6 +44,11 @@ def test_black_friday_comes_again_on_its_own_day_and_does_not_linger():
     )
     after = fitted(report("2023-06-01", "2024-12-02", peaks))
     assert spend_on(after, "2024-12-04", "2025-01-15") == pytest.approx([300, 300], rel=0.12)
+
+
+def test_easter_falls_where_the_holidays_package_has_it():
+    for year in range(1991, 2100):
+        assert holidays.Germany(years=year, language="en_US")[_easter(year) + timedelta(1)] == "Easter Monday"
 
 
 def test_a_season_of_one_campaign_stays_with_it():

@@ -106,7 +106,8 @@ def _record(evidence: Evidence, validated: Validated) -> dict[str, Any]:
     history, judged, volume = evidence.history, validated.judged_on, validated.model.volume
     validation = {"examples": len(judged), "smape": None, "wape": None}
     if len(judged):
-        simple = simple_rules(history, *(judged[name].to_numpy() for name in ("ad", "origin", "day")))
+        ads, origins, days = (judged[name].to_numpy() for name in ("ad", "origin", "day"))
+        simple = simple_rules(history, ads, origins, days)
         validation |= accuracy(judged.with_columns(**simple))
     return {
         "ads": len(history.ads.frame),

@@ -59,14 +59,17 @@ class AccountForecast:
             return cls()
         of_ads = _sums_of_ads(evidence, model, np.flatnonzero(is_running[:, -1]), seed)
         say = np.array(_SAY_OF_TOTAL)[np.arange(_WEEKS).clip(0, 2)]
-        factors, new = {}, {}
-        for name in (name for name in ("exposure", "clicks", "spend") if name in of_ads):
+        factors: dict[str, Doubles] = {}
+        new: dict[str, Doubles] = {}
+        for name in [name for name in of_ads if name not in ("conversions", "revenue")]:
             total, new_share = _total(evidence, name, is_running)
             of_old = _by_week(total * (1 - new_share))[:, :_WEEKS]
             ratios = np.nan_to_num(of_old / _by_week(of_ads[name]), nan=1, posinf=1).clip(*_FACTOR_RANGE)
             factors[name], new[name] = _by_day(ratios**say), np.nan_to_num(total * new_share)
         cause = "spend" if "spend" in factors else "exposure"
-        for name in of_ads.keys() - factors.keys():  # they are too few to show more than what buys them does
+        for name in [
+            name for name in of_ads if name not in factors
+        ]:  # they are too few to show more than what buys them does
             rates = np.nan_to_num(of_ads[name].sum(axis=1) / of_ads[cause].sum(axis=1), posinf=0)
             factors[name], new[name] = factors[cause], new[cause] * rates[:, None]
         return cls(factors, new)

@@ -53,8 +53,9 @@ class AdModel:
             for name in ("exposure", *history.measures)
         }
         if not history.is_report:
-            days = self.learners.added_to(features.describe(known, evidence.bids, known.usual_bids), history)
-            return _at_rates(self.volume.forecast(days, self.volume.distribution(days, shift)), evidence, known, gains)
+            planned = self.learners.added_to(features.describe(known, evidence.bids, known.usual_bids), history)
+            counts = self.volume.forecast(planned, self.volume.distribution(planned, shift))
+            return _at_rates(counts, evidence, known, gains)
 
         origins, is_restarted = _own_origins(history, known.ads)
         has_run = origins > 0

@@ -81,10 +81,14 @@ class BudgetResponse:
         edits, spent = _Edits.of(history, daily["budget"]), spent_of_budgets(history)
         before, after = edits.sides(spent)
         held, idle = log_changes(edits.old, edits.new, known_mean(before, axis=1))
-        powers, idle_powers = {}, {}
+        powers: dict[str, Doubles] = {}
+        idle_powers = {}
         for name in ("exposure", *history.measures):
             changes, variances = edits.changes(daily[name], beyond_others=True)
-            powers[name] = _powers(edits.ads, held, changes, variances, _PRIOR_POWERS[name], len(spent))
+            priors = np.array(_PRIOR_POWERS[name])
+            if name not in ("exposure", "spend"):  # they are few, and their returns fall where those of impressions do
+                priors *= (powers["exposure"][-1] / _PRIOR_POWERS["exposure"]).mean()
+            powers[name] = _powers(edits.ads, held, changes, variances, priors, len(spent))
             power = _slope(np.where(held == 0, idle, 0), changes, variances, 0)
             idle_powers[name] = min(power, 1) * (power >= _LEAST_IDLE_POWER)
         powers["spend"][:, 1] = 1  # a budget is kept to
@@ -183,10 +187,10 @@ def _slope(sizes: Doubles, changes: Doubles, variances: Doubles, prior: float) -
     return float(slope)
 
 
-def _powers(
-    ads: Indices, sizes: Doubles, changes: Doubles, variances: Doubles, priors: tuple[float, float], count: int
-) -> Doubles:
+def _powers(ads: Indices, sizes: Doubles, changes: Doubles, variances: Doubles, priors: Doubles, count: int) -> Doubles:
     """(count + 1, 2): the account's powers for raises and for cuts, and each ad's distance from them."""
+    # An account whose raises buy less than the prior says is likely to lose less by its cuts too.
+    priors = priors + _slope(sizes, changes - sizes * np.where(sizes < 0, priors[1], priors[0]), variances, 0)
     raising = _slope(sizes.clip(0), changes, variances, priors[0])
     cutting = _slope(sizes.clip(None, 0), changes, variances, priors[1])
     misses = changes - sizes * np.where(sizes < 0, cutting, raising)

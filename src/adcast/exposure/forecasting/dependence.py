@@ -132,7 +132,7 @@ class Dependence:
         if len(totals) > _DRAWN_AT_ONCE:
             return pl.concat(map(self.with_ratios, totals.iter_slices(_DRAWN_AT_ONCE)))
         draws, tail = self.draws(totals), round(_DRAWS * (1 - COVERAGE) / 2)
-        columns = {}
+        columns: dict[str, Doubles] = {}
         for ratio, (top, bottom) in RATIOS.items():
             if top in draws and bottom in draws:
                 mean = totals[top].to_numpy() / totals[bottom].to_numpy()
@@ -182,7 +182,8 @@ def _grouped(codes: dict[str, Indices], *names: str) -> Indices:
 def _sums(groups: Indices, values: Array) -> Doubles:
     """Of the rows of each group, leaving out NaN."""
     columns = np.nan_to_num(values.reshape(len(values), np.prod(values.shape[1:], dtype=int))).T
-    return np.column_stack([np.bincount(groups, column) for column in columns]).reshape(-1, *values.shape[1:])
+    sums = np.column_stack([np.bincount(groups, column) for column in columns])
+    return sums.reshape(-1, *values.shape[1:]).astype(np.float64)
 
 
 def _distinct(groups: Indices, codes: Indices, count: int) -> Indices:
@@ -241,6 +242,6 @@ def _widths(tried: list[_Totals], missed: list[Doubles], weeks: float) -> Double
 
 def _correlation(pairs: list[Doubles], trust: float) -> float:
     """The mean of several, each from two columns of errors, drawn toward its prior."""
-    found = [np.corrcoef(own.T)[0, 1] for own in pairs if own.std(axis=0).all()] or [_PRIOR_CORRELATION]
+    found = [np.asarray(np.corrcoef(own.T))[0, 1] for own in pairs if own.std(axis=0).all()] or [_PRIOR_CORRELATION]
     seen = np.arctanh(np.clip(found, 0, _MOST_CORRELATION)).mean()
     return float(np.tanh(trust * seen + (1 - trust) * np.arctanh(_PRIOR_CORRELATION)))

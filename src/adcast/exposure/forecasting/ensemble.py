@@ -246,7 +246,7 @@ def _bands(days: PlannedDays) -> Indices:
 def _prior_weights(members: list[str], allowed: list[str], band: int, is_weighed: bool = True) -> Doubles:
     """Unless they are to be weighed they are the winner's, who forecast new ads by trees alone."""
     if band == _NEW and "trees" in members and not is_weighed:
-        return np.isin(members, "trees") * 1.0
+        return np.isin(members, "trees").astype(np.float64)
     if REPLAY in members:
         weights = _PRIOR_WEIGHTS | {REPLAY: 1 - sum(_PRIOR_WEIGHTS.values())}
     else:

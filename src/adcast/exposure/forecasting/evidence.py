@@ -150,7 +150,7 @@ class Evidence:
 
     @cached_property
     def _reported(self) -> dict[str, Array]:
-        return {name: ~np.isnan(self.daily[name]).all(axis=1) for name in ("exposure", *self.history.measures)}
+        return {name: np.isfinite(self.daily[name]).sum(axis=1) > 0 for name in ("exposure", *self.history.measures)}
 
     @cached_property
     def _of_pools(self) -> dict[str, Doubles]:

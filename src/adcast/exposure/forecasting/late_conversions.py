@@ -67,7 +67,7 @@ def _latest(history: History, name: str, late_days: int) -> Doubles:
 def _expected(history: History, name: str, late_days: int) -> Doubles:
     """What each day's clicks would bring at the settled days' rate, or its spend if that is less."""
     amounts = _latest(history, name, late_days)
-    causes = [cause for cause in ("clicks", "spend") if cause in history.daily] or ["exposure"]
+    causes: list[str] = [cause for cause in ("clicks", "spend") if cause in history.daily] or ["exposure"]
     guesses = []
     for cause in causes:
         units = _latest(history, cause, late_days) + 0 * amounts

@@ -175,16 +175,14 @@ class Seasons:
     @cached_property
     def _earlier_days(self) -> list[Indices]:
         """For each earlier year, the day that matches each day; -1 if the history does not have it."""
-        from dateutil.easter import easter
-
         found = []
         for back in range(1, len(_YEAR_WEIGHTS) + 1):
             earlier = self._days - round(365.25 * back)
             for year in self._years:
-                for feast, around in ((_black_friday, _AROUND_BLACK_FRIDAY), (easter, _AROUND_EASTER)):
+                for feast, around in ((_black_friday, _AROUND_BLACK_FRIDAY), (_easter, _AROUND_EASTER)):
                     now, then = self._day(feast(year)), self._day(feast(year - back))
                     days = np.isin(self._days, now + around)
-                    earlier[np.isin(earlier, then + around) & ~days & (feast is easter)] = -1  # it was Easter then
+                    earlier[np.isin(earlier, then + around) & ~days & (feast is _easter)] = -1  # it was Easter then
                     earlier[days] = self._days[days] + then - now
             found.append(np.where((earlier >= 0) & (earlier < self.history.days), earlier, -1))
         return found
@@ -221,6 +219,15 @@ def _black_friday(year: int) -> date:
     """The day after the fourth Thursday of November."""
     earliest = date(year, 11, 23)
     return earliest + timedelta((4 - earliest.weekday()) % 7)
+
+
+def _easter(year: int) -> date:
+    """The Sunday after the paschal full moon, by Gauss's rule for the years 1900 to 2199."""
+    golden = year % 19
+    moon = (19 * golden + 24) % 30  # days from 21 March
+    moon -= moon == 29 or (moon == 28 and golden > 10)
+    full_moon = date(year, 3, 21) + timedelta(moon)
+    return full_moon + timedelta(7 - full_moon.isoweekday() % 7)
 
 
 def _level_of_year(logs: Doubles, fewest: int) -> Doubles:
