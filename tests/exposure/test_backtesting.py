@@ -82,6 +82,12 @@ def test_an_ad_that_rests_at_weekends_is_back_on_monday():
     assert found["expected"].to_list() == pytest.approx([1000] * 5 + [0] * 2, abs=150)
 
 
+def test_a_short_report_of_working_days_is_forecast_as_one():
+    report = steady_report(6, 37).filter(pl.col("date").dt.weekday() < 6)  # ends on a Friday
+    days = adcast.exposure.fit(report, parts="rule").totals(days=7, by="day")
+    assert days["expected"].to_list() == pytest.approx([0, 0, *[6000] * 5], abs=200)
+
+
 def test_rules_and_traits_know_nothing_of_their_origin_or_later():
     history = read_history(daily_report(8, 60).with_columns(budget=pl.col("bid") * 9), ExposureOptions())
     ads = np.arange(8)

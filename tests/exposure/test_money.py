@@ -167,6 +167,11 @@ def test_dates_that_cannot_be_meant_are_refused(model, plans, words):
         model.forecast([{"campaign": "c0", "budget": 5} | plan for plan in plans])
 
 
+def test_a_target_does_not_lose_a_plans_dates(model):
+    with pytest.raises(adcast.AdcastError, match="cannot have from and to"):
+        model.target(500, {"campaign": "c0", "budget": 5, "from": "2026-03-03"})
+
+
 def test_a_month_is_its_days_that_are_still_to_come(model, run):
     assert model.forecast(month="2026-04")["date"].unique().sort().to_list() == [
         date(2026, 4, 1) + timedelta(day) for day in range(30)

@@ -5,10 +5,10 @@ import numpy as np
 from adcast.core.arrays import Array, Doubles
 
 _CALM_GAIN = 0.15  # the share of an ordinary surprise that a level follows
-_JUMP = 5  # a surprise of this many usual ones is followed over half way
-_FIRST_SURPRISE = 0.15  # the usual one, until values show their own
+_JUMP = 5  # a surprise of this many typical ones is followed over half way
+_FIRST_SURPRISE = 0.15  # the typical one, until values show their own
 _SURPRISE_GAIN = 0.1
-_LARGEST_SURPRISE = 3  # times the usual, that counts toward it; a jump is not noise
+_LARGEST_SURPRISE = 3  # times the typical, that counts toward it; a jump is not noise
 _LEAST_SURPRISE = 0.005
 _DEVIATION_OF_MEDIAN_SIZE = 1.4826  # for a normal variable
 
@@ -35,16 +35,16 @@ def fading_mean(values: Array, half_life: float) -> Doubles:
 
 
 def jumping_mean(logs: Doubles) -> Doubles:
-    """Of each row, latest first: a level that smooths over the row's usual noise, but follows a jump at once."""
+    """Of each row, latest first: a level that smooths over the row's typical noise, but follows a jump at once."""
     level = np.full(len(logs), np.nan)
-    usual = np.full(len(logs), _FIRST_SURPRISE)
+    typical = np.full(len(logs), _FIRST_SURPRISE)
     for values in logs.T[::-1]:
         surprise = values - level
         is_known = ~np.isnan(surprise)
-        gain = _CALM_GAIN + (1 - _CALM_GAIN) * surprise**2 / (surprise**2 + (_JUMP * usual) ** 2)
+        gain = _CALM_GAIN + (1 - _CALM_GAIN) * surprise**2 / (surprise**2 + (_JUMP * typical) ** 2)
         level = np.where(is_known, level + gain * surprise, np.fmax(level, values))
-        size = np.minimum(np.abs(surprise), _LARGEST_SURPRISE * usual) + _LEAST_SURPRISE
-        usual = np.where(is_known, usual + _SURPRISE_GAIN * (size - usual), usual)
+        size = np.minimum(np.abs(surprise), _LARGEST_SURPRISE * typical) + _LEAST_SURPRISE
+        typical = np.where(is_known, typical + _SURPRISE_GAIN * (size - typical), typical)
     return level
 
 

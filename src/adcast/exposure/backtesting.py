@@ -20,7 +20,7 @@ from adcast.exposure.contest.score import contest_score, monotonicity
 from adcast.exposure.fitting import fit_history, read
 from adcast.exposure.forecaster import Forecaster
 from adcast.exposure.forecasting.distribution import SIZEABLE
-from adcast.exposure.history import FEWEST_DAYS, LONGEST_HORIZON, MONEY, RANGES, USUAL_HORIZON, History, SavedFrame
+from adcast.exposure.history import FEWEST_DAYS, LONGEST_HORIZON, MONEY, RANGES, DEFAULT_HORIZON, History, SavedFrame
 from adcast.exposure.metrics import SIMPLE_RULES, accuracy, simple_rules, smape, wape
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.planning.totals import OF_A_POOL, family_of, future_rows, keys_for, summable
@@ -83,7 +83,7 @@ def backtest(
         keys_for(question.by, history)
         judged = history.labelled(slice(None)) & history.has_volume[:, None]
         end = int(np.flatnonzero(judged.any(axis=0)).max(initial=0)) + 1
-        days = question.days or int(np.clip(end // (2 * question.cutoffs), 1, USUAL_HORIZON))
+        days = question.days or int(np.clip(end // (2 * question.cutoffs), 1, DEFAULT_HORIZON))
         outcomes = []
         for cut in range(end - question.cutoffs * days, end, days):
             if (

@@ -25,7 +25,7 @@ from adcast.exposure.forecasting.bid_response import BidResponse
 from adcast.exposure.forecasting.budget_response import BudgetResponse
 from adcast.exposure.forecasting.dependence import Dependence
 from adcast.exposure.forecasting.evidence import Evidence
-from adcast.exposure.history import LONGEST_HORIZON, RANGES, USUAL_HORIZON, History, SavedFrame
+from adcast.exposure.history import LONGEST_HORIZON, RANGES, DEFAULT_HORIZON, History, SavedFrame
 from adcast.exposure.planning.dates import days_of_month, on_their_days
 from adcast.exposure.planning.delivery import delivered
 from adcast.exposure.planning.notes import notes, warn_of_states
@@ -155,12 +155,12 @@ class Forecaster:
         asked = _Question.parse({"days": days, "month": month, "bids": bids}, "forecast")
         if asked.days and asked.month:
             raise AdcastError("give either days or a month")
-        count = asked.days or (1 if contest.contest_source(plans, encoding) else USUAL_HORIZON)
+        count = asked.days or (1 if contest.contest_source(plans, encoding) else DEFAULT_HORIZON)
         span = days_of_month(asked.month, history) if asked.month else history.days + np.arange(count)
         read, dated = read_plans(plans, history, encoding, with_other_bids=bool(asked.bids))
         if (count := len(read) * len(span) * max(len(asked.bids), 1)) > most:
             raise AdcastError(f"that asks for {count:,} forecasts, and the limit is {most:,}")
-        if span[-1] - history.days >= max(self.ad_model.horizon, USUAL_HORIZON):
+        if span[-1] - history.days >= max(self.ad_model.horizon, DEFAULT_HORIZON):
             warn(f"intervals were checked only as far as day {self.ad_model.horizon}; later ones are extrapolated")
         warn_of_states(read if dated is None else read.filter(~pl.col("ad_id").is_in(dated["ad_id"].implode())))
         rows = read.with_columns(plan_number=pl.int_range(pl.len()), future=False)

@@ -18,7 +18,7 @@ from adcast.exposure.market import Market
 FEWEST_DAYS = 4
 MOST_DAYS = 1100  # three years; older days are dropped
 LONGEST_HORIZON = 366
-USUAL_HORIZON = 14  # the days that are forecast unless others are asked for
+DEFAULT_HORIZON = 14  # the days that are forecast unless others are asked for
 MOST_CELLS = 200_000_000  # ads times days
 MOST_ATTRIBUTES = 12
 IDLE_DAYS = 14  # an ad of a report that has had no impression for this long has ended
@@ -30,7 +30,7 @@ SETTINGS = ("bid", "budget", "targeting", "periods", "live")
 RESERVED = {"ad_id", "ad", "day", "date", "origin", "hidden", "requests", "row", "actual", "status", *SETTINGS}
 RESERVED |= {"own_id", "first_day", "last_shown", "off", "volume", "fixed_bid", "budget_group"}
 RESERVED |= {"note", "plan_number", "was_live", "woken", "asked_bid", "family", "sharing", "outspent", "bid_ignored"}
-RESERVED |= {"exposure", "expected", "low", "high", "rising", "held", "binds", "usual_bid", "usual_budget"}
+RESERVED |= {"exposure", "expected", "low", "high", "rising", "held", "binds", "base_bid", "base_budget"}
 MEASURES = ("clicks", "spend", "conversions", "revenue")  # that are forecast beside impressions
 # For each column of means in a forecast, those that bound its 80% interval.
 RANGES = {"expected": ("low", "high")} | {name: (f"{name}_low", f"{name}_high") for name in MEASURES}

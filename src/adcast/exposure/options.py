@@ -9,8 +9,7 @@ from adcast.exposure.platforms import PLATFORMS, named_by
 
 Part = Literal["response", "replay", "trees", "network", "vectors", "rule"]
 COLUMNS = ("date", "ad_id", "impressions", "bid", "budget", "clicks", "spend", "conversions", "revenue", "campaign")
-FOR_REPORTS: tuple[str, ...] = (*COLUMNS, "ignore", "platform", "unit", "currency", "rate", "status", "repeats", "year")
-FOR_REPORTS += ("country", "calendar")
+FOR_REPORTS = (*COLUMNS, "ignore", "platform", "unit", "currency", "rate", "status", "repeats", "year", "country")
 FOR_LOGS = ("vector_dim", "maps", "hidden")
 
 

@@ -49,11 +49,11 @@ class AdModel:
         """At the ads' last budgets. `shift` is what each plan's bid does to its impressions, in logs."""
         history = evidence.history
         gains = {
-            name: evidence.bid_gain(name, shift, np.log(known.bids / known.usual_bids))
+            name: evidence.bid_gain(name, shift, np.log(known.bids / known.base_bids))
             for name in ("exposure", *history.measures)
         }
         if not history.is_report:
-            planned = self.learners.added_to(features.describe(known, evidence.bids, known.usual_bids), history)
+            planned = self.learners.added_to(features.describe(known, evidence.bids, known.base_bids), history)
             counts = self.volume.forecast(planned, self.volume.distribution(planned, shift))
             return _at_rates(counts, evidence, known, gains)
 

@@ -42,8 +42,8 @@ class BidResponse:
         return log_reach + terms @ self.weights
 
     def shift(self, known: PlansAsOf) -> Doubles:
-        """The log of what each plan's bid brings, against its ad's usual bid."""
-        return self(*known.planned_terms(known.bids)) - self(*known.planned_terms(known.usual_bids))
+        """The log of what each plan's bid brings, against its ad's base bid."""
+        return self(*known.planned_terms(known.bids)) - self(*known.planned_terms(known.base_bids))
 
     @classmethod
     def fit(cls, history: History, replays: bool) -> "BidResponse":

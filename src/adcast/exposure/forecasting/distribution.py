@@ -1,6 +1,6 @@
 """A day's exposure as a distribution that moves up, and only up, with the bid.
 
-An ensemble describes it at the ad's usual bid, whatever the plan's: the chance of no
+An ensemble describes it at the ad's base bid, whatever the plan's: the chance of no
 impression, the median if there is any, and the spread. The bid response then scales its rate.
 """
 
@@ -27,40 +27,40 @@ _LEAST_CHANCE = 1e-300  # so that a chance can be divided by
 
 @dataclass
 class Distribution:
-    usual_zero: Doubles
-    usual_level: Doubles  # one or more
-    usual_spread: Doubles  # the standard deviation of the logarithm
-    shift: Doubles  # the response's log ratio, from the usual bid to the plan's
+    base_zero: Doubles
+    base_level: Doubles  # one or more
+    base_spread: Doubles  # the standard deviation of the logarithm
+    shift: Doubles  # the response's log ratio, from the base bid to the plan's
 
     @cached_property
-    def _usual_rate(self) -> Doubles:
+    def _base_rate(self) -> Doubles:
         """The rate that the level implies, or more if zeros are too rare for that."""
-        return np.maximum(self.usual_level - 1, 2 * (self.usual_zero**-0.5 - 1))
+        return np.maximum(self.base_level - 1, 2 * (self.base_zero**-0.5 - 1))
 
     @cached_property
     def _chance_awake(self) -> Doubles:
         """Zeros that the rate cannot explain are days on which no bid would help."""
-        return np.minimum((1 - self.usual_zero) / _chance_of_any(self._usual_rate), 1)
+        return np.minimum((1 - self.base_zero) / _chance_of_any(self._base_rate), 1)
 
     @cached_property
     def chance_shown(self) -> Doubles:
         """The chance of at least one impression."""
-        return self._chance_awake * _chance_of_any(self._usual_rate * np.exp(self.shift))
+        return self._chance_awake * _chance_of_any(self._base_rate * np.exp(self.shift))
 
     @cached_property
     def level(self) -> Doubles:
         """The median, if there is any impression."""
         growth = np.exp(self.shift)
-        return self.usual_level * growth * _chance_of_any(self._usual_rate) / _chance_of_any(self._usual_rate * growth)
+        return self.base_level * growth * _chance_of_any(self._base_rate) / _chance_of_any(self._base_rate * growth)
 
     @property
     def skew(self) -> Doubles:
         """The log of the mean over the median, as for a log-normal variable."""
-        return np.minimum(self.usual_spread, _WIDEST) ** 2 / 2
+        return np.minimum(self.base_spread, _WIDEST) ** 2 / 2
 
     @property
     def mean(self) -> Doubles:
-        return (1 - self.usual_zero) * self.usual_level * np.exp(self.shift + self.skew)
+        return (1 - self.base_zero) * self.base_level * np.exp(self.shift + self.skew)
 
     def point(self, threshold: float) -> Doubles:
         """SMAPE is symmetric in logs, so the median does best; but any forecast above a true zero costs the most."""
@@ -74,7 +74,7 @@ class Distribution:
     def quantile(self, share: float, width: Array | float) -> Doubles:
         """The count that `share` of days stay at or below, with the spread scaled by `width`."""
         share_of_shown = np.clip(1 - (1 - share) / self.chance_shown, 0, 1)
-        own_variance = np.maximum(self.usual_spread**2 - _counting_variance(self.usual_level), _LEAST_VARIANCE)
+        own_variance = np.maximum(self.base_spread**2 - _counting_variance(self.base_level), _LEAST_VARIANCE)
         spread = np.sqrt(own_variance * width**2 + _counting_variance(self.level))
         count = self.level * np.exp(spread * _LOGISTIC_SCALE * logit(share_of_shown.clip(_LOWEST_SHARE)))
         return np.where(share_of_shown > 0, np.maximum(count, 1).round(), 0)

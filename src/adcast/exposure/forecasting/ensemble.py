@@ -95,7 +95,7 @@ class VolumeEnsemble:
     spread: Doubles  # and the log of the spread in `spread_terms`
     widths: Doubles  # for each band, the factor on the spread at which intervals cover as they should
     scales: tuple[float, float] = (1.0, 1.0)  # of the mean, for old ads and for new ones
-    new_response: float = 1.0  # the share of the bid response that holds for new ads, whose usual bid is others'
+    new_response: float = 1.0  # the share of the bid response that holds for new ads, whose base bid is others'
 
     def distribution(self, days: PlannedDays, shift: Doubles) -> Distribution:
         level = np.exp((np.log(days.matrix) * self.median_weights[_bands(days)]).sum(axis=1))
@@ -107,7 +107,7 @@ class VolumeEnsemble:
         """Each forecast of impressions, from the days' distribution."""
         bands = _bands(days)
         logs = found.shift if days.plans is None else found.shift + found.skew
-        mean = (days.matrix * self.mean_weights[bands]).sum(axis=1) * (1 - found.usual_zero) * np.exp(logs)
+        mean = (days.matrix * self.mean_weights[bands]).sum(axis=1) * (1 - found.base_zero) * np.exp(logs)
         counts = found.counts(THRESHOLD, self.widths[bands], mean * np.where(days.is_new, *self.scales[::-1]))
         return counts | {"high": counts["high"] * np.where(days.traits.get("unseen", False), UNSEEN_PEAK, 1)}
 
@@ -206,7 +206,7 @@ class AmountEnsemble:
 
 def given_volume(days: PlannedDays, volume: Distribution) -> PlannedDays:
     """The days of another measure, with what the forecast of impressions says of them."""
-    return days.with_traits({"zero": volume.usual_zero, "volume spread": np.log(volume.usual_spread)})
+    return days.with_traits({"zero": volume.base_zero, "volume spread": np.log(volume.base_spread)})
 
 
 def least_error(

@@ -94,7 +94,7 @@ def _tried(
 
 
 def log_examples(evidence: Evidence, seed: int) -> tuple[Trials, Trials]:
-    """The same days twice, in order of origin: at their real bids to learn from, and at usual ones as forecasts are."""
+    """The same days twice, in order of origin: at their real bids to learn from, and at base ones as forecasts are."""
     history, response = evidence.history, evidence.bids
     ad_days = max(int(history.labelled(slice(1, None)).sum()), 1)
     share = min(1.0, _MOST_IN_LOGS / ad_days)
@@ -109,9 +109,9 @@ def log_examples(evidence: Evidence, seed: int) -> tuple[Trials, Trials]:
         ads, origins = plans["ad"].to_numpy(), np.full(len(plans), origin)
         actual = history.daily["exposure"][ads, plans["day"].to_numpy()].astype(np.float64)
         shift = response.shift(known)
-        usual = features.describe(known, response, known.usual_bids)
-        real = features.describe(known, response, known.bids) if shift.any() else usual
-        return Trials(ads, origins, real, 0 * shift, actual), Trials(ads, origins, usual, shift, actual)
+        base = features.describe(known, response, known.base_bids)
+        real = features.describe(known, response, known.bids) if shift.any() else base
+        return Trials(ads, origins, real, 0 * shift, actual), Trials(ads, origins, base, shift, actual)
 
     with progress("describing", history.days - 1, "days") as advance:
         examples, trials = zip(*filter(None, threads.each(at, range(1, history.days))), strict=True)

@@ -86,8 +86,8 @@ class PlansAsOf:
         return window[np.arange(len(window)), np.isnan(window).argmin(axis=1)].astype(np.float64)
 
     @cached_property
-    def usual_bids(self) -> Doubles:
-        """The ad's last bid, or else what its peers bid. It does not depend on the plan's own bid."""
+    def base_bids(self) -> Doubles:
+        """Those that a bid is set against: the ad's last, or else its peers'. The plan's own has no say."""
         if not self.history.has_bids:
             return np.ones(len(self.plans))
         own = self.latest("bid")
@@ -97,9 +97,9 @@ class PlansAsOf:
 
     @cached_property
     def bids(self) -> Doubles:
-        """The plan's own bid, if it has one that counts, or else the usual one."""
+        """The plan's own bid, if it has one that counts, or else the base one."""
         planned = self.plans["bid"].to_numpy()
-        return np.where(np.isnan(planned) | self.has_fixed_bid, self.usual_bids, planned)
+        return np.where(np.isnan(planned) | self.has_fixed_bid, self.base_bids, planned)
 
     @cached_property
     def has_fixed_bid(self) -> Array:
@@ -170,7 +170,7 @@ class PlansAsOf:
     def past_terms(self) -> tuple[Doubles, Doubles]:
         """As `planned_terms`, for each recent day as it was. Days too long ago to be replayed are NaN."""
         bids = self.past("bid").astype(np.float64)
-        bids = np.where(np.isnan(bids), self.usual_bids[:, None], bids)
+        bids = np.where(np.isnan(bids), self.base_bids[:, None], bids)
         if not (self.has_market and self.history.market):
             return np.log(np.nan_to_num(self.past("cover"), nan=1).clip(_LEAST_COVER)), self._terms(None, None, bids)
         reach = self.history.market.reach

@@ -30,6 +30,8 @@ BY_WEEKDAY = ("weekday zeros", "weekday gap")  # traits with a column for each o
 FEW_DAYS = 2  # a half-life
 _FAR = 14  # days ahead
 _PRIOR_NOISE = 0.3  # in logs; it counts as one day of an ad's own
+_DAYS_OF_A_SCHEDULE = 21
+_SAY_OF_A_SCHEDULE = 6
 _LEAST_NOISE = 0.02
 
 
@@ -131,9 +133,15 @@ def rules_and_traits(counts: Doubles, plain: Doubles) -> tuple[dict[str, Doubles
         "unrest": noise(logs - level[:, None], half_life=7),
         "least": np.fmin.reduce(logs[:, :14], axis=1) - level,
         "most": np.fmax.reduce(logs[:, :14], axis=1) - level,
-        "weekday zeros": by_weekday(zeros),
+        "weekday zeros": _with_schedules(by_weekday(zeros), np.isfinite(counts).sum(axis=1)),
         "weekday gap": by_weekday(np.log(plain)) - known_mean(logs, axis=1)[:, None],
     }
+
+
+def _with_schedules(zeros: Doubles, days_known: Indices) -> Doubles:
+    """Shares of zeros by weekday. Those of an ad that always rests on some, and on no others, are drawn apart."""
+    is_scheduled = np.isin(zeros, (0, 1)).all(axis=1) & zeros.any(axis=1) & (days_known >= _DAYS_OF_A_SCHEDULE)
+    return np.where(is_scheduled[:, None], (zeros - 0.5) * _SAY_OF_A_SCHEDULE, zeros)
 
 
 def noise(changes: Doubles, half_life: float) -> Doubles:

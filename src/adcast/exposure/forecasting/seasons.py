@@ -142,9 +142,9 @@ class Seasons:
         for _, _, days in self._sales:
             before = np.flatnonzero(~is_sale[known] & (self._days[known] < days[0]))[-_DAYS_BEFORE_A_SALE:]
             if len(before) and len(past := days[days < self.history.days]):
-                usual = known_median(plain[:, before])[:, None]
-                gaps[:, past] = plain[:, past] / usual
-                noise[:, past] = robust_spread(np.log(plain[:, before] / usual))[:, None]
+                base = known_median(plain[:, before])[:, None]
+                gaps[:, past] = plain[:, past] / base
+                noise[:, past] = robust_spread(np.log(plain[:, before] / base))[:, None]
 
         def seen_on(days: Array) -> Doubles:
             lift = np.log(known_mean(gaps[:, days], axis=1))

@@ -90,9 +90,9 @@ class Weekdays:
         days = np.flatnonzero(is_holiday)
         days = days[(days >= 14) & (self.history.weekday(days) < _SUNDAY - 1)]
         logs = np.log1p(self.daily["exposure"])
-        usual = known_mean(np.where(is_holiday, np.nan, logs)[:, days[:, None] - np.array([7, 14], np.int64)], axis=2)
-        seen = np.where(usual > 0, (logs[:, days] - usual).clip(-_LARGEST_LIFT, _LARGEST_LIFT), np.nan)
-        return days, seen, _of_account(seen, np.expm1(usual))
+        base = known_mean(np.where(is_holiday, np.nan, logs)[:, days[:, None] - np.array([7, 14], np.int64)], axis=2)
+        seen = np.where(base > 0, (logs[:, days] - base).clip(-_LARGEST_LIFT, _LARGEST_LIFT), np.nan)
+        return days, seen, _of_account(seen, np.expm1(base))
 
     def _holiday_lifts(self, ads: Indices, origins: Indices, assumed: Doubles) -> Doubles:
         """An ad's past holidays, drawn toward the account's, and those toward `assumed`."""

@@ -65,7 +65,7 @@ def delivered(plans: pl.DataFrame, evidence: Evidence, model: AdModel, account: 
     cuts = np.unique(np.searchsorted(sharing, sharing[::_AT_ONCE]))[1:]  # none divides the plans of one budget
     parts = (pl.DataFrame(_of_plans(plans[part], evidence, model, account)) for part in np.split(order, cuts))
     found = pl.concat(parts)[np.argsort(order)]
-    found = found.with_columns(pl.selectors.float().exclude("usual_budget").fill_nan(None).round_sig_figs(_DIGITS))
+    found = found.with_columns(pl.selectors.float().exclude("base_budget").fill_nan(None).round_sig_figs(_DIGITS))
     return found if evidence.history.volume in MONEY else found.with_columns(pl.col(_COUNTS).cast(pl.Int64))
 
 
@@ -97,7 +97,7 @@ def _of_plans(plans: pl.DataFrame, evidence: Evidence, model: AdModel, account: 
     planned = plans["bid"].to_numpy()
     is_ignored = known.has_fixed_bid & ~np.isnan(planned) & ~np.isclose(planned, bids, rtol=1e-5)
     unseen = evidence.seasons.unseen[known.pools, days] & history.is_report
-    return found | about | {"bid": bids, "usual_bid": known.usual_bids, "bid_ignored": is_ignored, "unseen": unseen}
+    return found | about | {"bid": bids, "base_bid": known.base_bids, "bid_ignored": is_ignored, "unseen": unseen}
 
 
 def _scale(found: dict[str, Doubles], measure: str, factor: Doubles) -> None:
@@ -139,40 +139,40 @@ def _hold_to_budgets(
     An ad as it stands is left alone, since its history already shows what its budget does. `held` is the share of
     demand that the budget turns away beyond that.
     """
-    price = (known.bids / known.usual_bids) ** budgets.price_power
-    usual = found["spend"] / (demand * price) / spending.share
+    price = (known.bids / known.base_bids) ** budgets.price_power
+    base = found["spend"] / (demand * price) / spending.share
     sharing = np.unique(known.plans["sharing"].to_numpy(), return_inverse=True)[1]
     old = spending.budget
     new = _shared_budgets(known.plans["budget"].to_numpy(), old, sharing)
-    # What each ad asks for, against its usual; and all ads of its budget together. One that stops asks for nothing.
+    # What each ad asks for, against what it spends; and all ads of its budget together. One that stops asks for nothing.
     stops = ~runs & known.history.ads.frame["live"].to_numpy()[known.ads]
     own = np.where(stops, 0, demand * price)
     together = np.maximum(1 + np.bincount(sharing, spending.share * (own - 1))[sharing], spending.share * own)
-    used = np.nan_to_num(usual / old).clip(0, _MOST_USED)
-    wanted = usual / (1 - used**_SHARPNESS) ** (1 / _SHARPNESS) * together
+    used = np.nan_to_num(base / old).clip(0, _MOST_USED)
+    wanted = base / (1 - used**_SHARPNESS) ** (1 / _SHARPNESS) * together
 
-    present = np.where(np.isnan(old), np.inf, np.maximum(old, usual / _MOST_USED))
+    present = np.where(np.isnan(old), np.inf, np.maximum(old, base / _MOST_USED))
     is_raised = new > old
     is_outspent = new >= spending.outspent  # it is no cut, so it must not bring less than the ad spends now
     is_cut = (new > 0) & ~(new >= old) & ~is_outspent
     lower = new * np.where(spending.used > _OVERSPENDING, spending.used, 1)
     limit = np.where(is_cut, lower, np.where(is_raised & ~spending.binds, np.maximum(new, present), present))
     before = _within(wanted, present)
-    after = np.where(is_outspent, np.minimum(wanted, np.maximum(new, usual)), _within(wanted, limit))
+    after = np.where(is_outspent, np.minimum(wanted, np.maximum(new, base)), _within(wanted, limit))
     growth = np.where(is_raised & spending.binds, new / old, 1)
-    idle = np.where(spending.binds | ~(new > 0) | np.isnan(old), 1, np.maximum(new, np.minimum(usual, old)) / old)
-    held = np.nan_to_num(1 - after / (usual * together), neginf=0).clip(0, 1)
+    idle = np.where(spending.binds | ~(new > 0) | np.isnan(old), 1, np.maximum(new, np.minimum(base, old)) / old)
+    held = np.nan_to_num(1 - after / (base * together), neginf=0).clip(0, 1)
 
     for name in ("exposure", *known.history.measures):
         freed = (after / before) ** np.where(is_cut, budgets.power(name, known.ads, True), 1)
         raised = growth ** budgets.power(name, known.ads, False) * idle ** budgets.idle_powers.get(name, 0)
-        factor = np.nan_to_num(before / (usual * together) * freed * raised, nan=1, posinf=1)
+        factor = np.nan_to_num(before / (base * together) * freed * raised, nan=1, posinf=1)
         _scale(found, name, factor)
         if name == "exposure":
             found |= {point: found[point] * factor for point in ("exposure", "rising")}
     found |= _steadied(found, np.where(spending.binds, 0, held / _FULLY_HELD).clip(0, 1), known, budgets)
-    about = {"usual_budget": old, "binds": spending.binds, "budget_share": spending.share}
-    return about | {"held": held, "outspent": is_outspent & (new < usual)}
+    about = {"base_budget": old, "binds": spending.binds, "budget_share": spending.share}
+    return about | {"held": held, "outspent": is_outspent & (new < base)}
 
 
 def _shared_budgets(planned: Doubles, old: Doubles, sharing: Array) -> Doubles:

@@ -110,7 +110,7 @@ def _of_fixed_bids(rows: pl.DataFrame) -> list[pl.Expr]:
 def _of_bids(history: History, response: BidResponse) -> list[tuple[str, str, pl.Expr]]:
     if not history.has_bids or history.market or np.isnan(bids := history.daily["bid"]).all():
         return []
-    is_changed = ~pl.col("bid").is_close(pl.col("usual_bid"), rel_tol=1e-5)
+    is_changed = ~pl.col("bid").is_close(pl.col("base_bid"), rel_tol=1e-5)
     least, most = float(np.nanmin(bids)), float(np.nanmax(bids))
     doubling = np.exp(np.diff(bid_terms(np.array([1.0, 2.0]), 1) @ response.weights)[0])
     return [
@@ -132,9 +132,9 @@ def _of_budgets(history: History, budgets: BudgetResponse) -> list[tuple[str, st
     if "spend" not in history.daily:
         return []
     is_given = pl.col("budget").fill_nan(0) > 0
-    is_raised = is_given & pl.col("usual_budget").is_not_nan() & (pl.col("budget") > pl.col("usual_budget"))
+    is_raised = is_given & pl.col("base_budget").is_not_nan() & (pl.col("budget") > pl.col("base_budget"))
     is_held = pl.col("held") > _NOTICEABLY_HELD
-    is_idle = (is_raised | (is_given & pl.col("usual_budget").is_nan())) & ~pl.col("binds")
+    is_idle = (is_raised | (is_given & pl.col("base_budget").is_nan())) & ~pl.col("binds")
     is_idle &= ~pl.col("outspent") & ~is_held.any().over(
         "plan_number"
     )  # a budget that holds an ad back on weekdays only is still its limit
@@ -152,7 +152,7 @@ def _of_budgets(history: History, budgets: BudgetResponse) -> list[tuple[str, st
         (
             "budget not the limit",
             "nothing in the history shows that a budget holds these ads back, so more is assumed to buy nothing",
-            is_idle & (pl.col("bid") <= pl.col("usual_bid")).fill_null(True),
+            is_idle & (pl.col("bid") <= pl.col("base_bid")).fill_null(True),
         ),
         (
             "budget below its spend not applied",

@@ -67,6 +67,8 @@ def _takes_bids(plans: pl.DataFrame) -> pl.Series:
 def reach(model: Forecasts, target: Goal, planned: pl.DataFrame) -> dict[str, Any]:
     """Try each setting in turn, until one reaches the goal. If none does, keep the one that comes nearest."""
     levers = target.levers(model.history, planned)
+    if planned.select(pl.struct("bid", "budget", "live").n_unique().over("plan_number").max()).item() > 1:
+        raise AdcastError("a target sets one bid or budget for all of its days, so its plans cannot have from and to")
     now = model.predict(planned)
     if not now[target.column].count():
         raise AdcastError(f"the {target.of} of these ads are unknown, so they cannot be a target")
@@ -74,12 +76,10 @@ def reach(model: Forecasts, target: Goal, planned: pl.DataFrame) -> dict[str, An
     budget = pl.col("budget")
     if "budget" in levers:  # an ad with no budget starts from what it spends
         present = present.with_columns(now["spend"] / now["budget_share"])
-        usual = pl.col("spend").filter(pl.col("spend") > 0).mean().over("plan_number").fill_null(np.nan)
+        base = pl.col("spend").filter(pl.col("spend") > 0).mean().over("plan_number").fill_null(np.nan)
         budget = budget.replace(0, np.nan)
         # One that is far above its spend would be cut last, and so the cuts would all fall on the others.
-        start = (
-            pl.when(now["binds"]).then(budget).otherwise(pl.min_horizontal(budget.fill_nan(None), _HEADROOM * usual))
-        )
+        start = pl.when(now["binds"]).then(budget).otherwise(pl.min_horizontal(budget.fill_nan(None), _HEADROOM * base))
         present = present.with_columns(start=start, tilt=_tilts(planned, now, target.of), binds=now["binds"])
 
     def changed(lever: str, factor: float) -> pl.DataFrame:
@@ -124,7 +124,7 @@ def _tilts(planned: pl.DataFrame, now: pl.DataFrame, of: str) -> pl.Series:
     if outcome not in ("conversions", "revenue"):
         return pl.repeat(1.0, len(now), eager=True)
     # The ads of one budget have the same amount, and must keep it.
-    shared = pl.when(pl.col("budget_share") < 1).then(pl.col("usual_budget")).otherwise(-1 - pl.col("plan_number"))
+    shared = pl.when(pl.col("budget_share") < 1).then(pl.col("base_budget")).otherwise(-1 - pl.col("plan_number"))
     rows = now.with_columns(planned["plan_number"].cast(pl.Float64)).with_columns(group=shared)
     spend = pl.col("spend") + 0 * pl.col(outcome)
     worth = (pl.sum(outcome).over("group") / spend.sum().over("group")) / (pl.sum(outcome) / spend.sum())
@@ -160,7 +160,7 @@ def _verdict(result: dict[str, Any], daily_spend: float | None) -> str:
         return f"To expect {goal}, set the {lever} as listed, which will spend {daily_spend:,.2f} a day; {now}."
     if result["reached"]:
         return f"To expect {goal}, set the {lever} to {setting}; {now}."
-    if result["factor"] == 1:
+    if result["total"] * _AS_GOOD <= result["now"]:
         why = ", since the history shows no budget that holds these ads back" * (result["change"] == "budget")
         return f"No {result['change']} reaches {goal}: {now}, and no other is expected to bring more{why}."
     tried = f" up to {setting}" * bool(result["factor"] == most)

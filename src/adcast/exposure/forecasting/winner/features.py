@@ -112,7 +112,7 @@ def _settings(known: PlansAsOf, bids: Doubles, weekdays: Array) -> dict[str, Arr
         columns["budget change"] = plans["budget"].to_numpy() / known.latest("budget")
         columns["budget used"] = known_mean((known.past("spend") / known.past("budget"))[:, :7], axis=1)
     if history.has_bids:
-        columns["bid change"] = bids / known.usual_bids
+        columns["bid change"] = bids / known.base_bids
     if history.versions:
         masks = (periods_of(periods)[weekday] for periods, weekday in zip(plans["periods"], weekdays, strict=True))
         columns["half hours"] = np.array([mask.bit_count() for mask in masks])
