@@ -20,7 +20,7 @@ from adcast.exposure.contest.score import contest_score, monotonicity
 from adcast.exposure.fitting import fit_history, read
 from adcast.exposure.forecaster import Forecaster
 from adcast.exposure.forecasting.distribution import SIZEABLE
-from adcast.exposure.history import FEWEST_DAYS, LONGEST_HORIZON, MONEY, RANGES, DEFAULT_HORIZON, History, SavedFrame
+from adcast.exposure.history import DEFAULT_HORIZON, FEWEST_DAYS, LONGEST_HORIZON, MONEY, RANGES, History, SavedFrame
 from adcast.exposure.metrics import SIMPLE_RULES, accuracy, simple_rules, smape, wape
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.planning.totals import OF_A_POOL, family_of, future_rows, keys_for, summable

@@ -25,7 +25,7 @@ from adcast.exposure.forecasting.bid_response import BidResponse
 from adcast.exposure.forecasting.budget_response import BudgetResponse
 from adcast.exposure.forecasting.dependence import Dependence
 from adcast.exposure.forecasting.evidence import Evidence
-from adcast.exposure.history import LONGEST_HORIZON, RANGES, DEFAULT_HORIZON, History, SavedFrame
+from adcast.exposure.history import DEFAULT_HORIZON, LONGEST_HORIZON, RANGES, History, SavedFrame
 from adcast.exposure.planning.dates import days_of_month, on_their_days
 from adcast.exposure.planning.delivery import delivered
 from adcast.exposure.planning.notes import notes, warn_of_states

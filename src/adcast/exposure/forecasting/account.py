@@ -18,13 +18,14 @@ from adcast.exposure.forecasting.ensemble import least_error
 from adcast.exposure.forecasting.evidence import Evidence
 from adcast.exposure.forecasting.examples import running
 from adcast.exposure.forecasting.rules import FEW_DAYS, known_first
-from adcast.exposure.forecasting.seasons import weekday_shares
+from adcast.exposure.forecasting.seasons import Seasons, weekday_shares
 from adcast.exposure.history import LONGEST_HORIZON, carried_forward, windows
 
 _WEEKS = 13  # that are tried; later ones are like the last
 _ALL_WEEKS = LONGEST_HORIZON // 7 + 1
 _LONG_DAYS = 91
 _GROWTH_DAYS = 182
+_SETTLING_DAYS = 11  # a new level has settled once it has held for most of these
 _ORIGIN_STEP = 4  # days
 _MOST_ORIGINS = 120
 # The weights of the last few days, the level since the last jump, the last week, the last quarter and last year: for
@@ -64,8 +65,11 @@ class AccountForecast:
         for name in [name for name in of_ads if name not in ("conversions", "revenue")]:
             total, new_share = _total(evidence, name, is_running)
             of_old = _by_week(total * (1 - new_share))[:, :_WEEKS]
-            ratios = np.nan_to_num(of_old / _by_week(of_ads[name]), nan=1, posinf=1).clip(*_FACTOR_RANGE)
-            factors[name], new[name] = _by_day(ratios**say), np.nan_to_num(total * new_share)
+            weekly = _by_week(of_ads[name])
+            ratios = np.nan_to_num(of_old / weekly, nan=1, posinf=1).clip(*_FACTOR_RANGE)
+            # What ads that have all but stopped cannot bring is left to those that will take their place.
+            beyond = np.nan_to_num(say * (of_old - _FACTOR_RANGE[1] * weekly)).clip(0) * new_share.any(axis=1)[:, None]
+            factors[name], new[name] = _by_day(ratios**say), np.nan_to_num(total * new_share) + _by_day(beyond)
         cause = "spend" if "spend" in factors else "exposure"
         for name in [
             name for name in of_ads if name not in factors
@@ -136,6 +140,7 @@ def _total(evidence: Evidence, measure: str, is_running: Array) -> tuple[Doubles
         axis=1,
     )
     members = _unless_lasting(members)
+    members[..., :3] *= _toward_pace(evidence.seasons, season, np.append(origins, history.days))[..., None]
     shapes = _weeks_after(shape, origins, _WEEKS)
     past, coming = members[:, :-1, :_WEEKS] * shapes[..., None], members[:, -1]
     tried = _tried(evidence, values, totals, is_running, origins)
@@ -148,14 +153,15 @@ def _total(evidence: Evidence, measure: str, is_running: Array) -> tuple[Doubles
 
 
 def _members(evidence: Evidence, plain: Doubles, totals: Doubles, season: Doubles, origins: Indices) -> Doubles:
-    """(pools, origins, weeks, members): the level of each week, without its season."""
+    """(pools, origins, weeks, members): the level of each week without its season, and fourth the settled level."""
     pools, count = len(plain), len(origins)
     rows, starts = np.repeat(np.arange(pools), count), np.tile(origins, pools)
     days = known_first(windows(plain, rows, starts, _LONG_DAYS))
     week = known_mean(days[:, :7], axis=1)
     jumped = np.exp(jumping_mean(np.log(np.maximum(days[:, :56], week[:, None] / 100))))
     quarter = known_median(np.where(days > 0, days, np.nan))
-    levels = np.column_stack((fading_mean(days, FEW_DAYS), jumped, week, quarter)).reshape(pools, count, 1, 4)
+    settled = known_median(days[:, :_SETTLING_DAYS])
+    levels = np.column_stack((fading_mean(days, FEW_DAYS), jumped, week, settled, quarter)).reshape(pools, count, 1, -1)
 
     weekly = moving_mean(np.where(totals > 0, totals, np.nan), 7, fewest=3)
     last_year = np.pad(evidence.seasons.last_year(weekly), ((0, 0), (0, 7)), mode="edge")[:, : season.shape[1]]
@@ -170,17 +176,21 @@ def _members(evidence: Evidence, plain: Doubles, totals: Doubles, season: Double
 
 
 def _unless_lasting(members: Doubles) -> Doubles:
-    """A level is not expected to go back to the quarter's or to last year's if it has left them as it never did."""
-    present = np.maximum(members[..., [1]], 1e-12)
-    gaps = np.log(members[..., 3:] / present)
-    for place in range(gaps.shape[3]):
-        own = gaps[..., place]
-        is_own = members[..., 3 + place] != members[..., 2]  # one that is unknown was given the last week's
-        ordinary = np.nan_to_num(
-            robust_spread(np.where(is_own, own, np.nan)[:, :, :_WEEKS].reshape(len(own), -1)), nan=1
-        )
-        own *= np.where(is_own, 1 / (1 + (own / (_LASTING_GAP * ordinary[:, None, None] + 1e-9)) ** 4), 1)
-    return np.concatenate((members[..., :3], present * np.exp(np.nan_to_num(gaps))), axis=3)
+    """A level that has settled further from the quarter's or last year's than it ever was will not go back to it."""
+    recent, settled, long = members[..., :3], np.maximum(members[..., [3]], 1e-12), members[..., 4:]
+    is_known = long != recent[..., [2]]  # one that is not was given the last week's
+    gaps = np.where(is_known, np.log(long / settled), np.nan)
+    tried = gaps[:, :, :_WEEKS].transpose(0, 3, 1, 2).reshape(len(gaps) * gaps.shape[3], -1)
+    ordinary = robust_spread(tried).reshape(len(gaps), 1, 1, -1)
+    kept = 1 / (1 + (gaps / (_LASTING_GAP * ordinary + 1e-9)) ** 4)
+    return np.concatenate((recent, np.where(is_known, settled * np.exp(np.nan_to_num(gaps * kept)), long)), axis=3)
+
+
+def _toward_pace(seasons: Seasons, season: Doubles, origins: Indices) -> Doubles:
+    """(pools, origins, weeks): a factor that undoes as much of the change of season as is in doubt."""
+    doubt = seasons.doubt(np.arange(len(season))[:, None, None], 7 * np.arange(_ALL_WEEKS))
+    lifts = np.exp(season)
+    return (_weeks_after(lifts, (origins - 7).clip(0), 1) / _weeks_after(lifts, origins, _ALL_WEEKS)) ** doubt
 
 
 def _tried(evidence: Evidence, values: Array, totals: Doubles, is_running: Array, origins: Indices) -> _Tried:

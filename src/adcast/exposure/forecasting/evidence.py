@@ -87,7 +87,7 @@ class Evidence:
         for measure in measures:
             known = chained([part[measure] for part in parts])
             lift = known.pop("lifts")[places, self._weekdays.kinds(days)]
-            season = self.seasons.lifts(measure, ads, days)
+            season = self._change_of_season(measure, ads, origins - 1, days)
             traits = {name: known.pop(name)[places, same_weekday_lag(horizon)] for name in BY_WEEKDAY if name in known}
             least = 1 if measure == "exposure" else _LEAST_AMOUNT
             members = {name: np.maximum(known.pop(name)[places] * np.exp(lift + season), least) for name in RULES}
@@ -95,7 +95,7 @@ class Evidence:
                 "horizon": horizon,
                 "lift": lift,
                 "weekday": self.history.weekday(days),
-                "season change": np.abs(season - self.seasons.lifts(measure, ads, origins - 1)),
+                "season change": np.abs(season),
                 "unseen": self.seasons.unseen[self.history.pools[ads], days],
             }
             log_rule = sum(np.log(level) * weight for level, weight in zip(members.values(), weights.T, strict=True))
@@ -168,6 +168,11 @@ class Evidence:
         bids, places = np.unique(history.daily["bid"] / typical.astype(np.float32), return_inverse=True)
         return (bid_terms(bids, 1) @ self.bids.weights)[places]
 
+    def _change_of_season(self, measure: str, ads: Indices, start: Indices, end: Indices) -> Doubles:
+        """In logs, as far as it is counted on."""
+        change = self.seasons.lifts(measure, ads, end) - self.seasons.lifts(measure, ads, start)
+        return change * (1 - self.seasons.doubt(self.history.pools[ads], np.abs(end - start)))
+
     def _at_origins(self, measures: list[str], ads: Indices, origins: Indices) -> dict[str, dict[str, Array]]:
         """By measure, the rules and traits that do not depend on the planned day."""
         days = (origins[:, None] - 1 - np.arange(_DAYS)).clip(0)
@@ -177,7 +182,7 @@ class Evidence:
             lifts = self._weekdays.lifts(measure, ads, origins)
             logs = self.log_gain(measure, ads[:, None], days, days[:, :1])
             logs -= np.take_along_axis(lifts, self._weekdays.kinds(days), axis=1)
-            logs -= self.seasons.lifts(measure, ads[:, None], days)
+            logs -= self._change_of_season(measure, ads[:, None], days[:, :1], days)
             plain = np.where(counts > 0, windows(self.daily[measure], ads, origins, _DAYS) * np.exp(logs), np.nan)
             if measure == "exposure":
                 rules, traits = rules_and_traits(counts, plain)

@@ -23,6 +23,8 @@ _FEWEST_DAYS_OF_A_POOL, _FEWEST_DAYS_OF_AN_AD = 56, 170  # known within half a y
 _MOST_ADS = 200  # the largest, that may have a season of their own
 # Times a series' ordinary change, at which half of a deviation is taken to come again. Black Friday needs less.
 _STANDING_OUT, _STANDING_OUT_IN_SEASON = 6, 2
+_RESTLESS = 0.15  # the ordinary change of a pool, in logs, at which its season is half in doubt
+_DOUBT_HALF_LIFE = 21  # days
 _LEAST_CHANGE = 0.02
 _DEEPEST_DIP = -1.0  # a deeper one is more likely an outage than a season
 _SURE_OF_A_DIP = 0.6
@@ -59,6 +61,23 @@ class Seasons:
                 prior = self.of_pools("spend" if "spend" in self.daily else "exposure")
             self._of_pools[measure] = self._learned(totals, prior, _FEWEST_DAYS_OF_A_POOL)
         return self._of_pools[measure]
+
+    def doubt(self, pools: Indices, horizons: Indices) -> Doubles:
+        """The share of a change of season that is not counted on, so many days from the origin.
+
+        A restless account's peak may come a week sooner or later than last year's, and for near days that is all the
+        difference. A steady account's is not doubted.
+        """
+        return self._restlessness[pools] * 0.5 ** (horizons / _DOUBT_HALF_LIFE)
+
+    @cached_property
+    @np.errstate(invalid="ignore", divide="ignore")
+    def _restlessness(self) -> Doubles:
+        """For each pool, from zero to one."""
+        totals = self.history.by_pool(self.daily["exposure"])
+        logs = np.log(moving_mean(np.where(totals > 0, totals, np.nan), 7))
+        change = np.nan_to_num(robust_spread(logs - np.roll(logs, _LEVEL_STEP, axis=1)))
+        return change**2 / (change**2 + _RESTLESS**2)
 
     def last_year(self, values: Doubles) -> Doubles:
         """For each day, the value that each row had on the matching day a year before."""

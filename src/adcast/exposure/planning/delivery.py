@@ -144,7 +144,7 @@ def _hold_to_budgets(
     sharing = np.unique(known.plans["sharing"].to_numpy(), return_inverse=True)[1]
     old = spending.budget
     new = _shared_budgets(known.plans["budget"].to_numpy(), old, sharing)
-    # What each ad asks for, against what it spends; and all ads of its budget together. One that stops asks for nothing.
+    # What each ad asks for, against its spend; and all ads of its budget together. One that stops asks for nothing.
     stops = ~runs & known.history.ads.frame["live"].to_numpy()[known.ads]
     own = np.where(stops, 0, demand * price)
     together = np.maximum(1 + np.bincount(sharing, spending.share * (own - 1))[sharing], spending.share * own)
