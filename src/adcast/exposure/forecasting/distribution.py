@@ -21,6 +21,7 @@ _WIDEST = 1.3  # a spread's effect on the mean is capped here, as a few wild day
 _MOST_VARIANCE = 4  # of an amount, over its squared mean; the approximation of its quantiles fails beyond
 _RISING_POWER = 0.1  # the power of the chance of an impression that discounts a rising point
 _LEAST_VARIANCE = 0.003  # of the logarithm, once counting noise is taken out
+_RESPONSE_ERROR = 0.2  # the share by which the effect of another bid may be off
 _LOWEST_SHARE = 0.01  # the logistic tail is followed no further down
 _LEAST_CHANCE = 1e-300  # so that a chance can be divided by
 
@@ -54,13 +55,9 @@ class Distribution:
         return self.base_level * growth * _chance_of_any(self._base_rate) / _chance_of_any(self._base_rate * growth)
 
     @property
-    def skew(self) -> Doubles:
-        """The log of the mean over the median, as for a log-normal variable."""
-        return np.minimum(self.base_spread, _WIDEST) ** 2 / 2
-
-    @property
     def mean(self) -> Doubles:
-        return (1 - self.base_zero) * self.base_level * np.exp(self.shift + self.skew)
+        median_to_mean = np.minimum(self.base_spread, _WIDEST) ** 2 / 2  # in logs, as for a log-normal variable
+        return (1 - self.base_zero) * self.base_level * np.exp(self.shift + median_to_mean)
 
     def point(self, threshold: float) -> Doubles:
         """SMAPE is symmetric in logs, so the median does best; but any forecast above a true zero costs the most."""
@@ -75,7 +72,7 @@ class Distribution:
         """The count that `share` of days stay at or below, with the spread scaled by `width`."""
         share_of_shown = np.clip(1 - (1 - share) / self.chance_shown, 0, 1)
         own_variance = np.maximum(self.base_spread**2 - _counting_variance(self.base_level), _LEAST_VARIANCE)
-        spread = np.sqrt(own_variance * width**2 + _counting_variance(self.level))
+        spread = np.sqrt(own_variance * width**2 + _counting_variance(self.level) + (_RESPONSE_ERROR * self.shift) ** 2)
         count = self.level * np.exp(spread * _LOGISTIC_SCALE * logit(share_of_shown.clip(_LOWEST_SHARE)))
         return np.where(share_of_shown > 0, np.maximum(count, 1).round(), 0)
 

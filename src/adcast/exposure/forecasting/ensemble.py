@@ -33,7 +33,7 @@ _TREES_IN_REPORTS = 0.3
 _HALF_LIFE = 120  # days after which a forecast's error counts half
 # How many independent weeks of an ad each prior counts as.
 _WEIGHTS_PRIOR = 20
-_ZERO_PRIOR = 0.3
+_ZERO_PRIOR, _ZERO_PRIOR_IN_LOGS = 0.3, 1000  # a log's trials are few at their ads' base bids
 _SPREAD_PRIOR = 10
 _WIDTH_PRIOR = 5
 _SCALE_PRIOR = 200
@@ -106,8 +106,9 @@ class VolumeEnsemble:
     def forecast(self, days: PlannedDays, found: Distribution) -> dict[str, Doubles]:
         """Each forecast of impressions, from the days' distribution."""
         bands = _bands(days)
-        logs = found.shift if days.plans is None else found.shift + found.skew
-        mean = (days.matrix * self.mean_weights[bands]).sum(axis=1) * (1 - found.base_zero) * np.exp(logs)
+        mean = found.mean
+        if days.plans is None:  # a report's spreads are too wide to give a mean, so it has weights of its own
+            mean = (days.matrix * self.mean_weights[bands]).sum(axis=1) * (1 - found.base_zero) * np.exp(found.shift)
         counts = found.counts(THRESHOLD, self.widths[bands], mean * np.where(days.is_new, *self.scales[::-1]))
         return counts | {"high": counts["high"] * np.where(days.traits.get("unseen", False), UNSEEN_PEAK, 1)}
 
@@ -274,7 +275,7 @@ def _zero(trials: Trials) -> Doubles:
     def loss(odds: Doubles) -> tuple[float, Doubles]:
         return weights @ (np.logaddexp(0, odds) - is_zero * odds), weights * (sigmoid(odds) - is_zero)
 
-    return _regression(zero_terms(trials.days), loss, _ZERO_PRIOR)
+    return _regression(zero_terms(trials.days), loss, _ZERO_PRIOR if trials.days.plans is None else _ZERO_PRIOR_IN_LOGS)
 
 
 def _spread(terms: Regressors, misses: Doubles, weights: Doubles) -> Doubles:
@@ -315,8 +316,8 @@ def _widths(trials: Trials, interval: Callable[[float], tuple[Doubles, Doubles]]
 
 
 def _scale(trials: Trials, expected: Doubles, bounds: tuple[float, float]) -> float:
-    """Actual over expected impressions, in which large ads count for less than their size."""
+    """Actual over expected impressions. In a report, where one ad's jump could decide it, large ads count for less."""
     evidence = trials.weights()
-    weights = evidence / np.sqrt(expected + SIZEABLE)
+    weights = evidence / np.sqrt(expected + SIZEABLE) if trials.days.plans is None else evidence
     ratio = np.clip((trials.actual @ weights + 1) / (expected @ weights + 1), *bounds)
     return float(ratio ** (evidence.sum() / (evidence.sum() + _SCALE_PRIOR)))

@@ -24,7 +24,8 @@ saved_in("adcast.exposure.forecasting.winner.network", "exposure.network", "expo
 saved_in("adcast.scoring.model", "scorer")
 
 _TREES = LightGBMOptions(learning_rate=0.06, leaves=24, min_leaf=60, feature_fraction=0.4, max_bin=63)
-_EXAMPLES_PER_TREE = 300
+_TREES_IN_LOGS = _TREES.but(leaves=31, min_leaf=40, feature_fraction=0.35)  # they have more features, and less noise
+_EXAMPLES_PER_TREE, _EXAMPLES_PER_TREE_IN_LOGS = 300, 200
 _TREE_RANGE = (40, 220)
 _MOST_FOR_A_NETWORK = 60_000  # examples; it learns from the latest alone, which bounds its time
 _HELD_OUT = 0.15  # of those, which say when it stops
@@ -58,12 +59,12 @@ class Learners:
         misses = np.log(actual[actual > 0]) - shown.log_rule
         fitted = {}
         if "zero" in names:
-            fitted["zero"] = _trees(_rows(days.traits), actual == 0, "binary", options.seed)
+            fitted["zero"] = _trees(_rows(days.traits), actual == 0, "binary", history, options.seed)
         if "trees" in names:
-            fitted["trees"] = _trees(rows, misses, "quantile", options.seed)
+            fitted["trees"] = _trees(rows, misses, "quantile", history, options.seed)
         if "spread" in names:
             left = np.abs(misses - fitted["trees"](rows) if "trees" in names else misses)
-            fitted["spread"] = _trees(rows, left.clip(0, _LARGEST_MISS), "regression", options.seed)
+            fitted["spread"] = _trees(rows, left.clip(0, _LARGEST_MISS), "regression", history, options.seed)
         if "network" in names:
             latest = np.arange(len(misses)) >= len(misses) - _MOST_FOR_A_NETWORK
             fitted["network"] = _network(shown.where(latest), misses[latest], history, profiles, options)
@@ -100,8 +101,11 @@ def _network_rows(days: PlannedDays, history: History, profiles: dict[int, dict[
     return network_rows(_rows(days.traits), days.plans, history, profiles)
 
 
-def _trees(rows: Rows, labels: Array, objective: Objective, seed: int) -> Scorer:
-    options = _TREES.but(trees=int(np.clip(len(labels) // _EXAMPLES_PER_TREE, *_TREE_RANGE)))
+def _trees(rows: Rows, labels: Array, objective: Objective, history: History, seed: int) -> Scorer:
+    options, examples = (
+        (_TREES, _EXAMPLES_PER_TREE) if history.is_report else (_TREES_IN_LOGS, _EXAMPLES_PER_TREE_IN_LOGS)
+    )
+    options = options.but(trees=int(np.clip(len(labels) // examples, *_TREE_RANGE)))
     return _trained(Candidate("trees", "lightgbm", options, rows.layout, rows.layout), rows, labels, objective, 0, seed)
 
 

@@ -56,7 +56,7 @@ def describe(known: PlansAsOf, response: BidResponse, bids: Doubles) -> PlannedD
         "hidden": known.ads != plans["ad"].to_numpy(),
         "change": opportunity / past_opportunity[:, 0],
     }
-    columns |= known.peers.statistics(np.log1p(known_mean(recent_exposure[:, :7], axis=1)))
+    columns |= _shape(exposure, scaled) | known.peers.statistics(np.log1p(known_mean(recent_exposure[:, :7], axis=1)))
     columns |= _other_measures(known) | _settings(known, bids, weekdays)
     if known.has_market:
         columns |= {
@@ -127,6 +127,16 @@ def _levels(scaled: Doubles, horizon: Array) -> dict[str, Array]:
     levels |= {"same weekday": same_weekdays[:, 0], "same weekdays": known_median(same_weekdays)}
     levels |= {f"mean of {days}": known_mean(scaled[:, :days], axis=1) for days in (3, 7, 14, 28)}
     return levels | {f"typical of {days}": _geometric_mean(scaled[:, :days]) for days in (2, 5, 14)}
+
+
+def _shape(exposure: Doubles, scaled: Doubles) -> dict[str, Array]:
+    """How the ad has trended, and how much its days differ, counting those with nothing."""
+    levels = {days: np.log1p(_geometric_mean(scaled[:, :days])) for days in (1, 3, 7, 14, 28)}
+    shape = {f"{near} over {far}": levels[near] - levels[far] for near, far in ((1, 7), (3, 14), (7, 28))}
+    for days in (7, 28):
+        logs = np.log1p(exposure[:, :days])
+        shape[f"spread of {days}"] = known_mean((logs - known_mean(logs, axis=1, keepdims=True)) ** 2, axis=1) ** 0.5
+    return shape
 
 
 def _geometric_mean(values: Array) -> Array:
