@@ -183,3 +183,8 @@ def test_a_month_is_its_days_that_are_still_to_come(model, run):
     model.save("m")
     run("exposure forecast m --month 2026-03 --campaign c0 --budget 10 --from 2026-03-11 --by month -o month.csv")
     assert pl.read_csv("month.csv")["spend"].to_list() == pytest.approx([10 * 100 + 21 * 10], rel=0.03)
+
+
+@pytest.mark.parametrize("days", [4, 8, 14])
+def test_a_few_days_are_enough_for_a_total(days):
+    assert total(fitted(account(days=days)), days=7)["spend"] == pytest.approx(1400, rel=0.06)

@@ -161,7 +161,7 @@ def _members(evidence: Evidence, plain: Doubles, totals: Doubles, season: Double
     jumped = np.exp(jumping_mean(np.log(np.maximum(days[:, :56], week[:, None] / 100))))
     quarter = known_median(np.where(days > 0, days, np.nan))
     settled = known_median(days[:, :_SETTLING_DAYS])
-    levels = np.column_stack((fading_mean(days, FEW_DAYS), jumped, week, settled, quarter)).reshape(pools, count, 1, -1)
+    levels = np.column_stack((fading_mean(days, FEW_DAYS), jumped, week, settled, quarter)).reshape(pools, count, 1, 5)
 
     weekly = moving_mean(np.where(totals > 0, totals, np.nan), 7, fewest=3)
     last_year = np.pad(evidence.seasons.last_year(weekly), ((0, 0), (0, 7)), mode="edge")[:, : season.shape[1]]
