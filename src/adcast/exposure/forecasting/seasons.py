@@ -118,7 +118,8 @@ class Seasons:
         has_a_year = (self._earlier_days[0] >= 0).any() and self.history.days >= fewest
         if not (has_a_year or self._sales):
             return lifts
-        plain = np.where(values > 0, values / weekday_shares(values)[:, np.arange(values.shape[1]) % 7], np.nan)
+        shares = weekday_shares(values)[:, np.arange(values.shape[1]) % 7]
+        plain = np.where((values > 0) & (shares > 0), values / shares, np.nan)
         is_sale = np.isin(self._days, [day for _, _, days in self._sales for day in days])
         if has_a_year:
             repeat = _REPEAT_IN_A_POOL if prior is None else _REPEAT_BEYOND
