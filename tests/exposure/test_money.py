@@ -128,6 +128,11 @@ def test_a_week_with_no_conversions_is_said_to_look_like_broken_tracking(model):
     assert not any("tracking" in finding.message or "to arrive" in finding.message for finding in model.findings)
 
 
+def test_a_long_silence_does_not_lower_the_rate_that_fills_it():
+    silent = fitted(account().with_columns(pl.col("conversions", "revenue") * (DAYS_LEFT >= 30)))
+    assert total(silent)["conversions"] == pytest.approx(280, rel=0.1)
+
+
 def test_a_campaign_that_ended_long_ago_restarts_from_its_own_past():
     is_ended = pl.col("campaign") == "c1"
     report = account(days=200).filter(~is_ended | (DAYS_LEFT > 150))

@@ -73,6 +73,20 @@ def test_a_lasting_step_is_no_season():
     assert spend_on(model, "2025-06-20", "2025-07-15", "2025-08-30") == pytest.approx([180] * 3, rel=0.15)
 
 
+@pytest.mark.parametrize("campaigns", [["c0", "c1", "c2"], ["c0"]], ids=["all", "one"])
+def test_one_step_up_is_no_growth(campaigns):
+    step = pl.when(pl.col("campaign").is_in(campaigns)).then(during("2026-04-15", "2030-01-01", 4)).otherwise(1)
+    found = fitted(report("2026-01-01", "2026-04-30", step)).totals(days=30)["spend"][0]
+    assert found == pytest.approx(30 * (300 + 300 * len(campaigns)), rel=0.03)
+
+
+def test_a_budget_that_is_kept_to_holds_in_a_sale_too():
+    rows = report("2026-01-01", "2026-02-28", campaigns=1).with_columns(budget=100)
+    model = fitted(rows, calendar={"start": "2026-03-02", "lift": 5})
+    found = [spend_on(model, "2026-03-02", plans={"campaign": "c0", "budget": own})[0] for own in (None, 90, 150)]
+    assert found == pytest.approx([100, 90, 150], rel=0.04)
+
+
 def test_a_peak_that_the_history_has_not_seen_widens_the_range():
     days = fitted(report("2025-08-01", "2025-11-15")).totals(by="day")
     ordinary, peak = (days.filter(date=date(2025, 11, day)).row(0, named=True) for day in (21, 28))

@@ -38,6 +38,7 @@ _LARGEST_SURPRISE = 2  # a week above this many times its forecast counts for no
 _SAY_OF_TOTAL = (0.3, 0.55, 0.85)  # against the sum of the ads, for the same weeks
 _FACTOR_RANGE = (1 / 3, 3)
 _FEWEST_INDEPENDENT = 1.5  # trials of a week
+_MEAN_TO_MEDIAN = 2  # the most that growth's mean may be of its median
 _LEAST_NEW_SHARE = 0.005
 _MOST_ADS = 600  # whose forecasts are added up; more are sampled by their size
 NEW_RANGE = (0.3, 1.9)  # the bounds of the part of new ads, as factors on its mean
@@ -171,26 +172,27 @@ def _members(evidence: Evidence, plain: Doubles, totals: Doubles, season: Double
     growth = known_median(gaps)
     growth *= growth**2 / (growth**2 + robust_spread(gaps - growth[:, None]) ** 2)  # as far as it has been steady
     grown = _weeks_after(last_year, origins, _ALL_WEEKS) * np.exp(np.nan_to_num(growth)).reshape(pools, count, 1)
-    members = np.concatenate((np.repeat(levels, _ALL_WEEKS, axis=2), grown[..., None]), axis=3)
-    return np.where(np.isnan(members), week.reshape(pools, count, 1, 1), members)
+    return np.concatenate((np.repeat(levels, _ALL_WEEKS, axis=2), grown[..., None]), axis=3)
 
 
 def _unless_lasting(members: Doubles) -> Doubles:
     """A level that has settled further from the quarter's or last year's than it ever was will not go back to it."""
     recent, settled, long = members[..., :3], np.maximum(members[..., [3]], 1e-12), members[..., 4:]
-    is_known = long != recent[..., [2]]  # one that is not was given the last week's
-    gaps = np.where(is_known, np.log(long / settled), np.nan)
+    gaps = np.log(long / settled)
     tried = gaps[:, :, :_WEEKS].transpose(0, 3, 1, 2).reshape(len(gaps) * gaps.shape[3], -1)
     ordinary = robust_spread(tried).reshape(len(gaps), 1, 1, -1)
     kept = 1 / (1 + (gaps / (_LASTING_GAP * ordinary + 1e-9)) ** 4)
-    return np.concatenate((recent, np.where(is_known, settled * np.exp(np.nan_to_num(gaps * kept)), long)), axis=3)
+    long = np.where(np.isnan(long), recent[..., [2]], settled * np.exp(np.nan_to_num(gaps * kept)))
+    return np.concatenate((recent, long), axis=3)
 
 
 def _toward_pace(seasons: Seasons, season: Doubles, origins: Indices) -> Doubles:
     """(pools, origins, weeks): a factor that undoes as much of the change of season as is in doubt."""
     doubt = seasons.doubt(np.arange(len(season))[:, None, None], 7 * np.arange(_ALL_WEEKS))
     lifts = np.exp(season)
-    return (_weeks_after(lifts, (origins - 7).clip(0), 1) / _weeks_after(lifts, origins, _ALL_WEEKS)) ** doubt
+    lifts[:, np.flatnonzero(seasons.is_sale)] = np.nan
+    undone = _weeks_after(lifts, (origins - 7).clip(0), 1) / _weeks_after(lifts, origins, _ALL_WEEKS)
+    return np.nan_to_num(undone, nan=1) ** doubt
 
 
 def _tried(evidence: Evidence, values: Array, totals: Doubles, is_running: Array, origins: Indices) -> _Tried:
@@ -244,6 +246,11 @@ def _growth(ratios: Doubles, say: Doubles) -> Doubles:
     gaps = np.minimum(ratios, _LARGEST_SURPRISE) - 1
     mean = _over_origins(gaps, say)
     variance = np.fmax.accumulate(_over_origins((gaps - mean[:, None]) ** 2, say), axis=1) + 1e-4
+    # One step or launch moves the mean, but not the median.
+    median = (
+        known_median(gaps.transpose(0, 2, 1).reshape(len(gaps) * _WEEKS, -1)).reshape(mean.shape) if gaps.size else mean
+    )
+    mean = mean.clip(*np.sort([0 * median, _MEAN_TO_MEDIAN * median], axis=0))
     return 1 + _carried(mean * mean**2 / (mean**2 + 2 * variance / _independent(np.isfinite(gaps) * say)))
 
 

@@ -171,7 +171,8 @@ class Evidence:
     def _change_of_season(self, measure: str, ads: Indices, start: Indices, end: Indices) -> Doubles:
         """In logs, as far as it is counted on."""
         change = self.seasons.lifts(measure, ads, end) - self.seasons.lifts(measure, ads, start)
-        return change * (1 - self.seasons.doubt(self.history.pools[ads], np.abs(end - start)))
+        doubt = self.seasons.doubt(self.history.pools[ads], np.abs(end - start))
+        return change * (1 - doubt * ~(self.seasons.is_sale[start] | self.seasons.is_sale[end]))
 
     def _at_origins(self, measures: list[str], ads: Indices, origins: Indices) -> dict[str, dict[str, Array]]:
         """By measure, the rules and traits that do not depend on the planned day."""

@@ -36,8 +36,10 @@ def settled(history: History) -> Settled:
     found = Settled(history.daily, np.zeros(len(history.pools), bool), 0.0)
     # Conversions come last, so that they speak for both if there are both.
     for name in (name for name in ("revenue", "conversions") if name in history.daily and late_days > 0):
-        expected = _expected(history, name, late_days)
-        missing, untracked = _missing(history, _latest(history, name, late_days), expected, late_days)
+        seen = _latest(history, name, late_days)
+        is_late = np.arange(seen.shape[1]) < late_days
+        missing, untracked = _missing(history, seen, _expected(history, name, late_days, is_late), late_days)
+        expected = _expected(history, name, late_days, is_late | (missing > 0))  # a long silence is no rate either
         added = np.nan_to_num(missing * expected)
         values = history.daily[name].copy()
         values[:, -added.shape[1] :] += added[:, ::-1]
@@ -64,14 +66,14 @@ def _latest(history: History, name: str, late_days: int) -> Doubles:
     return history.daily[name][:, : -late_days - _SETTLED_DAYS - 1 : -1].astype(np.float64)
 
 
-def _expected(history: History, name: str, late_days: int) -> Doubles:
+def _expected(history: History, name: str, late_days: int, is_unsettled: Array) -> Doubles:
     """What each day's clicks would bring at the settled days' rate, or its spend if that is less."""
     amounts = _latest(history, name, late_days)
     causes: list[str] = [cause for cause in ("clicks", "spend") if cause in history.daily] or ["exposure"]
     guesses = []
     for cause in causes:
         units = _latest(history, cause, late_days) + 0 * amounts
-        own, of_own = (np.nansum(values[:, late_days:], axis=1) for values in (amounts, units))
+        own, of_own = (np.nansum(values * ~is_unsettled, axis=1) for values in (amounts, units))
         of_pool = (np.bincount(history.pools, own) / np.bincount(history.pools, of_own))[history.pools]
         guesses.append(units * np.where(of_own > 0, own / of_own, of_pool)[:, None])
     return np.fmin.reduce(guesses)

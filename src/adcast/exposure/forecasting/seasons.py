@@ -89,9 +89,15 @@ class Seasons:
         has_last_year = self.last_year(self.history.by_pool(self.daily["exposure"])) > 0
         is_peak = self._near_black_friday(_PEAK_WEEK)
         is_unseen = is_peak.copy()
-        for _, lift, days in self._sales:
-            is_unseen[days] = lift is None and days[0] >= self.history.days
+        seen = {name for name, _, days in self._sales if days[0] < self.history.days}
+        for name, lift, days in self._sales:
+            is_unseen[days] = lift is None and name not in seen
         return is_unseen & ~(has_last_year & is_peak)
+
+    @cached_property
+    def is_sale(self) -> Array:
+        """For each day, whether the user's calendar has it. Its date is known, so its lift is not in doubt."""
+        return np.isin(self._days, [day for _, _, days in self._sales for day in days])
 
     @property
     def unlearned_sales(self) -> list[str]:
@@ -120,7 +126,7 @@ class Seasons:
             return lifts
         shares = weekday_shares(values)[:, np.arange(values.shape[1]) % 7]
         plain = np.where((values > 0) & (shares > 0), values / shares, np.nan)
-        is_sale = np.isin(self._days, [day for _, _, days in self._sales for day in days])
+        is_sale = self.is_sale
         if has_a_year:
             repeat = _REPEAT_IN_A_POOL if prior is None else _REPEAT_BEYOND
             ordinary = np.where(is_sale[: self.history.days], np.nan, plain)

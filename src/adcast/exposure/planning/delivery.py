@@ -20,6 +20,7 @@ from adcast.exposure.planning.notes import unscheduled
 _AT_ONCE = 20_000  # plans that are described together, which bounds memory
 _DIGITS = 10  # later ones would depend on which plans were forecast together
 _COUNTS = ("exposure", "low", "high")
+_MOST_IN_A_DAY = 2  # times its budget, that a platform lets an ad spend
 _OVERSPENDING = 1.05  # of a budget, day after day; an ad that spends more will pass a lower one too
 # Days vary, so spend bends toward a budget before demand reaches it. At this sharpness, demand that equals the budget
 # spends 92% of it.
@@ -34,6 +35,7 @@ class _Spending:
 
     budget: Doubles  # NaN if there is none, or it does not hold
     share: Doubles  # of that budget's spend; less than one if other ads draw on it too
+    is_kept_to: Array  # whether they never spent far more, as they do where a report has today's budget on every row
     used: Doubles  # the share of the budget that its ads spend
     outspent: Doubles  # a budget that the report states, and that does not hold since the ad spends far more
 
@@ -50,7 +52,9 @@ class _Spending:
         share = np.nansum(known.past("spend", days), axis=1) / np.nansum(of_budget, axis=1)
         used = np.where(budget > 0, known_mean(of_budget / known.past("budget", days), axis=1), np.nan)
         outspent = np.where(np.isnan(budget), stated, np.nan)
-        return cls(np.where(budget > 0, budget, np.nan), np.where(share > 0, share, 1.0), used, outspent)
+        ads, places = np.unique(known.ads, return_inverse=True)
+        is_kept_to = np.fmax.reduce(spent[ads], axis=1)[places] <= _MOST_IN_A_DAY * budget
+        return cls(np.where(budget > 0, budget, np.nan), np.where(share > 0, share, 1.0), is_kept_to, used, outspent)
 
     @property
     def binds(self) -> Array:
@@ -78,8 +82,10 @@ def _of_plans(plans: pl.DataFrame, evidence: Evidence, model: AdModel, account: 
         _scale(found, name, np.where(known.ads >= 0, factors[known.pools, days - history.days], 1))
     about: dict[str, Array] = {}
     if "spend" in history.daily:
+        lifts = (evidence.seasons.lifts("spend", known.ads, own) for own in (days, 0 * days + history.days - 1))
+        season = np.exp(np.subtract(*lifts).clip(0))
         about = _hold_to_budgets(
-            found, np.exp(shift), runs, known, evidence.budgets, _Spending.of(known, evidence.spent)
+            found, np.exp(shift), season, runs, known, evidence.budgets, _Spending.of(known, evidence.spent)
         )
     found |= {"exposure": found["exposure"].round(), "low": np.minimum(found["low"], found["exposure"]).round()}
     found["high"] = np.maximum(found["high"], found["exposure"]).round()
@@ -129,12 +135,15 @@ def _with_sharing(plans: pl.DataFrame, history: History) -> pl.DataFrame:
 def _hold_to_budgets(
     found: dict[str, Doubles],
     demand: Doubles,
+    season: Doubles,
     runs: Array,
     known: PlansAsOf,
     budgets: BudgetResponse,
     spending: _Spending,
 ) -> dict[str, Array]:
-    """Move what was `found` to the plans' budgets, and say how they bore. `demand` is the factor that the bid brought.
+    """Move what was `found` to the plans' budgets, and say how they bore.
+
+    `demand` is the factor that the bid brought, and `season` that by which the day is above the origin's season.
 
     An ad as it stands is left alone, since its history already shows what its budget does. `held` is the share of
     demand that the budget turns away beyond that.
@@ -148,6 +157,10 @@ def _hold_to_budgets(
     stops = ~runs & known.history.ads.frame["live"].to_numpy()[known.ads]
     own = np.where(stops, 0, demand * price)
     together = np.maximum(1 + np.bincount(sharing, spending.share * (own - 1))[sharing], spending.share * own)
+    # A season or a sale brings demand as a bid does, and a budget that holds turns the surplus away.
+    holds = spending.is_kept_to | (new != old)
+    surge = np.nan_to_num(np.where(holds, np.clip(base / (old * np.fmax(spending.used, 1)), 1, season), 1), nan=1)
+    base, together = base / surge, together * surge
     used = np.nan_to_num(base / old).clip(0, _MOST_USED)
     wanted = base / (1 - used**_SHARPNESS) ** (1 / _SHARPNESS) * together
 
@@ -155,7 +168,7 @@ def _hold_to_budgets(
     is_raised = new > old
     is_outspent = new >= spending.outspent  # it is no cut, so it must not bring less than the ad spends now
     is_cut = (new > 0) & ~(new >= old) & ~is_outspent
-    lower = new * np.where(spending.used > _OVERSPENDING, spending.used, 1)
+    lower = new * np.where(spending.is_kept_to & (spending.used > _OVERSPENDING), spending.used, 1)
     limit = np.where(is_cut, lower, np.where(is_raised & ~spending.binds, np.maximum(new, present), present))
     before = _within(wanted, present)
     after = np.where(is_outspent, np.minimum(wanted, np.maximum(new, base)), _within(wanted, limit))
@@ -171,6 +184,8 @@ def _hold_to_budgets(
         if name == "exposure":
             found |= {point: found[point] * factor for point in ("exposure", "rising")}
     found |= _steadied(found, np.where(spending.binds, 0, held / _FULLY_HELD).clip(0, 1), known, budgets)
+    most = np.where(is_cut, np.maximum(lower * budgets.daily_range[1], found["spend"]), np.inf)
+    found["spend_high"] = np.minimum(found["spend_high"], most)
     about = {"base_budget": old, "binds": spending.binds, "budget_share": spending.share}
     return about | {"held": held, "outspent": is_outspent & (new < base)}
 

@@ -15,6 +15,7 @@ from adcast.exposure.history import History
 
 _FEWEST_RAISES = 5  # of a binding budget, for its effect to count as learned
 _NOTICEABLY_HELD = 0.05  # the share of demand that a budget turns away
+_FAR_RAISE = 4
 _BID_RANGE = 1.5  # a bid this many times beyond all in the history is extrapolated
 _UNSEEN = (
     "a peak that the history has not seen",
@@ -148,6 +149,11 @@ def _of_budgets(history: History, budgets: BudgetResponse) -> list[tuple[str, st
             f"the history has {budgets.raises} raises of a fully spent budget, too few to show what one does; "
             f"it is assumed that doubling one brings {doubling:.0%} more impressions",
             is_raised & pl.col("binds") & (budgets.raises < _FEWEST_RAISES),
+        ),
+        (
+            "budget far above its spend",
+            f"a budget over {_FAR_RAISE} times the present is extrapolated; there may be no demand to spend it",
+            pl.col("binds") & (pl.col("budget").fill_nan(0) > _FAR_RAISE * pl.col("base_budget")),
         ),
         (
             "budget not the limit",
