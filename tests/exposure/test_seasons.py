@@ -51,6 +51,7 @@ def test_easter_falls_where_the_holidays_package_has_it():
         assert holidays.Germany(years=year, language="en_US")[_easter(year) + timedelta(1)] == "Easter Monday"
 
 
+@pytest.mark.slow
 def test_a_season_of_one_campaign_stays_with_it():
     summer = pl.when(campaign="c0").then(during("2024-07-01", "2024-07-31", 3)).otherwise(1)
     model = fitted(report("2024-01-01", "2025-06-15", summer))
@@ -58,12 +59,14 @@ def test_a_season_of_one_campaign_stays_with_it():
     assert found == pytest.approx([300, 100], rel=0.12)
 
 
+@pytest.mark.slow
 def test_an_ad_that_seldom_runs_on_some_weekday_still_has_a_season():
     rests = (pl.col("campaign") == "c0") & (pl.col("date").dt.weekday() == 7) & (pl.col("date").dt.day() > 7)
     found = fitted(report("2025-01-01", "2025-08-31").filter(~rests)).forecast()
     assert found.select(pl.col("expected", "spend").is_finite().all(ignore_nulls=False)).row(0) == (True, True)
 
 
+@pytest.mark.slow
 def test_a_lasting_step_is_no_season():
     model = fitted(
         report(

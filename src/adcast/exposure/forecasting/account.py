@@ -69,7 +69,7 @@ class AccountForecast:
             weekly = _by_week(of_ads[name])
             ratios = np.nan_to_num(of_old / weekly, nan=1, posinf=1).clip(*_FACTOR_RANGE)
             # What ads that have all but stopped cannot bring is left to those that will take their place.
-            beyond = np.nan_to_num(say * (of_old - _FACTOR_RANGE[1] * weekly)).clip(0) * new_share.any(axis=1)[:, None]
+            beyond = np.nan_to_num(say * (of_old - _FACTOR_RANGE[1] * weekly)).clip(0) * (new_share[:, -1:] > 0)
             factors[name], new[name] = _by_day(ratios**say), np.nan_to_num(total * new_share) + _by_day(beyond)
         cause = "spend" if "spend" in factors else "exposure"
         for name in [
