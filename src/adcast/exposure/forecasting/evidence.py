@@ -123,13 +123,18 @@ class Evidence:
     def rate(self, measure: str, per: str, ads: Indices, pools: Indices, origins: Indices) -> Doubles:
         """Of a measure for each unit of another: an ad's own, drawn toward its pool's. NaN where it is not reported."""
 
-        def faded(values: dict[str, Array], rows: Indices) -> tuple[Doubles, Doubles]:
-            amounts, units = (windows(values[name], rows, origins, _DAYS) for name in (measure, per))
+        def faded(amounts: Doubles, units: Doubles, rows: Indices) -> tuple[Doubles, Doubles]:
             weights = np.isfinite(amounts + units) * 0.5 ** (np.arange(_DAYS) / _RATE_HALF_LIFE) * (rows >= 0)[:, None]
             return np.nansum(amounts * weights, axis=1), np.nansum(units * weights, axis=1)
 
-        of_pool = np.divide(*faded(self._of_pools, pools))
-        amounts, units = faded(self.daily, ads)
+        def at_last_settings(name: str) -> Doubles:
+            days = (origins[:, None] - 1 - np.arange(_DAYS)).clip(0)
+            gains = self.log_gain(name, ads[:, None], days, days[:, :1])
+            return windows(self.daily[name], ads, origins, _DAYS) * np.exp(gains)
+
+        amounts, units = (windows(self._of_pools[name], pools, origins, _DAYS) for name in (measure, per))
+        of_pool = np.divide(*faded(amounts, units, pools))
+        amounts, units = faded(at_last_settings(measure), at_last_settings(per), ads)
         prior = _PRIOR_EVENTS * self.event_sizes[measure][pools, origins - 1]
         rate = np.nan_to_num((amounts + prior) / (units + prior / of_pool), posinf=0)
         has_days = (ads >= 0) & self._reported["exposure"][ads]

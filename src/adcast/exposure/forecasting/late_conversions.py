@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles
+from adcast.exposure.averages import known_mean
 from adcast.exposure.history import History
 
 _LATE_DAYS = 14
@@ -17,6 +18,7 @@ _FEWEST_SETTLED_DAYS = 7
 _SURELY_LATE = 2.5  # standard deviations by which days must fall short
 # From the third latest day back, what may be missing falls by this factor a day. A longer shortfall is a real one.
 _ARRIVAL = 0.7
+_POWER_OF_MORE = 0.5  # a day above an ad's level brings fewer conversions for each unit, and that is no delay
 SILENT_DAYS = 7
 _SURELY_BROKEN = 8  # conversions that were to be expected, in units of their own noise, where none came
 
@@ -73,6 +75,8 @@ def _expected(history: History, name: str, late_days: int, is_unsettled: Array) 
     guesses = []
     for cause in causes:
         units = _latest(history, cause, late_days) + 0 * amounts
+        level = known_mean(np.where(is_unsettled, np.nan, units), axis=1, keepdims=True)
+        units = np.fmin(units, level * (units / level) ** _POWER_OF_MORE + np.where(level > 0, 0, np.nan))
         own, of_own = (np.nansum(values * ~is_unsettled, axis=1) for values in (amounts, units))
         of_pool = (np.bincount(history.pools, own) / np.bincount(history.pools, of_own))[history.pools]
         guesses.append(units * np.where(of_own > 0, own / of_own, of_pool)[:, None])
