@@ -99,7 +99,7 @@ def _draw_ranking(page: Page, scored: Scored) -> None:
 
 def _draw_learning(page: Page, members: list[dict[str, Any]]) -> None:
     histories = {member["name"]: member["history"] for member in members}
-    first = next((history[0] for history in histories.values() if history), {})
+    first: dict[str, float] = next((history[0] for history in histories.values() if history), {})
     measure = next((name for name in ("valid_auc", "valid_loss", "train_loss") if name in first), None)
     if measure is None:
         return
