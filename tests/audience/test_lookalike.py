@@ -138,6 +138,7 @@ def test_each_campaign_gets_its_own_audience():
     assert (table["campaign"] == table["ad"]).mean() > 0.9
 
 
+@pytest.mark.slow
 def test_the_contests_folder_becomes_a_submission(run):
     run("simulate lookalike --layout contest --users 6000 --campaigns 3 -o sim")
     recipe = ROOT / "examples" / "tencent2018.toml"

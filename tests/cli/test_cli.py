@@ -16,6 +16,7 @@ def log(run):
     click_log(500).drop("truth").write_csv("log.csv")
 
 
+@pytest.mark.slow
 def test_the_demo_comes_near_the_truth(run):
     out, _ = run("demo -o demo")
     clicks = pl.read_csv("demo/test.csv")["click"]

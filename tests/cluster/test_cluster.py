@@ -88,6 +88,7 @@ def assert_as_good(remote, local, within=0.001):
     assert first["log_loss"] == pytest.approx(second["log_loss"], abs=2 * within)
 
 
+@pytest.mark.slow
 def test_workers_read_count_and_encode_as_one_machine_does(address, tmp_path, monkeypatch):
     from adcast.training.distributed.sampling import summary_of
 

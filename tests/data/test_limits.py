@@ -68,7 +68,11 @@ def test_too_many_forecasts_are_refused(tmp_path):
     assert (status, "the limit is 20,000,000" in errors) == (2, True)
 
 
-@pytest.mark.parametrize("text", [wide(500), "a,b\n1,2\n2,3\n3," + "x" * (7 << 20)], ids=["columns", "a row"])
+@pytest.mark.parametrize(
+    "text",
+    [wide(500), pytest.param("a,b\n1,2\n2,3\n3," + "x" * (7 << 20), marks=pytest.mark.slow)],
+    ids=["columns", "a row"],
+)
 def test_input_within_a_limit_is_read(text, tmp_path):
     (tmp_path / "x.csv").write_text(text)
     status, errors = Command("inspect x.csv", tmp_path, **CAPS).finish()

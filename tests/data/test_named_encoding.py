@@ -67,7 +67,7 @@ def test_exposure(run):
     save(report, "report.csv")
     save(plans := report.select("ad_id").unique(), "plans.csv")
     run(f"exposure fit report.csv {NAMED} --set parts=rule -o m")
-    errors = run(f"exposure forecast m plans.csv {NAMED} -o out.csv --submission contest.csv")[1]
+    errors = run(f"exposure forecast m plans.csv {NAMED} --days 1 -o out.csv --submission contest.csv")[1]
     assert pl.read_csv("out.csv")["ad_id"].equals(plans["ad_id"])
     assert "does not have" not in errors
     assert "there is no encoding 'morse'" in run("exposure forecast m plans.csv --encoding morse -o x.csv", status=2)[1]

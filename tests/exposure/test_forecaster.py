@@ -108,7 +108,9 @@ def test_features_know_nothing_of_their_own_day_or_later(tmp_path):
 @pytest.mark.parametrize(
     ("layout", "plans", "options"),
     [
-        ("preliminary", "test_sample.dat", "blend=winner --set maps=4 --set vector_dim=4"),
+        pytest.param(
+            "preliminary", "test_sample.dat", "blend=winner --set maps=4 --set vector_dim=4", marks=pytest.mark.slow
+        ),
         ("final", "Btest_sample_bid.out", "parts=response,replay,trees"),
     ],
 )

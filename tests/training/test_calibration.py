@@ -16,6 +16,7 @@ from adcast.training.calibration.level import latest_level
 from adcast.training.calibration.line import FREE, fitted_line
 
 DAY = 86_400
+MORE_SEEDS = [*(("lightgbm", seed) for seed in range(1, 5)), ("xgboost", 6)]
 QUICK = {"mlp": {"hidden": 8, "epochs": 1, "batch_size": 2048}, "auto": {"epochs": 1, "hidden": 8, "hidden2": 8}}
 
 
@@ -32,7 +33,10 @@ def next_days_mean(model):
     return model.predict(days(10, 11, 99, 0.1)).mean()
 
 
-@pytest.mark.parametrize(("name", "seed"), [*(("lightgbm", seed) for seed in range(5)), ("ffm", 5), ("xgboost", 6)])
+@pytest.mark.parametrize(
+    ("name", "seed"),
+    [("lightgbm", 0), ("ffm", 5), *(pytest.param(*case, marks=pytest.mark.slow) for case in MORE_SEEDS)],
+)
 def test_with_no_drift_the_next_day_is_within_three_percent(name, seed):
     assert next_days_mean(train(days(0, 10, seed, 0.1), name, seed=seed)) == pytest.approx(0.1, rel=0.03)
 

@@ -114,9 +114,14 @@ class Killed(Exception):
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("ffm", {}), ("deepfm", {"epochs": 5}), ("lightgbm", {"slices": 4}), ("deepgbm", {"epochs": 3, "trees": 10})],
+    [
+        ("ffm", {}),
+        ("deepfm", {"epochs": 5}),
+        ("lightgbm", {"slices": 4}),
+        pytest.param("deepgbm", {"epochs": 3, "trees": 10}, marks=pytest.mark.slow),
+    ],
 )
-@pytest.mark.parametrize("survived", [2, 5])
+@pytest.mark.parametrize("survived", [2, pytest.param(5, marks=pytest.mark.slow)])
 def test_a_resumed_run_equals_an_unbroken_one(name, options, survived, tmp_path, monkeypatch, caplog):
     caplog.set_level("INFO", "adcast")
     log, offer, offers = LOG.head(2000), CheckpointFolder.offer, []

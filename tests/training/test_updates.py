@@ -87,6 +87,7 @@ def test_threads_learn_as_well_as_one():
     assert auc(two, test["click"].to_numpy()) == pytest.approx(auc(one, test["click"].to_numpy()), abs=0.004)
 
 
+@pytest.mark.slow
 def test_one_thread_repeats_a_large_fit_and_several_say_that_they_do_not():
     log = click_log(3000).sample(400_000, with_replacement=True, seed=0)
     first, second, side_by_side = (train(log, "fm", epochs=1, early_stopping=False, threads=n) for n in (1, 1, 2))
@@ -99,7 +100,9 @@ def one_ad(name, seed, rate, rows=200):
     return click_log(rows, seed).with_columns(ad=pl.lit(name), click=np.random.default_rng(seed).random(rows) < rate)
 
 
-@pytest.mark.parametrize(("name", "least_rise"), [("lr", 0.25), ("ffm", 0.25), ("mlp", 0.1)])
+@pytest.mark.parametrize(
+    ("name", "least_rise"), [("lr", 0.25), ("ffm", 0.25), pytest.param("mlp", 0.1, marks=pytest.mark.slow)]
+)
 def test_many_small_updates_learn_what_one_large_one_does(name, least_rise, tmp_path):
     at_once = train(click_log(4000, shift=-3), name)
     by_row, new = copy.deepcopy(at_once), one_ad("fresh", 1, 0.8)
