@@ -14,7 +14,7 @@ from harness import CLICK_SETS, SCRATCH, click_files, microseconds, report, simu
 
 import adcast
 
-TURNS = 2  # each side keeps its quickest
+TURNS = 3  # each side keeps its quickest
 CANDIDATES = 100
 
 
@@ -32,7 +32,7 @@ def of_a_public_set(name: str) -> dict:
         "training, s": seconds,
         "one row, us": microseconds(model.predict, [(row,) for row in rows])["p50"],
         "ranking, us": microseconds(model.rank, [(context, candidates)] * 200)["p50"],
-        "a file, s": timed(model.predict, test)[0],
+        "a file, s": min(timed(model.predict, test)[0] for _ in range(5)),
         "MB": path.stat().st_size / 1e6,
     }
 

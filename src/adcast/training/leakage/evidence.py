@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from adcast.core.arrays import Array, Indices
+from adcast.core.compute import threads
 from adcast.core.errors import quoted
 from adcast.core.keys import MISSING, keys_of_values
 from adcast.core.rows import Layout, Rows, places
@@ -43,7 +44,7 @@ _YES_AND_NO = keys_of_values(["0", "1", "-1", "y", "n", "Y", "N", "yes", "no", "
 
 _MOST_OWNERS = 40  # columns of ids within which totals are looked for
 _MOST_CELLS = 4_000_000  # that are compared for each of those
-_ROWS_TO_COMPARE = 1000
+_ROWS_TO_COMPARE, _PAIRS_TO_COMPARE = 1000, 3000
 _DAY = 86_400
 _NEARLY_ALL = 0.98
 _SELDOM = 0.2
@@ -165,14 +166,20 @@ def totals(run: Rows, schema: Schema, judged: Layout) -> Found:
     values = np.ascontiguousarray(run.numbers[:, places(names, run.layout.numbers)].T)
     label, orders = quoted(schema.target.column), _orders(run, schema)
     owners = list(dict.fromkeys(filter(None, (schema.user, schema.item, *run.layout.categories))))
-    for owner in (None, *owners[:_MOST_OWNERS]):
+    days = _days(run, schema) if schema.time else None
+
+    def leaking_for(owner: str | None) -> Array:
         keys = run.key_column(owner) if owner else np.ones(len(run), np.uint64)
-        whose = f" for each {quoted(owner)}" if owner else ""
-        leaks = _sums_up(values, run.label, keys, np.zeros(len(run)))
-        if schema.time:
-            leaks |= _sums_up(values, run.label, keys, _days(run, schema))
+        leaks = _sums_up(values, run.label, keys, None)
+        if days is not None:
+            leaks |= _sums_up(values, run.label, keys, days)
         for order in orders:
-            leaks |= _steps_with(values, run.label, *_neighbours(keys, order), is_timed=schema.time is not None)
+            leaks |= _steps_with(values, run.label, *_neighbours(keys, order, run.label), is_timed=days is not None)
+        return leaks
+
+    tried = [None, *owners[:_MOST_OWNERS]]
+    for owner, leaks in zip(tried, threads.each(leaking_for, tried), strict=True):
+        whose = f" for each {quoted(owner)}" if owner else ""
         for place in np.flatnonzero(leaks):
             if names[place] != owner:
                 yield Leak(names[place], f"it is a total or a rate of {label}{whose} that counts the row's own")
@@ -188,11 +195,14 @@ def _orders(run: Rows, schema: Schema) -> list[Indices]:
     return [rows[np.argsort(times[rows], kind="stable")]]
 
 
-def _neighbours(keys: Array, order: Indices) -> tuple[Indices, Indices]:
-    """Pairs of rows of one owner, one right after the other."""
+def _neighbours(keys: Array, order: Indices, labels: Array) -> tuple[Indices, Indices]:
+    """Pairs of rows of one owner, one right after the other. Of those with the outcome and the others, only so many."""
     rows = order[np.argsort(keys[order], kind="stable")]
     is_pair = (keys[rows[1:]] == keys[rows[:-1]]) & (keys[rows[1:]] != MISSING)
-    return rows[:-1][is_pair], rows[1:][is_pair]
+    happened = labels[rows[1:]] != 0
+    kinds = np.flatnonzero(is_pair & happened), np.flatnonzero(is_pair & ~happened)
+    pairs = np.concatenate([own[:: len(own) // _PAIRS_TO_COMPARE + 1] for own in kinds])
+    return rows[pairs], rows[pairs + 1]
 
 
 def _steps_with(values: Array, labels: Array, earlier: Indices, later: Indices, is_timed: bool) -> Array:
@@ -221,16 +231,16 @@ def _days(run: Rows, schema: Schema) -> Array:
     return (times + (offset.total_seconds() if offset else 0)) // _DAY
 
 
-def _sums_up(values: Array, labels: Array, keys: Array, periods: Array) -> Array:
+def _sums_up(values: Array, labels: Array, keys: Array, periods: Array | None) -> Array:
     """Which of (columns, rows) are the sum or the mean of the labels of a key, in the row's period or up to its end."""
-    order = np.lexsort((periods, keys))
-    keys, periods = keys[order], periods[order]
+    order = np.argsort(keys) if periods is None else np.lexsort((periods, keys))
+    keys = keys[order]
     is_new_key = np.append(True, keys[1:] != keys[:-1])
-    is_new_period = is_new_key | np.append(True, periods[1:] != periods[:-1])
+    is_new_period = is_new_key if periods is None else is_new_key | np.append(True, np.diff(periods[order]) != 0)
     before = np.append(0, np.cumsum(labels[order], dtype=np.float64))
     ends = np.append(np.flatnonzero(is_new_period)[1:], len(keys))[np.cumsum(is_new_period) - 1]
     found = np.zeros(len(values), bool)
-    for is_start in (is_new_period, is_new_key):
+    for is_start in (is_new_key,) if periods is None else (is_new_period, is_new_key):
         starts = np.flatnonzero(is_start)[np.cumsum(is_start) - 1]
         sums = before[ends] - before[starts]
         # Only rows whose own period adds to the sum can tell it from one that ends before.
