@@ -39,7 +39,7 @@ def drafts(folder):
     return list(folder.glob(".*.partial"))
 
 
-@pytest.mark.parametrize("job", [pytest.param(job, marks=[pytest.mark.slow] * (job == "train")) for job in JOBS])
+@pytest.mark.parametrize("job", [pytest.param(job, marks=pytest.mark.slow) if job == "train" else job for job in JOBS])
 def test_a_kill_at_any_moment_leaves_the_old_file_or_the_new(job, folder):
     line, target = JOBS[job][0], folder / JOBS[job][1]
     original, chance, outcomes, caught_writing = target.read_bytes(), random.Random(0), [content(target)], 0

@@ -121,7 +121,9 @@ def test_a_calendar_that_cannot_be_read_is_refused(sale, words):
         fitted(report("2026-01-01", "2026-01-20"), calendar=sale)
 
 
-@pytest.mark.parametrize(("lifetime", "most"), [(40, 1.3), (1000, 1.8)], ids=["replaced", "added"])
+@pytest.mark.parametrize(
+    ("lifetime", "most"), [(40, 1.3), pytest.param(1000, 1.8, marks=pytest.mark.slow)], ids=["replaced", "added"]
+)
 def test_the_accounts_total_has_the_campaigns_that_are_yet_to_be_created(lifetime, most):
     """One begins every five days."""
     age = (pl.col("date") - pl.min("date")).dt.total_days() - 5 * (pl.col("campaign").str.slice(1).cast(int) - 20)

@@ -143,7 +143,7 @@ def test_the_search_finds_a_planted_cross_and_little_else():
     assert len(found) <= 2
 
 
-@pytest.mark.parametrize("model", ["wide-deep", "lightgbm"])
+@pytest.mark.parametrize("model", [pytest.param("wide-deep", marks=pytest.mark.slow), "lightgbm"])
 def test_every_feature_comes_from_toml_and_scores_dicts_as_it_does_files(model, tmp_path):
     (tmp_path / "c.toml").write_text(
         'crosses = [["ad", "site_id"], "ad*price*noise"]\ncounts = "all"\nrates = ["ad", "found"]\nrecency = ["ad"]\n'

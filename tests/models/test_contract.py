@@ -17,9 +17,20 @@ import adcast
 from adcast.models.registry import MODEL_NAMES, is_network, model_class
 from adcast.serve.app import create
 
-pytestmark = pytest.mark.parametrize("name", [*MODEL_NAMES, "blend", "auto"])
+# These fit a model anew. For a network that is mostly a test of the one trainer, so most do so in the slow run.
+OF_THE_TRAINER = ("regression", "a_seed_repeats", "row_weights", "sampled_negatives")
+MORE_NETWORKS = {"fnn", "pnn", "wide-deep", "afm", "dcn", "dcnv2", "xdeepfm", "finalnet", "din"}
 TEST = click_log(1500, seed=1)
 ROW = {"ad": "a3", "site_id": 571, "price": 1.5, "tags": "cars|pets", "noise": "n1"}
+
+
+def pytest_generate_tests(metafunc):
+    is_of_the_trainer = any(words in metafunc.function.__name__ for words in OF_THE_TRAINER)
+    slow = MORE_NETWORKS if is_of_the_trainer else ()
+    names = [*MODEL_NAMES, "blend", "auto"]
+    metafunc.parametrize(
+        "name", [pytest.param(name, marks=pytest.mark.slow) if name in slow else name for name in names]
+    )
 
 
 def quick_options(name):

@@ -143,7 +143,7 @@ def test_a_cycle_that_the_labels_show_is_kept_and_followed():
     assert model.predict(days(11, 12, 1, 0.1)).mean() == pytest.approx(0.1, rel=0.1)
 
 
-@pytest.mark.parametrize("name", ["lr", "fm", "ffm", "lightgbm", "mlp"])
+@pytest.mark.parametrize("name", ["lr", "fm", "ffm", "lightgbm", pytest.param("mlp", marks=pytest.mark.slow)])
 def test_skewed_amounts_keep_their_mean_in_every_segment(name):
     random, count = np.random.default_rng(0), 60_000
     segment = random.integers(2, size=count)
