@@ -25,7 +25,10 @@ _SAMPLE_SALT = -1  # keeps these draws apart from others of the same rows
 
 @dataclass(frozen=True)
 class Stream(Generic[B]):
-    """Chunks, computed anew on each pass. There is always one, though it may have no rows."""
+    """Chunks, computed anew on each pass. There is always one, though it may have no rows.
+
+    On a cluster they lie in several parts, and the work goes to them. In memory or on a disk, they are all one part.
+    """
 
     remote: ClassVar[bool] = False  # whether the chunks lie on a cluster's workers
 
@@ -49,9 +52,32 @@ class Stream(Generic[B]):
         """Of each chunk in turn, worked out where it lies."""
         return map(function, self)
 
-    def combined(self, part: Callable[["Stream[B]"], T], merge: Callable[[list[T]], T], finish: Callable[[T], R]) -> R:
-        """`finish(part(self))`. On a cluster, `part` gets each file's chunks, and `merge` joins neighbours' results."""
+    def combined(
+        self,
+        part: Callable[["Stream[B]"], T],
+        merge: Callable[[list[T]], T],
+        finish: Callable[[T], R] = lambda summary: summary,  # type: ignore[assignment]
+    ) -> R:
+        """Map and merge: a summary of all rows, from a summary of each part.
+
+        `part` gets the chunks that lie on one machine, and may read them many times. `merge` joins the summaries of
+        neighbouring parts, in order. `finish` may cut the whole summary down before it is sent back. All three may run
+        in other processes, so they return what they find, and change nothing.
+        """
         return finish(part(self))
+
+    def scanned(
+        self,
+        part: Callable[["Stream[B]"], T],
+        merge: Callable[[list[T]], T],
+        apply: Callable[[T | None, "Stream[B]"], "Stream[Other]"],
+    ) -> "Stream[Other]":
+        """A prefix scan: `apply` gets each part's chunks, and the summary of all earlier parts (None for the first).
+
+        In a timed log, every row of a part is later than those of the parts before, though it may have them in any
+        order. Rows of unknown time are in the last.
+        """
+        return apply(None, self)
 
     def count(self) -> int:
         return sum(self.results(len))
