@@ -8,6 +8,7 @@ import numpy as np
 
 from adcast.core.arrays import Array, Doubles
 from adcast.core.compute.kernel import kernel
+from adcast.core.key_table import KeyTable
 from adcast.core.rows import Rows
 from adcast.core.saved import saved
 from adcast.core.schema import Objective
@@ -76,3 +77,16 @@ class Weekend:
     def holds(self, times: Doubles) -> Array:
         since_a_start = local_times(times, self.timezone) - _FIRST_SATURDAY - self.hours_late * _HOUR
         return np.mod(since_a_start, _WEEK) < self.days * _DAY
+
+
+@saved("segment_shifts")
+@dataclass(frozen=True)
+class SegmentShifts:
+    """Adds to each row's raw score the shift of its value in a column, such as its advertiser's."""
+
+    column: str
+    table: KeyTable
+    shifts: Doubles  # one for each key of the table, and then a zero, which is where an absent key's row points
+
+    def __call__(self, rows: Rows) -> Doubles:
+        return self.shifts[self.table.find(rows.key_column(self.column))]

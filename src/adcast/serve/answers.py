@@ -35,7 +35,7 @@ class Question(BaseModel):
         raise NotImplementedError
 
 
-class Scoring(Question):
+class _Scoring(Question):
     explain: bool = Field(False, description="Give the strongest reasons for each score, with their values.")
     compare: bool = Field(False, description="Give the share of rows above each score, and its unseen values.")
 
@@ -78,14 +78,14 @@ def _for_each_label(name: str, model: TrainedModel, each: list[Any]) -> dict[str
     return {name: each[0], f"{name}_by_label": dict(zip(model.labels, each, strict=True))}
 
 
-class Predict(Scoring):
+class Predict(_Scoring):
     rows: list[Row] = Field(max_length=MOST_ROWS, description="Raw values, by column name.")
 
     def answer(self, served: Served) -> dict[str, Any]:
         return self.scored(served, self.rows)
 
 
-class Rank(Scoring):
+class Rank(_Scoring):
     context: Row = Field(description="The values that all candidates share.")
     candidates: list[Row] = Field(max_length=MOST_ROWS)
     value: str | None = Field(None, description="Order by this, such as `bid * score`, and not by the score.")

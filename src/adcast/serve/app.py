@@ -22,12 +22,13 @@ import adcast
 from adcast.core.compute import threads
 from adcast.core.errors import AdcastError, quoted, suggestion
 from adcast.core.saved import import_users_modules
-from adcast.serve import metrics
-from adcast.serve.answers import Predict, Question, Rank
+from adcast.serve import answers, metrics, planning
+from adcast.serve.answers import Question
 from adcast.serve.descriptions import described
 from adcast.serve.launch import CONFIGURATION, given_token
-from adcast.serve.planning import Ad, Forecast, TargetSearch
 from adcast.serve.served import Served, ServedModels
+
+_ROUTE_MODULES = (answers, planning)  # each public Question that one of them defines is a route
 
 # The limits of docs/limits.md.
 MOST_BYTES = 16 << 20
@@ -41,6 +42,8 @@ _SECONDS_BETWEEN_LOOKS = 0.5  # at the models' files
 _POLICY = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:"
 _PAGE = Path(__file__).parent / "page"
 _NAME = {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}
+
+ByKind = dict[str, type[Question]]  # what one route takes, for each kind of model that has it
 
 
 class Dispatcher:
@@ -67,12 +70,12 @@ class Dispatcher:
             raise HTTPException(404, f"there is no model {quoted(name)}; {suggestion(name[:100], self.loaded.models)}")
         return self.loaded.models[name]
 
-    async def ask(self, question: type[Question], request: Request) -> Response:
+    async def ask(self, by_kind: ByKind, request: Request) -> Response:
         started = time.perf_counter()
         served = self.find(request)
-        if served.kind != question.kind:
+        if (question := by_kind.get(served.kind)) is None:
             raise HTTPException(
-                400, f"{quoted(served.name)} is a model of {served.kind}, and this route is for {question.kind}"
+                400, f"{quoted(served.name)} is a model of {served.kind}, and this route is for {' or '.join(by_kind)}"
             )
         self.waiting += 1
         body = bytearray()
@@ -126,9 +129,9 @@ def create(paths: list[Path], folder: Path, token: str | None = None) -> FastAPI
     app = FastAPI(title="adcast", version=adcast.__version__, lifespan=lifespan, redoc_url=None)
     app.add_exception_handler(HTTPException, _refuse)
 
-    def asking(question: type[Question]) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+    def asking(by_kind: ByKind) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         async def route(request: Request) -> Response:
-            return await dispatcher.ask(question, request)
+            return await dispatcher.ask(by_kind, request)
 
         return route
 
@@ -136,11 +139,11 @@ def create(paths: list[Path], folder: Path, token: str | None = None) -> FastAPI
     async def health() -> Response:
         return _json({"status": "ready"})
 
-    for question in (Predict, Rank, Forecast, TargetSearch, Ad):
-        body = {"required": True, "content": {"application/json": {"schema": question.model_json_schema()}}}
-        route = getattr(question, "route", question.__name__)
-        path, extra = f"/v1/models/{{name}}/{route.lower()}", {"requestBody": body, "parameters": [_NAME]}
-        app.post(path, name=route, openapi_extra=extra)(asking(question))
+    for route, by_kind in _routes().items():
+        schemas = [question.model_json_schema() for question in by_kind.values()]
+        content = {"application/json": {"schema": schemas[0] if len(schemas) == 1 else {"anyOf": schemas}}}
+        extra = {"requestBody": {"required": True, "content": content}, "parameters": [_NAME]}
+        app.post(f"/v1/models/{{name}}/{route.lower()}", name=route, openapi_extra=extra)(asking(by_kind))
 
     @app.get("/v1/models")
     async def models(request: Request) -> Response:
@@ -163,6 +166,17 @@ def create(paths: list[Path], folder: Path, token: str | None = None) -> FastAPI
 
     app.mount("/page", StaticFiles(directory=_PAGE))
     return app
+
+
+def _routes() -> dict[str, ByKind]:
+    """A question's route is its `route`, or else its class's name."""
+    routes: dict[str, ByKind] = {}
+    for module in _ROUTE_MODULES:
+        for name, member in vars(module).items():
+            is_own = isinstance(member, type) and member.__module__ == module.__name__ and not name.startswith("_")
+            if is_own and Question in member.__mro__[1:]:
+                routes.setdefault(getattr(member, "route", name), {})[member.kind] = member
+    return routes
 
 
 def from_environment() -> FastAPI:

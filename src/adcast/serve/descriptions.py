@@ -9,13 +9,15 @@ from adcast.core.personal import rounded
 from adcast.core.schema import Column
 from adcast.data.events.table import EventTable
 from adcast.scoring.model import TrainedModel
-from adcast.serve.served import Served
+from adcast.serve.served import SelfDescribing, Served
 
 _LISTED_ADS = 200  # the largest; any other is asked for by its id
 
 
 def described(served: Served) -> dict[str, Any]:
     about = {"model": served.name, "checksum": served.checksum, "kind": served.kind}
+    if isinstance(served.model, SelfDescribing):
+        return about | served.model.described()
     return about | (_of_scores(served.model) if served.kind == "click" else _of_forecasts(served.model))
 
 

@@ -7,8 +7,9 @@ import shutil
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from adcast.core.errors import AdcastError
 from adcast.core.io import storage
@@ -16,16 +17,31 @@ from adcast.scoring.model import TrainedModel
 from adcast.serve import metrics
 
 
+@runtime_checkable
+class SelfDescribing(Protocol):
+    """What the server needs of any saved model but a click model or a forecaster."""
+
+    kind: str  # its routes are the questions of this kind
+
+    def warm_up(self) -> None:
+        """Answer made-up questions, so that no request waits for a kernel."""
+
+    def described(self) -> dict[str, Any]:
+        """What `GET /v1/models/NAME` says of it."""
+
+
 @dataclass
 class Served:
     name: str
-    model: Any  # a TrainedModel or a Forecaster
+    model: Any  # a TrainedModel, a Forecaster, or one that is SelfDescribing
     checksum: str
     seconds: float = 1.0  # a running mean of the time that a small request takes
     checked_at: float = 0.0  # when rows were last looked at for unseen values
 
-    @property
+    @cached_property
     def kind(self) -> str:
+        if isinstance(self.model, SelfDescribing):
+            return self.model.kind
         return "click" if isinstance(self.model, TrainedModel) else "exposure"
 
 
@@ -69,7 +85,9 @@ class ServedModels:
 
 
 def _warm_up(model: Any) -> None:
-    if isinstance(model, TrainedModel):
+    if isinstance(model, SelfDescribing):
+        model.warm_up()
+    elif isinstance(model, TrainedModel):
         blank = dict.fromkeys([*model.schema.layout.names, *filter(None, (c.weights for c in model.schema.columns))])
         model.scorers(model.parse([{}, {}], blank))
         model.scorer.unseen(model.parse([blank]))
