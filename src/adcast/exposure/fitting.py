@@ -23,7 +23,7 @@ from adcast.exposure.forecasting.evidence import Evidence
 from adcast.exposure.forecasting.winner.features import LONG_DAYS
 from adcast.exposure.history import History, SavedFrame
 from adcast.exposure.metrics import accuracy, simple_rules
-from adcast.exposure.options import FOR_LOGS, ExposureOptions
+from adcast.exposure.options import FOR_LOGS, FOR_READING, ExposureOptions
 from adcast.exposure.planning.notes import warn_of_tracking
 from adcast.exposure.planning.totals import family_of
 from adcast.exposure.sources import read_history
@@ -43,6 +43,7 @@ def fit(source: Data, *, config: Config = None, **options: Any) -> Forecaster:
         history, calendar = read(source, asked)
         forecaster = fit_history(history, asked, calendar)
     kept = {"findings": list(map(asdict, findings)), "seconds": time.monotonic() - started}
+    kept["reading"] = asked.model_dump(mode="json", include={*FOR_READING}, exclude_defaults=True)
     return replace(forecaster, record=forecaster.record | kept)
 
 

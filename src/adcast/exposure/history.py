@@ -26,6 +26,7 @@ BINDING = 0.85  # an ad that spends this share of its budget is held back by it
 OVERSPENT = 1.5  # one that spends this many times its budget, day after day, was not under that budget
 DAYS_OF_SPEND = 7  # the latest, over which both are judged
 SETTINGS = ("bid", "budget", "targeting", "periods", "live")
+LIMITED = "limited_by_budget"  # a plan's word that its ad, whose budget is not known, spends all that it is given
 # Our own columns beside the attributes, so no attribute may have one of these names.
 RESERVED = {"ad_id", "ad", "day", "date", "origin", "hidden", "requests", "row", "actual", "status", *SETTINGS}
 RESERVED |= {"own_id", "first_day", "last_shown", "off", "volume", "fixed_bid", "budget_group"}
@@ -34,7 +35,7 @@ RESERVED |= {"exposure", "expected", "low", "high", "rising", "held", "binds", "
 MEASURES = ("clicks", "spend", "conversions", "revenue")  # that are forecast beside impressions
 # For each column of means in a forecast, those that bound its 80% interval.
 RANGES = {"expected": ("low", "high")} | {name: (f"{name}_low", f"{name}_high") for name in MEASURES}
-RESERVED |= {"future", "from", "to", "unseen", *(bound for bounds in RANGES.values() for bound in bounds)}
+RESERVED |= {"future", "from", "to", "unseen", LIMITED, *(bound for bounds in RANGES.values() for bound in bounds)}
 MONEY = ("spend", "revenue", "bid", "budget")
 VOLUMES = ("impressions", "clicks", "spend")  # say how much an ad ran; the first that a report has is forecast
 SCHEDULE = ("start_date", "end_date")

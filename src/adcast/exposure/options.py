@@ -10,6 +10,7 @@ from adcast.exposure.platforms import PLATFORMS, named_by
 Part = Literal["response", "replay", "trees", "network", "vectors", "rule"]
 COLUMNS = ("date", "ad_id", "impressions", "bid", "budget", "clicks", "spend", "conversions", "revenue", "campaign")
 FOR_REPORTS = (*COLUMNS, "ignore", "platform", "unit", "currency", "rate", "status", "repeats", "year", "country")
+FOR_READING = (*FOR_REPORTS, "timezone", "encoding", "decimal", "day_first")  # a model keeps them for newer reports
 FOR_LOGS = ("vector_dim", "maps", "hidden")
 
 

@@ -1,6 +1,7 @@
 """From plans that have a day and every setting to their forecasts: what each ad would get, held to its budget."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,7 @@ from adcast.exposure.forecasting.budget_response import BudgetResponse
 from adcast.exposure.forecasting.distribution import DECILE
 from adcast.exposure.forecasting.evidence import Evidence
 from adcast.exposure.forecasting.origins import PlansAsOf
-from adcast.exposure.history import BINDING, DAYS_OF_SPEND, MONEY, RANGES, History, counts_per_unit
+from adcast.exposure.history import BINDING, DAYS_OF_SPEND, LIMITED, MONEY, RANGES, History, counts_per_unit
 from adcast.exposure.hours import periods_of
 from adcast.exposure.planning.notes import unscheduled
 
@@ -60,6 +61,19 @@ class _Spending:
     def binds(self) -> Array:
         return self.used >= BINDING
 
+    def with_limited(self, plans: pl.DataFrame, spend: Doubles) -> "_Spending":
+        """An ad with no known budget, whose plan says that one limits it, is taken to have a budget of its `spend`."""
+        if LIMITED not in plans.columns:
+            return self
+        is_limited = plans[LIMITED].fill_null(False).to_numpy() & np.isnan(self.budget) & (spend > 0)
+        return replace(self, budget=np.where(is_limited, spend, self.budget), used=np.where(is_limited, 1, self.used))
+
+
+class _BudgetEffect(NamedTuple):
+    factors: dict[str, Doubles]  # on each measure
+    cut_to: Doubles  # what a lower budget lets a day spend; infinite where there is no cut
+    about: dict[str, Array]  # what notes are made from
+
 
 def delivered(plans: pl.DataFrame, evidence: Evidence, model: AdModel, account: AccountForecast) -> pl.DataFrame:
     """Beside the forecasts come `rising`, which is the contest's, and what notes are made from. Null is unknown."""
@@ -77,20 +91,17 @@ def _of_plans(plans: pl.DataFrame, evidence: Evidence, model: AdModel, account: 
     history = evidence.history
     known = PlansAsOf(history, history.days, plans, evidence.replays)
     runs, shift, days = _runs(known), evidence.bids.shift(known), plans["day"].to_numpy()
-    found = model.forecast(evidence, known, shift)
-    for name, factors in account.factors.items():
-        _scale(found, name, np.where(known.ads >= 0, factors[known.pools, days - history.days], 1))
+    found = _before_budgets(known, shift, evidence, model, account)
     about: dict[str, Array] = {}
     if "spend" in history.daily:
-        lifts = (evidence.seasons.lifts("spend", known.ads, own) for own in (days, 0 * days + history.days - 1))
-        season = np.exp(np.subtract(*lifts).clip(0))
-        about = _hold_to_budgets(
-            found, np.exp(shift), season, runs, known, evidence.budgets, _Spending.of(known, evidence.spent)
-        )
+        season, spending = _season(known, evidence), _Spending.of(known, evidence.spent)
+        effect = _budget_effect(found["spend"], np.exp(shift), season, runs, known, evidence.budgets, spending)
+        _hold_to_budgets(found, effect, known, evidence.budgets)
+        about = effect.about
     found |= {"exposure": found["exposure"].round(), "low": np.minimum(found["low"], found["exposure"]).round()}
     found["high"] = np.maximum(found["high"], found["exposure"]).round()
 
-    volumes = history.ads.frame["volume"].to_numpy()[known.alike] if history.is_report else np.array(history.volume)
+    volumes = _volumes(known)
     for name in ("clicks", "spend"):  # where one of these is the volume, it has one forecast
         for own, of_volume in zip((name, *RANGES[name]), ("expected", *RANGES["expected"]), strict=True):
             if own in found:
@@ -104,6 +115,72 @@ def _of_plans(plans: pl.DataFrame, evidence: Evidence, model: AdModel, account: 
     is_ignored = known.has_fixed_bid & ~np.isnan(planned) & ~np.isclose(planned, bids, rtol=1e-5)
     unseen = evidence.seasons.unseen[known.pools, days] & history.is_report
     return found | about | {"bid": bids, "base_bid": known.base_bids, "bid_ignored": is_ignored, "unseen": unseen}
+
+
+class WhatIf:
+    """The means that `delivered` gives for some plans, at any other bids and budgets.
+
+    The ads' own forecast takes nearly all of the time, and no setting changes it but by a factor, so it is made once.
+    """
+
+    def __init__(self, plans: pl.DataFrame, evidence: Evidence, model: AdModel, account: AccountForecast) -> None:
+        history = evidence.history
+        self._evidence = evidence
+        self._known = known = PlansAsOf(history, history.days, _with_sharing(plans, history), evidence.replays)
+        self._runs, self._shift = _runs(known), evidence.bids.shift(known)
+        batches = (replace(known, plans=batch) for batch in plans.iter_slices(_AT_ONCE))
+        parts = [_before_budgets(own, evidence.bids.shift(own), evidence, model, account) for own in batches]
+        self._means = {name: np.concatenate([part[name] for part in parts]) for name in ("expected", *history.measures)}
+        if "spend" in history.daily:
+            self._season, self._spending = _season(known, evidence), _Spending.of(known, evidence.spent)
+
+    @np.errstate(invalid="ignore", divide="ignore")
+    def at(self, bids: Doubles, budgets: Doubles) -> dict[str, Doubles]:
+        """By measure, a mean for each plan. Those of the volume are `exposure`, and NaN is unknown."""
+        evidence, first, history = self._evidence, self._known, self._evidence.history
+        known = replace(first, plans=first.plans.with_columns(bid=bids, budget=budgets))
+        known.base_bids = first.base_bids  # cached, and slow to find again
+        is_same = np.array_equal(known.bids, first.bids, equal_nan=True)
+        shift = self._shift if is_same else evidence.bids.shift(known)
+        more, dearer = shift - self._shift, np.log(known.bids / first.bids)
+        means = {
+            "exposure" if name == "expected" else name: own * np.exp(evidence.bid_gain(name, more, dearer))
+            for name, own in self._means.items()
+        }
+        if "spend" in means:
+            effect = _budget_effect(
+                means["spend"], np.exp(shift), self._season, self._runs, known, evidence.budgets, self._spending
+            )
+            means = {name: own * effect.factors[name] for name, own in means.items()}
+        volumes = _volumes(known)
+        for name in {"clicks", "spend"} & means.keys():
+            means[name] = np.where(volumes == name, means["exposure"] / counts_per_unit(name), means[name])
+        means["exposure"] /= np.where(volumes == history.volume, counts_per_unit(history.volume), np.nan)
+        return {name: np.where(self._runs, own, 0) for name, own in means.items()}
+
+
+def _before_budgets(
+    known: PlansAsOf, shift: Doubles, evidence: Evidence, model: AdModel, account: AccountForecast
+) -> dict[str, Doubles]:
+    """At the plans' bids and the ads' last budgets, reconciled to the account."""
+    found = model.forecast(evidence, known, shift)
+    horizons = known.plans["day"].to_numpy() - known.origin
+    for name, factors in account.factors.items():
+        _scale(found, name, np.where(known.ads >= 0, factors[known.pools, horizons], 1))
+    return found
+
+
+def _season(known: PlansAsOf, evidence: Evidence) -> Doubles:
+    """The factor by which each plan's day is above the origin's season, if it is."""
+    days = known.plans["day"].to_numpy()
+    lifts = (evidence.seasons.lifts("spend", known.ads, own) for own in (days, 0 * days + known.origin - 1))
+    return np.exp(np.subtract(*lifts).clip(0))
+
+
+def _volumes(known: PlansAsOf) -> Array:
+    """What each plan's exposure counts."""
+    history = known.history
+    return history.ads.frame["volume"].to_numpy()[known.alike] if history.is_report else np.array(history.volume)
 
 
 def _scale(found: dict[str, Doubles], measure: str, factor: Doubles) -> None:
@@ -132,16 +209,16 @@ def _with_sharing(plans: pl.DataFrame, history: History) -> pl.DataFrame:
 
 
 @np.errstate(invalid="ignore", divide="ignore", over="ignore")
-def _hold_to_budgets(
-    found: dict[str, Doubles],
+def _budget_effect(
+    spend: Doubles,
     demand: Doubles,
     season: Doubles,
     runs: Array,
     known: PlansAsOf,
     budgets: BudgetResponse,
     spending: _Spending,
-) -> dict[str, Array]:
-    """Move what was `found` to the plans' budgets, and say how they bore.
+) -> _BudgetEffect:
+    """What the plans' budgets do to ads that would `spend` so much under their last ones.
 
     `demand` is the factor that the bid brought, and `season` that by which the day is above the origin's season.
 
@@ -149,7 +226,8 @@ def _hold_to_budgets(
     demand that the budget turns away beyond that.
     """
     price = (known.bids / known.base_bids) ** budgets.price_power
-    base = found["spend"] / (demand * price) / spending.share
+    base = spend / (demand * price) / spending.share
+    spending = spending.with_limited(known.plans, base)
     sharing = np.unique(known.plans["sharing"].to_numpy(), return_inverse=True)[1]
     old = spending.budget
     new = _shared_budgets(known.plans["budget"].to_numpy(), old, sharing)
@@ -176,18 +254,28 @@ def _hold_to_budgets(
     idle = np.where(spending.binds | ~(new > 0) | np.isnan(old), 1, np.maximum(new, np.minimum(base, old)) / old)
     held = np.nan_to_num(1 - after / (base * together), neginf=0).clip(0, 1)
 
+    factors = {}
     for name in ("exposure", *known.history.measures):
         freed = (after / before) ** np.where(is_cut, budgets.power(name, known.ads, True), 1)
         raised = growth ** budgets.power(name, known.ads, False) * idle ** budgets.idle_powers.get(name, 0)
-        factor = np.nan_to_num(before / (base * together) * freed * raised, nan=1, posinf=1)
-        _scale(found, name, factor)
-        if name == "exposure":
-            found |= {point: found[point] * factor for point in ("exposure", "rising")}
-    found |= _steadied(found, np.where(spending.binds, 0, held / _FULLY_HELD).clip(0, 1), known, budgets)
-    most = np.where(is_cut, np.maximum(lower * budgets.daily_range[1], found["spend"]), np.inf)
-    found["spend_high"] = np.minimum(found["spend_high"], most)
+        factors[name] = np.nan_to_num(before / (base * together) * freed * raised, nan=1, posinf=1)
     about = {"base_budget": old, "binds": spending.binds, "budget_share": spending.share}
-    return about | {"held": held, "outspent": is_outspent & (new < base)}
+    about |= {"held": held, "outspent": is_outspent & (new < base)}
+    return _BudgetEffect(factors, np.where(is_cut, lower, np.inf), about)
+
+
+@np.errstate(invalid="ignore", divide="ignore", over="ignore")
+def _hold_to_budgets(
+    found: dict[str, Doubles], effect: _BudgetEffect, known: PlansAsOf, budgets: BudgetResponse
+) -> None:
+    """Move what was `found` to the plans' budgets."""
+    for name, factor in effect.factors.items():
+        _scale(found, name, factor)
+    found |= {point: found[point] * effect.factors["exposure"] for point in ("exposure", "rising")}
+    steadiness = np.where(effect.about["binds"], 0, effect.about["held"] / _FULLY_HELD).clip(0, 1)
+    found |= _steadied(found, steadiness, known, budgets)
+    most = np.fmax(effect.cut_to * budgets.daily_range[1], found["spend"])
+    found["spend_high"] = np.minimum(found["spend_high"], most)
 
 
 def _shared_budgets(planned: Doubles, old: Doubles, sharing: Array) -> Doubles:

@@ -18,7 +18,7 @@ from adcast.data.chunk import Chunk
 from adcast.data.source import Data, Source
 from adcast.exposure.contest.files import CONTEST_EXTRAS, contest_source, with_requests
 from adcast.exposure.forecasting.origins import PlansAsOf
-from adcast.exposure.history import MEASURES, SCHEDULE, History
+from adcast.exposure.history import LIMITED, MEASURES, SCHEDULE, History
 from adcast.exposure.hours import periods_of
 from adcast.exposure.planning.ad_lookup import with_ads
 from adcast.exposure.planning.dates import DATED
@@ -155,6 +155,8 @@ def _given(chunk: Chunk, history: History) -> pl.DataFrame:
             given[role] = _checked(chunk, columns.names[role], columns.texts(chunk, role), parse)
     if "status" in given:
         given["live"] = is_live(given.pop("status"))
+    if LIMITED in columns:
+        given[LIMITED] = is_live(_checked(chunk, columns.names[LIMITED], columns.texts(chunk, LIMITED), _check_status))
     _check_idle_settings(given, history)
     return pl.DataFrame(given | _attributes(chunk, columns, history))
 
@@ -199,9 +201,9 @@ def _columns(chunk: Chunk, history: History) -> RoleColumns:
     conventions = Conventions(None if chunk.origin.separator == "," else history.decimal)
 
     def found(needed: list[str], optional: list[str]) -> RoleColumns:
-        dated = {name: name for name in DATED if chunk.find(name) is not None}
+        exact = {name: name for name in (*DATED, LIMITED) if chunk.find(name) is not None}
         how = "a header that says {role}"
-        return RoleColumns.find(chunk, needed, [*dated, *optional], present | dated, conventions, how)
+        return RoleColumns.find(chunk, needed, [*exact, *optional], present | exact, conventions, how)
 
     columns = found([], [*optional, "ad_id"])
     return columns if {"ad_id", *history.levels} & columns.names.keys() else found(["ad_id"], optional)
