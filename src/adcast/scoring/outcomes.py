@@ -59,8 +59,6 @@ class Scorers:
     each: Sequence[Scorer]
 
     def __call__(self, rows: Rows) -> Doubles:
-        if len(self.each) == 1:
-            return self.each[0](rows)[:, None]
         if len(rows) > BLOCK_ROWS:
             return np.concatenate(threads.each(self, rows.chunks(BLOCK_ROWS)))
         extended = self.each[0].extended(rows)

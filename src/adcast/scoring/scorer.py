@@ -15,7 +15,7 @@ from adcast.features.base import Features
 from adcast.features.views.view import View
 from adcast.models.base import Model
 from adcast.models.multi_task import TaskOutput
-from adcast.scoring.calibration import Calibration, Weekend
+from adcast.scoring.calibration import Calibration, SegmentShifts, Weekend
 
 BLOCK_ROWS = 4096  # their features stay in the cache from one step to the next, and threads take a block each
 
@@ -46,19 +46,18 @@ class Scorer:
     offset: float = 0.0  # log-odds added after calibration, which is fitted to the weights as members got them
     follows: tuple[int, ...] = ()  # the places of the labels that this one needs, as a purchase needs a click
     leaders: tuple["Scorer", ...] = ()  # the scorers of those labels; its scores are never above theirs
+    segments: SegmentShifts | None = None
 
     def __call__(self, rows: Rows) -> Doubles:
         if len(rows.keys) > BLOCK_ROWS:
             return np.concatenate(threads.each(self, rows.chunks(BLOCK_ROWS)))
-        if self.leaders:
-            return self.scores(self.extended(rows), {})
-        return self._final(self.raw(self.extended(rows)))
+        return self.scores(self.extended(rows), {})
 
     def scores(self, extended: Rows, done: Done) -> Doubles:
         if id(self) not in done:
             scores = self._final(self.raw(extended, done))
             for leader in self.leaders:
-                np.minimum(scores, leader.scores(extended, done), out=scores)
+                scores = np.minimum(scores, leader.scores(extended, done))
             done[id(self)] = scores
         return done[id(self)]
 
@@ -91,14 +90,9 @@ class Scorer:
 
     def raw(self, extended: Rows, done: Done | None = None) -> Array:
         """The members' weighted scores, before calibration. `done` keeps what other labels' scorers can use again."""
-        if len(self.members) == 1 and done is None:
-            raw = self.members[0].model.predict(self.views[0].encode(extended))
-        elif done is None:
-            batches = [view.encode(extended) for view in self.views]
-            raw = self._weights.dot([member.model.predict(batches[member.view]) for member in self.members])
-        else:
-            raw = self._weights.dot([self._shared(member, extended, done) for member in self.members])
-        return raw + self.weekend(extended) if self.weekend else raw
+        done = {} if done is None else done
+        raw = np.dot(np.column_stack([self._shared(member, extended, done) for member in self.members]), self._weights)
+        return sum((shifts(extended) for shifts in (self.weekend, self.segments) if shifts), raw)
 
     def _shared(self, member: Member, extended: Rows, done: Done) -> Array:
         """A view encodes the rows once, and a multi-task network runs once."""
