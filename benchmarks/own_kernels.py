@@ -11,7 +11,7 @@ from harness import report
 from reading_speed import least_seconds
 from xxhash import xxh3_64_intdigest
 
-from adcast.core.compact.matrix import CodedBlock, CodedSpool
+from adcast.core.compact.matrix import CodedMatrix, CodedSpool
 from adcast.core.rows import CHUNK_ROWS
 from adcast.core.schema import Column, Schema
 from adcast.data.cells.spelling import Spelling
@@ -71,14 +71,14 @@ def dictionary_encoding() -> list[dict]:
     def from_arrow() -> np.ndarray:
         return np.column_stack([values.take(codes) for values, codes in theirs])
 
-    block, theirs, spool = CodedBlock.of(matrix), in_arrow(), CodedSpool(np.uint64)
+    block, theirs, spool = CodedMatrix.of(matrix), in_arrow(), CodedSpool(np.uint64)
     spool.append(block)
     ours = spool.finish()
     assert (ours.decoded() == from_arrow()).all()
     own_bytes = (block.values.nbytes + block.words.nbytes) / matrix.size
     their_bytes = sum(values.nbytes + codes.nbytes for values, codes in theirs) / matrix.size
     return [
-        compared("encode a cell", matrix.size, "ns", lambda: CodedBlock.of(matrix), in_arrow),
+        compared("encode a cell", matrix.size, "ns", lambda: CodedMatrix.of(matrix), in_arrow),
         compared("decode a cell", matrix.size, "ns", ours.decoded, from_arrow),
         {
             "work": "keep a cell, bytes",

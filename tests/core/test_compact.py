@@ -1,6 +1,7 @@
 """Rows that lie coded on disk behave as plain rows do."""
 
 import pickle
+from collections import Counter
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 import adcast
 from adcast.core.compact import rows as compact
-from adcast.core.compact.matrix import CodedBlock, CodedSpool, number_values, slots_for
+from adcast.core.compact.matrix import CodedMatrix, CodedSpool, number_values, slots_for
 from adcast.core.rows import Layout, Rows
 from adcast.core.stream import Stream
 
@@ -24,7 +25,7 @@ def always_coded(monkeypatch):
 def coded(blocks):
     spool = CodedSpool(blocks[0].dtype)
     for block in blocks:
-        spool.append(CodedBlock.of(block))
+        spool.append(CodedMatrix.of(block))
     return spool.finish()
 
 
@@ -43,6 +44,18 @@ def test_any_rows_and_columns_come_back_bit_for_bit(sizes, seed):
         np.testing.assert_array_equal(decoded.view(np.uint64), plain[rows][1:][:, columns])
 
 
+@given(st.lists(st.integers(0, 300), min_size=1, max_size=3), st.integers(0, 2**32))
+def test_counting_codes_counts_the_picked_cells(sizes, seed):
+    random = np.random.default_rng(seed)
+    blocks = [random.integers([1, 4, 200], size=(size, 3)).astype(np.uint64) for size in sizes]
+    plain, columns = np.concatenate(blocks), np.array([2, 0, 1])
+    rows = random.permutation(len(plain))[: len(plain) // 2]
+    found = Counter()
+    for value, column, count in zip(*coded(blocks)[rows].take(columns, axis=1).counted(), strict=True):
+        found[value, column] += count
+    assert found == Counter((cell, column) for row in plain[rows][:, columns] for column, cell in enumerate(row))
+
+
 def test_values_are_numbered_as_arrow_numbers_them():
     cells = np.random.default_rng(0).zipf(1.3, 5000).astype(np.uint64)
     values, codes = np.empty_like(cells), np.empty(len(cells), np.uint32)
@@ -54,7 +67,7 @@ def test_values_are_numbered_as_arrow_numbers_them():
 
 def test_a_cell_takes_as_many_bits_as_its_column_needs():
     cells = np.random.default_rng(0).integers([2, 16, 256], size=(8000, 3)).astype(np.uint64)
-    block = CodedBlock.of(cells)
+    block = CodedMatrix.of(cells)
     assert len(block.values) == 2 + 16 + 256
     assert block.words.nbytes == pytest.approx(8000 * (1 + 4 + 8) / 8, abs=16)
 

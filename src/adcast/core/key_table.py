@@ -55,10 +55,9 @@ class KeyTable:
 
     def keys(self) -> Keys:
         """All keys, in the order of their rows."""
-        used = self.slots[self.slots[:, 1] > 0]
-        keys = np.empty(self.size, np.uint64)
-        keys[used[:, 1] - np.uint64(1)] = used[:, 0]
-        return keys
+        keys = np.empty(self.size + 1, np.uint64)
+        keys[self.slots[:, 1].view(np.int64)] = self.slots[:, 0]  # free slots all write to the first place
+        return keys[1:]
 
     @property
     def is_small(self) -> bool:

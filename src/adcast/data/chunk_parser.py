@@ -3,14 +3,15 @@
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Array, Doubles, Floats, Keys
+from adcast.core.compact.matrix import CodedColumn, CodedMatrix, transposed
+from adcast.core.compact.rows import CodedRows
 from adcast.core.compute import threads
-from adcast.core.compute.kernel import kernel
 from adcast.core.errors import AdcastError, quoted, suggestion
 from adcast.core.findings import warn
 from adcast.core.ragged import Ragged
@@ -31,7 +32,8 @@ from adcast.data.chunk import Chunk
 T = TypeVar("T")
 
 
-def parse_chunk(chunk: Chunk, schema: Schema, labelled: bool = False) -> Rows:
+def parse_chunk(chunk: Chunk, schema: Schema, labelled: bool = False, coded: bool = False) -> Rows:
+    """`coded` is for rows that will be kept: each column is coded as it is read, while it is in the cache."""
     if schema.pasts or any(column.side for column in schema.columns):
         Binder(schema).warn_of_misspellings(chunk.frame.columns)
     # A schema in which such a column has no side is that of its table.
@@ -42,7 +44,7 @@ def parse_chunk(chunk: Chunk, schema: Schema, labelled: bool = False) -> Rows:
     }
     if copies := [cells.alias(name) for name, own in renamed.items() if (cells := chunk.raw(own)) is not None]:
         chunk = replace(chunk, frame=chunk.frame.with_columns(copies))
-    return _Parser(chunk, schema).rows(labelled)
+    return _Parser(chunk, schema).rows(labelled, coded)
 
 
 def key_columns(chunk: Chunk, names: tuple[str, ...]) -> Keys:
@@ -75,7 +77,7 @@ class _Parser:
         self.optional = {column.name for column in schema.columns if column.optional or column.side}
         self.vectors: dict[str, Doubles] = {}
 
-    def rows(self, labelled: bool) -> Rows:
+    def rows(self, labelled: bool, coded: bool = False) -> Rows:
         schema, layout = self.schema, self.schema.layout
         self.chunk.check_row_sizes()
         amounts = [name for name in layout.numbers if schema[name].kind != "time" and not schema[name].component]
@@ -84,15 +86,12 @@ class _Parser:
         for parts in schema.vectors.values():
             self.read_vector(parts[0])
         lists = threads.each(self.list_column, layout.lists)
-        rows = Rows(
+        rows = (CodedRows if coded else Rows)(
             layout,
-            self.matrix(threads.each(self.key_column, layout.categories), np.uint64),
-            self.matrix(threads.each(self.number_column, layout.numbers), np.float64),
+            self.matrix(self.key_column, layout.categories, np.uint64, coded),
+            self.matrix(self.settled_column, layout.numbers, np.float64, coded),
             Ragged.beside(lists) if lists else Ragged.none(np.uint64),
         )
-        bits = np.array([schema[name].bits for name in layout.numbers], np.int64)
-        if (bits < 64).any():
-            settle(rows.numbers, bits)
         if labelled:
             labels = np.column_stack([self.labels(target) for target in schema.targets])
             return rows.labelled(labels, self.weights(np.asarray(np.isfinite(labels).any(axis=1))))
@@ -119,9 +118,11 @@ class _Parser:
         if wrong.any():
             raise self.chunk.error(name, int(wrong.argmax()), problem)
 
-    def matrix(self, columns: list[Array], dtype: type) -> Array:
-        by_column: Array = np.array(columns, dtype).reshape(len(columns), len(self.chunk))
-        return _transposed(by_column.view(np.uint64)).view(dtype)
+    def matrix(self, read: Callable[[str], Array], names: tuple[str, ...], dtype: type, coded: bool) -> Any:
+        if coded:
+            columns = threads.each(lambda name: CodedColumn.of(np.asarray(read(name), dtype)), names)
+            return CodedMatrix.beside(columns, len(self.chunk), dtype)
+        return transposed(np.array(threads.each(read, names), dtype).reshape(len(names), len(self.chunk)))
 
     def decimal(self, name: str) -> str | None:
         return self.chunk.decimal(self.column(name), self.schema.conventions)
@@ -173,6 +174,13 @@ class _Parser:
         elif part.name not in self.optional and self.chunk.raw(part.name) is None:
             hint = suggestion(name, self.chunk.frame.columns)
             raise AdcastError(f"{self.chunk.origin.name} has no column {quoted(name)}; {hint}")
+
+    def settled_column(self, name: str) -> Doubles:
+        numbers = self.number_column(name)
+        if (bits := self.schema[name].bits) < 64:
+            numbers = np.array(numbers, np.float64)
+            settle(numbers.reshape(-1, 1), np.array([bits]))
+        return numbers
 
     def number_column(self, name: str) -> Doubles:
         column = self.schema[name]
@@ -226,13 +234,3 @@ def _list_weights(cells: pl.Series, lengths: Array) -> Floats:
         error.index = int(np.searchsorted(np.cumsum(lengths), error.index, side="right"))
         raise
     return weights.astype(np.float32)
-
-
-@kernel
-def _transposed(by_column: Keys) -> Keys:
-    """Written in order, which NumPy's own copy is not, and so several times as quick."""
-    by_row = np.empty((by_column.shape[1], by_column.shape[0]), np.uint64)
-    for row in range(len(by_row)):
-        for column in range(len(by_column)):
-            by_row[row, column] = by_column[column, row]
-    return by_row

@@ -211,7 +211,7 @@ class Dataset:
             for chunk, rows in labelling:
                 if sample and has_surprise(chunk, sampled):
                     raise SampleFellShort(chunk)
-                yield replace(rows, index=np.arange(count, count + len(rows)))
+                yield rows.but(index=np.arange(count, count + len(rows)))
                 count += len(rows)
                 memory.require(count * ROW_BYTES, f"learning from {count:,} rows or more", "raise --memory")
 

@@ -11,7 +11,7 @@ from adcast import exposure
 from adcast.audience.lookalike import lookalike
 from adcast.click.pipeline import Pipeline
 from adcast.click.training import train
-from adcast.core.compact.matrix import CodedBlock, CodedSpool
+from adcast.core.compact.matrix import CodedMatrix, CodedSpool
 from adcast.simulate.exposure import simulate_exposure
 
 _ROWS = 3000
@@ -41,7 +41,7 @@ def trained_stand_ins(folder: Path) -> Iterator[Path]:
 
 def _code_as_a_large_log_is() -> None:
     spool = CodedSpool(np.uint64)
-    spool.append(CodedBlock.of(np.zeros((2, 2), np.uint64)))
+    spool.append(CodedMatrix.of(np.zeros((2, 2), np.uint64)))
     spool.finish().decoded()
 
 

@@ -1,19 +1,20 @@
-"""Rows that lie coded on disk. A pass that wants only some of them, or some of their columns, decodes no others."""
+"""Coded rows, as they are read and kept. A pass that wants only some rows or columns decodes no others."""
 
 import dataclasses
 import itertools
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Indices, Keys
-from adcast.core.compact.matrix import CodedBlock, CodedMatrix, CodedSpool
+from adcast.core.compact.matrix import CodedMatrix, CodedSpool
 from adcast.core.compute import threads
 from adcast.core.rows import Layout, Rows, places
 from adcast.core.stream import Stream
 
 MOST_PLAIN_BYTES = 64 << 20  # less is not worth decoding on every pass
+_CELL_BYTES = 8
 
 
 def compacted(stream: Stream[Rows]) -> Rows:
@@ -23,10 +24,11 @@ def compacted(stream: Stream[Rows]) -> Rows:
     size = 0
     for chunk in chunks:
         first.append(chunk)
-        size += chunk.keys.nbytes + chunk.numbers.nbytes + chunk.lists.values.nbytes
+        size += _CELL_BYTES * len(chunk) * len(chunk.layout.categories + chunk.layout.numbers)
+        size += chunk.lists.values.nbytes
         if size > MOST_PLAIN_BYTES:
             return _coded(itertools.chain(_handed_over(first), chunks))
-    return Stream(lambda: _handed_over(first)).spool()
+    return Stream(lambda: _handed_over(first)).map(_plain).spool()
 
 
 def kept(stream: Stream[Rows]) -> Stream[Rows]:
@@ -54,9 +56,20 @@ def _coded(chunks: Iterator[Rows]) -> "CodedRows":
     return CodedRows(**_fields(rest) | coded)
 
 
-def _taken_apart(rows: Rows) -> tuple[Rows, CodedBlock, CodedBlock]:
+def _taken_apart(rows: Rows) -> tuple[Rows, CodedMatrix, CodedMatrix]:
     no_cells = np.empty((len(rows), 0))
-    return rows.but(keys=no_cells, numbers=no_cells), CodedBlock.of(rows.keys), CodedBlock.of(rows.numbers)
+    keys, numbers = (coded_cells(rows, name).as_one_block() for name in ("keys", "numbers"))
+    return rows.but(keys=no_cells, numbers=no_cells), keys, numbers
+
+
+def coded_cells(rows: Rows, name: Literal["keys", "numbers"]) -> CodedMatrix:
+    """As they are held, if that is coded."""
+    cells = vars(rows)[name] if isinstance(rows, CodedRows) else getattr(rows, name)
+    return cells if isinstance(cells, CodedMatrix) else CodedMatrix.of(cells)
+
+
+def _plain(rows: Rows) -> Rows:
+    return Rows(**_fields(rows))
 
 
 def _fields(rows: Rows) -> dict[str, Any]:
@@ -110,7 +123,7 @@ class CodedRows(Rows):
 
     def packed(self) -> Rows:
         """They are saved, and sent to other machines, as plain rows."""
-        return Rows(**_fields(self))
+        return _plain(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Rows, tuple(_fields(self).values())

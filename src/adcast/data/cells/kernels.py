@@ -24,6 +24,7 @@ UNREAD_NUMBER = -np.inf
 
 # In Arrow's format, a string view is a length, and then the text itself if it is short, or else where it lies.
 _VIEW_BYTES, _LONGEST_IN_A_VIEW = 16, 12
+Views = tuple[int, int, int]  # the address of the views, that of the bits that mark nulls or zero, and the first row
 UUID_DIGITS, _LONGEST_UUID = 32, 38  # with its hyphens and braces
 MOST_WHOLE_DIGITS = 7  # of a fraction. With more, it is an id such as 1234567890.1698765432
 _EXACT_DIGITS = 15  # a float holds any whole number of so many, so one division rounds a decimal correctly
@@ -76,37 +77,37 @@ def quick_numbers(texts: pl.Series, has_points: bool) -> Doubles:
 
 
 def _over_views(read: Callable[..., Array], texts: pl.Series, *choices: bool) -> Array:
-    filled = texts.fill_null("") if texts.has_nulls() else texts  # the view of a null may point anywhere
-    array = filled.to_arrow(compat_level=pl.CompatLevel.newest())
+    array = texts.to_arrow(compat_level=pl.CompatLevel.newest())
     assert str(array.type) == "string_view"
-    _, views, *stores = array.buffers()
+    validity, views, *stores = array.buffers()
     addresses = np.array([store.address for store in stores], np.int64)
-    return read(views.address + _VIEW_BYTES * array.offset, addresses, len(array), *choices)
+    where = views.address, validity.address if array.null_count else 0, array.offset
+    return read(where, addresses, len(array), *choices)
 
 
 @kernel
-def _keys_of_views(views: int, stores: Indices, count: int, numeric: bool) -> Keys:
+def _keys_of_views(views: Views, stores: Indices, count: int, numeric: bool) -> Keys:
     keys = np.empty(count, np.uint64)
     for row in range(count):
-        start, length = _viewed(views + _VIEW_BYTES * row, stores)
+        start, length = _viewed(views, row, stores)
         keys[row] = quick_key(start, length, numeric)
     return keys
 
 
 @kernel
-def _own_spellings_of_views(views: int, stores: Indices, count: int, numeric: bool) -> Array:
+def _own_spellings_of_views(views: Views, stores: Indices, count: int, numeric: bool) -> Array:
     found = np.empty(count, np.bool_)
     for row in range(count):
-        start, length = _viewed(views + _VIEW_BYTES * row, stores)
+        start, length = _viewed(views, row, stores)
         found[row] = length > 0 and _is_own_spelling(start, length, numeric)
     return found
 
 
 @kernel
-def _hashes_of_views(views: int, stores: Indices, count: int) -> Keys:
+def _hashes_of_views(views: Views, stores: Indices, count: int) -> Keys:
     keys = np.full(count, MISSING, np.uint64)
     for row in range(count):
-        start, length = _viewed(views + _VIEW_BYTES * row, stores)
+        start, length = _viewed(views, row, stores)
         if length:
             keys[row] = xxh3(start, length) if length <= LONGEST else np.uint64(UNREAD_KEY)
     return keys
@@ -121,10 +122,10 @@ def blank_placeholders(keys: Keys, placeholders: Keys) -> None:
 
 
 @exact_kernel
-def _numbers_of_views(views: int, stores: Indices, count: int, has_points: bool) -> Doubles:
+def _numbers_of_views(views: Views, stores: Indices, count: int, has_points: bool) -> Doubles:
     numbers = np.empty(count)
     for row in range(count):
-        start, length = _viewed(views + _VIEW_BYTES * row, stores)
+        start, length = _viewed(views, row, stores)
         numbers[row] = quick_number(start, length, has_points)
     return numbers
 
@@ -140,9 +141,13 @@ def quick_number(start: int, length: int, has_points: bool) -> float:
 
 
 @inlined
-def _viewed(view: int, stores: Indices) -> tuple[Any, Any]:
-    """The address and the length of a view's text."""
-    length = np.int64(read_32(view))
+def _viewed(views: Views, row: int, stores: Indices) -> tuple[Any, Any]:
+    """The address and the length of a row's text. A null has none, since its view may point anywhere."""
+    first_view, validity, offset = views
+    place = offset + row
+    view = first_view + _VIEW_BYTES * place
+    is_null = validity != 0 and not np.int64(read_8(validity + (place >> 3))) >> (place & 7) & 1
+    length = 0 if is_null else np.int64(read_32(view))
     if length <= _LONGEST_IN_A_VIEW:
         return view + 4, length
     return stores[read_32(view + 8)] + np.int64(read_32(view + 12)), length

@@ -35,20 +35,21 @@ def mend(read: pl.Series, cells: pl.Series, unread: pl.Series, parse: Callable[[
     if not unread.any():
         return read
     places = unread.arg_true()
-    leftovers = cells.gather(places)
-    distinct = leftovers.unique(maintain_order=True)
+    parsed = at_places(cells, places.to_numpy(), lambda leftovers: each_distinct(leftovers, parse, read.dtype))
+    return read.clone().scatter(places, parsed)
+
+
+def each_distinct(cells: pl.Series, parse: Callable[[Any], Any], dtype: pl.DataType | type[pl.DataType]) -> pl.Series:
+    """`parse(cell)` for each cell that is not null."""
+    distinct = cells.unique(maintain_order=True).drop_nulls()
     try:
         parsed = each_cell(distinct.to_list(), parse)
     except BadCell as error:
-        error.index = int(places[int(leftovers.is_first_distinct().arg_true()[error.index])])
+        error.index = int((cells.is_first_distinct() & cells.is_not_null()).arg_true()[error.index])
         raise
-    return read.clone().scatter(places, leftovers.replace_strict(distinct, pl.Series(parsed, dtype=read.dtype)))
-
-
-def each_distinct(cells: pl.Series, parse: Callable[[Any], Any], dtype: type[pl.DataType]) -> pl.Series:
-    """`parse(cell)` for each cell that is not null."""
-    blank = pl.repeat(None, len(cells), dtype=dtype, eager=True).alias(cells.name)
-    return mend(blank, cells, cells.is_not_null(), parse)
+    if not parsed:
+        return pl.repeat(None, len(cells), dtype=dtype, eager=True).alias(cells.name)
+    return cells.replace_strict(distinct, pl.Series(parsed, dtype=dtype), default=None)
 
 
 def at_places(cells: pl.Series, places: Indices, read: Callable[[pl.Series], T]) -> T:

@@ -53,7 +53,7 @@ class Labelling:
         too_recent = 0
         with progress(f"reading {self.source.name}") as advance:
             for chunk in self.source:
-                rows = parse_chunk(chunk, self.schema, self.schema.labelled)
+                rows = parse_chunk(chunk, self.schema, self.schema.labelled, coded=True)
                 wanted = rows.have_a_label if self.schema.labelled else np.ones(len(rows), bool)
                 self.unlabelled += int((~wanted).sum())
                 if self.schema.target.trials:

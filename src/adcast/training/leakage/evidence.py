@@ -169,7 +169,7 @@ def totals(run: Rows, schema: Schema, judged: Layout) -> Found:
     days = _days(run, schema) if schema.time else None
 
     def leaking_for(owner: str | None) -> Array:
-        keys = run.key_column(owner) if owner else np.ones(len(run), np.uint64)
+        keys = _numbered(run.key_column(owner)) if owner else np.ones(len(run), np.uint8)
         leaks = _sums_up(values, run.label, keys, None)
         if days is not None:
             leaks |= _sums_up(values, run.label, keys, days)
@@ -183,6 +183,12 @@ def totals(run: Rows, schema: Schema, judged: Layout) -> Found:
         for place in np.flatnonzero(leaks):
             if names[place] != owner:
                 yield Leak(names[place], f"it is a total or a rate of {label}{whose} that counts the row's own")
+
+
+def _numbered(keys: Array) -> Array:
+    """As small numbers, which sort several times as fast. A missing key stays so."""
+    distinct, numbers = np.unique(np.append(keys, np.uint64(MISSING)), return_inverse=True)
+    return numbers[:-1].astype(np.min_scalar_type(len(distinct)))
 
 
 def _orders(run: Rows, schema: Schema) -> list[Indices]:
@@ -233,7 +239,7 @@ def _days(run: Rows, schema: Schema) -> Array:
 
 def _sums_up(values: Array, labels: Array, keys: Array, periods: Array | None) -> Array:
     """Which of (columns, rows) are the sum or the mean of the labels of a key, in the row's period or up to its end."""
-    order = np.argsort(keys) if periods is None else np.lexsort((periods, keys))
+    order = np.argsort(keys, kind="stable") if periods is None else np.lexsort((periods, keys))
     keys = keys[order]
     is_new_key = np.append(True, keys[1:] != keys[:-1])
     is_new_period = is_new_key if periods is None else is_new_key | np.append(True, np.diff(periods[order]) != 0)
