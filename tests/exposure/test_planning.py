@@ -187,7 +187,7 @@ def test_a_targets_plans_reach_it(model, ad, goal, of, change):
 
 def test_a_target_out_of_reach_is_called_so(model):
     found = model.target(5000, {"ad_id": "ad5"}, days=2, change="budget")
-    assert (found["reached"], found["factor"]) == (False, 1)
+    assert (found["reached"], found["plans"]) == (False, [{"ad_id": "ad5", "budget": 50}])
     assert found["total"] == pytest.approx(2000, rel=0.03)
     assert found["verdict"].startswith("No budget reaches 5,000 impressions in 2 days")
 
@@ -247,9 +247,10 @@ def test_a_budget_of_zero_is_never_passed_over_in_silence(model):
 @pytest.mark.parametrize(
     ("goal", "ad", "change", "words"),
     [
-        (1, "ad2", "bid", "Even with the bid at 0.0312 times the present, expect"),
+        (1, "ad2", "bid", "Even with the bid at 0.01562 (now 0.5), expect"),
         (1e6, "ad2", "budget", "since the history shows no budget that holds these ads back"),
-        (1e6, "ad0", "budget", "No budget up to 64 times the present reaches 1,000,000 impressions in 1 day:"),
+        (1e6, "ad0", "budget", "No budget that was tried reaches 1,000,000 impressions in 1 day: the most is"),
+        (1e6, "ad0", "budget", "with the daily budget at 640.00 (now 10.00)"),
     ],
 )
 def test_a_verdict_claims_no_more_than_was_tried(model, goal, ad, change, words):

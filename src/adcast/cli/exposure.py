@@ -1,5 +1,6 @@
 """The exposure commands."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,12 +9,12 @@ import typer
 import adcast
 from adcast.cli import flags, show, show_exposure
 from adcast.cli.flags import text
-from adcast.core.errors import AdcastError
-from adcast.core.findings import collected
+from adcast.core.errors import AdcastError, quoted
+from adcast.core.findings import Finding, collected
 from adcast.core.io.locations import located
 
 app = typer.Typer(
-    help="Forecast impressions and money, and try bids and budgets.", no_args_is_help=True, rich_markup_mode=None
+    help="Forecast ads, split and pace budgets, and see what broke.", no_args_is_help=True, rich_markup_mode=None
 )
 
 Source = Annotated[
@@ -32,6 +33,12 @@ Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="PATH", p
 Ad = Annotated[str | None, text("--ad", "ID", "Only this ad, in place of a file of plans.")]
 Campaign = Annotated[str | None, text("--campaign", "NAME", "Only this campaign's live ads, likewise.")]
 Platform = Annotated[str | None, text("--platform", "NAME", "Only this platform's live ads, likewise.")]
+PlansOutput = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="PATH", parser=located, help="Where to write; .xlsx gives a workbook."),
+]
+Google = Annotated[Path | None, flags.path("--google", "FILE.csv", "Write the changes for Google Ads Editor.")]
+Meta = Annotated[Path | None, flags.path("--meta", "FILE.csv", "Write the changes for Meta's Ads Manager.")]
 _FLAGS: dict[str, Any] = {
     role: Annotated[
         str | None, text(f"--{role.replace('_', '-')}", "COL", f"A report's {role} column, if it has an unusual name.")
@@ -65,6 +72,19 @@ _FLAGS["calendar"] = Annotated[str | None, text("--calendar", "FILE", "Your own 
 _FLAGS["timezone"] = Annotated[str | None, text("--timezone", "ZONE", "Where days begin, such as Europe/Paris.")]
 _FLAGS["encoding"] = flags.Encoding
 _FLAGS |= {"config": flags.Config, "set": flags.Set, "seed": flags.Seed, "threads": flags.Threads}
+
+
+def _number(typed: str) -> float:
+    """As a planner types one: 35000, 35,000, $35k or 20%."""
+    parts = re.fullmatch(r"[$€£¥]?(\d{1,3}(?:[,_ ]\d{3})+|\d*)(\.\d*)?(e[-+]?\d+)?([k%]?)", typed.strip().lower())
+    if not parts or not re.search(r"\d", parts[1] + (parts[2] or "")):
+        raise AdcastError(f"{quoted(typed)} is not an amount such as 35000, 35,000 or 1250.50")
+    digits = re.sub(r"[,_ ]", "", parts[1]) + (parts[2] or "") + (parts[3] or "")
+    return float(digits) * {"k": 1000, "%": 0.01, "": 1}[parts[4]]
+
+
+def _amount(flag: str, metavar: str, help: str) -> Any:
+    return typer.Option(flag, metavar=metavar, parser=_number, help=help, show_default=False)
 
 
 @app.command()
@@ -146,7 +166,7 @@ def forecast(
 @app.command()
 def target(
     model: flags.Model,
-    goal: Annotated[float, typer.Argument(metavar="GOAL", help="The total to reach.")],
+    goal: Annotated[float, typer.Argument(metavar="GOAL", parser=_number, help="The total to reach.")],
     plans: Plans = None,
     days: Days = None,
     month: Month = None,
@@ -154,33 +174,155 @@ def target(
         str | None, text("--of", "MEASURE", "impressions (the default), clicks, spend, conversions or revenue.")
     ] = None,
     change: Annotated[
-        str | None, text("--change", "SETTING", "bid or budget; by default, whichever is enough.")
+        str | None, text("--change", "SETTING", "bid or budget; by default, whichever each ad needs, or both.")
     ] = None,
     ad: Ad = None,
     campaign: Campaign = None,
     platform: Platform = None,
-    output: Output = None,
+    output: PlansOutput = None,
+    google: Google = None,
+    meta: Meta = None,
     json: flags.Json = False,
     encoding: flags.Encoding = None,
 ) -> None:
-    """Find the bids or budgets that reach a total. What it writes is a file of plans."""
-    import polars as pl
+    """Find the bids and budgets that reach a total."""
+    files = _plan_files([str(model), plans or ""], output, google, meta)
+    forecaster = adcast.exposure.load(model)
+    asked = _plans(plans, ad, campaign, platform)
+    found = forecaster.target(goal, asked, days, of, change, month=month, encoding=encoding)
+    show_exposure.decision(found, json)
+    _write_plans(forecaster, found, files, json)
 
+
+@app.command()
+def allocate(
+    model: flags.Model,
+    total: Annotated[
+        float | None,
+        typer.Argument(metavar="[TOTAL]", parser=_number, help="To spend over all the days. By default, today's."),
+    ] = None,
+    days: Annotated[int | None, text("--days", "N", "How many days the total is for. By default 7.")] = None,
+    month: Month = None,
+    maximize: Annotated[
+        str | None, text("--maximize", "MEASURE", "conversions, revenue or clicks; by default, the first known.")
+    ] = None,
+    cpa: Annotated[
+        float | None, _amount("--cpa", "AMOUNT", "A target cost of a conversion, in place of a total.")
+    ] = None,
+    roas: Annotated[float | None, _amount("--roas", "RATIO", "A target for revenue over spend: 4, or 400%.")] = None,
+    bounds: Annotated[str | None, text("--bounds", "FILE", "Daily budgets' limits: campaign, min and max.")] = None,
+    max_change: Annotated[
+        float | None, _amount("--max-change", "SHARE", "How far a campaign's spend may move: 0.2, or 20%.")
+    ] = None,
+    platform: Annotated[str | None, text("--platform", "NAME", "Only this platform's campaigns.")] = None,
+    output: PlansOutput = None,
+    google: Google = None,
+    meta: Meta = None,
+    report: flags.Report = None,
+    json: flags.Json = False,
+    encoding: flags.Encoding = None,
+) -> None:
+    """Split a total across campaigns and platforms, so that it brings the most."""
+    from adcast.exposure.decisions.pages import write_allocation_page
+
+    files = _plan_files([str(model), bounds or ""], output, google, meta, report)
+    forecaster = adcast.exposure.load(model)
+    limits: dict[str, Any] = {"cpa": cpa, "roas": roas, "bounds": bounds, "max_change": max_change}
+    with collected() as findings:
+        found = forecaster.allocate(total, days, maximize, month=month, platform=platform, encoding=encoding, **limits)
+        show_exposure.decision(found, json)
+        _write_plans(forecaster, found, files, json)
+    if report:
+        write_allocation_page(found, _with_those_of_fit(forecaster, findings), report)
+        _saved(report, json)
+
+
+@app.command()
+def pace(
+    model: flags.Model,
+    budget: Annotated[
+        str, typer.Argument(metavar="BUDGET", help="An amount, or a file with budget and campaign, platform, from, to.")
+    ],
+    start: Annotated[str | None, text("--from", "DATE", "Its first day; by default, that of the last month.")] = None,
+    stop: Annotated[str | None, text("--to", "DATE", "Its last day.")] = None,
+    month: Annotated[str | None, text("--month", "YYYY-MM", "This month, in place of --from and --to.")] = None,
+    campaign: Annotated[str | None, text("--campaign", "NAME", "The campaign that the amount is for.")] = None,
+    platform: Annotated[str | None, text("--platform", "NAME", "The platform that the amount is for.")] = None,
+    output: PlansOutput = None,
+    google: Google = None,
+    meta: Meta = None,
+    report: flags.Report = None,
+    json: flags.Json = False,
+    encoding: flags.Encoding = None,
+) -> None:
+    """See where the month's spend is heading, and get the daily budgets that land on its budget."""
+    from adcast.exposure.decisions.pages import write_pace_page
+
+    files = _plan_files([str(model), budget], output, google, meta, report)
+    forecaster = adcast.exposure.load(model)
+    given = _number(budget) if re.fullmatch(r"\W?[\d.,_ ]+[kK]?", budget) else budget
+    with collected() as findings:
+        found = forecaster.pace(
+            given, start, stop, month=month, campaign=campaign, platform=platform, encoding=encoding
+        )
+        show_exposure.decision(found, json)
+        _write_plans(forecaster, found, files, json)
+    if report:
+        write_pace_page(found, _with_those_of_fit(forecaster, findings), report)
+        _saved(report, json)
+
+
+@app.command()
+@flags.taking({"encoding": flags.Encoding, "set": flags.Set})
+def check(
+    model: flags.Model,
+    newer: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[REPORT]...", help="Newer reports to judge. By default, the model's own last week."),
+    ] = None,
+    days: Annotated[int | None, text("--days", "N", "Judge this many of the last days.")] = None,
+    gate: Annotated[bool, typer.Option("--gate", help="Exit with 1 if there is a fault.")] = False,
+    output: Output = None,
+    report: flags.Report = None,
+    json: flags.Json = False,
+    **options: Any,
+) -> None:
+    """Find what broke: delivery that stopped, tracking that broke, prices that jumped, budgets that now bind."""
     from adcast.data.writer import write_table
+    from adcast.exposure.decisions.pages import write_check_page
+    from adcast.exposure.decisions.plan_files import is_workbook, sheets_of, write_workbook
 
-    _check_outputs([str(model), plans or ""], output)
-    found = adcast.exposure.load(model).target(
-        goal, _plans(plans, ad, campaign, platform), days, of, change, month=month, encoding=encoding
-    )
-    settings = pl.DataFrame(found["plans"], {"ad_id": pl.String, found["change"]: pl.Float64})
-    if json:
-        show.as_json(found)
-        if output:
-            write_table([settings], output)
-        return
-    print(found["verdict"])
-    show_exposure.frame(pl.DataFrame([found["totals"]]))
-    _write_or_show(settings, output)
+    _plan_files([str(model), *(newer or ())], output, None, None, report)
+    forecaster = adcast.exposure.load(model)
+    with collected() as findings:
+        checked = forecaster.checked(newer or None, days, options)
+    show_exposure.faults(checked, json)
+    if output:
+        if is_workbook(output):
+            write_workbook(sheets_of(checked.as_json()), output)
+        else:
+            write_table([checked.faults], output)
+        _saved(output, json)
+    if report:
+        write_check_page(checked, findings if newer else _with_those_of_fit(forecaster, findings), report)
+        _saved(report, json)
+    if gate and len(checked.faults):
+        raise typer.Exit(1)
+
+
+@app.command()
+def export(
+    model: flags.Model,
+    plans: Annotated[str, typer.Argument(metavar="PLANS", help="A table with ad_id or campaign, and new settings.")],
+    output: PlansOutput = None,
+    google: Google = None,
+    meta: Meta = None,
+    encoding: flags.Encoding = None,
+) -> None:
+    """Write a file of plans as the bulk files that Google Ads Editor and Meta import, or as a workbook."""
+    if not (files := _plan_files([str(model), plans], output, google, meta)):
+        raise AdcastError("say what to write, with --google, --meta or -o")
+    _write_plans(adcast.exposure.load(model), plans, files, False, encoding)
 
 
 @app.command()
@@ -225,6 +367,40 @@ def _plans(
     if not named:
         raise AdcastError("--budget needs --ad or --campaign or --platform, to say whose it is")
     return named | {"budget": budget}
+
+
+def _plan_files(
+    inputs: list[str], output: Path | None, google: Path | None, meta: Path | None, report: Path | None = None
+) -> dict[Path, Any]:
+    """The layout of each file that is asked for. They are checked before any work is done."""
+    from adcast.exposure.decisions.plan_files import check_plans_name
+
+    asked: list[tuple[Path | None, Any]] = [(output, None), (google, "google"), (meta, "meta")]
+    files = {path: layout for path, layout in asked if path}
+    paths = list(filter(None, (output, google, meta, report)))
+    if len(set(paths)) < len(paths):
+        raise AdcastError("two outputs have the same name; give each its own")
+    for path, layout in files.items():
+        check_plans_name(path, layout)
+    _check_outputs(inputs, None, *paths)
+    return files
+
+
+def _write_plans(forecaster: Any, plans: Any, files: dict[Path, Any], json: bool, encoding: str | None = None) -> None:
+    from adcast.exposure.decisions.plan_files import write_plans
+
+    for path, layout in files.items():
+        write_plans(forecaster, plans, path, layout, encoding)
+        _saved(path, json)
+
+
+def _saved(path: Path, json: bool) -> None:
+    if not json:
+        print("saved", path)
+
+
+def _with_those_of_fit(forecaster: Any, findings: list[Finding]) -> list[Finding]:
+    return list(dict.fromkeys([*findings, *forecaster.findings]))
 
 
 def _check_outputs(inputs: list[str], table: Path | None, *others: Path | None) -> None:

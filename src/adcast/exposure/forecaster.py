@@ -1,9 +1,11 @@
 """The saved exposure model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property
-from typing import Annotated, Any
+from numbers import Real
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import polars as pl
@@ -19,6 +21,9 @@ from adcast.core.saved import saved
 from adcast.data.source import Data
 from adcast.exposure.ad_states import listed
 from adcast.exposure.contest import files as contest
+from adcast.exposure.decisions import allocation, checking, pacing, plan_files
+from adcast.exposure.decisions.portfolio import MOST_PLAN_DAYS
+from adcast.exposure.decisions.targets import Goal, reach
 from adcast.exposure.forecasting.account import AccountForecast
 from adcast.exposure.forecasting.ad_model import AdModel
 from adcast.exposure.forecasting.bid_response import BidResponse
@@ -27,10 +32,9 @@ from adcast.exposure.forecasting.dependence import Dependence
 from adcast.exposure.forecasting.evidence import Evidence
 from adcast.exposure.history import DEFAULT_HORIZON, LONGEST_HORIZON, RANGES, History, SavedFrame
 from adcast.exposure.planning.dates import days_of_month, on_their_days
-from adcast.exposure.planning.delivery import delivered
+from adcast.exposure.planning.delivery import WhatIf, delivered
 from adcast.exposure.planning.notes import notes, warn_of_states
 from adcast.exposure.planning.plans import read_plans, refuse_bids
-from adcast.exposure.planning.targets import Goal, reach
 from adcast.exposure.planning.totals import future_rows, summable, totals_of
 
 MOST_FORECASTS = 20_000_000
@@ -124,11 +128,82 @@ class Forecaster:
         """The least bids or budgets at which the plans are expected to total `goal`.
 
         `of` is impressions, clicks, spend, conversions or revenue; by default, the first that is known. `change` is bid
-        or budget; by default, whichever reaches the goal. The result has a `verdict`, whether the goal is `reached`,
-        and the `plans` to forecast.
+        or budget; by default, each ad gets whichever it needs, or both. The result has a `verdict`, whether the goal is
+        `reached`, the `plans` to forecast, their `totals`, and `campaigns`: each budget before and after.
         """
         target = Goal.parse({"goal": goal, "of": of or self.history.volume, "change": change}, "target")
-        return reach(self, target, self.planned(plans, days, (), month, encoding))
+        return reach(self, target, self.planned(plans, days, (), month, encoding, MOST_PLAN_DAYS))
+
+    def allocate(
+        self,
+        total: float | None = None,
+        days: int | None = None,
+        maximize: str | None = None,
+        *,
+        month: str | None = None,
+        cpa: float | None = None,
+        roas: float | None = None,
+        bounds: Data = None,
+        max_change: float | None = None,
+        platform: str | None = None,
+        encoding: str | None = None,
+    ) -> dict[str, Any]:
+        """The daily budgets that split `total` across campaigns and platforms so that it brings the most.
+
+        The total is for all the `days`, 7 by default, or for those of a `month`. With none it is today's, or the most
+        that keeps to a target `cpa` or `roas`. `maximize` is conversions, revenue or clicks; by default, the first that
+        is known. `bounds` is a table of campaign, min and max, or a dict of such pairs, for daily budgets. `max_change`
+        is the share by which a campaign's spend may move; by default 0.3, or as far as its last weeks went.
+
+        The result has a `verdict`, `plans`, their `totals`, the `gain` over today's split with `gain_low` and
+        `gain_high`, the `marginal_cost` of one more, whether the request is `reached`, and `campaigns`.
+        """
+        given = {"total": total, "days": days, "maximize": maximize, "month": month, "cpa": cpa, "roas": roas}
+        asked = allocation.AllocationRequest.parse(given | {"max_change": max_change, "platform": platform}, "allocate")
+        return allocation.allocate(self, asked, bounds, encoding)
+
+    def pace(
+        self,
+        budget: float | Data,
+        start: date | str | None = None,
+        end: date | str | None = None,
+        *,
+        month: str | None = None,
+        campaign: str | None = None,
+        platform: str | None = None,
+        encoding: str | None = None,
+    ) -> dict[str, Any]:
+        """Where spend is heading against a budget, and the daily budgets that land on it.
+
+        It is for the month in which the history ends, another `month`, or the days from `start` to `end`. `budget` is
+        an amount, or a table with a budget in each row and perhaps campaign, platform, account, from and to.
+
+        The result has a `verdict`, `plans`, `campaigns`, and `totals`: `spent`, `projected`, `projected_low`,
+        `projected_high`, `chance_of_overspending` and `straight_line`. `budgets` has the same for each row.
+        """
+        is_amount = isinstance(budget, Real) or budget is None
+        given = {"start": start, "end": end, "month": month, "campaign": campaign, "platform": platform}
+        asked = pacing.PaceRequest.parse(given | {"budget": budget or 0 if is_amount else None}, "pace")
+        return pacing.pace(self, asked, None if is_amount else budget, encoding)
+
+    def check(self, report: Data = None, days: int | None = None, **reading: Any) -> pl.DataFrame:
+        """A row for each fault of the history's last week, the most money first; none for a quiet account.
+
+        Given a newer `report`, it judges the days that the model has not seen, up to the last 28. That is read as the
+        model's own reports were, unless options of `fit` say otherwise. A row has the `fault`, the `name` of what it is
+        in, `since`, the `money` at stake and its `share` of the account's, and the likely `cause`.
+        """
+        return self.checked(report, days, reading).faults
+
+    def write_plans(
+        self, decision: dict[str, Any] | Data, output: Location, layout: Literal["google", "meta"] | None = None
+    ) -> None:
+        """The result of `allocate`, `pace` or `target`, or any plans, as a file whose type follows its extension.
+
+        A name that ends in .xlsx gives a workbook. With a `layout`, it is the CSV file of changes that Google Ads
+        Editor or Meta imports.
+        """
+        plan_files.write_plans(self, decision, located(output), layout)
 
     def write_submission(self, plans: Data, output: Location, *, encoding: str | None = None) -> None:
         """The contest's file: `sample_id,exposure`, with no header. Its forecast rises strictly with the bid."""
@@ -173,6 +248,18 @@ class Forecaster:
     def predict(self, plans: pl.DataFrame) -> pl.DataFrame:
         """Forecasts for plans that have a day and every setting."""
         return delivered(plans, self.evidence, self.ad_model, self.account)
+
+    def what_if(self, planned: pl.DataFrame) -> WhatIf:
+        """Their means at any other bids and budgets, for a search."""
+        return WhatIf(planned, self.evidence, self.ad_model, self.account)
+
+    def on(self, history: History) -> "Forecaster":
+        """What it has learned, on other days of the same ads. The account's forecast holds only for its own."""
+        return replace(self, history=history, account=AccountForecast())
+
+    def checked(self, report: Data, days: int | None, reading: dict[str, Any]) -> checking.Checked:
+        """The table of `check`, with its verdict and what its page draws."""
+        return checking.check(self, checking.CheckRequest.parse({"days": days}, "check"), report, reading)
 
     def rows(self, planned: pl.DataFrame) -> pl.DataFrame:
         """The plans beside their dates, forecasts and notes."""

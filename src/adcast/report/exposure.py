@@ -15,7 +15,7 @@ from adcast.core.io.text import shown
 from adcast.report.page import COLOURS, GUIDE, Page
 
 _MOST_POINTS = 800  # in the scatter chart; each is an element of the page
-_PAST_COLOUR = "#475569"
+PAST_COLOUR = "#475569"
 _ERRORS = {
     "wape": "The errors as a share of all impressions, so large ads count most. Lower is better.",
     "smape": "Each day's error against its size, from 0 to 2, so all ads count alike. Lower is better.",
@@ -43,7 +43,7 @@ def write_forecast(
     path: Path,
 ) -> None:
     """`volume` is what the lines count, such as impressions."""
-    page = Page("Exposure forecast", verdict, figures, findings=_warnings(findings))
+    page = Page("Exposure forecast", verdict, figures, findings=warnings_of(findings))
     reading = "Grey is the past, blue is expected, and eight days in ten should fall in the band."
     for total in totals:
         with page.chart(total.title, "", f"{volume} a day", reading, wide=True) as axes:
@@ -55,28 +55,32 @@ def write_forecast(
             shown(ad.title), "", f"{volume} a day", "One of the largest ads, drawn as the total is."
         ) as axes:
             _draw(axes, ad)
-    _list_notes(page, findings)
+    list_notes(page, findings)
     page.write(path)
 
 
-def _warnings(findings: list[Finding]) -> list[Finding]:
+def warnings_of(findings: list[Finding]) -> list[Finding]:
     """These stand at the head of a page. The notes are many, so they come last."""
     return [finding for finding in findings if finding.level == "warning"]
 
 
-def _list_notes(page: Page, findings: list[Finding]) -> None:
+def list_notes(page: Page, findings: list[Finding]) -> None:
     page.table("How the data was read", [{"note": finding.message} for finding in findings if finding.level == "note"])
 
 
 def _draw(axes: Axes, line: Line) -> None:
     coming = line.coming
-    axes.plot(line.past["date"], line.past["actual"], color=_PAST_COLOUR, linewidth=1)
+    axes.plot(line.past["date"], line.past["actual"], color=PAST_COLOUR, linewidth=1)
     axes.plot(coming["date"], coming["expected"], ".-", color=COLOURS[0], markersize=3)
     axes.fill_between(coming["date"], coming["low"], coming["high"], color=COLOURS[0], alpha=0.15)
     axes.set_ylim(bottom=0)
+    as_dates(axes)
+    axes.yaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def as_dates(axes: Axes) -> None:
     axes.xaxis.set_major_locator(dates := AutoDateLocator(minticks=2, maxticks=7))  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_formatter(ConciseDateFormatter(dates, show_offset=False))  # type: ignore[no-untyped-call]
-    axes.yaxis.set_major_formatter(EngFormatter(sep=""))
 
 
 def write_backtest(
@@ -90,7 +94,7 @@ def write_backtest(
     overall, cutoffs = result["ads"][result["judged"]], result["cutoffs"]
     figures = {name: result["asked"][name] for name in ("wape", "bias", "coverage")}
     figures |= {name: overall[name] for name in ("smape", "monotonicity", "contest_score") if name in overall}
-    page = Page("Exposure backtest", result["verdict"], figures, findings=_warnings(findings))
+    page = Page("Exposure backtest", result["verdict"], figures, findings=warnings_of(findings))
     volume = result["volume"]
     dates = [cutoff[len("YYYY-") :] for cutoff in cutoffs]
     for metric, meaning in _ERRORS.items():
@@ -113,5 +117,5 @@ def write_backtest(
             axes.set_yscale("symlog")
     for title, table in tables.items():
         page.table(title, table)
-    _list_notes(page, findings)
+    list_notes(page, findings)
     page.write(path)

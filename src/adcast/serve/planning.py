@@ -1,6 +1,6 @@
 """What the routes of exposure models take, and how they are answered."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,7 @@ from adcast.serve.answers import MOST_ROWS, Question, Row
 from adcast.serve.served import Served
 
 _PAST_DAYS = 28
-_MOST_FOR_A_TARGET = 3000  # plans x days, since the search forecasts them some thirty times
+_MOST_REPORT_ROWS = 100_000
 
 
 class _Planning(Question):
@@ -58,23 +58,82 @@ class Forecast(_OfPlans):
         if self.summary:
             answer["summary"] = model.summary(rows)
         if self.csv:
-            answer["csv"] = pl.DataFrame([guarded(cells) for cells in forecasts]).write_csv(float_precision=2)
+            amounts = pl.selectors.float().exclude("bid")
+            answer["csv"] = _csv(
+                forecasts.with_columns(amounts.round(2), pl.selectors.matches("^bid$").round_sig_figs(6))
+            )
         return answer
 
 
-class TargetSearch(_OfPlans):
+class _Decision(_Planning):
+    bulk: list[Literal["google", "meta"]] = Field(
+        [], max_length=2, description="Also give the changes as the text of these platforms' bulk files."
+    )
+
+    def found(self, model: Any) -> dict[str, Any]:
+        from adcast.exposure.decisions.bulk_files import bulk_table  # only a server with an exposure model imports that
+
+        decision = self.decided(model)
+        files = {layout: _csv(bulk_table(model, decision["plans"], layout)) for layout in self.bulk}
+        return decision | ({"bulk": files} if files else {})
+
+    def decided(self, model: Any) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+class TargetSearch(_Decision, _OfPlans):
     route: ClassVar[str] = "Target"
 
     goal: float = Field(description="The total to reach over those days.")
     of: str | None = Field(None, description="impressions, the default; or clicks, spend, conversions or revenue.")
-    change: str | None = Field(None, description="bid or budget. By default, whichever reaches the goal.")
+    change: str | None = Field(None, description="bid or budget. By default, whichever each ad needs, or both.")
+
+    def decided(self, model: Any) -> dict[str, Any]:
+        return model.target(self.goal, self.plans, self.days, self.of, self.change, month=self.month)
+
+
+class Allocate(_Decision):
+    total: float | None = Field(None, description="To spend over all the days. By default, today's.")
+    days: int | None = Field(None, ge=1, description="From the one after the history ends. By default 7.")
+    month: str | None = Field(None, description="Such as 2026-11, in place of days.")
+    maximize: str | None = Field(None, description="conversions, revenue or clicks. By default, the first known.")
+    cpa: float | None = Field(None, description="A target cost of a conversion, in place of a total.")
+    roas: float | None = Field(None, description="A target for revenue over spend, in place of a total.")
+    bounds: list[Row] | None = Field(
+        None, min_length=1, max_length=MOST_ROWS, description="A campaign, and the min and max of its daily budget."
+    )
+    max_change: float | None = Field(None, description="The share by which a campaign's spend may move, such as 0.2.")
+    platform: str | None = Field(None, description="Split among this platform's campaigns alone.")
+
+    def decided(self, model: Any) -> dict[str, Any]:
+        return model.allocate(**self.model_dump(exclude={"bulk"}))
+
+
+class Pace(_Decision):
+    budget: float | list[Row] = Field(
+        description="An amount, or rows that have a budget and perhaps a campaign, platform, account, from and to."
+    )
+    start: str | None = Field(None, description="Its first day. By default, that of the history's last month.")
+    end: str | None = Field(None, description="Its last day.")
+    month: str | None = Field(None, description="Such as 2026-11, in place of those.")
+    campaign: str | None = Field(None, description="The campaign that the one amount is for.")
+    platform: str | None = Field(None, description="The platform that it is for.")
+
+    def decided(self, model: Any) -> dict[str, Any]:
+        return model.pace(**self.model_dump(exclude={"bulk"}))
+
+
+class Check(_Planning):
+    report: list[Row] | None = Field(
+        None,
+        min_length=1,
+        max_length=_MOST_REPORT_ROWS,
+        description="The rows of a newer report. By default, the history's last week is judged.",
+    )
+    days: int | None = Field(None, ge=1, description="How many of the last days to judge.")
 
     def found(self, model: Any) -> dict[str, Any]:
-        with collected(silently=True):
-            model.planned(
-                self.plans, self.days, month=self.month, most=_MOST_FOR_A_TARGET
-            )  # refuses what would take too long
-        return model.target(self.goal, self.plans, self.days, self.of, self.change, month=self.month)
+        return model.checked(self.report, self.days, {}).as_json()
 
 
 class Ad(_Planning):
@@ -97,6 +156,10 @@ class Ad(_Planning):
 
             ad |= {"targeting": own["targeting"] or "all", "periods": in_words(own["periods"])}
         return {"ad": ad, "past": _past(history, np.array([plan["ad"]]))}
+
+
+def _csv(table: pl.DataFrame) -> str:
+    return pl.DataFrame([guarded(cells) for cells in table]).write_csv(float_scientific=False)
 
 
 def _past(history: Any, ads: np.ndarray) -> list[Row]:

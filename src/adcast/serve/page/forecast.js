@@ -69,14 +69,16 @@ function figures({ measures, past, days }, { currencies }, standing) {
 }
 
 function reached({ use, adId }, target, told) {
-  const value = adId !== null && target.plans[0]?.[target.change];
-  const rounded = value && +(value * (target.reached ? 1.0005 : 1)).toPrecision(4);  // upward, so that it still reaches
+  const names = target.change === "both" ? ["bid", "budget"] : [target.change];
+  const settings = adId === null ? [] : names.map(name => [name, target.plans[0]?.[name]]).filter(([, value]) => value);
+  const onclick = () => settings.forEach(([name, value]) => use(name, value));
+  const wording = settings.map(([name, value]) => `the ${name} to ${value}`).join(" and ");
   const isWorthIt = Math.abs(target.total / target.now - 1) > 0.005 && (target.reached || target.total > target.now);
   return [
     make("h2", {}, "Target"),
     line(target.verdict),
     ...target.warnings.filter(warning => !told.includes(warning)).map(warning => line(sentence(warning), "warning")),
-    value && isWorthIt && make("button", { type: "button", onclick: () => use(target.change, rounded) }, `Set the ${target.change} to ${rounded}`),
+    settings.length > 0 && isWorthIt && make("button", { type: "button", onclick }, `Set ${wording}`),
   ];
 }
 

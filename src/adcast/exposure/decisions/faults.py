@@ -1,0 +1,194 @@
+"""What a fault looks like in a few days of delivery, beside what the days before them foretold (anomaly detection).
+
+Each test looks at every run of the judged days, since a fault can begin or end on any of them, and keeps the run with
+the most money at stake. A test must see both a large change and one that the unit's own past makes unlikely.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from adcast.core.arrays import Array, Doubles, Indices
+from adcast.exposure.averages import known_mean, robust_spread
+from adcast.exposure.history import BINDING
+
+PAST_DAYS = 84  # that show what is usual
+
+_STOPPED = 0.1  # of what was expected, on each day
+_REGULAR = 0.85  # the share of its last days on which a unit must have run, for a day of nothing to be news
+_FALLEN, _FAR_BELOW = 0.7, 3  # of what was expected; and in distances from that to the forecast's lower bound, in logs
+_UNTRACKED = 0.25  # of the conversions that the clicks should have brought
+_SURELY_UNTRACKED = 3.5  # standard deviations
+_FEWEST_UNTRACKED_DAYS = 3
+_ARRIVED = (0.3, 0.6, 0.8)  # the least share of a day's conversions that is in, from the latest day back
+_DEARER, _SURELY_DEARER = 1.25, 3.0  # times the usual price; standard deviations
+_PRIOR_PRICE_CHANGE, _PRIOR_WEEKS = 0.15, 2  # a week's, in logs; and the weeks that this counts as
+_MOST_OF_A_BUDGET = 1.25  # days that spend more of one are not held by it
+_HELD = 0.85  # of what was expected
+_AT_A_BUDGET, _FLAT = 0.12, 0.03  # how little days vary that are held by a stated budget, and by an unseen one
+_FEWEST_HELD_DAYS = 3
+
+
+class Seen(NamedTuple):
+    """For each unit, of its worst run of days."""
+
+    money: Doubles  # zero where the test sees nothing
+    first: Indices  # among the judged days
+    stop: Indices
+    expected: Doubles
+    actual: Doubles
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """Of some units, such as ads or campaigns. Dicts are by measure, and `money` is spend or what stands in for it."""
+
+    past: dict[str, Doubles]  # (units, PAST_DAYS), latest first
+    judged: dict[str, Doubles]  # (units, days), in order
+    expected: Doubles  # the money that was foretold for those days
+    low: Doubles  # and the lower bound of each day's
+    elasticity: float  # of clicks in spend, by which more of them cost more each
+
+    @cached_property
+    def runs(self) -> tuple[Indices, Indices]:
+        """The first day of each run, and the one after its last."""
+        firsts, stops = np.triu_indices(self.expected.shape[1] + 1, 1)
+        return firsts, stops
+
+    @property
+    def lengths(self) -> Indices:
+        return self.runs[1] - self.runs[0]
+
+    @property
+    def lasts(self) -> Array:
+        """Whether each run goes on to the last day."""
+        return self.runs[1] == self.expected.shape[1]
+
+    def sums(self, daily: Array) -> Doubles:
+        """(units, runs), with nothing for a day that is unknown."""
+        so_far = np.pad(np.nancumsum(np.where(np.isnan(self.judged["money"]), 0, daily), axis=1), ((0, 0), (1, 0)))
+        return so_far[:, self.runs[1]] - so_far[:, self.runs[0]]
+
+    def variation(self, daily: Doubles) -> Doubles:
+        """(units, runs): the standard deviation over the mean."""
+        days = self.sums(np.ones(daily.shape))
+        return np.sqrt((self.sums(daily**2) * days / self.sums(daily) ** 2 - 1).clip(0))
+
+    def worst(self, shows: Array, money: Doubles, expected: Doubles, actual: Doubles) -> Seen:
+        money = np.nan_to_num(np.where(shows, money, 0)).clip(0)
+        # Of runs that are as bad, the latest to start and the last to end: unknown days after a fault do not end it.
+        runs = money.shape[1] - 1 - money[:, ::-1].argmax(axis=1)
+        units = np.arange(len(money))
+        return Seen(
+            money[units, runs], self.runs[0][runs], self.runs[1][runs], expected[units, runs], actual[units, runs]
+        )
+
+
+def stopped(delivery: Delivery) -> Seen:
+    """A unit that ran nearly every day, or on every such weekday, got next to nothing."""
+    past, judged = delivery.past["money"], delivery.judged["money"]
+    weekdays = past[:, :28].reshape(len(past), 4, 7)[:, :, 6 - np.arange(judged.shape[1]) % 7]
+    typical = known_mean(past[:, :7], axis=1, keepdims=True)
+    has_begun = np.logical_or.accumulate(past[:, ::-1] > 0, axis=1)[:, ::-1]
+    ran = np.where(has_begun & np.isfinite(past), past > 0, np.nan)
+    is_due = known_mean(ran[:, :14], axis=1, keepdims=True) >= _REGULAR
+    is_due = (is_due | (weekdays > 0).all(axis=1)) & (typical > 0)
+    expected, actual = delivery.sums(delivery.expected * is_due), delivery.sums(judged)
+    is_silent = delivery.sums(judged > _STOPPED * np.fmax(delivery.expected, _STOPPED * typical)) == 0
+    return delivery.worst(is_silent, expected - actual, expected, actual)
+
+
+def fell(delivery: Delivery) -> Seen:
+    """It still runs, but far below the forecast's range."""
+    expected, low, actual = map(delivery.sums, (delivery.expected, delivery.low, delivery.judged["money"]))
+    is_low = (actual < _FALLEN * expected) & (np.log(expected / actual) > _FAR_BELOW * np.log(expected / low))
+    return delivery.worst(is_low & delivery.lasts & (delivery.lengths > 1), expected - actual, expected, actual)
+
+
+def untracked(delivery: Delivery, outcome: str) -> Seen:
+    """Its clicks went on, and its conversions or their value did not. At stake is what it spent meanwhile."""
+    cause = next(name for name in ("clicks", "money") if name in delivery.past)
+    amounts, units = delivery.past[outcome][:, :56], delivery.past[cause][:, :56]
+    is_known = np.isfinite(amounts + units)
+    amounts, units = np.where(is_known, amounts, 0), np.where(is_known, units, 0)
+    rates = [amounts[:, :days].sum(axis=1) / units[:, :days].sum(axis=1) for days in (14, 56)]
+    rate = np.fmin(*rates)[:, None]
+    # A day's variance over its mean: one for counts, and for revenue about the size of an order.
+    dispersion = ((amounts - rates[1][:, None] * units) ** 2).sum(axis=1) / amounts.sum(axis=1)
+    dispersion = np.fmax(dispersion, 1 if outcome == "conversions" else 0)[:, None]
+
+    judged = delivery.judged
+    arrived = np.ones(judged[outcome].shape[1])
+    arrived[: -len(_ARRIVED) - 1 : -1] = _ARRIVED[: len(arrived)]
+    level = known_mean(delivery.past[cause][:, :7], axis=1, keepdims=True)
+    bought = np.fmin(judged[cause], np.sqrt(judged[cause] * level))  # a flood of cheap clicks brings few conversions
+    due = np.where(np.isnan(judged[outcome]), 0, rate * bought)
+    expected, sure, actual = delivery.sums(due), delivery.sums(due * arrived), delivery.sums(judged[outcome])
+    surprise = 2 * (np.sqrt(sure) - np.sqrt(actual.clip(0))) / np.sqrt(dispersion)
+    is_broken = (actual <= _UNTRACKED * sure) & (surprise >= _SURELY_UNTRACKED)
+    is_broken &= (delivery.lengths >= _FEWEST_UNTRACKED_DAYS) & (
+        delivery.sums(judged[outcome] > 2 * _UNTRACKED * due) <= delivery.lengths // 4
+    )
+    lost = delivery.sums(judged["money"]) * (1 - actual / expected)
+    return delivery.worst(is_broken, lost, expected, actual)
+
+
+def dearer(delivery: Delivery, bought: str) -> Seen:
+    """Each click or impression cost far more than lately. At stake is what was paid beyond the usual price."""
+    paid, got = (np.nan_to_num(delivery.past[name] + 0 * delivery.past[bought]) for name in ("spend", bought))
+    paid, got = (own.reshape(len(own), -1, 7).sum(axis=2) for own in (paid, got))
+    changes = np.diff(np.log(paid / got), axis=1)
+    changes[np.isinf(changes)] = np.nan
+    weeks = np.isfinite(changes).sum(axis=1)
+    variance = weeks * np.nan_to_num(robust_spread(changes)) ** 2 + _PRIOR_WEEKS * _PRIOR_PRICE_CHANGE**2
+    variance = (variance / (weeks + _PRIOR_WEEKS))[:, None]
+
+    spend, count = delivery.sums(delivery.judged["spend"]), delivery.sums(delivery.judged[bought])
+    usual = np.fmax(paid[:, 0] / got[:, 0], paid[:, :4].sum(axis=1) / got[:, :4].sum(axis=1))[:, None]
+    growth = (count / delivery.lengths / (got[:, :1] / 7)).clip(1)
+    due = np.where(np.isfinite(usual), usual, np.nan) * growth ** (1 / delivery.elasticity - 1)
+    price = spend / np.maximum(count, 1)
+    noise = np.sqrt(variance * np.sqrt(7 / delivery.lengths) + due / spend + 1 / got[:, :1])
+    has_jumped = (price >= _DEARER * due) & (np.log(price / due) >= _SURELY_DEARER * noise)
+    return delivery.worst(has_jumped, spend - usual * count, usual + 0 * price, price)
+
+
+def held(delivery: Delivery) -> Seen:
+    """Its days now spend their budget and no more, which they did not before.
+
+    The money at stake is the gap to what was foretold: what a cut has held back, or the demand that has met the limit.
+    """
+    past, judged = delivery.past["money"], delivery.judged["money"]
+    budget = delivery.judged.get("budget", np.full(judged.shape, np.nan))
+    before = delivery.past.get("budget", np.full(past.shape, np.nan))
+    expected, actual, allowed = map(delivery.sums, (delivery.expected, judged, budget))
+    variation, is_lower = delivery.variation(judged), actual <= _HELD * expected
+    is_spent = (actual >= BINDING * allowed) & (actual <= _MOST_OF_A_BUDGET * allowed)
+    is_cut = delivery.sums(budget >= _HELD * before[:, :1]) == 0
+    is_long = delivery.lengths >= _FEWEST_HELD_DAYS
+    is_level = is_long & (variation <= _AT_A_BUDGET)
+    had_room = known_mean(past[:, :14] / before[:, :14], axis=1, keepdims=True) < BINDING
+    usual_variation = np.sqrt(
+        known_mean((past[:, :14] / known_mean(past[:, :14], 1, keepdims=True) - 1) ** 2, 1, keepdims=True)
+    )
+    is_flat = is_long & (variation <= np.minimum(_FLAT, usual_variation / 5))
+    has_met_it = is_spent & is_level & had_room & (delivery.sums(judged < BINDING * budget) == 0)
+    shows = (is_lower & ((is_spent & (is_cut | is_level)) | is_flat)) | has_met_it
+    return delivery.worst(shows & delivery.lasts, np.abs(expected - actual), expected, actual)
+
+
+def tests_for(measures: set[str]) -> dict[tuple[str, str], Callable[[Delivery], Seen]]:
+    """By the fault and the measure that shows it. Of two that see the same days, the earlier explains them."""
+    tests: dict[tuple[str, str], Callable[[Delivery], Seen]] = {("delivery stopped", "money"): stopped}
+    if "spend" in measures:
+        tests["budget binds", "money"] = held
+    tests["delivery fell", "money"] = fell
+    for name in (name for name in ("conversions", "revenue") if name in measures):
+        tests["tracking broke", name] = partial(untracked, outcome=name)
+    for name in (name for name in ("clicks", "impressions") if {name, "spend"} <= measures):
+        tests["price jumped", name] = partial(dearer, bought=name)
+        break
+    return tests
