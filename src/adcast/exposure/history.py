@@ -26,7 +26,7 @@ BINDING = 0.85  # an ad that spends this share of its budget is held back by it
 OVERSPENT = 1.5  # one that spends this many times its budget, day after day, was not under that budget
 DAYS_OF_SPEND = 7  # the latest, over which both are judged
 SETTINGS = ("bid", "budget", "targeting", "periods", "live")
-LIMITED = "limited_by_budget"  # a plan's word that its ad, whose budget is not known, spends all that it is given
+LIMITED = "limited_by_budget"  # a plan's word that its ad spends the budget that it is given, and no more
 # Our own columns beside the attributes, so no attribute may have one of these names.
 RESERVED = {"ad_id", "ad", "day", "date", "origin", "hidden", "requests", "row", "actual", "status", *SETTINGS}
 RESERVED |= {"own_id", "first_day", "last_shown", "off", "volume", "fixed_bid", "budget_group"}

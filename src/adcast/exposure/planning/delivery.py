@@ -26,6 +26,7 @@ _OVERSPENDING = 1.05  # of a budget, day after day; an ad that spends more will 
 # Days vary, so spend bends toward a budget before demand reaches it. At this sharpness, demand that equals the budget
 # spends 92% of it.
 _SHARPNESS = 8
+_SLACK_FADES = 4  # the power of a cut by which that stops; at half the budget, a sixteenth of the excess is left
 _MOST_USED = 0.99  # of a budget; the demand behind more cannot be told
 _FULLY_HELD = 0.3  # once a budget turns this share of demand away, it alone decides how much days vary
 
@@ -61,12 +62,17 @@ class _Spending:
     def binds(self) -> Array:
         return self.used >= BINDING
 
-    def with_limited(self, plans: pl.DataFrame, spend: Doubles) -> "_Spending":
-        """An ad with no known budget, whose plan says that one limits it, is taken to have a budget of its `spend`."""
+    def with_limited(self, plans: pl.DataFrame, spend: Doubles) -> tuple["_Spending", Doubles]:
+        """For ads whose plans say that a budget limits them, and the share of each one's `spend` that this leaves.
+
+        A known budget holds, but for what the ad has lately spent past it. An unknown one is taken to be that spend.
+        """
         if LIMITED not in plans.columns:
-            return self
-        is_limited = plans[LIMITED].fill_null(False).to_numpy() & np.isnan(self.budget) & (spend > 0)
-        return replace(self, budget=np.where(is_limited, spend, self.budget), used=np.where(is_limited, 1, self.used))
+            return self, np.ones(len(spend))
+        is_limited = plans[LIMITED].fill_null(False).to_numpy() & (spend > 0)
+        budget = np.where(is_limited & np.isnan(self.budget), spend, self.budget)
+        used = np.where(is_limited, np.fmax(np.where(np.isnan(self.budget), 1, self.used), 1), self.used)
+        return replace(self, budget=budget, used=used), np.where(is_limited, np.fmin(budget * used / spend, 1), 1)
 
 
 class _BudgetEffect(NamedTuple):
@@ -227,7 +233,8 @@ def _budget_effect(
     """
     price = (known.bids / known.base_bids) ** budgets.price_power
     base = spend / (demand * price) / spending.share
-    spending = spending.with_limited(known.plans, base)
+    spending, left = spending.with_limited(known.plans, base)
+    base = base * left
     sharing = np.unique(known.plans["sharing"].to_numpy(), return_inverse=True)[1]
     old = spending.budget
     new = _shared_budgets(known.plans["budget"].to_numpy(), old, sharing)
@@ -247,6 +254,8 @@ def _budget_effect(
     is_outspent = new >= spending.outspent  # it is no cut, so it must not bring less than the ad spends now
     is_cut = (new > 0) & ~(new >= old) & ~is_outspent
     lower = new * np.where(spending.is_kept_to & (spending.used > _OVERSPENDING), spending.used, 1)
+    # A day that spends past its budget still does so after a small cut, and no cut brings more than the present budget.
+    lower = np.fmin(np.fmax(lower, new * (present / old) ** ((new / old) ** _SLACK_FADES)), present)
     limit = np.where(is_cut, lower, np.where(is_raised & ~spending.binds, np.maximum(new, present), present))
     before = _within(wanted, present)
     after = np.where(is_outspent, np.minimum(wanted, np.maximum(new, base)), _within(wanted, limit))
@@ -257,6 +266,7 @@ def _budget_effect(
     factors = {}
     for name in ("exposure", *known.history.measures):
         freed = (after / before) ** np.where(is_cut, budgets.power(name, known.ads, True), 1)
+        freed *= left ** budgets.power(name, known.ads, True)
         raised = growth ** budgets.power(name, known.ads, False) * idle ** budgets.idle_powers.get(name, 0)
         factors[name] = np.nan_to_num(before / (base * together) * freed * raised, nan=1, posinf=1)
     about = {"base_budget": old, "binds": spending.binds, "budget_share": spending.share}
