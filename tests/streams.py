@@ -34,8 +34,3 @@ class InParts(Stream):
 
     def combined(self, part, merge, finish=lambda summary: summary):
         return sent(sent(finish)(sent(merge)([sent(sent(part)(own)) for own in self.parts])))
-
-    def scanned(self, part, merge, apply):
-        summaries = [sent(part)(own) for own in self.parts]
-        before = [merge(sent(summaries[:place])) if place else None for place in range(len(summaries))]
-        return InParts.of([sent(apply)(earlier, own) for earlier, own in zip(before, self.parts, strict=True)])

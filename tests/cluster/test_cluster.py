@@ -1,24 +1,20 @@
-"""A Ray cluster of two nodes on the loopback, whose workers die midway."""
+"""A Ray cluster of two nodes on the loopback, whose workers die midway. test_distributed.py has the training steps."""
 
-import logging
 import os
 import signal
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
-import numpy as np
 import polars as pl
 import pytest
 from helpers import assert_same_rows, assert_same_scores, click_log, read, train, wait_until
+from stand_in import in_files, read_in_place, with_all_rows
 
 import adcast
 from adcast.core.compute import workers
-from adcast.core.errors import AdcastError, AdcastWarning
-from adcast.core.options import IdEncoding
-from adcast.data.declarations import Declarations
-from adcast.data.source import Source
-from adcast.features.views.view import View
-from adcast.scoring.learned import LearnedRows
+from adcast.core.errors import AdcastError
 
 ray = pytest.importorskip("ray")
 TEAMS = {
@@ -28,7 +24,6 @@ TEAMS = {
 }
 slow = pytest.mark.slow
 LOG, TEST = click_log(30_000).drop("truth"), click_log(20_000, seed=1).with_row_index()
-FILES = 10  # more than are sampled, and than are merged at once
 
 
 @pytest.fixture(scope="module")
@@ -37,9 +32,10 @@ def cluster():
     from adcast.cluster.connection import connected
     from adcast.cluster.local import local_cluster
 
-    with local_cluster(2) as cluster:
+    with local_cluster(2) as cluster, pytest.MonkeyPatch.context() as patch:
         assert cluster.address.startswith("127.0.0.1:")
         assert "dashboard" not in cluster.head_node.all_processes  # it would probe the clouds' metadata addresses
+        patch.setattr(workers, "FEWEST_ROWS", 10_000)
         with connected(cluster.address), workers.employing(workers.Workers()):
             yield cluster
 
@@ -47,12 +43,6 @@ def cluster():
 @pytest.fixture(scope="module")
 def address(cluster):
     return cluster.address
-
-
-def in_files(log, folder):
-    for number, part in enumerate(log.iter_slices(len(log) // FILES)):
-        part.write_csv(folder / f"{number}.csv")
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -72,14 +62,8 @@ def dying(mark, times=1):
     return die
 
 
-def distributed_read(folder):
-    from adcast.training.distributed.reading import DistributedDataset, SharedSource
-
-    return DistributedDataset.infer(SharedSource.like(Source.of(folder)), [], Declarations(label="click"))
-
-
 def was_distributed(model):
-    return any("cluster's workers" in choice for choice in model.record.choices)
+    return any("cluster's workers keep" in finding.message for finding in model.record.findings)
 
 
 def assert_as_good(remote, local, within=0.001):
@@ -88,65 +72,76 @@ def assert_as_good(remote, local, within=0.001):
     assert first["log_loss"] == pytest.approx(second["log_loss"], abs=2 * within)
 
 
-@pytest.mark.slow
-def test_workers_read_count_and_encode_as_one_machine_does(address, tmp_path, monkeypatch):
-    from adcast.training.distributed.sampling import summary_of
-
-    row = pl.int_range(pl.len())
-    log = LOG.head(5000).with_columns(
-        serial=pl.format("r{}", row), same=pl.lit("x"), late=pl.when(row >= 4900).then(pl.lit("y"))
-    )
-    in_files(log.with_columns(click=pl.when(row != 700).then("click")), tmp_path)
-    with pytest.warns(AdcastWarning, match="no label"):
-        local = read(tmp_path, label="click")
-    with pytest.warns(AdcastWarning, match=r"1\.csv: left out 1 rows with no label"), monkeypatch.context() as patch:
-        patch.setattr(Source, "_read", lambda *_: pytest.fail("the driver opened a file"))
-        remote = distributed_read(tmp_path)
-    assert remote.schema == local.schema
-    assert [column.name for column in remote.schema.columns if column.dropped] == ["serial", "same"]
-    assert_same_rows(remote, local)
-
-    summary, learned = summary_of(remote), LearnedRows().with_more(local)
-    assert (summary.rows, summary.positives) == (4999, local.labels.sum())
-    assert summary.fingerprints == local.fingerprints
-    for part in ("values", "outcomes", "counts", "total"):
-        np.testing.assert_array_equal(getattr(summary.learned.singles, part), getattr(learned.singles, part))
-
-    inputs = local.schema.inputs
-    (_, shards), (_, batch) = (
-        View.fit(data.rows, len(data), inputs, (), (inputs, IdEncoding()), None) for data in (remote, local)
-    )
-    first, second = shards.fetch(0), shards.fetch(1)
-    assert abs(len(first) - len(second)) <= FILES
-    dealt = np.concatenate([np.column_stack((shard.ids, shard.label)) for shard in (first, second)])
-    assert sorted(dealt.tolist()) == sorted(np.column_stack((batch.ids, batch.label)).tolist())
+def test_workers_read_and_sum_up_rows_that_the_driver_has_a_sample_of(address, folder, monkeypatch):
+    monkeypatch.setattr("adcast.data.distributed.SAMPLE_ROWS", 3000)
+    monkeypatch.setattr("adcast.data.distributed._EVENTS_WANTED", 1)
+    with adcast.resources(cluster=address):
+        remote = read_in_place(folder)
+        assert len(remote) == pytest.approx(3000, rel=0.1)
+        assert_same_rows(with_all_rows(remote), read(folder, label="click"))
+        parts = remote.all_rows.combined(lambda rows: [(os.getpid(), rows.count())], lambda lists: sum(lists, []))  # noqa: RUF017
+    processes, counts = zip(*parts, strict=True)
+    assert counts == (15_000, 15_000)
+    assert os.getpid() not in processes
 
 
-def test_workers_train_a_model_as_good_as_one_machines_and_without_a_leak(address, tmp_path):
-    in_files(LOG.with_columns(dwell_seconds=pl.col("click") * (1 + pl.int_range(pl.len()) % 90)), tmp_path)
-    with pytest.warns(AdcastWarning, match="left out 'dwell_seconds', as not known before the event"):
-        remote, local = (train(tmp_path, cluster=cluster, epochs=3) for cluster in (address, None))
-    assert was_distributed(remote)
-    assert remote.trained.schema == local.trained.schema
-    assert remote.record.rows == len(LOG)
-    assert_as_good(remote, local)
+def joining(address, init, monkeypatch):
+    from adcast.cluster.connection import connected
+
+    monkeypatch.setattr(ray, "is_initialized", lambda: False)
+    monkeypatch.setattr(ray, "init", init)
+    monkeypatch.setattr(ray, "shutdown", lambda: None)
+    with pytest.raises(AdcastError) as caught, connected(address):
+        pass
+    return str(caught.value)
 
 
 def test_a_head_that_adcast_starts_has_no_process_that_probes_clouds(monkeypatch):
     from ray._private.node import Node
-
-    from adcast.cluster import connection
 
     real = Node.start_api_server
 
     def init(*_, **__):
         raise ConnectionError("guarded" if Node.start_api_server is not real else "open")
 
-    monkeypatch.setattr(ray, "is_initialized", lambda: False)
-    monkeypatch.setattr(ray, "init", init)
-    with pytest.raises(AdcastError, match="guarded"), connection.connected("local"):
-        pass
+    assert "guarded" in joining("local", init, monkeypatch)
     assert Node.start_api_server is real
+
+
+@pytest.mark.parametrize("given", ["127.0.0.1:6379", "ray://127.0.0.1:10001"])
+def test_a_driver_that_is_no_node_is_told_how_to_become_one(given, monkeypatch):
+    def init(*_, **__):
+        raise RuntimeError("No node info found matching attributes")
+
+    assert "ray start --address" in joining(given, init, monkeypatch)
+
+
+@pytest.mark.parametrize(("named", "used"), [(None, "eth1"), ("ib0", "ib0")])
+def test_gloo_takes_the_interface_of_the_nodes_address(named, used, monkeypatch):
+    from adcast.cluster.data_parallel import use_rays_interface
+
+    addresses = {"lo": "127.0.0.1", "eth0": "192.0.2.7", "eth1": "198.51.100.7"}
+    interfaces = {name: [SimpleNamespace(family=socket.AF_INET, address=own)] for name, own in addresses.items()}
+    monkeypatch.setattr("psutil.net_if_addrs", lambda: interfaces)
+    monkeypatch.setattr(ray.util, "get_node_ip_address", lambda: addresses["eth1"])
+    monkeypatch.setattr(os, "environ", {"GLOO_SOCKET_IFNAME": named} if named else {})
+    use_rays_interface()
+    assert os.environ["GLOO_SOCKET_IFNAME"] == used
+
+
+@slow
+def test_the_commands_train_score_and_update(address, folder, run, tmp_path):
+    later = in_files(click_log(20_000, seed=2).drop("truth"), tmp_path / "later")
+    run(f"train {folder} --label click --model ffm --cluster {address} -o m")
+    run(f"predict m {in_files(TEST, tmp_path / 'test')} --keep index --cluster {address} -o scores.parquet")
+    run(f"update m {later} --cluster {address} -o updated")
+    scores, model, local = pl.read_parquet("scores.parquet"), adcast.load("m"), train(folder, "ffm")
+    assert was_distributed(model)
+    assert model.record.rows == len(LOG)
+    assert scores["index"].equals(TEST["index"])
+    assert_same_scores(scores["score"], model.predict(TEST))
+    assert_as_good(model, local)
+    assert_as_good(adcast.load("updated"), local.update(later))
 
 
 @slow
@@ -159,98 +154,6 @@ def test_a_bad_cell_is_named_as_on_one_machine(address, tmp_path):
             train(tmp_path, cluster=cluster)
         messages.append(str(caught.value))
     assert messages[0] == messages[1]
-
-
-@slow
-def test_the_commands_train_and_score(address, folder, run):
-    TEST.write_parquet("test.parquet")
-    run(f"train {folder} --label click --model ffm --cluster {address} -o m")
-    run(f"predict m test.parquet --keep index --cluster {address} -o scores.parquet")
-    scores, model = pl.read_parquet("scores.parquet"), adcast.load("m")
-    assert was_distributed(model)
-    assert model.record.rows == len(LOG)
-    assert scores["index"].equals(TEST["index"])
-    assert_same_scores(scores["score"], model.predict(TEST))
-    assert_as_good(model, train(folder, "ffm"))
-
-
-@slow
-def test_a_large_log_with_times_a_side_table_and_sampled_negatives(address, tmp_path, monkeypatch):
-    monkeypatch.setattr("adcast.training.distributed.sampling.SAMPLE_ROWS", 4000)
-    monkeypatch.setattr("adcast.training.budget._MOST_ROWS_TO_REFIT", 10_000)
-    minutes = pl.datetime(2026, 1, 1) + pl.duration(minutes=pl.int_range(pl.len()))
-    (tmp_path / "log").mkdir()
-    in_files(LOG.with_columns(time=minutes), tmp_path / "log")
-    pl.DataFrame({"ad": [f"a{n}" for n in range(12)], "brand": list("xyz" * 4)}).write_csv(tmp_path / "ads.csv")
-    options = {"join": f"{tmp_path / 'ads.csv'}:ad", "time": "time", "negatives": 0.5, "crosses": "ad*site_id"}
-    remote, local = (train(tmp_path / "log", cluster=cluster, **options) for cluster in (address, None))
-    assert was_distributed(remote)
-    assert " of the latest 4," in remote.record.held_out
-    assert remote.record.latest_time == local.record.latest_time
-    test = TEST.with_columns(time=pl.datetime(2026, 2, 1))
-    assert remote.evaluate(test)["auc"] == pytest.approx(local.evaluate(test)["auc"], abs=0.001)
-    assert remote.predict(test).mean() == pytest.approx(local.predict(test).mean(), rel=0.01)
-
-
-@slow
-def test_auto_is_distributed_on_a_log_too_large_for_counts_and_rates(address, folder, monkeypatch):
-    monkeypatch.setattr("adcast.training.planning.auto._TALLY_CELL_BYTES", 10**9)
-    monkeypatch.setattr("adcast.training.planning.auto._FEWEST_ROWS_FOR_A_NETWORK", 10**9)  # it is slow to start
-    options = {"valid": click_log(3000, seed=2).drop("truth"), "trees": 30, "leaves": 6, "epochs": 3}
-    remote, local = (train(folder, "auto", cluster=cluster, **options) for cluster in (address, None))
-    assert was_distributed(remote)
-    assert [member["name"] for member in remote.record.members] == ["ffm", "lightgbm"]
-    assert_as_good(remote, local)
-
-
-@slow
-@pytest.mark.parametrize(
-    ("in_memory", "options", "reason"),
-    [(True, {}, "in its memory"), (False, {"rates": "ad"}, r"features such as rate(ad)")],
-)
-def test_what_cannot_be_distributed_is_said_and_equals_one_machines(
-    in_memory, options, reason, address, folder, caplog
-):
-    data = LOG if in_memory else folder
-    with caplog.at_level(logging.INFO, "adcast"):
-        remote = train(data, cluster=address, refit=False, **options)
-    assert reason in caplog.text
-    assert not was_distributed(remote)
-    assert_same_scores(remote.predict(TEST), train(data, refit=False, **options).predict(TEST))
-
-
-@slow
-@pytest.mark.filterwarnings("ignore::adcast.AdcastWarning")
-@pytest.mark.parametrize("fault", ["overlap", "pending labels"])
-def test_rows_that_one_machine_leaves_out_are_left_out(fault, address, tmp_path, caplog):
-    row = pl.int_range(pl.len())
-    log = LOG.with_columns(time=pl.datetime(2026, 1, 1) + pl.duration(minutes=row))
-    if fault == "overlap":
-        log[-5000:].write_csv(tmp_path / "again.csv")
-    else:
-        log = log.with_columns(click=pl.col("click") * (row < 27_000))
-    in_files(log, tmp_path)
-    with caplog.at_level(logging.INFO, "adcast"):
-        remote, local = (train(tmp_path, cluster=cluster, refit=False) for cluster in (address, None))
-    assert "some have to be left out" in caplog.text
-    assert remote.record.rows == local.record.rows == pytest.approx(30_000 if fault == "overlap" else 27_000, abs=300)
-    test = TEST.with_columns(time=pl.datetime(2026, 2, 1))
-    assert_same_scores(remote.predict(test), local.predict(test))
-
-
-@slow
-def test_weighted_amounts_are_learned_as_on_one_machine(address, tmp_path):
-    def with_amounts(log):
-        noise = np.random.default_rng(0).normal(size=len(log))
-        return log.select(pl.exclude("truth", "click"), amount=50 + 10 * (pl.col("truth") + noise))
-
-    in_files(with_amounts(click_log(30_000)).with_columns(w=1 + 9 * (pl.col("ad") == "a3")), tmp_path)
-    options = {"label": "amount", "objective": "regression", "weight": "w", "epochs": 3}
-    remote, local = (train(tmp_path, cluster=cluster, **options) for cluster in (address, None))
-    assert was_distributed(remote)
-    first, second = (model.predict(TEST) for model in (remote, local))
-    assert first.mean() == pytest.approx(second.mean(), rel=0.005)
-    assert np.corrcoef(first, second)[0, 1] > 0.995
 
 
 @slow
@@ -271,28 +174,58 @@ def test_no_chunk_is_lost_or_repeated_when_a_worker_dies(way, address, tmp_path)
 
 
 @slow
-def test_no_row_is_lost_or_repeated_when_a_worker_dies_in_a_file(address, folder, tmp_path, monkeypatch):
-    from adcast.training.distributed import reading
+def test_no_chunk_is_lost_or_repeated_when_a_worker_dies_in_a_file(address, tmp_path):
+    die = dying(tmp_path / "died")
 
-    chunks_of, die = reading._chunks_of, dying(tmp_path / "died")
+    def chunks(file):
+        for number in range(4):
+            if (file, number) == (2, 2):
+                die()
+            yield file, number
 
-    def chunks_and_then_death(file, *arguments):
-        yield from chunks_of(file, *arguments)
-        if file.name.endswith("5.csv"):
-            die()
-
-    monkeypatch.setattr(reading, "_chunks_of", chunks_and_then_death)
-    assert_same_rows(distributed_read(folder), read(folder, label="click"))
+    with adcast.resources(cluster=address):
+        stored, ends = workers.current().stored(chunks, range(5))
+        assert list(stored) == [(file, number) for file in range(5) for number in range(3)]
+    assert ends == [(file, 3) for file in range(5)]
     assert (tmp_path / "died").exists()
+
+
+@slow
+@pytest.mark.parametrize(("name", "seeds"), [("lightgbm", 1), ("deepfm", 4)])
+def test_a_team_is_as_good_as_one_machine(name, seeds, address, folder):
+    """On one machine too, a network's AUC here runs from 0.765 to 0.774 with its seed. So means are compared."""
+
+    def mean_metrics(cluster):
+        models = (train(folder, name, cluster=cluster, refit=False, seed=seed, **TEAMS[name]) for seed in range(seeds))
+        return pl.DataFrame([model.evaluate(TEST) for model in models]).select("auc", "log_loss").mean().row(0)
+
+    (team_auc, team_loss), (auc, loss) = mean_metrics(address), mean_metrics(None)
+    assert team_auc == pytest.approx(auc, abs=0.002)
+    assert team_loss == pytest.approx(loss, abs=0.004)
+
+
+@slow
+def test_slices_as_tasks_equal_local_slices(address):
+    options = {"slices": 2, "trees": 30, "refit": False}
+    remote, local = (train(LOG, "xgboost", cluster=cluster, **options) for cluster in (address, None))
+    assert_same_scores(remote.predict(TEST), local.predict(TEST))
+
+
+@slow
+def test_a_team_learns_rows_that_the_driver_holds(address, monkeypatch, tmp_path):
+    monkeypatch.setattr("adcast.cluster.connection.FEWEST_TO_SEND", 10_000)
+    in_the_last_worker_at(1, (tmp_path / "learning").touch, monkeypatch)
+    assert_as_good(*(train(LOG, "ffm", cluster=cluster, refit=False, epochs=3) for cluster in (address, None)))
+    assert (tmp_path / "learning").exists()
 
 
 def in_the_last_worker_at(epoch, die, monkeypatch):
     """Call `die` there, once it has trained that many epochs or trees."""
-    from adcast.cluster import connection
+    from adcast.cluster.data_parallel import TrainWorkers
 
-    on_all_nodes = connection.on_all_nodes
+    fit = TrainWorkers.fit
 
-    def with_a_death(work, *arguments):
+    def with_a_death(team, work, *arguments):
         def mortal(task):
             from unittest import mock
 
@@ -306,9 +239,9 @@ def in_the_last_worker_at(epoch, die, monkeypatch):
             with mock.patch.object(Stopping, "record", record):
                 return work(task)
 
-        return on_all_nodes(mortal, *arguments)
+        return fit(team, mortal, *arguments)
 
-    monkeypatch.setattr(connection, "on_all_nodes", with_a_death)
+    monkeypatch.setattr(TrainWorkers, "fit", with_a_death)
 
 
 @slow
@@ -324,40 +257,20 @@ def test_a_team_that_loses_a_worker_gives_the_same_model(name, midway, address, 
 
 
 @slow
-@pytest.mark.parametrize(("name", "seeds"), [("ffm", 1), ("lightgbm", 1), ("deepfm", 4)])
-def test_a_team_is_as_good_as_one_machine(name, seeds, address, folder):
-    """On one machine too, a network's AUC here runs from 0.765 to 0.774 with its seed. So means are compared."""
-
-    def mean_metrics(cluster):
-        models = (train(folder, name, cluster=cluster, refit=False, seed=seed, **TEAMS[name]) for seed in range(seeds))
-        return pl.DataFrame([model.evaluate(TEST) for model in models]).select("auc", "log_loss").mean().row(0)
-
-    (team_auc, team_loss), (auc, loss) = mean_metrics(address), mean_metrics(None)
-    assert team_auc == pytest.approx(auc, abs=0.002)
-    assert team_loss == pytest.approx(loss, abs=0.004)
-
-
-@slow
 def test_a_team_that_keeps_losing_workers_ends_in_a_clear_error(address, folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("adcast.cluster.data_parallel.MOST_FAILURES", 1)
-    in_the_last_worker_at(1, dying(tmp_path / "died", times=2), monkeypatch)
+    in_the_last_worker_at(1, dying(tmp_path / "died", times=4), monkeypatch)
     with pytest.raises(AdcastError, match="workers of the cluster died"):
         train(folder, cluster=address)
 
 
 @slow
-def test_slices_as_tasks_equal_local_slices(address):
-    options = {"slices": 2, "trees": 30, "refit": False}
-    remote, local = (train(LOG, "lightgbm", cluster=cluster, **options) for cluster in (address, None))
-    assert_same_scores(remote.predict(TEST), local.predict(TEST))
+def test_a_refusal_in_one_worker_reaches_the_user(address, folder, monkeypatch):
+    def refuse():
+        raise AdcastError("this node has too little memory")
 
-
-@slow
-def test_a_network_learns_rows_that_the_driver_holds(address):
-    options = {"epochs": 2, "refit": False, "hidden": 32, "precision": "float32"}
-    remote, local = (train(LOG, "deepfm", cluster=cluster, **options) for cluster in (address, None))
-    assert [entry["epoch"] for entry in remote.record.members[0]["history"]] == [1, 2]
-    assert_as_good(remote, local, within=0.002)
+    in_the_last_worker_at(1, refuse, monkeypatch)
+    with pytest.raises(AdcastError, match=r"^this node has too little memory$"):
+        train(folder, cluster=address)
 
 
 @slow
@@ -372,6 +285,6 @@ def test_a_node_that_is_lost_midway_ends_in_a_clear_error(cluster, folder, tmp_p
 
     with ThreadPoolExecutor() as pool:
         taken = pool.submit(take_a_node_away)
-        with pytest.raises(AdcastError, match="sharded among 3 nodes, and 2 are left"):
+        with pytest.raises(AdcastError, match="1 of its 3 nodes is gone"):
             train(folder, cluster=cluster.address)
     taken.result()

@@ -1,35 +1,17 @@
 """Models that are fitted by a team, whose members here are threads. test_cluster.py has real workers."""
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from helpers import click_log
 from sklearn.metrics import log_loss, roc_auc_score
+from stand_in import in_threads
 
-from adcast.core.compute import threads
-from adcast.core.compute.team import Team
 from adcast.models.base import Task
 from adcast.models.registry import model_class
 from adcast.training import steps
 from adcast.training.options.settings import read_settings
-
-
-class Threads(Team):
-    def __init__(self, rank, posted, barrier):
-        self.rank, self.size, self.posted, self.barrier = rank, len(posted), posted, barrier
-
-    def all_gather(self, value):
-        self.posted[self.rank] = value
-        self.barrier.wait()
-        values = list(self.posted)
-        self.barrier.wait()
-        return values
-
-    def all_reduce(self, array):
-        return sum(self.all_gather(array))
 
 
 @pytest.fixture(scope="module")
@@ -43,17 +25,15 @@ def rows():
 
 
 def fitted(name, options, task, size):
-    posted, barrier, kind = [None] * size, threading.Barrier(size, timeout=120), model_class(name)
+    kind = model_class(name)
 
-    def member(rank):
-        threads.keep_to_one()
-        train, valid = (batch.take(np.arange(rank, len(batch), size)) for batch in (task.train, task.valid))
+    def member(team):
+        train, valid = (batch.take(np.arange(team.rank, len(batch), size)) for batch in (task.train, task.valid))
         model = kind(kind.options_type(**options))
-        model.fit(replace(task, train=train, valid=valid, team=Threads(rank, posted, barrier)))
+        model.fit(replace(task, train=train, valid=valid, team=team))
         return model
 
-    with ThreadPoolExecutor(size) as pool:
-        return list(pool.map(member, range(size)))
+    return in_threads(member, size)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from adcast.data.chunk_parser import keys_like, number_column
 from adcast.data.source import Source
 from adcast.metrics.drift import DriftSample, ValueShares, drift_of
 from adcast.metrics.scores import mean
-from adcast.scoring.batch import unchecked_rows_of
+from adcast.scoring.batch import rows_of
 from adcast.scoring.model import TrainedModel
 
 DRIFTED = 0.25  # the usual mark of a major shift in the population stability index
@@ -63,7 +63,7 @@ def _sampled(model: TrainedModel, source: Source) -> tuple[int, Rows, Keys]:
         weights = _weights(chunk, model.schema) if model.reference.weighted else np.ones(len(rows))
         return rows.but(weight=weights.astype(np.float32))
 
-    whole = Stream(lambda: (weighed(*part) for part in unchecked_rows_of(model, source))).spool()
+    whole = Stream(lambda: (weighed(*part) for part in rows_of(model, source, checked=False))).spool()
     if not (count := np.count_nonzero(whole.weight) if len(whole) else 0):
         raise AdcastError(f"{source.name} has no rows{' with a weight' if len(whole) else ''}")
     chosen = np.flatnonzero((whole.weight > 0) & (draws(np.arange(len(whole)), 0) < _SAMPLE_ROWS / count))

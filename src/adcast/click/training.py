@@ -6,9 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from adcast.click.pipeline import Pipeline, opened
-from adcast.core.compute import workers
 from adcast.core.errors import AdcastError, listing
-from adcast.core.findings import collected, note
+from adcast.core.findings import collected
 from adcast.core.io.config import Config, merged
 from adcast.core.io.locations import Location
 from adcast.core.io.progress import progress
@@ -20,7 +19,7 @@ from adcast.scoring.row_hashes import in_time_order
 from adcast.training import steps
 from adcast.training.leakage.screening import refuse_leaks
 from adcast.training.options.settings import PASSING, Settings, TrainingOptions, read_settings
-from adcast.training.reading import checked
+from adcast.training.reading import checked, read_like
 from adcast.training.splitting import split
 
 # What may differ from the model that another is trained like.
@@ -45,16 +44,8 @@ def train_as_given(data: Data, given: Mapping[str, Any], like: Pipeline | Locati
         else:
             settings = read_settings(given)
             with settings.applied():
-                model = _train_afresh(data, settings)
+                model = steps.train(data, settings, settings.deadline())
     return Pipeline(model.with_findings(findings).recording(seconds=time.monotonic() - started))
-
-
-def _train_afresh(data: Data, settings: Settings) -> TrainedModel:
-    if not workers.current().remote:
-        return steps.train(data, settings, settings.deadline())
-    from adcast.training.distributed.steps import train_distributed  # it needs Ray
-
-    return train_distributed(data, settings, settings.deadline())
 
 
 def _train_like(earlier: TrainedModel, data: Data, given: Mapping[str, Any]) -> TrainedModel:
@@ -62,9 +53,7 @@ def _train_like(earlier: TrainedModel, data: Data, given: Mapping[str, Any]) -> 
     deadline = settings.deadline()
     plans = [_plan_like(outcome.plan, given.get("device")) for outcome in earlier.outcomes]
     with settings.applied():
-        if workers.current().remote:
-            note("this machine reads and keeps all rows, since it trains like an earlier model")
-        dataset = checked(earlier.with_tables(settings.join, settings.encoding).read(data, settings.reading()))
+        dataset = checked(read_like(earlier.with_tables(settings.join, settings.encoding), data, settings.reading()))
         refuse_leaks(dataset, settings.known)
         dataset = in_time_order(dataset)
         return steps.fit_plans(dataset, split(dataset, settings), plans, settings, deadline)

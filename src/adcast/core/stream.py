@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 
 from adcast.core.arrays import Array
-from adcast.core.compute import workers
+from adcast.core.compute import threads
 from adcast.core.compute.disk import ArraySpool
 from adcast.core.keys import draws
 from adcast.core.ragged import Ragged
@@ -41,8 +41,8 @@ class Stream(Generic[B]):
         return Stream(lambda: map(function, self))
 
     def map_on_workers(self, function: Callable[[B], Other]) -> "Stream[Other]":
-        """As `map`, on all threads, or on a cluster if there is one."""
-        return Stream(lambda: workers.current().stream(function, self))
+        """As `map`, on all threads."""
+        return Stream(lambda: threads.ahead(function, self))
 
     def encoded(self, encode: Callable[[B], Other]) -> Other:
         """All chunks, mapped, as one block for a model to learn from."""
@@ -56,7 +56,7 @@ class Stream(Generic[B]):
         self,
         part: Callable[["Stream[B]"], T],
         merge: Callable[[list[T]], T],
-        finish: Callable[[T], R] = lambda summary: summary,  # type: ignore[assignment]
+        finish: Callable[[T], R] = lambda summary: summary,  # type: ignore[assignment, return-value]
     ) -> R:
         """Map and merge: a summary of all rows, from a summary of each part.
 
@@ -66,18 +66,20 @@ class Stream(Generic[B]):
         """
         return finish(part(self))
 
-    def scanned(
-        self,
-        part: Callable[["Stream[B]"], T],
-        merge: Callable[[list[T]], T],
-        apply: Callable[[T | None, "Stream[B]"], "Stream[Other]"],
-    ) -> "Stream[Other]":
-        """A prefix scan: `apply` gets each part's chunks, and the summary of all earlier parts (None for the first).
+    def by_part(self, function: Callable[[int, "Stream[B]"], R]) -> Iterator[R]:
+        """Of each part in turn, from its number and its chunks. On a cluster, those are the chunks of one file."""
+        yield function(0, self)
 
-        In a timed log, every row of a part is later than those of the parts before, though it may have them in any
-        order. Rows of unknown time are in the last.
-        """
-        return apply(None, self)
+    def numbered(self) -> "Stream[B]":
+        """With rows whose `index` counts from zero."""
+
+        def chunks() -> Iterator[B]:
+            start = 0
+            for chunk in self:
+                yield chunk.but(index=np.arange(start, start + len(chunk)))
+                start += len(chunk)
+
+        return Stream(chunks)
 
     def count(self) -> int:
         return sum(self.results(len))

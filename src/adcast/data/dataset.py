@@ -1,12 +1,16 @@
-"""Labelled rows, parsed once into a cache that every later pass reads."""
+"""Labelled rows, parsed once into a cache that every later pass reads.
+
+On a cluster the rows stay on the workers, and the cache is a uniform sample of them. The same steps serve both places,
+since whatever learns from every row reads `all_rows`, and whatever chooses or measures reads the cache.
+"""
 
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -14,24 +18,28 @@ import xxhash
 
 from adcast.core.arrays import Array, Doubles, Floats, Keys
 from adcast.core.compact.rows import compacted
-from adcast.core.compute import memory, threads
+from adcast.core.compute import memory, threads, workers
 from adcast.core.errors import AdcastError
 from adcast.core.findings import note, warn
-from adcast.core.rows import Rows, Scored
+from adcast.core.io.progress import progress
+from adcast.core.rows import Layout, Rows, Scored
 from adcast.core.schema import Schema, find_name
 from adcast.core.stream import Stream
 from adcast.data.cells.numbers import NotANumber
 from adcast.data.chunk import Chunk
 from adcast.data.declarations import Declarations, Reading
+from adcast.data.distributed import RemoteRows, Rule, files_for_workers, following_time, outside
 from adcast.data.formats import format_named
 from adcast.data.inference.common_values import common_values
 from adcast.data.inference.redundancy import pruned
 from adcast.data.inference.schema import declare_schema
 from adcast.data.inference.targets import late_amount
 from adcast.data.join import Join, SideTable, joined, joins_of
-from adcast.data.labels.labelling import Labelling
+from adcast.data.labels.labelling import FileAccount, Labelling
 from adcast.data.period import Period
 from adcast.data.source import Source
+
+R = TypeVar("R")
 
 ROW_BYTES = 48  # what stays in memory for each row: its score, its fold, and its place in a sort
 _FEWEST_TO_RECOGNISE = 10  # fewer rows may well come twice
@@ -48,18 +56,38 @@ class Dataset:
     label_delay: float = 0.0  # seconds from an impression until its label is known
     whole: "Dataset | None" = None  # that this is a subset of
     common_values: dict[str, list[str]] = field(default_factory=dict)
+    remote: RemoteRows | None = None  # on a cluster
 
     def __len__(self) -> int:
         return len(self.cache)
 
     @property
     def total(self) -> int:
-        """The rows that are learned from. On a cluster, the driver's dataset is only a sample of them."""
-        return len(self)
+        """The number of `all_rows`."""
+        return self.remote.count if self.remote else len(self)
 
     @property
     def rows(self) -> Stream[Rows]:
-        return Stream(self.cache.chunks).map(lambda rows: joined(rows.select(self.schema.layout), self.sides))
+        """Those of the cache, joined. A row's `index` is its place in `labels`, `weights` and `times`."""
+        return Stream(self.cache.chunks).map(self._joined)
+
+    @property
+    def all_rows(self) -> Stream[Rows]:
+        """Those that are learned from, wherever they lie. Select among them by a `Rule`, and never by an array."""
+        return self.remote.rows.map(self._joined) if self.remote else self.rows
+
+    def in_cache(self, rows: Stream[Rows]) -> Stream[Rows]:
+        """Of a stream that was made from `all_rows`, those that the cache has, with their `index` there."""
+        return self.remote.in_sample(rows) if self.remote else rows
+
+    @property
+    def _joined(self) -> Callable[[Rows], Rows]:
+        return partial(_joined, self.schema, self.sides)
+
+    @property
+    def _times_of(self) -> Rule:
+        time = self.schema.time
+        return lambda rows: rows.number_column(time) if time else np.full(len(rows), np.nan)
 
     @property
     def labels(self) -> Floats:
@@ -87,10 +115,14 @@ class Dataset:
         """The same rows, with only this label. Those that lack it have no weight."""
         if not self.schema.is_multi_task:
             return self
-        labels = np.nan_to_num(self.cache.outcomes[:, place])
-        cache = self.cache.labelled(labels[:, None], self.weights * self.known(place))
+
+        def alone(rows: Rows) -> Rows:
+            labels = rows.outcomes[:, place]
+            return rows.labelled(np.nan_to_num(labels)[:, None], rows.weight * ~np.isnan(labels))
+
         schema = replace(self.schema, targets=(self.schema.targets[place],))
-        one = replace(self, schema=schema, cache=cache, whole=self.whole or self)
+        remote = self.remote and replace(self.remote, rows=self.remote.rows.map(alone))
+        one = replace(self, schema=schema, cache=alone(self.cache), remote=remote, whole=self.whole or self)
         if schema.time:
             vars(one)["times"] = self.times
         return one
@@ -99,7 +131,66 @@ class Dataset:
         """The rows that have this label, with it alone."""
         return self.for_label(place).subset(self.known(place))
 
+    def relabelled(self, change: Callable[[Rows], Rows]) -> "Dataset":
+        """With the labels and weights that `change` gives to each chunk of joined rows."""
+        join = self._joined
+
+        def taking(rows: Rows, changed: Rows) -> Rows:
+            return rows.but(label=changed.label, weight=changed.weight, outcomes=changed.outcomes)
+
+        cache = taking(self.cache, self.rows.map(lambda rows: change(rows).select(Layout())).spool())
+        if remote := self.remote:
+            remote = replace(remote, rows=remote.rows.map(lambda rows: taking(rows, change(join(rows)))))
+        return replace(self, cache=cache, remote=remote, whole=self.whole or self)
+
+    def rule(self, values: Array, others: int, by_time: bool = False) -> Rule:
+        """From a value for each row of the cache, such as its fold, a value for each of `all_rows`.
+
+        Rows that the cache lacks get `others`. Or, where the values follow the time, those of their time.
+        """
+        if not self.remote:
+            return lambda rows: values[rows.index]
+        if by_time:
+            return following_time(values, self.times, self._times_of, others)
+        return self.remote.looking_up(values, others)
+
+    def where(self, wanted: Rule) -> "Dataset":
+        """Those of `all_rows` that the rule keeps."""
+        if not self.remote:
+            return self.subset(self.rows.column(wanted))
+        join = self._joined
+        kept = replace(self, whole=self.whole or self)
+        return kept._on_workers(self.remote.rows.where(lambda rows: wanted(join(rows))), self.remote.files)
+
+    def without(self, masks: Iterable[Array]) -> "Dataset":
+        """Laid end to end, the masks mark the rows to leave out, among all as they were written."""
+        if self.remote:
+            return self.where(outside(masks))
+        return self.subset(~self.for_copies(np.concatenate(list(masks))))
+
+    def by_part(self, function: Callable[["Dataset"], R]) -> Iterator[R]:
+        """Of datasets that have all the rows between them: this one, or on a cluster, each file on a worker."""
+        if not self.remote:
+            return iter([function(self)])
+        schema, sides, files = self.schema, self.sides, self.remote.files
+
+        def of_file(number: int, rows: Stream[Rows]) -> R:
+            cache = compacted(rows.numbered())
+            return function(Dataset(files[number], schema, sides, cache, parts=[(files[number], len(cache))]))
+
+        return self.remote.rows.by_part(of_file)
+
+    def _on_workers(self, rows: Stream[Rows], files: list[str]) -> "Dataset":
+        """With these rows in place of its own. If they are few, it takes them all."""
+        join, times_of = self._joined, self._times_of
+        remote, cache = RemoteRows.with_sample(rows, files, lambda chunk: times_of(join(chunk)))
+        if len(cache) < remote.count or remote.count >= workers.FEWEST_ROWS:
+            return replace(self, cache=cache, remote=remote, parts=[])
+        counts = rows.by_part(lambda _, file: file.count())
+        return replace(self, cache=cache, remote=None, parts=list(zip(files, counts, strict=True)))
+
     def subset(self, wanted: Array) -> "Dataset":
+        """Those rows of the cache. On a cluster, `where` is for all rows."""
         if wanted.all():
             return self
         cache = compacted(Stream(self.cache.chunks).where(lambda rows: wanted[rows.index]))
@@ -109,7 +200,7 @@ class Dataset:
             (name, int(wanted[end - count : end].sum())) for (name, count), end in zip(self.parts, ends, strict=True)
         ]
         cache = cache.but(index=np.arange(len(cache)))
-        return replace(self, cache=cache, extras=extras, parts=parts, whole=self.whole or self)
+        return replace(self, cache=cache, extras=extras, parts=parts, remote=None, whole=self.whole or self)
 
     @cached_property
     def first_copies(self) -> Array:
@@ -138,6 +229,10 @@ class Dataset:
         """From a digest of each file's parsed rows to its name. Another name or compression does not hide a file."""
         if self.whole:
             return self.whole.fingerprints
+        if self.remote:
+            return {
+                digest: name for file in self.by_part(lambda own: own.fingerprints) for digest, name in file.items()
+            }
         digests: dict[str, Any] = defaultdict(lambda: [xxhash.xxh3_64() for _ in range(4)])
         counts: Counter[str] = Counter()
         ends = itertools.accumulate(count for _, count in self.parts)
@@ -156,12 +251,19 @@ class Dataset:
 
     @property
     def latest_time(self) -> float | None:
+        if self.remote:
+            return self.remote.latest_time
         known = self.times[~np.isnan(self.times)] if self.schema.time else ()
         return float(np.max(known)) if len(known) else None
 
     @classmethod
     def infer(
-        cls, source: Source, joins: list[Join], declared: Declarations, extras: tuple[str, ...] = ()
+        cls,
+        source: Source,
+        joins: list[Join],
+        declared: Declarations,
+        extras: tuple[str, ...] = (),
+        in_place: bool = False,
     ) -> "Dataset":
         """Read data whose schema is not known yet."""
         if source.folder:
@@ -175,7 +277,7 @@ class Dataset:
             schema = declare_schema(sample, joins, declared)
             sides = [SideTable.read(join, join.name, join.keys, schema) for join in joins]
             try:
-                whole = cls.read(source, schema, sides, declared.reading(extras), sample)
+                whole = cls.read(source, schema, sides, declared.reading(extras), sample, in_place)
                 break
             except SampleFellShort as surprise:
                 sample.append(surprise.chunk)
@@ -188,7 +290,7 @@ class Dataset:
                 raise AdcastError(f"{error}; if the column holds ids, say --type COL=category") from None
         names = [column.name for column in schema.columns]
         kept = {find_name(name, names) or name for name in (*declared.type, *format_named(declared.format).types)}
-        schema = pruned(schema, whole.rows, len(whole), kept)
+        schema = pruned(schema, whole.all_rows, whole.total, kept)
         sides = [side.narrowed(schema) for side in sides]
         return replace(whole, schema=schema, sides=sides, common_values=common_values(sample, schema))
 
@@ -200,32 +302,78 @@ class Dataset:
         sides: list[SideTable],
         reading: Reading = Reading(),  # noqa: B008
         sample: list[Chunk] | None = None,
+        in_place: bool = False,
     ) -> "Dataset":
-        """Read data under a known schema. Rows with no label are left out."""
+        """Read data under a known schema. Rows with no label are left out.
+
+        With `in_place`, a cluster's workers keep the rows, if they can read them.
+        """
         schema = replace(schema, weight=reading.weight or schema.weight)
         labelling = Labelling(source, schema, reading)
-        sampled = filled_columns(sample or ())
-
-        def chunks() -> Iterator[Rows]:
-            count = 0
-            for chunk, rows in labelling:
-                if sample and has_surprise(chunk, sampled):
-                    raise SampleFellShort(chunk)
-                yield rows.but(index=np.arange(count, count + len(rows)))
-                count += len(rows)
-                memory.require(count * ROW_BYTES, f"learning from {count:,} rows or more", "raise --memory")
-
-        cache = compacted(Stream(chunks))
-        if not len(cache):
+        label_delay = labelling.clicks.window if labelling.clicks else None
+        empty = cls(source.name, schema, sides, Rows.missing(schema.layout, 0), label_delay=label_delay or 0.0)
+        sampled = filled_columns(sample) if sample else None
+        files = _files_to_leave(labelling) if in_place else []
+        dataset = empty._read_on_workers(labelling, files, sampled) if files else empty._read_here(labelling, sampled)
+        labelling.report(bool(dataset.total))
+        if not dataset.total:
             labelled = " with a label" if labelling.unlabelled or labelling.clicks else ""
             in_period = " between since and until" if labelling.period else ""
             raise AdcastError(f"{source.name} has no rows{labelled}{in_period}")
-        extras = pl.concat(labelling.extras, how="vertical_relaxed")
-        label_delay = labelling.clicks.window if labelling.clicks else None
-        dataset = cls(source.name, schema, sides, cache, extras, labelling.parts, label_delay or 0.0)
         for side in sides:
-            report_matches(side, sum(side.matched(rows) for rows in dataset.rows), len(dataset), bool(sample))
+            report_matches(side, sum(dataset.all_rows.results(side.matched)), dataset.total, bool(sample))
         return dataset
+
+    def _read_here(self, labelling: Labelling, sampled: set[str] | None) -> "Dataset":
+        def within_budget(rows: Rows) -> Rows:
+            count = int(rows.index.max(initial=-1)) + 1
+            memory.require(count * ROW_BYTES, f"learning from {count:,} rows or more", "raise --memory")
+            return rows
+
+        cache = compacted(Stream(lambda: _labelled(labelling, sampled)).numbered().map(within_budget))
+        extras = pl.concat(labelling.extras, how="vertical_relaxed")
+        return replace(self, cache=cache, extras=extras, parts=labelling.parts)
+
+    def _read_on_workers(self, labelling: Labelling, files: list[Source], sampled: set[str] | None) -> "Dataset":
+        def read(file: Source) -> Iterator[Rows | FileAccount]:
+            own = labelling.of_file(file)
+            yield from _labelled(own, sampled)
+            yield own.account
+
+        with progress(f"reading {self.name} on the workers"):
+            rows, accounts = workers.current().stored(read, files)
+            dataset = self._on_workers(rows, [file.name for file in files])
+        for account in accounts:
+            labelling.add(account)
+        if dataset.remote:
+            note(
+                f"the cluster's workers keep the {dataset.total:,} rows, and this machine has {len(dataset):,} of them"
+            )
+        return dataset
+
+
+def _joined(schema: Schema, sides: list[SideTable], rows: Rows) -> Rows:
+    return joined(rows.select(schema.layout), sides)
+
+
+def _files_to_leave(labelling: Labelling) -> list[Source]:
+    """The files that a cluster's workers are to read and keep, if any."""
+    if not workers.current().remote:
+        return []
+    if labelling.schema.target.trials:
+        note("this machine reads and keeps all rows, since rows of counts are expanded to a few million at most")
+        return []
+    if not (files := files_for_workers(labelling.source)):
+        note("this machine reads and keeps all rows, since they are not in files that every node finds")
+    return files
+
+
+def _labelled(labelling: Labelling, sampled: set[str] | None) -> Iterator[Rows]:
+    """`sampled` are the columns that had values when the schema was inferred, if it just was."""
+    for chunk, rows in labelling.labelled():
+        if sampled is not None and any(not find_name(name, sampled) for name in filled_columns([chunk])):
+            raise SampleFellShort(chunk)
+        yield rows
 
 
 def report_matches(side: SideTable, matched: int, rows: int, for_training: bool = False) -> None:
@@ -239,16 +387,11 @@ def report_matches(side: SideTable, matched: int, rows: int, for_training: bool 
         note(message)
 
 
-class SampleFellShort(Exception):
+class SampleFellShort(AdcastError):
     """A column has its first values beyond the sample."""
 
     def __init__(self, chunk: Chunk) -> None:
         self.chunk = chunk
-
-
-def has_surprise(chunk: Chunk, sampled: set[str]) -> bool:
-    """Whether it has values in a column that is not among these."""
-    return any(not find_name(name, sampled) for name in filled_columns([chunk]))
 
 
 def filled_columns(chunks: Iterable[Chunk]) -> set[str]:

@@ -1,6 +1,8 @@
 """A sample of the hashes of the rows that a model has learned, by which it recognises them in any file."""
 
+import functools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -120,13 +122,16 @@ class LearnedRows:
     blind_until: float | None = None  # rows up to this time were learned before any hashes were kept
 
     def with_more(self, dataset: Dataset) -> "LearnedRows":
-        learned = self
-        for hashes in RowHashes.by_chunk(dataset):
-            learned = learned.with_hashes(hashes)
+        learned = functools.reduce(LearnedRows.merged, self.of_each_part(dataset), self)
         if dataset.latest_time is None:
             return learned
         present = float(np.nanquantile(dataset.times, _PRESENT_QUANTILE, method="higher"))
         return learned.merged(LearnedRows(present=present))
+
+    def of_each_part(self, dataset: Dataset) -> Iterator["LearnedRows"]:
+        """Samples that are no denser than these, and so can be merged with them."""
+        blank = LearnedRows(HashSample(ceiling=self.singles.ceiling), HashSample(ceiling=self.runs.ceiling))
+        return dataset.by_part(lambda part: functools.reduce(LearnedRows.with_hashes, RowHashes.by_chunk(part), blank))
 
     def with_hashes(self, hashes: RowHashes) -> "LearnedRows":
         singles, runs = self._sampled(hashes)

@@ -109,7 +109,8 @@ def _mixed(keys: Keys, numbers: Keys, listed: Keys, offsets: Indices, lists: int
 
 def in_time_order(dataset: Dataset) -> Dataset:
     """Samples, ids and the order of learning follow the rows' numbers, so a timed log is numbered by its times."""
-    if not dataset.schema.time or len(dataset) > _MOST_ROWS_TO_SORT or (np.diff(dataset.times) >= 0).all():
+    are_too_many = dataset.remote or len(dataset) > _MOST_ROWS_TO_SORT
+    if not dataset.schema.time or are_too_many or (np.diff(dataset.times) >= 0).all():
         return dataset
     return reordered(dataset, canonical_order(RowHashes.of(dataset)))
 

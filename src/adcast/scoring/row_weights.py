@@ -5,11 +5,10 @@ for. Where they follow none, each value has the same weighted rate as it would w
 unevenness is only noise. Those weights are tempered: raised to a power below one, with each class's total kept.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
-from adcast.core.arrays import Array, Doubles, Indices
+from adcast.core.arrays import Doubles, Indices
+from adcast.core.rows import Rows
 from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
 from adcast.metrics.association import binned, codes, spread_between
@@ -30,14 +29,18 @@ def tempered(data: Dataset) -> Dataset:
     counted = data.weights > 0
     if data.cache.origin is not None or counted.sum() < _FEWEST_TO_TEMPER or not np.ptp(data.weights[counted]):
         return data
-    classes = _classes(data)
-    own, sides = data.weights[counted].astype(np.float64), codes(classes[counted])
+    classes = _classes(data.cache)
+    own, (present, sides) = data.weights[counted].astype(np.float64), np.unique(classes[counted], return_inverse=True)
     if _evenness(own, sides) >= _UNEVEN or _follow_a_column(data, classes):
         return data
     power = next((power for power in _POWERS if _evenness(own**power, sides) >= _EVEN_ENOUGH), _POWERS[-1])
-    weights = np.zeros(len(data), np.float32)
-    weights[counted] = own**power * (np.bincount(sides, own) / np.bincount(sides, own**power))[sides]
-    return _with_weights(data, weights)
+    factors = np.bincount(sides, own) / np.bincount(sides, own**power)
+
+    def evened(rows: Rows) -> Rows:
+        factor = factors.take(np.searchsorted(present, _classes(rows)), mode="clip")
+        return rows.but(weight=(rows.weight.astype(np.float64) ** power * factor).astype(np.float32))
+
+    return data.relabelled(evened)
 
 
 def as_in_training(data: Dataset, standardisation: Standardisation) -> Dataset:
@@ -55,17 +58,12 @@ def as_in_training(data: Dataset, standardisation: Standardisation) -> Dataset:
     scale = mean(weights[weights > 0])
     if own.schema.target.objective == "binary" and min(len(positive), len(negative)) >= FEWEST_OF_A_CLASS:
         scale = mean(positive) * mean(negative) / scale
-    return data if scale == 1 else _with_weights(data, data.weights / np.float32(scale))
+    return data if scale == 1 else data.relabelled(lambda rows: rows.but(weight=rows.weight / np.float32(scale)))
 
 
-def _with_weights(data: Dataset, weights: Array) -> Dataset:
-    return replace(data, cache=data.cache.but(weight=weights), whole=data.whole or data)
-
-
-def _classes(data: Dataset) -> Indices:
-    """For each row, which of its labels are above zero. Logs are thinned by these."""
-    happened = data.cache.outcomes > 0
-    return codes(happened @ 2 ** np.arange(happened.shape[1]))
+def _classes(rows: Rows) -> Indices:
+    """For each row, which of its labels are above zero, as bits. Logs are thinned by these."""
+    return (rows.outcomes > 0) @ 2 ** np.arange(rows.outcomes.shape[1])
 
 
 def _evenness(weights: Doubles, classes: Indices) -> float:

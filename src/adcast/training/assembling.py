@@ -34,7 +34,7 @@ def calibrate(fitted: Fitted) -> Level:
     saved_as_validated = folds.holdout.outside is not None or len({member.fold for member in scorer.members}) > 1
     if saved_as_validated or dataset.schema.target.objective == "quantile":
         return Level(ensemble.calibration)
-    rows = level_rows(folds.whole.train, dataset, scorer.features)
+    rows = level_rows(dataset.in_cache(folds.whole.train), dataset, scorer.features)
     return level_of(replace(scorer, calibration=ensemble.calibration), rows, dataset.schema)
 
 

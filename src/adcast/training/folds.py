@@ -48,7 +48,7 @@ class Fold:
 
     schema: Schema
     train: Stream[Rows]
-    valid: Stream[Rows] | None = None
+    valid: Stream[Rows] | None = None  # always on this machine
     derived: tuple[Derived, ...] = ()
     sampling: NegativeSampling = field(default_factory=NegativeSampling)
     early_stopping: bool = True
@@ -133,7 +133,7 @@ def prepare(dataset: Dataset, holdout: Holdout, plan: Plan, settings: Settings) 
 
     # Features that cannot show held-out labels to training are fitted once, for all folds.
     shared = _unfitted(plan, fold_bound=False)
-    rows = shared.fit(dataset.rows.map(standardisation.apply))
+    rows = shared.fit(dataset.all_rows.map(standardisation.apply))
     bound = _unfitted(plan, fold_bound=True)
     features = Features([*shared.steps, *bound.steps])
     checkpoints = checkpoints_for(dataset, holdout, settings)
@@ -146,7 +146,7 @@ def prepare(dataset: Dataset, holdout: Holdout, plan: Plan, settings: Settings) 
             return replace(whole, valid=holdout.outside.rows.map(standardisation.apply).map(features.extend))
         own = _unfitted(plan, fold_bound=True)
         train = own.fit(rows.where(lambda chunk: holdout.trains(fold, chunk)))
-        valid = rows.where(lambda chunk: holdout.folds[chunk.index] == fold).map(own.extend)
+        valid = dataset.in_cache(rows.where(lambda chunk: holdout.fold_of(chunk) == fold)).map(own.extend)
         return replace(whole, train=train, valid=valid)
 
     folds = [validating(fold) for fold in range(holdout.count)]

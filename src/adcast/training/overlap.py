@@ -1,9 +1,11 @@
 """Deduplication: each row is learned once, however the exports that bring it overlap."""
 
 import itertools
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError, listing
 from adcast.core.findings import note
 from adcast.core.io.text import moment
@@ -18,37 +20,74 @@ _MOST_IN_DOUBT = 0.05  # of the rows; so few, learned twice or never, hardly mov
 
 def without_repeated_rows(dataset: Dataset) -> Dataset:
     """Without the rows that an earlier file of the dataset holds too, as daily exports of the last week do."""
-    files = [sum(count for _, count in parts) for _, parts in itertools.groupby(dataset.parts, lambda part: part[0])]
-    if len(files) < 2:
+    if not _files_may_overlap(dataset):
         return dataset
+    kept = dataset.without(_repeats(itertools.chain.from_iterable(dataset.by_part(_hashes_of_each_file))))
+    if left_out := dataset.total - kept.total:
+        note(f"the files of {dataset.name} overlap, so {left_out:,} rows that came again are left out")
+    return kept
+
+
+def _files_may_overlap(dataset: Dataset) -> bool:
+    """On a cluster, samples of the files' hashes tell, which spares the driver a hash of every row."""
+    if not dataset.remote:
+        return len(_sizes_of_files(dataset)) > 1
+    seen = LearnedRows()
+    for file in seen.of_each_part(dataset):
+        if seen.overlaps(file):
+            return True
+        seen = seen.merged(file)
+    return False
+
+
+def _sizes_of_files(dataset: Dataset) -> list[int]:
+    return [sum(count for _, count in parts) for _, parts in itertools.groupby(dataset.parts, lambda part: part[0])]
+
+
+def _hashes_of_each_file(dataset: Dataset) -> list[RowHashes]:
     hashes = RowHashes.of(dataset)
-    ends = np.append(0, np.cumsum(dataset.first_copies))[np.cumsum([0, *files])]
-    seen, latest_time, repeated = LearnedRows(), np.nan, []
-    for start, stop in itertools.pairwise(ends):
-        file = hashes.take(slice(start, stop))
-        repeated.append(seen.overlap(file, latest_time).rows)
-        seen = seen.with_hashes(file.take(np.flatnonzero(~repeated[-1])))
+    ends = np.append(0, np.cumsum(dataset.first_copies))[np.cumsum([0, *_sizes_of_files(dataset)])]
+    return [hashes.take(slice(start, stop)) for start, stop in itertools.pairwise(ends)]
+
+
+def _repeats(files: Iterable[RowHashes]) -> Iterator[Array]:
+    """For each file, which of its rows an earlier one holds."""
+    seen, latest_time = LearnedRows(), np.nan
+    for file in files:
+        yield (repeated := seen.overlap(file, latest_time).rows)
+        seen = seen.with_hashes(file.take(np.flatnonzero(~repeated)))
         latest_time = np.fmax.reduce(file.times, initial=latest_time)
-    left_out = dataset.for_copies(np.concatenate(repeated))
-    if left_out.any():
-        note(f"the files of {dataset.name} overlap, so {left_out.sum():,} rows that came again are left out")
-    return dataset.subset(~left_out)
 
 
 def new_rows(model: TrainedModel, dataset: Dataset) -> Dataset:
     """Those that the model has not learned. It refuses if there are none, or if they cannot be told from the others."""
-    overlap = model.overlap(dataset)
-    if overlap.in_doubt > _MOST_IN_DOUBT:
+
+    def learned_in(part: Dataset) -> tuple[Array, float]:
+        if not len(part):
+            return np.empty(0, bool), 0.0
+        overlap = model.overlap(part)
+        return overlap.rows[part.first_copies], overlap.in_doubt * len(part)
+
+    in_doubt = 0.0  # rows
+
+    def learned() -> Iterator[Array]:
+        nonlocal in_doubt
+        for rows, doubtful in dataset.by_part(learned_in):
+            in_doubt += doubtful
+            yield rows
+
+    new = dataset.without(learned())
+    if in_doubt > _MOST_IN_DOUBT * dataset.total:
         raise AdcastError(
             f"{dataset.name} may hold rows that the model has learned, and they cannot be told from new ones; "
             f"{_to_leave_out_old_rows(model)}, or learn from all with --force"
         )
-    if overlap.rows.all():
-        names = listing(sorted({name for name, _ in dataset.parts}))
+    if not new.total:
+        names = listing(sorted(dataset.remote.files if dataset.remote else {name for name, _ in dataset.parts}))
         raise AdcastError(f"the model has already learned from the rows of {names}; --force learns them again")
-    if overlap.rows.any():
-        note(f"left out {overlap.rows.sum():,} rows that the model has already learned")
-    return dataset.subset(~overlap.rows)
+    if left_out := dataset.total - new.total:
+        note(f"left out {left_out:,} rows that the model has already learned")
+    return new
 
 
 def _to_leave_out_old_rows(model: TrainedModel) -> str:

@@ -1,13 +1,11 @@
 """Delayed feedback: rows whose clicks or conversions have not been logged yet look as if they had none."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from adcast.core.arrays import Array
+from adcast.core.arrays import Array, Doubles
 from adcast.core.errors import AdcastError, quoted
 from adcast.core.findings import warn
-from adcast.core.rows import Scored
+from adcast.core.rows import Rows, Scored
 from adcast.data.cells.times import STEPS
 from adcast.data.dataset import Dataset
 from adcast.metrics.scores import mean
@@ -22,26 +20,33 @@ _FEWEST_EXPECTED = 30  # positive rows, for their absence to be no chance
 
 def without_pending_labels(dataset: Dataset) -> Dataset:
     """A label is unknown in the latest rows, if it has all but vanished there. Rows with none left are left out."""
-    pending = pending_labels(dataset)
-    for target, count in zip(dataset.schema.targets, pending.sum(axis=0), strict=True):
+    starts, time = _pending_from(dataset), str(dataset.schema.time)
+    if np.isinf(starts).all():
+        return dataset
+
+    def pending(rows: Rows) -> Array:
+        return (rows.number_column(time)[:, None] >= starts) & ~np.isnan(rows.outcomes)
+
+    counts = np.sum(list(dataset.all_rows.results(lambda rows: pending(rows).sum(axis=0))), axis=0)
+    for target, count in zip(dataset.schema.targets, counts, strict=True):
         if count:
             warn(
                 f"the latest {count:,} rows have next to no {quoted(target.column)}, as if that had yet to be logged, "
                 "so it is not learned from them"
             )
-    if not pending.any():
-        return dataset
-    cache = dataset.cache.labelled(np.where(pending, np.nan, dataset.cache.outcomes), dataset.weights)
-    return replace(dataset, cache=cache, whole=dataset.whole or dataset).subset(cache.have_a_label)
+    blanked = dataset.relabelled(
+        lambda rows: rows.labelled(np.where(pending(rows), np.nan, rows.outcomes), rows.weight)
+    )
+    return blanked.where(lambda rows: rows.have_a_label)
 
 
-def pending_labels(dataset: Dataset) -> Array:
-    """(rows, labels)"""
-    pending = np.zeros((len(dataset), len(dataset.schema.targets)), bool)
+def _pending_from(dataset: Dataset) -> Doubles:
+    """For each label, the time from which it has yet to be logged, or infinity."""
+    starts = np.full(len(dataset.schema.targets), np.inf)
     if dataset.latest_time is None:
-        return pending
+        return starts
     in_seconds = dataset.schema[str(dataset.schema.time)].unit != STEPS
-    for place in range(pending.shape[1]):
+    for place in range(len(starts)):
         rows = np.flatnonzero(dataset.known(place) & ~np.isnan(dataset.times))
         happened = dataset.for_label(place).labels[rows] != 0
         if _FEWEST_EXPECTED < happened.sum() < len(rows):
@@ -49,8 +54,8 @@ def pending_labels(dataset: Dataset) -> Array:
             raw = Scored(np.zeros(len(rows)), happened, np.ones(len(rows)))
             latest = since_last_change(at_base_rate, raw, dataset.times[rows], in_seconds)
             if not latest.all() and mean(happened[latest]) < _COLLAPSED * mean(happened[~latest]):
-                pending[rows[latest], place] = True
-    return pending
+                starts[place] = dataset.times[rows[latest]].min()
+    return starts
 
 
 def refuse_missing_labels(model: TrainedModel, dataset: Dataset) -> None:

@@ -11,16 +11,17 @@ from adcast.data.dataset import Dataset
 from adcast.data.declarations import Reading
 from adcast.data.join import joins_of
 from adcast.data.source import Data, Source
+from adcast.scoring.model import TrainedModel
 from adcast.training.leakage.screening import without_leaks
 from adcast.training.options.settings import TrainingOptions, require_label
 from adcast.training.overlap import without_repeated_rows
 from adcast.training.pending_labels import without_pending_labels
 
 
-def read(data: Data, options: TrainingOptions, extras: tuple[str, ...] = ()) -> Dataset:
-    """`extras` are columns to keep as they were written."""
+def read(data: Data, options: TrainingOptions, extras: tuple[str, ...] = (), in_place: bool = False) -> Dataset:
+    """`extras` are columns to keep as they were written. With `in_place`, a cluster's workers keep the rows."""
     require_label(options)
-    dataset = read_unchecked(data, options, extras)
+    dataset = read_unchecked(data, options, extras, in_place)
     refuse_idle_options(options, dataset.schema)
     return without_leaks(checked(dataset), options.known)
 
@@ -50,11 +51,18 @@ def checked(dataset: Dataset) -> Dataset:
     return dataset
 
 
-def read_unchecked(data: Data, options: TrainingOptions, extras: tuple[str, ...] = ()) -> Dataset:
+def read_unchecked(
+    data: Data, options: TrainingOptions, extras: tuple[str, ...] = (), in_place: bool = False
+) -> Dataset:
     source = Source.of(data, options.format, options.encoding)
-    dataset = Dataset.infer(source, joins_of(options.join, options.encoding), options, extras)
+    dataset = Dataset.infer(source, joins_of(options.join, options.encoding), options, extras, in_place)
     check_amounts(dataset, options.type)
     return dataset
+
+
+def read_like(model: TrainedModel, data: Data, reading: Reading) -> Dataset:
+    """Rows to learn from, under a model's schema. A cluster's workers keep them."""
+    return Dataset.read(model.source(data, reading.encoding), model.schema, model.sides, reading, in_place=True)
 
 
 def read_valid(like: Dataset, options: TrainingOptions, extras: tuple[str, ...] = ()) -> Dataset:

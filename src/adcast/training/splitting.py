@@ -10,6 +10,7 @@ from adcast.core.errors import quoted
 from adcast.core.findings import warn
 from adcast.core.rows import Rows
 from adcast.data.dataset import Dataset
+from adcast.data.distributed import Rule
 from adcast.data.splits import latest, random_folds, random_share
 from adcast.training.options.settings import Settings
 from adcast.training.reading import read_valid
@@ -19,6 +20,7 @@ NOT_YET_LABELLED = -2  # when the validation rows begin, so only the final model
 
 _FEWEST_ROWS = 20  # with fewer, none can be spared
 _FEWEST_OF_A_CLASS = 2  # one to learn from, and one to hold out
+_MOST_OF_A_SAMPLE = 0.5  # that is held out, since features are chosen on the rest
 MOST_HELD_OUT = 2_000_000  # more would cost time, and make no choice surer
 _LEAST_SHARE_LEFT = 0.05  # of the rows, after leaving out those whose window was open
 _AUTO_FOLDS = 5
@@ -29,7 +31,7 @@ _OPTIMISTIC = " (optimistic, since they were shown before the training rows' win
 
 @dataclass(frozen=True)
 class Holdout:
-    """Row i validates fold `folds[i]`, unless that is one of the negative numbers above."""
+    """Row i of the dataset's cache validates fold `folds[i]`, unless that is one of the negative numbers above."""
 
     folds: Array
     count: int
@@ -37,10 +39,15 @@ class Holdout:
     outside: Dataset | None = None  # the user's own validation data
     by_time: bool = False
     needs_evidence: bool = False  # a thin log then gets a model of its base rate; an audience has its own verdict
+    rule: Rule | None = None  # gives the fold of any of the dataset's rows, where its cache is only a sample
+
+    def fold_of(self, rows: Rows) -> Array:
+        """For chunks of `Dataset.all_rows`."""
+        return self.rule(rows) if self.rule else self.folds[rows.index]
 
     def trains(self, fold: int, rows: Rows) -> Array:
         """Which rows the fold's models learn from."""
-        folds = self.folds[rows.index]
+        folds = self.fold_of(rows)
         return (folds != fold) & (folds != NOT_YET_LABELLED)
 
     def chooses_features(self, rows: Rows) -> Array:
@@ -60,7 +67,12 @@ class Holdout:
 
 
 def split(dataset: Dataset, settings: Settings) -> Holdout:
-    return replace(_chosen(dataset, settings), needs_evidence=True)
+    holdout = replace(_chosen(dataset, settings), needs_evidence=True)
+    if not dataset.remote:
+        return holdout
+    if holdout.count and not holdout.outside and len(dataset) < dataset.total:
+        holdout = replace(holdout, description=f"{holdout.description}, of a sample of {len(dataset):,}")
+    return replace(holdout, rule=dataset.rule(holdout.folds, NEVER_HELD_OUT, holdout.by_time))
 
 
 def _chosen(dataset: Dataset, settings: Settings) -> Holdout:
@@ -78,7 +90,7 @@ def _chosen(dataset: Dataset, settings: Settings) -> Holdout:
         settings.folds
         or settings.is_set("valid_share")
         or settings.model != "auto"
-        or len(dataset) > _MOST_ROWS_FOR_FOLDS
+        or dataset.total > _MOST_ROWS_FOR_FOLDS
     ):
         return hold_out(dataset, settings.valid_share, settings.folds or 1, settings.seed)
     holdout = hold_out(dataset, settings.valid_share, _AUTO_FOLDS, settings.seed)
@@ -120,6 +132,7 @@ def hold_out(dataset: Dataset, share: float, folds: int, seed: int) -> Holdout:
         return Holdout(
             dataset.dealt(lambda labels: random_folds(labels, folds, seed)), folds, f"all rows, in {folds} folds"
         )
+    share = min(share * dataset.total / len(dataset), max(share, _MOST_OF_A_SAMPLE))
     held = dataset.dealt(lambda labels: random_share(labels, share, seed))
     return Holdout(_one_fold(held), 1, f"{held.sum():,} random rows")
 

@@ -1,7 +1,8 @@
 """The one training sequence. Every job trains through it, for one label or for several (multi-task learning).
 
 Each step is a function of this package that returns a frozen value. Labels share their rows, folds and features, and
-each has an ensemble and a calibration of its own.
+each has an ensemble and a calibration of its own. On a cluster the steps are the same, and the dataset's rows lie
+elsewhere.
 """
 
 import time
@@ -29,7 +30,7 @@ from adcast.training.splitting import Holdout, split
 
 
 def train(data: Data, settings: Settings, deadline: float) -> TrainedModel:
-    dataset = read(data, settings)  # parse every row once, and leave out what must not be learned from
+    dataset = read(data, settings, in_place=True)  # parse each row once, and leave out what must not be learned
     return train_on(dataset, settings, deadline)
 
 

@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from adcast.core.arrays import Array, Keys
+from adcast.core.compact.rows import kept
 from adcast.core.findings import Finding, note
 from adcast.core.rows import Rows
+from adcast.core.schema import Target
 from adcast.core.stream import Stream
 from adcast.data.cells.times import STEPS
 from adcast.data.dataset import Dataset
+from adcast.data.distributed import Rule
 from adcast.data.inference.names import user_and_ad_columns
 from adcast.data.splits import latest, random_share
 from adcast.models.base import Model
@@ -36,7 +39,7 @@ from adcast.training.calibration.level import (
 )
 from adcast.training.calibration.line import Spreads, with_fitted_slope
 from adcast.training.calibration.weekends import usual_weekend
-from adcast.training.multi_task.folds import made_once, rows_for_label
+from adcast.training.multi_task.folds import rows_for_label
 from adcast.training.multi_task.funnel import without_broken_order
 from adcast.training.multi_task.networks import AllLabels, learn_jointly, networks_of
 from adcast.training.online import learn
@@ -65,12 +68,12 @@ def updated(model: TrainedModel, dataset: Dataset, findings: Sequence[Finding] =
     """
     before = [metrics_of(one) for one in tested(model, dataset)]
     model, weighted = admitted(model, in_time_order(dataset))
-    late = _late_rows(model, weighted)
-    if late.any():
-        note(f"{late.sum():,} rows are older than others that the model has learned, so they leave its level alone")
-        model = _with_late_rows(model, weighted.subset(late))
-    if not late.all():
-        model = _with_current_rows(model, weighted.subset(~late))
+    late, current = _late_and_current(model, weighted)
+    if late:
+        note(f"{late.total:,} rows are older than others that the model has learned, so they leave its level alone")
+        model = _with_late_rows(model, late)
+    if current:
+        model = _with_current_rows(model, current)
     outcomes = [
         replace(outcome, record=_recorded(outcome, dataset, metrics, findings))
         for outcome, metrics in zip(model.outcomes, before, strict=True)
@@ -78,25 +81,42 @@ def updated(model: TrainedModel, dataset: Dataset, findings: Sequence[Finding] =
     return replace(model.with_outcomes(outcomes), learned=model.learned.with_more(dataset))
 
 
-def _late_rows(model: TrainedModel, dataset: Dataset) -> Array:
-    """Those from before the time that the model has reached, unless they are too few to move its level."""
-    present = model.learned.present
-    late = np.zeros(len(dataset), bool) if present is None else dataset.times < present
-    return late & (late.mean() > _FEW_LATE_ROWS)
+def _late_and_current(model: TrainedModel, dataset: Dataset) -> tuple[Dataset | None, Dataset]:
+    """Late rows are from before the time that the model has reached, unless they are too few to move its level."""
+    present, time = model.learned.present, str(model.schema.time)
+    if present is None or np.mean(dataset.times < present) <= _FEW_LATE_ROWS:
+        return None, dataset
+
+    def is_late(rows: Rows) -> Array:
+        return rows.number_column(time) < present
+
+    return dataset.where(is_late), dataset.where(lambda rows: ~is_late(rows))
+
+
+def _standardised(model: TrainedModel, dataset: Dataset) -> Stream[Rows]:
+    """As the features learn from them, which is with the first label's weights."""
+    return dataset.all_rows.map(model.outcomes[0].standardisation.apply)
+
+
+def _for_label(extended: Stream[Rows], model: TrainedModel, place: int) -> Stream[Rows]:
+    return rows_for_label(extended, place, model.outcomes[place].standardisation, model.outcomes[0].standardisation)
 
 
 def _with_late_rows(model: TrainedModel, dataset: Dataset) -> TrainedModel:
     """Later rows have set the level, so these teach only how rows differ, as they would have if they had come first."""
     outcomes = _own_copies(model.outcomes)
-    extended = made_once(outcomes[0].scorer.features.update(dataset.rows.map(model.standardised)))
+    extended = kept(outcomes[0].scorer.features.update(_standardised(model, dataset)))
     seed = _seed(model) + 2
 
     def with_rows(place: int, outcome: Outcome) -> Rows:
         earlier = model.by_label[model.labels[place]]
-        own = rows_for_label(extended, dataset, place, outcome.standardisation)
-        rows = _usual_traffic(level_rows(own, dataset.for_label(place), outcome.scorer.features), earlier)
+        own = _for_label(extended, model, place)
+        rows = level_rows(dataset.in_cache(own), dataset.for_label(place), outcome.scorer.features)
+        rows = _usual_traffic(rows, earlier)
         gap = level_gap(earlier.scorer, rows, earlier.schema) if len(rows) else 0.0
-        levelled = own.map(partial(_without_gap, gap=gap, outcome=outcome))
+        levelled = own.map(
+            partial(_without_gap, gap=gap, target=earlier.schema.target, spread=outcome.standardisation.spread)
+        )
         learn(outcome.scorer.members, outcome.scorer.views, levelled, outcome.sampling, earlier.schema.target, seed)
         return rows
 
@@ -109,11 +129,11 @@ def _with_late_rows(model: TrainedModel, dataset: Dataset) -> TrainedModel:
     return model.with_outcomes(held)
 
 
-def _without_gap(rows: Rows, gap: float, outcome: Outcome) -> Rows:
+def _without_gap(rows: Rows, gap: float, target: Target, spread: float) -> Rows:
     """The rows as they would be if their level were not `gap` above the model's."""
-    if outcome.scorer.calibration.objective == "binary":  # the odds of a click fall as the other rows weigh more
+    if target.objective == "binary":  # the odds of a click fall as the other rows weigh more
         return rows.but(weight=np.where(rows.label > 0, rows.weight, rows.weight * np.float32(np.exp(gap))))
-    return rows.but(label=rows.label - np.float32(gap / outcome.standardisation.spread))
+    return rows.but(label=rows.label - np.float32(gap / spread))
 
 
 def _with_current_rows(model: TrainedModel, dataset: Dataset) -> TrainedModel:
@@ -121,8 +141,7 @@ def _with_current_rows(model: TrainedModel, dataset: Dataset) -> TrainedModel:
     outcomes, extended = _after_learning(model, dataset, enough)
 
     def calibrated(place: int, outcome: Outcome) -> Outcome:
-        own = rows_for_label(extended, dataset, place, outcome.standardisation)
-        rows = level_rows(own, dataset.for_label(place), outcome.scorer.features)
+        rows = level_rows(_for_label(extended, model, place), dataset.for_label(place), outcome.scorer.features)
         earlier = model.by_label[model.labels[place]]
         outcome = replace(outcome, scorer=_steadied(rows, outcome.scorer, earlier))
         if outcome.waiting is not None and dataset.known(place).sum() < enough:
@@ -139,37 +158,37 @@ def _seed(model: TrainedModel) -> int:
 
 
 def _after_learning(model: TrainedModel, dataset: Dataset, enough: int) -> tuple[list[Outcome], Stream[Rows]]:
-    """For each label, a scorer that has learned the rows. And those rows with their features.
+    """For each label, a scorer that has learned the rows. And the cache's rows with their features.
 
     A slope needs rows that are still unseen, so it is fitted on the latest, before they too are learned.
     """
     outcomes = _own_copies(model.outcomes)
     features, networks = outcomes[0].scorer.features, networks_of([outcome.scorer for outcome in outcomes])
     seed = _seed(model)
-    rows = dataset.rows.map(model.standardised)
+    rows = _standardised(model, dataset)
 
     def for_all_labels(extended: Stream[Rows]) -> Stream[Rows]:
-        return made_once(extended) if model.schema.is_multi_task else extended
+        return kept(extended) if model.schema.is_multi_task else extended
 
     def learn_from(part: Stream[Rows], seed: int) -> Stream[Rows]:
         extended = for_all_labels(features.update(part))
         for place, (outcome, target) in enumerate(zip(outcomes, model.schema.targets, strict=True)):
-            own = rows_for_label(extended, dataset, place, outcome.standardisation)
+            own = _for_label(extended, model, place)
             learn(outcome.scorer.members, outcome.scorer.views, own, outcome.sampling, target, seed)
         learn_jointly(networks, extended, AllLabels.of(outcomes), seed)
-        return extended
+        return dataset.in_cache(extended)
 
-    last = _latest_rows(dataset, seed)
+    last, is_last = _latest_rows(dataset, seed)
     if len(dataset) < enough or last.all() or not last.any():
         return outcomes, learn_from(rows, seed)
-    first_part = learn_from(rows.where(lambda chunk: ~last[chunk.index]), seed)
-    rest = rows.where(lambda chunk: last[chunk.index])
-    unseen = for_all_labels(rest.map(features.extend))
+    first_part = learn_from(rows.where(lambda chunk: ~is_last(chunk)), seed)
+    rest = rows.where(is_last)
+    unseen = for_all_labels(dataset.in_cache(rest).map(features.extend))
 
     def with_slope(place: int, outcome: Outcome) -> Outcome:
         if dataset.known(place).sum() < enough or not dataset.known(place)[last].any():
             return outcome
-        own = rows_for_label(unseen, dataset, place, outcome.standardisation)
+        own = _for_label(unseen, model, place)
         raw = raw_scores(outcome.scorer, _usual_traffic(level_rows(own, dataset.for_label(place)), model))
         calibration = with_fitted_slope(outcome.scorer.calibration, raw, outcome.standardisation.spread)
         return replace(outcome, scorer=replace(outcome.scorer, calibration=calibration))
@@ -252,12 +271,13 @@ def _learns(model: Model) -> bool:
     return model.learns_online or isinstance(model, TaskOutput)
 
 
-def _latest_rows(dataset: Dataset, seed: int) -> Array:
-    """Or without times, random ones."""
+def _latest_rows(dataset: Dataset, seed: int) -> tuple[Array, Rule]:
+    """Or without times, random ones: which they are in the cache, and among all rows."""
     held = latest(dataset.times, _SHARE_FOR_THE_SLOPE) if dataset.schema.time else None
-    if held is None:
-        return dataset.dealt(lambda labels: random_share(labels, _SHARE_FOR_THE_SLOPE, seed))
-    return held
+    if held is not None:
+        return held, dataset.rule(held, others=False, by_time=True)
+    held = dataset.dealt(lambda labels: random_share(labels, _SHARE_FOR_THE_SLOPE, seed))
+    return held, dataset.rule(held, others=False)
 
 
 def _recorded(
@@ -268,7 +288,7 @@ def _recorded(
     times = [time for time in (record.latest_time, dataset.latest_time) if time is not None]
     return replace(
         record,
-        rows=record.rows + len(dataset),
+        rows=record.rows + dataset.total,
         updates=[*record.updates, {"before": before, "frozen": frozen, "findings": list(map(asdict, findings))}],
         fingerprints=[*record.fingerprints, *dataset.fingerprints],
         latest_time=max(times, default=None),

@@ -1,8 +1,9 @@
 """From a source to labelled rows: in the period, marked by their clicks, and one for each impression."""
 
+import copy
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -16,11 +17,22 @@ from adcast.core.schema import Column, Schema
 from adcast.data.chunk import TOTAL, Chunk
 from adcast.data.chunk_parser import number_column, parse_chunk
 from adcast.data.declarations import Reading
+from adcast.data.distributed import from_files
 from adcast.data.labels.clicks import ClickLog
 from adcast.data.period import Period
 from adcast.data.source import Source
 
 MOST_EXPANDED = 5_000_000  # past this many impressions, each row stands for several, by its weight
+
+
+@dataclass(frozen=True)
+class FileAccount:
+    """What labelling one file on a worker has counted."""
+
+    unlabelled: int
+    too_recent: int
+    clicks_met: Indices  # their places in the log of clicks
+    click_states: Array
 
 
 @dataclass
@@ -33,6 +45,7 @@ class Labelling:
     parts: list[tuple[str, int]] = field(default_factory=list)  # each chunk's file and rows
     extras: list[pl.DataFrame] = field(default_factory=list)
     unlabelled: int = 0
+    too_recent: int = 0  # to have their label
     rows_of_counts: int = 0
 
     def __post_init__(self) -> None:
@@ -44,13 +57,33 @@ class Labelling:
         self.clicks = ClickLog.read(self.reading.clicks, schema, self.reading.encoding) if target.click_keys else None
         self.last_labelled = math.inf
         if self.clicks and self.clicks.window:
-            latest = max(np.fmax.reduce(self._times(chunk), initial=-math.inf) for chunk in self.source)
-            self.last_labelled = self.clicks.last_labelled(latest)
+            self.last_labelled = self.clicks.last_labelled(max(from_files(self.source, self._latest_times)))
         total = sum(np.nansum(self._trials(chunk)) for chunk in self.source) if target.trials else 0
         self.impressions_per_row = max(1.0, total / MOST_EXPANDED)
 
     def __iter__(self) -> Iterator[tuple[Chunk, Rows]]:
-        too_recent = 0
+        yield from self.labelled()
+        self.report(any(count for _, count in self.parts))
+
+    def of_file(self, file: Source) -> "Labelling":
+        """For one of the source's files. `add` takes in what it has counted."""
+        own = copy.copy(self)
+        own.source, own.parts, own.extras = file, [], []
+        own.clicks = self.clicks and replace(self.clicks, states=np.zeros_like(self.clicks.states))
+        return own
+
+    @property
+    def account(self) -> FileAccount:
+        states = self.clicks.states if self.clicks else np.empty(0, np.int8)
+        return FileAccount(self.unlabelled, self.too_recent, np.flatnonzero(states), states[states > 0])
+
+    def add(self, file: FileAccount) -> None:
+        self.unlabelled += file.unlabelled
+        self.too_recent += file.too_recent
+        if self.clicks:
+            np.maximum.at(self.clicks.states, file.clicks_met, file.click_states)
+
+    def labelled(self) -> Iterator[tuple[Chunk, Rows]]:
         with progress(f"reading {self.source.name}") as advance:
             for chunk in self.source:
                 rows = parse_chunk(chunk, self.schema, self.schema.labelled, coded=True)
@@ -62,7 +95,7 @@ class Labelling:
                     wanted &= self.period.holds(self._times(chunk))
                 if self.clicks:
                     rows.label = rows.outcomes[:, 0] = self.clicks.labels(chunk, times := self._times(chunk))
-                    too_recent += int((wanted & (times > self.last_labelled)).sum())
+                    self.too_recent += int((wanted & (times > self.last_labelled)).sum())
                     wanted &= ~(times > self.last_labelled)
                 for places, part in self._parts(chunk, rows, wanted):
                     self.parts.append((chunk.origin.name, len(part)))
@@ -71,9 +104,11 @@ class Labelling:
                     )
                     yield chunk, part
                 advance(len(chunk))
+
+    def report(self, found_rows: bool) -> None:
         if self.clicks:
-            self.clicks.report(too_recent, not self.period)
-        if self.unlabelled and any(count for _, count in self.parts):
+            self.clicks.report(self.too_recent, not self.period)
+        if self.unlabelled and found_rows:
             labels = listing(target.column for target in self.schema.targets)
             warn(f"{self.source.name}: left out {self.unlabelled:,} rows with no label in {labels}")
 
@@ -106,6 +141,9 @@ class Labelling:
         if totals.any():
             note(f"{chunk.origin.name}: left out {totals.sum():,} rows of totals")
         return totals
+
+    def _latest_times(self, source: Source) -> Iterator[float]:
+        return (np.fmax.reduce(self._times(chunk), initial=-math.inf) for chunk in source)
 
     def _times(self, chunk: Chunk) -> Array:
         if not self.schema.time:

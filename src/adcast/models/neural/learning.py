@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from adcast.core.arrays import Array, Floats, Ids
-from adcast.core.compute import memory, workers
+from adcast.core.compute import memory
 from adcast.core.errors import AdcastError
 from adcast.core.rows import Batch
 from adcast.models.base import Task
@@ -29,9 +29,9 @@ _RATE_IF_SHORT = 0.2  # a few rows may all be one ad's, and they move the weight
 def trained(
     network: nn.Module, options: NetworkOptions, task: Task, bias: float, history: list[dict[str, float]]
 ) -> Trainer:
-    """Fit the network, here or on a cluster, and add its epochs to `history`."""
+    """Fit the network, and add its epochs to `history`."""
     trainer = Trainer(network, options, task, bias)
-    workers.current().train(trainer, history)
+    trainer.fit(history)
     return trainer
 
 

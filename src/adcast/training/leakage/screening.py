@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -18,8 +17,6 @@ from adcast.data.inference.redundancy import decides
 from adcast.training.leakage import evidence, names
 from adcast.training.leakage.evidence import Leak
 
-D = TypeVar("D", bound=Dataset)
-
 LEAKS = "known only afterwards"  # why a column is left out
 _SAMPLE_ROWS = 20_000
 _SPREAD_OF_A_FAIR_CHUNK = 0.1  # labels that vary this much, as a 1% click rate does, need no more than one chunk
@@ -27,9 +24,9 @@ _MOST_CHUNKS_OF_A_RUN = 4
 _NEAR_THE_BID = 0.9  # the dearest auctions cost at least this share of the bid
 
 
-def without_leaks(data: D, known: Collection[str], sample: Dataset | None = None) -> D:
-    """On a cluster the rows are judged by `sample`. `known` are columns that the user vouches for."""
-    leaks = leaks_in(sample or data, known)
+def without_leaks(data: Dataset, known: Collection[str]) -> Dataset:
+    """`known` are columns that the user vouches for."""
+    leaks = leaks_in(data, known)
     if doubts := {name: leak for name, leak in leaks.items() if not leak.is_sure}:
         raise AdcastError(
             f"{data.name} has columns that may not be known before the event: {_reasons(doubts)}, "
@@ -38,7 +35,7 @@ def without_leaks(data: D, known: Collection[str], sample: Dataset | None = None
     return without(data, leaks)
 
 
-def without(data: D, leaks: dict[str, Leak]) -> D:
+def without(data: Dataset, leaks: dict[str, Leak]) -> Dataset:
     if not leaks:
         return data
     if len(leaks) == len(data.schema.inputs.names):

@@ -5,21 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from adcast.core.compact.rows import compacted
+from adcast.core.compact.rows import kept
 from adcast.core.errors import quoted
 from adcast.core.findings import warn
 from adcast.core.rows import Rows
 from adcast.core.stream import Stream
-from adcast.data.dataset import Dataset
 from adcast.scoring.plan import Plan
 from adcast.scoring.presentation import NegativeSampling, Standardisation
 from adcast.training.folds import Fold, Folds
 from adcast.training.splitting import NEVER_HELD_OUT, NOT_YET_LABELLED, Holdout
-
-
-def made_once(rows: Stream[Rows]) -> Stream[Rows]:
-    """Kept on disk, since a stream would join the rows and make their features again on each pass."""
-    return Stream(compacted(rows).chunks)
 
 
 def folds_by_label(shared: Folds, plans: Sequence[Plan]) -> tuple[Folds, list[Folds]]:
@@ -30,40 +24,41 @@ def folds_by_label(shared: Folds, plans: Sequence[Plan]) -> tuple[Folds, list[Fo
 
 
 def _with_rows_made_once(folds: Folds) -> Folds:
-    whole = replace(folds.whole, train=made_once(folds.whole.train))
+    """Kept on disk, since a stream would join the rows and make their features again on each pass."""
+    whole = replace(folds.whole, train=kept(folds.whole.train))
     validating = [
         replace(
             fold,
-            train=whole.train if folds.holdout.outside else made_once(fold.train),
-            valid=made_once(fold.valid) if fold.valid else None,
+            train=whole.train if folds.holdout.outside else kept(fold.train),
+            valid=kept(fold.valid) if fold.valid else None,
         )
         for fold in folds.validating
     ]
     return replace(folds, whole=whole, validating=validating)
 
 
-def rows_for_label(rows: Stream[Rows], dataset: Dataset, place: int, standardisation: Standardisation) -> Stream[Rows]:
-    """Those of the dataset's rows that have the label at this place, with it and their weights as models get them."""
-    own, known = dataset.for_label(place), dataset.known(place)
+def rows_for_label(rows: Stream[Rows], place: int, own: Standardisation, first: Standardisation) -> Stream[Rows]:
+    """From rows as the first label's models get them, those that have the label at this place, as its models do."""
 
     def relabelled(chunk: Rows) -> Rows:
-        return standardisation.apply(chunk.but(label=own.labels[chunk.index], weight=own.weights[chunk.index]))
+        as_read = chunk.weight * first.usual_weights(chunk.outcomes[:, 0])
+        return own.apply(chunk.but(label=chunk.outcomes[:, place].copy(), weight=as_read))
 
-    return rows.where(lambda chunk: known[chunk.index]).map(relabelled)
+    known = rows.where(lambda chunk: ~np.isnan(chunk.outcomes[:, place]))
+    return known.map(relabelled) if place else known
 
 
 def _folds_for_label(shared: Folds, place: int, plan: Plan) -> Folds:
     dataset = shared.dataset.for_label(place)
     standardisation = Standardisation.of(dataset)
     sampling = NegativeSampling(plan.negatives or 1.0)
-    validated = shared.holdout.outside or shared.dataset
 
     def own(fold: Fold) -> Fold:
         return replace(
             fold,
             schema=dataset.schema,
-            train=rows_for_label(fold.train, shared.dataset, place, standardisation),
-            valid=rows_for_label(fold.valid, validated, place, standardisation) if fold.valid else None,
+            train=rows_for_label(fold.train, place, standardisation, shared.standardisation),
+            valid=rows_for_label(fold.valid, place, standardisation, shared.standardisation) if fold.valid else None,
             sampling=sampling,
             checkpoints=fold.checkpoints.within(place),
         )

@@ -42,7 +42,7 @@ def in_funnel_order(outcomes: Sequence[Outcome], dataset: Dataset, extended: Str
     ordered = linked([_following(one, place, dataset) for place, one in enumerate(outcomes)])
     followers = [place for place, one in enumerate(ordered) if one.scorer.follows]
     if followers:
-        sample = sample_of(extended, len(dataset), _SAMPLE_ROWS)
+        sample = sample_of(dataset.in_cache(extended), len(dataset), _SAMPLE_ROWS)
         for place in sorted(followers, key=lambda place: -np.count_nonzero(dataset.for_label(place).labels)):
             ordered[place] = _with_mean_kept(ordered[place], sample, dataset.for_label(place).weights[sample.index])
             ordered = linked(ordered)
