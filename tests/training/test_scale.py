@@ -11,7 +11,9 @@ from adcast.core.compute import disk, memory
 from adcast.core.keys import draws
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Batch, Space
-from adcast.features.views.census import Census, merged
+from adcast.core.stream import Stream
+from adcast.features import ledger
+from adcast.features.views.census import Census, census_of, most_counted
 from adcast.models.base import Task
 from adcast.models.trees.slices import Slicing
 from adcast.training.checkpoints import CheckpointFolder
@@ -33,7 +35,8 @@ def test_a_census_past_its_budget_keeps_frequent_values_and_accounts_for_every_c
         return census.counted()
 
     with memory.limit(10**6):
-        (kept, _, counts), forgotten = merged(map(counted, np.array_split(keys, 100)), 1)
+        parts = Stream(lambda: np.array_split(keys, 100))
+        (kept, _, counts), forgotten = census_of(parts, counted, 1, most_counted(), lambda census: census)
     distinct, truth = np.unique(keys, return_counts=True)
     assert len(kept) < 2500 < len(distinct) / 10
     assert counts.sum() + forgotten.sum() == len(keys)
@@ -59,7 +62,7 @@ def test_what_cannot_fit_is_refused():
 def test_counts_and_rates_on_disk_equal_those_in_memory(monkeypatch):
     options = {"counts": "all", "rates": "ad,ad*noise", "trees": 10}
     expected = train(LOG, "lightgbm", **options).predict(TEST)
-    monkeypatch.setattr(disk, "_LARGEST_IN_MEMORY", 0)
+    monkeypatch.setattr(ledger, "_SHARE_IN_MEMORY", 0)
     monkeypatch.setattr(disk, "_SPAN", 1000)
     np.testing.assert_array_equal(train(LOG, "lightgbm", **options).predict(TEST), expected)
 
@@ -67,7 +70,7 @@ def test_counts_and_rates_on_disk_equal_those_in_memory(monkeypatch):
 def test_rates_past_the_budget_pool_their_rarest_values(caplog):
     caplog.set_level("INFO", "adcast")
     model = train(with_users(), "lightgbm", rates="user", trees=5, memory="2MB")
-    assert "rate(user) pools values with fewer than 2 rows" in caplog.text
+    assert "values with fewer than 2 rows are pooled in 'rate(user)'" in caplog.text
     assert model.scorer.features.steps[-1].table.size < 7000
 
 

@@ -1,7 +1,7 @@
 """What a feature is, and a sequence of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -16,6 +16,7 @@ from adcast.core.saved import saved
 from adcast.core.stream import Stream
 from adcast.data.join import SideTable
 from adcast.features.context import FeatureContext
+from adcast.features.deferred import DeferredRows
 from adcast.features.derived import Derived, Kind
 
 
@@ -62,12 +63,16 @@ class Feature(ABC):
         """The columns for rows that it has not learned from. It only reads."""
 
     def fit(self, rows: Stream[Rows]) -> Stream[Rows]:
-        """Learn from the rows, and return them extended in a way that does not leak their labels."""
+        """Learn from the rows, and return them extended in a way that does not leak their labels.
+
+        The rows may lie on a disk or a cluster. So learn from a `sample_of` them, or from a summary that
+        `Stream.combined` merges, and keep nothing for each row.
+        """
         return self.update(rows)
 
     def update(self, rows: Stream[Rows]) -> Stream[Rows]:
         """As `fit`, for further rows. Most features stay as they are."""
-        return rows.map(self.extend)
+        return rows.map(self.deferred)
 
     def with_tables(self, sides: Sequence[SideTable]) -> Self:
         """A copy that knows these side tables, if it reads more of them than each row's own cells."""
@@ -86,6 +91,15 @@ class Feature(ABC):
             rows.origin,
             rows.outcomes,
         )
+
+    def deferred(self, rows: Rows, transform: Callable[[Rows], Added] | None = None) -> Rows:
+        """As `extend`, but columns are worked out when they are read, for the rows that are left by then."""
+
+        def extended(source: Rows, wanted: Layout) -> Rows:
+            added = (transform or self.transform)(source)
+            return self.extend(source.select(source.layout & wanted), added).select(wanted)
+
+        return DeferredRows.of(rows, rows.layout + self.adds, extended)
 
     @for_latest_layout
     def _layout_after(self, before: Layout) -> Layout:

@@ -2,27 +2,31 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 from pydantic import Field
 
-from adcast.core.arrays import Array, Doubles, Indices
+from adcast.core.arrays import Array, Doubles, Indices, Keys
 from adcast.core.compute import memory
-from adcast.core.compute.disk import scratch
 from adcast.core.errors import AdcastError, quoted
+from adcast.core.findings import note
 from adcast.core.key_table import ABSENT, KeyTable
 from adcast.core.keys import composite
 from adcast.core.options import Names, Options
 from adcast.core.rows import Rows, places
 from adcast.core.saved import saved
+from adcast.core.stream import Stream
 from adcast.features.context import FeatureContext, Groups
 from adcast.features.derived import Derived, name_of
-from adcast.features.out_of_fold import Ledger
+from adcast.features.first_rows import FirstRows
+from adcast.features.out_of_fold import Entered, Values, earlier_rows, one_each, other_rows, sums_of
 from adcast.features.tally import Sums, Tally
 
-_DISTINCT_ROW_BYTES = 160  # a distinct count sorts its rows' keys in memory
+_PAIR_BYTES = 160  # as pairs of values are sorted and merged
+_SHARE_FOR_PAIRS = 1 / 2  # of the budget
 
 
 class CountOptions(Options):
@@ -59,8 +63,10 @@ class CountEncoding(Sums):
     def amounts_of(self, rows: Rows) -> Doubles:
         return np.ones((len(rows), 1))
 
-    def seen(self, ledger: Ledger, group: int, ids: Indices, totals: Doubles) -> Doubles:
-        return (ledger.earlier if self.timing else ledger.other_rows)(ids, ledger.ones, totals)
+    def enter(self, rows: Stream[Rows], values: Values) -> Entered:
+        if self.timing:
+            return earlier_rows(rows, values, one_each, self.timing)
+        return other_rows(values, values.counts, lambda block, copies: copies[:, None])
 
     def finish(self, seen: Doubles, rows: Rows) -> Array:
         return seen[..., 0]
@@ -96,19 +102,17 @@ class Recency(Tally):
     def derived(self) -> tuple[Derived, ...]:
         return self.columns_of("recency")
 
-    def seen(self, ledger: Ledger, group: int, ids: Indices, totals: Doubles) -> Doubles:
-        amounts = scratch((len(ids), 2))
-        amounts[:, 0] = ~np.isnan(ledger.times)
-        amounts[:, 1] = np.nan_to_num(ledger.times, nan=-np.inf)
-        return ledger.earlier(ids, amounts, totals, keep_latest=True)
+    def enter(self, rows: Stream[Rows], values: Values) -> Entered:
+        assert self.timing
+        return earlier_rows(rows, values, one_each, self.timing, latest=True)
 
     def finish(self, seen: Doubles, rows: Rows) -> Array:
         assert self.timing
         return np.where(seen[..., 0] > 0, rows.number_column(self.timing.column)[:, None] - seen[..., 1], np.nan)
 
-    def finish_training(self, seen: Doubles, ledger: Ledger, span: slice) -> Array:
+    def finish_training(self, seen: Doubles, rows: Rows) -> Array:
         """For a row that comes late, the table has only a sighting after it."""
-        gaps = super().finish_training(seen, ledger, span)
+        gaps = self.finish(seen, rows)
         return np.where(gaps >= 0, gaps, np.nan)
 
 
@@ -124,8 +128,11 @@ class DistinctCounts(Tally):
 
         distinct(b per a) = the different values of b in the other rows with this a, or in the earlier ones
 
+    If all pairs of a and b do not fit in memory, a share of them is sampled by hash, and the counts are scaled up.
+
     Shapes: it adds (rows, groups) numbers.
-    Source: common practice.
+    Source: common practice. Gibbons, 2001, "Distinct Sampling for Highly-Accurate Answers to Distinct Values Queries
+    and Event Reports".
     """
 
     options_type = DistinctOptions
@@ -133,6 +140,7 @@ class DistinctCounts(Tally):
 
     counted: tuple[str, ...] = ()  # the other column of each group
     pairs: list[KeyTable] = field(default_factory=list)
+    shares: tuple[float, ...] = ()  # for each group, of the pairs that are sampled. None given means all
 
     @classmethod
     def requested(cls, options: DistinctOptions, context: FeatureContext) -> Sequence[Self]:
@@ -159,26 +167,47 @@ class DistinctCounts(Tally):
     def read_columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.columns + self.counted))
 
-    def open(self, ledger: Ledger) -> Ledger:
-        self.pairs = self.pairs or [KeyTable() for _ in self.groups]
-        return ledger
+    def fit(self, rows: Stream[Rows]) -> Stream[Rows]:
+        self.pairs, self.shares = [], ()
+        return super().fit(rows)
 
-    def seen(self, ledger: Ledger, group: int, ids: Indices, totals: Doubles) -> Doubles:
-        memory.require(_DISTINCT_ROW_BYTES * len(ids), f"a distinct count over {len(ids):,} rows", "raise --memory")
-        columns = places((*self.groups[group], self.counted[group]), ledger.rows.layout.categories)
-        keys = composite(ledger.rows.keys, columns)[ledger.order]
-        new = self.pairs[group].find(keys) == ABSENT
-        _, firsts, pairs, repeats = np.unique(
-            self.pairs[group].add(keys), return_index=True, return_inverse=True, return_counts=True
-        )
-        brings = np.zeros((len(ids), 1))  # whether the row is the first to show its pair of values
-        brings[ledger.order[firsts], 0] = new[firsts]
+    def without_tables(self) -> Self:
+        return replace(super().without_tables(), pairs=[])
+
+    def enter(self, rows: Stream[Rows], values: Values) -> Entered:
+        new, own = self._new_pairs(rows), self.without_tables()
+
+        def brought(block: Rows) -> Doubles:
+            """Whether each row is the first to show its pair."""
+            each = [firsts.are_first(own._pairs_of(group, block), block) for group, firsts in enumerate(new)]
+            return (np.column_stack(each) / own.shares)[..., None]
+
+        def alone(block: Rows, copies: Indices) -> Doubles:
+            """Whether only the row and its copies show it."""
+            each = [firsts.counts_of(own._pairs_of(group, block)) == copies for group, firsts in enumerate(new)]
+            return np.column_stack(each) / own.shares
+
         if self.timing:
-            return ledger.earlier(ids, brings, totals)
-        alone = np.zeros((len(ids), 1))  # whether only the row and its copies show it
-        alone[ledger.order, 0] = new & (repeats[pairs] == ledger.copies[ledger.order])
-        ledger.enter_all(ids, brings, totals)
-        return totals[ids] - alone
+            return earlier_rows(rows, values, brought, self.timing)
+        return other_rows(values, sums_of(rows, values, brought)[:, 0], alone)
+
+    def _pairs_of(self, group: int, rows: Rows) -> Keys:
+        return composite(rows.keys, places((*self.groups[group], self.counted[group]), rows.layout.categories))
+
+    def _new_pairs(self, rows: Stream[Rows]) -> list[FirstRows]:
+        """For each group: the pairs that these rows are the first to show. They are now known."""
+        self.pairs = self.pairs or [KeyTable() for _ in self.groups]
+        most = int(_SHARE_FOR_PAIRS * memory.budget() / len(self.groups) / _PAIR_BYTES)
+        time = self.timing.column if self.timing else None
+        own, new = self.without_tables(), []
+        for group, (known, share) in enumerate(zip(self.pairs, self.shares or [1.0] * len(self.pairs), strict=True)):
+            firsts = FirstRows.among(rows, partial(own._pairs_of, group), time, most, share)
+            if firsts.share < share:
+                note(f"to keep the memory budget, {self.adds.numbers[group]} is estimated from a sample of its pairs")
+            new.append(firsts.where(known.find(firsts.keys) == ABSENT))
+            known.add(new[-1].keys)
+        self.shares = tuple(firsts.share for firsts in new)
+        return new
 
     def finish(self, seen: Doubles, rows: Rows) -> Array:
         return seen[..., 0]

@@ -9,6 +9,8 @@ import numpy as np
 from pydantic import Field
 
 from adcast.core.arrays import Indices, Keys
+from adcast.core.compact.matrix import CodedMatrix
+from adcast.core.key_table import KeyTable
 from adcast.core.keys import combine, key_of, salts_for
 from adcast.core.options import Options
 from adcast.core.rows import Layout, Rows, for_latest_layout, places
@@ -17,12 +19,13 @@ from adcast.core.stream import Stream, sample_of
 from adcast.features.base import Added, Feature
 from adcast.features.context import FeatureContext, Groups
 from adcast.features.derived import Derived, Group, name_of, names_of
+from adcast.features.views.census import Counted
 from adcast.features.views.numbers import Bins
 
 
 @dataclass
-class Grouped(Feature):
-    """A feature that adds something for each of several columns or crosses."""
+class GroupKeys:
+    """A key for each of several columns or crosses."""
 
     groups: tuple[Group, ...]
 
@@ -30,13 +33,15 @@ class Grouped(Feature):
     def columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for group in self.groups for name in group))
 
-    def narrowed(self, used: set[str]) -> Self | None:
-        read = {column.sources for column in self.derived if column.name in used}
-        return replace(self, groups=tuple(group for group in self.groups if group in read)) if read else None
-
-    def keys(self, rows: Rows, which: slice = slice(None)) -> Keys:
+    def keys(self, rows: Rows) -> Keys:
         """(rows, groups). Keys of different groups never coincide."""
-        return combine(rows.keys, self._members(rows.layout)[which], self._salts[which])
+        return combine(rows.keys, self._members(rows.layout), self._salts)
+
+    def find(self, table: KeyTable, rows: Rows) -> Indices:
+        return table.find(self.keys(rows))
+
+    def count_values(self, rows: Rows) -> Counted:
+        return CodedMatrix.of(self.keys(rows)).counted()
 
     @for_latest_layout
     def _members(self, layout: Layout) -> Indices:
@@ -49,6 +54,15 @@ class Grouped(Feature):
     @cached_property
     def _salts(self) -> Keys:
         return salts_for([name_of(group) for group in self.groups])
+
+
+@dataclass
+class Grouped(GroupKeys, Feature):
+    """A feature that adds something for each of several columns or crosses."""
+
+    def narrowed(self, used: set[str]) -> Self | None:
+        read = {column.sources for column in self.derived if column.name in used}
+        return replace(self, groups=tuple(group for group in self.groups if group in read)) if read else None
 
 
 class CrossOptions(Options):
@@ -113,7 +127,8 @@ class Binned(Feature):
         return Layout(categories=names_of(self.derived))
 
     def fit(self, rows: Stream[Rows]) -> Stream[Rows]:
-        sample = sample_of(rows.map(lambda chunk: chunk.select(Layout(numbers=self.columns))))
+        own = Layout(numbers=self.columns)
+        sample = sample_of(rows.map(lambda chunk: chunk.select(own)))
         self.bins = Bins.fit(sample.numbers, self.count)
         return self.update(rows)
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
-from adcast.core.arrays import Floats, Indices
+from adcast.core.arrays import Floats, Indices, Keys
 from adcast.core.compute.kernel import kernel
 from adcast.core.key_table import KeyTable
 from adcast.core.options import Names, Options
@@ -18,6 +18,9 @@ from adcast.core.stream import Stream, sample_of
 from adcast.features.base import Added, Feature
 from adcast.features.context import FeatureContext
 from adcast.features.derived import Derived, names_of
+from adcast.features.views.census import Counted, Summary, census_of, most_counted
+
+_CANDIDATES = 4  # values that are counted for each term, at the least
 
 
 class LengthOptions(Options):
@@ -117,20 +120,20 @@ class TfIdf(Feature):
         return Layout(numbers=names) if self.components else Layout(lists=names)
 
     def fit(self, rows: Stream[Rows]) -> Stream[Rows]:
-        own = rows.map(lambda chunk: chunk.select(Layout(lists=(self.column,))))
-        values = KeyTable()
-        holders = np.zeros(0, np.int64)  # for each value, the rows that hold it
-        count = 0
-        for chunk in own:
-            ids = values.add(chunk.lists.values)
-            holders = values.padded(holders)
-            count += len(chunk)
-            np.add.at(holders, np.unique(ids * len(chunk) + chunk.lists.cells) // max(len(chunk), 1), 1)
-        kept = np.argsort(-holders[: values.size], kind="stable")[: self.terms]
-        self.table = KeyTable.of(values.keys()[kept])
-        self.idf = (1 + np.log((1 + count) / (1 + holders[kept]))).astype(np.float32)
+        column = Layout(lists=(self.column,))
+        own = rows.map(lambda chunk: chunk.select(column))
+        terms, count = self.terms, own.count()
+
+        def commonest(census: Summary) -> tuple[Keys, Indices]:
+            (keys, _, holders), _ = census
+            kept = np.argsort(-holders, kind="stable")[:terms]
+            return keys[kept], holders[kept]
+
+        keys, holders = census_of(own, _holders, 1, max(most_counted(), _CANDIDATES * terms), commonest)
+        self.table = KeyTable.of(keys)
+        self.idf = (1 + np.log((1 + count) / (1 + holders))).astype(np.float32)
         if self.components:
-            self.axes = self._axes(self._weighted(sample_of(own).lists)[1])
+            self.axes = self._axes(self._weighted(sample_of(own, count).lists)[1])
         return self.update(rows)
 
     def transform(self, rows: Rows) -> Added:
@@ -155,6 +158,13 @@ class TfIdf(Feature):
         if rank := min(self.components, *matrix.shape):
             axes[:, :rank] = randomized_svd(matrix, rank, random_state=self.seed)[2].T
         return axes
+
+
+def _holders(rows: Rows) -> Counted:
+    """For each value of the rows' one list, the rows that hold it."""
+    values = KeyTable()
+    once_a_row = np.unique(values.add(rows.lists.values) * len(rows) + rows.lists.cells) // max(len(rows), 1)
+    return values.keys(), np.zeros(values.size, np.int32), np.bincount(once_a_row, minlength=values.size)
 
 
 @kernel

@@ -1,19 +1,32 @@
-"""Out-of-fold and time-ordered statistics: which rows may count toward a training row's, so that no label leaks."""
+"""Out-of-fold and time-ordered statistics: which rows may count toward a training row's, so that no label leaks.
 
-from dataclasses import dataclass
-from functools import cached_property
+Each way sums the rows up in a `Ledger`. It gives the values' new totals, and the totals that any of the rows may see.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Indices
-from adcast.core.compute.disk import computed, scratch
-from adcast.core.compute.kernel import inlined, kernel
+from adcast.core.compute import memory, threads
+from adcast.core.findings import note
 from adcast.core.keys import draws
-from adcast.core.rows import Rows
+from adcast.core.rows import Layout, Rows
 from adcast.core.saved import saved
+from adcast.core.stream import Stream, sample_of
+from adcast.features.ledger import Ledger
 
 FOLDS = 10  # so a training row's rates come from nine tenths of the rows
 _FOLD_SALT = -3  # keeps these draws apart from others of the same rows
+
+BLOCK_ROWS = 2048  # the totals of so many rows stay in the processor's cache
+_FEWEST_PERIODS = 64  # each is then a third of the default delay, which is half of a tenth of the log
+_SHARE_FOR_TIMES = 1 / 4  # of the budget, for a ledger with more periods
+_MOST_BYTES_IF_STALE = 128 << 20  # the default delay is only an average, so finer periods would be of no use
+
+Amounts = Callable[[Rows], Doubles]  # what each row adds to its values: (rows, groups or 1, totals)
 
 
 @saved("timing")
@@ -24,107 +37,147 @@ class Timing:
     rolling: bool = False  # statistics are refreshed while the model is in use, so validation rows feed them too
 
 
-@dataclass
-class Ledger:
-    """Training rows, as they are entered in a table of totals.
+@dataclass(frozen=True)
+class Values:
+    """The values that some new rows hold."""
 
-    Each method adds the rows' `amounts` to `totals`, by id, and returns the totals that each row may see.
+    find: Callable[[Rows], Indices]  # (rows, groups): each one's place, or ABSENT if it is too rare to keep
+    counts: Indices  # for each value, at least as many as the rows that hold it
+    before: Doubles  # (values, totals), from the rows that were learned earlier
+
+
+@dataclass(frozen=True)
+class Entered:
+    totals: Doubles  # (values, totals), with the new rows
+    seen: Callable[[Rows, Indices], Doubles]  # (rows, groups, totals), for some of those rows and their `Copies`
+
+
+def one_each(rows: Rows) -> Doubles:
+    """The `Amounts` of a count."""
+    return np.ones((len(rows), 1, 1))
+
+
+def earlier_rows(rows: Stream[Rows], values: Values, amounts: Amounts, timing: Timing, latest: bool = False) -> Entered:
+    """With `latest`, the last of the totals is the time of the latest row. A row of unknown time sees nothing."""
+    find, before = values.find, values.before
+    width = before.shape[1] - latest
+    ends = _ends_of_periods(rows, values.counts, width, timing)
+
+    def staged(block: Rows) -> tuple[Indices, Doubles]:
+        times = block.number_column(timing.column)
+        marks = np.where(np.isnan(times), np.inf, times)
+        return np.zeros(len(block), np.int64) if ends is None else np.searchsorted(ends, marks), marks
+
+    def seen(block: Rows, copies: Indices) -> Doubles:
+        times = block.number_column(timing.column)
+        return ledger.until(find(block), np.minimum(np.nextafter(times, -np.inf), times - timing.delay), before)
+
+    stages = int(values.counts.max(initial=0)) + 1 if ends is None else len(ends) + 1
+    ledger = _ledger_of(rows, values, amounts, width, stages, staged, Ledger.accumulated)
+    end = np.full(len(before), np.finfo(np.float64).max if latest else np.inf)
+    return Entered(ledger.until(np.arange(len(before))[:, None], end, before)[:, 0], seen)
+
+
+def other_folds(rows: Stream[Rows], values: Values, amounts: Amounts) -> Entered:
+    """Leaving out only the row itself would let a tree read its label from what is missing."""
+
+    def staged(block: Rows) -> tuple[Indices, Doubles]:
+        folds = (draws(block.units, _FOLD_SALT) * FOLDS).astype(np.int64)
+        return folds, folds.astype(np.float64)
+
+    ledger = _ledger_of(rows, values, amounts, values.before.shape[1], FOLDS, staged)
+    find, totals = values.find, values.before + ledger.sums()
+    return Entered(totals, lambda block, copies: ledger.without_fold(find(block), staged(block)[0], totals))
+
+
+def other_rows(values: Values, sums: Array, own: Callable[[Rows, Indices], Array]) -> Entered:
+    """For one total that shows no label. A row leaves out only `own`, which it and its copies add."""
+    find, totals = values.find, np.append(values.before[:, 0] + sums, 0)
+
+    def seen(block: Rows, copies: Indices) -> Doubles:
+        return np.maximum(totals[find(block)] - own(block, copies), 0)[..., None]
+
+    return Entered(totals[:-1, None], seen)
+
+
+def sums_of(rows: Stream[Rows], values: Values, amounts: Amounts) -> Doubles:
+    """(values, totals)"""
+
+    def staged(block: Rows) -> tuple[Indices, Doubles]:
+        return np.zeros(len(block), np.int64), np.zeros(len(block))
+
+    return _ledger_of(rows, values, amounts, values.before.shape[1], 1, staged).sums()
+
+
+def _ledger_of(
+    rows: Stream[Rows],
+    values: Values,
+    amounts: Amounts,
+    width: int,
+    stages: int,
+    staged: Callable[[Rows], tuple[Indices, Doubles]],
+    finish: Callable[[Ledger], Ledger] = lambda ledger: ledger,
+) -> Ledger:
+    find, counts = values.find, values.counts
+
+    def prepared(chunk: Rows) -> list[tuple[Indices, Indices, Doubles, Doubles]]:
+        return [(find(block), *staged(block), amounts(block)) for block in chunk.chunks(BLOCK_ROWS)]
+
+    def of_part(part: Stream[Rows]) -> Ledger:
+        ledger = Ledger.empty(counts, stages, width)
+        for blocks in threads.ahead(prepared, part):
+            for block in blocks:
+                ledger.enter(*block)
+        return ledger
+
+    return rows.combined(of_part, Ledger.merged, finish)
+
+
+def _ends_of_periods(rows: Stream[Rows], counts: Indices, width: int, timing: Timing) -> Doubles | None:
+    """As many periods of about equal rows as fit, or None if each row's own time does. Unknown times come last."""
+    is_fresh = timing.rolling or not timing.delay
+    room = min(_SHARE_FOR_TIMES * memory.budget(), np.inf if is_fresh else _MOST_BYTES_IF_STALE)
+    most = int(counts.max(initial=0))
+    if most < _FEWEST_PERIODS or Ledger.bytes_for(counts, most, width) <= room:
+        return None
+    periods = _FEWEST_PERIODS
+    while Ledger.bytes_for(counts, 2 * periods, width) <= room:
+        periods *= 2
+    times = sample_of(rows.map(lambda chunk: chunk.select(Layout(numbers=(timing.column,))))).numbers[:, 0]
+    times = np.sort(times[~np.isnan(times)])
+    if len(ends := np.unique(times)) > periods:
+        ends = np.unique(times[np.arange(1, periods) * len(times) // periods])
+        if is_fresh:
+            note(f"to keep the memory budget, training rows see the past of frequent values in {periods:,} steps")
+    return np.append(ends, np.finfo(np.float64).max)
+
+
+@dataclass(frozen=True)
+class Copies:
+    """For each row, how many were read from the same row: one, unless rows of counts were expanded.
+
+    Copies lie together, so a chunk can count them itself, but for those of its first row and its last.
     """
 
-    rows: Rows
-    timing: Timing | None
+    at_edges: Counter[int] = field(default_factory=Counter)
 
-    @cached_property
-    def times(self) -> Doubles:
-        return self.rows.number_column(self.timing.column) if self.timing else np.zeros(len(self.rows))
+    @classmethod
+    def of(cls, rows: Stream[Rows]) -> "Copies":
+        def at_edges(chunk: Rows) -> dict[int, int]:
+            if chunk.origin is None or not len(chunk):
+                return {}
+            return {int(edge): int(np.sum(chunk.origin == edge)) for edge in chunk.origin[[0, -1]]}
 
-    @cached_property
-    def order(self) -> Indices:
-        """By time, with unknown times last."""
-        return np.argsort(self.times, kind="stable")
+        counts: Counter[int] = Counter()
+        for edges in rows.results(at_edges):
+            counts.update(edges)
+        return cls(counts)
 
-    @cached_property
-    def ones(self) -> Doubles:
-        (ones := scratch((len(self.rows), 1))).fill(1)
-        return ones
-
-    def earlier(self, ids: Indices, amounts: Doubles, totals: Doubles, keep_latest: bool = False) -> Doubles:
-        delay = self.timing.delay if self.timing else 0.0
-        return _earlier(ids, amounts, totals, scratch(amounts.shape), self.order, self.times, delay, keep_latest)
-
-    def other_folds(self, ids: Indices, amounts: Doubles, totals: Doubles) -> Doubles:
-        """Leaving out only the row itself would let a tree read its label from what is missing."""
-        return _other_folds(ids, amounts, totals, scratch(amounts.shape), *self._folds)
-
-    def other_rows(self, ids: Indices, amounts: Doubles, totals: Doubles) -> Doubles:
-        """For amounts that are the same in all copies of a row, since a row leaves out its copies too."""
-        self.enter_all(ids, amounts, totals)
-        return computed(len(ids), lambda span: totals[ids[span]] - amounts[span] * self.copies[span, None])
-
-    def enter_all(self, ids: Indices, amounts: Doubles, totals: Doubles) -> None:
-        for column in range(amounts.shape[1]):
-            totals[:, column] += np.bincount(ids, amounts[:, column], len(totals))
-
-    @cached_property
-    def copies(self) -> Array:
-        """For each row, how many were read from the same row: one, unless rows of counts were expanded."""
-        origin = self.rows.origin
-        return np.broadcast_to(1, len(self.rows)) if origin is None else np.bincount(origin)[origin]
-
-    @cached_property
-    def _folds(self) -> tuple[Indices, Indices]:
-        folds = computed(
-            len(self.rows), lambda span: (draws(self.rows.units[span], _FOLD_SALT) * FOLDS).astype(np.int8)
-        )
-        order = np.argsort(folds, kind="stable")
-        return order, np.searchsorted(folds[order], np.arange(FOLDS + 1))
-
-
-@inlined
-def _enter(totals: Doubles, id: int, amounts: Doubles, row: int, keep_latest: bool) -> None:
-    for column in range(amounts.shape[1]):
-        if not (keep_latest and column):
-            totals[id, column] += amounts[row, column]
-        elif amounts[row, column] > totals[id, column] or totals[id, 0] == amounts[row, 0]:
-            totals[id, column] = amounts[row, column]
-
-
-@kernel
-def _earlier(
-    ids: Indices,
-    amounts: Doubles,
-    totals: Doubles,
-    seen: Doubles,
-    order: Indices,
-    times: Doubles,
-    delay: float,
-    keep_latest: bool,
-) -> Doubles:
-    entered = 0
-    for row in order:
-        while times[order[entered]] < times[row] and times[order[entered]] <= times[row] - delay:
-            _enter(totals, ids[order[entered]], amounts, order[entered], keep_latest)
-            entered += 1
-        for column in range(amounts.shape[1]):
-            seen[row, column] = 0 if np.isnan(times[row]) else totals[ids[row], column]
-    for row in order[entered:]:
-        _enter(totals, ids[row], amounts, row, keep_latest)
-    return seen
-
-
-@kernel
-def _other_folds(
-    ids: Indices, amounts: Doubles, totals: Doubles, seen: Doubles, order: Indices, starts: Indices
-) -> Doubles:
-    own = np.zeros(totals.shape)
-    for row in range(len(ids)):
-        _enter(totals, ids[row], amounts, row, False)
-    for fold in range(len(starts) - 1):
-        rows = order[starts[fold] : starts[fold + 1]]
-        for row in rows:
-            _enter(own, ids[row], amounts, row, False)
-        for row in rows:
-            for column in range(amounts.shape[1]):
-                seen[row, column] = totals[ids[row], column] - own[ids[row], column]
-        own[:] = 0
-    return seen
+    def within(self, chunk: Rows) -> Callable[[Rows], Indices]:
+        """The copies of any of the chunk's rows."""
+        if chunk.origin is None or not len(chunk):
+            return lambda rows: np.ones(len(rows), np.int64)
+        origins, counts = np.unique(chunk.origin, return_counts=True)
+        for edge in chunk.origin[[0, -1]]:
+            counts[origins == edge] = self.at_edges.get(int(edge), counts[origins == edge])
+        return lambda rows: counts[np.searchsorted(origins, rows.units)]

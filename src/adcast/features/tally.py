@@ -1,20 +1,23 @@
 """What target encoding, count encoding and recency share: totals for each value of each group, in one table.
 
-The table is a summary of rows by key. Most totals are sums, so those of further rows add to them, and rows can be taken
-out again. `out_of_fold.py` decides which part of the totals a training row may see.
+It is fitted from two summaries of the rows: a census, which finds the values that are frequent enough to keep, and a
+ledger of their totals. `out_of_fold.py` decides which part of those a training row may see. Most totals are sums, so
+those of further rows add to them, and rows can be taken out again.
 """
 
 import copy
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Indices, Keys
-from adcast.core.compute import memory, threads
-from adcast.core.compute.disk import computed, scratch, spans
+from adcast.core.compute import memory
 from adcast.core.compute.kernel import kernel
+from adcast.core.errors import listing
 from adcast.core.findings import note
 from adcast.core.key_table import ABSENT, KeyTable, find_rows
 from adcast.core.keys import combine, composite
@@ -22,13 +25,17 @@ from adcast.core.rows import Layout, Rows
 from adcast.core.saved import saved
 from adcast.core.stream import Stream
 from adcast.features.base import Added
-from adcast.features.crosses import Grouped
-from adcast.features.derived import Derived, Kind, names_of
-from adcast.features.out_of_fold import Ledger, Timing
+from adcast.features.crosses import Grouped, GroupKeys
+from adcast.features.derived import Derived, Group, Kind, names_of
+from adcast.features.out_of_fold import BLOCK_ROWS, Copies, Entered, Timing, Values, one_each, sums_of
 from adcast.features.pending_values import Waiting
+from adcast.features.views.census import Summary, census_of, fewest_to_keep
 
 _KEY_BYTES = 48  # a key's slot in a table that has just doubled
+_RATE_WIDTH = 3  # counts are given as much room as rates, so that both keep the same values and can share a table
 _SHARE_OF_BUDGET = 1 / 4  # weights may take half, and rows the rest
+_MOST_VALUES = 4_000_000  # whatever the budget: a model's file then has at most about 250 MB of them
+_CANDIDATES = 2  # values that are counted, for each that can be kept
 
 
 @saved("repeats")
@@ -64,15 +71,16 @@ class Tally(Grouped):
     waiting: Waiting = field(default_factory=Waiting)
 
     @abstractmethod
-    def seen(self, ledger: Ledger, group: int, ids: Indices, totals: Doubles) -> Doubles:
-        """Enter the rows in `totals`, and return the (rows, width) totals that each may see."""
+    def enter(self, rows: Stream[Rows], values: Values) -> Entered:
+        """Add the rows to their values' totals, in one of the ways in `out_of_fold.py`."""
 
     @abstractmethod
     def finish(self, seen: Doubles, rows: Rows) -> Array:
         """(rows, groups, width) totals to (rows, kinds x groups) columns."""
 
-    def finish_training(self, seen: Doubles, ledger: Ledger, span: slice) -> Array:
-        return self.finish(seen, ledger.rows.take(span))
+    def finish_training(self, seen: Doubles, rows: Rows) -> Array:
+        """As `finish`, from the totals of `entered_groups` that training rows may see."""
+        return self.finish(seen, rows)
 
     def columns_of(self, kind: Kind) -> tuple[Derived, ...]:
         """One for each group."""
@@ -98,58 +106,107 @@ class Tally(Grouped):
 
     def fit(self, rows: Stream[Rows]) -> Stream[Rows]:
         self.table, self.totals = KeyTable(), np.zeros((1, self.width))
-        return self._entered(rows, keeps_waiting=False)
+        keys, counts = self._frequent_values(rows)
+        self.min_count = self._fewest_kept(counts)  # from now on, so that updates pool values as training did
+        frequent = counts >= self.min_count
+        return self._with_rows(rows, keys[frequent], counts[frequent])
 
     def update(self, rows: Stream[Rows]) -> Stream[Rows]:
-        return self._entered(rows, keeps_waiting=self.min_count > 1)
+        return self._with_rows(rows, *self._frequent_values(rows))
 
-    def _entered(self, rows: Stream[Rows], keeps_waiting: bool) -> Stream[Rows]:
-        """Add the rows to the totals, and return them with the columns that each may see."""
-        needed = Layout(self.read_columns, (self.timing.column,) if self.timing else ())
-        ledger = self.open(Ledger(rows.map(lambda chunk: chunk.select(needed)).spool(), self.timing))
-        columns = scratch((len(self.adds.numbers), len(ledger.rows)), np.float32)
+    def totals_so_far(self, keys: Keys) -> Doubles:
+        return self.totals[self.table.find(keys)] + self.waiting.totals_of(keys, self.width)
 
-        def tally(group: int) -> tuple[Keys, Doubles, Waiting]:
-            values, own = KeyTable(), slice(group, group + 1)
-            ids = computed(len(ledger.rows), lambda span: values.add(self.keys(ledger.rows.take(span), own)[:, 0]))
-            keys = values.keys()
-            totals = self.totals[self.table.find(keys)]
-            if keeps_waiting:
-                totals += self.waiting.totals_of(keys, self.width)
-            seen = self.seen(ledger, group, ids, totals)
-            fewest = self._fewest_kept(totals[:, 0], group)
-            for span in spans(len(ids)):
-                part = seen[span] * (seen[span, :1] >= fewest) if fewest > 1 else seen[span]
-                columns[group :: len(self.groups), span] = self.finish_training(
-                    part.reshape(-1, 1, self.width), ledger, span
-                ).T
-            kept = totals[:, 0] >= fewest
-            return keys[kept], totals[kept], Waiting.of(keys[~kept], totals[~kept]) if keeps_waiting else Waiting()
+    def keep(self, keys: Keys, totals: Doubles, fewest: int) -> None:
+        """Store these values' new totals. Those with fewer rows wait for more."""
+        kept = (totals[:, 0] >= fewest) | (self.table.find(keys) != ABSENT)
+        if not self.table.size:
+            self.table = KeyTable.of(keys[kept])  # of the right size at once
+        places = self.table.add(keys[kept])
+        self.totals = self.table.padded(self.totals, spare=1)
+        self.totals[places] = totals[kept]
+        rare = ~kept & (totals[:, 0] > 0)
+        self.waiting = self.waiting.followed_by([Waiting.of(keys[rare], totals[rare])], kept=self.table)
 
-        tallied = threads.each(tally, range(len(self.groups)))
-        for keys, totals, _ in tallied:
-            places = self.table.add(keys)
-            self.totals = self.table.padded(self.totals, spare=1)
-            self.totals[places] = totals
-        self.waiting = self.waiting.followed_by([rare for _, _, rare in tallied], kept=self.table)
-        index = ledger.rows.index
-        return rows.map(lambda chunk: self.extend(chunk, Added(numbers=_span(columns, index, chunk))))
-
-    def _fewest_kept(self, counts: Doubles, group: int) -> int:
-        most = int(_SHARE_OF_BUDGET * memory.budget() / len(self.groups) / (_KEY_BYTES + 8 * self.width))
-        if np.count_nonzero(counts >= self.min_count) <= most:
-            return self.min_count
-        fewest = int(-np.partition(-counts, most)[most]) + 1
-        note(f"to keep the memory budget, {self.adds.numbers[group]} pools values with fewer than {fewest} rows")
-        return fewest
+    @property
+    def entered_groups(self) -> tuple[Group, ...]:
+        """Those for which training rows are summed up."""
+        return self.groups
 
     @property
     def read_columns(self) -> tuple[str, ...]:
         return self.columns
 
-    def open(self, ledger: Ledger) -> Ledger:
-        """Called once for each set of rows, before any group is entered."""
-        return ledger
+    @property
+    def needs_copies(self) -> bool:
+        """Whether a training row's columns depend on its number of `Copies`."""
+        return self.timing is None
+
+    def without_tables(self) -> Self:
+        """A light copy, for functions that are sent to where the rows lie. Later updates leave it as it is."""
+        return replace(self, table=KeyTable(), totals=np.zeros((1, self.width)), waiting=Waiting())
+
+    @property
+    def _reads(self) -> Layout:
+        return Layout(self.read_columns, (self.timing.column,) if self.timing else ())
+
+    def _only_read(self, rows: Stream[Rows]) -> Stream[Rows]:
+        reads = self._reads
+        return rows.map(lambda chunk: chunk.select(reads))
+
+    def _frequent_values(self, rows: Stream[Rows]) -> tuple[Keys, Indices]:
+        """With their exact numbers of rows. If all values do not fit, the likeliest are counted again."""
+        rows, groups = self._only_read(rows), GroupKeys(self.entered_groups)
+
+        def counted(census: Summary) -> tuple[Keys, Indices | None]:
+            (keys, _, counts), forgotten = census
+            if not forgotten.any():
+                return keys, counts
+            return keys[counts >= fewest_to_keep(counts, most)], None
+
+        most = _CANDIDATES * self._most_values
+        keys, counts = census_of(rows, groups.count_values, len(groups.groups), most, counted)
+        if counts is None:
+            table = KeyTable.of(np.concatenate((keys, self.table.keys())))
+            keys, ones = table.keys(), np.ones(table.size, np.int64)
+            values = Values(partial(groups.find, table), ones, np.zeros((table.size, 1)))
+            counts = sums_of(rows, values, one_each)[:, 0].astype(np.int64)
+        return keys[counts > 0], counts[counts > 0]
+
+    @property
+    def _most_values(self) -> int:
+        value_bytes = _KEY_BYTES + 8 * max(self.width, _RATE_WIDTH)
+        return min(int(_SHARE_OF_BUDGET * memory.budget() / value_bytes), _MOST_VALUES)
+
+    def _fewest_kept(self, counts: Array) -> int:
+        fewest = fewest_to_keep(counts, self._most_values)
+        if fewest > self.min_count:
+            reason = "to bound the model's size" if self._most_values == _MOST_VALUES else "to keep the memory budget"
+            note(f"{reason}, values with fewer than {fewest} rows are pooled in {listing(self.adds.numbers, 2)}")
+        return max(fewest, self.min_count)
+
+    def _with_rows(self, rows: Stream[Rows], keys: Keys, counts: Indices) -> Stream[Rows]:
+        """Add the rows to the totals of these values, and return them with the columns that each may see."""
+        find = partial(GroupKeys(self.entered_groups).find, KeyTable.of(keys))
+        entered = self.enter(self._only_read(rows), Values(find, counts, self.totals_so_far(keys)))
+        fewest = self._fewest_kept(entered.totals[:, 0])
+        self.keep(keys, entered.totals, fewest)
+        copies = Copies.of(rows) if self.needs_copies else Copies()
+        return rows.map(partial(self.without_tables()._extended, entered.seen, fewest, copies))
+
+    def _extended(self, seen: Callable[[Rows, Indices], Doubles], fewest: int, copies: Copies, chunk: Rows) -> Rows:
+        copies_of = copies.within(chunk)
+
+        def of_block(block: Rows) -> Array:
+            totals = seen(block, copies_of(block))
+            if fewest > 1:
+                _pool_rare(totals, fewest)
+            return self.finish_training(totals, block).astype(np.float32, copy=False)
+
+        def columns(rows: Rows) -> Added:
+            return Added(numbers=np.concatenate([*map(of_block, rows.select(self._reads).chunks(BLOCK_ROWS))]))
+
+        return self.deferred(chunk, columns)
 
 
 @dataclass
@@ -167,18 +224,21 @@ class Sums(Tally):
         return replace(self, table=copy.deepcopy(self.table), totals=totals, waiting=Waiting())
 
     def _totals_without(self, rows: Stream[Rows]) -> Doubles:
-        totals = np.array(self.totals)
-        for chunk in rows:
-            amounts = self.amounts_of(chunk)
-            for keys in self.keys(chunk).T:
-                found = self.table.find(np.ascontiguousarray(keys))
-                np.subtract.at(totals, found[found != ABSENT], amounts[found != ABSENT])
+        find, ones = partial(GroupKeys(self.groups).find, self.table), np.ones(self.table.size, np.int64)
+        totals, amounts_of = np.array(self.totals), self.without_tables().amounts_of
+        values = Values(find, ones, totals[: self.table.size])
+        totals[: self.table.size] -= sums_of(rows, values, lambda block: amounts_of(block)[:, None])
         return totals
 
 
-def _span(columns: Array, index: Indices, chunk: Rows) -> Array:
-    start = int(np.searchsorted(index, chunk.index[0])) if len(chunk) else 0
-    return columns[:, start : start + len(chunk)].T
+@kernel
+def _pool_rare(seen: Doubles, fewest: int) -> None:
+    """A value that has shown too few rows so far is unseen, as it would be for a new row."""
+    for row in range(seen.shape[0]):
+        for group in range(seen.shape[1]):
+            is_known = seen[row, group, 0] >= fewest
+            for total in range(seen.shape[2]):
+                seen[row, group, total] *= is_known
 
 
 @kernel

@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
-from adcast.core.arrays import Array, Doubles, Floats, Indices
-from adcast.core.compute.disk import scratch, spans
+from adcast.core.arrays import Array, Doubles, Floats, Indices, Keys
 from adcast.core.compute.kernel import exact_kernel
+from adcast.core.keys import salts_for
 from adcast.core.options import Options
 from adcast.core.rows import Rows
 from adcast.core.saved import saved
@@ -19,12 +19,14 @@ from adcast.core.stream import Stream
 from adcast.features.base import Feature
 from adcast.features.context import FeatureContext, Groups
 from adcast.features.count_encoding import CountEncoding
-from adcast.features.derived import Derived, name_of
-from adcast.features.out_of_fold import Ledger
+from adcast.features.derived import Derived, Group, name_of
+from adcast.features.out_of_fold import Entered, Values, earlier_rows, other_folds, other_rows
 from adcast.features.tally import Sums
 
 _SMOOTHING_OF_AMOUNTS = 4.0  # in rows: what the rule for clicks gives at a rate of one half
 _ROUNDING = 1e-4  # of a value's weight
+_ALL_ROWS: Group = ()  # the cross of no columns has one value, whose totals give the prior
+[_KEY_OF_ALL_ROWS] = salts_for([name_of(_ALL_ROWS)])
 
 
 class RateOptions(Options):
@@ -102,7 +104,7 @@ class TargetEncoding(Sums):
         return alike and self.table.size == counts.table.size
 
     def amounts_of(self, rows: Rows) -> Doubles:
-        amounts = scratch((len(rows), self.width))
+        amounts = np.empty((len(rows), self.width))
         amounts[:, 0] = 1
         for place, labels in enumerate(rows.outcomes.T):
             amounts[:, 1 + 2 * place] = rows.weight * ~np.isnan(labels)
@@ -110,7 +112,8 @@ class TargetEncoding(Sums):
         return amounts
 
     def without(self, rows: Stream[Rows]) -> Self:
-        overall = self.overall - sum(self.amounts_of(chunk).sum(axis=0) for chunk in rows)
+        amounts_of = self.without_tables().amounts_of
+        overall = self.overall - sum(rows.results(lambda chunk: amounts_of(chunk).sum(axis=0)))
         return replace(super().without(rows), overall=overall * (overall[:, :1] > 0))
 
     def contradictions(self, rows: Stream[Rows]) -> int:
@@ -123,28 +126,44 @@ class TargetEncoding(Sums):
             wrong |= (labels < -rounding) | (labels > weights + rounding)
         return int(wrong.sum())
 
-    def open(self, ledger: Ledger) -> Ledger:
-        rows = ledger.rows
-        entered = _Entered(rows, ledger.timing, self.amounts_of(rows), np.empty(0))
-        entered.overall = self.seen(entered, 0, np.zeros(len(rows), np.int64), self.overall)
-        return entered
+    @property
+    def entered_groups(self) -> tuple[Group, ...]:
+        return (*self.groups, _ALL_ROWS)
 
-    def seen(self, ledger: Ledger, group: int, ids: Indices, totals: Doubles) -> Doubles:
-        assert isinstance(ledger, _Entered)
+    @property
+    def needs_copies(self) -> bool:
+        return self.with_counts and self.timing is None
+
+    def totals_so_far(self, keys: Keys) -> Doubles:
+        totals = super().totals_so_far(keys)
+        totals[keys == _KEY_OF_ALL_ROWS] = self.overall
+        return totals
+
+    def keep(self, keys: Keys, totals: Doubles, fewest: int) -> None:
+        of_all = keys == _KEY_OF_ALL_ROWS
+        self.overall = totals[of_all] if of_all.any() else self.overall
+        super().keep(keys[~of_all], totals[~of_all], fewest)
+
+    def enter(self, rows: Stream[Rows], values: Values) -> Entered:
+        amounts_of = self.without_tables().amounts_of
         if self.timing:
-            return ledger.earlier(ids, ledger.amounts, totals)
-        seen = ledger.other_folds(ids, ledger.amounts, totals)
-        if self.with_counts:  # a count shows no label, so it takes in the row's own fold too
-            for span in spans(len(ids)):
-                seen[span, 0] = totals[ids[span], 0] - ledger.copies[span]
-        return seen
+            return earlier_rows(rows, values, lambda block: amounts_of(block)[:, None], self.timing)
+        rates = other_folds(rows, values, lambda block: amounts_of(block)[:, None])
+        if not self.with_counts:
+            return rates
+        # A count shows no label, so it takes in the row's own fold too.
+        counts = other_rows(values, rates.totals[:, 0] - values.before[:, 0], lambda block, copies: copies[:, None])
+
+        def seen(block: Rows, copies: Indices) -> Doubles:
+            return np.concatenate((counts.seen(block, copies), rates.seen(block, copies)[..., 1:]), axis=2)
+
+        return Entered(rates.totals, seen)
 
     def finish(self, seen: Doubles, rows: Rows) -> Array:
         return self._smoothed(seen, self.overall)
 
-    def finish_training(self, seen: Doubles, ledger: Ledger, span: slice) -> Array:
-        assert isinstance(ledger, _Entered)
-        return self._smoothed(seen, ledger.overall[span])
+    def finish_training(self, seen: Doubles, rows: Rows) -> Array:
+        return self._smoothed(np.ascontiguousarray(seen[:, :-1]), np.ascontiguousarray(seen[:, -1]))
 
     def _smoothed(self, seen: Doubles, overall: Doubles) -> Array:
         return _smoothed_rates(seen, overall, self.smoothing or 0.0, self._binary, self.with_counts)
@@ -186,9 +205,3 @@ def _smoothed_rates(
         for group in range(groups if with_counts else 0):
             columns[row, groups + group] = seen[row, group, 0]
     return columns
-
-
-@dataclass
-class _Entered(Ledger):
-    amounts: Doubles
-    overall: Doubles

@@ -12,7 +12,7 @@ from adcast.core.arrays import Array
 from adcast.core.compute import memory
 from adcast.core.io.scratch import temporary_disk_error
 
-_LARGEST_IN_MEMORY, _SHARE_IN_MEMORY = 256 << 20, 1 / 64
+_SHARE_IN_MEMORY = 1 / 64  # of the budget, for one array
 _TOO_SMALL_FOR_A_FILE = 1 << 18  # bytes
 _SPAN = 1 << 18
 
@@ -48,10 +48,10 @@ class ArraySpool:
             return np.frombuffer(mmap.mmap(self.file.fileno(), 0), self.first.dtype).reshape(shape)
 
 
-def scratch(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
-    """An array to fill, which lies on disk if it is large."""
+def scratch(shape: tuple[int, ...], dtype: Any = np.float64, share: float = _SHARE_IN_MEMORY) -> Array:
+    """An array to fill, which lies on disk if it would take more than this share of the budget."""
     size = math.prod(shape)
-    if size * np.dtype(dtype).itemsize <= min(_LARGEST_IN_MEMORY, _SHARE_IN_MEMORY * memory.budget()):
+    if size * np.dtype(dtype).itemsize <= share * memory.budget():
         return np.empty(shape, dtype)
     spool = ArraySpool(np.empty(0, dtype))
     for span in spans(size):  # written out, since a full disk under a memory map kills the process

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -72,9 +72,9 @@ class Histories(Feature):
         return self.compared(rows, rows.lists, places(self.lists, rows.layout.lists))
 
     def update(self, rows: Stream[Rows]) -> Stream[Rows]:
-        for chunk in rows if self.items.described_by.names else ():
-            self.items = self.items.with_rows(chunk)
-        return self.extended_once(rows, self.transform)
+        self.items = self.items.with_rows(rows)
+        own = replace(self)  # later updates leave it as it is
+        return own.extended_once(rows, own.transform)
 
     def compared(self, rows: Rows, lists: Ragged, columns: Indices) -> Added:
         """The columns of rows whose histories are in these columns of `lists`."""
@@ -91,7 +91,9 @@ class Histories(Feature):
     def extended_once(
         self, rows: Stream[Rows], transform: Callable[[Rows], Added], block: int = CHUNK_ROWS
     ) -> Stream[Rows]:
-        """Training passes over its rows many times, so their columns are worked out now, and kept on disk."""
+        """Training passes over its rows many times, so on one machine their columns are kept on disk."""
+        if rows.remote:
+            return rows.map(partial(self.deferred, transform=transform))
 
         def columns_of(chunk: Rows) -> Rows:
             added, no_keys = transform(chunk), np.empty((len(chunk), 0), np.uint64)
@@ -101,12 +103,11 @@ class Histories(Feature):
         blocks = (part for chunk in rows for part in chunk.chunks(block))
         kept = Stream(lambda: threads.ahead(columns_of, blocks)).spool()
 
-        def extended(chunk: Rows) -> Rows:
-            start = int(np.searchsorted(kept.index, chunk.index[0])) if len(chunk) else 0
-            own = kept.take(slice(start, start + len(chunk)))
-            return self.extend(chunk, Added(numbers=own.numbers, lists=own.lists if self.gives_lists else None))
+        def looked_up(chunk: Rows) -> Added:
+            own = kept.take(np.searchsorted(kept.index, chunk.index))
+            return Added(numbers=own.numbers, lists=own.lists if self.gives_lists else None)
 
-        return rows.map(extended)
+        return rows.map(partial(self.deferred, transform=looked_up))
 
     @cached_property
     def _numbers(self) -> tuple[Derived, ...]:

@@ -6,14 +6,20 @@ from functools import cached_property
 import numpy as np
 
 from adcast.core.arrays import Doubles, Indices, Keys
+from adcast.core.compute import memory
 from adcast.core.compute.kernel import kernel
+from adcast.core.findings import note
 from adcast.core.key_table import ABSENT, KeyTable
 from adcast.core.keys import MISSING, combine, mix
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Layout, Rows, for_latest_layout, places
 from adcast.core.saved import saved
+from adcast.core.stream import Stream
 from adcast.data.join import SideTable
+from adcast.features.first_rows import FirstRows
 
+_SHARE_OF_BUDGET = 1 / 4
+_ITEM_BYTES = 160  # as items are sorted and merged, and then with a few traits
 _ONE_COLUMN, _NO_SALT = np.zeros((1, 1), np.int64), np.zeros(1, np.uint64)
 
 
@@ -39,14 +45,27 @@ class Items:
         lists = rows.lists
         return _traits(rows.keys, lists.values, lists.offsets, lists.width, *self._places(rows.layout))
 
-    def with_rows(self, rows: Rows) -> "Items":
+    def with_rows(self, rows: Stream[Rows], time: str | None = None) -> "Items":
         """With the items that are new to it, each as the first of its rows describes it."""
         if not self.described_by.names:
             return self
-        items = rows.key_column(self.column)
-        new = np.flatnonzero((self.find(items) == ABSENT) & (items != MISSING))
-        keys, firsts = np.unique(_as_side_keys(items[new]), return_index=True)
-        return self._followed_by(self._of(keys, rows.take(new[firsts]))) if len(new) else self
+        column, described = self.column, Layout((self.column,)) + self.described_by
+
+        def keys_of(chunk: Rows) -> Keys:
+            return _as_side_keys(chunk.key_column(column))
+
+        firsts = FirstRows.among(rows, keys_of, time, most=int(_SHARE_OF_BUDGET * memory.budget() / _ITEM_BYTES))
+        if firsts.share < 1:
+            note(f"to keep the memory budget, histories know the traits of only {firsts.share:.1%} of the items")
+        new = firsts.where(self.table.find(firsts.keys) == ABSENT)
+
+        def of_new_items(chunk: Rows) -> Rows:
+            wanted = new.are_first(keys_of(chunk), chunk) & (chunk.key_column(column) != MISSING)
+            return chunk.take(np.flatnonzero(wanted)).select(described)
+
+        examples: Rows = rows.map(of_new_items).combined(lambda part: Rows.chain(list(part)), Rows.chain)
+        examples = examples.take(np.argsort(keys_of(examples)))
+        return self._followed_by(self._of(keys_of(examples), examples)) if len(examples) else self
 
     def with_table(self, side: SideTable) -> "Items":
         """With the table's items, in place of what it knew of them."""

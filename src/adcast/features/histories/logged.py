@@ -1,22 +1,23 @@
 """Histories that are built from the log itself: what each user saw, and with which labels."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from adcast.core.arrays import Array
 from adcast.core.compute import memory
+from adcast.core.findings import note
 from adcast.core.keys import MISSING
 from adcast.core.ragged import Ragged
-from adcast.core.rows import Layout, Rows, places
+from adcast.core.rows import Rows, places
 from adcast.core.saved import saved
 from adcast.core.stream import Stream
 from adcast.features.base import Added
 from adcast.features.histories.given import Histories
-from adcast.features.histories.past import Past, Timeline
+from adcast.features.histories.past import Events, Past, Timeline
 from adcast.features.out_of_fold import Timing
 
-_ROW_BYTES = 96  # a row's user, item and time, before they are sorted and after
+_ROW_BYTES = 48  # a row's part of the tables of users. The events themselves lie on disk
 _BLOCK_ROWS = 8192  # every row gets a copy of its history, so a whole chunk's would be large
 
 
@@ -50,14 +51,16 @@ class LoggedHistories(Histories):
         return self.update(rows)
 
     def update(self, rows: Stream[Rows]) -> Stream[Rows]:
-        timeline = self._timeline(rows)
+        self.items = self.items.with_rows(rows, self.timing.column)
+        timeline = Timeline.of(self.past, self._events(rows), self.length)
         self.past = self.past.followed_by(timeline)
+        own = replace(self, past=Past())  # light to send, and later updates leave it as it is
 
         def of_block(block: Rows) -> Added:
-            times = block.number_column(self.timing.column)
-            return self._with_history(block, timeline.seen_at(block.key_column(self.user), times, self.timing.delay))
+            times = block.number_column(own.timing.column)
+            return own._with_history(block, timeline.seen_at(block.key_column(own.user), times, own.timing.delay))
 
-        return self.extended_once(rows, of_block, _BLOCK_ROWS)
+        return own.extended_once(rows, of_block, _BLOCK_ROWS)
 
     def _with_history(self, rows: Rows, kept: Ragged) -> Added:
         columns = places(self.lists, rows.layout.lists)
@@ -67,20 +70,21 @@ class LoggedHistories(Histories):
             kept = Ragged.chain([kept, own]).pick(kept.grid() + own.grid().size * brings[:, None])
         return self.compared(rows, kept, places(self.lists, self.lists))
 
-    def _timeline(self, rows: Stream[Rows]) -> Timeline:
-        """Also learns the rows' items, each from its earliest row."""
-        described, item, time = self.items.described_by, self.items.column, self.timing.column
-        needed = Layout((self.user, item), (time,)) + described
-        log = rows.map(lambda chunk: chunk.select(needed)).spool()
-        memory.require(_ROW_BYTES * len(log), f"histories of {len(log):,} rows", "raise --memory, or leave out --user")
-        users, items, times = log.key_column(self.user), log.key_column(item), log.number_column(time)
-        if described.names:
-            by_time = np.argsort(times, kind="stable")
-            self.items = self.items.with_rows(log.take(by_time[np.unique(items[by_time], return_index=True)[1]]))
-        usable = (users != MISSING) & (items != MISSING) & ~np.isnan(times)
-        belongs = self._belongs(log)[usable]
-        return Timeline.of(self.past, users[usable], items[usable], times[usable], belongs, self.length)
+    def _events(self, rows: Stream[Rows]) -> Events:
+        """In a temporary file. If they are too many for one machine, those of a random share of the users."""
+        user, item, time, labels = self.user, self.items.column, self.timing.column, self.labels
+        share = memory.budget() / max(_ROW_BYTES * rows.count(), 1)
+        if share < 1:
+            note(f"to keep the memory budget, histories are built for a random {share:.1%} of the users")
 
-    def _belongs(self, log: Rows) -> Array:
-        """(rows, lists)"""
-        return np.column_stack([np.ones(len(log), bool), *(log.outcomes[:, place] > 0 for place in self.labels)])
+        def of_chunk(chunk: Rows) -> Events:
+            belongs = np.column_stack([np.ones(len(chunk), bool), *(chunk.outcomes[:, place] > 0 for place in labels)])
+            each = Events(chunk.key_column(user), chunk.key_column(item), chunk.number_column(time), belongs)
+            usable = (each.users != MISSING) & (each.items != MISSING) & ~np.isnan(each.times)
+            return each.take(np.flatnonzero(usable & (each.users * 2.0**-64 <= share)))
+
+        return rows.combined(lambda part: Stream(lambda: map(of_chunk, part)).spool(), _end_to_end)
+
+
+def _end_to_end(parts: list[Events]) -> Events:
+    return Stream(lambda: parts).spool()

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Floats, Indices, Keys
-from adcast.core.compute.kernel import kernel
+from adcast.core.compute.disk import computed, scratch
+from adcast.core.compute.kernel import inlined, kernel
 from adcast.core.findings import note
 from adcast.core.key_table import KeyTable
 from adcast.core.ragged import Ragged
+from adcast.core.rows import Block
 from adcast.core.saved import saved
 
 MOST_ITEMS = 10_000_000  # of all users together. Past this, the users who have been away longest are forgotten
@@ -56,6 +58,19 @@ class Past:
         return Past.of(users[kept], latest[kept], lists.take(kept))
 
 
+@dataclass(slots=True)
+class Events(Block):
+    """What histories need of rows. Those of several blocks merge by being put end to end."""
+
+    users: Keys
+    items: Keys
+    times: Doubles
+    belongs: Array  # (rows, lists)
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+
 @dataclass(frozen=True)
 class Timeline:
     """For the users of some new rows: each list of their past, merged by time with the items of those rows."""
@@ -69,17 +84,19 @@ class Timeline:
     starts: Indices  # (lists, users + 1)
 
     @classmethod
-    def of(cls, past: Past, users: Keys, items: Keys, times: Doubles, belongs: Array, length: int) -> "Timeline":
-        """`belongs` is (rows, lists). Rows of one time keep their order."""
-        table, width = KeyTable(), belongs.shape[1]
-        numbers = table.add(users)
+    def of(cls, past: Past, events: Events, length: int) -> "Timeline":
+        """Rows of one time keep their order."""
+        table, width = KeyTable(), events.belongs.shape[1]
+        numbers = computed(len(events), lambda span: table.add(events.users[span]))
         before = past.with_ages(table.keys(), width)
         latest = np.append(past.latest, -np.inf)[past.users.find(table.keys())]
         earlier = latest.repeat(before.lengths.sum(axis=1)) - before.weights
-        np.maximum.at(latest, numbers, times)
-        by_time = np.argsort(times, kind="stable")
-        events = _by_user(before.values, earlier, before.offsets, table.size, numbers, items, times, belongs, by_time)
-        return cls(table, latest, width, length, *events)
+        np.maximum.at(latest, numbers, events.times)
+        size = len(earlier) + int(np.count_nonzero(events.belongs))
+        items, times = scratch((size,), np.uint64), scratch((size,))
+        new = numbers, events.items, events.times, events.belongs
+        starts = _by_user(before.values, earlier, before.offsets, table.size, *new, items, times)
+        return cls(table, latest, width, length, items, times, starts)
 
     def seen_at(self, users: Keys, times: Doubles, delay: float) -> Ragged:
         """The items that are strictly earlier than each time, and at least `delay` so. With no time, none."""
@@ -118,9 +135,10 @@ def _by_user(
     items: Keys,
     times: Doubles,
     belongs: Array,
-    order: Indices,
-) -> tuple[Keys, Doubles, Indices]:
-    """A counting sort, which keeps the order of the rows within each user."""
+    sorted_items: Keys,
+    sorted_times: Doubles,
+) -> Indices:
+    """Fill the last two by a counting sort, and then put each user's in order of time. Return their starts."""
     width = belongs.shape[1]
     starts = np.zeros((width, count + 1), np.int64)
     for row, user in enumerate(users):
@@ -132,22 +150,30 @@ def _by_user(
         for user in range(count):
             size += starts[which, user + 1] + offsets[user * width + which + 1] - offsets[user * width + which]
             starts[which, user + 1] = size
-    sorted_items, sorted_times = np.empty(size, np.uint64), np.empty(size)
     ends = starts.copy()
     for which in range(width):
         for user in range(count):
             for place in range(offsets[user * width + which], offsets[user * width + which + 1]):
                 sorted_items[ends[which, user]], sorted_times[ends[which, user]] = past[place], past_times[place]
                 ends[which, user] += 1
-        for row in order:
+        for row, user in enumerate(users):
             if belongs[row, which]:
-                place = ends[which, users[row]]
-                while place > starts[which, users[row]] and sorted_times[place - 1] > times[row]:  # it came late
-                    sorted_items[place], sorted_times[place] = sorted_items[place - 1], sorted_times[place - 1]
-                    place -= 1
-                sorted_items[place], sorted_times[place] = items[row], times[row]
-                ends[which, users[row]] += 1
-    return sorted_items, sorted_times, starts
+                sorted_items[ends[which, user]], sorted_times[ends[which, user]] = items[row], times[row]
+                ends[which, user] += 1
+        for user in range(count):
+            start, stop = starts[which, user], starts[which, user + 1]
+            _in_time_order(sorted_items[start:stop], sorted_times[start:stop])
+    return starts
+
+
+@inlined
+def _in_time_order(items: Keys, times: Doubles) -> None:
+    for place in range(1, len(times)):
+        if times[place] < times[place - 1]:
+            given_items, given_times = items.copy(), times.copy()
+            for new, old in enumerate(np.argsort(given_times, kind="mergesort")):
+                items[new], times[new] = given_items[old], given_times[old]
+            return
 
 
 @kernel

@@ -68,7 +68,7 @@ class Blanking:
                 emptied_lists[emptied, place], hidden_lists[:, place] = True, hidden
         if emptied_lists.any() or hidden_lists.any():
             lists = _blanked(lists, emptied_lists.ravel(), hidden_lists.ravel())
-        return dataclasses.replace(rows, keys=keys, numbers=numbers, lists=lists)
+        return rows.but(keys=keys, numbers=numbers, lists=lists)
 
 
 def _blanked(lists: Ragged, emptied: Array, hidden: Array) -> Ragged:

@@ -1,19 +1,23 @@
 """How often each value occurs. Chunks are counted apart, perhaps on other machines, and merged."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
-from adcast.core.arrays import Ids, Indices, Keys
-from adcast.core.compact.matrix import number_values, slots_for
-from adcast.core.compute import memory
+from adcast.core.arrays import Array, Ids, Indices, Keys
+from adcast.core.compute import memory, threads
 from adcast.core.compute.kernel import kernel
-from adcast.core.findings import note
 from adcast.core.key_table import KeyTable
-from adcast.core.keys import MISSING, mix
+from adcast.core.keys import MISSING
+from adcast.core.rows import Rows
+from adcast.core.stream import Stream
 
 Counted = tuple[Keys, Ids, Indices]  # values, their fields and their counts
+Summary = tuple[Counted, Indices]  # and for each field, the cells of values that were forgotten
+R = TypeVar("R")
 
 _BYTES_PER_VALUE = 64  # its slot, field and count, with room to grow
 _SHARE_OF_BUDGET = 1 / 12  # small, since counting makes copies and runs beside other work
@@ -43,49 +47,40 @@ class Census:
         return places
 
 
-def merged(parts: Iterable[Counted], field_count: int) -> tuple[Counted, Indices]:
-    """All counts, and each field's cells that were forgotten: past the budget, the rarest half of the values go."""
+def most_counted() -> int:
+    """How many values a census may hold while models are in memory too."""
+    return int(_SHARE_OF_BUDGET * memory.budget() / _BYTES_PER_VALUE)
+
+
+def census_of(
+    rows: Stream[Rows], count: Callable[[Rows], Counted], field_count: int, most: int, finish: Callable[[Summary], R]
+) -> R:
+    """Merge each chunk's `count`. Whenever there are more than `most` values, the rarer half are forgotten."""
+    merged = partial(_merged, field_count=field_count, most=most)
+
+    def joined(summaries: list[Summary]) -> Summary:
+        counted, forgotten = merged(part for part, _ in summaries)
+        return counted, forgotten + sum(earlier for _, earlier in summaries)
+
+    return rows.combined(lambda part: merged(threads.ahead(count, part)), joined, finish)
+
+
+def _merged(parts: Iterable[Counted], field_count: int, most: int) -> Summary:
     census, forgotten = Census(), np.zeros(field_count, np.int64)
-    most = int(_SHARE_OF_BUDGET * memory.budget() / _BYTES_PER_VALUE)
     for part in parts:
         if census.table.size > most:
             keys, fields, counts = census.counted()
-            kept = counts > -np.partition(-counts, most // 2)[most // 2]
+            kept = counts >= fewest_to_keep(counts, most // 2)
             forgotten += np.bincount(fields[~kept], counts[~kept], field_count).astype(np.int64)
             census = Census()
             census.add(keys[kept], fields[kept], counts[kept])
         census.add(*part)
-    if forgotten.any():
-        note(f"more than {most:,} distinct values: to keep the memory budget, the rarest were pooled as they came")
     return census.counted(), forgotten
 
 
-def joined(results: list[tuple[Counted, Indices]]) -> tuple[Counted, Indices]:
-    """One result of `merged`, from several."""
-    counted, forgotten = merged((part for part, _ in results), len(results[0][1]))
-    return counted, forgotten + sum(earlier for _, earlier in results)
-
-
-@kernel
-def counted_columns(keys: Keys, columns: Indices, salts: Keys) -> Counted:
-    """Each of these columns is a field, with its own salt. One at a time, their tables stay in the cache."""
-    rows = len(keys)
-    salted = np.empty(rows * len(columns), np.uint64)
-    fields = np.empty(len(salted), np.int32)
-    counts = np.empty(len(salted), np.int64)
-    slots, codes = slots_for(rows), np.empty(rows, np.uint32)
-    start = 0
-    for own, column in enumerate(columns):
-        stop = start + number_values(keys[:, column], slots, salted[start:], codes)
-        counts[start:stop] = 0
-        for code in codes:
-            counts[np.uint64(start + code)] += 1
-        for place in range(start, stop):
-            counts[place] *= salted[place] != MISSING
-            salted[place] = mix(salts[own], salted[place])
-            fields[place] = own
-        start = stop
-    return salted[:start].copy(), fields[:start].copy(), counts[:start].copy()
+def fewest_to_keep(counts: Array, most: int) -> int:
+    """The lowest count that no more than `most` values reach."""
+    return int(-np.partition(-counts, most)[most]) + 1 if len(counts) > most else 1
 
 
 @kernel

@@ -37,12 +37,13 @@ class View:
         dense: tuple[Layout, DenseEncoding] | None,
     ) -> tuple["View", Batch]:
         """A view of the given columns, and the rows encoded for training. Only `raw` columns can be missing later."""
+        read = sum((part[0] for part in (ids, dense) if part), Layout())
+        rows = rows.map(lambda chunk: chunk.select(chunk.layout & read))  # so that no other column is worked out
         sample = sample_of(rows, count)
         view = cls(
             IdView.fit(rows, sample, count, *ids, histories_among(ids[0], derived)) if ids else None,
             DenseView.fit(rows, sample, *dense) if dense else None,
         )
-        read = sum((part[0] for part in (ids, dense) if part), Layout())
         blanking = Blanking.fit(sample, count, raw & read, derived, view.vocabulary)
         return view, rows.encoded(lambda chunk: view.encode(blanking(chunk)))
 

@@ -1,13 +1,16 @@
 """From the keys of categories and lists to ids."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
 from adcast.core.arrays import Array, Ids, Indices, Keys
-from adcast.core.compute import workers
+from adcast.core.compact.rows import coded_cells
 from adcast.core.compute.kernel import kernel
+from adcast.core.findings import note
 from adcast.core.key_table import KeyTable, find_rows
 from adcast.core.keys import MISSING, combine, mix, salts_for
 from adcast.core.ragged import Ragged
@@ -15,7 +18,9 @@ from adcast.core.rows import Layout, Rows, for_latest_layout, places
 from adcast.core.saved import saved
 from adcast.core.stream import Stream
 from adcast.features.pending_values import Waiting
-from adcast.features.views.census import Census, Counted, counted_columns, joined, merged
+from adcast.features.views.census import Census, Counted, Summary, census_of, most_counted
+
+R = TypeVar("R")
 
 _CACHED_ROWS = 128  # their keys stay in the processor's cache from one loop to the next
 
@@ -53,17 +58,17 @@ class Vocabulary:
             categories, lists, KeyTable(), np.zeros(0, np.int32), rare_counts, hash_bits, histories=histories or {}
         )
 
-        def with_frequent_values(census: tuple[Counted, Indices]) -> "Vocabulary":
+        def with_frequent_values(census: Summary) -> "Vocabulary":
             (keys, fields, counts), forgotten = census
             counts[self._admit(keys, fields, counts, min_count, max_ids)] = 0
             self.rare_counts = forgotten + np.bincount(fields, counts, len(forgotten)).astype(np.int64)
             return self
 
-        return rows.combined(self._census, joined, with_frequent_values)
+        return self._census(rows, with_frequent_values)
 
     def learn(self, rows: Stream[Rows], min_count: int, max_ids: int) -> Ids:
         """Add the new values that updates have now shown often enough, as far as there is room. Return their fields."""
-        (keys, fields, new_counts), _ = rows.combined(self._census, joined, lambda census: census)
+        (keys, fields, new_counts), _ = self._census(rows, lambda census: census)
         counts = new_counts + self.waiting.totals_of(keys, 1)[:, 0]
         counts[self.table.find(keys) >= 0] = 0
         rare = (counts > 0) & (counts < min_count)
@@ -71,9 +76,18 @@ class Vocabulary:
         self.waiting = self.waiting.followed_by([Waiting.of(keys[rare], counts[rare, None])], kept=self.table)
         return fields[admitted]
 
-    def _census(self, rows: Stream[Rows]) -> tuple[Counted, Indices]:
-        parts = () if self.hash_bits else workers.current().stream(self._counted, rows)
-        return merged(parts, len(self.rare_counts))
+    def _census(self, rows: Stream[Rows], finish: Callable[[Summary], R]) -> R:
+        most = most_counted()
+        if self.hash_bits or not self.reserved:
+            return finish((Census().counted(), np.zeros_like(self.rare_counts)))
+
+        def noted(census: Summary) -> R:
+            if census[1].any():
+                note(f"to keep the memory budget, the rarest of over {most:,} values were pooled as they came")
+            return finish(census)
+
+        counter = replace(self, table=KeyTable(), fields=self.fields[:0], waiting=Waiting())  # light to send
+        return census_of(rows, counter._counted, len(self.rare_counts), most, noted)
 
     def _admit(self, keys: Keys, fields: Ids, counts: Array, min_count: int, max_ids: int) -> Indices:
         """Give ids to the frequent ones among these new values, and return their places among them."""
@@ -128,14 +142,16 @@ class Vocabulary:
         return rows.lists if whole else rows.lists.select(places(self.lists, rows.layout.lists))
 
     def _counted(self, rows: Rows) -> Counted:
-        columns = places(self.categories, rows.layout.categories)
-        counted = counted_columns(rows.keys, columns, self._salts)
+        """Missing cells are not counted."""
+        rows = rows.select(Layout(self.categories, lists=self.lists))
+        keys, fields, counts = coded_cells(rows, "keys").counted()
+        counted = _salted(keys, fields, self._salts), fields, counts * (keys != MISSING)
         if not self.lists:
             return counted
         lists = self._lists(rows)
         census = Census()
         census.add(*counted)
-        census.count(lists.values, *_salt_lists(lists.values, lists.offsets, self._salts, len(columns)))
+        census.count(lists.values, *_salt_lists(lists.values, lists.offsets, self._salts, len(self.categories)))
         return census.counted()
 
 
@@ -163,6 +179,14 @@ def _category_ids(
                 else:
                     ids[start + row, own] = first + (2 * own + 1 if place < 0 else reserved + place)
     return ids
+
+
+@kernel
+def _salted(keys: Keys, fields: Ids, salts: Keys) -> Keys:
+    salted = np.empty_like(keys)
+    for place, key in enumerate(keys):
+        salted[place] = mix(salts[fields[place]], key)
+    return salted
 
 
 @kernel
