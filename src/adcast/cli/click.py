@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 import adcast
-from adcast.cli import flags, show, show_exposure
+from adcast.cli import bid, flags, show, show_exposure
 from adcast.core.io.files import exclusive
 from adcast.core.io.locations import is_remote, located
 
@@ -25,8 +25,14 @@ def inspect(
     if gate and against is None:
         raise adcast.AdcastError("--gate needs a model to compare with; name it with --against")
     found = adcast.inspect(data[0] if len(data) == 1 else data, against=against, **options)
-    as_text = show_exposure.forecaster if "cleaning" in found else show.inspection
-    (show.as_json if json else as_text)(found)
+    if json:
+        show.as_json(found)
+    elif "cleaning" in found:
+        show_exposure.forecaster(found)
+    elif "auction" in found:
+        bid.show_market(found)
+    else:
+        show.inspection(found)
     if gate and found["drifted"]:
         raise Exit(1)
 
@@ -72,7 +78,7 @@ def predict(
 ) -> None:
     """Write each row's score for each label, in the rows' order."""
     flags.check_output(output, [*data, str(model)], [*(events or ()), *(join or ())])
-    pipeline = adcast.load(model).join(join, encoding=encoding)
+    pipeline = _pipeline(adcast.load(model), model).join(join, encoding=encoding)
     pipeline.write_scores(data, output, keep or (), explain, encoding=encoding, events=events)
     print(f"saved {output}")
 
@@ -91,7 +97,11 @@ def evaluate(
 ) -> None:
     """Measure a model on labelled rows."""
     flags.check_output(report, [*data, str(model)], join)
-    pipeline = adcast.load(model).join(join, encoding=encoding)
+    opened = adcast.load(model)
+    if _is_a_market(opened, by=by, report=report, join=join, **options):
+        (show.as_json if json else bid.show_evaluation)(opened.evaluate(data, encoding=encoding, **options))
+        return
+    pipeline = _pipeline(opened, model).join(join, encoding=encoding)
     metrics = pipeline.evaluate(data, by=by, report=report, encoding=encoding, **options)
     (show.as_json if json else show.evaluation)(metrics)
 
@@ -112,10 +122,14 @@ def update(
     """Score new rows, and then learn from them."""
     flags.check_output(output := output or model, data, join)
     with exclusive(output):
-        pipeline = adcast.load(model).join(join, encoding=encoding)
-        pipeline.update(data, force=force, encoding=encoding, **options)
-        pipeline.save(output)
-    show.update(adcast.inspect(pipeline))
+        opened = adcast.load(model)
+        if not (is_a_market := _is_a_market(opened, join=join, **options)):
+            opened = _pipeline(opened, model).join(join, encoding=encoding)
+        opened.update(data, force=force, encoding=encoding, **options).save(output)
+    if is_a_market:
+        bid.show_market(opened.described())
+    else:
+        show.update(adcast.inspect(opened))
     print(f"saved {output}")
 
 
@@ -130,5 +144,23 @@ def encode(
 ) -> None:
     """Write a model's features for any rows, as a table (.parquet, .csv) or as libffm text (.ffm)."""
     flags.check_output(output, [*data, str(model)], join)
-    adcast.load(model).join(join, encoding=encoding).encode(data, output, keep or (), clicks=clicks, encoding=encoding)
+    pipeline = _pipeline(adcast.load(model), model).join(join, encoding=encoding)
+    pipeline.encode(data, output, keep or (), clicks=clicks, encoding=encoding)
     print(f"saved {output}")
+
+
+def _is_a_market(opened: Any, **given: Any) -> bool:
+    """If it is, the flags that only a click model takes are refused."""
+    if getattr(opened, "kind", None) != "market":
+        return False
+    if idle := [name for name, value in given.items() if value and name not in ("since", "until")]:
+        raise adcast.AdcastError(f"--{idle[0].replace('_', '-')} is for click models, and has no effect on a market")
+    return True
+
+
+def _pipeline(opened: Any, path: Path) -> "adcast.Pipeline":
+    if _is_a_market(opened):
+        raise adcast.AdcastError(f"{path} is a market; `adcast bid prices` writes what it expects of requests")
+    if not isinstance(opened, adcast.Pipeline):
+        raise adcast.AdcastError(f"{path} holds a model of the kind {opened.kind!r}, which this command does not take")
+    return opened

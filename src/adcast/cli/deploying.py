@@ -18,11 +18,15 @@ def serve(
     no_token: Annotated[
         bool, Option("--no-token", envvar="ADCAST_NO_TOKEN", help="Serve anyone who can reach the host.")
     ] = False,
+    bidders: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", envvar="ADCAST_BIDDERS", help="For bidders' journals. By default, MODEL.bidders."),
+    ] = None,
 ) -> None:
     """Serve models over HTTP, with a page to try them. A replaced file is reloaded."""
     from adcast.serve import launch
 
-    launch.serve(models, host, port, workers, no_token)
+    launch.serve(models, host, port, workers, no_token, bidders)
 
 
 def compile(

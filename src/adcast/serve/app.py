@@ -22,13 +22,13 @@ import adcast
 from adcast.core.compute import threads
 from adcast.core.errors import AdcastError, quoted, suggestion
 from adcast.core.saved import import_users_modules
-from adcast.serve import answers, metrics, planning
+from adcast.serve import answers, bidding, metrics, planning
 from adcast.serve.answers import Question
 from adcast.serve.descriptions import described
 from adcast.serve.launch import CONFIGURATION, given_token
 from adcast.serve.served import Served, ServedModels
 
-_ROUTE_MODULES = (answers, planning)  # each public Question that one of them defines is a route
+_ROUTE_MODULES = (answers, bidding, planning)  # each public Question that one of them defines is a route
 
 # The limits of docs/limits.md.
 MOST_BYTES = 16 << 20
@@ -117,8 +117,8 @@ class Dispatcher:
             raise HTTPException(503, "too many requests are waiting; try again", {"Retry-After": "1"})
 
 
-def create(paths: list[Path], folder: Path, token: str | None = None) -> FastAPI:
-    dispatcher = Dispatcher(ServedModels(paths, folder), token)
+def create(paths: list[Path], folder: Path, token: str | None = None, bidders: Path | None = None) -> FastAPI:
+    dispatcher = Dispatcher(ServedModels(paths, folder, bidders), token)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -182,7 +182,8 @@ def _routes() -> dict[str, ByKind]:
 def from_environment() -> FastAPI:
     configuration = json.loads(os.environ[CONFIGURATION])
     import_users_modules()
-    return create([Path(path) for path in configuration["paths"]], Path(configuration["folder"]), given_token())
+    paths, bidders = [Path(path) for path in configuration["paths"]], configuration["bidders"]
+    return create(paths, Path(configuration["folder"]), given_token(), bidders and Path(bidders))
 
 
 async def _watch(loaded: ServedModels) -> None:

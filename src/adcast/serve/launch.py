@@ -15,12 +15,16 @@ from adcast.core.io.scratch import temporary_folder
 CONFIGURATION, TOKEN, NO_TOKEN = "ADCAST_SERVE_CONFIGURATION", "ADCAST_TOKEN", "ADCAST_NO_TOKEN"
 
 
-def serve(paths: list[Path], host: str, port: int, workers: int, no_token: bool = False) -> None:
+def serve(
+    paths: list[Path], host: str, port: int, workers: int, no_token: bool = False, bidders: Path | None = None
+) -> None:
     _check_access(host, no_token)
     with temporary_folder("serve") as scratch:
-        folder = str(scratch)
+        folder, absolute = str(scratch), [str(path.absolute()) for path in paths]
         # Workers are spawned, and read these as they import their libraries. A request is scored on one thread.
-        configuration = json.dumps({"paths": [str(path.absolute()) for path in paths], "folder": folder})
+        configuration = json.dumps(
+            {"paths": absolute, "folder": folder, "bidders": bidders and str(bidders.absolute())}
+        )
         os.environ.update({CONFIGURATION: configuration, "PROMETHEUS_MULTIPROC_DIR": folder, "OMP_NUM_THREADS": "1"})
         uvicorn, *_ = (import_extra(module, "serve") for module in ("uvicorn", "fastapi", "prometheus_client"))
         names = [path.stem for path in paths]

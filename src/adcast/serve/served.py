@@ -5,8 +5,9 @@ import logging
 import os
 import shutil
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -35,6 +36,9 @@ class Served:
     name: str
     model: Any  # a TrainedModel, a Forecaster, or one that is SelfDescribing
     checksum: str
+    journals: Path  # the folder of a market's bidders
+    neighbours: Mapping[str, "Served"] = field(repr=False)  # all the server's models, by name
+    bidders: dict[str, Any] = field(default_factory=dict)  # those that this worker has read from their journals
     seconds: float = 1.0  # a running mean of the time that a small request takes
     checked_at: float = 0.0  # when rows were last looked at for unseen values
 
@@ -46,10 +50,12 @@ class Served:
 
 
 class ServedModels:
-    def __init__(self, paths: list[Path], folder: Path) -> None:
-        self.paths, self.folder = {path.stem: path for path in paths}, folder
+    def __init__(self, paths: list[Path], folder: Path, bidders: Path | None = None) -> None:
+        """`folder` is for this run alone. `bidders` holds journals, which by default lie beside their market."""
+        self.paths, self.folder, self.bidders = {path.stem: path for path in paths}, folder, bidders
         self.stamps = {name: _stamp(path) for name, path in self.paths.items()}
-        self.models = {name: self._load(name) for name in self.paths}
+        self.models: dict[str, Served] = {}
+        self.models.update({name: self._load(name) for name in self.paths})
 
     def refresh(self) -> None:
         for name, path in self.paths.items():
@@ -81,7 +87,8 @@ class ServedModels:
                 with suppress(AdcastError):
                     model = storage.read(self.folder / checksum, mapped=True)[0]
         _warm_up(model)
-        return Served(name, model, checksum)
+        journals = self.bidders / name if self.bidders else Path(f"{self.paths[name]}.bidders")
+        return Served(name, model, checksum, journals, self.models)
 
 
 def _warm_up(model: Any) -> None:

@@ -23,6 +23,7 @@ _LARGEST_HEADER = 100_000_000  # safetensors' own limit
 _KINDS = {"F": "f", "I": "i", "U": "u"}
 
 saved_in("adcast.scoring.model", "pipeline")
+saved_in("adcast.bidding", "bidding.market", "bidding.bidder")
 saved_in("adcast.exposure", "exposure.forecaster")
 saved_in("adcast.exposure.refitting", "exposure.unfitted")
 

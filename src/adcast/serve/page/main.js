@@ -3,13 +3,15 @@ import { get } from "./server.js";
 import { line, make, sentence } from "./elements.js";
 import { scoringTool } from "./scoring.js";
 import { planningTool } from "./planning.js";
+import { marketTool } from "./market.js";
 
+const TOOLS = { click: scoringTool, exposure: planningTool, market: marketTool };
 const [chooser, token, trouble, tool] = ["model", "token", "trouble", "tool"].map(id => document.getElementById(id));
 let models = [];
 
 function openTool() {
   const model = models[chooser.selectedIndex];
-  tool.replaceChildren(...(model.kind === "exposure" ? planningTool(model) : scoringTool(model)), ...findings(model));
+  tool.replaceChildren(...(TOOLS[model.kind]?.(model) ?? []), ...findings(model));
 }
 
 // What training found. Warnings are open to view, and notes are a click away.
