@@ -171,10 +171,11 @@ class Pipeline:
 
         Rows that it has learned are left out, unless `force` is set.
         """
-        from adcast.training.updating import rows_to_learn, updated  # a program that only scores never loads training
+        from adcast.training.reading import read_like  # a program that only scores never loads training
+        from adcast.training.updating import rows_to_learn, updated
 
         with self._changing, collected() as findings:
-            dataset = self.trained.read(data, Reading(clicks, since, until, encoding=encoding, weight=weight))
+            dataset = read_like(self.trained, data, Reading(clicks, since, until, encoding=encoding, weight=weight))
             self.trained = updated(self.trained, dataset if force else rows_to_learn(self.trained, dataset), findings)
         return self
 

@@ -113,7 +113,8 @@ def learn_held_out_rows(fitted: Sequence[Fitted], shared: Folds, settings: Setti
     validated = {id(fit.model.network) for fit in fits if isinstance(fit.model, TaskOutput)}
     networks = networks_of([one.scorer for one in fitted])
     behind = [(member, view) for member, view in networks if id(member.model) in validated]
-    unlearned = shared.whole.train.where(lambda rows: ~shared.holdout.trains(0, rows))
+    holdout = shared.holdout  # a cluster's workers are sent all that the next line names
+    unlearned = shared.whole.train.where(lambda rows: ~holdout.trains(0, rows))
     learn_jointly(behind, unlearned, AllLabels.of([one.folds for one in fitted]), settings.seed)
 
 
