@@ -8,7 +8,7 @@ from adcast.core.compute import idle_threads as _idle_threads  # noqa: F401  # b
 from adcast.core.errors import AdcastError, AdcastWarning
 
 if TYPE_CHECKING:
-    from adcast import exposure
+    from adcast import bidding, exposure
     from adcast.audience.lookalike import lookalike
     from adcast.click.comparison import compare
     from adcast.click.inspection import inspect
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from adcast.click.replaying import replay
     from adcast.click.training import train
     from adcast.click.tuning import tune
+    from adcast.simulate.bidding import simulate_bidding
     from adcast.simulate.click import simulate_click
     from adcast.simulate.exposure import simulate_exposure
     from adcast.simulate.lookalike import simulate_lookalike
@@ -26,6 +27,7 @@ __all__ = [
     "AdcastError",
     "AdcastWarning",
     "Pipeline",
+    "bidding",
     "compare",
     "exposure",
     "inspect",
@@ -33,6 +35,7 @@ __all__ = [
     "lookalike",
     "replay",
     "resources",
+    "simulate_bidding",
     "simulate_click",
     "simulate_exposure",
     "simulate_lookalike",
@@ -49,6 +52,7 @@ _HOMES = {
     "lookalike": "audience.lookalike",
     "replay": "click.replaying",
     "resources": "training.options.resources",
+    "simulate_bidding": "simulate.bidding",
     "simulate_click": "simulate.click",
     "simulate_exposure": "simulate.exposure",
     "simulate_lookalike": "simulate.lookalike",
@@ -58,8 +62,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "exposure":
-        return importlib.import_module("adcast.exposure")
+    if name in ("bidding", "exposure"):
+        return importlib.import_module(f"adcast.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'adcast' has no attribute {name!r}")
     return getattr(importlib.import_module(f"adcast.{_HOMES[name]}"), name)

@@ -1,4 +1,4 @@
-"""A tour of the three jobs, on made-up data."""
+"""A tour of the jobs, on made-up data."""
 
 import shlex
 from pathlib import Path
@@ -26,20 +26,26 @@ _JOBS = {
         "exposure fit @/report.csv -o @/exposure.model",
         "exposure forecast @/exposure.model --report @/forecast.html",
     ],
+    "What should I bid?": [
+        "simulate bidding --rows 8000 -o @/auctions",
+        "bid fit @/auctions/train.csv --bid bid --floor floor --value pctr -o @/market.model",
+        "bid replay @/auctions/test.csv --market @/market.model --report @/bidding.html",
+    ],
 }
 _REPORTS = {
     "click.html": "how well the click model does",
     "audience.html": "who is in the audience",
     "forecast.html": "the next two weeks",
+    "bidding.html": "what a bidder would have won",
 }
 _NEXT = {
-    "Try all three models in a page of their own:": "serve @/click.model @/audience.model @/exposure.model",
+    "Try the models in a page of their own:": "serve @/click.model @/audience.model @/exposure.model",
     "Then see how a log of your own would be read:": "inspect YOUR_LOG.csv --label YOUR_LABEL",
 }
 
 
 def demo(context: typer.Context, output: flags.Output = Path("adcast-demo")) -> None:
-    """Run all three jobs on made-up data: clicks, an audience and a forecast."""
+    """Run the jobs on made-up data: clicks, an audience, a forecast and bids."""
 
     def words(command: str) -> list[str]:
         return [word.replace("@", str(output)) for word in command.split()]

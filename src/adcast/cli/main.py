@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import typer
 
 import adcast
-from adcast.cli import click, demo, deploying, experiments, exposure, lookalike, simulate
+from adcast.cli import bid, click, demo, deploying, experiments, exposure, lookalike, simulate
 from adcast.core.io.scratch import NO_ROOM
 
 _SIGNALLED = 128  # a shell's exit status for a signal is this plus its number
@@ -34,6 +34,7 @@ for command in (
 ):
     app.command()(command)
 app.command()(deploying.compile)
+app.add_typer(bid.app, name="bid")
 app.add_typer(exposure.app, name="exposure")
 app.add_typer(simulate.app, name="simulate")
 

@@ -49,3 +49,14 @@ def simulate_exposure(
     """Write an ad platform's daily report, or an auction's logs and the true exposure at other bids."""
     paths = adcast.simulate_exposure(output, rows, ads=ads, days=days, layout=layout, seed=seed)
     print("saved", paths.get("report", output))
+
+
+@app.command("bidding")
+def simulate_bidding(
+    output: flags.Output,
+    rows: Annotated[int, typer.Option(help="Auctions over four days. A fifth day follows, to test on.")] = 100_000,
+    auction: Annotated[str, typer.Option(help="second or first, for the price that a winner pays.")] = "second",
+    seed: int = 0,
+) -> None:
+    """Write a bidder's log, in which lost auctions have no price, and a later day with every price shown."""
+    print("saved", *adcast.simulate_bidding(output, rows, auction=auction, seed=seed).values())

@@ -17,7 +17,7 @@ from adcast.data.source import Data
 from adcast.scoring import batch, evaluation
 from adcast.scoring.export import export_features
 from adcast.scoring.mismatch import spread_sample
-from adcast.scoring.model import TrainedModel, open_model
+from adcast.scoring.model import TrainedModel, model_of_scores, open_model
 from adcast.scoring.outcomes import Record
 from adcast.scoring.scorer import Scorer
 from adcast.scoring.value import expected_values
@@ -213,10 +213,13 @@ class Pipeline:
         return self.trained.scorer
 
 
-def load(path: Location) -> Pipeline:
-    """Open a saved model."""
-    model, checksum = open_model(path)
-    return Pipeline(model, {full_name(located(path)): checksum})
+def load(path: Location) -> Any:
+    """Open a saved model. One of clicks or of an audience is a `Pipeline`, and any other what its job returned."""
+    model, checksum = storage.read(located(path))
+    files = {full_name(located(path)): checksum}
+    if hasattr(model, "opened_from"):  # it is its own handle, as a market is
+        return model.opened_from(files)
+    return Pipeline(model_of_scores(model, path), files)
 
 
 def opened(model: Pipeline | Location) -> TrainedModel:

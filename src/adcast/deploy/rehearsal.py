@@ -23,6 +23,8 @@ def rehearse(model: "TrainedModel | Forecaster") -> None:
     hashed(pl.Series(["1"]))  # for the cells of a file that are not text, or not spelled as their keys are
     if isinstance(model, TrainedModel):
         _score(Pipeline(model))
+    elif hasattr(model, "warm_up"):
+        model.warm_up()
     else:
         _forecast(model)
 

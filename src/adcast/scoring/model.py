@@ -183,6 +183,15 @@ class TrainedModel:
 def open_model(path: Location) -> tuple[TrainedModel, str]:
     """The model, and its file's checksum."""
     model, checksum = storage.read(located(path))
-    if not isinstance(model, TrainedModel):
-        raise AdcastError(f"{path} is an exposure model; use `adcast exposure forecast` or adcast.exposure.load")
-    return model, checksum
+    return model_of_scores(model, path), checksum
+
+
+def model_of_scores(opened: Any, path: Location) -> TrainedModel:
+    """What was opened from `path`, if it is a model that scores rows. The error says what else it is."""
+    if isinstance(opened, TrainedModel):
+        return opened
+    if kind := getattr(opened, "kind", None):
+        raise AdcastError(
+            f"{path} holds a model of the kind {quoted(kind)}, and this needs one of clicks or an audience"
+        )
+    raise AdcastError(f"{path} is an exposure model; use `adcast exposure forecast` or adcast.exposure.load")
