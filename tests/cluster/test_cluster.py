@@ -138,7 +138,7 @@ def test_the_commands_train_score_and_update(address, folder, run, tmp_path):
     scores, model, local = pl.read_parquet("scores.parquet"), adcast.load("m"), train(folder, "ffm")
     assert was_distributed(model)
     assert model.record.rows == len(LOG)
-    assert scores["index"].equals(TEST["index"])
+    assert scores["index"].cast(pl.UInt32).equals(TEST["index"])
     assert_same_scores(scores["score"], model.predict(TEST))
     assert_as_good(model, local)
     assert_as_good(adcast.load("updated"), local.update(later))
@@ -191,12 +191,12 @@ def test_no_chunk_is_lost_or_repeated_when_a_worker_dies_in_a_file(address, tmp_
 
 
 @slow
-@pytest.mark.parametrize(("name", "seeds"), [("lightgbm", 1), ("deepfm", 4)])
-def test_a_team_is_as_good_as_one_machine(name, seeds, address, folder):
-    """On one machine too, a network's AUC here runs from 0.765 to 0.774 with its seed. So means are compared."""
+@pytest.mark.parametrize("name", ["lightgbm", "deepfm"])
+def test_a_team_is_as_good_as_one_machine(name, address, folder):
+    """On one machine too, a seed moves the AUC of trees by 0.003, and a network's by 0.009. So means are compared."""
 
     def mean_metrics(cluster):
-        models = (train(folder, name, cluster=cluster, refit=False, seed=seed, **TEAMS[name]) for seed in range(seeds))
+        models = (train(folder, name, cluster=cluster, refit=False, seed=seed, **TEAMS[name]) for seed in range(4))
         return pl.DataFrame([model.evaluate(TEST) for model in models]).select("auc", "log_loss").mean().row(0)
 
     (team_auc, team_loss), (auc, loss) = mean_metrics(address), mean_metrics(None)

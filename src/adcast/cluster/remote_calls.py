@@ -110,7 +110,8 @@ def generated(generate: Callable[[T], Iterable[Any]], items: Iterable[T]) -> Ite
 
 def _generate(work: list[Any], payload: bytes) -> Iterator[bytes]:
     with Reply().recording() as reply:
-        yield from map(pickled, opened(work)(unpickled(payload)))
+        for value in opened(work)(unpickled(payload)):
+            yield pickled(value)
     yield pickled(reply)
 
 
