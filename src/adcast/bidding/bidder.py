@@ -72,6 +72,13 @@ class _Unnamed(threading.local):
 
     def __init__(self) -> None:
         self.bids: list[tuple[float, BidId]] = []
+        self.overlaps = False  # whether it has ever bid while another of its bids was open
+
+    def settle_zeros(self) -> None:
+        """Before another bid. A caller who bids one at a time need send no notice for a bid of zero."""
+        self.overlaps = self.overlaps or bool(self.bids[-1][0])
+        if not self.overlaps:
+            self.bids.clear()
 
 
 class Bidder:
@@ -131,8 +138,8 @@ class Bidder:
             self._place(key, bid, value, worth, chance, now)
         if id is None:
             mine = self._unnamed.bids
-            if mine and not mine[-1][0]:  # the caller sends no notice for a bid of zero
-                mine.clear()
+            if mine:
+                self._unnamed.settle_zeros()
             insort(mine, (bid, key))
         return bid
 
@@ -156,6 +163,9 @@ class Bidder:
         # really for, what stays reserved then covers the others.
         mine = self._unnamed.bids
         if not mine:
+            with self._lock:
+                if not any(isinstance(key, int) for key in self._ledger.open):
+                    return False
             raise AdcastError("this thread has no open bid to settle; to settle another's, give both calls an `id`")
         place = min(bisect_left(mine, (price, 0)), len(mine) - 1) if price and len(mine) > 1 else 0
         bid, key = mine[place]
@@ -279,7 +289,7 @@ class Bidder:
             ledger.reserve(id, (bid, value, ledger.auctions if worth else 0, now))
         if self._terms.notice_timeout and now >= self._state.next_sweep:
             self._sweep(now, self._terms.notice_timeout)
-        if met.fresh >= self._pacer.next_lesson:
+        if met.fresh >= met.next_lesson:
             self._learn(now)
 
     def _sweep(self, now: float, timeout: float) -> None:

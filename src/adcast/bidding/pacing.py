@@ -60,6 +60,7 @@ class Experience:
     lag: float | None = None  # how many auctions pass before a notice comes; None until one has
     # Since the last lesson.
     fresh: int = 0  # auctions
+    next_lesson: int = 1  # is after so many
     paid: float = 0.0
     gained: float = 0.0
     wins: int = 0
@@ -75,7 +76,6 @@ class Pacer:
     def __init__(self, curves: SpendCurves, log_values: dict[int, float], cost_cap: float | None, met: Experience):
         """`log_values` has the share of the log's values in each bin."""
         self.curves, self.log_values, self.cost_cap, self.met = curves, log_values, cost_cap, met
-        self.next_lesson = 1
         self.group_starts: list[float] = []  # the least value of each group but the first
         self.multipliers: list[float] = []  # empty while no value is known
         self.spends: list[float] = []  # the mean for an auction, at each multiplier
@@ -94,7 +94,7 @@ class Pacer:
             del met.unjudged[:due]
         self._solve()
         between = min(max((met.seen + auctions_left) / _LESSONS, _FEWEST_BETWEEN_LESSONS), _MOST_BETWEEN_LESSONS)
-        self.next_lesson = int(min(_GROWTH * met.seen, between))
+        met.next_lesson = int(min(_GROWTH * met.seen, between))
         return kept
 
     def _count(self, values: Doubles, kept: float) -> None:

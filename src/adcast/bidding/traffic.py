@@ -10,7 +10,7 @@ from adcast.core.saved import saved
 
 _HOUR, _HOURS_OF_A_DAY = 3600, 24
 _NEARLY_A_DAY = 23 * _HOUR
-_EVEN_SHARE = 0.02  # of the traffic is spread evenly, since an hour that the log lacks may yet have some
+_PRIOR_AUCTIONS = 3  # are added to each hour, since one that the log lacks may yet have some
 _LONGEST_GAP = 24 * _HOUR  # a longer one is a pause in the log, and no quiet time of day
 
 
@@ -29,8 +29,8 @@ class Traffic:
         if watched.sum() < _NEARLY_A_DAY:
             return cls(per_second=len(times) / watched.sum() if watched.any() else 0.0)
         counts = np.bincount((times // _HOUR % _HOURS_OF_A_DAY).astype(np.int64), minlength=_HOURS_OF_A_DAY)
-        rates = counts / np.maximum(watched, _HOUR)
-        return cls(((1 - _EVEN_SHARE) * rates / rates.mean() + _EVEN_SHARE).tolist(), float(rates.mean()))
+        rates = (counts + _PRIOR_AUCTIONS) / np.maximum(watched, _HOUR)
+        return cls((rates / rates.mean()).tolist(), len(times) / watched.sum())
 
     @property
     def has_shape(self) -> bool:
