@@ -11,6 +11,7 @@ from adcast.core.io.files import exclusive
 from adcast.core.io.locations import is_remote, located
 
 _ROW_FLAGS = {"clicks": flags.Clicks, "since": flags.Since, "until": flags.Until, "weight": flags.Weight}
+_ROW_FLAGS |= {"negatives_kept": flags.NegativesKept}
 
 
 @flags.taking(flags.DATA_FLAGS)

@@ -24,6 +24,7 @@ from adcast.data.source import Data
 from adcast.metrics.gaps import LOSSES, Estimate, Estimates
 from adcast.metrics.summary import summarise
 from adcast.scoring.evaluation import Tested, segments, tested
+from adcast.scoring.thinning import refuse_unthinned
 from adcast.training.options.settings import Settings, read_settings, side_by_side
 from adcast.training.steps import train_on
 
@@ -64,9 +65,12 @@ def compare(
     to_train = [entry.name for entry in entries if entry.needs_training]
     settings = read_settings(merged(config, {"label": label, **options}), side_by_side(to_train))
     check_options_apply(entries, settings, {"label", *options})
+    remembered = [] if settings.negatives_kept else [entry for entry in entries if entry.saved]
     settings = with_one_weight(entries, settings)
     with settings.applied():
         test = rows_to_test(data, entries, settings, by, gate)
+        for entry in remembered:
+            refuse_unthinned(*test.as_read[entry.name])
         entrants = [_entrant(entry, test, settings) for entry in entries]
         judged = _judged(test, entries, entrants, gate)
         labels = {

@@ -82,7 +82,7 @@ def check_options_apply(entries: list[Entry], settings: Settings, given: Collect
     if unknown := [label for label in settings.labels if not any(find_name(label, one.labels) for one in models)]:
         raise AdcastError(f"no saved model predicts {listing(unknown)}; leave out --label")
     for name, value in settings.lasting().items():
-        if name not in given or name in ("label", "weight", "group", "seed"):
+        if name not in given or name in ("label", "weight", "negatives_kept", "group", "seed"):
             continue
         own = [one.record.options.get(name, getattr(one.schema, name, None)) for one in models]
         if (list(value) if isinstance(value, tuple) else value) not in own and value not in own:
@@ -91,6 +91,11 @@ def check_options_apply(entries: list[Entry], settings: Settings, given: Collect
 
 def with_one_weight(entries: list[Entry], settings: Settings) -> Settings:
     """All are judged under the same weights, whatever their order: those asked for, or else those of saved models."""
+    shares = sorted({entry.saved.schema.negatives_kept for entry in entries if entry.saved} - {1.0})
+    if shares and not settings.negatives_kept:
+        if len(shares) > 1:
+            raise AdcastError("the models' logs were thinned differently; give this one's share in --negatives-kept")
+        settings = settings.but(negatives_kept=shares[0])
     own = [entry.saved.schema.weight for entry in entries if entry.saved]
     if settings.weight or not (names := sorted(set(filter(None, own)))):
         return settings

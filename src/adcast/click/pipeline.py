@@ -20,6 +20,7 @@ from adcast.scoring.mismatch import spread_sample
 from adcast.scoring.model import TrainedModel, model_of_scores, open_model
 from adcast.scoring.outcomes import Record
 from adcast.scoring.scorer import Scorer
+from adcast.scoring.thinning import refuse_unthinned
 from adcast.scoring.value import expected_values
 
 
@@ -131,6 +132,7 @@ class Pipeline:
         *,
         by: str | None = None,
         weight: str | None = None,
+        negatives_kept: float | None = None,
         report: Location | None = None,
         clicks: Any = None,
         since: Any = None,
@@ -140,11 +142,16 @@ class Pipeline:
         """Metrics on labelled rows, and with `by`, within each value of that column. An undefined one is None.
 
         They are those of the first label; where there are several, `labels` has each one's.
-        `weight` is a column of row weights, in place of the one from training. `report` is an HTML file to write too.
+        `weight` is a column of row weights, and `negatives_kept` the share of non-clicks that the data holds, in place
+        of those from training. `report` is an HTML file to write too.
         """
         model = self.trained
         with collected() as findings:
-            dataset = model.read(data, Reading(clicks, since, until, (by,) if by else (), encoding, weight))
+            dataset = model.read(
+                data, Reading(clicks, since, until, (by,) if by else (), encoding, weight, negatives_kept)
+            )
+            if negatives_kept is None:
+                refuse_unthinned(model, dataset)
             if reason := evaluation.flattery(model, dataset):
                 warn(f"the model {reason}, which flatters it; evaluate on later ones")
             batch.warn_of_mismatches(model, dataset.name, list(map(spread_sample, dataset.rows)))
@@ -162,6 +169,7 @@ class Pipeline:
         *,
         force: bool = False,
         weight: str | None = None,
+        negatives_kept: float | None = None,
         clicks: Any = None,
         since: Any = None,
         until: Any = None,
@@ -175,7 +183,9 @@ class Pipeline:
         from adcast.training.updating import rows_to_learn, updated
 
         with self._changing, collected() as findings:
-            dataset = read_like(self.trained, data, Reading(clicks, since, until, encoding=encoding, weight=weight))
+            dataset = read_like(self.trained, data, Reading(clicks, since, until, (), encoding, weight, negatives_kept))
+            if negatives_kept is None:
+                refuse_unthinned(self.trained, dataset)
             self.trained = updated(self.trained, dataset if force else rows_to_learn(self.trained, dataset), findings)
         return self
 

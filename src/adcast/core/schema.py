@@ -98,6 +98,8 @@ class Schema:
     user: str | None = None  # whose rows make a history
     item: str | None = None  # what that history holds
     pasts: tuple[str, ...] = ()  # lists in which a row may bring its own: the items seen, then those of each label
+    negatives_kept: float = 1.0  # the share of rows with a first label of no that the log holds; each stands for more
+    calibrate_by: str | None = None  # each of its values has a level of its own
 
     @property
     def target(self) -> Target:
@@ -140,7 +142,8 @@ class Schema:
     def layout(self) -> Layout:
         """What is parsed: the inputs, and columns that only order, group or join the rows, or make their histories."""
         clocks = (column.clock for column in self.columns if column.clock and column.clock in self)
-        as_keys = dict.fromkeys(name for name in (self.group, self.user, self.item, *self.join_keys, *clocks) if name)
+        roles = self.group, self.user, self.item, self.calibrate_by
+        as_keys = dict.fromkeys(name for name in (*roles, *self.join_keys, *clocks) if name)
         extra_keys = tuple(name for name in as_keys if name not in self.inputs.categories)
         extra_time = (self.time,) if self.time and self.time not in self.inputs.numbers else ()
         return self.inputs + Layout(extra_keys, extra_time, self.pasts)

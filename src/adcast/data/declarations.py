@@ -41,6 +41,12 @@ class Reading:
     extras: tuple[str, ...] = ()  # columns to keep as they were written
     encoding: str | None = None  # of the data and of its log of clicks
     weight: str | None = None  # a column of row weights, in place of the schema's
+    negatives_kept: float | None = None  # likewise
+
+    def __post_init__(self) -> None:
+        share = self.negatives_kept
+        if share is not None and not (isinstance(share, int | float) and 0 < share <= 1):
+            raise AdcastError(f"negatives_kept is a share above 0 and at most 1, not {quoted(share)}")
 
 
 class Declarations(Options):
@@ -60,6 +66,10 @@ class Declarations(Options):
     """The column of ids that such a history holds, such as the ad's. By default, the likeliest."""
     weight: str | None = None
     """The column of row weights."""
+    negatives_kept: float | None = Field(None, gt=0, le=1)
+    """For a thinned log: the share of non-clicks that it holds. Scores and metrics are those of the whole."""
+    calibrate_by: str | None = None
+    """A column, such as the advertiser, whose values each get a level of their own, shrunk toward the whole."""
     group: str | None = None
     """A column within whose values AUC is also averaged."""
     position: str | None = None
@@ -97,6 +107,10 @@ class Declarations(Options):
             self.objective != "binary" or self.positive or (self.trials and self.clicks)
         ):
             raise ValueError("trials and clicks each make a binary label, so they go with no other kind of label")
+        if self.negatives_kept and self.objective != "binary":
+            raise ValueError("negatives_kept is the share of non-clicks, so it needs a yes/no label")
+        if self.calibrate_by and self.objective == "quantile":
+            raise ValueError("quantiles are not calibrated, so calibrate_by would have no effect")
         if self.item and not self.user:
             raise ValueError("item names what a user's history holds, so it needs --user")
         if self.window and not self.clicks:
@@ -111,4 +125,4 @@ class Declarations(Options):
 
     def reading(self, extras: tuple[str, ...] = ()) -> Reading:
         """`extras` are columns to keep as they were written."""
-        return Reading(self.clicks, self.since, self.until, extras, self.encoding)
+        return Reading(self.clicks, self.since, self.until, extras, self.encoding, negatives_kept=self.negatives_kept)

@@ -107,7 +107,11 @@ class SideTable:
     def read(cls, join: Join, name: str, keys: tuple[str, ...], schema: Schema) -> "SideTable":
         own = tuple(dataclasses.replace(column, side=None) for column in schema.columns if column.side == name)
         names = {column.name for column in own}
-        relayed = tuple(key for key in (*schema.join_keys, schema.group, schema.user, schema.item) if key in names)
+        relayed = tuple(
+            key
+            for key in (*schema.join_keys, schema.group, schema.user, schema.item, schema.calibrate_by)
+            if key in names
+        )
         time = schema.time if schema.time in names else None
         wanted = Schema(own, time=time, join_keys=relayed, conventions=schema.conventions)
         pairs = zip(keys, join.side_keys, strict=True)

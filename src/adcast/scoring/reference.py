@@ -40,7 +40,7 @@ class Reference:
     @classmethod
     def of(cls, data: Dataset, scores: Array, seed: int) -> "Reference":
         random = np.random.default_rng(seed)
-        weighted = bool(data.schema.weight or data.schema.target.trials)
+        weighted = bool(data.schema.weight or data.schema.target.trials or data.schema.negatives_kept < 1)
         sample = _drawn_by_weight(data) if weighted else sample_of(data.rows, len(data), REFERENCE_ROWS)
         # Lists move together, since those of one history must agree with each other.
         lists = sample.lists.take(random.permutation(len(sample))) if sample.lists.width else sample.lists

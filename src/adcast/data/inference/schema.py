@@ -72,7 +72,8 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
         _add_side_columns(sampled, own, join, declared.ignore)
     time, group = spelled(declared.time, "time column"), spelled(declared.group or format_.group, "group column")
     user = spelled(declared.user, "user column")
-    roles = {time, group, weight, trials, position, user, *(key for join in joins for key in join.keys)}
+    segment = spelled(declared.calibrate_by, "column to calibrate by,")
+    roles = {time, group, weight, trials, position, user, segment, *(key for join in joins for key in join.keys)}
     if taken := [name for name in labels if name in roles]:
         raise AdcastError(f"column {quoted(taken[0])} cannot be the label and also have another role")
     ignored = {spelled(name, "column to ignore,") for name in declared.ignore}
@@ -137,7 +138,11 @@ def declare_schema(sample: list[Chunk], joins: list[Join], declared: Declaration
         conventions,
         position,
         user,
+        negatives_kept=declared.negatives_kept or 1.0,
+        calibrate_by=segment,
     )
+    if segment and (segment not in schema or schema[segment].kind not in ("category", "both")):
+        raise AdcastError(f"calibrate_by needs a column of categories; if {quoted(segment)} is one, say so with --type")
     _check_snapshot_times(joins, schema)
     schema = with_conventions(schema, samples)
     revised = (

@@ -1,1 +1,1 @@
-"""From raw scores to probabilities or amounts: Platt scaling in `line`, and its shift over time in `level`."""
+"""From raw scores to probabilities or amounts: Platt scaling in `line`, and its shifts in `level` and `segments`."""

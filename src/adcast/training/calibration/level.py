@@ -22,7 +22,7 @@ from adcast.features.base import Features
 from adcast.features.count_encoding import CountEncoding
 from adcast.features.target_encoding import TargetEncoding
 from adcast.metrics.scores import mean
-from adcast.scoring.calibration import Calibration, Weekend
+from adcast.scoring.calibration import Calibration, SegmentShifts, Weekend
 from adcast.scoring.scorer import Scorer
 from adcast.training.calibration.changes import since_last_change
 from adcast.training.calibration.line import FIXED, FREE, SHIFT, Spreads, fitted_line
@@ -38,6 +38,11 @@ class Level:
     calibration: Calibration
     share: float = 1.0  # of the rows, that it comes from
     weekend: Weekend | None = None
+    segments: SegmentShifts | None = None  # None leaves a scorer those that it has
+
+    def given_to(self, scorer: Scorer) -> Scorer:
+        segments = self.segments or scorer.segments
+        return replace(scorer, calibration=self.calibration, weekend=self.weekend, segments=segments)
 
 
 def level_rows(extended: Stream[Rows], dataset: Dataset, features: Features | None = None) -> Rows:
