@@ -14,7 +14,7 @@ from adcast.core.rows import Rows
 from adcast.core.schema import Column, Schema
 from adcast.core.stream import Stream
 from adcast.data.chunk import Chunk
-from adcast.data.chunk_parser import keys_like, number_column
+from adcast.data.chunk_parser import keys_like, number_column, parse_chunk
 from adcast.data.source import Source
 from adcast.metrics.drift import DriftSample, ValueShares, drift_of
 from adcast.metrics.scores import mean
@@ -76,6 +76,9 @@ def _weights(chunk: Chunk, schema: Schema) -> Doubles:
     for name in filter(None, (schema.weight, schema.target.trials)):
         if chunk.find(name) is not None:
             weights *= np.nan_to_num(number_column(chunk, Column(name, "number"), schema.conventions), nan=1).clip(0)
+    if schema.negatives_kept < 1 and not schema.target.trials and chunk.find(schema.target.column) is not None:
+        labels = parse_chunk(chunk, Schema((), (schema.target,), conventions=schema.conventions), labelled=True).label
+        weights[labels == 0] /= schema.negatives_kept
     return weights
 
 

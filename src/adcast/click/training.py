@@ -23,7 +23,7 @@ from adcast.training.reading import checked, read_like
 from adcast.training.splitting import split
 
 # What may differ from the model that another is trained like.
-_FREE = PASSING - {"features", "window"} | {"valid_share", "time_limit", "seed", "known"}
+_FREE = PASSING - {"features", "window"} | {"valid_share", "time_limit", "seed", "known", "negatives_kept"}
 
 
 def train(data: Data, label: Labels = None, *, like: Any = None, config: Config = None, **options: Any) -> Pipeline:
@@ -54,6 +54,7 @@ def _train_like(earlier: TrainedModel, data: Data, given: Mapping[str, Any]) -> 
     plans = [_plan_like(outcome.plan, given.get("device")) for outcome in earlier.outcomes]
     with settings.applied():
         dataset = checked(read_like(earlier.with_tables(settings.join, settings.encoding), data, settings.reading()))
+        dataset = replace(dataset, schema=replace(dataset.schema, negatives_kept=settings.negatives_kept or 1.0))
         refuse_leaks(dataset, settings.known)
         dataset = in_time_order(dataset)
         return steps.fit_plans(dataset, split(dataset, settings), plans, settings, deadline)

@@ -21,6 +21,7 @@ from adcast.scoring.reference import REFERENCE_ROWS, Reference
 from adcast.scoring.scorer import Scorer
 from adcast.training.budget import refits
 from adcast.training.calibration.level import Level, level_of, level_rows
+from adcast.training.calibration.segments import with_segments
 from adcast.training.ensemble import Ensemble
 from adcast.training.folds import Folds
 from adcast.training.options.settings import Settings
@@ -32,17 +33,20 @@ def calibrate(fitted: Fitted) -> Level:
     scorer, ensemble, folds = fitted.scorer, fitted.ensemble, fitted.folds
     dataset = folds.dataset
     saved_as_validated = folds.holdout.outside is not None or len({member.fold for member in scorer.members}) > 1
-    if saved_as_validated or dataset.schema.target.objective == "quantile":
-        return Level(ensemble.calibration)
+    keeps_its_level = saved_as_validated or dataset.schema.target.objective == "quantile"
+    level, scorer = Level(ensemble.calibration), replace(scorer, calibration=ensemble.calibration)
+    if keeps_its_level and not dataset.schema.calibrate_by:
+        return level
     rows = level_rows(dataset.in_cache(folds.whole.train), dataset, scorer.features)
-    return level_of(replace(scorer, calibration=ensemble.calibration), rows, dataset.schema)
+    level = level if keeps_its_level else level_of(scorer, rows, dataset.schema)
+    return with_segments(level, scorer, rows, dataset.schema)
 
 
 def outcome_of(fitted: Fitted, level: Level, settings: Settings) -> Outcome:
     """What the model keeps for one label."""
     plan, folds, ensemble, scorer = fitted.plan, fitted.folds, fitted.ensemble, fitted.scorer
     dataset = folds.dataset
-    scorer = replace(scorer, calibration=level.calibration, weekend=level.weekend, offset=folds.standardisation.offset)
+    scorer = replace(level.given_to(scorer), offset=folds.standardisation.offset)
     chosen = [trial for trial, _ in ensemble.chosen]
     members_choices = [choice for trial in chosen for choice in trial.fits[0].model.choices]
     left_out = [str(trial.left_out) for trial in ensemble.left_out]

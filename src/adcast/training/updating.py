@@ -38,6 +38,7 @@ from adcast.training.calibration.level import (
     without_idle_drift,
 )
 from adcast.training.calibration.line import Spreads, with_fitted_slope
+from adcast.training.calibration.segments import with_segments
 from adcast.training.calibration.weekends import usual_weekend
 from adcast.training.multi_task.folds import rows_for_label
 from adcast.training.multi_task.funnel import without_broken_order
@@ -210,7 +211,7 @@ def _with_level_of(rows: Rows, scorer: Scorer, model: TrainedModel) -> Scorer:
     if len(rows) < _FEWEST_ROWS_TO_CALIBRATE:
         return scorer
     level = level_of(scorer, rows, model.schema, _LEVEL_SPREADS, model.outcomes[0].standardisation.spread)
-    scorer = replace(scorer, calibration=level.calibration, weekend=level.weekend)
+    scorer = with_segments(level, scorer, rows, model.schema).given_to(scorer)
     weekend = level.weekend or _first_weekend(rows, model)
     return with_weekend_followed(model.scorer, scorer, weekend, rows, model.schema) if weekend else scorer
 

@@ -52,6 +52,9 @@ class Labelling:
         schema, target = self.schema, self.schema.target
         if self.reading.clicks is not None and not target.click_keys:
             raise AdcastError(f"this model's label is the column {quoted(target.column)}, not a log of clicks")
+        self.negatives_kept = self.reading.negatives_kept or schema.negatives_kept
+        if self.negatives_kept < 1 and target.objective != "binary":
+            raise AdcastError(f"negatives_kept needs a yes/no label, and {quoted(target.column)} is an amount")
         self.period = Period.under(schema, self.reading.since, self.reading.until)
         self.source = self.source.within(self.period, schema.conventions.timezone)
         self.clicks = ClickLog.read(self.reading.clicks, schema, self.reading.encoding) if target.click_keys else None
@@ -102,7 +105,7 @@ class Labelling:
                     self.extras.append(
                         pl.DataFrame([kept_column(chunk, n).gather(places) for n in self.reading.extras])
                     )
-                    yield chunk, part
+                    yield chunk, self._unthinned(part)
                 advance(len(chunk))
 
     def report(self, found_rows: bool) -> None:
@@ -131,6 +134,13 @@ class Labelling:
             weight = part.weight * counts[some] / copies[some]
             yield places[copied], part.labelled(1 - unclicked[:, None], weight).but(origin=self.rows_of_counts + copied)
         self.rows_of_counts += len(places)
+
+    def _unthinned(self, rows: Rows) -> Rows:
+        """In a thinned log, each row with no click stands for those that were dropped too."""
+        if self.negatives_kept == 1 or not self.schema.labelled:
+            return rows
+        weights = np.where(rows.outcomes[:, 0] == 0, rows.weight / np.float32(self.negatives_kept), rows.weight)
+        return rows.but(weight=weights)
 
     def _totals(self, chunk: Chunk) -> Array:
         """Rows that a report adds to sum up the others: named so, and as large as any."""
