@@ -121,6 +121,13 @@ def test_a_saved_model_scores_the_same_and_requests_leave_it_unchanged(name, tmp
     assert_same_scores(adcast.load(tmp_path / "second").predict(TEST), loaded.predict(TEST))
 
 
+def test_a_repeated_request_scores_as_the_general_path_does(name, tmp_path):
+    fitted(name).save(tmp_path / "m")
+    model, rows = adcast.load(tmp_path / "m"), click_log(20, seed=5).to_dicts()
+    general = [model.scorer(model.trained.parse([row])).item() for row in rows]
+    np.testing.assert_allclose([model.predict(row) for row in rows], general, rtol=1e-12)
+
+
 def test_scores_agree_across_threads_and_batches(name):
     model = fitted(name)
     scores = model.predict(TEST)

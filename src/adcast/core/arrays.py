@@ -1,4 +1,4 @@
-"""Names for the array types in use."""
+"""Names for the array types in use, and the layout that kernels take."""
 
 from typing import Any
 
@@ -11,3 +11,8 @@ Ids = NDArray[np.int32]
 Indices = NDArray[np.int64]
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
+
+
+def contiguous(array: Array, dtype: Any = None) -> Array:
+    """As `np.ascontiguousarray`, in the form that `core/replay/` can trace."""
+    return np.ascontiguousarray(array, dtype, like=array)

@@ -40,7 +40,8 @@ class KeyTable:
 
     def find(self, keys: Keys) -> Indices:
         """Each key's row, or ABSENT, in the shape of `keys`."""
-        return find_rows(self.slots, keys.ravel()).reshape(keys.shape)
+        found = find_rows(self.slots, keys.ravel())
+        return found if keys.ndim == 1 else found.reshape(keys.shape)
 
     def add(self, keys: Keys) -> Indices:
         """Each key's row, giving the next rows to new keys."""

@@ -104,9 +104,36 @@ class Ragged:
         filled = [part for part in parts if part.width]
         if len(filled) <= 1:
             return (filled or parts)[0]
-        firsts = np.cumsum([0] + [len(part.offsets) - 1 for part in filled])
-        grids = [part.grid() + first for part, first in zip(filled, firsts, strict=False)]
-        return Ragged.chain(filled).pick(np.hstack(grids))
+        left, right, *rest = filled
+        sides = (part for side in (left, right) for part in (side.values, side.weights, side.offsets, side.width))
+        return Ragged.beside([Ragged(*_beside(*sides), left.width + right.width), *rest])
+
+
+@kernel
+def _beside(
+    values: Array,
+    weights: Floats,
+    offsets: Indices,
+    width: int,
+    other_values: Array,
+    other_weights: Floats,
+    other_offsets: Indices,
+    other_width: int,
+) -> tuple[Array, Floats, Indices]:
+    size, rows = len(values) + len(other_values), (len(offsets) - 1) // width
+    new_values, new_weights = np.empty(size, values.dtype), np.empty(size, np.float32)
+    ends = np.zeros(rows * (width + other_width) + 1, np.int64)
+    for row in range(rows):
+        cell, own, other = row * (width + other_width), row * width, row * other_width
+        for column in range(1, width + 1):
+            ends[cell + column] = offsets[own + column] + other_offsets[other]
+        middle = cell + width
+        for column in range(1, other_width + 1):
+            ends[middle + column] = offsets[own + width] + other_offsets[other + column]
+        stop = ends[middle + other_width]
+        _copy(values, weights, offsets[own], new_values, new_weights, ends[cell], ends[middle])
+        _copy(other_values, other_weights, other_offsets[other], new_values, new_weights, ends[middle], stop)
+    return new_values, new_weights, ends
 
 
 @kernel

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from adcast.core.arrays import Array, Doubles, Floats, Ids, Indices, Keys
+from adcast.core.arrays import Array, Doubles, Floats, Ids, Indices, Keys, contiguous
 from adcast.core.ragged import Ragged
 from adcast.core.saved import saved
 
@@ -134,10 +134,10 @@ class Rows(Block):
         return np.asarray(np.isfinite(self.outcomes).any(axis=1))
 
     def key_column(self, name: str) -> Keys:
-        return np.ascontiguousarray(self.keys[:, self.layout.categories.index(name)])
+        return contiguous(self.keys[:, self.layout.categories.index(name)])
 
     def number_column(self, name: str) -> Doubles:
-        return np.ascontiguousarray(self.numbers[:, self.layout.numbers.index(name)])
+        return contiguous(self.numbers[:, self.layout.numbers.index(name)])
 
     def list_column(self, name: str) -> Ragged:
         """Row i holds the keys `values[offsets[i] : offsets[i + 1]]`, with `weights` beside them."""

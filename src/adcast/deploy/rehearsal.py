@@ -1,5 +1,6 @@
 """Using a saved model in each way that a program or the server can, on made-up rows."""
 
+import itertools
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -10,6 +11,7 @@ from adcast.core.schema import Schema
 from adcast.data.cells.texts import hashed
 from adcast.data.source import Source
 from adcast.scoring.model import TrainedModel
+from adcast.scoring.requests import MOST_REPLAYED
 
 if TYPE_CHECKING:
     from adcast.exposure import Forecaster
@@ -49,6 +51,11 @@ def _score(model: Pipeline) -> None:
         model.scorer.unseen(model.trained.parse(rows))
         for candidate in (row, {}, dict([next(iter(row.items()))])):
             model.rank(row, [candidate] * count)
+        for scorer, record in itertools.product((model.trained.score, model.trained.score_first), (row, blank)):
+            if count <= MOST_REPLAYED:
+                parsed = model.trained.unjoined([record] * count)
+                scorer.record(parsed)
+                scorer(parsed)
         if count <= _MOST_EXPLAINED:
             for label in model.labels:
                 model.explain(rows, label=label)

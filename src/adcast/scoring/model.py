@@ -30,6 +30,7 @@ from adcast.scoring.outcomes import Outcome, Record, Scorers, linked
 from adcast.scoring.presentation import NegativeSampling
 from adcast.scoring.ranking import Ranking
 from adcast.scoring.reference import Reference
+from adcast.scoring.requests import RequestScorer
 from adcast.scoring.row_hashes import RowHashes
 from adcast.scoring.scorer import Scorer
 
@@ -109,10 +110,23 @@ class TrainedModel:
 
         `tell` gets the warnings about misspelt names.
         """
+        return joined(self.unjoined(records, context, tell), self.sides)
+
+    def unjoined(self, records: Data, context: Mapping[str, Any] | None = None, tell: Tell = warn) -> Rows:
+        """As `parse`, but with nothing from the side tables yet. These are the rows that `score` takes."""
         if self.events:
-            return joined(parse_users(self.events, self.schema, records, context, tell), self.sides)
-        rows = self._parser(records, tell) if context is None else self._parser.merged(context, records, tell)
-        return joined(rows, self.sides) if self.sides else rows
+            return parse_users(self.events, self.schema, records, context, tell)
+        return self._parser(records, tell) if context is None else self._parser.merged(context, records, tell)
+
+    @cached_property
+    def score(self) -> RequestScorer:
+        """From a request's `unjoined` rows to (rows, labels)."""
+        return RequestScorer(self.scorers, self.sides)
+
+    @cached_property
+    def score_first(self) -> RequestScorer:
+        """As `score`, for the first label alone."""
+        return RequestScorer(Scorers([self.scorer]), self.sides) if len(self.outcomes) > 1 else self.score
 
     def cells_read(self, record: Mapping[str, Any]) -> Mapping[str, Any]:
         """The values that `parse` reads from a dict, under the schema's own names."""

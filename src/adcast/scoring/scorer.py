@@ -75,10 +75,9 @@ class Scorer:
         return self.features.extend(self.with_fixed_keys(rows) if self.fixed else rows)
 
     def with_fixed_keys(self, rows: Rows) -> Rows:
-        keys = rows.keys.copy()
-        for name, key in self.fixed.items():
-            keys[:, rows.layout.categories.index(name)] = key
-        return replace(rows, keys=keys)
+        names = rows.layout.categories
+        keys = np.array([self.fixed.get(name, MISSING) for name in names], np.uint64)
+        return replace(rows, keys=np.where([name in self.fixed for name in names], keys, rows.keys))
 
     def of_fold(self, fold: int) -> "Scorer":
         """With only those members that have not learned this fold's rows."""

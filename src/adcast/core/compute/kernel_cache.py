@@ -1,7 +1,8 @@
 """Numba's cache on disk, changed in two ways: it reads folders that it cannot write, and it opens quickly.
 
-This is the only module that uses Numba's private names, which is why pyproject.toml bounds Numba's version. To raise
-the bound, run tests/deploy/test_compiling.py. What it gains, for a process that opens an `ffm` model and scores a row:
+This module and `core/replay/native.py` use Numba's private names, which is why pyproject.toml bounds Numba's version.
+To raise the bound, run tests/core/test_replay.py and tests/deploy/test_compiling.py. What this cache gains, for a
+process that opens an `ffm` model and scores a row:
 
 - With a read-only cache, as in a container, that takes 1 s of processor time. Numba alone compiles again, in 15 s.
 - With any cache, opening it quickly saves 0.2 s and 24 MB.
@@ -22,8 +23,18 @@ _LOCATORS = (caching.UserProvidedCacheLocator, caching.InTreeCacheLocator, cachi
 
 
 def keep_on_disk(compiled: Any) -> None:
-    """As `cache=True` does for a Numba function."""
+    """As `cache=True` does for a Numba function. Its calls can then be traced, too."""
     compiled._cache = _KernelCache(compiled.py_func)
+    compiled._compile_for_args = functools.partial(_version_for, compiled)
+
+
+def _version_for(compiled: Any, *arguments: Any) -> Callable[..., Any]:
+    """Numba asks this when it meets new types. For those of `core/replay/`'s stand-ins, the call is recorded."""
+    for argument in arguments:
+        for part in argument if isinstance(argument, tuple) else (argument,):
+            if recording := getattr(part, "recording", None):
+                return recording(compiled)
+    return type(compiled)._compile_for_args(compiled, *arguments)
 
 
 class _KernelCache(caching.NullCache):  # type: ignore[misc]

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from adcast.core.arrays import Array, Floats, Ids, Indices
+from adcast.core.arrays import Array, Floats, Ids, Indices, contiguous
 from adcast.core.compute import threads
 from adcast.core.compute.kernel import kernel
 from adcast.core.errors import AdcastError
+from adcast.core.replay.tracing import in_python
 from adcast.core.rows import Batch
 from adcast.core.saved import saved
 from adcast.models.neural.onnx_schema import DATA_TYPES, GraphMessage, ModelMessage
@@ -49,12 +50,34 @@ class Lookup:
         """The fields, as (rows, fields, dim). With attention they lack the bags, whose contents follow."""
         bags = batch.bags
         pooled = _NO_PLACES if self.attends else self.bag_places
-        ids = np.ascontiguousarray(batch.ids)
+        ids = contiguous(batch.ids)
         fields = _fields(table, ids, self.id_places, bags.values, bags.weights, bags.offsets, bags.width, pooled)
         if not self.attends:
             return {self.names[0]: fields}
-        bags = bags.select(self.bag_places)
-        return dict(zip(self.names, (fields, table[bags.values], bags.cells, bags.weights), strict=True))
+        contents = _contents(table, len(ids), bags.values, bags.weights, bags.offsets, bags.width, self.bag_places)
+        return dict(zip(self.names, (fields, *contents), strict=True))
+
+
+@kernel
+def _contents(
+    table: Floats, rows: int, ids: Ids, weights: Floats, offsets: Indices, width: int, bag_places: Indices
+) -> tuple[Floats, Indices, Floats]:
+    """For each id in these bags: its vector, its cell among (rows, bags), and its weight."""
+    count = 0
+    for row in range(rows):
+        for bag in bag_places:
+            count += offsets[row * width + bag + 1] - offsets[row * width + bag]
+    vectors = np.empty((count, table.shape[1]), np.float32)
+    cells, own_weights = np.empty(count, np.int64), np.empty(count, np.float32)
+    filled = 0
+    for row in range(rows):
+        for number, bag in enumerate(bag_places):
+            for place in range(offsets[row * width + bag], offsets[row * width + bag + 1]):
+                for axis in range(table.shape[1]):
+                    vectors[filled, axis] = table[ids[place], axis]
+                cells[filled], own_weights[filled] = row * len(bag_places) + number, weights[place]
+                filled += 1
+    return vectors, cells, own_weights
 
 
 @kernel
@@ -111,7 +134,11 @@ class Session:
         inputs = {VALUES: batch.values} if VALUES in self._inputs else {}
         for lookup, table in self._lookups:
             inputs |= lookup.inputs(table, batch)
-        return self._session.run([SCORES], inputs)[0]
+        return self._run(tuple(inputs), *inputs.values())
+
+    @in_python
+    def _run(self, names: tuple[str, ...], *inputs: Array) -> Floats:
+        return self._session.run([SCORES], dict(zip(names, inputs, strict=True)))[0]
 
 
 def _runnable(graph: Graph, arrays: dict[str, Array]) -> Any:
