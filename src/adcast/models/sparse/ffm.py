@@ -6,6 +6,8 @@ The blocks of factors of a row's fields form a matrix, and its interactions are 
 its own transpose, taken in tiles of two fields by two. A field with one id is read and updated in place. A list is
 first summed into a scratch block, so its cost is linear in its length.
 
+In ranking, all rows share the context's fields. Their lists are summed once, and so are the tiles that have only them.
+
 Shapes: `weights` is (ids,). `factors` is (ids, dim / 4, fields, 4), so that a SIMD vector spans two fields.
 Source: Juan, Zhuang, Chin and Lin, 2016, "Field-aware Factorization Machines for CTR Prediction".
 """
@@ -15,7 +17,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field
 
-from adcast.core.arrays import Floats, Ids, Indices
+from adcast.core.arrays import Array, Floats, Ids, Indices
 from adcast.core.compute.kernel import inlined, kernel
 from adcast.core.compute.simd import (
     LINE_BYTES,
@@ -42,6 +44,7 @@ from adcast.models.sparse.terms import (
     prefetch_row,
     row_of,
     share_of_step,
+    shared_fields,
     slope_of,
 )
 
@@ -83,22 +86,39 @@ def _tile(blocks: Indices, a: int, b: int, plane: int) -> tuple[int, int, int, i
 
 
 @inlined
-def _interactions(blocks: Indices, upcoming: Indices, block_bytes: int) -> F:
-    """The sum over pairs of different fields. Meanwhile, it fetches the next row's blocks."""
+def _interactions(blocks: Indices, upcoming: Indices, block_bytes: int, evens: Indices, start: int, stop: int) -> F:
+    """The sum over the tiles in which one of `evens[start:stop]` meets itself or a later one.
+
+    `evens` has the first of each two fields. Meanwhile, it fetches the next row's blocks.
+    """
     zero = splat(F(0))
     first = second = zero
     for plane in range(0, block_bytes, _FIELD_BYTES * len(blocks)):
-        for a in range(0, len(blocks), 2):
+        for place in range(start, stop):
+            a = np.uint32(evens[np.uint32(place)])
             for offset in range(plane, plane + _FIELD_BYTES * len(blocks), LINE_BYTES):
                 prefetch(upcoming[a] + offset)
                 prefetch(upcoming[a + 1] + offset)
             a0, a1, _, _ = _tile(blocks, a, a, plane)
             first = first + high_halves(load(a0), zero) * low_halves(load(a1), zero)
-            for b in range(a + 2, len(blocks), 2):
-                a0, a1, b0, b1 = _tile(blocks, a, b, plane)
+            for later in range(place + 1, len(evens)):
+                a0, a1, b0, b1 = _tile(blocks, a, np.uint32(evens[np.uint32(later)]), plane)
                 first = first + load(a0) * low_halves(load(b0), load(b1))
                 second = second + load(a1) * high_halves(load(b0), load(b1))
     return total(first + second)
+
+
+@inlined
+def _varying_first(shared: Array) -> tuple[Indices, int]:
+    """The first of each two fields, with those last of which both are shared. And how many come before those."""
+    evens, count = np.empty(len(shared) // 2, np.int64), 0
+    for even in range(0, len(shared), 2):
+        if shared[even] and shared[even + 1]:
+            evens[len(evens) - 1 - (even // 2 - count)] = even
+        else:
+            evens[count] = even
+            count += 1
+    return evens, count
 
 
 @inlined
@@ -200,9 +220,13 @@ def _run(
     starts = np.arange(singles + terms.bag_count + 1)  # where each field's terms start in ids and xs
     kept, pulls = np.zeros(width, np.float32), np.zeros(width, np.float32)
     met = np.empty(width, np.float32)
+    shared = shared_fields(terms, order, step, width)
+    evens, varying = _varying_first(shared)
+    of_context = F(0)  # the interactions among shared fields, unscaled by r
 
     for place, row in enumerate(order):
-        prefetch_row(terms, order, place)
+        if step.rate:  # rows that are only scored come in their own order
+            prefetch_row(terms, order, place)
         count, scale = gather(terms, row, ids, xs, step)
         score = F(bias) + scale * linear_sum(weights, ids, xs, count)
         for field in range(singles):
@@ -216,10 +240,20 @@ def _run(
             starts[field + 1] = first + terms.bag_offsets[cell + 1] - terms.bag_offsets[cell]
             if starts[field + 1] == first + 1 and xs[first] == 1:
                 blocks[field] = table + block_bytes * ids[first]
-            else:
-                blocks[field] = scratch[field]
-                score += _pool(factors, ids, xs, range(first, starts[field + 1]), scale, field, pooled, own)
-        scores[place] = score + scale * scale * _interactions(blocks, upcoming, block_bytes)
+                continue
+            blocks[field] = scratch[field]
+            if not (place and shared[field]):
+                span, own_scale = range(first, starts[field + 1]), F(1) if shared[field] else scale
+                within = _pool(factors, ids, xs, span, own_scale, field, pooled, own)
+                if shared[field]:
+                    of_context += within
+                else:
+                    score += within
+        if not place:
+            of_context += _interactions(blocks, upcoming, block_bytes, evens, varying, len(evens))
+        scores[place] = score + scale * scale * (
+            of_context + _interactions(blocks, upcoming, block_bytes, evens, 0, varying)
+        )
         if not step.rate:
             continue
 

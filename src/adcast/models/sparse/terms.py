@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adcast.core.arrays import Floats, Ids, Indices
+from adcast.core.arrays import Array, Floats, Ids, Indices
 from adcast.core.compute.kernel import inlined
 from adcast.core.compute.simd import LINE_BYTES, prefetch
 from adcast.core.rows import Batch
@@ -79,6 +79,38 @@ def buffers(terms: Terms, order: Indices) -> tuple[Ids, Floats]:
         longest = max(longest, stop - start)
     room = terms.ids.shape[1] + longest
     return np.empty(room, np.uint32), np.ones(room, np.float32)
+
+
+@inlined
+def shared_fields(terms: Terms, order: Indices, step: Step, width: int) -> Array:
+    """Which of `width` fields have the same terms in all these rows, and weights that stay. Spare fields count."""
+    shared = np.zeros(width, np.bool_)
+    if step.rate or len(order) < 2:
+        return shared
+    singles = terms.ids.shape[1]
+    for field in range(width):
+        alike = True
+        for place in range(1, len(order) if field < singles + terms.bag_count else 0):
+            if field < singles:
+                alike = terms.ids[order[place], field] == terms.ids[order[0], field]
+            else:
+                bag = field - singles
+                alike = _same_bags(terms, order[place] * terms.bag_count + bag, order[0] * terms.bag_count + bag)
+            if not alike:
+                break
+        shared[field] = alike
+    return shared
+
+
+@inlined
+def _same_bags(terms: Terms, cell: int, other: int) -> bool:
+    start, other_start = terms.bag_offsets[cell], terms.bag_offsets[other]
+    length = terms.bag_offsets[cell + 1] - start
+    same = length == terms.bag_offsets[other + 1] - other_start
+    for step in range(length if same else 0):
+        one, another = np.uint64(start + step), np.uint64(other_start + step)
+        same &= (terms.bag_ids[one] == terms.bag_ids[another]) & (terms.bag_weights[one] == terms.bag_weights[another])
+    return same
 
 
 @inlined

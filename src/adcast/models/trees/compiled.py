@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adcast.core.arrays import Array, Floats, Ids
+from adcast.core.arrays import Array, Floats, Ids, contiguous
 from adcast.core.compute import threads
 from adcast.core.errors import AdcastError
 from adcast.core.rows import Batch
@@ -72,7 +72,7 @@ class CompiledForest:
             return np.concatenate(parts)
         tokens = batch.tokens
         keys = kernels.keys_of(
-            np.ascontiguousarray(batch.values),
+            contiguous(batch.values),
             tokens.values,
             tokens.weights,
             tokens.offsets,

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from adcast.core.arrays import Floats, Ids, Indices
+from adcast.core.arrays import Array, Floats, Ids, Indices
 from adcast.core.compute.kernel import inlined, kernel
 from adcast.core.compute.simd import LINE_BYTES, keep_alive
-from adcast.models.trees.lanes import BLOCK_BYTES, BLOCK_ROWS, choose, drain
+from adcast.core.shared_columns import varying
+from adcast.models.trees.lanes import LANES, add_to, choose
 
 # The parts of a split. It has two children, each zero for a leaf, and two leaves' values, each zero for a split.
 KEY, MASK, LIMIT, ROOT, CHILDREN, VALUES = 0, 1, 2, 3, 4, 6
@@ -16,6 +17,9 @@ SPLIT_WIDTH = 8
 MAGNITUDE = 0x7FFFFFFF  # of a float's bits
 _INFINITY = 0x7F800000  # any larger magnitude is NaN
 _LINE_INTS = LINE_BYTES // 4
+_BLOCK_ROWS = 128  # the keys and results of so many stay in the nearest caches
+_BLOCK_BYTES = 4 * _BLOCK_ROWS
+_NEEDLESS, _INNER, _TOP = range(3)  # what a split is in a pruned tree
 
 unsigned: Any = np.uint32  # Numba checks a signed index for counting from the end
 
@@ -103,35 +107,52 @@ def score_rows(keys: Ids, splits: Ids, roots: Ids, base: float) -> Floats:
 
 
 @inlined
-def _reachable(keys: Ids, splits: Ids, roots: Ids) -> Ids:
-    """The splits that some row may reach, last first. A key that all rows share, as in ranking, rules out a side."""
-    varies = np.zeros(keys.shape[1], np.bool_)
-    for row in range(len(keys)):
-        for key in range(len(varies)):
-            varies[key] |= keys[row, key] != keys[0, key]
+def _pruned(keys: Ids, varies: Array, parts: Ids, roots: Ids) -> tuple[Array, Ids, Ids]:
+    """The trees without the splits on keys that all rows share, as those of the context are in ranking.
 
-    parts = splits.reshape(-1)
-    reached = np.zeros(len(splits), np.bool_)
-    for root in roots:
-        reached[root] = True
-    order = np.empty(len(splits), np.int32)
-    first = len(splits)
-    for split in range(len(splits)):
-        at = unsigned(split) * SPLIT_WIDTH
-        here = reached[split]
-        order[unsigned(first - 1)] = split
-        first -= here
-        right = _side(keys, 0, parts, at)
-        either = varies[unsigned(parts[at + KEY])]
-        reached[unsigned(parts[at + CHILDREN])] = here & (either | (not right))
-        reached[unsigned(parts[at + CHILDREN + 1])] = here & (either | right)
-    return order[first:]
+    Return each split's role, and where each link now leads: to a split, or else to a leaf's value. Split s has the
+    links 2s and 2s + 1, and after those comes one into each tree.
+    """
+    count = len(parts) // SPLIT_WIDTH
+    roles = np.zeros(count, np.uint8)
+    children, values = np.empty(2 * count + len(roots), np.int32), np.empty(2 * count + len(roots), np.int32)
+    waiting = np.empty(count + 2, np.int32)  # links, level by level across all trees, as in `score_rows`
+    for tree, root in enumerate(roots):
+        waiting[tree], children[2 * count + tree] = 2 * count + tree, root
+    place, end = 0, len(roots)
+    while place < end:
+        link = unsigned(waiting[unsigned(place)])
+        place += 1
+        split = unsigned(children[link])
+        at = split * SPLIT_WIDTH
+        is_kept = varies[unsigned(parts[at + KEY])]
+        roles[split] = is_kept * (_TOP if link >= 2 * count else _INNER)
+        values[link] = 0
+        # The first row's side takes the place of a split that goes. The other side counts only if it stays.
+        side = np.int64(_side(keys, 0, parts, at))
+        taken, other = unsigned(2 * split + side if is_kept else link), unsigned(2 * split + 1 - side)
+        for own, own_side, is_open in ((taken, side, True), (other, 1 - side, is_kept)):
+            child = parts[unsigned(at + own_side + CHILDREN)]
+            children[own], values[own] = child, parts[unsigned(at + own_side + VALUES)]
+            waiting[unsigned(end)] = own
+            end += is_open & (child != 0)
+    return roles, children, values
+
+
+@inlined
+def _last_first(roles: Array) -> Ids:
+    """The splits that are needed, so that each comes after its children."""
+    order, count = np.empty(len(roles), np.int32), 0
+    for split in range(len(roles) - 1, -1, -1):
+        order[unsigned(count)] = split
+        count += roles[unsigned(split)] != _NEEDLESS
+    return order[:count]
 
 
 @inlined
 def _blocks(count: int) -> Ids:
     """Zeros for so many blocks, end to end, from the start of a cache line."""
-    room = np.zeros(count * BLOCK_ROWS + _LINE_INTS, np.int32)
+    room = np.zeros(count * _BLOCK_ROWS + _LINE_INTS, np.int32)
     return room[-np.int64(room.ctypes.data) % LINE_BYTES // 4 :]
 
 
@@ -139,39 +160,41 @@ def _blocks(count: int) -> Ids:
 def score_blocks(keys: Ids, splits: Ids, roots: Ids, base: float) -> Floats:
     """A block of rows goes up each tree together: a split gives each row the result of one of its two children.
 
-    Results lie in a slot for each split of the tree. The root's slot is zero until the end, and stands in for leaves.
+    Results lie in a slot for each split of the tree. The root is no one's child, so its slot stands in for leaves, and
+    holds zeros. The top split's result goes to a slot after all the others.
     """
     rows, key_count = keys.shape
-    order = _reachable(keys, splits, roots)
-    largest = 0
+    parts = splits.reshape(-1)
+    varies = varying(keys)
+    roles, children, values = _pruned(keys, varies, parts, roots)
+    order = _last_first(roles)
+    largest, start = 0, base
     for tree in range(len(roots)):
         largest = max(largest, (roots[tree + 1] if tree + 1 < len(roots) else len(splits)) - roots[tree])
-    parts = splits.reshape(-1)
-    block, slots = _blocks(key_count), _blocks(largest)
+        start += values.view(np.float32)[2 * len(splits) + tree]  # if all rows end in one leaf
+    block, slots = _blocks(key_count), _blocks(largest + 1)
     block_at, slots_at = np.int64(block.ctypes.data), np.int64(slots.ctypes.data)
-    totals = np.zeros(BLOCK_ROWS, np.float64)
+    totals = np.empty(_BLOCK_ROWS, np.float64)
     scores = np.empty(rows, np.float32)
-    for first in range(0, rows, BLOCK_ROWS):
-        count = min(BLOCK_ROWS, rows - first)
-        for lane in range(count):
-            totals[lane] = base
-            for key in range(key_count):
-                block[key * BLOCK_ROWS + lane] = keys[unsigned(first + lane), key]
+    for first in range(0, rows, _BLOCK_ROWS):
+        count = min(_BLOCK_ROWS, rows - first)
+        totals[:] = start
+        for key in range(key_count):
+            for lane in range(count if varies[key] else 0):
+                block[unsigned(key * _BLOCK_ROWS + lane)] = keys[unsigned(first + lane), key]
         for split in order:
-            at = unsigned(split) * SPLIT_WIDTH
-            root = parts[at + ROOT]
-            choose(
-                slots_at + (split - root) * BLOCK_BYTES,
-                block_at + parts[at + KEY] * BLOCK_BYTES,
-                slots_at + max(parts[at + CHILDREN] - root, 0) * BLOCK_BYTES,
-                slots_at + max(parts[at + CHILDREN + 1] - root, 0) * BLOCK_BYTES,
-                parts[at + MASK],
-                parts[at + LIMIT],
-                parts[at + VALUES],
-                parts[at + VALUES + 1],
-            )
-            if split == root:
-                drain(np.int64(totals.ctypes.data), slots_at)
+            at, link = unsigned(split) * SPLIT_WIDTH, unsigned(2 * split)
+            root, mask, limit = parts[at + ROOT], parts[at + MASK], parts[at + LIMIT]
+            is_top = roles[unsigned(split)] == _TOP
+            out = slots_at + (largest if is_top else split - root) * _BLOCK_BYTES
+            own = block_at + parts[at + KEY] * _BLOCK_BYTES
+            left = slots_at + max(children[link] - root, 0) * _BLOCK_BYTES
+            right = slots_at + max(children[link + 1] - root, 0) * _BLOCK_BYTES
+            left_value, right_value = values[link], values[link + 1]
+            for byte in range(0, 4 * count, 4 * LANES):
+                choose(out + byte, own + byte, left + byte, right + byte, mask, limit, left_value, right_value)
+            for byte in range(0, 4 * count if is_top else 0, 4 * LANES):
+                add_to(np.int64(totals.ctypes.data) + 2 * byte, out + byte)
         for lane in range(count):
             scores[first + lane] = totals[lane]
     keep_alive(block)

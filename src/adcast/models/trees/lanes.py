@@ -1,4 +1,4 @@
-"""The steps of a tree for a block of rows at once, in portable LLVM vectors. Memory is addressed in bytes."""
+"""The steps of a tree for sixteen rows at once, in portable LLVM vectors. Memory is addressed in bytes."""
 
 from typing import Any
 
@@ -6,20 +6,12 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-BLOCK_ROWS = 64
-BLOCK_BYTES = 4 * BLOCK_ROWS
+LANES = 16  # one AVX-512 register, two of AVX2, or four on Arm
 
-_LANES = 16  # one AVX-512 register, two of AVX2, or four on Arm
 _INT = ir.IntType(32)
-_INTS = ir.VectorType(_INT, _LANES)
-_FLOATS = ir.VectorType(ir.FloatType(), _LANES)
-_DOUBLES = ir.VectorType(ir.DoubleType(), _LANES)
-
-
-def _vectors(builder: Any, address: Any, kind: Any) -> list[Any]:
-    """Pointers to the vectors that make up a block."""
-    first = builder.inttoptr(address, kind.as_pointer())
-    return [builder.gep(first, [_INT(place)]) for place in range(BLOCK_ROWS // _LANES)]
+_INTS = ir.VectorType(_INT, LANES)
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 
 
 def _splat(builder: Any, value: Any) -> Any:
@@ -31,29 +23,25 @@ def _splat(builder: Any, value: Any) -> Any:
 def choose(
     context: Any, out: Any, keys: Any, left: Any, right: Any, mask: Any, limit: Any, left_bits: Any, right_bits: Any
 ) -> Any:
-    """out = (right | right_bits) if keys & mask > limit else (left | left_bits). The first four are blocks."""
+    """out = (right | right_bits) if keys & mask > limit else (left | left_bits). The first four are addresses."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        blocks = [_vectors(builder, address, _INTS) for address in values[:4]]
+        out, *read = (builder.inttoptr(address, _INTS.as_pointer()) for address in values[:4])
+        keys, left, right = (builder.load(pointer, align=4) for pointer in read)
         mask, limit, left_bits, right_bits = (_splat(builder, value) for value in values[4:])
-        for out, *read in zip(*blocks, strict=True):
-            keys, left, right = (builder.load(pointer, align=4) for pointer in read)
-            above = builder.icmp_signed(">", builder.and_(keys, mask), limit)
-            chosen = builder.select(above, builder.or_(right, right_bits), builder.or_(left, left_bits))
-            builder.store(chosen, out, align=4)
+        above = builder.icmp_signed(">", builder.and_(keys, mask), limit)
+        builder.store(builder.select(above, builder.or_(right, right_bits), builder.or_(left, left_bits)), out, align=4)
 
     return types.void(*[types.int64] * 4, *[types.int32] * 4), emit
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def drain(context: Any, totals: Any, block: Any) -> Any:
-    """Add a block of floats to one of doubles, and leave it zero."""
+def add_to(context: Any, totals: Any, floats: Any) -> Any:
+    """Add the floats at one address to the doubles at another."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pairs = zip(_vectors(builder, values[0], _DOUBLES), _vectors(builder, values[1], _FLOATS), strict=True)
-        for total, part in pairs:
-            widened = builder.fpext(builder.load(part, align=4), _DOUBLES)
-            builder.store(builder.fadd(builder.load(total, align=8), widened), total, align=8)
-            builder.store(ir.Constant(_FLOATS, None), part, align=4)
+        total = builder.inttoptr(values[0], _DOUBLES.as_pointer())
+        part = builder.load(builder.inttoptr(values[1], _FLOATS.as_pointer()), align=4)
+        builder.store(builder.fadd(builder.load(total, align=8), builder.fpext(part, _DOUBLES)), total, align=8)
 
     return types.void(types.int64, types.int64), emit
