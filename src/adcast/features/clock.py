@@ -11,6 +11,7 @@ import numpy as np
 from adcast.core.arrays import Doubles, Keys
 from adcast.core.compute.kernel import exact_kernel
 from adcast.core.keys import MISSING, key_of
+from adcast.core.replay.tracing import in_python
 from adcast.core.rows import Layout, Rows, places
 from adcast.core.saved import saved
 from adcast.features.base import Added, Feature
@@ -79,9 +80,11 @@ def _hours_and_weekdays(local: Doubles, keys_by_number: Keys) -> tuple[Keys, Dou
     return keys, hours
 
 
+@in_python
 def _offsets(zone: str, times: Doubles) -> Doubles:
     if times.size == 1:  # one request, for which finding the distinct ones would take longer
-        return np.array(_offset(zone, 0 if math.isnan(times.item()) else times.item() // _QUARTER_HOUR))
+        quarter = 0 if math.isnan(times.item()) else times.item() // _QUARTER_HOUR
+        return np.full(times.shape, _offset(zone, quarter))
     quarters, back = np.unique(np.nan_to_num(times) // _QUARTER_HOUR, return_inverse=True)
     return np.array([_offset(zone, quarter) for quarter in quarters.tolist()])[back]
 

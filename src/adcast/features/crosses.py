@@ -13,6 +13,7 @@ from adcast.core.compact.matrix import CodedMatrix
 from adcast.core.key_table import KeyTable
 from adcast.core.keys import combine, key_of, salts_for
 from adcast.core.options import Options
+from adcast.core.replay.tracing import entries
 from adcast.core.rows import Layout, Rows, for_latest_layout, places
 from adcast.core.saved import saved
 from adcast.core.stream import Stream, sample_of
@@ -133,7 +134,7 @@ class Binned(Feature):
         return self.update(rows)
 
     def transform(self, rows: Rows) -> Added:
-        return Added(self._keys.take(self.bins.ids(rows.numbers, self._places(rows.layout))))
+        return Added(entries(self._keys, self.bins.ids(rows.numbers, self._places(rows.layout))))
 
     @for_latest_layout
     def _places(self, layout: Layout) -> Indices:

@@ -20,9 +20,10 @@ from adcast.core.compute.kernel import kernel
 from adcast.core.errors import listing
 from adcast.core.findings import note
 from adcast.core.key_table import ABSENT, KeyTable, find_rows
-from adcast.core.keys import combine, composite
+from adcast.core.keys import composite
 from adcast.core.rows import Layout, Rows
 from adcast.core.saved import saved
+from adcast.core.shared_columns import CACHED_ROWS, combine_once
 from adcast.core.stream import Stream
 from adcast.features.base import Added
 from adcast.features.crosses import Grouped, GroupKeys
@@ -244,9 +245,13 @@ def _pool_rare(seen: Doubles, fewest: int) -> None:
 @kernel
 def _totals_of(keys: Keys, members: Indices, salts: Keys, slots: Keys, totals: Doubles) -> Doubles:
     """(rows, groups, width)"""
-    found = find_rows(slots, combine(keys, members, salts).ravel())
-    seen = np.empty((len(found), totals.shape[1]))
-    for cell, place in enumerate(found):
-        for part in range(totals.shape[1]):
-            seen[cell, part] = totals[place, part]
-    return seen.reshape(len(keys), len(members), totals.shape[1])
+    seen = np.empty((len(keys), len(members), totals.shape[1]))
+    for first in range(0, len(keys), CACHED_ROWS):
+        combined, starts, steps = combine_once(keys[first : first + CACHED_ROWS], members, salts)
+        found = find_rows(slots, combined)
+        for group in range(len(members)):
+            for part in range(totals.shape[1]):
+                for row in range(min(CACHED_ROWS, len(keys) - first)):
+                    place = found[np.uint64(starts[group] + row * steps[group])]
+                    seen[np.uint64(first + row), group, part] = totals[place, part]
+    return seen

@@ -63,10 +63,9 @@ class LoggedHistories(Histories):
         return own.extended_once(rows, of_block, _BLOCK_ROWS)
 
     def _with_history(self, rows: Rows, kept: Ragged) -> Added:
-        columns = places(self.lists, rows.layout.lists)
-        brings: Array = rows.lists.lengths.take(columns, axis=1).sum(axis=1) > 0
-        if brings.any():
-            own = rows.lists.select(columns)
+        own = rows.lists.select(places(self.lists, rows.layout.lists))
+        if len(own.values):
+            brings: Array = own.lengths.sum(axis=1) > 0
             kept = Ragged.chain([kept, own]).pick(kept.grid() + own.grid().size * brings[:, None])
         return self.compared(rows, kept, places(self.lists, self.lists))
 

@@ -52,8 +52,7 @@ class DenseView:
         tokens = _NO_TOKENS
         if self.vocabulary.lists:
             lists = self.vocabulary.list_ids(rows)
-            columns = self._token_columns[lists.values]
-            tokens = Ragged(columns, lists.weights, lists.offsets[:: lists.width].copy(), 1).keep(columns >= 0)
+            tokens = Ragged(*_tokens(lists.values, lists.weights, lists.offsets, lists.width, self._token_columns), 1)
         return values, tokens
 
     @for_latest_layout
@@ -95,3 +94,16 @@ def _values(ids: Ids, codes: Floats, numbers: Doubles, columns: Indices, origins
             value = numbers[row, column] - origins[place]
             values[row, categories + place] = math.copysign(_LARGEST, value) if abs(value) > _LARGEST else value
     return values
+
+
+@exact_kernel
+def _tokens(ids: Ids, weights: Floats, offsets: Indices, width: int, columns: Ids) -> tuple[Ids, Floats, Indices]:
+    """One list for each row: the columns of those of its ids that have one."""
+    kept, kept_weights = np.empty(len(ids), np.int32), np.empty(len(ids), np.float32)
+    ends, count = np.zeros((len(offsets) - 1) // width + 1, np.int64), 0
+    for row in range(len(ends) - 1):
+        for place in range(offsets[row * width], offsets[(row + 1) * width]):
+            kept[count], kept_weights[count] = columns[ids[place]], weights[place]
+            count += columns[ids[place]] >= 0
+        ends[row + 1] = count
+    return kept[:count], kept_weights[:count], ends

@@ -87,9 +87,9 @@ class IdView:
         missing = 2 * (len(vocabulary.categories) + np.arange(lists.width))
         longest = self.options.max_length or _ANY_LENGTH
         pooling = self.options.pooling
-        ids, weights, offsets = _bags(lists.values, lists.weights, lists.offsets, missing, longest)
+        ids, weights, offsets = _bags(lists.values, lists.weights, lists.offsets, missing, longest, first)
         _normalise(weights, offsets, pooling == "unit", pooling == "mean")
-        return Ragged(ids + first, weights, offsets, lists.width)
+        return Ragged(ids, weights, offsets, lists.width)
 
 
 def _min_count_for(rows: int) -> int:
@@ -98,16 +98,18 @@ def _min_count_for(rows: int) -> int:
 
 
 @kernel
-def _bags(ids: Ids, weights: Floats, offsets: Indices, missing: Indices, longest: int) -> tuple[Ids, Floats, Indices]:
-    """Lists cut to a length, with the field's missing slot in place of an empty one."""
+def _bags(
+    ids: Ids, weights: Floats, offsets: Indices, missing: Indices, longest: int, first: int
+) -> tuple[Ids, Floats, Indices]:
+    """Lists cut to a length, with the field's missing slot in place of an empty one. Ids count from `first`."""
     kept = np.zeros_like(offsets)
     for cell in range(len(offsets) - 1):
         kept[cell + 1] = kept[cell] + max(1, min(offsets[cell + 1] - offsets[cell], longest))
     kept_ids, kept_weights = np.empty(kept[-1], np.int32), np.ones(kept[-1], np.float32)
     for cell in range(len(offsets) - 1):
-        kept_ids[kept[cell]] = missing[cell % len(missing)]
+        kept_ids[kept[cell]] = first + missing[cell % len(missing)]
         for step in range(min(offsets[cell + 1] - offsets[cell], longest)):
-            kept_ids[kept[cell] + step] = ids[offsets[cell] + step]
+            kept_ids[kept[cell] + step] = first + ids[offsets[cell] + step]
             kept_weights[kept[cell] + step] = weights[offsets[cell] + step]
     return kept_ids, kept_weights, kept
 

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from adcast.core.arrays import Doubles, Ids, Indices
-from adcast.core.compute.kernel import kernel
+from adcast.core.arrays import Doubles, Floats, Ids, Indices
+from adcast.core.compute.kernel import exact_kernel, kernel
 from adcast.core.ragged import Ragged
 from adcast.core.saved import saved
 
@@ -126,15 +126,14 @@ class Memory:
 
     def bags(self, numbers: Doubles) -> Ragged:
         columns, keys = self.knots.shape
-        place, known = _interpolate(numbers, self.knots)[..., None], ~np.isnan(numbers)[..., None]
+        places = _interpolate(numbers, self.knots)
         if self.temperature is None:
-            near = np.minimum(place.astype(np.int64), keys - 2) + np.arange(2)
-            weights = 1 - np.abs(place - near)
-        else:
-            near = np.broadcast_to(np.arange(keys), (*numbers.shape, keys))
-            closeness = 1 / (self.temperature * (np.abs(place - near) / (keys - 1) + 1e-5))
-            weights = np.exp(closeness - closeness.max(axis=-1, keepdims=True))
-            weights /= weights.sum(axis=-1, keepdims=True)
+            return Ragged(*_nearest_keys(numbers, places, keys), columns)
+        place, known = places[..., None], ~np.isnan(numbers)[..., None]
+        near = np.broadcast_to(np.arange(keys), (*numbers.shape, keys))
+        closeness = 1 / (self.temperature * (np.abs(place - near) / (keys - 1) + 1e-5))
+        weights = np.exp(closeness - np.max(closeness, axis=-1, keepdims=True))
+        weights /= weights.sum(axis=-1, keepdims=True)
         return _even_bags((keys + 1) * np.arange(columns)[:, None] + known * (near + 1), weights)
 
 
@@ -178,3 +177,17 @@ def _interpolate(numbers: Doubles, knots: Doubles) -> Doubles:
                     low, high = knots[column, below], knots[column, below + 1]
                     places[row, column] += (value / 2 - low / 2) / (high / 2 - low / 2)
     return places
+
+
+@exact_kernel
+def _nearest_keys(numbers: Doubles, places: Doubles, keys: int) -> tuple[Ids, Floats, Indices]:
+    """A bag for each number, with the key on either side of its place. A missing one has its column's slot, twice."""
+    rows, columns = numbers.shape
+    ids, weights = np.empty((rows, columns, 2), np.int32), np.empty((rows, columns, 2), np.float32)
+    for row in range(rows):
+        for column in range(columns):
+            for side in range(2):
+                near = min(int(places[row, column]), keys - 2) + side
+                ids[row, column, side] = (keys + 1) * column + (0 if np.isnan(numbers[row, column]) else near + 1)
+                weights[row, column, side] = 1 - abs(places[row, column] - near)
+    return ids.ravel(), weights.ravel(), np.arange(0, ids.size + 1, 2)

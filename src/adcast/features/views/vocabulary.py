@@ -12,17 +12,16 @@ from adcast.core.compact.rows import coded_cells
 from adcast.core.compute.kernel import kernel
 from adcast.core.findings import note
 from adcast.core.key_table import KeyTable, find_rows
-from adcast.core.keys import MISSING, combine, mix, salts_for
+from adcast.core.keys import MISSING, mix, salts_for
 from adcast.core.ragged import Ragged
 from adcast.core.rows import Layout, Rows, for_latest_layout, places
 from adcast.core.saved import saved
+from adcast.core.shared_columns import CACHED_ROWS, combine_once
 from adcast.core.stream import Stream
 from adcast.features.pending_values import Waiting
 from adcast.features.views.census import Census, Counted, Summary, census_of, most_counted
 
 R = TypeVar("R")
-
-_CACHED_ROWS = 128  # their keys stay in the processor's cache from one loop to the next
 
 
 @saved("vocabulary")
@@ -120,9 +119,8 @@ class Vocabulary:
     def list_ids(self, rows: Rows) -> Ragged:
         """An empty list stays empty."""
         lists = self._lists(rows)
-        salted, fields = _salt_lists(lists.values, lists.offsets, self._salts, len(self.categories))
-        found = _found(salted, self.table.slots, self.hash_bits or 0)
-        ids = np.where(found < 0, 2 * fields + 1, found + self.reserved).astype(np.int32)
+        known = self.table.slots, self.hash_bits or 0, self.reserved
+        ids = _list_ids(lists.values, lists.offsets, self._salts, len(self.categories), *known)
         return Ragged(ids, lists.weights, lists.offsets, lists.width)
 
     def unseen(self, rows: Rows) -> dict[str, int]:
@@ -168,16 +166,26 @@ def _category_ids(
     keys: Keys, columns: Indices, salts: Keys, slots: Keys, hash_bits: int, reserved: int, first: int
 ) -> Ids:
     ids = np.empty((len(keys), len(columns)), np.int32)
-    for start in range(0, len(keys), _CACHED_ROWS):
-        some = keys[start : start + _CACHED_ROWS]
-        found = _found(combine(some, columns, salts).ravel(), slots, hash_bits)
-        for row in range(len(some)):
-            for own in range(len(columns)):
-                place = found[row * len(columns) + own]
-                if some[row, columns[own, 0]] == MISSING:
-                    ids[start + row, own] = first + 2 * own
-                else:
-                    ids[start + row, own] = first + (2 * own + 1 if place < 0 else reserved + place)
+    for start in range(0, len(keys), CACHED_ROWS):
+        some = keys[start : start + CACHED_ROWS]
+        salted, starts, steps = combine_once(some, columns, salts)
+        found = _found(salted, slots, hash_bits)
+        for own in range(len(columns)):
+            column = np.uint64(columns[own, 0])
+            for row in range(len(some)):
+                place = found[np.uint64(starts[own] + row * steps[own])]
+                known = 2 * own + 1 if place < 0 else reserved + place
+                ids[np.uint64(start + row), own] = first + (2 * own if some[row, column] == MISSING else known)
+    return ids
+
+
+@kernel
+def _list_ids(
+    keys: Keys, offsets: Indices, salts: Keys, first_field: int, slots: Keys, hash_bits: int, reserved: int
+) -> Ids:
+    salted, ids = _salt_lists(keys, offsets, salts, first_field)
+    for index, place in enumerate(_found(salted, slots, hash_bits)):
+        ids[index] = 2 * ids[index] + 1 if place < 0 else reserved + place
     return ids
 
 
