@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from adcast.core.arrays import Array, Doubles
+from adcast.core.arrays import Array, Doubles, contiguous
 from adcast.core.compute.kernel import kernel
 from adcast.core.key_table import KeyTable
+from adcast.core.replay.tracing import entries
 from adcast.core.rows import Rows
 from adcast.core.saved import saved
 from adcast.core.schema import Objective
@@ -29,11 +30,11 @@ class Calibration:
     bounds: tuple[float, float] | None = None  # the least and the greatest amount among the labels that were learned
 
     def __call__(self, raw: Array) -> Doubles:
-        return _calibrated(np.ascontiguousarray(raw, np.float64), self._terms, self.objective == "binary")
+        return _calibrated(contiguous(raw, np.float64), self._terms, self.objective == "binary")
 
     def line(self, raw: Array) -> Doubles:
         """The scores, or for clicks their log-odds."""
-        return _calibrated(np.ascontiguousarray(raw, np.float64), self._terms, False)
+        return _calibrated(contiguous(raw, np.float64), self._terms, False)
 
     def shifted(self, change: float) -> "Calibration":
         return replace(self, shift=self.shift + change)
@@ -89,4 +90,4 @@ class SegmentShifts:
     shifts: Doubles  # one for each key of the table, and then a zero, which is where an absent key's row points
 
     def __call__(self, rows: Rows) -> Doubles:
-        return self.shifts[self.table.find(rows.key_column(self.column))]
+        return entries(self.shifts, self.table.find(rows.key_column(self.column)))

@@ -102,4 +102,4 @@ def _scores(served: Served, rows: Rows) -> Doubles:
         served.checked_at = now
         sample = rows.take(slice(_CHECKED_ROWS))
         metrics.record_unseen(served.name, served.model.scorer.unseen(sample), len(sample))
-    return served.model.scorers(rows)
+    return served.model.score(rows)

@@ -97,7 +97,10 @@ def _warm_up(model: Any) -> None:
     elif isinstance(model, TrainedModel):
         blank = dict.fromkeys([*model.schema.layout.names, *filter(None, (c.weights for c in model.schema.columns))])
         model.scorers(model.parse([{}, {}], blank))
-        model.scorer.unseen(model.parse([blank]))
+        one = model.parse([blank])
+        model.score.record(one)
+        model.score(one)
+        model.scorer.unseen(one)
         if model.events:
             model.parse([blank | {table.name: [dict.fromkeys(table.inputs)] for table in model.events.tables}])
     else:
