@@ -13,6 +13,7 @@ from adcast.core.io import storage
 from adcast.core.io.locations import Location, full_name, located
 from adcast.core.schema import Schema
 from adcast.data.declarations import Reading
+from adcast.data.join import joined
 from adcast.data.source import Data
 from adcast.scoring import batch, evaluation
 from adcast.scoring.export import export_features
@@ -56,7 +57,7 @@ class Pipeline:
             scores = batch.scores_of(model, source)[:, 0]
             return scores.item() if isinstance(data, dict) else scores
         if isinstance(data, dict | Mapping):
-            return model.scorer(model.parse((data,))).item()
+            return model.score_first(model.unjoined((data,))).item()
         return _scores(model.by_label[model.labels[0]] if model.schema.is_multi_task else model, data, encoding)[:, 0]
 
     @overload
@@ -67,7 +68,7 @@ class Pipeline:
         """A frame of `score`, and where there are several labels, `score_LABEL` for each. One dict gives a dict."""
         model = self.trained
         if isinstance(data, dict | Mapping):
-            scores = model.named_scores(model.scorers(model.parse((data,))))
+            scores = model.named_scores(model.score(model.unjoined((data,))))
             return {name: column.item() for name, column in scores.items()}
         return pl.DataFrame(model.named_scores(_scores(model, data, encoding)))
 
@@ -79,12 +80,12 @@ class Pipeline:
         model = self.trained
         if isinstance(candidates, Iterator):  # a value reads them a second time
             candidates = list(candidates)
-        rows = model.parse(candidates, context)
+        rows = model.unjoined(candidates, context)
         if not len(rows):
             return np.empty(0)
         if value is None:
-            return model.scorer(rows)
-        return expected_values(value, model, model.scorers(rows), rows, candidates, context)
+            return model.score_first(rows).ravel()
+        return expected_values(value, model, model.score(rows), joined(rows, model.sides), candidates, context)
 
     def explain(
         self, data: Data, *, label: str | None = None, encoding: str | None = None, events: Any = None
