@@ -18,6 +18,7 @@ from adcast.features.histories.logged import LoggedHistories
 from adcast.features.lists import TfIdf
 from adcast.features.out_of_fold import Timing
 from adcast.features.target_encoding import TargetEncoding
+from adcast.metrics.scores import auc
 
 GROUPS = (("user",), ("user", "ad"))
 TYPES = {"user": "category", "ad": "category", "brand": "category", "tags": "list", "seen": "list"}
@@ -115,14 +116,24 @@ def test_with_little_room_distinct_counts_are_estimated():
     np.testing.assert_allclose(distinct.transform(rows).numbers, exact, rtol=0.2)
 
 
-def test_copies_of_a_row_leave_each_other_out_across_chunks(rows):
-    copies = np.random.default_rng(0).integers(1, 40, size=50)
-    origin = np.repeat(np.arange(50), copies)
+def test_counts_do_not_show_how_many_copies_a_row_has(rows):
+    """A row of counts has more copies if it has clicks."""
+    copies = np.random.default_rng(0).integers(1, 3, size=len(rows))
+    origin = np.repeat(np.arange(len(rows)), copies)
     expanded = rows.take(origin).but(index=np.arange(len(origin)), origin=origin)
-    counts, ads = CountEncoding((("ad",),)), expanded.key_column("ad")
-    extended = counts.fit(Stream(lambda: expanded.chunks(16))).where(lambda chunk: chunk.index % 3 == 0)
-    expected = ((ads[:, None] == ads) & (origin[:, None] != origin)).sum(axis=1)
-    np.testing.assert_array_equal(added(counts, extended).numbers[:, 0], expected[::3])
+    counts, brands = CountEncoding((("brand",),)), expanded.key_column("brand")
+    seen = added(counts, counts.fit(Stream(lambda: expanded.chunks(501)))).numbers[:, 0]
+    own = brands == brands[0]
+    assert auc(seen[own], copies[origin][own] == 2) == pytest.approx(0.5, abs=0.1)
+    assert seen[own].mean() == pytest.approx(own.sum(), rel=0.01)
+
+
+def test_distinct_counts_leave_out_a_rows_copies(rows):
+    origin = np.repeat(np.arange(300), 3)
+    expanded = rows.take(origin).but(index=np.arange(900), origin=origin)
+    distinct = DistinctCounts(GROUPS[:1], counted=("ad",))
+    once = added(distinct, distinct.fit(Stream(rows.take(slice(300)).chunks))).numbers
+    np.testing.assert_array_equal(added(distinct, distinct.fit(in_parts(expanded, 7))).numbers, once[origin])
 
 
 def test_columns_are_worked_out_only_for_the_rows_that_are_read(rows, monkeypatch):

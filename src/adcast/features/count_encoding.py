@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
-from adcast.core.arrays import Array, Doubles, Indices, Keys
+from adcast.core.arrays import Array, Doubles, Keys
 from adcast.core.compute import memory
 from adcast.core.errors import AdcastError, quoted
 from adcast.core.findings import note
@@ -22,7 +22,7 @@ from adcast.core.stream import Stream
 from adcast.features.context import FeatureContext, Groups
 from adcast.features.derived import Derived, name_of
 from adcast.features.first_rows import FirstRows
-from adcast.features.out_of_fold import Entered, Values, earlier_rows, one_each, other_rows, sums_of
+from adcast.features.out_of_fold import Entered, Values, earlier_rows, one_each, other_rows, other_rows_counted, sums_of
 from adcast.features.tally import Sums, Tally
 
 _PAIR_BYTES = 160  # as pairs of values are sorted and merged
@@ -66,7 +66,7 @@ class CountEncoding(Sums):
     def enter(self, rows: Stream[Rows], values: Values) -> Entered:
         if self.timing:
             return earlier_rows(rows, values, one_each, self.timing)
-        return other_rows(values, values.counts, lambda block, copies: copies[:, None])
+        return other_rows_counted(rows, values)
 
     def finish(self, seen: Doubles, rows: Rows) -> Array:
         return seen[..., 0]
@@ -182,9 +182,9 @@ class DistinctCounts(Tally):
             each = [firsts.are_first(own._pairs_of(group, block), block) for group, firsts in enumerate(new)]
             return (np.column_stack(each) / own.shares)[..., None]
 
-        def alone(block: Rows, copies: Indices) -> Doubles:
+        def alone(block: Rows) -> Doubles:
             """Whether only the row and its copies show it."""
-            each = [firsts.counts_of(own._pairs_of(group, block)) == copies for group, firsts in enumerate(new)]
+            each = [firsts.are_of_one_row(own._pairs_of(group, block)) for group, firsts in enumerate(new)]
             return np.column_stack(each) / own.shares
 
         if self.timing:

@@ -20,7 +20,8 @@ class FirstRows(Block):
     keys: Keys
     times: Doubles
     index: Indices
-    counts: Indices  # of all rows with the key
+    lowest: Indices  # of the `units` of all rows with the key
+    highest: Indices
     share: float = 1.0  # of the range of keys: those beyond it were left out, which leaves a random sample
     table: KeyTable | None = None  # of the keys, once the summary is complete
 
@@ -35,7 +36,7 @@ class FirstRows(Block):
 
         def of_chunk(chunk: Rows) -> FirstRows:
             times = chunk.number_column(time) if time else np.zeros(len(chunk))
-            return _reduced([cls(keys_of(chunk), times, chunk.index, np.ones(len(chunk), np.int64), share)], most)
+            return _reduced([cls(keys_of(chunk), times, chunk.index, chunk.units, chunk.units, share)], most)
 
         merged = partial(_merged, most=most)
         return rows.combined(lambda part: merged(threads.ahead(of_chunk, part)), merged)
@@ -46,15 +47,21 @@ class FirstRows(Block):
 
     def are_first(self, keys: Keys, rows: Rows) -> Array:
         """Whether each row is the first to show its key."""
-        return np.asarray(self._looked_up(self.index, keys) == rows.index)
+        known, places = self._find(keys)
+        known[known] = self.index[places] == rows.index[known]
+        return known
 
-    def counts_of(self, keys: Keys) -> Indices:
-        return self._looked_up(self.counts, keys)
+    def are_of_one_row(self, keys: Keys) -> Array:
+        """Whether only one row, with its copies, shows each key."""
+        known, places = self._find(keys)
+        known[known] = self.lowest[places] == self.highest[places]
+        return known
 
-    def _looked_up(self, column: Indices, keys: Keys) -> Indices:
+    def _find(self, keys: Keys) -> tuple[Array, Indices]:
+        """Which keys it has, and their places."""
         assert self.table
         found = self.table.find(keys)
-        return np.where(found == ABSENT, ABSENT, column[found]) if len(column) else found
+        return found != ABSENT, found[found != ABSENT]
 
 
 def _merged(parts: Iterable[FirstRows], most: int) -> FirstRows:
@@ -71,7 +78,8 @@ def _reduced(parts: list[FirstRows], most: int) -> FirstRows:
     each = FirstRows.chain(parts)
     each = each.take(np.lexsort((each.index, each.times, each.keys)))
     starts = np.flatnonzero(np.append(True, each.keys[1:] != each.keys[:-1])[: len(each)])
-    firsts = replace(each.take(starts), counts=np.add.reduceat(each.counts, starts))
+    lowest, highest = np.minimum.reduceat(each.lowest, starts), np.maximum.reduceat(each.highest, starts)
+    firsts = replace(each.take(starts), lowest=lowest, highest=highest)
     places, share = (firsts.keys >> np.uint64(11)) * 2.0**-53, min(part.share for part in parts)
     while np.searchsorted(places, share) > most:
         share /= 2

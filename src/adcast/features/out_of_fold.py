@@ -3,9 +3,8 @@
 Each way sums the rows up in a `Ledger`. It gives the values' new totals, and the totals that any of the rows may see.
 """
 
-from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -42,14 +41,14 @@ class Values:
     """The values that some new rows hold."""
 
     find: Callable[[Rows], Indices]  # (rows, groups): each one's place, or ABSENT if it is too rare to keep
-    counts: Indices  # for each value, at least as many as the rows that hold it
+    counts: Indices  # of the rows that hold each value
     before: Doubles  # (values, totals), from the rows that were learned earlier
 
 
 @dataclass(frozen=True)
 class Entered:
     totals: Doubles  # (values, totals), with the new rows
-    seen: Callable[[Rows, Indices], Doubles]  # (rows, groups, totals), for some of those rows and their `Copies`
+    seen: Callable[[Rows], Doubles]  # (rows, groups, totals), for any of those rows
 
 
 def one_each(rows: Rows) -> Doubles:
@@ -68,7 +67,7 @@ def earlier_rows(rows: Stream[Rows], values: Values, amounts: Amounts, timing: T
         marks = np.where(np.isnan(times), np.inf, times)
         return np.zeros(len(block), np.int64) if ends is None else np.searchsorted(ends, marks), marks
 
-    def seen(block: Rows, copies: Indices) -> Doubles:
+    def seen(block: Rows) -> Doubles:
         times = block.number_column(timing.column)
         return ledger.until(find(block), np.minimum(np.nextafter(times, -np.inf), times - timing.delay), before)
 
@@ -87,17 +86,34 @@ def other_folds(rows: Stream[Rows], values: Values, amounts: Amounts) -> Entered
 
     ledger = _ledger_of(rows, values, amounts, values.before.shape[1], FOLDS, staged)
     find, totals = values.find, values.before + ledger.sums()
-    return Entered(totals, lambda block, copies: ledger.without_fold(find(block), staged(block)[0], totals))
+    return Entered(totals, lambda block: ledger.without_fold(find(block), staged(block)[0], totals))
 
 
-def other_rows(values: Values, sums: Array, own: Callable[[Rows, Indices], Array]) -> Entered:
-    """For one total that shows no label. A row leaves out only `own`, which it and its copies add."""
+def other_rows(values: Values, sums: Array, own: Callable[[Rows], Array | int]) -> Entered:
+    """For one total that shows no label. A row leaves out only `own`, which is what it adds to each group."""
     find, totals = values.find, np.append(values.before[:, 0] + sums, 0)
 
-    def seen(block: Rows, copies: Indices) -> Doubles:
-        return np.maximum(totals[find(block)] - own(block, copies), 0)[..., None]
+    def seen(block: Rows) -> Doubles:
+        return np.maximum(totals[find(block)] - own(block), 0)[..., None]
 
     return Entered(totals[:-1, None], seen)
+
+
+def other_rows_counted(rows: Stream[Rows], values: Values) -> Entered:
+    """How many other rows have each value.
+
+    A row of counts is expanded into copies, whose number follows its clicks. A total that lacked just those would show
+    them, so such rows are counted out-of-fold, and scaled up to all folds.
+    """
+    if next(rows.results(lambda chunk: chunk.origin is None)):
+        return other_rows(values, values.counts, lambda block: 1)
+    others = other_folds(rows, replace(values, before=np.zeros((len(values.counts), 1))), one_each)
+    find, before = values.find, np.append(values.before[:, 0], 0)
+
+    def seen(block: Rows) -> Doubles:
+        return before[find(block), None] + others.seen(block) * FOLDS / (FOLDS - 1)
+
+    return Entered(before[:-1, None] + others.totals, seen)
 
 
 def sums_of(rows: Stream[Rows], values: Values, amounts: Amounts) -> Doubles:
@@ -150,34 +166,3 @@ def _ends_of_periods(rows: Stream[Rows], counts: Indices, width: int, timing: Ti
         if is_fresh:
             note(f"to keep the memory budget, training rows see the past of frequent values in {periods:,} steps")
     return np.append(ends, np.finfo(np.float64).max)
-
-
-@dataclass(frozen=True)
-class Copies:
-    """For each row, how many were read from the same row: one, unless rows of counts were expanded.
-
-    Copies lie together, so a chunk can count them itself, but for those of its first row and its last.
-    """
-
-    at_edges: Counter[int] = field(default_factory=Counter)
-
-    @classmethod
-    def of(cls, rows: Stream[Rows]) -> "Copies":
-        def at_edges(chunk: Rows) -> dict[int, int]:
-            if chunk.origin is None or not len(chunk):
-                return {}
-            return {int(edge): int(np.sum(chunk.origin == edge)) for edge in chunk.origin[[0, -1]]}
-
-        counts: Counter[int] = Counter()
-        for edges in rows.results(at_edges):
-            counts.update(edges)
-        return cls(counts)
-
-    def within(self, chunk: Rows) -> Callable[[Rows], Indices]:
-        """The copies of any of the chunk's rows."""
-        if chunk.origin is None or not len(chunk):
-            return lambda rows: np.ones(len(rows), np.int64)
-        origins, counts = np.unique(chunk.origin, return_counts=True)
-        for edge in chunk.origin[[0, -1]]:
-            counts[origins == edge] = self.at_edges.get(int(edge), counts[origins == edge])
-        return lambda rows: counts[np.searchsorted(origins, rows.units)]

@@ -7,7 +7,6 @@ those of further rows add to them, and rows can be taken out again.
 
 import copy
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import ClassVar, Self
@@ -28,7 +27,7 @@ from adcast.core.stream import Stream
 from adcast.features.base import Added
 from adcast.features.crosses import Grouped, GroupKeys
 from adcast.features.derived import Derived, Group, Kind, names_of
-from adcast.features.out_of_fold import BLOCK_ROWS, Copies, Entered, Timing, Values, one_each, sums_of
+from adcast.features.out_of_fold import BLOCK_ROWS, Entered, Timing, Values, one_each, sums_of
 from adcast.features.pending_values import Waiting
 from adcast.features.views.census import Summary, census_of, fewest_to_keep
 
@@ -138,11 +137,6 @@ class Tally(Grouped):
     def read_columns(self) -> tuple[str, ...]:
         return self.columns
 
-    @property
-    def needs_copies(self) -> bool:
-        """Whether a training row's columns depend on its number of `Copies`."""
-        return self.timing is None
-
     def without_tables(self) -> Self:
         """A light copy, for functions that are sent to where the rows lie. Later updates leave it as it is."""
         return replace(self, table=KeyTable(), totals=np.zeros((1, self.width)), waiting=Waiting())
@@ -192,22 +186,18 @@ class Tally(Grouped):
         entered = self.enter(self._only_read(rows), Values(find, counts, self.totals_so_far(keys)))
         fewest = self._fewest_kept(entered.totals[:, 0])
         self.keep(keys, entered.totals, fewest)
-        copies = Copies.of(rows) if self.needs_copies else Copies()
-        return rows.map(partial(self.without_tables()._extended, entered.seen, fewest, copies))
-
-    def _extended(self, seen: Callable[[Rows, Indices], Doubles], fewest: int, copies: Copies, chunk: Rows) -> Rows:
-        copies_of = copies.within(chunk)
+        own, seen = self.without_tables(), entered.seen
 
         def of_block(block: Rows) -> Array:
-            totals = seen(block, copies_of(block))
+            totals = seen(block)
             if fewest > 1:
                 _pool_rare(totals, fewest)
-            return self.finish_training(totals, block).astype(np.float32, copy=False)
+            return own.finish_training(totals, block).astype(np.float32, copy=False)
 
-        def columns(rows: Rows) -> Added:
-            return Added(numbers=np.concatenate([*map(of_block, rows.select(self._reads).chunks(BLOCK_ROWS))]))
+        def columns(chunk: Rows) -> Added:
+            return Added(numbers=np.concatenate([*map(of_block, chunk.select(own._reads).chunks(BLOCK_ROWS))]))
 
-        return self.deferred(chunk, columns)
+        return rows.map(partial(own.deferred, transform=columns))
 
 
 @dataclass

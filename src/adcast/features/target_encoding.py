@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
-from adcast.core.arrays import Array, Doubles, Floats, Indices, Keys
+from adcast.core.arrays import Array, Doubles, Floats, Keys
 from adcast.core.compute.kernel import exact_kernel
 from adcast.core.keys import salts_for
 from adcast.core.options import Options
@@ -20,7 +20,7 @@ from adcast.features.base import Feature
 from adcast.features.context import FeatureContext, Groups
 from adcast.features.count_encoding import CountEncoding
 from adcast.features.derived import Derived, Group, name_of
-from adcast.features.out_of_fold import Entered, Values, earlier_rows, other_folds, other_rows
+from adcast.features.out_of_fold import Entered, Values, earlier_rows, other_folds, other_rows_counted
 from adcast.features.tally import Sums
 
 _SMOOTHING_OF_AMOUNTS = 4.0  # in rows: what the rule for clicks gives at a rate of one half
@@ -130,10 +130,6 @@ class TargetEncoding(Sums):
     def entered_groups(self) -> tuple[Group, ...]:
         return (*self.groups, _ALL_ROWS)
 
-    @property
-    def needs_copies(self) -> bool:
-        return self.with_counts and self.timing is None
-
     def totals_so_far(self, keys: Keys) -> Doubles:
         totals = super().totals_so_far(keys)
         totals[keys == _KEY_OF_ALL_ROWS] = self.overall
@@ -152,10 +148,10 @@ class TargetEncoding(Sums):
         if not self.with_counts:
             return rates
         # A count shows no label, so it takes in the row's own fold too.
-        counts = other_rows(values, rates.totals[:, 0] - values.before[:, 0], lambda block, copies: copies[:, None])
+        counts = other_rows_counted(rows, values)
 
-        def seen(block: Rows, copies: Indices) -> Doubles:
-            return np.concatenate((counts.seen(block, copies), rates.seen(block, copies)[..., 1:]), axis=2)
+        def seen(block: Rows) -> Doubles:
+            return np.concatenate((counts.seen(block), rates.seen(block)[..., 1:]), axis=2)
 
         return Entered(rates.totals, seen)
 
