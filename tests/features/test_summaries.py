@@ -96,13 +96,13 @@ def test_with_little_room_frequent_values_keep_their_exact_totals():
     rows = rows_of(log_of(6000, 20_000))
     _, values, exact = np.unique(rows.key_column("user"), return_inverse=True, return_counts=True)
     counts = CountEncoding(GROUPS[:1])
-    with memory.limit(30_000):
+    with memory.limit(104 * 64):
         trained = added(counts, counts.fit(Stream(lambda: rows.chunks(500)))).numbers[:, 0]
     kept = counts.transform(rows).numbers[:, 0]
     assert 0 < counts.table.size <= 104 < len(exact)
     np.testing.assert_array_equal(kept[kept > 0], exact[values][kept > 0])
     assert (kept[exact[values] >= 30] > 0).all()
-    np.testing.assert_array_equal(trained, np.where(kept > counts.min_count, kept - 1, 0))
+    np.testing.assert_array_equal(trained, np.where(kept > counts.min_counts[0], kept - 1, 0))
 
 
 def test_with_little_room_distinct_counts_are_estimated():

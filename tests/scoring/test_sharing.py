@@ -26,7 +26,7 @@ def control_group(tmp_path, monkeypatch):
     monkeypatch.setattr(container, "_MEMBERSHIPS", tmp_path / "memberships")
     monkeypatch.setattr(container, "cores", container.cores.__wrapped__)
     monkeypatch.setattr(container, "memory", container.memory.__wrapped__)
-    monkeypatch.setattr(memory, "_allowed", memory._allowed.__wrapped__)
+    monkeypatch.setattr(memory, "allowed", memory.allowed.__wrapped__)
     return lay_out
 
 

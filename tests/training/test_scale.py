@@ -67,10 +67,11 @@ def test_counts_and_rates_on_disk_equal_those_in_memory(monkeypatch):
     np.testing.assert_array_equal(train(LOG, "lightgbm", **options).predict(TEST), expected)
 
 
-def test_rates_past_the_budget_pool_their_rarest_values(caplog):
+def test_rates_past_the_budget_pool_their_rarest_values(caplog, monkeypatch):
     caplog.set_level("INFO", "adcast")
+    monkeypatch.setattr(memory, "allowed", lambda: 2_600_000)  # of which the budget is the usual three quarters
     model = train(with_users(), "lightgbm", rates="user", trees=5, memory="2MB")
-    assert "values with fewer than 2 rows are pooled in 'rate(user)'" in caplog.text
+    assert "counts and rates pool the rarest values of 'user'" in caplog.text
     assert model.scorer.features.steps[-1].table.size < 7000
 
 

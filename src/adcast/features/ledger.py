@@ -11,12 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Indices
-from adcast.core.compute.disk import scratch, spans
+from adcast.core.compute.disk import scratch, spans, spilled
 from adcast.core.compute.kernel import exact_kernel, inlined
 from adcast.core.compute.simd import prefetch
 
 _EMPTY = -np.inf  # the mark of an entry that holds no row
-_SHARE_IN_MEMORY = 1 / 8  # of the budget. A larger ledger lies in a temporary file
+_SHARE_IN_MEMORY = 1 / 3  # of the budget, while rows are entered. Writing to a file at random is much slower
 _LOOKAHEAD = 24  # cells, for an entry to arrive from memory while those between are worked on
 
 
@@ -57,6 +57,10 @@ class Ledger:
         """Add rows. `amounts` are (rows, groups, totals), or (rows, 1, totals) if all groups get the same."""
         rows: list[Array] = [np.ascontiguousarray(part) for part in (ids, stages, marks, amounts)]
         _enter(self.starts, self.filled, self.entries, self.stages, *rows)
+
+    def set_aside(self) -> "Ledger":
+        """Once all rows are in. A large one moves to a temporary file, since models need the memory next."""
+        return Ledger(self.stages, spilled(self.starts), self.filled[:0].copy(), spilled(self.entries))
 
     def sums(self) -> Doubles:
         """(values, totals)"""

@@ -10,6 +10,7 @@ import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Indices
 from adcast.core.compute import memory, threads
+from adcast.core.compute.disk import spilled
 from adcast.core.findings import note
 from adcast.core.keys import draws
 from adcast.core.rows import Layout, Rows
@@ -85,13 +86,13 @@ def other_folds(rows: Stream[Rows], values: Values, amounts: Amounts) -> Entered
         return folds, folds.astype(np.float64)
 
     ledger = _ledger_of(rows, values, amounts, values.before.shape[1], FOLDS, staged)
-    find, totals = values.find, values.before + ledger.sums()
+    find, totals = values.find, spilled(values.before + ledger.sums())
     return Entered(totals, lambda block: ledger.without_fold(find(block), staged(block)[0], totals))
 
 
 def other_rows(values: Values, sums: Array, own: Callable[[Rows], Array | int]) -> Entered:
     """For one total that shows no label. A row leaves out only `own`, which is what it adds to each group."""
-    find, totals = values.find, np.append(values.before[:, 0] + sums, 0)
+    find, totals = values.find, spilled(np.append(values.before[:, 0] + sums, 0))
 
     def seen(block: Rows) -> Doubles:
         return np.maximum(totals[find(block)] - own(block), 0)[..., None]
@@ -146,7 +147,7 @@ def _ledger_of(
                 ledger.enter(*block)
         return ledger
 
-    return rows.combined(of_part, Ledger.merged, finish)
+    return rows.combined(of_part, Ledger.merged, finish).set_aside()
 
 
 def _ends_of_periods(rows: Stream[Rows], counts: Indices, width: int, timing: Timing) -> Doubles | None:

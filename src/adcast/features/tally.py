@@ -14,7 +14,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Indices, Keys
-from adcast.core.compute import memory
+from adcast.core.compute.disk import spilled
 from adcast.core.compute.kernel import kernel
 from adcast.core.errors import listing
 from adcast.core.findings import note
@@ -26,16 +26,10 @@ from adcast.core.shared_columns import CACHED_ROWS, combine_once
 from adcast.core.stream import Stream
 from adcast.features.base import Added
 from adcast.features.crosses import Grouped, GroupKeys
-from adcast.features.derived import Derived, Group, Kind, names_of
-from adcast.features.out_of_fold import BLOCK_ROWS, Entered, Timing, Values, one_each, sums_of
+from adcast.features.derived import Derived, Group, Kind, name_of, names_of
+from adcast.features.frequent_values import MOST_VALUES, FrequentValues, most_values
+from adcast.features.out_of_fold import BLOCK_ROWS, Entered, Timing, Values, sums_of
 from adcast.features.pending_values import Waiting
-from adcast.features.views.census import Summary, census_of, fewest_to_keep
-
-_KEY_BYTES = 48  # a key's slot in a table that has just doubled
-_RATE_WIDTH = 3  # counts are given as much room as rates, so that both keep the same values and can share a table
-_SHARE_OF_BUDGET = 1 / 4  # weights may take half, and rows the rest
-_MOST_VALUES = 4_000_000  # whatever the budget: a model's file then has at most about 250 MB of them
-_CANDIDATES = 2  # values that are counted, for each that can be kept
 
 
 @saved("repeats")
@@ -69,6 +63,7 @@ class Tally(Grouped):
     table: KeyTable = field(default_factory=KeyTable)
     totals: Doubles = field(default_factory=lambda: np.empty((0, 0)))  # ends in a row of zeros, where ABSENT points
     waiting: Waiting = field(default_factory=Waiting)
+    min_counts: tuple[int, ...] = ()  # for each group, if `min_count` had to be raised for the table to fit
 
     @abstractmethod
     def enter(self, rows: Stream[Rows], values: Values) -> Entered:
@@ -105,26 +100,30 @@ class Tally(Grouped):
         return Added(numbers=self.finish(seen, rows).astype(np.float32, copy=False))
 
     def fit(self, rows: Stream[Rows]) -> Stream[Rows]:
-        self.table, self.totals = KeyTable(), np.zeros((1, self.width))
-        keys, counts = self._frequent_values(rows)
-        self.min_count = self._fewest_kept(counts)  # from now on, so that updates pool values as training did
-        frequent = counts >= self.min_count
-        return self._with_rows(rows, keys[frequent], counts[frequent])
+        self.table, self.totals, self.min_counts = KeyTable(), np.zeros((1, self.width)), ()
+        values = self._frequent_values(rows)
+        fewest = self._fewest_rows(values)
+        if fewest.max() > self.min_count:  # so that updates pool values as training did
+            self.min_counts = tuple(fewest[: len(self.groups)].tolist())
+        values = values.take(np.flatnonzero(values.counts >= fewest[values.groups]))
+        return self._with_rows(rows, values)
 
     def update(self, rows: Stream[Rows]) -> Stream[Rows]:
-        return self._with_rows(rows, *self._frequent_values(rows))
+        return self._with_rows(rows, self._frequent_values(rows))
 
     def totals_so_far(self, keys: Keys) -> Doubles:
+        if not self.table.size and not len(self.waiting.keys):
+            return np.zeros((len(keys), self.width))  # which take no memory
         return self.totals[self.table.find(keys)] + self.waiting.totals_of(keys, self.width)
 
-    def keep(self, keys: Keys, totals: Doubles, fewest: int) -> None:
-        """Store these values' new totals. Those with fewer rows wait for more."""
-        kept = (totals[:, 0] >= fewest) | (self.table.find(keys) != ABSENT)
-        if not self.table.size:
-            self.table = KeyTable.of(keys[kept])  # of the right size at once
-        places = self.table.add(keys[kept])
-        self.totals = self.table.padded(self.totals, spare=1)
-        self.totals[places] = totals[kept]
+    def keep(self, keys: Keys, totals: Doubles, frequent: Array) -> None:
+        """Store these values' new totals. Those that are not `frequent` wait for more rows."""
+        kept = frequent | (self.table.find(keys) != ABSENT)
+        table = self.table if self.table.size else KeyTable.of(keys[kept])  # of the right size at once
+        places = table.add(keys[kept])
+        stored = table.padded(self.totals, spare=1)
+        stored[places] = totals[kept]
+        self.table, self.totals = _spilled(table), spilled(stored)
         rare = ~kept & (totals[:, 0] > 0)
         self.waiting = self.waiting.followed_by([Waiting.of(keys[rare], totals[rare])], kept=self.table)
 
@@ -149,48 +148,32 @@ class Tally(Grouped):
         reads = self._reads
         return rows.map(lambda chunk: chunk.select(reads))
 
-    def _frequent_values(self, rows: Stream[Rows]) -> tuple[Keys, Indices]:
-        """With their exact numbers of rows. If all values do not fit, the likeliest are counted again."""
-        rows, groups = self._only_read(rows), GroupKeys(self.entered_groups)
+    def _frequent_values(self, rows: Stream[Rows]) -> FrequentValues:
+        groups = GroupKeys(self.entered_groups)
+        return FrequentValues.among(self._only_read(rows), groups, most_values(self.width), self.table)
 
-        def counted(census: Summary) -> tuple[Keys, Indices | None]:
-            (keys, _, counts), forgotten = census
-            if not forgotten.any():
-                return keys, counts
-            return keys[counts >= fewest_to_keep(counts, most)], None
+    def _fewest_rows(self, values: FrequentValues) -> Indices:
+        """For each of `entered_groups`, that a value needs to be kept."""
+        usual, most = np.full(len(self.entered_groups), self.min_count), most_values(self.width)
+        usual[: len(self.min_counts)] = self.min_counts
+        fewest = values.fewest_rows(usual, most)
+        if raised := [name_of(group) for group, more in zip(self.groups, fewest > usual, strict=False) if more]:
+            reason = "to bound the model's size" if most == MOST_VALUES else "to keep the memory budget"
+            note(f"{reason}, counts and rates pool the rarest values of {listing(sorted(raised), 3)}")
+        return fewest
 
-        most = _CANDIDATES * self._most_values
-        keys, counts = census_of(rows, groups.count_values, len(groups.groups), most, counted)
-        if counts is None:
-            table = KeyTable.of(np.concatenate((keys, self.table.keys())))
-            keys, ones = table.keys(), np.ones(table.size, np.int64)
-            values = Values(partial(groups.find, table), ones, np.zeros((table.size, 1)))
-            counts = sums_of(rows, values, one_each)[:, 0].astype(np.int64)
-        return keys[counts > 0], counts[counts > 0]
-
-    @property
-    def _most_values(self) -> int:
-        value_bytes = _KEY_BYTES + 8 * max(self.width, _RATE_WIDTH)
-        return min(int(_SHARE_OF_BUDGET * memory.budget() / value_bytes), _MOST_VALUES)
-
-    def _fewest_kept(self, counts: Array) -> int:
-        fewest = fewest_to_keep(counts, self._most_values)
-        if fewest > self.min_count:
-            reason = "to bound the model's size" if self._most_values == _MOST_VALUES else "to keep the memory budget"
-            note(f"{reason}, values with fewer than {fewest} rows are pooled in {listing(self.adds.numbers, 2)}")
-        return max(fewest, self.min_count)
-
-    def _with_rows(self, rows: Stream[Rows], keys: Keys, counts: Indices) -> Stream[Rows]:
+    def _with_rows(self, rows: Stream[Rows], values: FrequentValues) -> Stream[Rows]:
         """Add the rows to the totals of these values, and return them with the columns that each may see."""
-        find = partial(GroupKeys(self.entered_groups).find, KeyTable.of(keys))
-        entered = self.enter(self._only_read(rows), Values(find, counts, self.totals_so_far(keys)))
-        fewest = self._fewest_kept(entered.totals[:, 0])
-        self.keep(keys, entered.totals, fewest)
+        find = partial(GroupKeys(self.entered_groups).find, _spilled(KeyTable.of(values.keys)))
+        entered = self.enter(self._only_read(rows), Values(find, values.counts, self.totals_so_far(values.keys)))
+        values = values.but(counts=entered.totals[:, 0].astype(np.int64))
+        fewest = self._fewest_rows(values)
+        self.keep(values.keys, entered.totals, values.counts >= fewest[values.groups])
         own, seen = self.without_tables(), entered.seen
 
         def of_block(block: Rows) -> Array:
             totals = seen(block)
-            if fewest > 1:
+            if fewest.max() > 1:
                 _pool_rare(totals, fewest)
             return own.finish_training(totals, block).astype(np.float32, copy=False)
 
@@ -222,12 +205,16 @@ class Sums(Tally):
         return totals
 
 
+def _spilled(table: KeyTable) -> KeyTable:
+    return replace(table, slots=spilled(table.slots))
+
+
 @kernel
-def _pool_rare(seen: Doubles, fewest: int) -> None:
+def _pool_rare(seen: Doubles, fewest: Indices) -> None:
     """A value that has shown too few rows so far is unseen, as it would be for a new row."""
     for row in range(seen.shape[0]):
         for group in range(seen.shape[1]):
-            is_known = seen[row, group, 0] >= fewest
+            is_known = seen[row, group, 0] >= fewest[group]
             for total in range(seen.shape[2]):
                 seen[row, group, total] *= is_known
 

@@ -101,7 +101,7 @@ class TargetEncoding(Sums):
     def keeps_the_same(self, counts: CountEncoding) -> bool:
         """Whether its table holds those counts too, given that both were fitted on the same rows."""
         alike = (self.groups, self.timing, self.min_count) == (counts.groups, counts.timing, counts.min_count)
-        return alike and self.table.size == counts.table.size
+        return alike and (self.min_counts, self.table.size) == (counts.min_counts, counts.table.size)
 
     def amounts_of(self, rows: Rows) -> Doubles:
         amounts = np.empty((len(rows), self.width))
@@ -135,10 +135,10 @@ class TargetEncoding(Sums):
         totals[keys == _KEY_OF_ALL_ROWS] = self.overall
         return totals
 
-    def keep(self, keys: Keys, totals: Doubles, fewest: int) -> None:
+    def keep(self, keys: Keys, totals: Doubles, frequent: Array) -> None:
         of_all = keys == _KEY_OF_ALL_ROWS
         self.overall = totals[of_all] if of_all.any() else self.overall
-        super().keep(keys[~of_all], totals[~of_all], fewest)
+        super().keep(keys[~of_all], totals[~of_all], frequent[~of_all])
 
     def enter(self, rows: Stream[Rows], values: Values) -> Entered:
         amounts_of = self.without_tables().amounts_of

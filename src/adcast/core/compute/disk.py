@@ -59,6 +59,19 @@ def scratch(shape: tuple[int, ...], dtype: Any = np.float64, share: float = _SHA
     return spool.finish().reshape(shape)
 
 
+def spilled(array: Array) -> Array:
+    """Moved to a temporary file if it is large, for an array that is kept while other work needs the memory."""
+    if array.nbytes <= _SHARE_IN_MEMORY * memory.budget() or _is_mapped(array):
+        return array
+    spool = ArraySpool(array[:0])
+    spool.append(array)
+    return spool.finish()
+
+
+def _is_mapped(array: Any) -> bool:
+    return _is_mapped(array.base) if isinstance(array, np.ndarray) else isinstance(array, memoryview | mmap.mmap)
+
+
 def computed(length: int, part: Callable[[slice], Array]) -> Array:
     """A scratch array, filled a span of rows at a time."""
     whole: Any = None

@@ -20,7 +20,7 @@ _budget: ContextVar[int | None] = ContextVar("memory", default=None)
 
 def budget() -> int:
     """In bytes. Mapped files do not count, since the system takes their pages back when it needs them."""
-    return _budget.get() or int(_DEFAULT_SHARE * _allowed())
+    return _budget.get() or int(_DEFAULT_SHARE * allowed())
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def limit(size: int | None) -> Iterator[None]:
 
 
 def require(needed: int, what: str, remedy: str) -> None:
-    if needed > (most := min(budget(), _allowed())):
+    if needed > (most := min(budget(), allowed())):
         raise AdcastError(
             f"{what} needs {needed:,} bytes ({needed / 1e9:.2f} GB), and the memory budget is {most / 1e9:.2f} GB; "
             f"{remedy}"
@@ -41,7 +41,8 @@ def require(needed: int, what: str, remedy: str) -> None:
 
 
 @functools.cache
-def _allowed() -> int:
+def allowed() -> int:
+    """What the machine or the container has, for private memory and for the pages of mapped files."""
     import psutil  # slow to import, and scoring has no budget
 
     return int(min(psutil.virtual_memory().total, container.memory()))
