@@ -13,8 +13,10 @@ from helpers import click_log, free_port, train, wait_until
 
 import adcast
 from adcast.core.io import storage
+from adcast.core.io.files import replacing
 
 s3fs = pytest.importorskip("s3fs")
+UPath = pytest.importorskip("upath").UPath
 LOG = click_log().drop("truth")
 
 
@@ -24,7 +26,9 @@ def store(tmp_path_factory):
         pytest.skip("SeaweedFS is not installed; conda-forge has it")
     folder = tmp_path_factory.mktemp("store")
     user = {"name": "test", "credentials": [{"accessKey": "dummy", "secretKey": "dummy"}], "actions": ["Admin"]}
-    (folder / "users.json").write_text(json.dumps({"identities": [user]}))
+    keys = [{"accessKey": "team", "secretKey": "team"}]
+    team = {"name": "team", "credentials": keys, "actions": ["Read:ads/team/*", "Write:ads/team/*"]}
+    (folder / "users.json").write_text(json.dumps({"identities": [user, team]}))
     ports = {
         f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
     }
@@ -83,6 +87,15 @@ def test_commands_take_folders_globs_side_tables_models_and_outputs(store, run):
     scores = pl.read_csv(store.cat("ads/scores.csv"))["score"]
     np.testing.assert_allclose(scores, adcast.load("s3://ads/m/click.model").predict(LOG))
     assert "brand" in run("inspect s3://ads/m/click.model")[0]
+
+
+def test_credentials_that_are_limited_to_a_prefix_write_there(store):
+    limited = UPath("s3://ads/team/scores.csv", key="team", secret="team", use_listings_cache=False)
+    with pytest.raises(PermissionError):
+        limited.fs.call_s3("head_bucket", Bucket="ads")
+    with replacing(limited) as draft:
+        draft.write_text("score\n1\n")
+    assert store.cat("ads/team/scores.csv") == b"score\n1\n"
 
 
 def test_what_is_absent_is_named(store, run):

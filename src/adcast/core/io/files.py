@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -18,17 +18,29 @@ _locked: ContextVar[frozenset[Path]] = ContextVar("locked", default=frozenset())
 def check_writable(target: Path) -> None:
     """Fail before long work, rather than after it."""
     with failing_to(f"write {target}"):
-        if target.is_dir():
-            raise AdcastError(f"cannot write {target}: it is a folder")
         if is_remote(target):
-            if not target.parents[-1].exists():
-                raise AdcastError(f"cannot write {target}: there is no such bucket")
+            with suppress(PermissionError):  # credentials that are limited to a prefix may not ask, and may still write
+                _check_bucket(target)
+                _refuse_a_folder(target)
             return
+        _refuse_a_folder(target)
         if target.parts[0] == "s3:":
             raise AdcastError(f"cannot write {target}: this output has to be a local file")
         folder = next(parent for parent in target.absolute().parents if parent.exists())
         if not folder.is_dir() or not os.access(folder, os.W_OK):
             raise AdcastError(f"cannot write {target}: {folder} is not a writable folder")
+
+
+def _check_bucket(target: Any) -> None:
+    try:
+        target.fs.call_s3("head_bucket", Bucket=target.fs.split_path(target.path)[0])
+    except FileNotFoundError:
+        raise AdcastError(f"cannot write {target}: there is no such bucket") from None
+
+
+def _refuse_a_folder(target: Path) -> None:
+    if target.is_dir():
+        raise AdcastError(f"cannot write {target}: it is a folder")
 
 
 @contextmanager
