@@ -3,8 +3,8 @@
 import gc
 import logging
 import os
+import secrets
 import shutil
-import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -55,40 +55,57 @@ class ServedModels:
         self.paths, self.folder, self.bidders = {path.stem: path for path in paths}, folder, bidders
         self.stamps = {name: _stamp(path) for name, path in self.paths.items()}
         self.models: dict[str, Served] = {}
-        self.models.update({name: self._load(name) for name in self.paths})
+        self.models.update(
+            {name: self._load(name) for name, stamp in self.stamps.items() if stamp}
+        )  # or once it exists
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether a file has changed, and has yet to be loaded or refused."""
+        return any(_stamp(path) != self.stamps[name] for name, path in self.paths.items())
 
     def refresh(self) -> None:
         for name, path in self.paths.items():
             if (stamp := _stamp(path)) == self.stamps[name]:
                 continue
-            self.stamps[name], before = stamp, self.models[name].checksum
+            before = self.models[name].checksum if name in self.models else None
             try:
                 self.models[name] = self._load(name)
             except Exception as error:  # whatever is wrong with the new model, the old one must go on
                 metrics.RELOADS.labels(name, "refused").inc()
                 logging.getLogger("uvicorn.error").warning("kept the old %s: %s", name, error)
                 continue
+            finally:
+                self.stamps[name] = stamp
             metrics.RELOADS.labels(name, "loaded").inc()
-            if before != self.models[name].checksum:
-                (self.folder / before).unlink(missing_ok=True)
+            if before and before != self.models[name].checksum:
+                _discard(self.folder / before)
             gc.collect()
 
     def _load(self, name: str) -> Served:
         """From a copy that all workers map. The file itself may be written over, which would reach a memory map."""
-        with tempfile.NamedTemporaryFile(dir=self.folder) as copy:
-            shutil.copyfile(self.paths[name], copy.name)
+        copy = self.folder / f"copy-{secrets.token_hex(8)}"
+        try:
+            shutil.copyfile(self.paths[name], copy)
+            model, checksum = storage.read(copy, mapped=True)
             try:
-                model, checksum = storage.read(Path(copy.name), mapped=True)
-            except AdcastError as error:
-                raise AdcastError(str(error).replace(copy.name, str(self.paths[name]))) from None
-            try:
-                os.link(copy.name, self.folder / checksum)
+                os.link(copy, self.folder / checksum)
             except FileExistsError:
                 with suppress(AdcastError):
                     model = storage.read(self.folder / checksum, mapped=True)[0]
+        except AdcastError as error:
+            raise AdcastError(str(error).replace(str(copy), str(self.paths[name]))) from None
+        finally:
+            _discard(copy)
         _warm_up(model)
         journals = self.bidders / name if self.bidders else Path(f"{self.paths[name]}.bidders")
         return Served(name, model, checksum, journals, self.models)
+
+
+def _discard(path: Path) -> None:
+    """Windows keeps a file for as long as it is mapped. It then goes with the server's folder."""
+    with suppress(FileNotFoundError, PermissionError):
+        path.unlink()
 
 
 def _warm_up(model: Any) -> None:
