@@ -1,11 +1,12 @@
 """The server's page, used in a browser as a planner or a marketer would use it."""
 
 import re
+import shutil
 
 import polars as pl
 import pytest
 from browser import DESKTOP, PHONE, chromium, clipped, opened
-from helpers import RELEASED, click_log, daily_report, server, train
+from helpers import RELEASED, click_log, daily_report, server, train, wait_until
 from playwright.sync_api import expect
 from shops import shop_audience
 
@@ -28,8 +29,11 @@ def models(tmp_path_factory):
         log := tmp_path_factory.mktemp("log") / "log.csv", separator=";", decimal_comma=True
     )
     adcast.train(log, "click", model="lr").save(folder / "commas.model")
+    shutil.copyfile(folder / "commas.model", folder / "replaced.model")
     status = pl.when(ad_id="ad18").then(pl.lit("Paused")).otherwise(pl.lit("Enabled"))
     adcast.exposure.fit(daily_report(ads=20, days=30).with_columns(status=status)).save(folder / "report.model")
+    campaign = pl.format("Campaign {}", pl.col("ad_id").str.tail(1).cast(pl.Int64) % 3)
+    adcast.exposure.fit(daily_report(ads=9, days=30).with_columns(campaign=campaign)).save(folder / "campaigns.model")
     users = LOG.with_row_index("id")
     audience = adcast.lookalike(
         users.drop("click", "truth"), users.filter(click=1)["id"].head(150).to_list(), id="id", size=50, model="lr"
@@ -58,6 +62,15 @@ def headline(page):
 
 def impressions(page):
     return float(headline(page).inner_text().removesuffix(" impressions").replace(",", ""))
+
+
+def line_of(page, name):
+    return page.locator(".lines li").filter(has=field(page, f"Running of {name}"))
+
+
+def impressions_of(page, name):
+    expect(headline(page)).to_be_visible()
+    return float(line_of(page, name).locator("strong").inner_text().replace(",", ""))
 
 
 def field(page, label):
@@ -151,73 +164,116 @@ def test_the_page_says_what_training_found(tool):
         expect(page.locator("#findings .warning")).to_contain_text(["of rows matched"])
 
 
-def test_an_ads_bid_can_be_seen_and_changed_by_keyboard(tool, models):
+def test_an_ads_bid_can_be_seen_and_changed_by_keyboard_and_the_total_follows(tool, models):
     model = adcast.exposure.load(models / "report.model")
     largest = model.ads().row(0, named=True)
+    name = largest["ad_id"]
     with tool() as page:
         choose(page, "report")
-        assert float(field(page, "Bid").input_value()) == pytest.approx(largest["bid"])
-        field(page, "Ad").focus()
+        today = model.totals()["expected"].item()
+        assert impressions(page) == pytest.approx(today, abs=1)
+        assert float(field(page, f"Bid of {name}").input_value()) == pytest.approx(largest["bid"])
+        field(page, f"Running of {name}").focus()
         page.keyboard.press("Tab")
         page.keyboard.press("Tab")
-        page.keyboard.type("2.5")
-        expected = model.forecast({"ad_id": largest["ad_id"], "bid": 2.5})["expected"].sum()
-        assert impressions(page) == pytest.approx(expected, abs=1)
-        expect(page.locator("#answer")).to_contain_text("As the ad stands, it would get")
+        page.keyboard.type("2.05136")
+        expected, standing = (model.forecast({"ad_id": name} | bid)["expected"].sum() for bid in ({"bid": 2.05136}, {}))
+        assert impressions_of(page, name) == pytest.approx(expected, abs=1)
+        assert impressions(page) == pytest.approx(today - standing + expected, abs=1)
+        expect(page.locator("#answer")).to_contain_text(f"As things stand, it would be {today:,.0f}")
         with page.expect_download() as download:
             page.get_by_role("button", name="Download").press("Enter")
-        assert pl.read_csv(download.value.path())["expected"].sum() == pytest.approx(expected, abs=0.1)
+        row = pl.read_csv(download.value.path()).filter(ad_id=name)
+        assert (row["bid"].item(), row["bid until now"].item()) == (2.05136, largest["bid"])
+        assert row.select(r"^impressions from .* \(expected\)$").item() == pytest.approx(expected, abs=0.1)
+        page.get_by_role("button", name="Undo").click()
+        assert impressions(page) == pytest.approx(today, abs=1)
 
 
-def test_a_target_gives_the_bid_that_reaches_it(tool):
+def test_a_campaign_is_all_of_its_ads_and_its_edit_stays_when_they_are_listed(tool, models):
+    model = adcast.exposure.load(models / "campaigns.model")
+    with tool() as page:
+        choose(page, "campaigns")
+        whole = model.totals({"campaign": "Campaign 1"}).row(0, named=True)
+        assert impressions_of(page, "Campaign 1") == pytest.approx(whole["expected"], abs=1)
+        budget = round(whole["spend"] / 14 / 3, 2)
+        field(page, "Daily budget of Campaign 1").fill(str(budget))
+        cut = model.totals({"campaign": "Campaign 1", "budget": budget})["expected"].item()
+        assert impressions_of(page, "Campaign 1") == pytest.approx(cut, abs=1)
+        assert cut < 0.8 * whole["expected"]
+        total = impressions(page)
+        field(page, "A line for each").select_option("ad")
+        field(page, "Find by name or id").fill("campaign 1")
+        assert impressions(page) == total
+        ads = model.ads().filter(campaign="Campaign 1")["ad_id"]
+        expect(page.locator(".lines li")).to_have_count(len(ads))
+        assert sum(impressions_of(page, ad) for ad in ads) == pytest.approx(cut, abs=len(ads))
+
+
+def test_a_target_puts_the_amounts_that_reach_it_in_the_table(tool):
     with tool() as page:
         choose(page, "report")
         goal = round(1.3 * impressions(page))
-        field(page, "Target for those days").fill(str(goal))
-        page.get_by_role("button", name="Set the bid to").click()
+        field(page, "Target").fill(f"{goal:,}")
+        page.keyboard.press("Enter")
+        expect(page.locator("#answer")).to_contain_text("To expect")
         assert goal <= impressions(page) < 1.01 * goal
+        expect(page.locator(".lines li").first).to_contain_text(re.compile("Now [0-9.]+"))
 
 
 def test_a_paused_ad_gets_nothing_and_the_reason_until_it_is_turned_on(tool):
     with tool() as page:
         choose(page, "report")
-        field(page, "Ad").select_option("ad18")
-        expect(headline(page)).to_have_text("0 impressions")
-        expect(page.locator("#answer")).to_contain_text(re.compile("The ad is off: .*paused", re.IGNORECASE))
-        field(page, "Running").check()
-        assert impressions(page) > 1000
+        assert impressions_of(page, "ad18") == 0
+        expect(line_of(page, "ad18")).to_contain_text(re.compile("It is off now: .*paused", re.IGNORECASE))
+        field(page, "Running of ad18").check()
+        assert impressions_of(page, "ad18") > 1000
 
 
-def test_a_mistyped_id_and_a_budget_of_nothing_get_a_message_beside_their_field(tool):
+def test_a_mistyped_name_and_a_budget_of_nothing_get_a_message(tool):
     with tool() as page:
         choose(page, "report")
-        field(page, "Daily budget").fill("0")
-        expect(message(page, "Daily budget")).to_contain_text("must be above zero")
-        field(page, "Ad").select_option(index=1)
-        field(page, "Its id or name").fill("da17")
-        expect(message(page, "Its id or name")).to_contain_text(re.compile("no such ad.*'ad17'"))
+        field(page, "Daily budget of ad17").fill("0")
+        expect(message(page, "Daily budget of ad17")).to_contain_text("must be above zero")
         expect(headline(page)).to_have_count(0)
+        field(page, "Daily budget of ad17").fill("")
+        field(page, "Find by name or id").fill("da17")
+        expect(page.locator("form")).to_contain_text("Nothing has that in its name.")
 
 
 def test_hours_are_read_and_written_in_words(tool):
     with tool() as page:
         choose(page, "exposure-log")
-        assert re.fullmatch("all|Mon.*:[03]0", field(page, "Hours").input_value())
-        field(page, "Hours").fill("all")
-        all_day = impressions(page)
-        field(page, "Hours").fill("Mon 03:00-04:00")
-        assert impressions(page) < all_day / 2
-        field(page, "Hours").fill("mornings")
-        expect(message(page, "Hours")).to_contain_text("Mon-Fri 09:00-18:00")
+        name = page.locator(".lines h3").first.inner_text()
+        line_of(page, name).get_by_text("More", exact=True).click()
+        assert re.fullmatch("all|Mon.*:[03]0", field(page, f"Hours of {name}").input_value())
+        field(page, f"Hours of {name}").fill("all")
+        all_day = impressions_of(page, name)
+        expect(page.get_by_role("img", name="Impressions at other bids")).to_be_visible()
+        field(page, f"Hours of {name}").fill("Mon 03:00-04:00")
+        assert impressions_of(page, name) < all_day / 2
+        field(page, f"Hours of {name}").fill("mornings")
+        expect(message(page, f"Hours of {name}")).to_contain_text("Mon-Fri 09:00-18:00")
 
 
 @pytest.mark.parametrize("width", [DESKTOP, PHONE])
-def test_nothing_is_cut_off(tool, width):
+def test_nothing_is_cut_off_and_the_answer_is_in_view(tool, width):
     with tool(width) as page:
         for model in ("click", "audience", "report"):
             choose(page, model)
             assert clipped(page) == []
-        for place in (0, 2):  # all ads, and a new one
-            field(page, "Ad").select_option(index=place)
-            assert impressions(page) > 0
-            assert clipped(page) == []
+            page.locator("form input").last.scroll_into_view_if_needed()
+            expect(page.locator(".glance") if width == PHONE else headline(page)).to_be_in_viewport()
+        page.get_by_role("button", name="Add a new ad").click()
+        assert impressions_of(page, "new ad 1") > 0
+        assert clipped(page) == []
+
+
+def test_a_replaced_model_brings_its_own_settings(tool, models):
+    with tool() as page:
+        choose(page, "replaced")
+        shutil.copyfile(models / "click.model", models / "replaced.model")
+        wait_until(lambda: len(page.request.get(f"{page.url}v1/models/replaced").json()["columns"]) > 1)
+        field(page, "price").fill("2")
+        expect(page.locator("#notice")).to_contain_text("replaced")
+        expect(field(page, "device")).to_have_value("phone")

@@ -22,6 +22,7 @@ from adcast.data.source import Data
 from adcast.exposure.ad_states import listed
 from adcast.exposure.contest import files as contest
 from adcast.exposure.decisions import allocation, checking, pacing, plan_files
+from adcast.exposure.decisions.account_plan import AccountPlan, Edit
 from adcast.exposure.decisions.portfolio import MOST_PLAN_DAYS
 from adcast.exposure.decisions.targets import Goal, reach
 from adcast.exposure.forecasting.account import AccountForecast
@@ -281,6 +282,9 @@ class Forecaster:
             return rows
         future = future_rows(self.account, self.history, rows["day"].unique().sort().to_numpy())
         return rows if future is None else pl.concat([rows, future], how="diagonal_relaxed")
+
+    def account_plan(self, edits: Sequence[Edit], days: int | None, month: str | None) -> AccountPlan:
+        return AccountPlan.of(self, edits, days, month)
 
     def shown(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The columns of `rows` that a forecast has."""

@@ -39,7 +39,7 @@ SECONDS_TO_SEND = 20
 _SMALL_BYTES, _QUICK_SECONDS = 4096, 1e-3
 _LATEST_SHARE = 0.2  # of a model's running mean of seconds
 _SECONDS_BETWEEN_LOOKS = 0.5  # at the models' files
-_POLICY = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:"
+_POLICY = "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 _PAGE = Path(__file__).parent / "page"
 _NAME = {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}
 
@@ -117,7 +117,9 @@ class Dispatcher:
             raise HTTPException(503, "too many requests are waiting; try again", {"Retry-After": "1"})
 
 
-def create(paths: list[Path], folder: Path, token: str | None = None, bidders: Path | None = None) -> FastAPI:
+def create(
+    paths: list[Path], folder: Path, token: str | None = None, bidders: Path | None = None, page: str = "index.html"
+) -> FastAPI:
     dispatcher = Dispatcher(ServedModels(paths, folder, bidders), token)
 
     @asynccontextmanager
@@ -128,6 +130,8 @@ def create(paths: list[Path], folder: Path, token: str | None = None, bidders: P
 
     app = FastAPI(title="adcast", version=adcast.__version__, lifespan=lifespan, redoc_url=None)
     app.add_exception_handler(HTTPException, _refuse)
+    app.add_exception_handler(AdcastError, _refuse)
+    app.state.served = dispatcher.loaded
 
     def asking(by_kind: ByKind) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         async def route(request: Request) -> Response:
@@ -161,8 +165,8 @@ def create(paths: list[Path], folder: Path, token: str | None = None, bidders: P
         return Response(metrics.exposition(), media_type="text/plain; version=0.0.4")
 
     @app.get("/", include_in_schema=False)
-    async def page() -> Response:
-        return Response((_PAGE / "index.html").read_bytes(), 200, {"Content-Security-Policy": _POLICY}, "text/html")
+    async def front_page() -> Response:
+        return Response((_PAGE / page).read_bytes(), 200, {"Content-Security-Policy": _POLICY}, "text/html")
 
     app.mount("/page", StaticFiles(directory=_PAGE))
     return app
@@ -205,10 +209,7 @@ def _read(question: type[Question], body: bytearray) -> Question:
 
 
 def _answer(asked: Question, served: Served) -> bytes:
-    try:
-        answer = asked.answer(served)
-    except AdcastError as error:
-        raise HTTPException(422, str(error)) from None
+    answer = asked.answer(served)
     return to_json(answer | {"model": served.name, "checksum": served.checksum}, inf_nan_mode="null")
 
 
@@ -220,7 +221,8 @@ def _timed_answer(asked: Question, served: Served) -> bytes:
 
 
 async def _refuse(_: Request, error: Exception) -> Response:
-    assert isinstance(error, HTTPException)
+    if not isinstance(error, HTTPException):
+        error = HTTPException(422, str(error))
     metrics.REFUSED.labels(error.status_code).inc()
     return Response(to_json({"error": error.detail}), error.status_code, error.headers, "application/json")
 

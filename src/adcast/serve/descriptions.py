@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from adcast.core.personal import rounded
 from adcast.core.schema import Column
@@ -82,7 +83,8 @@ def _of_forecasts(model: Any) -> dict[str, Any]:
     if history.versions:
         settings += ["targeting", "periods"]
     ads, attributes = history.ads.frame, list(history.attributes)
-    largest = model.ads().head(_LISTED_ADS)
+    listed = model.ads()
+    largest = listed.head(_LISTED_ADS)
     return {
         "bids": history.has_bids,
         "settings": settings + attributes,
@@ -92,6 +94,18 @@ def _of_forecasts(model: Any) -> dict[str, Any]:
         "ads": largest["ad_id"].to_list(),
         "ad_count": len(ads),
         "name_column": history.name_level,
+        "has_campaigns": bool({"campaign", "campaign_id"} & {*history.levels}) and history.name_level != "campaign",
+        "first_date": str(np.datetime64(history.first_day, "D")),
+        "last_date": model.record["last_day"],
+        "last_week": _last_week(listed),
         "standing": largest.to_dicts(),
         "findings": model.record["findings"],
     }
+
+
+def _last_week(ads: pl.DataFrame) -> list[dict[str, Any]]:
+    """Totals for each platform and currency, from ads' daily means."""
+    keys = [name for name in ("platform", "currency") if name in ads.columns]
+    measures = [name for name in ("impressions", "clicks", "spend", "conversions", "revenue") if name in ads.columns]
+    sums = [pl.when(pl.col(name).count() > 0).then(7 * pl.sum(name)).alias(name) for name in measures]
+    return (ads.group_by(keys).agg(sums).sort(keys) if keys else ads.select(sums)).to_dicts()

@@ -32,7 +32,7 @@ def serve(
             if names.count(path.stem) > 1:
                 raise AdcastError(f"two models would be named {quoted(path.stem)}; rename one of the files")
             storage.read(path)
-        _check_address(host, port)
+        listening(host, port).close()  # before saying that the server is up
         note(f"serving {', '.join(names)} at http://{host}:{port}/")
         settings = {
             "host": host,
@@ -67,11 +67,11 @@ def _is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def _check_address(host: str, port: int) -> None:
-    """Refuse an address that is taken or is not this machine's, before saying that the server is up."""
+def listening(host: str, port: int) -> socket.socket:
+    """Refuses an address that is taken or is not this machine's."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        socket.create_server((host, port), family=family).close()
+        return socket.create_server((host, port), family=family)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise AdcastError(f"port {port} of {host} is already in use; choose another with --port") from None

@@ -13,6 +13,7 @@ from adcast.serve.answers import MOST_ROWS, Question, Row
 from adcast.serve.served import Served
 
 _PAST_DAYS = 28
+_MOST_LINES = 100  # of a plan's table; any other is found by its name
 _MOST_REPORT_ROWS = 100_000
 
 
@@ -163,7 +164,7 @@ def _csv(table: pl.DataFrame) -> str:
 
 
 def _past(history: Any, ads: np.ndarray) -> list[Row]:
-    """Sums for each day. Money in several currencies has none."""
+    """Sums for each day. Money in several currencies has none, and nor has a day that one report lacks."""
     days = np.arange(history.days)[-_PAST_DAYS:]
     is_mixed = history.has_currencies and history.ads.frame["currency"][ads].n_unique() > 1
     measures = ["clicks", "conversions"] if is_mixed else ["clicks", "spend", "conversions", "revenue"]
@@ -171,4 +172,51 @@ def _past(history: Any, ads: np.ndarray) -> list[Row]:
     if history.volume == "impressions":
         known = {"impressions": history.daily["exposure"][ads[history.has_volume[ads]]]} | known
     sums = {name: np.nansum(values[:, days], axis=0, dtype=np.float64) for name, values in known.items()}
-    return pl.DataFrame({"date": pl.Series(days + history.first_day).cast(pl.Date)} | sums).to_dicts()
+    volumes = history.daily["exposure"][ads][:, days]
+    is_partial = (np.isnan(volumes) & np.maximum.accumulate(np.isfinite(volumes), axis=1)).any(axis=0)
+    is_partial = np.minimum.accumulate(is_partial[::-1])[::-1]  # the last days, after that report has ended
+    sums = {name: np.where(is_partial, np.nan, values) for name, values in sums.items()}
+    dates = {"date": pl.Series(days + history.first_day).cast(pl.Date)}
+    return pl.DataFrame(dates | sums, nan_to_null=True).to_dicts()
+
+
+class WholePlan(_Planning):
+    route: ClassVar[str] = "Plan"
+
+    edits: list[Row] = Field(
+        [], max_length=MOST_ROWS, description="A line's key, and settings to change. A later one wins."
+    )
+    days: int | None = Field(None, ge=1, description="From the one after the history ends. By default 14.")
+    month: str | None = Field(None, description="Such as 2026-11, in place of days.")
+    level: Literal["campaign", "ad"] = Field("campaign", description="What each line is.")
+    find: str = Field("", max_length=1000, description="Only lines with this in a name or an id.")
+    goal: float | None = Field(None, description="Also give the edits that bring the account to this total.")
+    of: str | None = Field(None, description="The goal's measure.")
+    csv: bool = Field(False, description="Also give the plan as the text of a CSV file.")
+
+    def found(self, model: Any) -> dict[str, Any]:
+        """The whole account with these edits, beside the account as it stands."""
+        plan = model.account_plan(self.edits, self.days, self.month)
+        lines = plan.lines(self.level, self.find)
+        answer = {"plan": model.summary(plan.rows), "lines": _listed(lines.head(_MOST_LINES))}
+        answer |= {"today": model.summary(plan.today) if self.edits else answer["plan"], "line_count": len(lines)}
+        answer["past"] = _past(model.history, np.arange(len(model.history.ads.frame)))
+        if self.goal is not None:
+            answer["target"] = plan.reaching(self.goal, self.of, self.days, self.month)
+        if self.csv:
+            answer["csv"] = _csv(plan.as_a_file())
+        return answer
+
+
+def _listed(lines: pl.DataFrame) -> list[Row]:
+    """A key has only the names that tell its line, and hours are in words."""
+    from adcast.exposure.hours import in_words
+
+    rows = lines.to_dicts()
+    for row in rows:
+        named = {name: value for name, value in row["key"].items() if value is not None}
+        row["key"] = {"ad_id": named["ad_id"]} if "ad_id" in named else named
+        terms = row["terms"] = row.get("terms") or {}
+        if "periods" in terms:
+            terms |= {"periods": in_words(terms["periods"]), "targeting": terms["targeting"] or "all"}
+    return rows

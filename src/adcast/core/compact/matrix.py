@@ -34,7 +34,7 @@ class CodedColumn(NamedTuple):
     def of(cls, cells: Array) -> "CodedColumn":
         """From cells of eight bytes."""
         assert len(cells) <= 1 << _MOST_BITS
-        return cls(*_encode(np.require(cells, requirements="CW").view(np.uint64)))
+        return cls(*_encode(np.require(cells, requirements=("C", "W")).view(np.uint64)))
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ class CodedSpool:
 
 def transposed(matrix: Array) -> Array:
     """Of cells of eight bytes. Several times as quick as NumPy's own copy."""
-    return _transposed(np.require(matrix, requirements="CW").view(np.uint64)).view(matrix.dtype)
+    return _transposed(np.require(matrix, requirements=("C", "W")).view(np.uint64)).view(matrix.dtype)
 
 
 @kernel

@@ -6,7 +6,8 @@ let fieldCount = 0;
 
 export class Field {
   // `name` is what the server calls it. `control` is an input unless another element is given.
-  constructor(name, label, { hint = "", choices = [], control = make("input", { autocomplete: "off" }) } = {}) {
+  // `of` names the line of a table that it is in, for those who cannot see that.
+  constructor(name, label, { hint = "", of = null, choices = [], control = make("input", { autocomplete: "off" }) } = {}) {
     const id = `field-${++fieldCount}`;
     this.name = name;
     this.control = Object.assign(control, { id });
@@ -14,6 +15,7 @@ export class Field {
     this.message = make("p", { id: `${id}-message` });
     this.element = make("div", { className: "field" }, make("label", { htmlFor: id }, label), control, this.hint, this.message);
     control.setAttribute("aria-describedby", `${id}-hint ${id}-message`);
+    if (of) control.ariaLabel = `${label} of ${of}`;
     if (choices.length) {
       control.setAttribute("list", `${id}-choices`);
       this.element.append(make("datalist", { id: `${id}-choices` }, ...choices.map(value => make("option", { value }))));
@@ -24,12 +26,23 @@ export class Field {
 
   set text(value) { this.control.value = value ?? ""; }
 
-  // A number above zero, or null if it is empty. Commas are refused, since 1,200 could be two numbers.
+  // A number above zero, or null if it is empty.
   positive(advice = "") {
     if (!this.text) return null;
-    if (!/^-?(\d+\.?\d*|\.\d+)$/.test(this.text)) throw new FieldError(this, "Write a plain number, such as 1200 or 0.75.");
-    if (Number(this.text) <= 0) throw new FieldError(this, `This must be above zero. ${advice}`);
-    return Number(this.text);
+    const number = this.number();
+    if (number === null) throw new FieldError(this, "Write a number, such as 1,200 or 0.75.");
+    if (number <= 0) throw new FieldError(this, `This must be above zero. ${advice}`);
+    return number;
+  }
+
+  // As the page writes numbers, so 35,000 is thirty-five thousand. A comma that cannot mark thousands is a decimal mark.
+  number() {
+    const text = this.text.replace(/^[$€£¥]|(?<=\d)[\s'](?=\d{3})/g, "");
+    const plain = /^-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$/.test(text) ? text.replaceAll(",", "")
+      : /^-?(\d+|[1-9]\d{0,2}(\.\d{3})+),\d+$/.test(text) ? text.replaceAll(".", "").replace(",", ".") : text;
+    if (!/^-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/.test(plain)) return null;
+    if (text.includes(",")) this.say(`Read as ${Number(plain)}.`, "hint");
+    return Number(plain);
   }
 
   say(text, kind = "warning") {
@@ -39,10 +52,15 @@ export class Field {
   }
 }
 
+// From pairs of a value and its wording.
+export const chooser = pairs => make("select", {}, ...pairs.map(([value, text]) => make("option", { value }, text)));
+
+export const holdsNumbers = ({ type }) => type === "number" || type === "both";
+
 // The page shows decimal points, so they go as numbers. As text, a model of decimal commas would read 1.985 as 1985.
-export function cellOf(text, { type }) {
+export function cellOf(text, column) {
   const hasPoint = /^-?\d*\.\d+(e[-+]?\d+)?$/.test(text);
-  return hasPoint && (type === "number" || type === "both") ? Number(text) : text || null;
+  return hasPoint && holdsNumbers(column) ? Number(text) : text || null;
 }
 
 export class FieldError extends Error {
@@ -53,25 +71,35 @@ export class FieldError extends Error {
 }
 
 export class Answer {
-  // `work` asks the server, and returns a function that gives the elements to show.
+  // `fields` lists them as they now are. `work` asks the server, and returns a function that gives the elements to show.
   constructor(fields, work) {
     Object.assign(this, { fields, work, turn: 0, element: make("section", { id: "answer", ariaLive: "polite" }) });
+    this.glance = make("p", { className: "glance", ariaHidden: true });  // its first line, which a phone keeps in view
+  }
+
+  show(...parts) {
+    this.element.replaceChildren(...parts.filter(part => part));
+    this.glance.textContent = this.element.firstChild?.textContent ?? "";
   }
 
   follow(form) {
-    form.oninput = () => this.refresh(PAUSE_IN_TYPING);
+    form.oninput = event => {
+      this.lastEdited = event.target;
+      this.refresh(PAUSE_IN_TYPING);
+    };
     form.onsubmit = event => event.preventDefault();
     this.refresh();
   }
 
-  async refresh(wait = 0) {
+  async refresh(wait = 0, work = this.work) {
     const turn = ++this.turn, isLatest = () => turn === this.turn;
-    for (const field of this.fields) field.say("");
-    this.element.replaceChildren(line("Working it out…", "hint"));
+    for (const field of this.fields()) field.say("");
+    this.show(line("Working it out…", "hint"));
     await new Promise(resolve => setTimeout(resolve, wait));
     try {
-      const show = isLatest() && await this.work(isLatest);
-      if (isLatest()) this.element.replaceChildren(...show().filter(part => part));
+      const show = isLatest() && await work();
+      const parts = isLatest() && show();
+      if (isLatest()) this.show(...parts);
     } catch (error) {
       if (isLatest()) this.refuse(error);
     }
@@ -79,9 +107,9 @@ export class Answer {
 
   refuse(error) {
     const named = field => error.message.includes(`column '${field.name}'`);
-    const field = error.field ?? this.fields.find(named);
+    const field = error.field ?? [...this.fields().filter(one => one.control === this.lastEdited), ...this.fields()].find(named);
     const reason = sentence(error.message.trim().replace(/^.*?column '.*?': /, ""));
     field?.say(reason, "error");
-    this.element.replaceChildren(line(field ? "There is no answer until the marked field is put right." : reason, "error"));
+    this.show(line(field ? "There is no answer until the marked field is put right." : reason, "error"));
   }
 }

@@ -1,41 +1,39 @@
 // Lists the served models, and opens the tool for the chosen one.
-import { get } from "./server.js";
-import { line, make, sentence } from "./elements.js";
-import { scoringTool } from "./scoring.js";
-import { planningTool } from "./planning.js";
+import { findings, make } from "./elements.js";
 import { marketTool } from "./market.js";
+import { planningTool } from "./planning.js";
+import { scoringTool } from "./scoring.js";
+import { request } from "./server.js";
 
 const TOOLS = { click: scoringTool, exposure: planningTool, market: marketTool };
-const [chooser, token, trouble, tool] = ["model", "token", "trouble", "tool"].map(id => document.getElementById(id));
+const [chooser, token, trouble, notice, tool] = ["model", "token", "trouble", "notice", "tool"].map(id => document.getElementById(id));
 let models = [];
 
 function openTool() {
-  const model = models[chooser.selectedIndex];
-  tool.replaceChildren(...(TOOLS[model.kind]?.(model) ?? []), ...findings(model));
-}
-
-// What training found. Warnings are open to view, and notes are a click away.
-function findings({ findings = [] }) {
-  const lines = level => findings.filter(one => one.level === level).map(one => line(sentence(one.message), level === "warning" ? level : "hint"));
-  const notes = lines("note");
-  return !findings.length ? [] : [make("section", { id: "findings" },
-    make("h2", {}, "What training found"),
-    ...lines("warning"),
-    notes.length && make("details", {}, make("summary", {}, "What was decided for you"), ...notes))];
+  const model = models[chooser.selectedIndex], found = findings(model.findings ?? [], "What training found");
+  tool.replaceChildren(...TOOLS[model.kind]?.(model) ?? [], ...found.length ? [make("section", { id: "findings" }, ...found)] : []);
 }
 
 async function start() {
+  const chosen = chooser.value;
   tool.replaceChildren();
   try {
-    ({ models } = await get(""));
+    ({ models } = await request("v1/models"));
     trouble.textContent = "";
-    chooser.replaceChildren(...models.map(model => make("option", {}, model.model)));
+    chooser.replaceChildren(...models.map(model => make("option", { selected: model.model === chosen }, model.model)));
     openTool();
   } catch (error) {
     trouble.textContent = error.message;
   }
 }
 
-chooser.onchange = openTool;
+chooser.onchange = () => {
+  notice.textContent = "";
+  openTool();
+};
 token.onchange = start;
+addEventListener("model-replaced", () => {
+  notice.textContent = "The model was replaced, so the settings below are the new one's.";
+  start();
+});
 start();

@@ -17,7 +17,7 @@ export function marketTool(model) {
     fields.length && line("Fields start at common values. An empty one counts as missing.", "hint"),
     ...fields.map(field => field.element));
 
-  const answer = new Answer([bid, ...fields], async () => {
+  const answer = new Answer(() => [bid, ...fields], async () => {
     const row = Object.fromEntries(fields.map((field, place) => [field.name, cellOf(field.text, model.columns[place])]));
     const offer = bid.positive(), found = await ask(model, "predict", { rows: [row], bid: offer });
     const [median] = found.medians, chance = found.win_rates?.[0];
@@ -31,5 +31,5 @@ export function marketTool(model) {
   });
   answer.element.classList.add("beside");
   answer.follow(form);
-  return [form, answer.element];
+  return [form, answer.element, answer.glance];
 }

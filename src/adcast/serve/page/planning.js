@@ -1,116 +1,103 @@
-// The controls of the tool for exposure models: pick an ad, change its settings, and set a target.
-import { amount, make } from "./elements.js";
-import { MEASURES, forecastOf } from "./forecast.js";
-import { Answer, Field, FieldError } from "./form.js";
+// The tool for exposure models: a plan for the whole account, as a table of campaigns or ads that can be edited.
+import { amount, button, line, make, sentence } from "./elements.js";
+import { MEASURES, planAnswer, saveAs } from "./forecast.js";
+import { Answer, Field, FieldError, chooser } from "./form.js";
+import { PlanLine } from "./plan_line.js";
 import { ask } from "./server.js";
 
-const ALL = 0, BY_ID = 1, NEW = 2;  // the choices that come before the listed ads
 const MOST_DAYS = 92;
-const WORDING = {
-  bid: ["Bid", "In the currency of your data."],
-  budget: ["Daily budget", "In the currency of your data."],
-  periods: ["Hours", "Such as all, or Mon-Fri 09:00-18:00; Sat 10:00-14:00."],
-  targeting: ["Targeting", "Such as all, or age:1,2|area:7."],
-};
 
-export function planningTool(model) {
-  const choice = new Field("ad", "Ad", { control: adChooser(model) });
-  const id = new Field("ad_id", "Its id or name");
-  const running = new Field("status", "Running", { control: make("input", { type: "checkbox" }) });
-  const settings = [...(model.bids ? ["bid"] : []), ...model.settings].map(name => {
-    const [label, hint] = WORDING[name] ?? [name, ""];
-    return new Field(name, label, { hint, choices: model.values[name] });
-  });
-  const days = new Field("days", "Days to forecast");
-  const goal = new Field("goal", "Target for those days", { hint: "Optional. You get the bid or budget that reaches it." });
+// `saved` is what an earlier visit passed to `save`.
+export function planningTool(model, saved = null, save = () => {}) {
   const measures = MEASURES.filter(name => name in model.standing[0]);
-  const measure = new Field("of", "Target counts", { control: make("select", {}, ...measures.map(name => make("option", {}, name))) });
-  const fields = [choice, id, running, ...settings, days, goal, measure];
-  days.text = 14;
-  goal.element.hidden = measure.element.hidden = !settings.some(field => isAmount(field.name));
-  let shown;  // the ad whose settings the fields hold
+  const days = new Field("days", "Days to forecast");
+  const measure = new Field("of", "Measure", { control: chooser(measures.map(name => [name, name])) });
+  const level = new Field("level", "A line for each", { control: chooser([["campaign", "campaign"], ["ad", "ad"]]) });
+  const find = new Field("find", "Find by name or id");
+  const goal = new Field("goal", "Target", { hint: "A total of that measure. The bids and budgets that reach it go into the table." });
+  level.element.hidden = !model.has_campaigns;
+  days.text = saved?.days ?? 14;
+  measure.text = measures.includes(saved?.measure) ? saved.measure : measures[0];
+  level.text = model.has_campaigns ? saved?.level ?? "campaign" : "ad";
 
-  // Fills the fields when another ad is chosen. They start as the ad stands.
-  async function chosenAd(isLatest) {
-    const kind = choice.control.selectedIndex;
-    const adId = kind === ALL ? null : kind === NEW ? "new ad" : kind === BY_ID ? id.text : choice.control.value;
-    id.element.hidden = kind !== BY_ID;
-    if (shown?.kind === kind && shown.adId === adId) return shown;
-    shown = undefined;
-    for (const field of [running, ...settings]) field.element.hidden = true;
-    if (adId === "") throw new FieldError(id, "Type the id or the name of an ad.");
-    const { ad, past, warnings } = kind === NEW ? { ad: null, past: [] } : await ask(model, "ad", { ad_id: adId });
-    if (kind === BY_ID && !ad) throw new FieldError(id, unknownAd(warnings));
-    if (!isLatest()) return undefined;
-    for (const field of settings) {
-      field.text = field.standing = isAmount(field.name) && ad?.[field.name] ? String(+ad[field.name].toPrecision(6)) : ad?.[field.name] ?? "";
-      // An ad that has run keeps its attributes.
-      field.element.hidden = kind === ALL || (kind !== NEW && !(field.name in WORDING));
-      if (isAmount(field.name)) field.hint.textContent = `${standingInWords(field, ad)} ${WORDING[field.name][1]}`;
-    }
-    running.element.hidden = !ad;
-    running.control.checked = ad?.live ?? true;
-    running.hint.textContent = ad?.off ? `It is off now: ${ad.off}.` : "";
-    return shown = { kind, adId: ad?.ad_id ?? adId, ad, past };
+  let edits = saved?.edits ?? [];  // each is a line's key and one setting, in the order that they were made
+  let lines = new Map(), lastTarget = null;
+  const list = make("ul", { className: "lines" }), count = line("", "hint");
+  const undo = button("Undo all changes", () => changeTo([]), "quiet");
+
+  function changeTo(others, target = null) {
+    [edits, lastTarget, lines] = [others, target, new Map()];
+    answer.refresh();
   }
 
-  // Only what differs from the ad as it stands is sent.
-  function changes({ ad }) {
-    const changed = {};
-    for (const field of settings.filter(field => !field.element.hidden && field.text !== field.standing)) {
-      if (!field.text) throw new FieldError(field, `Give a value. It is ${field.standing} now.`);
-      changed[field.name] = isAmount(field.name) ? field.positive(ad ? "To stop the ad, untick Running." : "") : field.text;
-      if (model.values[field.name] && !model.values[field.name].includes(field.text)) {
-        field.say("None of the listed ads has this value, so it may tell the model nothing.");
-      }
-    }
-    return changed;
+  function edit(key, name, value) {
+    const isSame = one => name in one && Object.keys(one).length === Object.keys(key).length + 1 && Object.keys(key).every(part => one[part] === key[part]);
+    edits = [...edits.filter(one => !isSame(one)), ...value === null ? [] : [{ ...key, [name]: value }]];
+    lastTarget = null;
   }
 
-  const answer = new Answer(fields, async isLatest => {
-    const chosen = await chosenAd(isLatest);
-    if (!chosen) return undefined;
-    const count = days.positive();
-    if (!Number.isInteger(count) || count > MOST_DAYS) throw new FieldError(days, `Give a whole number from 1 to ${MOST_DAYS}.`);
-    const question = {
-      ...chosen, days: count, changes: changes(chosen), running: running.control.checked,
-      goal: goal.positive(), of: measure.text, measures, volume: measures[0], width: answer.element.clientWidth - 32,
-      use(name, value) {
-        const field = settings.find(field => field.name === name);
-        field.text = value;
-        field.control.focus();
-        answer.refresh();
-      },
+  function question() {
+    const number = days.positive();
+    if (!Number.isInteger(number) || number > MOST_DAYS) throw new FieldError(days, `Give a whole number from 1 to ${MOST_DAYS}.`);
+    for (const one of lines.values()) one.readEdits(edit);
+    return { edits, days: number, level: level.text, find: find.text };
+  }
+
+  // A line that stays keeps its elements, so that typing is not interrupted.
+  function show(found) {
+    lines = new Map(found.lines.map(row => {
+      const id = JSON.stringify(row.key), one = lines.get(id) ?? new PlanLine(model, row, () => Number(days.text));
+      one.show(row, measure.text, measures[0]);
+      return [id, one];
+    }));
+    const elements = [...lines.values()].map(one => one.element);
+    if (elements.length !== list.children.length || elements.some((element, place) => element !== list.children[place])) list.replaceChildren(...elements);
+    count.textContent = !found.line_count ? "Nothing has that in its name."
+      : found.line_count > lines.size ? `The largest ${lines.size} of ${amount(found.line_count)}. Find any other by its name.` : "";
+    list.ariaBusy = false;
+  }
+
+  const fields = () => [days, goal, ...[...lines.values()].flatMap(one => one.fields)];
+  const answer = new Answer(fields, async () => {
+    list.ariaBusy = true;
+    const asked = question();
+    undo.hidden = !edits.length;
+    save({ edits, days: asked.days, level: asked.level, measure: measure.text });
+    const found = await ask(model, "plan", asked);
+    return () => {
+      show(found);
+      const download = async () => saveAs("plan.csv", (await ask(model, "plan", { ...asked, csv: true })).csv);
+      return [
+        ...planAnswer(found, { measures, measure: measure.text, isEdited: edits.length > 0, target: lastTarget }),
+        button("Download this plan", () => download().catch(error => answer.refuse(error))),
+      ];
     };
-    return forecastOf(model, question);
   });
-  const form = make("form", {}, make("h2", {}, "The plan"), ...fields.map(field => field.element));
+
+  const reach = button("Reach the target", () => answer.refresh(0, async () => {
+    const total = goal.positive();
+    if (!total) throw new FieldError(goal, "Give the total to reach.");
+    const { target } = await ask(model, "plan", { ...question(), goal: total, of: measure.text });
+    return () => (changeTo([...edits, ...target.edits], sentence(target.verdict)), []);
+  }));
+  goal.control.onkeydown = event => event.key === "Enter" && reach.click();
+  goal.control.oninput = event => event.stopPropagation();
+  const targeting = make("div", { className: "row" }, goal.element, reach);
+  targeting.hidden = !model.bids && !model.settings.includes("budget");
+
+  const add = button("Add a new ad", () => {
+    const taken = new Set(edits.map(one => one.ad_id));
+    let number = 1;
+    while (taken.has(`new ad ${number}`)) number++;
+    [level.text, find.text] = ["ad", "new ad"];
+    changeTo([...edits, { ad_id: `new ad ${number}`, status: "on" }]);
+  }, "quiet");
+
+  const form = make("form", {},
+    make("h2", {}, "The plan"),
+    make("div", { className: "row" }, ...[days, measure, level, find].map(field => field.element)),
+    targeting, make("div", { className: "row" }, add, undo), list, count);
+  answer.element.classList.add("beside");
   answer.follow(form);
-  return [form, answer.element];
-}
-
-const isAmount = name => name === "bid" || name === "budget";
-
-function adChooser(model) {
-  const live = model.standing.some(ad => ad.live);
-  const named = ad => [...new Set([ad[model.name_column], ad.ad_id])].filter(part => part).join(", ");
-  const control = make("select", {},
-    make("option", { disabled: !live }, "All ads that are running"),
-    make("option", {}, `Find one of the ${amount(model.ad_count)} by its id`),
-    make("option", {}, "A new ad"),
-    make("optgroup", { label: "Largest first" },
-      ...model.standing.map(ad => make("option", { value: ad.ad_id }, named(ad) + (ad.live ? "" : " (off)")))));
-  control.selectedIndex = NEW + 1;
-  return control;
-}
-
-function standingInWords(field, ad) {
-  if (field.standing) return `It is ${field.standing} now.`;
-  if (field.name === "bid") return `Empty means ${ad ? "the one that it last had" : "a typical one"}.`;
-  return ad ? "None is applied: the data has none for this ad, or one that it spends far past." : "Empty means no limit.";
-}
-
-function unknownAd(warnings) {
-  const nearest = warnings.join(" ").match(/\(nearest: (.*)\);/);
-  return `The model has no such ad. ${nearest ? `The nearest it has: ${nearest[1]}.` : ""}`;
+  return [make("div", { className: "plan" }, answer.element, form, answer.glance)];
 }

@@ -1,7 +1,7 @@
 // The tool for click and audience models: describe one row, and see its score, its rank and its reasons.
 import { amount, line, make, percent, sentence, table } from "./elements.js";
 import { UserFields } from "./events.js";
-import { Answer, Field, cellOf } from "./form.js";
+import { Answer, Field, cellOf, holdsNumbers } from "./form.js";
 import { ask } from "./server.js";
 
 const FIRST_ITEMS = 3;  // that a list starts with
@@ -21,7 +21,7 @@ export function scoringTool(model) {
     folded("Summaries, in place of the events", chosen(column => column.summary_of)),
     folded("Values that the model looks up, unless you give them", chosen(column => !column.required && !column.summary_of)));
 
-  const answer = new Answer([...user?.fields ?? [], ...fields], async () => {
+  const answer = new Answer(() => [...user?.fields ?? [], ...fields], async () => {
     const isSummarised = table => chosen(column => column.summary_of === table).some(field => field.text);
     const row = { ...rowOf(fields, columns), ...user?.cells(isSummarised) };
     for (const column of columns) if (column.summary_of && !isSummarised(column.summary_of)) delete row[column.name];
@@ -45,12 +45,13 @@ export function scoringTool(model) {
   });
   answer.element.classList.add("beside");
   answer.follow(form);
-  return [form, answer.element];
+  return [form, answer.element, answer.glance];
 }
 
 // A list whose weights are left empty gets equal ones.
 function rowOf(fields, columns) {
-  const row = Object.fromEntries(fields.map((field, place) => [field.name, cellOf(field.text, columns[place])]));
+  const cell = (field, column) => (holdsNumbers(column) && field.text.includes(",") ? field.number() : null) ?? cellOf(field.text, column);
+  const row = Object.fromEntries(fields.map((field, place) => [field.name, cell(field, columns[place])]));
   for (const { name, weights, separator } of columns.filter(column => column.weights && row[column.name])) {
     const items = row[name].split(separator);
     row[weights] ??= items.map(() => 1 / items.length).join(separator);
