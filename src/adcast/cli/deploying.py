@@ -1,4 +1,4 @@
-"""The commands that put a model into production."""
+"""The commands that start a server, or prepare for one."""
 
 from pathlib import Path
 from typing import Annotated
@@ -27,6 +27,19 @@ def serve(
     from adcast.serve import launch
 
     launch.serve(models, host, port, workers, no_token, bidders)
+
+
+def workspace(
+    folder: Annotated[
+        Path | None, Argument(metavar="[FOLDER]", help="Where the work is kept. By default, ~/adcast-workspace.")
+    ] = None,
+    port: Annotated[int, Option(min=0, max=65_535, metavar="N", help="By default, any that is free.")] = 0,
+    no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
+) -> None:
+    """Open a private workspace in the browser: forecasts, budgets, audiences and lift, with no more commands."""
+    from adcast.app.launch import open_workspace
+
+    open_workspace(folder or Path.home() / "adcast-workspace", port, not no_browser)
 
 
 def compile(

@@ -28,6 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command("app")(deploying.workspace)
 for command in (
     *(demo.demo, click.inspect, click.train, click.predict, click.evaluate, click.update, click.encode),
     *(experiments.compare, experiments.tune, experiments.replay, lookalike.lookalike, deploying.serve),

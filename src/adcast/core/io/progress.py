@@ -1,6 +1,7 @@
 """The progress of long work, on stderr: bars on a terminal, and elsewhere a plain line now and then."""
 
 import functools
+import os
 import sys
 import threading
 import time
@@ -13,7 +14,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-SECONDS_BETWEEN_LINES = 30.0
+PROGRESS_SECONDS = "ADCAST_PROGRESS_SECONDS"
+SECONDS_BETWEEN_LINES = float(os.environ.get(PROGRESS_SECONDS, 30))
 
 Advance = Callable[[int], None]
 

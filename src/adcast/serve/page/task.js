@@ -1,0 +1,137 @@
+// One of the workspace's tasks: its files and settings, the run that is under way, and its last result.
+import { button, line, make, sentence, titled } from "./elements.js";
+import { Field, FieldError, chooser } from "./form.js";
+import { request } from "./server.js";
+import { Shelf } from "./shelf.js";
+
+const OF_READING = ["encoding", "platform", "year", "decimal", "day_first"];  // with the corrections, these bear on how a file is read
+
+export class TaskView {
+  // `workspace` has `mostBytes`, `save(name, draft)` and `look()`, which asks the server how things stand.
+  constructor(task, draft, workspace) {
+    Object.assign(this, { task, workspace, answers: draft ?? {}, status: make("div", { role: "status" }), result: make("div") });
+    this.shelves = Object.entries(task.shelves).map(([name, about]) => new Shelf(name, about, this, workspace.mostBytes));
+    this.fields = Object.entries(task.fields).filter(([, about]) => about.kind !== "hidden").map(([name, about]) => this.fieldFor(name, about));
+    const elements = folded => this.fields.filter(field => field.about.folded === folded).map(field => field.element);
+    const form = make("form", {},
+      make("h2", {}, task.title), line(task.about, "hint"), ...this.shelves.map(shelf => shelf.element), ...elements(false),
+      elements(true).length && make("details", {}, make("summary", {}, "More settings"), ...elements(true)),
+      make("button", {}, task.action));
+    form.onsubmit = event => {
+      event.preventDefault();
+      this.start().then(() => this.section.scrollIntoView({ block: "nearest" }));
+    };
+    this.section = make("section", { id: "answer" }, this.status, this.result);
+    this.elements = [form, this.section];
+  }
+
+  fieldFor(name, about) {
+    const control = about.kind === "choice" || about.kind === "column" ? make("select") : about.kind === "columns" ? make("select", { multiple: true }) : undefined;
+    const field = Object.assign(new Field(name, about.label, { hint: about.hint + (about.kind === "list" ? " Put ; between several." : ""), control }), { about });
+    if (!control) field.text = [this.answers[name] ?? []].flat().join("; ");
+    field.control.oninput = () => {
+      const chosen = about.kind === "columns" ? [...control.selectedOptions].map(option => option.value) : field.text;
+      this.answers[name] = about.kind === "list" ? chosen.split(";").map(part => part.trim()).filter(part => part) : chosen;
+      field.say("");
+      this.workspace.save(this.task.name, this.answers);
+    };
+    return field;
+  }
+
+  // A column that no file has any longer is no answer.
+  offerChoices() {
+    for (const { name, about, control } of this.fields.filter(field => field.control.options)) {
+      const columns = this.shelves.filter(shelf => about.columns_of.includes(shelf.name)).flatMap(shelf => shelf.columns);
+      const pairs = [...control.multiple ? [] : [["", ""]], ...Object.entries(about.choices), ...[...new Set(columns)].map(column => [column, column])];
+      if (JSON.stringify(pairs) === control.offered) continue;
+      control.offered = JSON.stringify(pairs);
+      control.replaceChildren(...chooser(pairs).children);
+      const chosen = [this.answers[name] ?? []].flat().filter(value => pairs.some(([offered]) => offered === value));
+      for (const option of control.options) option.selected = chosen.includes(option.value);
+      this.answers[name] = control.multiple ? chosen : chosen[0] ?? "";
+    }
+  }
+
+  // Reports are read as soon as they or their corrections change, since everything else waits for them.
+  get startsByItself() { return this.task.name === "fit"; }
+
+  async filesChanged() {
+    await this.workspace.look();
+    const columns = this.shelves.flatMap(shelf => shelf.columns);
+    const isOfAFile = text => columns.includes(text) || columns.includes(text.replace(/=[^=]*$/, ""));
+    await this.correct(answers => Object.fromEntries(Object.entries(answers).map(([name, value]) =>
+      [name, this.task.fields[name]?.kind !== "hidden" ? value : Array.isArray(value) ? value.filter(isOfAFile) : isOfAFile(value) ? value : ""])));
+  }
+
+  async correct(change) {
+    this.answers = change(this.answers);
+    this.workspace.save(this.task.name, this.answers);
+    await (this.startsByItself && this.shelves[0].list.children.length ? this.start() : this.workspace.look());
+  }
+
+  async start() {
+    this.refusal = null;
+    for (const field of this.fields) field.say("");
+    try {
+      const answers = { ...this.answers };
+      for (const field of this.fields) {
+        if (field.about.required && !field.text) throw new FieldError(field, "This is needed.");
+        if (field.about.kind === "number") answers[field.name] = String(field.positive() ?? "");
+      }
+      await request(`workspace/runs/${this.task.name}`, { method: "POST", json: answers });
+    } catch (error) {
+      this.refusal = error.field ? "There is no answer until the marked field is put right." : error.message;
+      error.field?.say(error.message, "error");
+      error.field?.control.focus();
+    }
+    await this.workspace.look();
+  }
+
+  labelOf(name) { return this.task.fields[name]?.label; }
+
+  // The commands' messages name flags, and the page has fields in their place.
+  inWords(message) {
+    return sentence(message.replace(/--([a-z][a-z-]+)/g, (flag, name) => {
+      const label = this.labelOf(name.replaceAll("-", "_")) ?? this.task.shelves[name]?.title;
+      return label ? `“${label}”` : flag;
+    }));
+  }
+
+  async show({ files, runs }) {
+    const { progress, error, result } = runs[this.task.name];
+    this.showStatus(progress, this.refusal ?? error, result);
+    if (result?.stamp !== this.stamp) this.result.replaceChildren(...this.resultOf(result).filter(part => part));
+    this.stamp = result?.stamp;
+    this.result.ariaBusy = Boolean(progress);
+    const bearing = Object.entries(this.answers).filter(([name, value]) => value.length && (OF_READING.includes(name) || this.task.fields[name]?.kind === "hidden"));
+    await Promise.all(this.shelves.map(shelf => shelf.show(files[shelf.name], Object.fromEntries(bearing))));
+    this.offerChoices();
+  }
+
+  // The button to cancel stays as it is while the progress changes, so that it keeps the focus.
+  showStatus(progress, error, result) {
+    const state = JSON.stringify([Boolean(progress), error, result?.stale, Boolean(result)]);
+    if (state !== this.shownStatus) {
+      const cancel = () => request(`workspace/runs/${this.task.name}`, { method: "DELETE" }).then(() => this.workspace.look());
+      this.status.replaceChildren(...progress ? [make("progress", { ariaLabel: "Working" }), line("", "hint"), button("Cancel", cancel, "quiet")] : [
+        line(error ? this.inWords(error) : "", "error"),
+        line(!result ? error ? "" : "The result will be here." : result.stale ? "The result below is from before the files changed." : error ? "The result below is from an earlier run." : "", result ? "warning" : "hint"),
+      ]);
+      for (const field of this.fields) if (!progress && error?.includes(`--${field.name.replaceAll("_", "-")}`)) field.say("See the message.", "warning");
+    }
+    this.shownStatus = state;
+    if (progress) this.status.children[1].textContent = `${titled(progress)}…`;
+  }
+
+  resultOf(result) {
+    if (!result) return [];
+    const address = name => `workspace/results/${this.task.name}/${encodeURIComponent(name)}`;
+    const links = result.files.map(name => make("a", { href: address(name), download: name }, `${this.task.downloads[name] ?? (name === "report.html" ? "This report" : "Also written")} (${name})`));
+    const downloads = make("ul", { className: "downloads", ariaLabel: "Downloads" }, ...links.map(link => make("li", {}, link)));
+    if (!result.files.includes("report.html")) return [...this.workspace.summary(), downloads];
+    const frame = make("iframe", { src: `${address("report.html")}?${result.stamp}`, title: `${this.task.title}: the report` });
+    frame.sandbox = "allow-same-origin";  // to be measured; it can run no script
+    frame.onload = () => new ResizeObserver(([{ target }]) => frame.style.height = `${target.offsetHeight + 4}px`).observe(frame.contentDocument.documentElement);
+    return [downloads, frame];
+  }
+}
