@@ -88,7 +88,7 @@ def write_check(
     """`whole` has the account's measure and days, and `drawn` each fault with its own."""
     page = Page("What broke", verdict, figures, findings=warnings_of(findings))
     meaning = (
-        "Money is the spend that was lost, unmeasured or overpaid, and share is its part of all that was foretold."
+        "Money is the spend that was lost, unmeasured or overpaid, and share is its part of the account's."
     )
     page.table("Faults, the most money first", faults[0], note=meaning + faults[1])
     for fault, days in drawn:

@@ -14,7 +14,7 @@ from adcast.core.findings import collected
 from adcast.core.options import Options
 from adcast.data.source import Data
 from adcast.exposure.averages import known_mean
-from adcast.exposure.decisions.faults import PAST_DAYS, Delivery, Seen, tests_for
+from adcast.exposure.decisions.faults import PAST_DAYS, Delivery, tests_for
 from adcast.exposure.decisions.newer_reports import as_it_stood, with_newer_report
 from adcast.exposure.decisions.portfolio import Forecasts
 from adcast.exposure.decisions.wording import about, amount, campaign_levels, counted, date_of, name_of, with_range
@@ -22,10 +22,9 @@ from adcast.exposure.history import RANGES, History
 
 _WEEK, _MOST_DAYS = 7, 28
 _FEWEST_EARLIER_DAYS = 7
-# A fault is listed if this share of the account's spend is at stake: the lesser in a calm account, and up to the
-# greater in one where smaller faults of that kind are an everyday matter.
-_LEAST_SHARE, _MOST_SHARE = 0.01, 0.06
-_WEEKS_TO_COMPARE, _RARE = 12, 0.9  # the earlier weeks that show which it is, and the share of them to pass
+# A fault is listed if enough of the account's spend is at stake: this part of the way from the forecast down to its
+# lower bound, and so more in a restless account than in a calm one, within these shares.
+_SHARE_OF_RANGE, _LEAST_SHARE, _MOST_SHARE = 0.15, 0.02, 0.07
 _WIDER = 1.25  # times the money of its worst part, for a fault to be the whole campaign's or account's
 _EDIT = 0.1  # a smaller change of a setting explains nothing
 _LOSSES = ("delivery stopped", "budget binds", "delivery fell")  # these explain the same missing spend
@@ -100,7 +99,9 @@ def check(model: Rewindable, asked: CheckRequest, report: Data, reading: dict[st
             f"{history.days} in all"
         )
     account = _Account(history, origin, model.on(as_it_stood(history, origin)))
-    faults = sorted(_widest(account.faults()), key=lambda fault: -fault.share)
+    faults = sorted(
+        _widest(account.faults()), key=lambda fault: -(fault.share if history.has_currencies else fault.money)
+    )
     rows = [account.described(fault) for fault in faults]
     table, totals = pl.DataFrame(rows, _SCHEMA), account.totals()
     series = [account.series(fault.ads, fault) for fault in faults]
@@ -188,61 +189,38 @@ class _Account:
             return np.zeros(len(ads), np.int64)
         return ads["currency"].rank("dense").fill_null(0).to_numpy().astype(np.int64)
 
+    @np.errstate(invalid="ignore", divide="ignore")
     def faults(self) -> list[_Fault]:
+        """Narrowest level first. A share is of its currency's spend: as foretold, or if less, as without the fault."""
+        whole, low = (np.bincount(self.currencies, own.sum(axis=1)) for own in self.foretold)
+        least = (_SHARE_OF_RANGE * (1 - low / whole)).clip(_LEAST_SHARE, _MOST_SHARE)
+        spent = np.bincount(self.currencies, np.nansum(self.daily["money"][:, self.origin :], axis=1))
         found = []
         for level, groups in self.levels.items():
-            sums = {name: self._summed(values, groups) for name, values in self.daily.items()}
-            expected, low = (_sums(own, groups) for own in self.foretold)
-            seen = self._seen(sums, self.origin, expected, low)
-            shares = self._shares(groups, expected, seen)
-            for (kind, measure), least in self._least_shares(sums, groups).items():
-                for unit in np.flatnonzero(shares[kind, measure] >= least):
-                    money, first, stop, due, actual = (own[unit].item() for own in seen[kind, measure])
-                    share, ads = shares[kind, measure][unit].item(), np.flatnonzero(groups == unit)
-                    fault = _Fault(kind, measure, level, ads, money, share, first, stop, due, actual)
+            delivery = self._delivery(groups)
+            currencies = np.zeros(groups.max() + 1, np.int64)
+            currencies[groups] = self.currencies
+            for (kind, measure), test in tests_for(set(self.daily), level == "account").items():
+                seen = test(delivery)
+                unbroken = spent[currencies] + seen.money * (kind in _LOSSES)
+                shares = np.nan_to_num(seen.money / np.fmin(whole[currencies], unbroken), posinf=0)
+                for unit in np.flatnonzero(shares >= least[currencies]):
+                    money, first, stop, expected, actual = (own[unit].item() for own in seen)
+                    ads = np.flatnonzero(groups == unit)
+                    fault = _Fault(
+                        kind, measure, level, ads, money, min(shares[unit].item(), 1), first, stop, expected, actual
+                    )
                     found += [] if self._is_made_up(fault) else [fault]
         return found
 
-    def _summed(self, values: Array, groups: Indices) -> Doubles:
-        """Of the days that any test looks at; NaN before the history, and where no ad's day is known."""
-        start = self.origin - PAST_DAYS - _WEEK * _WEEKS_TO_COMPARE
-        own = np.pad(values[:, max(start, 0) :], ((0, 0), (max(-start, 0), 0)), constant_values=np.nan)
-        return np.where(_sums(np.isfinite(own), groups) > 0, _sums(own, groups), np.nan)
-
-    @np.errstate(invalid="ignore", divide="ignore")
-    def _seen(
-        self, sums: dict[str, Doubles], origin: int, expected: Doubles, low: Doubles
-    ) -> dict[tuple[str, str], Seen]:
-        cut = sums["money"].shape[1] - (self.history.days - origin)
-        past = {name: own[:, cut - PAST_DAYS : cut][:, ::-1] for name, own in sums.items()}
-        judged = {name: own[:, cut : cut + expected.shape[1]] for name, own in sums.items()}
-        elasticity = float(self.earlier.evidence.budgets.power("clicks", np.array([-1]), False)[0])
-        delivery = Delivery(past, judged, expected, low, max(elasticity, 0.5))
-        return {key: test(delivery) for key, test in tests_for(set(sums)).items()}
-
-    @np.errstate(invalid="ignore", divide="ignore")
-    def _shares(
-        self, groups: Indices, expected: Doubles, seen: dict[tuple[str, str], Seen]
-    ) -> dict[tuple[str, str], Doubles]:
-        """Each unit's money at stake, over all that was foretold in its currency."""
-        currencies = np.zeros(len(expected), np.int64)
-        currencies[groups] = self.currencies
-        whole = np.bincount(currencies, expected.sum(axis=1))[currencies]
-        return {key: np.nan_to_num(own.money / whole, posinf=0) for key, own in seen.items()}
-
-    def _least_shares(self, sums: dict[str, Doubles], groups: Indices) -> dict[tuple[str, str], float]:
-        """For each test, the share that it seldom passed in earlier weeks, each set against the week before it."""
-        weeks = []
-        for origin in self.origin - _WEEK * np.arange(1, _WEEKS_TO_COMPARE + 1):
-            cut = sums["money"].shape[1] - (self.history.days - origin)
-            pace = np.nan_to_num(known_mean(sums["money"][:, cut - _WEEK : cut], axis=1, keepdims=True))
-            if pace.any():
-                expected = np.repeat(pace, _WEEK, axis=1)
-                weeks.append(self._shares(groups, expected, self._seen(sums, int(origin), expected, 0 * expected)))
-        return {
-            key: float(np.clip(np.quantile([own[key].max() for own in weeks] or [1], _RARE), _LEAST_SHARE, _MOST_SHARE))
-            for key in tests_for(set(sums))
-        }
+    def _delivery(self, groups: Indices) -> Delivery:
+        """Of each group of ads. A day is NaN before the history, and where no ad's is known."""
+        start, past, judged = self.origin - PAST_DAYS, {}, {}
+        for name, values in self.daily.items():
+            own = np.pad(values[:, max(start, 0) :], ((0, 0), (max(-start, 0), 0)), constant_values=np.nan)
+            sums = np.where(_sums(np.isfinite(own), groups) > 0, _sums(own, groups), np.nan)
+            past[name], judged[name] = sums[:, :PAST_DAYS][:, ::-1], sums[:, PAST_DAYS:]
+        return Delivery(past, judged, _sums(self.foretold[0], groups), _sums(self.foretold[1], groups))
 
     def _is_made_up(self, fault: _Fault) -> bool:
         """Whether the other ads of its campaign spent what an ad lost, as they do when ads take turns."""
@@ -419,20 +397,14 @@ def _widest(faults: list[_Fault]) -> list[_Fault]:
     for fault in faults:
         ads = set(fault.ads.tolist())
         parts = [own for own in kept if family(own) == family(fault) and own.ads[0] in ads]
-        # A vaguer fault, such as a fall, stands for plainer ones only if they leave much of it unexplained.
-        alike = [own.money for own in parts if own.kind == fault.kind]
-        explained = (
-            max(alike, default=0)
-            if len(alike) == len(parts) and fault.kind != "delivery fell"
-            else sum(own.money for own in parts)
-        )
-        if fault.money <= _WIDER * explained:
-            continue
-        if fault.kind == "delivery fell" and len(alike) < len(parts):
-            if fault.money > 2 * explained:
-                kept.append(fault)
-            continue
-        kept = [own for own in kept if not any(own is part for part in parts)] + [fault]
+        is_vague = fault.kind == "delivery fell"
+        rivals = [own for own in parts if is_vague or own.kind != "delivery fell"]
+        are_alike = not is_vague and all(own.kind == fault.kind for own in rivals)
+        explained = max((own.money for own in rivals), default=0) if are_alike else sum(own.money for own in rivals)
+        if is_vague and parts:  # it stands beside plainer faults, and only if they leave most of it unexplained
+            kept += [fault] * (fault.money > 2 * explained)
+        elif fault.money > _WIDER * explained:
+            kept = [own for own in kept if not any(own is part for part in parts)] + [fault]
     return kept
 
 
