@@ -2,6 +2,7 @@
 
 from datetime import date
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -10,13 +11,12 @@ from helpers import steady_report
 
 import adcast
 from adcast.serve.planning import Check
-from adcast.serve.served import Served
 
 pytestmark = pytest.mark.filterwarnings("ignore::adcast.AdcastWarning", "error::RuntimeWarning")
 
 # Three campaigns of four ads, which each spend 10 a day, up to 2026-02-18. The model has all but the last week.
 QUIET = steady_report(days=49).with_columns(
-    conversions=np.random.default_rng(0).poisson(5, 12 * 49), budget=30.0, bid=0.5, status=pl.lit("Enabled")
+    conversions=np.random.default_rng(0).poisson(5, 12 * 49), budget=100.0, bid=0.5, status=pl.lit("Enabled")
 )
 QUIET = QUIET.rename({"spend": "Outlay"})
 IS_NEW, IS_LATE = pl.col("date") > date(2026, 2, 11), pl.col("date") >= date(2026, 2, 14)
@@ -53,7 +53,7 @@ def model():
         (broken(ALL, conversions=0), "tracking broke", "all ads", 600, "the site's tag"),
         (broken(C1, Outlay=pl.col("Outlay") * 2), "price jumped", "c1", 200, "competition"),
         (broken(C1, Outlay=pl.col("Outlay") * 2, bid=1), "price jumped", "c1", 200, "raised from 0.50 to 1"),
-        (broken(C1, **HALVED, budget=5), "budget binds", "c1", 100, "cut from 120 to 20"),
+        (broken(C1, **HALVED, budget=5), "budget binds", "c1", 100, "cut from 400 to 20"),
         (broken(C1, **HALVED, bid=0.2), "delivery fell", "c1", 100, "bid was cut"),
     ],
 )
@@ -83,7 +83,7 @@ def test_the_gate_and_the_route(run, model):
     assert "delivery stopped for c1" in run("exposure check m faulty.csv --gate --report c.html -o c.xlsx", status=1)[0]
     assert "<svg" in Path("c.html").read_text() and pl.read_excel("c.xlsx")["name"].to_list() == ["c1"]
     rows = faulty.with_columns(pl.col("date").cast(pl.String)).to_dicts()
-    assert [fault["name"] for fault in Check(report=rows).answer(Served("m", model, ""))["faults"]] == ["c1"]
+    assert [fault["name"] for fault in Check(report=rows).answer(SimpleNamespace(model=model))["faults"]] == ["c1"]
 
 
 def test_a_report_that_is_no_newer_or_of_other_ads_is_refused(model):

@@ -4,6 +4,7 @@ import json
 import zipfile
 from datetime import date
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -16,7 +17,6 @@ from scipy.optimize import brentq, linprog
 import adcast
 from adcast.exposure.decisions.frontier import Curves, Frontier
 from adcast.serve.planning import Allocate, Forecast, Pace, TargetSearch
-from adcast.serve.served import Served
 
 pytestmark = pytest.mark.filterwarnings("ignore::adcast.AdcastWarning", "error::RuntimeWarning")
 HOSTILE = '=HYPERLINK("x")<script>'
@@ -232,15 +232,15 @@ def test_a_target_raises_the_bid_and_the_budget_where_it_needs_both():
         in found["verdict"]
     )
     assert not any(model.target(2500, {"ad_id": "ad0"}, days=1, change=one)["reached"] for one in ("bid", "budget"))
-    assert ",0.05136," in Forecast(days=1, csv=True).answer(Served("m", model, ""))["csv"]
+    assert ",0.05136," in Forecast(days=1, csv=True).answer(SimpleNamespace(model=model))["csv"]
 
 
 def test_the_routes_answer_as_the_methods_do_and_for_many_days(model, of_ads):
-    served = Served("m", model, "")
+    served = SimpleNamespace(model=model)
     assert Allocate(total=3000).answer(served)["plans"] == model.allocate(3000)["plans"]
     answer = Pace(budget=12_000, bulk=["google"]).answer(served)
     assert answer["verdict"] == model.pace(12_000)["verdict"] and answer["bulk"]["google"].startswith("Campaign,Budget")
-    assert TargetSearch(goal=4e6, days=300).answer(Served("m", of_ads, ""))["reached"]
+    assert TargetSearch(goal=4e6, days=300).answer(SimpleNamespace(model=of_ads))["reached"]
 
 
 def test_the_commands_write_plans_workbooks_and_pages_in_which_text_stays_text(run, model):

@@ -28,6 +28,7 @@ _SHARE_OF_RANGE, _LEAST_SHARE, _MOST_SHARE = 0.15, 0.02, 0.07
 _WIDER = 1.25  # times the money of its worst part, for a fault to be the whole campaign's or account's
 _EDIT = 0.1  # a smaller change of a setting explains nothing
 _LOSSES = ("delivery stopped", "budget binds", "delivery fell")  # these explain the same missing spend
+_VAGUE = "delivery fell"
 _SCHEMA = {
     "fault": pl.String,
     "name": pl.String,
@@ -397,13 +398,13 @@ def _widest(faults: list[_Fault]) -> list[_Fault]:
     for fault in faults:
         ads = set(fault.ads.tolist())
         parts = [own for own in kept if family(own) == family(fault) and own.ads[0] in ads]
-        is_vague = fault.kind == "delivery fell"
-        rivals = [own for own in parts if is_vague or own.kind != "delivery fell"]
-        are_alike = not is_vague and all(own.kind == fault.kind for own in rivals)
-        explained = max((own.money for own in rivals), default=0) if are_alike else sum(own.money for own in rivals)
-        if is_vague and parts:  # it stands beside plainer faults, and only if they leave most of it unexplained
-            kept += [fault] * (fault.money > 2 * explained)
-        elif fault.money > _WIDER * explained:
+        plainer = [own for own in parts if own.kind != _VAGUE]
+        if fault.kind == _VAGUE and plainer:  # it stands beside those, and only if they leave most of it unexplained
+            kept += [fault] * (fault.money > 2 * sum(own.money for own in parts))
+            continue
+        rivals = [own.money for own in (parts if fault.kind == _VAGUE else plainer)]
+        explained = max(rivals, default=0) if all(own.kind == fault.kind for own in plainer) else sum(rivals)
+        if fault.money > _WIDER * explained:
             kept = [own for own in kept if not any(own is part for part in parts)] + [fault]
     return kept
 

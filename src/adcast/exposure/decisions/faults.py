@@ -115,6 +115,7 @@ def fell(delivery: Delivery) -> Seen:
     is_low = (
         (actual > 0) & (actual < _FALLEN * expected) & (np.log(expected / actual) > _FAR_BELOW * np.log(expected / low))
     )
+    is_low &= (delivery.judged["money"] < _FALLEN * delivery.expected)[:, delivery.runs[0]]  # from its first day
     return delivery.worst(is_low & delivery.lasts & (delivery.lengths > 1), expected - actual, expected, actual)
 
 

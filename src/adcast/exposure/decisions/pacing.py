@@ -20,7 +20,7 @@ from adcast.exposure.decisions.portfolio import MOST_PLAN_DAYS, Forecasts, Portf
 from adcast.exposure.decisions.returns import Returns, sales_measure
 from adcast.exposure.decisions.scopes import AdFinder, Scope, read_scopes
 from adcast.exposure.decisions.targets import one_way
-from adcast.exposure.decisions.wording import about, amount, counted, date_of, day_of, with_range
+from adcast.exposure.decisions.wording import about, amount, chance, counted, date_of, day_of, with_range
 from adcast.exposure.history import DAYS_OF_SPEND, LONGEST_HORIZON, RANGES, History
 from adcast.exposure.planning.totals import family_of
 
@@ -303,11 +303,6 @@ def _landing(
     return portfolio.plans(factors), portfolio.table(factors, {"note": notes}), spend
 
 
-def _chance(share: float) -> str:
-    """Of overspending. No forecast is certain."""
-    return "over 99%" if share > 0.99 else "under 1%" if share < 0.01 else f"{share:.0%}"
-
-
 def _verdict_of_one(own: dict[str, Any]) -> str:
     budget, spent = amount(own["budget"]), about(own["spent"])
     if not own["days_left"]:
@@ -322,7 +317,7 @@ def _verdict_of_one(own: dict[str, Any]) -> str:
     opening, days = f"With {spent} of {budget} spent,", f"the {counted(own['days_left'], 'day')} left"
     if not own["left_a_day"]:
         return f"{opening} nothing is left for {days}: pause the ads, or {outlook}."
-    opening += f" {outlook}, and the chance of overspending is {_chance(own['chance_of_overspending'])}"
+    opening += f" {outlook}, and the chance of overspending is {chance(own['chance_of_overspending'])}"
     if own["reached"]:
         return f"{opening}; to land on the budget, spend {about(own['left_a_day'])} a day for {days}, as listed."
     nearest = "most" if own["planned"] < own["budget"] else "least"

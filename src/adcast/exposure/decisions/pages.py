@@ -7,7 +7,7 @@ import polars as pl
 
 from adcast.core.findings import Finding
 from adcast.exposure.decisions.checking import Checked
-from adcast.exposure.decisions.wording import about, amount, price
+from adcast.exposure.decisions.wording import about, amount, chance, price
 
 Rows = list[dict[str, Any]]
 
@@ -45,17 +45,13 @@ def readable_campaigns(decision: dict[str, Any]) -> Rows:
 def readable_budgets(decision: dict[str, Any]) -> Rows:
     rows = [{name: own[name] for name in _OF_BUDGETS} for own in decision["budgets"]]
     return _readable(
-        [row | {"chance_of_overspending": _percent(row["chance_of_overspending"])} for row in rows], ["budget"]
+        [row | {"chance_of_overspending": chance(row["chance_of_overspending"])} for row in rows], ["budget"]
     )
 
 
 def readable_faults(faults: pl.DataFrame) -> Rows:
     shown = faults.select("fault", "name", "since", "days", "money", "share", "cause").to_dicts()
-    return _readable([row | {"share": _percent(row["share"])} for row in shown], [])
-
-
-def _percent(share: float) -> str:
-    return f"{share:.0%}"
+    return _readable([row | {"share": f"{row['share']:.0%}"} for row in shown], [])
 
 
 def _readable(rows: Rows, exact: Any) -> Rows:

@@ -333,6 +333,7 @@ def _by_campaign(plans: pl.DataFrame, history: History, settings: list[str]) -> 
         ad_id=pl.when(~is_whole).then("ad_id"), budget=pl.when(is_whole).then("whole").otherwise("budget")
     )
     plans = plans.filter(pl.col("ad_id").is_not_null() | pl.col("owner").is_first_distinct())
+    plans = plans.sort(names, maintain_order=True)
     return plans.select(*["ad_id"] * bool(plans["ad_id"].count()), *names, *settings)
 
 

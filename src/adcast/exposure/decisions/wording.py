@@ -34,6 +34,11 @@ def with_range(figures: dict[str, Any], name: str, unit: str = "") -> str:
     return " ".join(filter(None, [about(figures[name]), unit, f"({about(low)} to {about(high)})"]))
 
 
+def chance(share: float) -> str:
+    """No forecast is certain."""
+    return "over 99%" if share > 0.99 else "under 1%" if share < 0.01 else f"{share:.0%}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
