@@ -1,6 +1,7 @@
 """`check` on the real Google and Meta reports: faults that are planted in a week, and the same weeks left alone.
 
-A fault starts on one of the week's first four days, lasts to its end, and costs at least a tenth of the account's week.
+Every other week of a year is tried. A fault starts on one of its first four days, lasts to its end, and costs at least
+a tenth of the account's week.
 It is planted in one campaign that was running, drawn from those large enough, or else in the whole account.
 It counts as found if the table has a fault of its kind in that campaign or account. No week is known to be quiet:
 these accounts really stop campaigns and cut budgets, so alarms in untouched weeks are counted by their kind.
@@ -35,7 +36,9 @@ REPORTS = {
 }
 BUDGET_UNITS = {"google_ads.csv": 1e-6, "meta_ads.csv": 100}  # for one unit of spend
 KINDS = ("delivery stopped", "tracking broke", "price jumped", "budget binds")
-COST, WEEKS_FOR_A_FIT, MEASURES = 0.1, 13, ("spend", "impressions", "clicks", "conversions", "revenue")
+COST, DAYS_APART = 0.1, 14
+WEEKS_FOR_A_FIT = 13  # the weeks in between are given as a newer report
+MEASURES = ("spend", "impressions", "clicks", "conversions", "revenue")
 warnings.simplefilter("ignore", adcast.AdcastWarning)
 
 
@@ -108,7 +111,7 @@ def weeks_of(name: str, last_day: date, weeks: int):
     """For each week and kind of fault: the table, and whether the rule alarmed. The kind None is the week as it was."""
     rows, model = read(name), None
     for number in range(weeks):
-        last = last_day - timedelta(7 * (weeks - 1 - number))
+        last = last_day - timedelta(DAYS_APART * (weeks - 1 - number))
         if number % WEEKS_FOR_A_FIT == 0:
             known = last - timedelta(7)
             model = fitted(rows.filter(pl.col("date") <= known), name)
@@ -126,7 +129,7 @@ def is_found(faults: pl.DataFrame, kind: str, campaign: str | None) -> bool:
     return len(faults.filter(is_there, fault=kind)) > 0
 
 
-def main(last_day: str = "2026-05-31", weeks: int | str = 52) -> None:
+def main(last_day: str = "2026-05-31", weeks: int | str = 26) -> None:
     found, alarms = [], []
     for name in REPORTS:
         tried = list(weeks_of(name, date.fromisoformat(last_day), int(weeks)))

@@ -21,7 +21,7 @@ from adcast.core.saved import saved
 from adcast.data.source import Data
 from adcast.exposure.ad_states import listed
 from adcast.exposure.contest import files as contest
-from adcast.exposure.decisions import allocation, checking, pacing, plan_files
+from adcast.exposure.decisions import allocation, bulk_files, checking, pacing, plan_files
 from adcast.exposure.decisions.account_plan import AccountPlan, Edit
 from adcast.exposure.decisions.portfolio import MOST_PLAN_DAYS
 from adcast.exposure.decisions.targets import Goal, reach
@@ -253,6 +253,10 @@ class Forecaster:
     def what_if(self, planned: pl.DataFrame) -> WhatIf:
         """Their means at any other bids and budgets, for a search."""
         return WhatIf(planned, self.evidence, self.ad_model, self.account)
+
+    def bulk_table(self, plans: Data, layout: bulk_files.BulkLayout) -> pl.DataFrame:
+        """The cells of a platform's bulk file."""
+        return bulk_files.bulk_table(self, plans, layout)
 
     def on(self, history: History) -> "Forecaster":
         """What it has learned, on other days of the same ads. The account's forecast holds only for its own."""

@@ -87,13 +87,11 @@ def write_check(
 ) -> None:
     """`whole` has the account's measure and days, and `drawn` each fault with its own."""
     page = Page("What broke", verdict, figures, findings=warnings_of(findings))
-    meaning = (
-        "Money is the spend that was lost, unmeasured or overpaid, and share is its part of the account's."
-    )
+    meaning = "Money is the spend that was lost, unmeasured or overpaid, and share is its part of the account's."
     page.table("Faults, the most money first", faults[0], note=meaning + faults[1])
     for fault, days in drawn:
         with page.chart(
-            shown(fault["name"]), "", f"{fault['measure']} by day", f"{fault['fault'].capitalize()}."
+            shown(fault["name"]), "", f"{fault['measure']} by day", f"{fault['fault'].capitalize()}.", len(drawn) == 1
         ) as axes:
             first = np.datetime64(fault["since"], "h")
             axes.axvspan(first - 12, first + 24 * fault["days"] - 12, color=COLOURS[1], alpha=0.1, linewidth=0)  # type: ignore[arg-type]

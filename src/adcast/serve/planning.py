@@ -72,10 +72,8 @@ class _Decision(_Planning):
     )
 
     def found(self, model: Any) -> dict[str, Any]:
-        from adcast.exposure.decisions.bulk_files import bulk_table  # only a server with an exposure model imports that
-
         decision = self.decided(model)
-        files = {layout: _csv(bulk_table(model, decision["plans"], layout)) for layout in self.bulk}
+        files = {layout: _csv(model.bulk_table(decision["plans"], layout)) for layout in self.bulk}
         return decision | ({"bulk": files} if files else {})
 
     def decided(self, model: Any) -> dict[str, Any]:

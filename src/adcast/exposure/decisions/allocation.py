@@ -25,6 +25,7 @@ _OUTCOMES = (*SALES, "clicks")
 _BOUNDS = {"min": ("min", "min_budget", "minimum", "low"), "max": ("max", "max_budget", "maximum", "high")}
 # By default a campaign's spend moves by this share, or as far as one of its last weeks went, within these factors.
 _USUAL_CHANGE, _WEEKS_SEEN, _FURTHEST_SEEN = 0.3, 8, (0.5, 1.5)
+_DAYS_KNOWN = 28  # an ad with no figure of spend in these has none in its report
 _LEAST_FACTOR = 1 / 64  # a budget is never cut to nothing, which platforms read as no budget
 _MET = 0.005  # a total within this share of the one asked for is that total
 _LEAST_GAIN = 0.01  # of the outcome; a smaller one is not worth unsettling the platforms' bidding for
@@ -126,7 +127,9 @@ def _portfolio(model: Forecasts, asked: AllocationRequest) -> Portfolio:
     planned = model.planned(None, days, month=asked.month, most=MOST_PLAN_DAYS)
     if asked.platform:
         planned = planned.filter(AdFinder(history).ads({"platform": asked.platform})[planned["ad"].to_numpy()])
-    planned = planned.filter(np.isfinite(history.daily["spend"]).any(axis=1)[planned["ad"].to_numpy()])
+    planned = planned.filter(
+        np.isfinite(history.daily["spend"][planned["ad"].to_numpy(), -_DAYS_KNOWN:]).sum(axis=1) > 0
+    )
     if planned.is_empty():
         raise AdcastError("none of these ads is live and has a known spend, so there is no budget to split")
     if mixes_currencies(planned):

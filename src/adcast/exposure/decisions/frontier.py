@@ -103,7 +103,7 @@ class Frontier:
         """The value that the next unit of spend buys, or at the upper bounds, that the last one did."""
         if not len(self._slopes):
             return 0.0
-        return float(self._slopes[min(max(np.searchsorted(self.totals, total, "right") - 1, 0), len(self._slopes) - 1)])
+        return float(self._slopes.take(np.searchsorted(self.totals, total, "right") - 1, mode="clip"))
 
     def most_within(self, cost: float, uncounted: float = 0) -> float | None:
         """The largest total at which a unit of value costs no more than this on average; None if there is none.

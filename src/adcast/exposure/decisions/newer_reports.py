@@ -93,7 +93,7 @@ def as_it_stood(history: History, day: int) -> History:
     """With only the days before `day`, and each ad's settings and state as those show them."""
     earlier = history.span(0, day)
     settings = {name: earlier.daily[name][:, -1].astype(np.float64) for name in _SETTINGS if name in earlier.daily}
-    has_run = (earlier.daily["exposure"] > 0).any(axis=1)
+    has_run = np.asarray((earlier.daily["exposure"] > 0).any(axis=1))
     ads = history.ads.frame.drop(SCHEDULE, strict=False).with_columns(
         **settings, live=has_run, off=pl.lit(None, pl.String)
     )

@@ -249,7 +249,9 @@ def _by_day(model: Forecasts, periods: list[_Period], rows: pl.DataFrame) -> lis
         daily[1, max(history.days - first, 0) :][:1] += period.unreported
         daily[2, period.start - first : period.stop - first] += period.budget / (period.stop - period.start)
     days = np.arange(first, stop)
-    table = pl.DataFrame({"date": [str(date_of(history, day)) for day in days], "even_pace": daily[2].cumsum()})
+    table = pl.DataFrame(
+        {"date": [str(date_of(history, day)) for day in range(first, stop)], "even_pace": daily[2].cumsum()}
+    )
     columns = {"spent": np.where(days < history.days, daily[0].cumsum(), np.nan)}
     if len(rows):
         np.add.at(daily[1], rows["day"].to_numpy() - first, rows["spend"].to_numpy())
@@ -264,7 +266,7 @@ def _landing(
     live = rows.filter(~pl.col("future"))
     if live.is_empty():
         return [], [], np.zeros(len(periods))
-    if (new := rows.filter("future")["spend"].sum()) > _NOTICEABLY_NEW * rows["spend"].sum():
+    if (new := float(rows.filter("future")["spend"].sum())) > _NOTICEABLY_NEW * float(rows["spend"].sum()):
         note(
             f"{about(new)} of the projection is for campaigns that are yet to be created; the plans give all that is "
             "left to today's, so a launch has to come out of them"

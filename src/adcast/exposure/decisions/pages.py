@@ -75,9 +75,15 @@ def write_allocation_page(decision: dict[str, Any], findings: list[Finding], pat
     from adcast.report.decisions import write_allocation
 
     totals, outcome = decision["totals"], decision["maximize"]
-    figures = {"spend": about(totals["spend"]), outcome: about(totals[outcome]), "gain": about(decision["gain"])}
+    figures = {
+        "spend": about(totals["spend"]),
+        outcome: about(totals[outcome]),
+        "gain over today's split": about(decision["gain"]),
+    }
     if cost := decision["marginal_cost"]:
-        figures |= {"marginal_roas": f"{1 / cost:.2f}"} if outcome == "revenue" else {"marginal_cost": price(cost)}
+        figures |= (
+            {"revenue for the next 1": f"{1 / cost:.2f}"} if outcome == "revenue" else {"cost of one more": price(cost)}
+        )
     write_allocation(decision, figures, _listed(readable_campaigns(decision)), findings, path)
 
 

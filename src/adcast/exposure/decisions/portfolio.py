@@ -314,7 +314,7 @@ def _owners(planned: pl.DataFrame, history: History, is_pooled: Array) -> Indice
 def _parts_of_budgets(planned: pl.DataFrame, history: History, owners: Indices, is_pooled: Array) -> Doubles:
     """The part of its budget that each row's plan states: all of a shared one, and of a campaign's, as it has spent."""
     week = history.window("spend", planned["ad"].to_numpy(), history.days, DAYS_OF_SPEND)
-    spend = pl.lit(pl.Series(np.nansum(week, axis=1, dtype=np.float64) + 1e-6))
+    spend = pl.lit(pl.Series(np.asarray(np.nansum(week, axis=1, dtype=np.float64)) + 1e-6))
     parts = planned.with_columns(owner=owners, part=spend).select(pl.col("part") / pl.sum("part").over("owner", "day"))
     return np.where(is_pooled, parts.to_series().to_numpy(), 1)
 

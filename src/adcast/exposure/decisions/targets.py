@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from adcast.core.arrays import Array, Doubles
+from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError
 from adcast.core.options import Options
 from adcast.exposure.decisions.frontier import Aim, Curves, Frontier, SplitPath, factors_for, in_proportion, spend_for
@@ -99,14 +99,14 @@ def _paths(portfolio: Portfolio, curves: Curves, target: Goal) -> tuple[SplitPat
     """That of the simple rule, and that of the best splits near it."""
     today, measure = curves.today, target.measure
     outcome = measure if measure != "spend" else sales_measure(portfolio)
-    compares = "spend" in curves.measures and np.isfinite(curves.measures["spend"]).all()
+    compares = "spend" in curves.measures and bool(np.isfinite(curves.measures["spend"]).all())
     compares = compares and not mixes_currencies(portfolio.planned)
     returns = Returns.of(portfolio, curves, outcome) if outcome and compares else None
 
     high = curves.most_useful(measure)
     if returns is not None:
         high = np.where(returns.is_unproven, np.minimum(high, today), high)
-    counts: Array = np.nan_to_num(curves.measures[measure]).any(axis=1)
+    counts = np.nan_to_num(curves.measures[measure]).any(axis=1)
     low, high = np.where(counts, curves.spend[:, 0], today), np.where(counts, high, today)
     rule = in_proportion(today, low, high)
     if returns is None:
