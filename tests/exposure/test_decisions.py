@@ -295,3 +295,17 @@ def test_bulk_files_name_things_as_each_platform_does(tmp_path):
         "Campaign ID,Campaign Name,Ad Set ID,Ad Set Name,Ad Set Daily Budget",
         "cg:7,Sale,c:100,ad0,20.00",
     ]
+
+
+def test_a_platform_with_no_conversions_keeps_its_share_and_earns_no_gain():
+    other = (
+        REPORT.filter(campaign="good")
+        .drop("conversions", "revenue")
+        .with_columns(campaign=pl.lit("other"), platform=pl.lit("meta"))
+    )
+    both = fitted(pl.concat([REPORT.with_columns(platform=pl.lit("google")), other], how="diagonal"))
+    found = both.allocate(1.1 * both.totals(days=7)["spend"][0])
+    assert budgets(found)["other"] == pytest.approx(
+        113, abs=3
+    )  # "none" is not raised, so the rest rise by over a tenth
+    assert both.allocate(cpa=1000)["gain"] == 0  # all are at their bounds, where there is only one split

@@ -228,7 +228,7 @@ def test_the_page_has_totals_first_and_keeps_names_as_text(run):
 
 
 def test_the_server_lists_ads_and_adds_up(model):
-    served = Served("m", model, "")
+    served = Served("m", model, "", Path(), {})
     assert described(served)["standing"][-1]["off"] == "its status is Paused"
     answer = Forecast(days=2, by=["campaign"]).answer(served)
     assert (len(answer["forecasts"]), answer["totals"]) == (22, model.totals(days=2, by="campaign").to_dicts())

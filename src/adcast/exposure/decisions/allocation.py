@@ -31,7 +31,7 @@ _MET = 0.005  # a total within this share of the one asked for is that total
 _LEAST_GAIN = 0.01  # of the outcome; a smaller one is not worth unsettling the platforms' bidding for
 # How far an elasticity may be off, as a share of it: the account's, while it rests on its prior, and a campaign's own.
 _ACCOUNT_DOUBT, _OWN_DOUBT = 0.3, 0.15
-_RAISES_FOR_HALF = 10  # the edits of budgets that halve the variance of the account's
+_RAISES_FOR_HALF = 40  # the edits of budgets that halve the variance of the account's
 _DRAWS = 1000
 _CURVE_POINTS = 25
 
@@ -72,14 +72,13 @@ def allocate(model: Forecasts, asked: AllocationRequest, bounds: Data, encoding:
     today = curves.today
 
     # A campaign whose outcome is unknown cannot be weighed against the others, so it keeps its share.
-    rule = in_proportion(today, low, high)
-    kept = spend_for(asked.total or today.sum(), rule, curves, "spend")
+    kept = spend_for(asked.total or today.sum(), in_proportion(today, low, high), curves, "spend")
+    low, high = (np.where(returns.is_known, bound, kept) for bound in (low, high))
     values = np.where(returns.is_known[:, None], returns.values, 0)
-    frontier = Frontier(curves, values, np.where(returns.is_known, low, kept), np.where(returns.is_known, high, kept))
+    rule, frontier = in_proportion(today, low, high), Frontier(curves, values, low, high)
     total, is_met = _total(asked, frontier, today.sum(), kept[~returns.is_known].sum())
 
     even, best = (spend_for(total, path, curves, "spend") for path in (rule, frontier))
-    even = np.where(returns.is_known, even, best) if asked.unit_cost else even
     standing = _totals(model, portfolio.planned.with_columns(portfolio.now), outcome, curves.at(values, today).sum())
     gain = _gain(portfolio, returns, curves.at(values, best) - curves.at(values, even), standing, outcome)
     gains = gain["gain_low"] > 0 and gain["gain"] >= _LEAST_GAIN * standing[outcome]

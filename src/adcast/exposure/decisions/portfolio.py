@@ -238,8 +238,8 @@ class Portfolio:
             for name in present.columns
         }
         settings = [name for name, moved in is_moved.items() if moved or name == self.lever]
-        settings += ["status"] * bool(rows["status"].count()) + [LIMITED] * bool(
-            (self.is_assumed | self.is_kept_to).any()
+        settings += ["status"] * bool(rows["status"].count()) + [LIMITED] * (
+            LIMITED in rows.columns and bool(rows[LIMITED].any())
         )
         if not self.by_campaign:
             return rows.select("ad_id", *settings).to_dicts()
