@@ -28,8 +28,13 @@ _MODULES = {
     "din": "neural.networks.din",
     "mmoe": "neural.networks.mmoe",
 }
-# Audiences choose these for themselves, so a user cannot name them.
-_UNLISTED = {"additive": "additive.model", "additive.grouped": "additive.grouped"}
+# Audiences and tests of lift choose these for themselves, so a user cannot name them.
+_UNLISTED = {
+    "additive": "additive.model",
+    "additive.grouped": "additive.grouped",
+    "glm": "uplift.glm",
+    "contrast": "uplift.contrast",
+}
 
 for _name, _module in (_MODULES | _UNLISTED).items():
     saved_in(f"adcast.models.{_module}", _name, f"{_name}.options")

@@ -50,6 +50,8 @@ class LightGBMOptions(TreeOptions):
     """Plain boosting, gradient-based sampling of rows, or dropout of trees."""
     min_leaf: int = Field(20, ge=1)
     """The fewest rows in a leaf."""
+    min_gain: float = Field(0.0, ge=0)
+    """The least gain of a split. Noise gains about as a chi-squared does, so near 10, trees stop by themselves."""
     category_smoothing: float = Field(50.0, ge=0)
     """Draws the order of a column's categories toward their mean."""
     extra_trees: bool = False
@@ -108,6 +110,7 @@ class LightGBM(Trees):
             "learning_rate": options.learning_rate,
             "num_leaves": options.leaves,
             "min_data_in_leaf": min(options.min_leaf, largest_minimum),
+            "min_gain_to_split": options.min_gain,
             "min_data_per_group": min(_MIN_GROUP, largest_minimum),
             "feature_fraction": options.feature_fraction,
             "bagging_fraction": 1.0 if goss else options.row_fraction,

@@ -1,0 +1,1 @@
+"""The models that meta-learners of uplift are made of, beside trees."""
