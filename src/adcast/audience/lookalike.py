@@ -8,18 +8,20 @@ import numpy as np
 import polars as pl
 
 from adcast.audience import contest
+from adcast.audience.holdout import control_group, power_of
 from adcast.audience.leakage.cutoffs import cutoffs_for, seed_dates
 from adcast.audience.matching.directory import Directory
 from adcast.audience.matching.people import find_people
 from adcast.audience.members import models_for_seeds
-from adcast.audience.options import AudienceOptions
+from adcast.audience.options import AudienceOptions, audience_size
+from adcast.audience.output import output_path, uploaded, written
 from adcast.audience.quality import overall_verdict, warn_of_doubts
 from adcast.audience.seed_model import learn
 from adcast.audience.seeds import FEWEST_SEEDS, campaigns_of, match_report
-from adcast.audience.selection import Choice, choose, excluded_users, table_of
+from adcast.audience.selection import choose, excluded_users, table_of
 from adcast.audience.study import study_of
 from adcast.audience.traits import traits
-from adcast.audience.upload import Upload, beside, campaign_paths, check_upload_name
+from adcast.audience.upload import Upload, campaign_paths
 from adcast.audience.users import Users, read_users
 from adcast.click.pipeline import Pipeline
 from adcast.core.errors import AdcastError
@@ -27,7 +29,6 @@ from adcast.core.findings import Finding, collected
 from adcast.core.io.config import Config, merged
 from adcast.core.io.locations import Location, located
 from adcast.data.source import Data
-from adcast.data.writer import check_table_name, write_table
 from adcast.training.options.settings import Settings, read_settings
 
 _MOST_WITH_TRAITS = 10  # campaigns in a report, since each reads the table again
@@ -48,6 +49,12 @@ class Audience:
         """How good it is, in a sentence."""
         return overall_verdict(self.quality) if self.quality else None
 
+    @property
+    def power(self) -> str | None:
+        """What lift its control group can detect, in a sentence. Of several, it is the smallest group."""
+        groups = [found["holdout"] for found in self.quality if "holdout" in found]
+        return min(groups, key=lambda group: group["users"])["verdict"] if groups else None
+
     def __repr__(self) -> str:
         return repr(self.table)
 
@@ -67,15 +74,11 @@ def lookalike(
     campaign's `quality`, the seeds' `match_rate` and `matching`, what was `left_out`, and the `files` written.
     """
     given = merged(config, options)
-    path = None if output is None else located(output)
-    if path:
-        (check_upload_name if given.get("platform") else check_table_name)(path)
-    elif given.get("platform"):
-        raise AdcastError("platform says how to write the output, so name a file with output")
+    path = output_path(output, given.get("platform"))
     if seeds is None and given.get("format") == "tencent2018" and report is None:
         pairs = given.pop("pairs", None)
         model, table = contest.submission(Path(users), pairs, given)
-        return Audience(table, model, files=_written(table, path))
+        return Audience(table, model, files=written(table, path))
     if seeds is None or not {"id", "size"} <= given.keys():
         raise AdcastError("lookalike needs --seeds FILE, --id COL and --size N or P%")
     own = {name: given.pop(name) for name in AudienceOptions.model_fields if name in given}
@@ -116,14 +119,22 @@ def _find_audience(
 
     study = study_of(users, campaigns, dates, cutoffs, settings.known)
     learned = learn(study, settings, asked.remember)
-    size = asked.users_of(int(users.distinct.sum()))
+    size = audience_size(asked.size, int(users.distinct.sum()))
     choices = choose(learned, campaigns, accounts, allowed, size, settings.seed)
     qualities = [{"campaign": one.name} | choice.quality for one, choice in zip(campaigns, choices, strict=True)]
     warn_of_doubts(qualities)
 
-    tables = [table_of(learned, choice, asked, settings.seed) for choice in choices]
-    table = pl.concat(tables)
-    files = _uploaded(upload, choices, tables, output) if upload and output else _written(table, output)
+    held = control_group(directory, np.concatenate([one.users for one in choices]), asked.held_share, settings.seed)
+    tables = [table_of(learned, choice, asked, held) for choice in choices]
+    for found, own in zip(qualities, tables if asked.held_share else (), strict=False):
+        found["holdout"] = power_of(own["holdout"].to_numpy(), float(own["score"].to_numpy().mean()))
+    table, files = pl.concat(tables), {}
+    if upload and output:
+        paths = campaign_paths(output, [choice.name for choice in choices])
+        for choice, own, path in zip(choices, tables, paths, strict=True):
+            files |= uploaded(upload, choice.users, own, path)
+    else:
+        files = written(table, output)
     if report:
         from adcast.report.audience import write_audience
 
@@ -134,22 +145,3 @@ def _find_audience(
     match_rate = matching["matched"] / matching["seeds"]
     model = learned.model.with_findings(findings)
     return Audience(table, Pipeline(model), qualities, match_rate, study.left_out, matching, files)
-
-
-def _written(table: pl.DataFrame, path: Path | None) -> dict[Path, int]:
-    if path is None:
-        return {}
-    write_table([table], path)
-    return {path: len(table)}
-
-
-def _uploaded(upload: Upload, choices: list[Choice], tables: list[pl.DataFrame], path: Path) -> dict[Path, int]:
-    """A control group must see no ads, so it goes in a plain table beside the platform's files."""
-    files: dict[Path, int] = {}
-    paths = campaign_paths(path, [choice.name for choice in choices])
-    for choice, table, own_path in zip(choices, tables, paths, strict=True):
-        held = table["holdout"].to_numpy() if "holdout" in table else np.zeros(len(table), bool)
-        files |= upload.write(choice.users[~held], own_path)
-        if held.any():
-            files |= _written(table.filter(held), beside(own_path, "holdout"))
-    return files

@@ -6,11 +6,40 @@ from typing import Any, Literal, Self
 from pydantic import model_validator
 
 from adcast.audience.matching.countries import region_of
-from adcast.core.errors import quoted
+from adcast.core.errors import AdcastError, quoted
 from adcast.core.options import Names, Options
 
 
-class AudienceOptions(Options):
+class OutputOptions(Options):
+    """How an audience is written, whichever job found it."""
+
+    country: str | None = None
+    """That of phone numbers written without their country's code, such as `GB`."""
+    platform: Literal["google", "meta"] | None = None
+    """Write the output as the file that this platform takes. The command's flag is `--for`."""
+    keep: Names = ()
+    """Columns of the user table to copy to the output."""
+    holdout: str | float | None = None
+    """The share of each audience, such as `10%`, to mark at random as a control group."""
+
+    @model_validator(mode="after")
+    def _values_can_be_read(self) -> Self:
+        if not 0 <= self.held_share < 1:
+            raise ValueError(f"holdout is a share below 100%, such as 10%; not {quoted(self.holdout)}")
+        if self.country and not self.region:
+            raise ValueError(f"country is a code or a name, such as US or GBR; not {quoted(self.country)}")
+        return self
+
+    @property
+    def region(self) -> str | None:
+        return region_of(self.country)
+
+    @property
+    def held_share(self) -> float:
+        return amount_of(self.holdout or 0)
+
+
+class AudienceOptions(OutputOptions):
     id: str
     """The column of user ids."""
     size: str | int | float
@@ -23,56 +52,36 @@ class AudienceOptions(Options):
     """The one column to match seeds by. By default their ids, e-mail addresses, phone numbers and device ids."""
     seed_date: str | None = None
     """The seeds' column of the dates on which they became customers, or `none`. By default, their column of dates."""
-    country: str | None = None
-    """That of phone numbers written without their country's code, such as `GB`."""
-    platform: Literal["google", "meta"] | None = None
-    """Write the output as the file that this platform takes. The command's flag is `--for`."""
     campaign: str | None = None
     """The seeds' column of campaigns. By default, one named `campaign`."""
     value: str | None = None
     """The seeds' column of weights, such as their revenue. Without it, all weigh the same."""
     exclude: Any = None
     """Users who must not be in an audience, listed as seeds are."""
-    keep: Names = ()
-    """Columns of the user table to copy to the output."""
-    holdout: str | float | None = None
-    """The share of each audience, such as `10%`, to mark at random as a control group."""
     explain: bool = False
     """Add each user's three strongest reasons."""
     remember: bool = True
     """Whether a model of events keeps each user's summaries, under a hash of their id, to score them by id alone."""
 
     @model_validator(mode="after")
-    def _values_can_be_read(self) -> Self:
-        if not self.users_of(1):
-            raise ValueError(
-                f"size is a number of users, such as 50000, or a share, such as 5%; not {quoted(self.size)}"
-            )
-        if not 0 <= self.held_share < 1:
-            raise ValueError(f"holdout is a share below 100%, such as 10%; not {quoted(self.holdout)}")
-        if self.country and not self.region:
-            raise ValueError(f"country is a code or a name, such as US or GBR; not {quoted(self.country)}")
+    def _the_audience_can_be_made(self) -> Self:
+        audience_size(self.size, 1)
         if self.platform and self.explain:
             raise ValueError("a platform's file holds only contacts, so it has no room for explain")
         return self
 
-    def users_of(self, everyone: int) -> int:
-        """The audience's size, or 0 if it makes no sense."""
-        amount = _amount(self.size)
-        if "%" in str(self.size):
-            return max(1, round(amount * everyone)) if 0 < amount <= 1 else 0
-        return int(amount) if amount >= 1 and amount.is_integer() else 0
 
-    @property
-    def region(self) -> str | None:
-        return region_of(self.country)
-
-    @property
-    def held_share(self) -> float:
-        return _amount(self.holdout or 0)
+def audience_size(size: str | float, everyone: int) -> int:
+    """From a number of users, or a share of everyone."""
+    amount = amount_of(size)
+    if "%" in str(size) and 0 < amount <= 1:
+        return max(1, round(amount * everyone))
+    if "%" not in str(size) and amount >= 1 and amount.is_integer():
+        return int(amount)
+    raise AdcastError(f"size is a number of users, such as 50000, or a share, such as 5%; not {quoted(size)}")
 
 
-def _amount(given: str | float) -> float:
+def amount_of(given: str | float) -> float:
     """Such as 50,000, 0.1 or 2,5%. It is negative for anything else."""
     text = re.sub(r"[\s_]|,(?=\d{3}\b)", "", str(given)).replace(",", ".")
     if not re.fullmatch(r"\d*\.?\d{1,2}|\d*\.?\d+%|0?\.\d+", text):  # 50.000 may be fifty thousand

@@ -71,16 +71,15 @@ def choose(
     return choices
 
 
-def table_of(learned: Learned, choice: Choice, asked: AudienceOptions, seed: int) -> pl.DataFrame:
+def table_of(learned: Learned, choice: Choice, asked: AudienceOptions, held: Indices) -> pl.DataFrame:
+    """`held` are the users of the control group."""
     population, count = learned.study.now, len(choice.users)
     cells = learned.study.users.cells[choice.users]
     columns: dict[str, Any] = {"score": choice.scores, "rank": np.arange(1, count + 1)}
     if choice.name is not None:
         columns[population.campaign_column or "campaign"] = pl.repeat(choice.name, count, eager=True)
-    if asked.held_share:  # drawn by user, so that campaigns mostly agree on who is held out
-        turns = draws(choice.users, seed + 1).argsort().argsort()
-        drawn = np.flatnonzero(turns < round(asked.held_share * count))
-        columns["holdout"] = np.isin(np.arange(count), Directory(cells, asked.region).with_other_accounts(drawn))
+    if asked.held_share:
+        columns["holdout"] = np.isin(choice.users, held)
     if asked.explain:
         explainer = replace(learned.model.explainer, given=population.campaign_column)
         columns |= explainer.reasons(population.rows(choice.users, choice.campaign))

@@ -1,5 +1,6 @@
 """The lookalike command."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +10,10 @@ import adcast
 from adcast.cli import flags, show
 from adcast.cli.flags import text
 
+Platform = Annotated[str | None, text("--for", "NAME", "Write the file that google or meta takes.")]
+Country = Annotated[str | None, text("--country", "CODE", "That of phone numbers with no code, such as GB.")]
+Holdout = Annotated[str | None, text("--holdout", "P%", "Mark this share as a random control group.")]
+
 _OF_DATA = ("join", "time", "ignore", "known", "type", "format", "encoding", "config", "set")
 _FLAGS: dict[str, Any] = {
     "id": Annotated[str | None, text("--id", "COL", "The column of user ids.")],
@@ -16,12 +21,12 @@ _FLAGS: dict[str, Any] = {
     "seed_id": Annotated[str | None, text("--seed-id", "COL", "The one column to match seeds by.")],
     "seed_date": Annotated[str | None, text("--seed-date", "COL", "When each seed became a customer, or none.")],
     "events": flags.Events,
-    "platform": Annotated[str | None, text("--for", "NAME", "Write the file that google or meta takes.")],
-    "country": Annotated[str | None, text("--country", "CODE", "That of phone numbers with no code, such as GB.")],
+    "platform": Platform,
+    "country": Country,
     "campaign": Annotated[str | None, text("--campaign", "COL", "The seeds' campaign: an audience for each.")],
     "value": Annotated[str | None, text("--value", "COL", "The seeds' value, which weights them.")],
     "exclude": Annotated[list[Path] | None, flags.path("--exclude", "FILE", "Users to leave out of the audience.")],
-    "holdout": Annotated[str | None, text("--holdout", "P%", "Mark this share as a random control group.")],
+    "holdout": Holdout,
     "pairs": Annotated[str | None, text("--pairs", "FILE", "For tencent2018: the pairs to score.")],
     "keep": flags.Keep,
     "model": flags.ModelName,
@@ -56,8 +61,18 @@ def lookalike(
         show.records([_campaign_row(found) for found in audience.quality])
     else:
         show.training(adcast.inspect(audience.model))
-    for path, rows in audience.files.items():
+    if audience.power:
+        print(audience.power)
+    show_files(audience.files, has_holdout=bool(audience.power))
+
+
+def show_files(files: dict[Path, int], has_holdout: bool) -> None:
+    """Those of an audience. The last one tells who was held out."""
+    for path, rows in files.items():
         print(f"saved {rows:,} rows to {path}")
+    if files and has_holdout:
+        test = shlex.quote(str(list(files)[-1]))
+        print(f"once the ads have run: adcast lift {test} --orders ORDERS --since FIRST_DAY")
 
 
 def _size_row(measured: dict[str, Any]) -> dict[str, Any]:

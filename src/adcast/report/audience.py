@@ -37,6 +37,8 @@ def write_audience(
     notes = "That is measured on seeds that the models did not see."
     if left_out:
         notes += f" Left out, since they give the seeds away: {', '.join(left_out)}."
+    if len(qualities) == 1 and "holdout" in qualities[0]:
+        notes += f" {qualities[0]['holdout']['verdict']}"
     page = Page("Lookalike audience", verdict, figures, notes, findings)
     for measure in _CHARTS:
         _draw(page, measure, qualities)

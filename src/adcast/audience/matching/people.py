@@ -103,6 +103,11 @@ def find_people(directory: Directory, data: Data, column: str | None = None, enc
         raise AdcastError(f"{name} has no column {quoted(column)}; {suggestion(column, frame.columns)}")
     contacts = [] if column else [cells.name for cells in frame if cells.name != named and kind_of(cells) != "id"]
     named = named or _column_of_ids(frame, contacts, directory, name)
+    return matched(directory, name, frame, named, contacts)
+
+
+def matched(directory: Directory, name: str, frame: pl.DataFrame, named: str | None, contacts: list[str]) -> Listed:
+    """The people of a frame, by its column of ids, which is `named`, and by these columns of contacts."""
     names = [named, *contacts] if named else contacts
     texts = [_texts(frame[one], name) for one in names]
     frame = frame.filter(pl.any_horizontal(own.is_not_null() & ~are_placeholders(own) for own in texts))
