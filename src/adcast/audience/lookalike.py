@@ -128,7 +128,8 @@ def _find_audience(
     tables = [table_of(learned, choice, asked, held) for choice in choices]
     for found, own in zip(qualities, tables if asked.held_share else (), strict=False):
         found["holdout"] = power_of(own["holdout"].to_numpy(), float(own["score"].to_numpy().mean()))
-    table, files = pl.concat(tables), {}
+    table = pl.concat(tables)
+    files: dict[Path, int] = {}
     if upload and output:
         paths = campaign_paths(output, [choice.name for choice in choices])
         for choice, own, path in zip(choices, tables, paths, strict=True):

@@ -76,7 +76,7 @@ class Page:
             yield axes
             lines, names = axes.get_legend_handles_labels()
             if lines:
-                figure.legend(lines, list(map(_shortened, names)), loc="outside lower center", ncols=2, fontsize=8)
+                figure.legend(lines, list(map(shortened, names)), loc="outside lower center", ncols=2, fontsize=8)
             for axis in (axes.xaxis, axes.yaxis):
                 if axis.get_scale() != "linear":  # whose own labels are formulas, which stay unparsed here
                     axis.set_major_formatter(EngFormatter(sep=""))
@@ -109,7 +109,7 @@ def _svg(figure: Figure) -> Markup:
     return Markup(drawing.getvalue()[drawing.getvalue().index("<svg") :])
 
 
-def _shortened(name: str) -> str:
+def shortened(name: str) -> str:
     """Without its middle, since long names mostly differ at an end."""
     half = _LEGEND_LETTERS // 2
     return name if len(name) <= _LEGEND_LETTERS else f"{name[:half]}\u2026{name[1 - half :]}"

@@ -1,5 +1,6 @@
 """Values as people read them, in the terminal and in reports."""
 
+import math
 from datetime import UTC, datetime
 from typing import Any
 
@@ -38,3 +39,10 @@ def side_by_side(metrics: dict[str, dict[str, Any]], heading: str) -> list[dict[
     return [
         {heading: key, "rows": own["rows"]} | {name: own.get(name) for name in shown} for key, own in metrics.items()
     ]
+
+
+def brief(number: float) -> str:
+    """To three digits, for a sentence. A whole part is never cut."""
+    if not math.isfinite(number):
+        return "no limit"
+    return f"{number:,.{max(2 - math.floor(math.log10(abs(number))), 0) if number else 0}f}"

@@ -1,0 +1,134 @@
+"""Whom to treat, and with what. A rule is judged on the test's users, by scores from models that never saw them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from adcast.audience.options import audience_size
+from adcast.core.arrays import Doubles, Indices
+from adcast.core.errors import AdcastError, quoted
+from adcast.core.io.text import brief
+from adcast.core.keys import draws
+from adcast.incrementality.uplift import TreatmentUplift
+from adcast.metrics.effects import Interval, mean_interval
+
+_USERS = 1000  # gains are given for this many
+
+
+@dataclass(frozen=True, repr=False)
+class Targeting:
+    """Gains are for each 1,000 users that could be treated: in money after costs, or with no cost, in the outcome."""
+
+    table: pl.DataFrame  # those to treat, best first: the id, `treatment`, `uplift` and `rank`
+    share: float  # of the users
+    gain: Interval  # over treating everyone with the best single treatment
+    over_nobody: Interval
+    over_random: Interval  # over giving that treatment to as many users, drawn at random
+    verdict: str
+
+    def __repr__(self) -> str:
+        return self.verdict
+
+
+@dataclass(frozen=True)
+class TargetingRule:
+    """Give each user the treatment whose uplift is worth the most beyond its cost, if any is. Keep the best."""
+
+    uplifts: list[TreatmentUplift]
+    outcome: str
+    costs: Doubles | None
+    value: float | None
+    size: str | float | None
+
+    def __post_init__(self) -> None:
+        if self.costs is not None and self.costs.any() and self.value is None:
+            raise AdcastError(f"to set a cost against {quoted(self.outcome)}, say what one is worth with --value")
+
+    def chosen(self, uplifts: Doubles, most: int) -> tuple[Indices, Indices]:
+        """From (users, treatments): up to `most` users to treat, best first, and the place of each one's treatment.
+
+        Where users were not found to differ, the average effect decides, and the scores only put them in order.
+        """
+        believed = np.where([one.differs for one in self.uplifts], uplifts, [one.effect for one in self.uplifts])
+        worth = self._net(believed)
+        treatments, everyone = worth.argmax(axis=1), np.arange(len(worth))
+        best = worth[everyone, treatments]
+        order = np.lexsort((draws(everyone, 0), -uplifts[everyone, treatments], -best))
+        users = order[best[order] > 0][:most]
+        return users, treatments[users]
+
+    def most_of(self, everyone: int) -> int:
+        return everyone if self.size is None else min(audience_size(self.size, everyone), everyone)
+
+    def judged(self, table: pl.DataFrame, everyone: int) -> Targeting:
+        """`table` has those who were chosen among `everyone`, who need not be the users of the test."""
+        held_out = np.column_stack([one.held_out for one in self.uplifts])
+        worth = self._net(np.column_stack([one.scores for one in self.uplifts]))
+        users, treatments = self.chosen(held_out, round(self.most_of(everyone) / everyone * len(worth)))
+        gained = np.zeros(len(worth))
+        gained[users] = worth[users, treatments]
+        single = int(worth.mean(axis=0).argmax())
+        rivals = worth[:, single], 0.0, worth[:, single] * len(users) / len(worth)
+        gains = [mean_interval(gained - rival).times(_USERS) for rival in rivals]
+        verdict = self._verdict(table, everyone, self.uplifts[single].treatment, gains)
+        return Targeting(table, len(table) / everyone, gains[0], gains[1], gains[2], verdict)
+
+    @property
+    def _is_in_money(self) -> bool:
+        return self.costs is not None and self.value is not None
+
+    def _net(self, effects: Doubles) -> Doubles:
+        return effects if self.costs is None or self.value is None else effects * self.value - self.costs
+
+    def _verdict(self, table: pl.DataFrame, everyone: int, single: str, gains: list[Interval]) -> str:
+        """`gains` are over giving everyone that `single` treatment, over treating nobody, and over chance."""
+        gain, over_nobody, over_random = gains
+        several = len(self.uplifts) > 1
+        unit = "after costs" if self._is_in_money else f"in {quoted(self.outcome)}"
+        to_all = f"giving everyone {quoted(single)}" if several else "treating everyone"
+
+        def gaining(amount: Interval, rival: str) -> str:
+            return f"For each {_USERS:,} users that gains {_ranged(amount)} {unit} over {rival}"
+
+        given = table["treatment"].value_counts().sort("count", "treatment", descending=True).rows()
+        if not given:
+            why = "worth its cost" if self._is_in_money else "above zero"
+            return f"Treat nobody, since no uplift is {why}. {gaining(gain, to_all)}."
+        if len(given) == 1 and len(table) == everyone:
+            what = f" with {quoted(given[0][0])}" if several else ""
+            return f"Treat everyone{what}. {gaining(over_nobody, 'treating nobody')}."
+        whom = f"{len(table):,} of {everyone:,} users ({len(table) / everyone:.0%})"
+        what = ": " + ", ".join(f"{count:,} with {quoted(name)}" for name, count in given) if several else ""
+        lead = f"{_ranged(over_nobody)} over treating nobody"
+        if len(table) == self.most_of(everyone) < everyone:
+            lead = f"{_ranged(over_random)} over treating as many at random"
+        doubt = f" That is not clearly better than {to_all}." if gain.low <= 0 and self.size is None else ""
+        return f"Treat {whom}{what}. {gaining(gain, to_all)}, and {lead}.{doubt}"
+
+
+def _ranged(interval: Interval) -> str:
+    return f"{brief(interval.estimate)} ({brief(interval.low)} to {brief(interval.high)})"
+
+
+def differences_in_words(uplifts: list[TreatmentUplift], outcome: str, is_binary: bool) -> str:
+    """Whether users differ in how they respond, in a sentence for each treatment by which they do."""
+    if not any(one.differs for one in uplifts):
+        return (
+            f"No difference between users was found: as far as this test shows, the effect on {quoted(outcome)} "
+            "is the same for all."
+        )
+    sentences = []
+    for one in uplifts:
+        to = f" to {quoted(one.treatment)}" if len(uplifts) > 1 else ""
+        if not one.differs:
+            sentences.append(f"No difference was found in how users respond{to}.")
+            continue
+        order = np.argsort(one.held_out, kind="stable")
+        thirds = np.array_split(one.scores[order] * (100 if is_binary else 1), 3)
+        worst, _, best = (brief(third.mean()) for third in thirds)
+        sentences.append(
+            f"Users differ in how they respond{to}: the effect on {quoted(outcome)} is {best} "
+            f"{'points' if is_binary else 'a user'} in the model's best third, and {worst} in its worst."
+        )
+    return "\n".join(sentences)
