@@ -17,6 +17,7 @@ from adcast.core.options import DenseEncoding, IdEncoding
 from adcast.core.saved import USERS, is_tag
 from adcast.data.declarations import Declarations
 from adcast.exposure.options import ExposureOptions
+from adcast.incrementality.options import LiftOptions
 from adcast.models.neural.options import NetworkOptions
 from adcast.models.registry import MODEL_NAMES, model_class
 from adcast.training.options.features import FeatureOptions
@@ -38,6 +39,7 @@ SHARED = {
     "Resources": Resources,
     "Training": TrainingOptions,
     "Lookalike": AudienceOptions,
+    "Lift": LiftOptions,
     "Exposure": ExposureOptions,
     "Ids, for sparse models and networks": IdEncoding,
     "Matrices, for trees and deepgbm": DenseEncoding,

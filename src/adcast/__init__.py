@@ -16,9 +16,11 @@ if TYPE_CHECKING:
     from adcast.click.replaying import replay
     from adcast.click.training import train
     from adcast.click.tuning import tune
+    from adcast.incrementality.lift import lift
     from adcast.simulate.bidding import simulate_bidding
     from adcast.simulate.click import simulate_click
     from adcast.simulate.exposure import simulate_exposure
+    from adcast.simulate.lift import simulate_lift
     from adcast.simulate.lookalike import simulate_lookalike
     from adcast.training.options.resources import resources
 
@@ -31,6 +33,7 @@ __all__ = [
     "compare",
     "exposure",
     "inspect",
+    "lift",
     "load",
     "lookalike",
     "replay",
@@ -38,6 +41,7 @@ __all__ = [
     "simulate_bidding",
     "simulate_click",
     "simulate_exposure",
+    "simulate_lift",
     "simulate_lookalike",
     "train",
     "tune",
@@ -48,6 +52,7 @@ _HOMES = {
     "Pipeline": "click.pipeline",
     "compare": "click.comparison",
     "inspect": "click.inspection",
+    "lift": "incrementality.lift",
     "load": "click.pipeline",
     "lookalike": "audience.lookalike",
     "replay": "click.replaying",
@@ -55,6 +60,7 @@ _HOMES = {
     "simulate_bidding": "simulate.bidding",
     "simulate_click": "simulate.click",
     "simulate_exposure": "simulate.exposure",
+    "simulate_lift": "simulate.lift",
     "simulate_lookalike": "simulate.lookalike",
     "train": "click.training",
     "tune": "click.tuning",

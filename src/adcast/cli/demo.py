@@ -31,12 +31,18 @@ _JOBS = {
         "bid fit @/auctions/train.csv --bid bid --floor floor --value pctr -o @/market.model",
         "bid replay @/auctions/test.csv --market @/market.model --report @/bidding.html",
     ],
+    "Did the ads work, and on whom?": [
+        "simulate lift --users 12000 -o @/offers",
+        "lift @/offers/test.csv --outcome purchase --outcome revenue --cost coupon=2 --cost reminder=0.5"
+        " -o @/treat.csv --save @/uplift.model --report @/lift.html",
+    ],
 }
 _REPORTS = {
     "click.html": "how well the click model does",
     "audience.html": "who is in the audience",
     "forecast.html": "the next two weeks",
     "bidding.html": "what a bidder would have won",
+    "lift.html": "what two offers changed, and for whom",
 }
 _NEXT = {
     "Try the models in a page of their own:": "serve @/click.model @/audience.model @/exposure.model",
@@ -45,7 +51,7 @@ _NEXT = {
 
 
 def demo(context: typer.Context, output: flags.Output = Path("adcast-demo")) -> None:
-    """Run the jobs on made-up data: clicks, an audience, a forecast and bids."""
+    """Run the jobs on made-up data: clicks, an audience, a forecast, bids and a test of lift."""
 
     def words(command: str) -> list[str]:
         return [word.replace("@", str(output)) for word in command.split()]

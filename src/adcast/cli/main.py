@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import typer
 
 import adcast
-from adcast.cli import bid, click, demo, deploying, experiments, exposure, lookalike, simulate
+from adcast.cli import bid, click, demo, deploying, experiments, exposure, lift, lookalike, simulate
 from adcast.core.io.scratch import NO_ROOM
 
 _SIGNALLED = 128  # a shell's exit status for a signal is this plus its number
@@ -31,7 +31,7 @@ app = typer.Typer(
 app.command("app")(deploying.workspace)
 for command in (
     *(demo.demo, click.inspect, click.train, click.predict, click.evaluate, click.update, click.encode),
-    *(experiments.compare, experiments.tune, experiments.replay, lookalike.lookalike, deploying.serve),
+    *(experiments.compare, experiments.tune, experiments.replay, lookalike.lookalike, lift.lift, deploying.serve),
 ):
     app.command()(command)
 app.command()(deploying.compile)

@@ -37,6 +37,17 @@ def simulate_lookalike(
     print("saved", *adcast.simulate_lookalike(output, users, campaigns=campaigns, seed=seed, layout=layout).values())
 
 
+@app.command("lift")
+def simulate_lift(
+    output: flags.Output,
+    users: int = 30_000,
+    effects: Annotated[str, typer.Option(help="varied, even (the same for all users) or none.")] = "varied",
+    seed: int = 0,
+) -> None:
+    """Write a randomised test of two offers, its orders, and each user's true uplifts."""
+    print("saved", *adcast.simulate_lift(output, users, effects=effects, seed=seed).values())
+
+
 @app.command("exposure")
 def simulate_exposure(
     output: flags.Output,

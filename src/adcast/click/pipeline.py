@@ -50,8 +50,13 @@ class Pipeline:
         """A score for each row, in order, for the first label or the one named. One dict gives one number.
 
         `events` is as it is in `lookalike`. A table of events gets a score for each user, as they first appear.
+        A model of the uplift of several treatments gives a frame with a column for each, or for one dict a dict.
         """
         model = self.trained if label is None else self.trained.for_label(label)
+        if model.schema.is_multi_task and model.schema.target.uplift_in and events is None:
+            if isinstance(data, dict | Mapping):
+                return dict(zip(model.labels, model.scorers(model.parse((data,)))[0].tolist(), strict=True))
+            return pl.DataFrame(_scores(model, data, encoding), model.labels, orient="row")
         if model.events or events is not None:
             source = model.source([data] if isinstance(data, dict) else data, encoding, events)
             scores = batch.scores_of(model, source)[:, 0]

@@ -72,6 +72,7 @@ class Target:
     trials: str | None = None  # the column of impressions, when the label is a count of clicks
     click_keys: tuple[tuple[str, ...], tuple[str, ...]] | None = None  # in this log and in a separate log of clicks
     window: float | None = None  # seconds after an impression in which its click counts
+    uplift_in: str | None = None  # an outcome. `column` then names a treatment, and the score is its effect on that
 
 
 @saved("conventions")

@@ -50,6 +50,11 @@ class Labelling:
 
     def __post_init__(self) -> None:
         schema, target = self.schema, self.schema.target
+        if target.uplift_in:
+            raise AdcastError(
+                "this is a model of uplift, and no row shows its own uplift to learn from or to be judged by; "
+                "run `adcast lift` on a new test"
+            )
         if self.reading.clicks is not None and not target.click_keys:
             raise AdcastError(f"this model's label is the column {quoted(target.column)}, not a log of clicks")
         self.negatives_kept = self.reading.negatives_kept or schema.negatives_kept
