@@ -4,6 +4,7 @@ import ctypes
 import itertools
 import math
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +13,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from typing import Any, NoReturn, TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from adcast.core.compute import container, forks
 
@@ -28,6 +29,18 @@ def count() -> int:
     if forks.lost_threads():
         return 1
     return _limit.get() or _allowed()
+
+
+def for_openmp() -> int:
+    """For LightGBM, XGBoost and PyTorch.
+
+    On macOS, PyTorch's wheel brings its own copy of LLVM's OpenMP beside the one that the others load. Each copy then
+    meets the other's threads, and the process crashes. With one thread, neither starts any.
+    """
+    if sys.platform != "darwin" or "torch" not in sys.modules:
+        return count()
+    copies = {os.path.realpath(library["filepath"]) for library in threadpool_info() if library["prefix"] == "libomp"}
+    return 1 if len(copies) > 1 else count()
 
 
 def _allowed() -> int:

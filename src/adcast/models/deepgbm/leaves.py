@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from adcast.core.arrays import Floats, Indices
+from adcast.core.compute import threads
 from adcast.core.rows import Batch
 from adcast.models.base import Task
 from adcast.models.deepgbm.options import DeepGBMOptions
@@ -51,7 +52,8 @@ class TreeGroups:
 
     def leaves(self, values: Floats, width: int) -> Indices:
         """(rows, groups, trees in a group): 1 + tree x width + leaf, or 0 for padding."""
-        leaves = np.asarray(self.booster.predict(values, pred_leaf=True)).reshape(len(values), -1)
+        found = self.booster.predict(values, pred_leaf=True, num_threads=threads.for_openmp())
+        leaves = np.asarray(found).reshape(len(values), -1)
         return np.where(self.members < 0, 0, 1 + self.members * width + leaves[:, self.members])
 
     def outputs(self, width: int) -> Floats:

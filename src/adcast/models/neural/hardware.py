@@ -35,7 +35,7 @@ def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
         for gpu in gpus:
             torch.cuda.default_generators[gpu].manual_seed(seed)
         before = torch.get_num_threads()
-        torch.set_num_threads(threads.count())
+        torch.set_num_threads(threads.for_openmp())
         try:
             yield
         finally:

@@ -162,7 +162,7 @@ def _rows_to_bin(task: Task) -> int:
 
 
 def _threads_for(rows: int) -> int:
-    return threads.count() if rows >= _ROWS_FOR_THREADS else 1
+    return threads.for_openmp() if rows >= _ROWS_FOR_THREADS else 1
 
 
 def _validation_scores(booster: "Booster", task: Task) -> Floats:

@@ -82,7 +82,7 @@ class XGBoost(Trees):
             "max_bin": options.max_bin,
             "seed": task.seed,
             "seed_per_iteration": True,
-            "nthread": threads.count(),
+            "nthread": threads.for_openmp(),
         }
 
     @staticmethod
