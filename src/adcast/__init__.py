@@ -1,4 +1,4 @@
-"""Clicks, lookalike audiences and exposure forecasts from raw advertising logs, with no configuration."""
+"""Forecasts, budgets, bids, audiences and lift from raw advertising logs and exports, with no configuration."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from adcast.simulate.lookalike import simulate_lookalike
     from adcast.training.options.resources import resources
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AdcastError",
     "AdcastWarning",

@@ -6,10 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import optuna
-import tomli_w
 
-from adcast.core.errors import AdcastError
+from adcast.core.errors import AdcastError, import_extra
 from adcast.core.findings import warn
 from adcast.core.io.config import Config, merged
 from adcast.core.io.files import replacing
@@ -71,6 +69,7 @@ def tune(
 
     The defaults are tried first, and options that are given stay fixed.
     """
+    _, tomli_w = (import_extra(module, "tune") for module in ("optuna", "tomli_w"))  # before any long work
     settings = read_settings(merged(config, {"label": label, **options}))
     if settings.model in ("auto", "blend") or tries < 1 or not settings.early_stopping:
         raise AdcastError("tune takes one model, such as --model ffm, at least one try, and early stopping")
@@ -117,6 +116,7 @@ def _search(
         advance(1)
         return _Try(changes, summarise(ensemble.held_out, folds.dataset.schema.target))
 
+    optuna = import_extra("optuna", "tune")
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=settings.seed, n_startup_trials=_RANDOM_TRIES))
     with progress("tuning", tries, "tries") as advance:
@@ -146,7 +146,7 @@ def _space_of(model: str, asked: Options, sampled: bool) -> Space:
     return {name: choices for name, choices in space.items() if name in free and name not in asked.unused()}
 
 
-def _suggested(trial: optuna.Trial, name: str, choices: tuple[float, float] | list[Any]) -> Any:
+def _suggested(trial: Any, name: str, choices: tuple[float, float] | list[Any]) -> Any:
     if isinstance(choices, list):
         return trial.suggest_categorical(name, choices)
     low, high = choices

@@ -20,10 +20,8 @@ FULL_ONLY = frozenset(
         "markupsafe",
         "matplotlib",
         "onnx",
-        "optuna",
         "phonenumbers",
         "sklearn",
-        "tomli_w",
         "torch",
     }
 )

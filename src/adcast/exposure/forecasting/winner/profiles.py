@@ -1,5 +1,6 @@
 """The winner's most-frequent lists, and its Word2Vec and DeepWalk vectors, as they stood on one day."""
 
+import importlib.util
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -7,6 +8,8 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Floats, Keys
+from adcast.core.errors import AdcastError
+from adcast.core.findings import note
 from adcast.core.key_table import KeyTable
 from adcast.core.keys import MISSING
 from adcast.core.saved import saved
@@ -44,10 +47,20 @@ class Profile:
 def profiles_by_day(history: History, options: ExposureOptions) -> dict[int, dict[str, Profile]]:
     """The profiles at a few origins, from the history's second day to the one after its end."""
     days = np.unique(np.linspace(1, history.days, _SPANS + 1).astype(int)).tolist()
-    if "vectors" not in options.parts or history.sample is None:
+    if "vectors" not in options.parts or history.sample is None or not _has_gensim(options):
         return {day: {} for day in days}
     profiler = _Profiler(history, history.sample, options.vector_dim, options.seed)
     return {day: profiler.until(day) for day in days}
+
+
+def _has_gensim(options: ExposureOptions) -> bool:
+    if importlib.util.find_spec("gensim"):
+        return True
+    reason = "they need gensim, which has no wheel for Python 3.14"
+    if "parts" in options.model_fields_set:
+        raise AdcastError(f"cannot learn vectors: {reason}; use Python 3.13, or leave them out of parts")
+    note(f"the network has no Word2Vec or DeepWalk vectors, since {reason}")
+    return False
 
 
 @dataclass
