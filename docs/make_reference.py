@@ -28,7 +28,7 @@ NOTICE = "Written from the code by `python docs/make_reference.py`."
 MODULES = (adcast, adcast.exposure, adcast.sklearn, adcast.nn, adcast.extend)
 METHODS = {
     "Pipeline": "predict rank explain write_scores encode evaluate update join save",
-    "Forecaster": "ads forecast totals target write_submission save",
+    "Forecaster": "ads forecast totals allocate pace check target write_plans write_submission save",
     "Feature": "transform fit update",
     "Rows": "number_column key_column",
 }

@@ -3,10 +3,12 @@
 import difflib
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
 
+import fastexcel
 import numpy as np
 import polars as pl
 
@@ -89,7 +91,17 @@ def _live_ads(history: History) -> pl.DataFrame:
     return ads.filter("live").select("ad_id", "live")
 
 
+def _own_sheet(data: Data) -> Data:
+    """A decision's workbook has larger sheets beside its plans, which would be taken for the table."""
+    if isinstance(data, str | Path) and Path(data).suffix.lower() == ".xlsx" and Path(data).is_file():
+        with suppress(fastexcel.FastExcelError):  # the usual reader says what is wrong
+            if {"Plans", "Summary"} <= {*(book := fastexcel.read_excel(data)).sheet_names}:
+                return book.load_sheet("Plans", schema_sample_rows=None).to_polars()
+    return data
+
+
 def _read(data: Data, history: History, encoding: str | None) -> pl.DataFrame:
+    data = _own_sheet(data)
     source = contest_source(data, encoding) or Source.of([data] if isinstance(data, dict) else data, encoding=encoding)
     given = pl.concat([_given(chunk, history) for chunk in source], how="diagonal_relaxed")
     if given.is_empty():
