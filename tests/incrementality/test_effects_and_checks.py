@@ -122,6 +122,13 @@ def test_a_user_in_two_arms_stops_it_without_naming_them():
     assert "example" not in str(stopped.value)
 
 
+def test_neither_a_household_nor_a_flag_is_taken_for_the_user():
+    test = BARE.select(
+        pl.col("user_id").alias("household_id") // 2, (pl.col("user_id") % 2).alias("customer"), pl.all()
+    )
+    assert read_experiment(test, LiftOptions(outcome="bought"), Settings()).directory.ids.name == "user_id"
+
+
 def test_arms_of_the_wrong_size_stop_it():
     lossy = ab_test(20_000, treated=0.53).drop("revenue")
     with pytest.raises(AdcastError, match="wrong size for a split of 50/50"):

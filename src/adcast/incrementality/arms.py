@@ -68,10 +68,10 @@ def arms_of(texts: pl.Series, control: str | None, source: str) -> Arms:
         )
     names: dict[str, str] = dict(spellings.iter_rows())
     if len(names) < 2:
-        advice = "say --control '' if empty cells are the control" if texts.has_nulls() else "it takes both"
+        advice = "; if empty cells are the control, say --control ''" if texts.has_nulls() else ""
         raise AdcastError(
-            f"column {quoted(column)} of {source} has {'one arm only' if names else 'no values'}, so there is nothing "
-            f"to compare: of a treated group and a control group, {advice}"
+            f"column {quoted(column)} of {source} has {'one arm only' if names else 'no values'}, "
+            f"and a test needs both a treated group and a control group{advice}"
         )
     first = _control_among(names, column, control)
     keys = [first, *(key for key in names if key != first)]

@@ -96,9 +96,9 @@ def _columns_of_buyers(file: EventFile, sample: pl.DataFrame, directory: Directo
     contacts = [cells.name for cells in sample if kind_of(cells) != "id"] if directory.contacts else []
     ids = find_name(ours, columns)
     if find_name(ours, ["id"]):
-        ids = column_of_users(columns) or (None if contacts else ids)
+        ids = column_of_users(sample) or (None if contacts else ids)
     elif not (ids or contacts):
-        ids = column_of_users(columns)
+        ids = column_of_users(sample)
     if not (ids or contacts):
         raise AdcastError(
             f"{file.source.name} has no column {quoted(ours)}; name its column of user ids as --orders FILE:COL, "
@@ -165,7 +165,10 @@ def _first_lines(orders: pl.Series, buyers: Indices) -> Array:
 
 def _once_an_order(reader: OutcomeReader, cells: pl.DataFrame, order: str | None, is_first: Array) -> Doubles:
     """Each line's amount. An order's total that is written on every one of its lines counts once."""
-    amounts = np.nan_to_num(reader.values())
+    written = reader.values()
+    if empty := int(np.isnan(written[is_first]).sum()):
+        warn(f"{empty:,} orders have no {quoted(reader.name)}, and add nothing to it")
+    amounts = np.nan_to_num(written)
     if order is None or is_first.all():
         return amounts
     lines = pl.DataFrame({"order": cells[order], "amount": amounts}).drop_nulls()

@@ -1,7 +1,6 @@
 """Who the rows of a table are: the columns of their ids and contacts, which are kept as they were written."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,15 +13,20 @@ from adcast.core.names import words_of
 from adcast.core.schema import find_name
 from adcast.data.dataset import Dataset
 
-_OF_A_USER = re.compile(
-    r"(user|customer|cust|client|member|visitor|subscriber|household|person|account|contact|buyer|shopper|u)"
-    r"(id|key|number|no)|user|customer"
+_NUMBERED = "(id|key|number|no)"
+_OF_A_USER = (  # the likeliest first: users of one household or account may well be in different arms
+    re.compile(f"(user|customer){_NUMBERED}?|uid"),
+    re.compile(f"(cust|client|member|visitor|subscriber|person|contact|buyer|shopper){_NUMBERED}"),
+    re.compile(f"(household|account){_NUMBERED}"),
 )
+_MOST_VALUES_OF_A_FLAG = 3
 
 
-def column_of_users(columns: Sequence[str]) -> str | None:
-    """The first that is named like `user_id`."""
-    return next((name for name in columns if _OF_A_USER.fullmatch("".join(words_of(name)))), None)
+def column_of_users(sample: pl.DataFrame) -> str | None:
+    """One that is named like `user_id`, and is no flag such as `customer` with yes and no."""
+    named = (cells for pattern in _OF_A_USER for cells in sample if pattern.fullmatch("".join(words_of(cells.name))))
+    few = min(_MOST_VALUES_OF_A_FLAG, len(sample) // 2)
+    return next((cells.name for cells in named if cells.dtype == pl.Object or cells.n_unique() > few), None)
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,8 @@ class Roster:
                 raise AdcastError(f"{table.source.name} has no column {quoted(name)}; {suggestion(name, columns)}")
         if id is None:
             addresses = (name for name, kind in table.kinds.items() if kind == "email")
-            id = column_of_users(columns) or find_name("id", columns) or next(addresses, None)
+            named = column_of_users(table.source.sample()[0].frame)
+            id = named or find_name("id", columns) or next(addresses, None)
         return cls(table, id and find_name(id, columns), keep)
 
     @property

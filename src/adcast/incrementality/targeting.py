@@ -91,20 +91,23 @@ class TargetingRule:
         def gaining(amount: Interval, rival: str) -> str:
             return f"For each {_USERS:,} users that gains {_ranged(amount)} {unit} over {rival}"
 
+        def doubt(amount: Interval) -> str:
+            return ", so the test cannot tell which is better." if amount.low <= 0 <= amount.high else "."
+
         given = table["treatment"].value_counts().sort("count", "treatment", descending=True).rows()
         if not given:
             why = "worth its cost" if self._is_in_money else "above zero"
-            return f"Treat nobody, since no uplift is {why}. {gaining(gain, to_all)}."
+            return f"Treat nobody, since no uplift is {why}. {gaining(gain, to_all)}{doubt(gain)}"
         if len(given) == 1 and len(table) == everyone:
             what = f" with {quoted(given[0][0])}" if several else ""
-            return f"Treat everyone{what}. {gaining(over_nobody, 'treating nobody')}."
+            return f"Treat everyone{what}. {gaining(over_nobody, 'treating nobody')}{doubt(over_nobody)}"
         whom = f"{len(table):,} of {everyone:,} users ({len(table) / everyone:.0%})"
         what = ": " + ", ".join(f"{count:,} with {quoted(name)}" for name, count in given) if several else ""
         lead = f"{_ranged(over_nobody)} over treating nobody"
         if len(table) == self.most_of(everyone) < everyone:
             lead = f"{_ranged(over_random)} over treating as many at random"
-        doubt = f" That is not clearly better than {to_all}." if gain.low <= 0 and self.size is None else ""
-        return f"Treat {whom}{what}. {gaining(gain, to_all)}, and {lead}.{doubt}"
+        unclear = f" That is not clearly better than {to_all}." if gain.low <= 0 and self.size is None else ""
+        return f"Treat {whom}{what}. {gaining(gain, to_all)}, and {lead}.{unclear}"
 
 
 def _ranged(interval: Interval) -> str:

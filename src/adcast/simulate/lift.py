@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from scipy.special import expit
 
 from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError, quoted
-from adcast.data.writer import write_table
-from adcast.metrics.scores import sigmoid
+from adcast.core.io.files import replacing
 
 _ARMS = ("control", "coupon", "reminder")
 _CHANNELS, _REGIONS = ("web", "app", "store"), ("north", "south", "east", "west")
@@ -36,10 +36,10 @@ def simulate_lift(
     random = np.random.default_rng(seed)
     months_away, loyalty = random.integers(1, 13, users), random.normal(size=users)
     channels = random.integers(len(_CHANNELS), size=users)
-    chances = sigmoid(-1.6 + 0.8 * loyalty - 0.12 * months_away + 0.3 * (channels == 1))
+    chances = expit(-1.6 + 0.8 * loyalty - 0.12 * months_away + 0.3 * (channels == 1))
     uplifts = np.zeros((users, len(_ARMS)))
     if effects == "varied":
-        uplifts[:, 1] = 0.16 * sigmoid(-3 * loyalty - 1)
+        uplifts[:, 1] = 0.16 * expit(-3 * loyalty - 1)
         uplifts[:, 2] = np.where(months_away > 6, 0.1, -0.15 * chances)
     elif effects == "even":
         uplifts[:, 1:] = 0.05, 0.03
@@ -66,7 +66,8 @@ def simulate_lift(
     tables = {"test": test, "orders": pl.DataFrame(orders).sort("date", "user_id"), "truth": truth}
     paths = {name: Path(output, f"{name}.csv") for name in tables}
     for name, table in tables.items():
-        write_table([table], paths[name])
+        with replacing(paths[name]) as draft:
+            table.write_csv(draft)
     return paths
 
 
