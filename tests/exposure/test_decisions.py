@@ -208,10 +208,10 @@ def test_a_budget_that_is_spent_pauses_the_ads_and_one_that_is_over_has_no_plans
 
 def test_a_file_of_budgets_is_paced_row_by_row(model, tmp_path):
     (path := tmp_path / "b.csv").write_text(
-        "Campaign;Budget;From;To\nbest;3.000,50;;\ngood;1500;10.02.2026;01.03.2026\nTotal;4500,5;;\n"
+        "Campaign;Budget;From;To\nbest;3.000,50;;\ngood;1500;10/02/2026;28/02/2026\nTotal;4500,5;;\n"
     )
     found = model.pace(path)
-    for own, days in zip(found["budgets"], (13, 14), strict=True):
+    for own, days in zip(found["budgets"], (13, 13), strict=True):
         spent = REPORT.filter(pl.col("date") >= date.fromisoformat(own["from"]), campaign=own["name"])["spend"].sum()
         plan = {"campaign": own["name"], "budget": budgets(found)[own["name"]]}
         assert own["spent"] == pytest.approx(spent)

@@ -158,6 +158,8 @@ def _read_bounds(data: Data, portfolio: Portfolio, encoding: str | None) -> tupl
         data = [{"campaign": name, "min": pair[0], "max": pair[1]} for name, pair in data.items()]
     ads = portfolio.planned["ad"].to_numpy()
     for scope in read_scopes(data, portfolio.history, _BOUNDS, encoding):
+        if not scope.names:
+            raise AdcastError("each row of bounds needs the campaign that it is for")
         low, high = (np.nan if scope.values[side] is None else scope.values[side] for side in _BOUNDS)
         owners = np.unique(portfolio.owners[scope.ads[ads]])
         if not len(owners):

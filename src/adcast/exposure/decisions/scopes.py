@@ -31,6 +31,7 @@ _NAMING = {
     "ad_group_id": ("ad_group_id", "ad_set_id"),
     "ad_id": ("ad_id", "name"),
 }
+_MONTHS = 12
 _DATES = ("starts", "ends")
 Headers = Mapping[str, tuple[str, ...]]  # by role, the names that its column may have
 
@@ -121,11 +122,16 @@ def _scopes(chunk: Chunk, finder: AdFinder, headers: Headers) -> Iterator[Scope]
     if not names.keys() & (headers.keys() - {*_DATES}):
         amounts = " or ".join(known[0] for role, known in headers.items() if role not in _DATES)
         raise AdcastError(f"{chunk.origin.name} has no column {amounts} among {listing(present)}")
-    columns = RoleColumns(names, Conventions(None if chunk.origin.separator == "," else history.decimal))
+    decimal = None if chunk.origin.separator == "," else history.decimal
+    columns = RoleColumns(
+        names, Conventions(decimal, _is_day_first(chunk, [names[role] for role in _DATES if role in names]))
+    )
     levels = {level: columns.texts(chunk, level) for level in _NAMING if level in names}
     values = {role: _values(chunk, columns, role) for role in headers if role in names}
     for row in range(len(chunk)):
         named = {level: cells[row] for level, cells in levels.items() if cells[row] is not None}
+        if not named and all(cells[row] is None for cells in values.values()):
+            continue
         try:
             ads = finder.ads(named)
         except AdcastError as error:
@@ -134,6 +140,16 @@ def _scopes(chunk: Chunk, finder: AdFinder, headers: Headers) -> Iterator[Scope]
                 continue
             raise chunk.error(names[list(named)[-1]], row, str(error)) from None
         yield Scope(named, ads, dict.fromkeys(headers) | {role: cells[row] for role, cells in values.items()})
+
+
+def _is_day_first(chunk: Chunk, headers: list[str]) -> bool | None:
+    """Whether 01/03/2026 is in March, as any of the dates shows."""
+    texts = pl.concat([pl.Series(dtype=pl.String), *(chunk.frame[name].cast(pl.String).alias("") for name in headers)])
+    parts = texts.str.extract_groups(r"^\s*(\d\d?)[/-](\d\d?)[/-]\d").struct.unnest().drop_nulls().cast(pl.Int64)
+    first, second = (bool((cells > _MONTHS).any()) for cells in parts)
+    if len(parts) and first == second:
+        raise AdcastError(f"{chunk.origin.name}: its dates could be day-first or month-first; write them as 2026-03-01")
+    return first if len(parts) else None
 
 
 def _values(chunk: Chunk, columns: RoleColumns, role: str) -> list[Any]:
