@@ -51,7 +51,8 @@ def start_seconds(python: str, program: str, model: Path, row: object) -> float:
 def ours(path: Path, frame: pl.DataFrame) -> dict:
     model, rows, as_text = adcast.load(path), frame.head(ROWS).to_dicts(), SCRATCH / "auto.test.csv"
     frame.write_csv(as_text)
-    model.predict(rows[0]), model.rank(*auctions(frame)[0])  # the first calls load their kernels
+    for _ in range(2):  # the first calls load their kernels, and the second record their tapes
+        model.predict(rows[0]), model.rank(*auctions(frame)[0])
     return {
         "one row": microseconds(model.predict, [(row,) for row in rows]),
         "rank": microseconds(model.rank, auctions(frame)),

@@ -19,6 +19,7 @@ from adcast.core.replay.tracing import in_python
 from adcast.core.rows import Batch
 from adcast.core.saved import saved
 from adcast.models.neural.onnx_schema import DATA_TYPES, GraphMessage, ModelMessage
+from adcast.models.neural.shared_fields import FEWEST_ROWS, shares_most, with_context_once
 
 _NO_PLACES = np.empty(0, np.int64)
 
@@ -122,6 +123,7 @@ class Session:
         self._inputs = {given.name for given in model.graph.input}
         self._lookups = [(lookup, arrays[lookup.table]) for lookup in graph.lookups]
         self._session = _started(model)
+        self._graph, self._arrays = graph, arrays
 
     def __call__(self, batch: Batch) -> Floats:
         count = len(batch)
@@ -138,7 +140,25 @@ class Session:
 
     @in_python
     def _run(self, names: tuple[str, ...], *inputs: Array) -> Floats:
-        return self._session.run([SCORES], dict(zip(names, inputs, strict=True)))[0]
+        given = dict(zip(names, inputs, strict=True))
+        is_ranking = len(inputs[0]) >= FEWEST_ROWS and self._widest and shares_most(given[self._widest.names[0]])
+        return (self._ranking_session if is_ranking else self._session).run([SCORES], given)[0]
+
+    @cached_property
+    def _widest(self) -> Lookup | None:
+        """The lookup with the most numbers for each row."""
+        lookups = self._graph.lookups
+        return max(lookups, key=lambda own: self._dim(own) * (len(own.id_places) + len(own.bag_places)), default=None)
+
+    def _dim(self, lookup: Lookup) -> int:
+        return self._arrays[lookup.table].shape[1]
+
+    @cached_property
+    def _ranking_session(self) -> Any:
+        assert self._widest
+        model = _runnable(self._graph, self._arrays)
+        is_rewritten = with_context_once(model.graph, self._arrays, self._dim(self._widest))
+        return _started(model) if is_rewritten else self._session
 
 
 def _runnable(graph: Graph, arrays: dict[str, Array]) -> Any:
