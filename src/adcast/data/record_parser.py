@@ -55,6 +55,7 @@ class RecordParser:
         self.missing = Rows.missing(layout, 1)
         number_readings = [self._number_reading(schema[name]) for name in layout.numbers]
         self.scan = DictScanner(layout, self.spellings, number_readings, self.bits)
+        self._are_in_order = functools.lru_cache(maxsize=256)(self._need_no_binding)  # requests repeat their keys
         self.with_clocks = [
             (place, schema[name].clock) for place, name in enumerate(layout.numbers) if schema[name].clock
         ]
@@ -70,7 +71,7 @@ class RecordParser:
         if scan.most_bytes > MAX_ROW_BYTES:
             check_record_sizes(records, _NO_CONTEXT)
         if not scan.has_all_names or self.lists:
-            bound = self._bound(records, _NO_CONTEXT, tell)
+            bound = self._bound(records, scan, _NO_CONTEXT, tell)
             if bound is not records:
                 records, scan = bound, self.scan(bound, self.missing)
         return self._finished(scan, records)
@@ -86,17 +87,22 @@ class RecordParser:
         candidates = self._with_components(_dicts(candidates, "candidate"))
         if not candidates:
             return Rows.missing(self.layout, 0)
-        check_record_widths([context, *candidates])
-        own = self._bound(candidates, context, tell)
-        shared = dict(self.binder.bound(context))
+        check_record_widths([context])
+        context = dict(context)
+        whole = self.scan([context], self.missing)
+        respelled = self.binder.has_respellings(frozenset(context))
+        shared = dict(self.binder.bound(context)) if respelled else context
         try:
-            base = self._mended(self.scan([shared], self.missing), [shared])
+            base = self._mended(self.scan([shared], self.missing) if respelled else whole, [shared])
         except BadCell:  # which is no fault if every candidate has its own
-            own, base = [shared | record for record in own], self.missing
-        scan = self.scan(own, base)
-        if own is not candidates or scan.most_bytes + self.scan([dict(context)], base).most_bytes > MAX_ROW_BYTES:
+            base = self.missing
+        scan = self.scan(candidates, base)
+        if scan.most_bytes + whole.most_bytes > MAX_ROW_BYTES:
             check_record_sizes(candidates, context)
-        return self._finished(scan, own, shared)
+        own = self._bound(candidates, scan, context, tell)
+        if base is self.missing:
+            own = [shared | record for record in own]
+        return self._finished(scan if own is candidates else self.scan(own, base), own, shared)
 
     def cells_read(self, record: Record) -> Record:
         """The values that are read from a dict, under the schema's own names."""
@@ -121,9 +127,20 @@ class RecordParser:
             records = spread
         return records
 
-    def _bound(self, records: Dicts, context: Record, tell: Tell) -> Dicts:
+    def _bound(self, records: Dicts, scan: Scan, context: Record, tell: Tell) -> Dicts:
         """The records, under the schema's own names. Between them and the context, they must have all needed ones."""
-        given = frozenset().union(*records)
+        given = frozenset().union(*(records[:1] if scan.are_alike else records))
+        return records if self._are_in_order(given, tuple(context)) else self._rebound(records, given, context, tell)
+
+    def _need_no_binding(self, given: frozenset[Any], of_context: tuple[Any, ...]) -> bool:
+        """Whether these keys can be read as they are, with nothing to tell."""
+        if self.binder.has_respellings(given - self.names):
+            return False
+        told: list[str] = []
+        self._rebound([], given, dict.fromkeys(of_context), told.append)
+        return not told
+
+    def _rebound(self, records: Dicts, given: frozenset[Any], context: Record, tell: Tell) -> Dicts:
         present, bound = given, records
         if self.binder.has_respellings(given - self.names):
             bound = [dict(self.binder.bound(record)) for record in records]

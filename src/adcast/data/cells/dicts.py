@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adcast.core.arrays import Array, Doubles, Indices, Keys
+from adcast.core.arrays import Doubles, Indices, Keys
+from adcast.core.compute.addresses import write_8
 from adcast.core.compute.cpython import (
     FLOAT,
     NONE,
@@ -49,6 +50,7 @@ class Scan(NamedTuple):
     unread: list[list[int]]  # the row of each cell that was left, and its place among the keys and then the numbers
     most_bytes: int  # of a row; past the limit on a row if one is too wide, or has cells that were not measured
     has_all_names: bool  # every record has a cell for each category and number
+    are_alike: bool  # if so, all records have the first one's keys
 
 
 class DictScanner:
@@ -71,10 +73,10 @@ class DictScanner:
         if len(records) != 1:
             keys, numbers = keys.repeat(len(records), axis=0), numbers.repeat(len(records), axis=0)
         unread = np.empty((keys.size + numbers.size, 2), np.int64)
-        unread_count, most_bytes, has_all_names = _scan(
+        unread_count, *facts = _scan(
             id(records), id(self._places), self._columns, self._bits, self._placeholders, keys, numbers, unread
         )
-        return Scan(keys, numbers, unread[:unread_count].tolist() if unread_count else [], most_bytes, has_all_names)
+        return Scan(keys, numbers, unread[:unread_count].tolist() if unread_count else [], *facts)
 
 
 @kernel_with_gil
@@ -87,13 +89,15 @@ def _scan(
     keys: Keys,
     numbers: Doubles,
     unread: Indices,
-) -> tuple[int, int, bool]:
-    """Fill the last three arrays. Return the count of unread cells, and the last two fields of a Scan."""
+) -> tuple[int, int, bool, bool]:
+    """Fill the last three arrays. Return the count of unread cells, and the last three fields of a Scan."""
     count, key_count = keys.shape
     digits = np.empty(_LONGEST_WHOLE, np.uint8)
+    digits_end = np.int64(digits.ctypes.data) + _LONGEST_WHOLE  # an array would be counted up and down for each cell
     # Records mostly have the same names in the same order, so each one's column is remembered by its position.
     latest = np.zeros((_REMEMBERED_NAMES, 2), np.int64)
-    unread_count = most_bytes = cells_read = 0
+    unread_count = most_bytes = cells_read = first_width = 0
+    are_alike = True
     for row in range(count):
         record = list_item(records, row)
         width = size = 0
@@ -101,9 +105,11 @@ def _scan(
         while name:
             width += 1
             kind = kind_of(cell)
-            size += _most_bytes(cell, kind)
+            start, length = utf8_of(cell) if kind == TEXT else (0, 0)
+            size += _UNMEASURED if kind == OTHER or (kind == TEXT and not start) else length
             slot = width % _REMEMBERED_NAMES
             if latest[slot, 0] != name:
+                are_alike &= row == 0
                 known = dict_value(places, name)
                 latest[slot, 0], latest[slot, 1] = name, int_of(known)[0] if known else -1
             column = latest[slot, 1]
@@ -111,41 +117,33 @@ def _scan(
                 cells_read += 1
                 place = columns[column, _KEY_PLACE]
                 if place >= 0:
-                    key = _key(cell, kind, columns[column, _IS_NUMERIC] == 1, digits)
+                    key = _key(cell, kind, start, length, columns[column, _IS_NUMERIC] == 1, digits_end)
                     keys[row, place] = np.uint64(MISSING) if holds(placeholders, key + np.uint64(place)) else key
                     if key == UNREAD_KEY:
                         unread[unread_count, 0], unread[unread_count, 1] = row, place
                         unread_count += 1
                 place = columns[column, _NUMBER_PLACE]
                 if place >= 0:
-                    numbers[row, place] = _number(cell, kind, columns[column, _NUMBER_READING])
+                    numbers[row, place] = _number(cell, kind, start, length, columns[column, _NUMBER_READING])
                     if numbers[row, place] == UNREAD_NUMBER:
                         unread[unread_count, 0], unread[unread_count, 1] = row, key_count + place
                         unread_count += 1
             position, name, cell = next_entry(record, position)
+        first_width = first_width if row else width
+        are_alike &= width == first_width
         most_bytes = max(most_bytes, size if width <= MAX_COLUMNS else _UNMEASURED)
     keep_alive(digits)
     settle(numbers, bits)
-    return unread_count, most_bytes, cells_read == count * len(columns)
+    return unread_count, most_bytes, cells_read == count * len(columns), are_alike
 
 
 @inlined
-def _most_bytes(cell: int, kind: int) -> int:
-    if kind == TEXT:
-        start, length = utf8_of(cell)
-        return length if start else _UNMEASURED
-    return _UNMEASURED if kind == OTHER else 0
-
-
-@inlined
-def _key(cell: int, kind: int, numeric: bool, digits: Array) -> np.uint64:
-    start = length = 0
-    if kind == TEXT:
-        start, length = utf8_of(cell)
-    elif kind == WHOLE:
+def _key(cell: int, kind: int, start: int, length: int, numeric: bool, digits_end: Any) -> np.uint64:
+    """`start` and `length` are those of the cell's text, if it has one."""
+    if kind == WHOLE:
         whole, fits = int_of(cell)
         if fits:
-            start, length = _written(whole, digits)
+            start, length = _written(whole, digits_end)
     elif kind == NONE:
         return np.uint64(MISSING)
     elif kind == FLOAT:
@@ -153,31 +151,31 @@ def _key(cell: int, kind: int, numeric: bool, digits: Array) -> np.uint64:
         if np.isnan(number):
             return np.uint64(MISSING)
         if abs(number) < LARGEST_EXACT_FLOAT and number == np.floor(number):
-            start, length = _written(np.int64(number), digits)
+            start, length = _written(np.int64(number), digits_end)
     return quick_key(start, length, numeric) if start else np.uint64(UNREAD_KEY)
 
 
 @inlined
-def _written(whole: Any, digits: Array) -> tuple[Any, int]:
-    """Write a number at the end of `digits`. Return the address and the length of its text."""
-    left, first = np.uint64(abs(whole)), len(digits)
-    while left or first == len(digits):
+def _written(whole: Any, end: int) -> tuple[int, int]:
+    """Write a number so that it ends at this address. Return the address and the length of its text."""
+    left, first = np.uint64(abs(whole)), end
+    while left or first == end:
         first -= 1
-        digits[first] = np.uint64(_ZERO) + left % np.uint64(10)
+        write_8(first, np.uint64(_ZERO) + left % np.uint64(10))
         left //= np.uint64(10)
     if whole < 0:
         first -= 1
-        digits[first] = _MINUS
-    return np.int64(digits.ctypes.data) + first, len(digits) - first
+        write_8(first, np.uint64(_MINUS))
+    return first, end - first
 
 
 @inlined
-def _number(cell: int, kind: int, reading: int) -> float:
+def _number(cell: int, kind: int, start: int, length: int, reading: int) -> float:
     if kind == NONE:
         return np.nan
     if reading == AS_OTHER_TIME:
         return UNREAD_NUMBER
-    number = _plain_number(cell, kind, reading == AS_NUMBER)
+    number = _plain_number(cell, kind, start, length, reading == AS_NUMBER)
     if reading == AS_UNIX_SECONDS:
         is_a_time = PLAUSIBLE_SECONDS[0] < number < PLAUSIBLE_SECONDS[1] and number == np.floor(number)
         return number if is_a_time else UNREAD_NUMBER
@@ -185,14 +183,10 @@ def _number(cell: int, kind: int, reading: int) -> float:
 
 
 @inlined
-def _plain_number(cell: int, kind: int, has_points: bool) -> float:
+def _plain_number(cell: int, kind: int, start: int, length: int, has_points: bool) -> float:
     if kind == FLOAT:
         return float_of(cell)
     if kind == WHOLE:
         whole, fits = int_of(cell)
         return float(whole) if fits else UNREAD_NUMBER
-    if kind == TEXT:
-        start, length = utf8_of(cell)
-        if start:
-            return quick_number(start, length, has_points)
-    return UNREAD_NUMBER
+    return quick_number(start, length, has_points) if start else UNREAD_NUMBER
