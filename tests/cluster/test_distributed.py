@@ -1,7 +1,7 @@
 """Rows that stay on the workers give what they give on one machine. Ray itself is in test_cluster.py."""
 
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,7 @@ from adcast.data.dataset import Dataset
 from adcast.data.declarations import Declarations
 from adcast.data.distributed import following_time, outside
 from adcast.data.source import Source
+from adcast.features.base import Added, Feature
 from adcast.features.views.view import View
 from adcast.scoring.learned import LearnedRows
 from adcast.scoring.row_weights import tempered
@@ -120,6 +121,21 @@ def test_a_blend_with_counts_and_rates_learns_every_row_on_the_workers(timed, tm
     assert_as_good(remote, local, LATER if timed else TEST)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("labels", ["click", ["click", "cheap"]])
+def test_auto_is_as_good_as_on_one_machine(labels, tmp_path):
+    log = TIMED if labels == "click" else TIMED.with_columns(cheap=pl.col("click") * (ROW % 3 == 0))
+    in_files(log, tmp_path)
+    options = {"label": labels, "epochs": 3, "precision": "float32", "trees": 60, "refit": False}
+    with stand_in(SAMPLE) as fits:
+        remote = train(tmp_path, "auto", **options)
+    local = train(tmp_path, "auto", **options)
+    assert not [finding for finding in remote.record.findings if finding.level == "warning"]
+    assert max(fits.rows) > 2 * SAMPLE
+    assert remote.scorer.features.named("rate")
+    assert_as_good(remote, local, LATER.with_columns(cheap=pl.col("click") * (ROW % 3 == 0)))
+
+
 def test_several_labels_are_learned_on_the_workers(tmp_path):
     def with_more_labels(log):
         bought = pl.col("click") * (pl.col("price") > pl.col("price").median())
@@ -206,14 +222,29 @@ def test_workers_score_files_as_one_machine_does(tmp_path):
     assert any("of rows matched" in message for message in told)
 
 
-@pytest.mark.parametrize(("kind", "told"), [("frame", "not in files that every node finds"), ("few rows", "")])
-def test_rows_that_the_driver_keeps_give_the_same_model(kind, told, tmp_path, caplog):
-    data = LOG.head(400) if kind == "frame" else in_files(LOG.head(400), tmp_path)
+@dataclass
+class Squared(Feature):
+    adds = Layout(numbers=("squared",))
+
+    def transform(self, rows):
+        return Added(numbers=rows.number_column("price")[:, None] ** 2)
+
+
+@pytest.mark.parametrize(
+    ("rows", "in_memory", "options", "told"),
+    [
+        (1000, True, {}, "not in files that every node finds"),
+        (1000, False, {"features": [Squared()]}, "features of your own"),
+        (400, False, {}, ""),
+    ],
+)
+def test_rows_that_the_driver_keeps_give_the_same_model(rows, in_memory, options, told, tmp_path, caplog):
+    data = LOG.head(rows) if in_memory else in_files(LOG.head(rows), tmp_path)
     with caplog.at_level(logging.INFO, "adcast"), stand_in(SAMPLE) as fits:
-        remote = train(data)
+        remote = train(data, **options)
     assert told in caplog.text
     assert not fits.rows
-    assert_same_scores(remote.predict(TEST), train(data).predict(TEST))
+    assert_same_scores(remote.predict(TEST), train(data, **options).predict(TEST))
 
 
 @pytest.mark.parametrize("seed", range(5))

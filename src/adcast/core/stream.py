@@ -40,13 +40,13 @@ class Stream(Generic[B]):
     def map(self, function: Callable[[B], Other]) -> "Stream[Other]":
         return Stream(lambda: map(function, self))
 
-    def map_on_workers(self, function: Callable[[B], Other]) -> "Stream[Other]":
+    def map_on_threads(self, function: Callable[[B], Other]) -> "Stream[Other]":
         """As `map`, on all threads."""
         return Stream(lambda: threads.ahead(function, self))
 
     def encoded(self, encode: Callable[[B], Other]) -> Other:
         """All chunks, mapped, as one block for a model to learn from."""
-        return self.map_on_workers(encode).spool()
+        return self.map_on_threads(encode).spool()
 
     def results(self, function: Callable[[B], R]) -> Iterator[R]:
         """Of each chunk in turn, worked out where it lies."""

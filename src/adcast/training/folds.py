@@ -66,7 +66,7 @@ class Fold:
             if (ids, dense) not in self._encoded:
                 rows, count = self._sampled
                 view, train = View.fit(rows, count, self.schema.inputs, self.derived, ids, dense)
-                valid = self.valid.map_on_workers(view.encode).spool() if self.valid else None
+                valid = self.valid.map_on_threads(view.encode).spool() if self.valid else None
                 self._encoded[ids, dense] = Encoded(view, self._space(view), train, valid, self._watched(valid))
         return self._encoded[ids, dense]
 

@@ -1,11 +1,12 @@
 """Step one: from the user's data to a dataset that is worth learning from."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from adcast.core.compute import workers
 from adcast.core.errors import AdcastError, quoted
-from adcast.core.findings import warn
+from adcast.core.findings import note, warn
 from adcast.core.schema import Schema, find_name
 from adcast.data.dataset import Dataset
 from adcast.data.declarations import Reading
@@ -21,7 +22,7 @@ from adcast.training.pending_labels import without_pending_labels
 def read(data: Data, options: TrainingOptions, extras: tuple[str, ...] = (), in_place: bool = False) -> Dataset:
     """`extras` are columns to keep as they were written. With `in_place`, a cluster's workers keep the rows."""
     require_label(options)
-    dataset = read_unchecked(data, options, extras, in_place)
+    dataset = read_unchecked(data, options, extras, in_place and _known_to_workers(options.features))
     refuse_idle_options(options, dataset.schema)
     return without_leaks(checked(dataset), options.known)
 
@@ -62,7 +63,16 @@ def read_unchecked(
 
 def read_like(model: TrainedModel, data: Data, reading: Reading) -> Dataset:
     """Rows to learn from, under a model's schema. A cluster's workers keep them."""
-    return Dataset.read(model.source(data, reading.encoding), model.schema, model.sides, reading, in_place=True)
+    in_place = _known_to_workers(model.scorer.features.steps)
+    return Dataset.read(model.source(data, reading.encoding), model.schema, model.sides, reading, in_place=in_place)
+
+
+def _known_to_workers(features: Sequence[object]) -> bool:
+    """The module of a user's own feature may be on this machine alone."""
+    if workers.current().remote and not all(type(step).__module__.startswith("adcast.") for step in features):
+        note("this machine reads and keeps all rows, since features of your own are made here")
+        return False
+    return True
 
 
 def read_valid(like: Dataset, options: TrainingOptions, extras: tuple[str, ...] = ()) -> Dataset:
