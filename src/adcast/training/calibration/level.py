@@ -5,13 +5,12 @@ comes from the longest stretch of latest rows in which it did not change.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from adcast.core.arrays import Array, Doubles
+from adcast.core.arrays import Doubles
 from adcast.core.keys import draws
 from adcast.core.rows import Rows, Scored, places
 from adcast.core.schema import Schema
@@ -51,30 +50,15 @@ def level_rows(extended: Stream[Rows], dataset: Dataset, features: Features | No
     `features` are those that have learned these rows, if any have.
     """
     others = int(np.count_nonzero(dataset.labels))
-    return weighted_sample(
-        extended,
-        lambda rows: dataset.labels[rows.index],
-        len(dataset),
-        others,
-        partial(_with_latest_tallies, features=features or Features()),
-    )
-
-
-def weighted_sample(
-    stream: Stream[Rows],
-    labels_of: Callable[[Rows], Array],
-    count: int,
-    others: int,
-    changed: Callable[[Rows], Rows] = lambda rows: rows,
-) -> Rows:
-    """Of `count` rows, of which `others` have a label that is not zero."""
-    shares = _MOST_OF_A_KIND / np.maximum([count - others, others], _MOST_OF_A_KIND)
+    shares = _MOST_OF_A_KIND / np.maximum([len(dataset) - others, others], _MOST_OF_A_KIND)
 
     def chances(rows: Rows) -> Doubles:
-        return shares[(labels_of(rows) != 0).astype(np.int8)]
+        return shares[(dataset.labels[rows.index] != 0).astype(np.int8)]
 
-    sample = stream.where(lambda rows: draws(rows.index, _SAMPLE_SALT) < chances(rows)).map(changed).spool()
-    return replace(sample, label=labels_of(sample), weight=(sample.weight / chances(sample)).astype(np.float32))
+    drawn = extended.where(lambda rows: draws(rows.index, _SAMPLE_SALT) < chances(rows))
+    sample = drawn.map(partial(_with_latest_tallies, features=features or Features())).spool()
+    weights = (sample.weight / chances(sample)).astype(np.float32)
+    return replace(sample, label=dataset.labels[sample.index], weight=weights)
 
 
 def raw_scores(scorer: Scorer, rows: Rows) -> Scored:
