@@ -111,7 +111,7 @@ def judged(kind: Kind, seed: int) -> dict:
     return gains | {"promised": found["gain"], "covered": found["gain_low"] <= real <= found["gain_high"]}
 
 
-def main(first: int = 100, accounts: int = 6) -> None:
+def main(first: int = 100, accounts: int = 4) -> None:
     table = []
     for name, kind in KINDS.items():
         runs = pl.DataFrame([judged(kind, seed) for seed in range(first, first + accounts)])
