@@ -91,3 +91,11 @@ def test_a_report_that_is_no_newer_or_of_other_ads_is_refused(model):
         model.check(QUIET.filter(~IS_NEW))
     with pytest.raises(adcast.AdcastError, match="none of the model's ads"):
         model.check(QUIET.with_columns(pl.col("ad_id") + "x"))
+
+
+def test_a_campaign_that_is_newer_than_the_model_is_judged_too():
+    is_early = pl.col("date") < date(2026, 1, 21)
+    earlier = fitted(QUIET.filter(is_early, ~C1))
+    assert earlier.check(QUIET.filter(~is_early), days=7).is_empty()
+    found = earlier.check(broken(C1, **NOTHING).filter(~is_early), days=7)
+    assert found.select("fault", "name").rows() == [("delivery stopped", "c1")]

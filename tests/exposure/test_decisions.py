@@ -16,7 +16,7 @@ from scipy.optimize import brentq, linprog
 
 import adcast
 from adcast.exposure.decisions.frontier import Curves, Frontier
-from adcast.serve.planning import Allocate, Forecast, Pace, TargetSearch
+from adcast.serve.planning import Allocate, Forecast, Pacing, TargetSearch
 
 pytestmark = pytest.mark.filterwarnings("ignore::adcast.AdcastWarning", "error::RuntimeWarning")
 HOSTILE = '=HYPERLINK("x")<script>'
@@ -238,7 +238,7 @@ def test_a_target_raises_the_bid_and_the_budget_where_it_needs_both():
 def test_the_routes_answer_as_the_methods_do_and_for_many_days(model, of_ads):
     served = SimpleNamespace(model=model)
     assert Allocate(total=3000).answer(served)["plans"] == model.allocate(3000)["plans"]
-    answer = Pace(budget=12_000, bulk=["google"]).answer(served)
+    answer = Pacing(budget=12_000, bulk=["google"]).answer(served)
     assert answer["verdict"] == model.pace(12_000)["verdict"] and answer["bulk"]["google"].startswith("Campaign,Budget")
     assert TargetSearch(goal=4e6, days=300).answer(SimpleNamespace(model=of_ads))["reached"]
 

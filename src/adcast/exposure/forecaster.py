@@ -259,8 +259,11 @@ class Forecaster:
         return bulk_files.bulk_table(self, plans, layout)
 
     def on(self, history: History) -> "Forecaster":
-        """What it has learned, on other days of the same ads. The account's forecast holds only for its own."""
-        return replace(self, history=history, account=AccountForecast())
+        """What it has learned, on other days of its ads and of any after them. The account's forecast is left out."""
+        added = len(history.pools) - len(self.history.pools)  # each gets the account's elasticities, which come last
+        powers = {name: np.pad(own, ((0, added), (0, 0)), "edge") for name, own in self.budget_response.powers.items()}
+        budgets = replace(self.budget_response, powers=powers)
+        return replace(self, history=history, budget_response=budgets, account=AccountForecast())
 
     def checked(self, report: Data, days: int | None, reading: dict[str, Any]) -> checking.Checked:
         """The table of `check`, with its verdict and what its page draws."""

@@ -108,7 +108,9 @@ class Allocate(_Decision):
         return model.allocate(**self.model_dump(exclude={"bulk"}))
 
 
-class Pace(_Decision):
+class Pacing(_Decision):
+    route: ClassVar[str] = "Pace"
+
     budget: float | list[Row] = Field(
         description="An amount, or rows that have a budget and perhaps a campaign, platform, account, from and to."
     )

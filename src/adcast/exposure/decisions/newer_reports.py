@@ -19,7 +19,7 @@ _SETTINGS = ("bid", "budget")
 
 
 def with_newer_report(history: History, report: Data, reading: dict[str, Any]) -> History:
-    """The same ads, to the report's last day. Where both have a day, the newer figures count.
+    """To the report's last day, with its new ads after the model's own. Where both have a day, the newer counts.
 
     `reading` has the options with which the model's own reports were read.
     """
@@ -49,8 +49,10 @@ def with_newer_report(history: History, report: Data, reading: dict[str, Any]) -
             f"the report has none of the model's ads, such as {listing(history.ads.frame['ad_id'], 2)}; its own are "
             f"{listing(newer.ads.frame['ad_id'], 2)}. Export it as the model's reports were"
         )
-    if new := len(newer.pools) - len(np.unique(places[is_there])):
-        note(f"{new:,} ads of the report are new to the model, so nothing was foretold of them")
+    known, added = len(places), np.setdiff1d(np.arange(len(newer.pools)), places)
+    history = _with_more_ads(history, newer.ads.frame[added])
+    places = np.append(places, added)
+    is_there = places >= 0
     # An ad with no row got nothing, if the report is of its account. Otherwise nothing is known of it.
     is_covered = (np.bincount(history.pools, is_there) > 0)[history.pools]
     if (left_out := ~is_covered & history.ads.frame["live"].to_numpy()).any():
@@ -59,7 +61,7 @@ def with_newer_report(history: History, report: Data, reading: dict[str, Any]) -
     daily, start = {}, max(offset, 0)
     for name, old in history.daily.items():
         daily[name] = own = matrix(len(places), days)
-        own[:, : history.days] = old
+        own[:known, : history.days] = old
         if name in newer.daily:
             theirs = newer.daily[name][:, start - offset :]
             fresh = np.where(is_there[:, None], theirs[places], np.nan)
@@ -68,6 +70,7 @@ def with_newer_report(history: History, report: Data, reading: dict[str, Any]) -
                 np.logical_or.at(is_reported, history.pools, np.isfinite(fresh))
                 is_reported[:, : history.days - start if start < history.days else 0] = False
                 has_begun = np.logical_or.accumulate(np.isfinite(fresh), axis=1)
+                has_begun[known:] = True  # a new ad's days before its first are no zeros
                 fresh[~has_begun & is_reported[history.pools]] = 0
             own[:, start:] = np.where(np.isnan(fresh), own[:, start:], fresh)
         if name in _SETTINGS:
@@ -75,6 +78,13 @@ def with_newer_report(history: History, report: Data, reading: dict[str, Any]) -
     offs = newer.ads.frame["off"].gather(pl.Series(places).set(pl.Series(~is_there), None))
     ads = history.ads.frame.with_columns(off=pl.when(pl.Series(is_there)).then(offs).otherwise("off"))
     return replace(history, daily=daily, ads=SavedFrame.of(ads))
+
+
+def _with_more_ads(history: History, ads: pl.DataFrame) -> History:
+    """Only its table of ads grows."""
+    ours = history.ads.frame
+    both = pl.concat([ours, ads.select(name for name in ours.columns if name in ads.columns)], how="diagonal_relaxed")
+    return replace(history, ads=SavedFrame.of(both), last_week=None)
 
 
 def _places(history: History, newer: History) -> np.ndarray:
