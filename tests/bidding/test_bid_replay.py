@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import numpy as np
 import polars as pl
@@ -107,3 +109,15 @@ def test_a_real_server_keeps_its_budget_across_workers_and_a_restart(market, tmp
                 with chromium() as browser, opened(browser, str(client.base_url)) as page:
                     assert "chance of winning" in page.locator(".headline").inner_text()
     assert 400 < sum(answer["bid"] for answer in bids) <= 500 + 1e-9
+
+
+def test_opening_a_market_and_bidding_import_no_training(market, tmp_path):
+    market.save(tmp_path / "m.model")
+    code = f"""
+import sys, adcast
+market = adcast.load({str(tmp_path / "m.model")!r})
+market.warm_up()
+assert market.bidder(budget=1000, auctions=10).bid(0.1) > 0
+print([name for name in sys.modules if name.startswith(("adcast.training", "lightgbm", "torch", "matplotlib"))])
+"""
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"

@@ -25,14 +25,13 @@ from adcast.bidding.landscape import Landscape, kaplan_meier
 from adcast.core.arrays import Array, Doubles, Indices, Keys
 from adcast.core.compute.kernel import exact_kernel
 from adcast.core.keys import draws, keys_of_values
-from adcast.core.rows import Layout, Rows, places
+from adcast.core.rows import Layout, Rows, for_latest_layout
 from adcast.core.saved import saved
 from adcast.core.schema import Column
 
 BANDS = 8  # each costs a row to score, and more were no more accurate
 BAND, _FLOOR_SHARE = "(price band)", "(floor over band)"
 BAND_COLUMNS = (Column(BAND, "both", optional=True), Column(_FLOOR_SHARE, "number", optional=True))
-_ADDED = Layout((BAND,), (BAND, _FLOOR_SHARE))
 _CENSORING_SALT = -31  # keeps these draws apart from others of the same rows
 _EVEN_SHARE = 1e-3  # of a band's prices are spread evenly, so that every part of it has some
 
@@ -60,13 +59,13 @@ class PriceBands:
         """The labelled rows to learn from, for these auctions and their features."""
         if self.is_hazard:
             asked, labels = self._reached(auctions, whole, draws(rows.index, _CENSORING_SALT))
-            owners, bands = np.nonzero(asked)
+            owners, bands = map(np.ascontiguousarray, np.nonzero(asked))
             amounts, labels = self.tops[bands], labels[asked]
         else:
             owners = np.flatnonzero((auctions.bid > 0) & (auctions.bid >= auctions.floor))
             amounts, labels = auctions.bid[owners], auctions.won[owners]
             bands = np.searchsorted(self._middles, amounts) + 1
-        examples = self._with_bands(rows.take(owners), bands, amounts, auctions.floor[owners], layout)
+        examples = self._with_bands(rows, auctions.floor, owners, bands, amounts, layout)
         return examples.labelled(labels[:, None], np.ones(len(owners))).but(origin=rows.index[owners])
 
     def _reached(self, auctions: Auctions, whole: Landscape, luck: Doubles) -> tuple[Array, Array]:
@@ -89,28 +88,43 @@ class PriceBands:
 
     def questions(self, rows: Rows, floors: Doubles, layout: Layout) -> Rows:
         """A row for each band of each of these rows, but for the floor's band where that is never asked about."""
-        bands = self._asked
-        owners = np.arange(len(rows)).repeat(len(bands))
-        if len(rows) > 1:
-            bands = np.tile(bands, len(rows))
-        lists = rows.lists.take(owners) if rows.lists.width else rows.lists
-        copies = Rows(rows.layout, rows.keys[owners], rows.numbers[owners], lists)
-        return self._with_bands(copies, bands, self.tops[bands], floors[owners], layout)
+        each = self._of_one_row if len(floors) == 1 else self._each_band(len(floors))
+        return self._with_bands(rows, floors, *each, layout)
 
     def win_rates(self, answers: Doubles, floors: Doubles) -> Doubles:
         """(rows, prices), from the scores of `questions`. Below a row's floor is the rate of a bid at that floor."""
         answers = answers.reshape(len(floors), len(self._asked))
         if not self.is_hazard:
-            answers = np.sort(answers, axis=1)
+            answers.sort(axis=1)
         return _spread(answers, floors, self.tops, self.shape.prices, self.shape.win_rates, self.is_hazard)
 
-    def _with_bands(self, rows: Rows, bands: Indices, amounts: Doubles, floors: Doubles, layout: Layout) -> Rows:
-        keys = np.concatenate((rows.keys, self._keys[bands, None]), axis=1)
-        shares = floors / np.maximum(amounts, np.maximum(floors, np.finfo(float).tiny))
-        numbers = np.concatenate((rows.numbers, np.maximum(amounts, floors)[:, None], shares[:, None]), axis=1)
-        has = rows.layout + _ADDED
-        keys = keys.take(places(layout.categories, has.categories), axis=1)
-        return Rows(layout, keys, numbers.take(places(layout.numbers, has.numbers), axis=1), rows.lists)
+    def _with_bands(
+        self, rows: Rows, floors: Doubles, owners: Indices, bands: Indices, amounts: Doubles, layout: Layout
+    ) -> Rows:
+        """A copy of row `owners[i]` for each i, that asks about `bands[i]` up to `amounts[i]`."""
+        keys, numbers = _copies(
+            np.ascontiguousarray(rows.keys),
+            np.ascontiguousarray(rows.numbers),
+            floors,
+            owners,
+            self._keys[bands],
+            amounts,
+            *self._places(layout),
+        )
+        return Rows(layout, keys, numbers, rows.lists.take(owners) if rows.lists.width else rows.lists)
+
+    @for_latest_layout
+    def _places(self, layout: Layout) -> tuple[int, int, int]:
+        """Of the band among the categories and the numbers, and of the floor's share. The rest keep their order."""
+        return layout.categories.index(BAND), layout.numbers.index(BAND), layout.numbers.index(_FLOOR_SHARE)
+
+    def _each_band(self, rows: int) -> tuple[Indices, Indices, Doubles]:
+        bands = np.tile(self._asked, rows)
+        return np.arange(rows).repeat(len(self._asked)), bands, self.tops[bands]
+
+    @cached_property
+    def _of_one_row(self) -> tuple[Indices, Indices, Doubles]:
+        return self._each_band(1)
 
     @cached_property
     def _asked(self) -> Indices:
@@ -124,6 +138,34 @@ class PriceBands:
     def _middles(self) -> Doubles:
         """Between the bands' tops, so that a bid is asked about under the nearest."""
         return (self.tops[1:-1] + self.tops[2:]) / 2
+
+
+@exact_kernel
+def _copies(
+    keys: Keys,
+    numbers: Doubles,
+    floors: Doubles,
+    owners: Indices,
+    band_keys: Keys,
+    amounts: Doubles,
+    key_place: int,
+    amount_place: int,
+    share_place: int,
+) -> tuple[Keys, Doubles]:
+    all_keys = np.empty((len(owners), keys.shape[1] + 1), np.uint64)
+    all_numbers = np.empty((len(owners), numbers.shape[1] + 2))
+    for row, owner in enumerate(owners):
+        for place in range(keys.shape[1]):
+            all_keys[row, place + (place >= key_place)] = keys[owner, place]
+        all_keys[row, key_place] = band_keys[row]
+        taken = 0
+        for place in range(all_numbers.shape[1]):
+            if place != amount_place and place != share_place:
+                all_numbers[row, place] = numbers[owner, taken]
+                taken += 1
+        top = max(amounts[row], floors[owner])
+        all_numbers[row, amount_place], all_numbers[row, share_place] = top, floors[owner] / top if top else 0.0
+    return all_keys, all_numbers
 
 
 @exact_kernel

@@ -184,10 +184,10 @@ class AuctionMarket:
     def warm_up(self) -> None:
         model = self.model
         blank = dict.fromkeys(model.schema.layout.names)
-        for count in (1, 2):
+        for count in (1, 1, 2):  # the quick path for a number of rows is made when that comes again
             model.curves(model.parse([blank] * count))
-        if model.values:
-            model.value_of(dict.fromkeys(model.values.schema.layout.names))
+            if model.values:
+                model.value_of(dict.fromkeys(model.values.schema.layout.names))
 
     def described(self) -> dict[str, Any]:
         """What it reads, what it learned from, and the prices of its log as a whole."""

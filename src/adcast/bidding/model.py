@@ -64,7 +64,7 @@ class HazardModel:
     trained: TrainedModel
 
     def curves(self, rows: Rows, floors: Doubles) -> PriceCurves:
-        answers = self.trained.scorer(self.bands.questions(rows, floors, self.trained.schema.layout))
+        answers = self.trained.score(self.bands.questions(rows, floors, self.trained.schema.layout))
         return PriceCurves(self.bands.shape.prices, self.bands.win_rates(answers, floors), floors)
 
 
@@ -123,7 +123,7 @@ class MarketModel:
     def value_of(self, request: Mapping[str, Any]) -> float:
         """By the click model, or else from the column of values."""
         if self.values:
-            return float(self.values.scorer(self.values.parse((request,)))[0])
+            return self.values.score_first(self.values.unjoined((request,))).item()
         if self.columns.value:
             return float(self._number_parser(self.columns.value)([request]).numbers[0, 0])
         raise AdcastError("the value is missing; give one, or fit the market with a column of values or a click model")
@@ -166,6 +166,8 @@ class MarketModel:
 
 
 def _checked_floors(floors: Doubles, name: str) -> Doubles:
+    if len(floors) == 1 and floors.item() >= 0:  # as one request has it, which should not wait for NumPy
+        return floors
     if (floors < 0).any():
         raise AdcastError(f"row {np.argmax(floors < 0) + 1}, column {quoted(name)}: a floor cannot be negative")
     return np.fmax(floors, 0.0)

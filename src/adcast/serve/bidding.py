@@ -112,7 +112,7 @@ class Bid(_OfBidder):
             raise AdcastError(f"this server has no click model {quoted(self.value_model)}")
         if self.request is None or self.value is not None:
             raise AdcastError("value_model scores a request, in place of a value; send the request alone")
-        return float(clicks.model.scorer(clicks.model.parse([self.request]))[0])
+        return clicks.model.score_first(clicks.model.unjoined([self.request])).item()
 
 
 class Settle(_OfBidder):
