@@ -18,6 +18,7 @@ from adcast.data.cells.per_cell import BadCell
 from adcast.data.cells.times import instant_of
 
 LARGEST_AMOUNT = 1e30  # so that no sum or product of amounts is infinite
+_USUAL_TYPES = frozenset({float, np.float64, np.float32, np.int64})  # the check for any number costs half of a bid
 
 
 @saved("bidding.terms")
@@ -50,6 +51,10 @@ class BiddingTerms:
 
 def amount(given: Any, what: str) -> float:
     """As a float, if it is a finite number that is zero or more."""
+    if type(given) in _USUAL_TYPES and 0 <= (usual := float(given)) <= LARGEST_AMOUNT:
+        return usual
+    if type(given) is int and 0 <= given <= LARGEST_AMOUNT:
+        return float(given)
     if isinstance(given, np.ndarray) and given.size == 1:
         given = given.item()
     if isinstance(given, bool) or not isinstance(given, numbers.Real | Decimal | None):

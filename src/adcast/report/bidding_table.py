@@ -7,7 +7,7 @@ def strategy_table(result: dict[str, Any]) -> list[dict[str, Any]]:
     rows = []
     for line in result["strategies"]:
         row = {name: line[name] for name in ("strategy", "wins", "spent", "value")}
-        row["cost of 1"] = line["cost_per_value"]
+        row["cost per value"] = line["cost_per_value"]
         if "clicks" in line:
             row["clicks"] = "{:,} ({:,.0f} to {:,.0f})".format(line["clicks"], *line["clicks_interval"])
         share, gain = line["share_of_optimum"], line["gain"]
