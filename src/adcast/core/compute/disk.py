@@ -10,11 +10,15 @@ import numpy as np
 
 from adcast.core.arrays import Array
 from adcast.core.compute import memory
-from adcast.core.io.scratch import temporary_disk_error
+from adcast.core.io.scratch import is_in_memory, temporary_disk, temporary_disk_error
 
 _SHARE_IN_MEMORY = 1 / 64  # of the budget, for one array
 _TOO_SMALL_FOR_A_FILE = 1 << 18  # bytes
 _SPAN = 1 << 18
+
+
+class _Mapped(mmap.mmap):
+    claim: memory.Claim | None  # it lasts as long as the file does
 
 
 class ArraySpool:
@@ -23,6 +27,7 @@ class ArraySpool:
     def __init__(self, first: Array) -> None:
         self.first, self.length = first, len(first)
         self.file: Any = None
+        self.claim: memory.Claim | None = None  # if the file takes memory after all
 
     def append(self, array: Array) -> None:
         self.length += len(array)
@@ -31,12 +36,20 @@ class ArraySpool:
             return
         try:
             if self.file is None:
-                self.file = tempfile.TemporaryFile()  # noqa: SIM115
-                self.file.write(np.ascontiguousarray(self.first))
-            self.file.write(np.ascontiguousarray(array, self.first.dtype))
+                self.file = tempfile.TemporaryFile(dir=temporary_disk())  # noqa: SIM115
+                self.claim = memory.Claim() if is_in_memory(temporary_disk()) else None
+                self._write(self.first)
+            self._write(array)
             self.file.flush()
         except OSError as error:
             raise temporary_disk_error("cache rows", error) from error
+
+    def _write(self, array: Array) -> None:
+        array = np.ascontiguousarray(array, self.first.dtype)
+        if self.claim:
+            what = f"keeping rows in {temporary_disk()}, which is in memory,"
+            self.claim.add(array.nbytes, what, "point TMPDIR at a disk, or raise --memory")
+        self.file.write(array)
 
     def finish(self) -> Array:
         if self.file is None:
@@ -45,7 +58,9 @@ class ArraySpool:
             shape = (self.length, *self.first.shape[1:])
             if not self.file.tell():
                 return np.empty(shape, self.first.dtype)
-            return np.frombuffer(mmap.mmap(self.file.fileno(), 0), self.first.dtype).reshape(shape)
+            mapped = _Mapped(self.file.fileno(), 0)
+            mapped.claim = self.claim
+            return np.frombuffer(mapped, self.first.dtype).reshape(shape)
 
 
 def scratch(shape: tuple[int, ...], dtype: Any = np.float64, share: float = _SHARE_IN_MEMORY) -> Array:
@@ -61,7 +76,7 @@ def scratch(shape: tuple[int, ...], dtype: Any = np.float64, share: float = _SHA
 
 def spilled(array: Array) -> Array:
     """Moved to a temporary file if it is large, for an array that is kept while other work needs the memory."""
-    if array.nbytes <= _SHARE_IN_MEMORY * memory.budget() or _is_mapped(array):
+    if array.nbytes <= _SHARE_IN_MEMORY * memory.budget() or _is_mapped(array) or is_in_memory(temporary_disk()):
         return array
     spool = ArraySpool(array[:0])
     spool.append(array)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -18,9 +19,32 @@ _DEFAULT_SHARE = 0.75
 _budget: ContextVar[int | None] = ContextVar("memory", default=None)
 
 
+class Claim:
+    """The bytes of a temporary file in a folder that is itself in memory. They count for as long as this lives."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        _claims[id(self)] = self
+
+    def add(self, size: int, what: str, remedy: str) -> None:
+        _require_within(_whole_budget(), _claimed() + size, what, remedy)
+        self.size += size
+
+
+_claims: weakref.WeakValueDictionary[int, Claim] = weakref.WeakValueDictionary()
+
+
 def budget() -> int:
-    """In bytes. Mapped files do not count, since the system takes their pages back when it needs them."""
+    """In bytes. Mapped files on a disk do not count, since the system takes their pages back when it needs them."""
+    return max(_whole_budget() - _claimed(), 1)
+
+
+def _whole_budget() -> int:
     return _budget.get() or int(_DEFAULT_SHARE * allowed())
+
+
+def _claimed() -> int:
+    return sum(claim.size for reference in _claims.valuerefs() if (claim := reference()))
 
 
 @contextmanager
@@ -33,7 +57,13 @@ def limit(size: int | None) -> Iterator[None]:
 
 
 def require(needed: int, what: str, remedy: str) -> None:
-    if needed > (most := min(budget(), allowed())):
+    if _claimed():
+        remedy += ", or point TMPDIR at a disk, since temporary files take memory where they are"
+    _require_within(budget(), needed, what, remedy)
+
+
+def _require_within(room: int, needed: int, what: str, remedy: str) -> None:
+    if needed > (most := min(room, allowed())):
         raise AdcastError(
             f"{what} needs {needed:,} bytes ({needed / 1e9:.2f} GB), and the memory budget is {most / 1e9:.2f} GB; "
             f"{remedy}"

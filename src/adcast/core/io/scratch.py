@@ -1,6 +1,7 @@
 """Folders for unfinished files. One that a killed process leaves is cleared by the next that needs its like."""
 
 import errno
+import functools
 import glob
 import os
 import secrets
@@ -19,6 +20,9 @@ NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _LONGEST_NAME = 50  # characters of up to four bytes, in a file name of at most 255
 _TOKEN_BYTES = 4
 _RETRY_SECONDS = 0.02
+_IN_MEMORY = ("tmpfs", "ramfs")
+_CHOOSING_VARIABLES = ("TMPDIR", "TEMP", "TMP")  # as `tempfile` reads them
+_FOR_LARGE_FILES = "/var/tmp"  # by the convention of systems that keep /tmp in memory
 
 
 @contextmanager
@@ -38,7 +42,7 @@ def scratch_folder(parent: Path, name: str) -> Iterator[Path]:
 def temporary_folder(purpose: str) -> Iterator[Path]:
     """A scratch folder on the temporary disk, which is named if it fills."""
     try:
-        with scratch_folder(Path(tempfile.gettempdir()), f"adcast-{purpose}") as folder:
+        with scratch_folder(Path(temporary_disk()), f"adcast-{purpose}") as folder:
             yield folder
     except OSError as error:
         # Libraries in other languages pass on the system's words, but not its number.
@@ -47,8 +51,30 @@ def temporary_folder(purpose: str) -> Iterator[Path]:
         raise temporary_disk_error("keep a temporary file", error) from error
 
 
+def temporary_disk() -> str:
+    """The folder for large temporary files: the system's, unless that is in memory and the user did not choose it."""
+    usual = tempfile.gettempdir()
+    if not is_in_memory(usual) or any(os.environ.get(name) for name in _CHOOSING_VARIABLES):
+        return usual
+    return _FOR_LARGE_FILES if os.access(_FOR_LARGE_FILES, os.W_OK) and not is_in_memory(_FOR_LARGE_FILES) else usual
+
+
+@functools.cache
+def is_in_memory(folder: str) -> bool:
+    """Whether its files take memory, as they do in /tmp on many Linux systems."""
+    import psutil  # slow to import
+
+    path = Path(folder).resolve()
+    above = [mount for mount in psutil.disk_partitions(all=True) if path.is_relative_to(mount.mountpoint)]
+    # Of several at one place, the last hides the others.
+    return bool(above) and max(reversed(above), key=lambda mount: len(mount.mountpoint)).fstype in _IN_MEMORY
+
+
 def temporary_disk_error(action: str, error: OSError) -> AdcastError:
-    folder = tempfile.tempdir or "the temporary folder"
+    try:
+        folder = temporary_disk()
+    except OSError:  # no folder can be written at all
+        folder = "the temporary folder"
     return AdcastError(f"cannot {action} in {folder}: {error.strerror or error}; point TMPDIR at a larger disk")
 
 
