@@ -76,6 +76,18 @@ def test_parts_that_are_merged_give_what_one_machine_does(feature, rows):
         assert np.nanstd(expected.numbers) > 0
 
 
+@pytest.mark.parametrize("timing", [None, Timing("t", 40)])
+def test_a_fold_that_borrows_the_census_of_all_rows_learns_the_same(timing, rows):
+    counts = CountEncoding(GROUPS, timing, min_count=2)
+    counts.fit(Stream(rows.chunks))
+    fold = Stream(rows.chunks).where(lambda chunk: chunk.index % 3 > 0)
+    alone, beside = (TargetEncoding(GROUPS, timing, min_count=2, with_counts=True) for _ in range(2))
+    expected = added(alone, alone.fit(fold)).numbers
+    np.testing.assert_array_equal(added(beside, beside.fit_beside(fold, [counts])).numbers, expected)
+    np.testing.assert_array_equal(beside.transform(rows).numbers, alone.transform(rows).numbers)
+    assert len(beside.census) == len(counts.census) > len(alone.census)
+
+
 def test_with_little_room_rows_see_no_later_row_and_miss_at_most_a_period():
     rows = rows_of(log_of(6000, 30))
     users, times = rows.key_column("user"), rows.number_column("t")

@@ -70,6 +70,10 @@ class Feature(ABC):
         """
         return self.update(rows)
 
+    def fit_beside(self, rows: Stream[Rows], fitted: Sequence["Feature"]) -> Stream[Rows]:
+        """As `fit`. These features were just fitted on the same rows or more, and what they found may save work."""
+        return self.fit(rows)
+
     def update(self, rows: Stream[Rows]) -> Stream[Rows]:
         """As `fit`, for further rows. Most features stay as they are."""
         return rows.map(self.deferred)
@@ -128,9 +132,9 @@ class Features:
     def with_tables(self, sides: Sequence[SideTable]) -> "Features":
         return Features([step.with_tables(sides) for step in self.steps])
 
-    def fit(self, rows: Stream[Rows]) -> Stream[Rows]:
+    def fit(self, rows: Stream[Rows], beside: Sequence[Feature] = ()) -> Stream[Rows]:
         for step in self.steps:
-            rows = step.fit(rows)
+            rows = step.fit_beside(rows, beside)
         return rows
 
     def update(self, rows: Stream[Rows]) -> Stream[Rows]:

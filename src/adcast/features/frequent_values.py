@@ -7,6 +7,7 @@ import numpy as np
 
 from adcast.core.arrays import Array, Ids, Indices, Keys
 from adcast.core.compute import memory
+from adcast.core.compute.disk import spilled
 from adcast.core.key_table import ABSENT, KeyTable
 from adcast.core.rows import Block, Rows
 from adcast.core.stream import Stream
@@ -34,7 +35,7 @@ class FrequentValues(Block):
     keys: Keys
     groups: Ids  # the place of each one's group
     counts: Indices  # of its rows
-    floors: tuple[int, ...] = ()  # for each group, if the census forgot values: a count below which some are lacking
+    floors: tuple[int, ...] = ()  # for each group, if values were left out: a count below which some are lacking
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -62,6 +63,12 @@ class FrequentValues(Block):
 
         found = census_of(rows, count_wanted, width, wanted.size, lambda census: census[0])
         return cls(*found, tuple(floor if some else 1 for some in forgotten))
+
+    def reaching(self, fewest: Indices) -> "FrequentValues":
+        """Those with at least so many rows, for each group."""
+        kept = self.counts >= fewest[self.groups]
+        keys, groups, counts = (spilled(part[kept]) for part in (self.keys, self.groups, self.counts))
+        return FrequentValues(keys, groups, counts, tuple(fewest.tolist()))
 
     def fewest_rows(self, at_least: Indices, most: int) -> Indices:
         """For each group, the rows that a value needs if at most `most` are to be kept.

@@ -32,7 +32,7 @@ class Ledger:
     @classmethod
     def empty(cls, counts: Indices, stages: int, width: int) -> "Ledger":
         """With room for values that have at most so many rows."""
-        starts = np.concatenate(([0], np.cumsum(np.minimum(counts, stages))))
+        starts = np.concatenate(([0], np.cumsum(np.clip(counts, 1, stages))))
         entries = scratch((starts[-1], width + 1), share=_SHARE_IN_MEMORY)
         entries[:] = [0.0] * width + [_EMPTY]
         return cls(stages, starts, np.zeros(len(counts), np.int64), entries)

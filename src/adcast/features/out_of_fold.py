@@ -4,7 +4,7 @@ Each way sums the rows up in a `Ledger`. It gives the values' new totals, and th
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class Values:
     """The values that some new rows hold."""
 
     find: Callable[[Rows], Indices]  # (rows, groups): each one's place, or ABSENT if it is too rare to keep
-    counts: Indices  # of the rows that hold each value
+    counts: Indices  # of the rows that hold each value; for a feature that is fold-bound, it may be more
     before: Doubles  # (values, totals), from the rows that were learned earlier
 
 
@@ -108,7 +108,7 @@ def other_rows_counted(rows: Stream[Rows], values: Values) -> Entered:
     """
     if next(rows.results(lambda chunk: chunk.origin is None)):
         return other_rows(values, values.counts, lambda block: 1)
-    others = other_folds(rows, replace(values, before=np.zeros((len(values.counts), 1))), one_each)
+    others = other_folds(rows, Values(values.find, values.counts, np.zeros((len(values.counts), 1))), one_each)
     find, before = values.find, np.append(values.before[:, 0], 0)
 
     def seen(block: Rows) -> Doubles:

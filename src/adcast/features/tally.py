@@ -7,6 +7,7 @@ those of further rows add to them, and rows can be taken out again.
 
 import copy
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import ClassVar, Self
@@ -24,7 +25,7 @@ from adcast.core.rows import Layout, Rows
 from adcast.core.saved import saved
 from adcast.core.shared_columns import CACHED_ROWS, combine_once
 from adcast.core.stream import Stream
-from adcast.features.base import Added
+from adcast.features.base import Added, Feature
 from adcast.features.crosses import Grouped, GroupKeys
 from adcast.features.derived import Derived, Group, Kind, name_of, names_of
 from adcast.features.frequent_values import MOST_VALUES, FrequentValues, most_values
@@ -65,6 +66,9 @@ class Tally(Grouped):
     waiting: Waiting = field(default_factory=Waiting)
     min_counts: tuple[int, ...] = ()  # for each group, if `min_count` had to be raised for the table to fit
 
+    def __post_init__(self) -> None:
+        self.census: FrequentValues | None = None  # of the rows that it was just fitted on. It is not saved
+
     @abstractmethod
     def enter(self, rows: Stream[Rows], values: Values) -> Entered:
         """Add the rows to their values' totals, in one of the ways in `out_of_fold.py`."""
@@ -100,16 +104,27 @@ class Tally(Grouped):
         return Added(numbers=self.finish(seen, rows).astype(np.float32, copy=False))
 
     def fit(self, rows: Stream[Rows]) -> Stream[Rows]:
+        return self.fit_beside(rows, ())
+
+    def fit_beside(self, rows: Stream[Rows], fitted: Sequence[Feature]) -> Stream[Rows]:
+        """A fold's values are among those of all rows, so one census serves counts and rates in every fold."""
         self.table, self.totals, self.min_counts = KeyTable(), np.zeros((1, self.width)), ()
-        values = self._frequent_values(rows)
+        tallies = (step for step in fitted if isinstance(step, Tally) and self.fold_bound)
+        alike = (step.census for step in tallies if (step.groups, step.min_count) == (self.groups, self.min_count))
+        values = next(alike, None) or self._frequent_values(rows)
         fewest = self._fewest_rows(values)
         if fewest.max() > self.min_count:  # so that updates pool values as training did
-            self.min_counts = tuple(fewest[: len(self.groups)].tolist())
-        values = values.take(np.flatnonzero(values.counts >= fewest[values.groups]))
-        return self._with_rows(rows, values)
+            self.min_counts = tuple(fewest.tolist())
+        self.census = values.reaching(fewest)
+        return self._with_rows(rows, self.census)
 
     def update(self, rows: Stream[Rows]) -> Stream[Rows]:
+        self.census = None
         return self._with_rows(rows, self._frequent_values(rows))
+
+    def with_own_values(self, values: FrequentValues, rows: Stream[Rows]) -> FrequentValues:
+        """With those of any further `entered_groups`."""
+        return values
 
     def totals_so_far(self, keys: Keys) -> Doubles:
         if not self.table.size and not len(self.waiting.keys):
@@ -149,25 +164,25 @@ class Tally(Grouped):
         return rows.map(lambda chunk: chunk.select(reads))
 
     def _frequent_values(self, rows: Stream[Rows]) -> FrequentValues:
-        groups = GroupKeys(self.entered_groups)
-        return FrequentValues.among(self._only_read(rows), groups, most_values(self.width), self.table)
+        return FrequentValues.among(self._only_read(rows), GroupKeys(self.groups), most_values(self.width), self.table)
 
     def _fewest_rows(self, values: FrequentValues) -> Indices:
-        """For each of `entered_groups`, that a value needs to be kept."""
-        usual, most = np.full(len(self.entered_groups), self.min_count), most_values(self.width)
-        usual[: len(self.min_counts)] = self.min_counts
+        """For each group, the rows that a value needs to be kept."""
+        usual, most = np.array(self.min_counts or [self.min_count] * len(self.groups)), most_values(self.width)
         fewest = values.fewest_rows(usual, most)
-        if raised := [name_of(group) for group, more in zip(self.groups, fewest > usual, strict=False) if more]:
+        if raised := [name_of(group) for group, more in zip(self.groups, fewest > usual, strict=True) if more]:
             reason = "to bound the model's size" if most == MOST_VALUES else "to keep the memory budget"
             note(f"{reason}, counts and rates pool the rarest values of {listing(sorted(raised), 3)}")
         return fewest
 
     def _with_rows(self, rows: Stream[Rows], values: FrequentValues) -> Stream[Rows]:
         """Add the rows to the totals of these values, and return them with the columns that each may see."""
+        ordinary, values = len(values), self.with_own_values(values, rows)
         find = partial(GroupKeys(self.entered_groups).find, _spilled(KeyTable.of(values.keys)))
         entered = self.enter(self._only_read(rows), Values(find, values.counts, self.totals_so_far(values.keys)))
         values = values.but(counts=entered.totals[:, 0].astype(np.int64))
-        fewest = self._fewest_rows(values)
+        fewest = np.zeros(len(self.entered_groups), np.int64)
+        fewest[: len(self.groups)] = self._fewest_rows(values.take(slice(ordinary)))
         self.keep(values.keys, entered.totals, values.counts >= fewest[values.groups])
         own, seen = self.without_tables(), entered.seen
 

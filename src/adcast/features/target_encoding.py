@@ -20,6 +20,7 @@ from adcast.features.base import Feature
 from adcast.features.context import FeatureContext, Groups
 from adcast.features.count_encoding import CountEncoding
 from adcast.features.derived import Derived, Group, name_of
+from adcast.features.frequent_values import FrequentValues
 from adcast.features.out_of_fold import Entered, Values, earlier_rows, other_folds, other_rows_counted
 from adcast.features.tally import Sums
 
@@ -130,6 +131,10 @@ class TargetEncoding(Sums):
     def entered_groups(self) -> tuple[Group, ...]:
         return (*self.groups, _ALL_ROWS)
 
+    def with_own_values(self, values: FrequentValues, rows: Stream[Rows]) -> FrequentValues:
+        own = np.array([_KEY_OF_ALL_ROWS]), np.array([len(self.groups)], np.int32), np.array([max(rows.count(), 1)])
+        return FrequentValues.chain([values, FrequentValues(*own)])
+
     def totals_so_far(self, keys: Keys) -> Doubles:
         totals = super().totals_so_far(keys)
         totals[keys == _KEY_OF_ALL_ROWS] = self.overall
@@ -137,7 +142,7 @@ class TargetEncoding(Sums):
 
     def keep(self, keys: Keys, totals: Doubles, frequent: Array) -> None:
         of_all = keys == _KEY_OF_ALL_ROWS
-        self.overall = totals[of_all] if of_all.any() else self.overall
+        self.overall = totals[of_all]
         super().keep(keys[~of_all], totals[~of_all], frequent[~of_all])
 
     def enter(self, rows: Stream[Rows], values: Values) -> Entered:
@@ -148,7 +153,7 @@ class TargetEncoding(Sums):
         if not self.with_counts:
             return rates
         # A count shows no label, so it takes in the row's own fold too.
-        counts = other_rows_counted(rows, values)
+        counts = other_rows_counted(rows, replace(values, counts=(rates.totals - values.before)[:, 0].astype(np.int64)))
 
         def seen(block: Rows) -> Doubles:
             return np.concatenate((counts.seen(block), rates.seen(block)[..., 1:]), axis=2)

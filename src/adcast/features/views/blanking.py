@@ -57,7 +57,7 @@ class Blanking:
             if not (self.missing[name] or self.unseen[name]):
                 continue
             drawn: Doubles = draws(rows.index, salt)
-            emptied, hidden = np.flatnonzero(drawn < self.missing[name]), drawn > 1 - self.unseen[name]
+            emptied, hidden = np.flatnonzero(drawn < self.missing[name]), np.flatnonzero(drawn > 1 - self.unseen[name])
             if name in self.columns.categories:
                 column = keys[:, layout.categories.index(name)]
                 column[emptied], column[hidden] = MISSING, NO_VALUE
@@ -65,7 +65,7 @@ class Blanking:
                 numbers[emptied, layout.numbers.index(name)] = np.nan
             if name in self.columns.lists:
                 place = places((name,), layout.lists)[0]
-                emptied_lists[emptied, place], hidden_lists[:, place] = True, hidden
+                emptied_lists[emptied, place], hidden_lists[hidden, place] = True, True
         if emptied_lists.any() or hidden_lists.any():
             lists = _blanked(lists, emptied_lists.ravel(), hidden_lists.ravel())
         return rows.but(keys=keys, numbers=numbers, lists=lists)
