@@ -137,15 +137,14 @@ def prepare(dataset: Dataset, holdout: Holdout, plan: Plan, settings: Settings) 
     bound = _unfitted(plan, fold_bound=True)
     features = Features([*shared.steps, *bound.steps])
     checkpoints = checkpoints_for(dataset, holdout, settings)
-    whole = Fold(
-        dataset.schema, bound.fit(rows), None, features.derived, sampling, settings.early_stopping, checkpoints
-    )
+    extended = bound.fit(rows, shared.steps)
+    whole = Fold(dataset.schema, extended, None, features.derived, sampling, settings.early_stopping, checkpoints)
 
     def validating(fold: int) -> Fold:
         if holdout.outside:
             return replace(whole, valid=holdout.outside.rows.map(standardisation.apply).map(features.extend))
         own = _unfitted(plan, fold_bound=True)
-        train = own.fit(rows.where(lambda chunk: holdout.trains(fold, chunk)))
+        train = own.fit(rows.where(lambda chunk: holdout.trains(fold, chunk)), features.steps)
         valid = dataset.in_cache(rows.where(lambda chunk: holdout.fold_of(chunk) == fold)).map(own.extend)
         return replace(whole, train=train, valid=valid)
 
