@@ -61,6 +61,12 @@ def test_a_report_opens_with_its_verdict_explains_each_chart_and_fits_the_screen
             assert clipped(page) == []
 
 
+def test_each_label_has_a_verdict(tmp_path):
+    log = LOG.select("ad", "price", "click", sale=(pl.col("price") > 1) ^ (pl.int_range(pl.len()) % 3 == 0))
+    adcast.train(log[:900], ["click", "sale"], model="lr").evaluate(log[900:], report=tmp_path / "page.html")
+    assert re.findall(r"(\w+): A positive row", (tmp_path / "page.html").read_text()) == ["click", "sale"]
+
+
 def test_a_replay_ends_with_its_last_row(reports):
     assert f"<dt>to</dt><dd>{moment(LOG['time'].max())}</dd>" in (reports / "replay.html").read_text()
 
@@ -69,4 +75,5 @@ def test_a_verdict_says_when_the_model_loses():
     binary = {"auc": 0.48, "log_loss": 0.4, "normalized_entropy": 1.1, "calibration": 1.3, "mean_label": 0.1}
     assert re.search("48.0% of the time.*10.0% above.*30% too high", verdict(binary))
     assert "error is 50.0% below" in verdict({"r2": 0.75, "calibration": 1.0, "mean_label": 3.0})
+    assert verdict({"coverage": 0.84}, 0.9) == "84.0% of the labels lie at or below their score, where 90% should."
     assert "no ranking to judge" in verdict(binary | {"auc": None, "normalized_entropy": None, "calibration": None})

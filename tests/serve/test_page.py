@@ -34,6 +34,10 @@ def models(tmp_path_factory):
     adcast.exposure.fit(daily_report(ads=20, days=30).with_columns(status=status)).save(folder / "report.model")
     campaign = pl.format("Campaign {}", pl.col("ad_id").str.tail(1).cast(pl.Int64) % 3)
     adcast.exposure.fit(daily_report(ads=9, days=30).with_columns(campaign=campaign)).save(folder / "campaigns.model")
+    few = LOG.select("ad", "price", "click", sale=(pl.col("price") > 1) ^ (pl.int_range(pl.len()) % 3 == 0))
+    adcast.train(few, ["click", "sale"], model="lr").save(folder / "labels.model")
+    ninth = adcast.train(few.select("ad", "price"), "price", model="lightgbm", objective="quantile", quantile=0.9)
+    ninth.save(folder / "quantile.model")
     users = LOG.with_row_index("id")
     audience = adcast.lookalike(
         users.drop("click", "truth"), users.filter(click=1)["id"].head(150).to_list(), id="id", size=50, model="lr"
@@ -121,9 +125,31 @@ def test_a_starting_number_is_not_misread_by_a_model_of_decimal_commas(tool, mod
         expect(headline(page)).to_have_text(f"{100 * score:.2g}% chance of click")
 
 
-def test_an_audience_score_is_a_rank_among_users(tool):
+def test_thousands_are_read_and_a_value_far_from_trainings_gets_a_message(tool, models):
+    with tool() as page:
+        choose(page, "commas")
+        expect(message(page, "price")).to_be_hidden()
+        field(page, "price").fill("35,000")
+        score = adcast.load(models / "commas.model").predict({"price": 35_000})
+        expect(headline(page)).to_have_text(f"{100 * score:.2g}% chance of click")
+        expect(message(page, "price")).to_contain_text("far outside what training showed")
+        shown = page.evaluate("import('./page/elements.js').then(({ percent }) => [0.996, 0.999999].map(percent))")
+        assert shown == ["99.6%", "over 99.99%"]
+
+
+def test_each_label_has_its_own_verdict_and_reasons_and_a_quantile_says_what_it_is(tool):
+    with tool() as page:
+        choose(page, "labels")
+        titles = [re.compile("% chance of sale$"), "Why, for click", "Why, for sale"]
+        expect(page.locator("#answer h2")).to_have_text(titles)
+        choose(page, "quantile")
+        expect(headline(page)).to_have_text(re.compile("price of at most [0-9.]+, 90% of the time"))
+
+
+def test_an_audience_score_is_a_rank_among_the_users_who_are_no_seeds(tool):
     with tool() as page:
         choose(page, "audience")
+        expect(page.locator("#answer")).to_contain_text("of the 850 other users")
         expect(headline(page)).to_have_text(re.compile(r"In the (top|bottom) [0-9.]+% of users"))
 
 

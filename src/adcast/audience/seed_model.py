@@ -79,7 +79,11 @@ def _with_typical_users(model: TrainedModel, population: Population, seed: int) 
     count = min(len(everyone), max(_PAIRS_TO_RANK_BY // len(campaigns), _FEWEST_TO_RANK_BY))
     shuffled = np.random.default_rng(seed).choice(everyone, count, replace=False)
     scores = {one.name: population.scores(model.scorer, np.sort(shuffled), n) for n, one in enumerate(campaigns)}
-    ranking = Ranking.of(len(everyone), population.campaign_column, scores)
+    # An audience has none of its own seeds, so a user is ranked among the others.
+    others = {one.name: population.others(n) for n, one in enumerate(campaigns)}
+    of_others = {name: own[others[name][np.sort(shuffled)]] for name, own in scores.items()}
+    users = round(np.mean([own.sum() for own in others.values()]))
+    ranking = Ranking.of(users, population.campaign_column, of_others)
 
     typical = np.sort(shuffled[:REFERENCE_ROWS])
     rows = population.unjoined(typical, np.arange(len(typical)) % len(campaigns))

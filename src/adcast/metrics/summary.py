@@ -70,11 +70,12 @@ def gains(scored: Scored, points: int = 200) -> tuple[Doubles, Doubles, Doubles]
     return rows, negatives, positives
 
 
-def verdict(metrics: dict[str, Any]) -> str:
+def verdict(metrics: dict[str, Any], quantile: float = 0.5) -> str:
+    """`quantile` is the one that was learned, if one was."""
     if "log_loss" in metrics:
         return f"{_of_ranking(metrics)}{_of_level(metrics)}."
     if "coverage" in metrics:
-        return f"{metrics['coverage']:.0%} of the labels lie at or below their score; the quantile is the aim."
+        return f"{metrics['coverage']:.1%} of the labels lie at or below their score, where {100 * quantile:g}% should."
     if metrics.get("r2") is None:
         return "These rows all have one label, or none, so there is nothing to compare."
     error = max(1 - metrics["r2"], 0) ** 0.5

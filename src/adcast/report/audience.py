@@ -44,6 +44,9 @@ def write_audience(
         _draw(page, measure, qualities)
     if len(qualities) == 1:
         page.table("By size", list(map(_size_row, qualities[0]["sizes"])), wide=False)
+    else:
+        each = [{"campaign": one["campaign"], "seeds": one["seeds"], "note": one["verdict"]} for one in qualities]
+        page.table("Each audience", each)
     for found in qualities:
         rows = [
             {"trait": f"{trait['column']}: {trait['value']}"}

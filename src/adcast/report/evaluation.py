@@ -46,7 +46,8 @@ def write_evaluation(
         figures = {"rows": len(data)} | dict(map(_main_figure, labels))
     else:
         figures = {"rows": first.metrics["rows"]} | headlines(first.metrics)
-    summary = f"{first.label}: " * several + verdict(first.metrics)
+    verdicts = (verdict(one.metrics, target.quantile) for one, target in zip(labels, data.schema.targets, strict=True))
+    summary = "\n".join(f"{one.label}: " * several + own for one, own in zip(labels, verdicts, strict=True))
     page = Page(f"Evaluation on {Path(data.name).name}", summary, figures, remarks, findings)
     if several:
         page.table("Labels", side_by_side({one.label: one.metrics for one in labels}, "label"))

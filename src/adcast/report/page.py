@@ -98,9 +98,14 @@ class Page:
 
     def write(self, path: Path) -> None:
         environment = jinja2.Environment(loader=jinja2.PackageLoader("adcast.report", ""), autoescape=True)
-        environment.filters["shown"] = shown
+        environment.filters |= {"shown": shown, "heading": _heading}
         with replacing(path) as draft:
             draft.write_text(environment.get_template("page.html").render(vars(self), meanings=_MEANINGS), "utf-8")
+
+
+def _heading(name: str) -> str:
+    """In words, which a narrow screen can break between. One that has spaces may quote a user's column."""
+    return name if " " in name else name.replace("_", " ")
 
 
 def _svg(figure: Figure) -> Markup:

@@ -12,6 +12,7 @@ from adcast.data.events.table import EventTable
 from adcast.scoring.model import TrainedModel
 from adcast.serve.served import SelfDescribing, Served
 
+_FAR_OUT = 5  # times the range of a sample of the training rows
 _LISTED_ADS = 200  # the largest; any other is asked for by its id
 
 
@@ -28,6 +29,7 @@ def _of_scores(model: TrainedModel) -> dict[str, Any]:
         "columns": [_of_column(model, model.schema[name]) for name in model.schema.layout.names],
         "outcomes": [
             {"label": target.column, "objective": target.objective, "mean": one.record.validation.get("mean_label")}
+            | ({"quantile": target.quantile} if target.objective == "quantile" else {})
             for target, one in zip(model.schema.targets, model.outcomes, strict=True)
         ],
         "findings": [asdict(finding) for finding in model.record.findings],
@@ -74,6 +76,9 @@ def _of_column(model: TrainedModel, column: Column) -> dict[str, Any]:
         if len(known := numbers[np.isfinite(numbers)]):
             quantiles = np.quantile(known, [0.05, 0.5, 0.95], method="nearest").tolist()
             about["usual"] = dict(zip(("low", "median", "high"), map(rounded, quantiles), strict=True))
+            # To one digit, since each is one row's. The sample is small, and tails are long, hence the margin.
+            margin = _FAR_OUT * (np.ptp(known) or abs(known[0]) or 1)
+            about["plausible"] = [float(f"{end:.1g}") for end in (known.min() - margin, known.max() + margin)]
     return about
 
 

@@ -35,11 +35,14 @@ export function scoringTool(model) {
       const { share_above, unseen } = found.comparisons[0];
       const strange = fields.filter(field => field.text && unseen.includes(field.name));
       for (const field of strange) field.say(unseenMessage(field, columns[fields.indexOf(field)]));
+      const extreme = fields.filter((field, place) => isFarOut(Number(row[field.name] ?? NaN), columns[place]));
+      for (const field of extreme) field.say("This is far outside what training showed, so the answer may well be wrong.");
       return [
         ...(model.audience ? rankAmongUsers(model, share_above) : scoreAmongRows(model, found, share_above)),
         strange.length && line(`The model does not know the value of ${strange.map(field => field.name).join(", ")}.`, "warning"),
+        extreme.length && line(`Training showed nothing like this ${extreme.map(field => field.name).join(" or ")}.`, "warning"),
         ...(found.warnings ?? []).map(warning => line(sentence(warning), "warning")),
-        ...reasons(model.outcomes[0], found.reasons[0], user?.hasId),
+        ...model.outcomes.flatMap(outcome => reasons(outcome, (found.reasons_by_label?.[outcome.label] ?? found.reasons)[0], user?.hasId, model.outcomes.length > 1)),
       ];
     };
   });
@@ -76,6 +79,8 @@ function fieldFor(column, isFilled) {
   return field;
 }
 
+const isFarOut = (value, { plausible: [least, most] = [] }) => value < least || value > most;
+
 function campaignField({ audience }) {
   const control = make("select", {}, ...audience.campaigns.map(name => make("option", { value: name }, name)));
   return new Field(audience.column, "Campaign", { control });
@@ -103,33 +108,38 @@ function rankAmongUsers({ audience }, above) {
   const ahead = Math.round(above * audience.users);
   return [
     line(`In the ${place} of users`, "headline"),
-    line(!ahead ? `Hardly any of the ${amount(audience.users)} users resemble your customers more.`
-      : `About ${amount(ahead)} of the ${amount(audience.users)} users resemble your customers more, so an audience must be larger than that to include this one.`),
+    line(!ahead ? `Hardly any of the ${amount(audience.users)} other users resemble your customers more.`
+      : `About ${amount(ahead)} of the ${amount(audience.users)} other users resemble your customers more, so an audience must be larger than that to include this one.`),
   ];
 }
 
 function scoreAmongRows({ outcomes }, found, above) {
   const [first] = outcomes, score = found.scores[0];
   const shown = (outcome, value) => value === null ? "" : outcome.objective === "binary" ? percent(value) : amount(value);
-  const headline = first.objective === "binary" ? `${shown(first, score)} chance of ${first.label}` : `${shown(first, score)} ${first.label} predicted`;
-  const times = first.mean > 0 && score > 0 ? `That is ${multiple(score / first.mean)} the average of ${shown(first, first.mean)}. ` : "";
-  const each = outcomes.map(outcome => [outcome.label, shown(outcome, found.scores_by_label?.[outcome.label][0] ?? score), shown(outcome, outcome.mean)]);
+  const said = (outcome, value) => outcome.objective === "binary" ? `${shown(outcome, value)} chance of ${outcome.label}`
+    : outcome.objective === "quantile" ? `${outcome.label} of at most ${amount(value)}, ${percent(outcome.quantile)} of the time`
+    : `${amount(value)} ${outcome.label} predicted`;
+  const compared = (outcome, value) => outcome.objective !== "quantile" && outcome.mean > 0 && value > 0
+    ? `That is ${multiple(value / outcome.mean)} the average of ${shown(outcome, outcome.mean)}. ` : "";
   return [
-    line(headline, "headline"),
-    line(`${times}Of the rows in training, ${percent(above)} score higher.`),
-    outcomes.length > 1 && table(["Outcome", "This row", "Average row"], each),
+    line(said(first, score), "headline"),
+    line(`${compared(first, score)}Of the rows in training, ${percent(above)} score higher.`),
+    ...outcomes.slice(1).flatMap(outcome => {
+      const [value] = found.scores_by_label[outcome.label];
+      return [make("h2", {}, said(outcome, value)), line(compared(outcome, value))];
+    }),
   ];
 }
 
 const multiple = ratio => Math.abs(ratio - 1) < 0.05 ? "about" : `${amount(+ratio.toPrecision(2))} times`;
 
-function reasons(outcome, strongest, isRemembered) {
+function reasons(outcome, strongest, isRemembered, isOneOfSeveral) {
   const effect = size => outcome.objective === "binary"
     ? `${size > 0 ? "raises" : "lowers"} the odds by ${percent(Math.abs(Math.expm1(size)))}`
     : `${size > 0 ? "adds" : "takes off"} ${amount(Math.abs(size))}`;
   const what = ({ column, value, table }) => `${column}: ${value ?? (table ? `as in ${table}` : isRemembered ? "as remembered" : "empty")}`;
   return [
-    make("h2", {}, "Why"),
+    make("h2", {}, isOneOfSeveral ? `Why, for ${outcome.label}` : "Why"),
     line("The strongest reasons, each against the other values that its column usually has.", "hint"),
     table(["Value", "Effect"], strongest.map(reason => [what(reason), effect(reason.effect)])),
   ];
