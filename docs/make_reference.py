@@ -25,10 +25,12 @@ from adcast.training.options.resources import Resources
 from adcast.training.options.settings import TrainingOptions
 
 NOTICE = "Written from the code by `python docs/make_reference.py`."
-MODULES = (adcast, adcast.exposure, adcast.sklearn, adcast.nn, adcast.extend)
+MODULES = (adcast, adcast.exposure, adcast.bidding, adcast.sklearn, adcast.nn, adcast.extend)
 METHODS = {
     "Pipeline": "predict rank explain write_scores encode evaluate update join save",
     "Forecaster": "ads forecast totals allocate pace check target write_plans write_submission save",
+    "AuctionMarket": "win_rate expected_cost quantile write_prices bidder restore evaluate update save",
+    "Bidder": "bid record set_budget status save",
     "Feature": "transform fit update",
     "Rows": "number_column key_column",
 }

@@ -21,10 +21,11 @@ _JOBS = {
         " --seeds @/shop/seeds.csv --id user_id --size 10% -o @/audience.csv --save @/audience.model"
         " --report @/audience.html",
     ],
-    "How many impressions will these ads get?": [
+    "What will these ads get, and where should the budget go?": [
         "simulate exposure --ads 30 --days 56 -o @",
         "exposure fit @/report.csv -o @/exposure.model",
         "exposure forecast @/exposure.model --report @/forecast.html",
+        "exposure allocate @/exposure.model --report @/split.html",
     ],
     "What should I bid?": [
         "simulate bidding --rows 8000 -o @/auctions",
@@ -41,17 +42,19 @@ _REPORTS = {
     "click.html": "how well the click model does",
     "audience.html": "who is in the audience",
     "forecast.html": "the next two weeks",
+    "split.html": "how to divide next week's budget",
     "bidding.html": "what a bidder would have won",
     "lift.html": "what two offers changed, and for whom",
 }
 _NEXT = {
+    "Plan in the browser, with report.csv from that folder or your own exports:": "app",
     "Try the models in a page of their own:": "serve @/click.model @/audience.model @/exposure.model",
     "Then see how a log of your own would be read:": "inspect YOUR_LOG.csv --label YOUR_LABEL",
 }
 
 
 def demo(context: typer.Context, output: flags.Output = Path("adcast-demo")) -> None:
-    """Run the jobs on made-up data: clicks, an audience, a forecast, bids and a test of lift."""
+    """Run the jobs on made-up data: clicks, an audience, a forecast and a split, bids and a test of lift."""
 
     def words(command: str) -> list[str]:
         return [word.replace("@", str(output)) for word in command.split()]
