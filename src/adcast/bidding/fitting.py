@@ -23,17 +23,12 @@ from adcast.data.cells.times import STEPS
 from adcast.data.dataset import Dataset
 from adcast.data.join import joins_of
 from adcast.data.source import Data, Source
-from adcast.features.base import Features
-from adcast.features.count_encoding import CountEncoding
 from adcast.scoring.learned import LearnedRows
 from adcast.scoring.model import TrainedModel
-from adcast.scoring.row_hashes import in_time_order
 from adcast.training import steps, updating
 from adcast.training.leakage import names
 from adcast.training.leakage.screening import LEAKS, leaks_in, without_leaks
 from adcast.training.options.settings import Settings, read_settings
-from adcast.training.planning.plans import choose_plans
-from adcast.training.splitting import split
 
 MOST_RECENT = 100_000  # auctions that a market keeps for pacing: they give a win rate within a third of a percent
 _FEWEST_FOR_FEATURES = 100  # wins; fewer cannot show how prices differ
@@ -102,7 +97,7 @@ def fitted(
         bands = PriceBands.of(auctions, landscape)
         examples = _examples(dataset, auctions, bands, landscape)
         if min(auctions.won.sum(), np.count_nonzero(examples.labels == 0)) >= _FEWEST_FOR_FEATURES:
-            hazard = HazardModel(bands, _trained(examples, settings))
+            hazard = HazardModel(bands, steps.train_on(examples, settings, settings.deadline()))
         else:
             note(f"{name} has too few auctions to show how prices differ, so every request gets those of the whole")
     if hazard is None:
@@ -146,21 +141,6 @@ def updated(model: MarketModel, log: AuctionLog, force: bool, findings: Sequence
         rows=model.rows + len(log),
         learned=learned,
     )
-
-
-def _trained(examples: Dataset, settings: Settings) -> TrainedModel:
-    """With no untimed counts. A dear auction has more rows, so a count that leaves out a row's own tells its price."""
-    deadline, examples = settings.deadline(), in_time_order(examples)
-    holdout = split(examples, settings)
-    [plan] = choose_plans(examples, holdout, settings)
-    kept = [step for step in plan.features if not isinstance(step, CountEncoding) or step.timing]
-    counts = {one.name for one in Features(plan.features).derived} - {one.name for one in Features(kept).derived}
-    candidates = [
-        replace(one, id_columns=one.id_columns.without(counts), dense_columns=one.dense_columns.without(counts))
-        for one in plan.candidates
-    ]
-    plan = replace(plan, features=kept, candidates=candidates)
-    return steps.fit_plans(examples, holdout, [plan], settings, deadline)
 
 
 def _tell_limits(auctions: Auctions, landscape: Landscape, name: str) -> None:
