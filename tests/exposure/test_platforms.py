@@ -357,7 +357,7 @@ def test_currencies_are_never_added():
         model.target(100, of="spend")
     with pytest.raises(adcast.AdcastError, match="several currencies"):
         model.forecast({"campaign": "c0", "budget": 10}, days=1)
-    served = Served("m", model, "")
+    served = Served("m", model, "", Path(), {})
     assert "spend" not in Forecast(summary=True).answer(served)["summary"]["total"] | Ad().answer(served)["past"][0]
 
 

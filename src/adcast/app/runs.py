@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from adcast.app.tasks import TASKS, Answers, Task
+from adcast.app.tasks import TASKS, Answers, AppTask
 from adcast.app.workspace import Workspace, read_json, write_json
 from adcast.core.errors import AdcastError
 from adcast.core.io.progress import PROGRESS_SECONDS
@@ -25,7 +25,7 @@ _LONGEST_LINE = 1 << 24  # bytes of a command's message
 class Run:
     progress: str = "starting"
     error: str | None = None
-    work: asyncio.Task[None] | None = None
+    work: asyncio.AppTask[None] | None = None
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Runs:
     workspace: Workspace
     latest: dict[str, Run] = field(default_factory=dict)
 
-    async def start(self, task: Task, answers: Answers) -> None:
+    async def start(self, task: AppTask, answers: Answers) -> None:
         arguments = task.arguments(answers, self.workspace)
         await self.cancel(task)
         folder = self.workspace.running(task.name)
@@ -44,7 +44,7 @@ class Runs:
         run = self.latest[task.name] = Run()
         run.work = asyncio.create_task(self._carry_out(task, arguments, account, run))
 
-    async def cancel(self, task: Task) -> None:
+    async def cancel(self, task: AppTask) -> None:
         await _stop(self.latest.pop(task.name, None))
         shutil.rmtree(self.workspace.running(task.name), ignore_errors=True)
 
@@ -58,7 +58,7 @@ class Runs:
     async def suspend(self) -> None:
         await asyncio.gather(*map(_stop, self.latest.values()))
 
-    def state(self, task: Task) -> dict[str, Any]:
+    def state(self, task: AppTask) -> dict[str, Any]:
         """A result is `stale` if a file or the model has changed since."""
         run, folder = self.latest.get(task.name), self.workspace.results(task.name)
         state = {"progress": run and not run.error and run.progress, "error": run and run.error, "result": None}
@@ -69,7 +69,7 @@ class Runs:
         stamp = (folder / _ACCOUNT).stat().st_mtime_ns
         return state | {"result": account | {"files": outputs, "stale": is_stale, "stamp": str(stamp)}}
 
-    async def _carry_out(self, task: Task, arguments: list[str], account: dict[str, Any], run: Run) -> None:
+    async def _carry_out(self, task: AppTask, arguments: list[str], account: dict[str, Any], run: Run) -> None:
         folder = self.workspace.running(task.name)
         try:
             status, output, messages = await _run_command(arguments, folder, run)

@@ -47,7 +47,7 @@ class FormField(_Entry):
         return self.flag or f"--{name.replace('_', '-')}"
 
 
-class Task(_Entry):
+class AppTask(_Entry):
     name: str
     title: str
     about: str
@@ -109,5 +109,5 @@ def model_in(workspace: Workspace) -> Path:
 
 
 _TABLE = tomllib.loads(Path(__file__).with_name("tasks.toml").read_text("utf-8"))
-TASKS = {name: Task(name=name, **entry) for name, entry in _TABLE.items()}
+TASKS = {name: AppTask(name=name, **entry) for name, entry in _TABLE.items()}
 SHELVES = {name: shelf for task in TASKS.values() for name, shelf in task.shelves.items()}
