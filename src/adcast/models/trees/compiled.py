@@ -11,6 +11,7 @@ import numpy as np
 
 from adcast.core.arrays import Array, Floats, Ids, contiguous
 from adcast.core.compute import threads
+from adcast.core.compute.simd import LINE_BYTES
 from adcast.core.errors import AdcastError
 from adcast.core.rows import Batch
 from adcast.models.trees import kernels
@@ -42,7 +43,7 @@ class CompiledForest:
         children = forest.children.astype(np.int64)
         _check(forest, children + starts[trees], (starts + sizes)[trees])
 
-        splits = np.zeros((len(children), kernels.SPLIT_WIDTH), np.int32)
+        splits = _blank_splits(len(children))
         first_leaves = starts + np.arange(len(sizes))
         is_leaf = children < 0
         values = np.where(is_leaf, forest.leaves[first_leaves[trees] + np.where(is_leaf, ~children, 0)], 0)
@@ -85,6 +86,13 @@ class CompiledForest:
         )
         score = kernels.score_rows if count < _FEWEST_FOR_BLOCKS else kernels.score_blocks
         return score(keys, self.splits, self.roots, self.base)
+
+
+def _blank_splits(count: int) -> Ids:
+    """Zeros that start a cache line, so that no split lies in two."""
+    size = count * kernels.SPLIT_WIDTH
+    room = np.zeros(size + LINE_BYTES // 4, np.int32)
+    return room[-room.ctypes.data % LINE_BYTES // 4 :][:size].reshape(count, kernels.SPLIT_WIDTH)
 
 
 def _check(forest: Forest, children: Array, ends: Array) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from adcast.core.arrays import Array, Floats, Ids, Indices
 from adcast.core.compute.kernel import inlined, kernel
-from adcast.core.compute.simd import LINE_BYTES, keep_alive
+from adcast.core.compute.simd import LINE_BYTES, keep_alive, prefetch
 from adcast.core.shared_columns import varying
 from adcast.models.trees.lanes import LANES, add_to, choose
 
@@ -119,7 +119,7 @@ def _pruned(keys: Ids, varies: Array, parts: Ids, roots: Ids) -> tuple[Array, Id
     waiting = np.empty(count + 2, np.int32)  # links, level by level across all trees, as in `score_rows`
     for tree, root in enumerate(roots):
         waiting[tree], children[2 * count + tree] = 2 * count + tree, root
-    place, end = 0, len(roots)
+    place, end, splits_at = 0, len(roots), np.int64(parts.ctypes.data)
     while place < end:
         link = unsigned(waiting[unsigned(place)])
         place += 1
@@ -134,6 +134,7 @@ def _pruned(keys: Ids, varies: Array, parts: Ids, roots: Ids) -> tuple[Array, Id
         for own, own_side, is_open in ((taken, side, True), (other, 1 - side, is_kept)):
             child = parts[unsigned(at + own_side + CHILDREN)]
             children[own], values[own] = child, parts[unsigned(at + own_side + VALUES)]
+            prefetch(splits_at + 4 * SPLIT_WIDTH * child)  # its turn comes a level later
             waiting[unsigned(end)] = own
             end += is_open & (child != 0)
     return roles, children, values
