@@ -1,6 +1,7 @@
 """A tape against the function that it was traced from, run plainly."""
 
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -22,7 +23,8 @@ AMOUNTS = np.linspace(-2, 2, TABLE.size + 1)
 def mixed(scores, keys, numbers):
     """It has kernels, NumPy's functions with and without kernels of their own, and views."""
     amounts = entries(AMOUNTS, TABLE.find(keys[:, 1]))
-    wider = np.concatenate((numbers, np.tanh(numbers.take(np.array([2, 0]), axis=1)) * 2), axis=1)
+    picked = numbers[np.arange(len(numbers))[::-1].copy()][:, np.array([2, 0])]
+    wider = np.concatenate((numbers, np.tanh(picked) * 2), axis=1)
     raw = np.dot(np.column_stack([amounts, wider]), np.arange(6.0) - 3)
     np.copyto(scores, Calibration("binary", 0.5, 0.1)(raw))
 
@@ -60,6 +62,13 @@ def test_a_replay_keeps_no_memory(rows):
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert kept < 8 * rows < peak
+
+
+def test_a_tape_is_freed_as_soon_as_it_is_dropped():
+    tape = record(mixed, *arguments(0))
+    reference = weakref.ref(tape)
+    del tape
+    assert reference() is None
 
 
 def test_an_error_in_python_reaches_the_caller():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from helpers import RELEASED, click_log, train
+from helpers import RELEASED, assert_same_scores, click_log, train
 
 import adcast
 from adcast.core.replay.native import CAN_REPLAY
@@ -76,6 +76,15 @@ def test_a_networks_graph_for_ranking_gives_the_same_scores(name, own, monkeypat
     monkeypatch.setattr(shared_fields, "_MOST_THAT_VARY", 2)
     np.testing.assert_allclose(network.predict(batch), alone, atol=1e-5)
     assert vars(network.session)["_ranking_session"] is not network.session._session
+
+
+def test_a_later_candidates_keys_are_read_as_the_first_ones_are():
+    model, recorded = released("ffm")
+    context = recorded["rows"][0]
+    expected = model.rank(context, [{"ad": "a1"}, {"ad": "a2"}, {"ad": "a1", "price": 99}])
+    assert len(set(expected)) == 3
+    assert_same_scores(model.rank(context, [{"ad": "a1"}, {"AD": "a2"}]), expected[:2])
+    assert_same_scores(model.rank(context, [{"ad": "a1"}, {"ad": "a1", "Price": 99}]), expected[::2])
 
 
 def test_updates_and_copies_have_tapes_of_their_own():

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import replace
+from operator import countOf
 from typing import Any
 
 import numpy as np
@@ -78,7 +79,7 @@ class RecordParser:
 
     def merged(self, context: Record, candidates: Any, tell: Tell = warn) -> Rows:
         """As for each candidate laid over the context, which is read once."""
-        if not isinstance(context, dict | Mapping):
+        if not isinstance(context, (dict, Mapping)):
             raise AdcastError(f"the context must be a dict of values by column name, not {type(context).__name__}")
         if self.schema.vectors:
             context = self._with_components([dict(context)])[0]
@@ -301,6 +302,8 @@ def _dicts(given: Any, noun: str) -> Dicts:
     ):
         raise AdcastError(f"{noun}s must be a list of dicts or a frame, not {type(given).__name__}")
     records = list(given)
+    if countOf(map(type, records), dict) == len(records):
+        return records
     for row, record in enumerate(records):
         if type(record) is not dict:
             if not isinstance(record, Mapping):

@@ -26,8 +26,8 @@ def _concatenate(parts: Sequence[Array], axis: int = 0) -> Array | None:
 
 
 def _take(array: Array, indices: Indices, axis: int | None = None) -> Array | None:
-    if axis == 1 and array.ndim == 2 and indices.ndim == 1:
-        return _columns(array, indices)
+    if axis in (0, 1) and array.ndim == 2 and indices.ndim == 1:
+        return _columns(array, indices) if axis else _rows(array, indices)
     return entries(array, indices) if axis is None and array.ndim == 1 else None
 
 
@@ -70,6 +70,15 @@ def _columns(matrix: Array, columns: Indices) -> Array:
     for row in range(len(matrix)):
         for place in range(len(columns)):
             picked[row, place] = matrix[row, columns[place]]
+    return picked
+
+
+@kernel
+def _rows(matrix: Array, rows: Indices) -> Array:
+    picked = np.empty((len(rows), matrix.shape[1]), matrix.dtype)
+    for place in range(len(rows)):
+        for column in range(matrix.shape[1]):
+            picked[place, column] = matrix[rows[place], column]
     return picked
 
 

@@ -12,6 +12,7 @@ what it has made from them, since all other values become constants of the tape.
 
 import functools
 import operator
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, TypeVar, cast
 
@@ -29,7 +30,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 def record(function: Callable[..., None], *inputs: Array) -> Tape:
     """Run a function of contiguous arrays, which leaves its result in one of them. It may raise Untraceable."""
     tape = Tape()
-    function(*[Traced(tape, array, numba.typeof(array), tape.room_for(array)) for array in inputs])
+    # A tape keeps some stand-ins. Were they to keep it too, a replaced model's weights would wait for the collector.
+    function(*[Traced(weakref.proxy(tape), array, numba.typeof(array), tape.room_for(array)) for array in inputs])
     tape.close()
     return tape
 
@@ -118,8 +120,12 @@ class Traced(NDArrayOperatorsMixin):
         return np.take(cast(Array, self), indices, axis)
 
     def __getitem__(self, index: Any) -> Any:
-        match index:
-            case (slice(start=None, stop=None, step=None), int(column)) if self.ndim == 2 and type(index) is tuple:
+        match index if self.ndim == 2 else None:
+            case np.ndarray(ndim=1, dtype=np.int64):
+                return self.take(index, axis=0)
+            case tuple((slice(start=None, stop=None, step=None), np.ndarray(ndim=1, dtype=np.int64) as columns)):
+                return self.take(columns, axis=1)
+            case tuple((slice(start=None, stop=None, step=None), int(column))):
                 return self.take(np.array([column]), axis=1).ravel()
         return _python_call(operator.getitem, self, index)
 
@@ -174,16 +180,17 @@ def _python_call(function: Callable[..., Any], *arguments: Any, **options: Any) 
     if not traced or any(isinstance(out, np.ndarray) for out in _leaves(options.get("out"))):
         raise Untraceable("it writes to an array that would be a constant")
     tape = traced[0].tape
-    is_plain = not options and len(traced) == sum(type(one) is Traced for one in arguments[-len(traced) :])
-    constants = arguments[: -len(traced)]
+    plain_places = [place for place, one in enumerate(arguments) if type(one) is Traced]
 
     def called(*arrays: Array) -> Array:
-        if is_plain:
-            result = function(*constants, *arrays)
+        given, named = list(arguments), options
+        if len(plain_places) == len(arrays):  # the usual case, with none inside a list, and much the quicker
+            for place, array in zip(plain_places, arrays, strict=True):
+                given[place] = array
         else:
             rest = iter(arrays)
-            given, named = _replaced((arguments, options), lambda _: next(rest))
-            result = function(*given, **named)
+            given, named = _replaced((given, named), lambda _: next(rest))
+        result = function(*given, **named)
         if not isinstance(result, np.ndarray) or not result.ndim:
             raise Untraceable(f"{function.__name__} gives no array")
         return result if result.flags.carray else result.copy()
