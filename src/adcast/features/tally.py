@@ -17,6 +17,7 @@ import numpy as np
 from adcast.core.arrays import Array, Doubles, Indices, Keys
 from adcast.core.compute.disk import spilled
 from adcast.core.compute.kernel import kernel
+from adcast.core.compute.simd import prefetch
 from adcast.core.errors import listing
 from adcast.core.findings import note
 from adcast.core.key_table import ABSENT, KeyTable, find_rows
@@ -238,9 +239,12 @@ def _pool_rare(seen: Doubles, fewest: Indices) -> None:
 def _totals_of(keys: Keys, members: Indices, salts: Keys, slots: Keys, totals: Doubles) -> Doubles:
     """(rows, groups, width)"""
     seen = np.empty((len(keys), len(members), totals.shape[1]))
+    totals_at = np.int64(totals.ctypes.data)
     for first in range(0, len(keys), CACHED_ROWS):
         combined, starts, steps = combine_once(keys[first : first + CACHED_ROWS], members, salts)
         found = find_rows(slots, combined)
+        for place in found:
+            prefetch(totals_at + place * totals.strides[0])
         for group in range(len(members)):
             for part in range(totals.shape[1]):
                 for row in range(min(CACHED_ROWS, len(keys) - first)):
