@@ -38,7 +38,6 @@ from adcast.exposure.sources.reports.ads import ByAd, attributes_of, numbered, s
 from adcast.exposure.sources.reports.currencies import in_currencies
 from adcast.exposure.sources.reports.dates import SECONDS_A_DAY
 from adcast.exposure.sources.reports.days import spread_over_days
-from adcast.exposure.sources.reports.files import read_files
 from adcast.exposure.sources.reports.overlaps import counted_once
 from adcast.exposure.sources.reports.partial_day import leave_out_partial_day
 from adcast.exposure.sources.reports.report import Report, reports_in
@@ -58,7 +57,7 @@ class _AdDays:
 
 def read_reports(data: Data, options: ExposureOptions) -> History:
     cleaning = Counter[str]()
-    reports = reports_in(read_files(data, options), options, cleaning)
+    reports = reports_in(data, options, cleaning)
     for report in reports:
         _refuse_unless_daily(report)
     _refuse_idle_statuses(reports, options)

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePath
 
+import numpy as np
 import polars as pl
 
 from adcast.core.errors import AdcastError, listing, quoted
 from adcast.core.findings import note
 from adcast.data.chunk import Chunk
+from adcast.data.source import Data
 from adcast.exposure.history import LEVELS, MONEY, VOLUMES
 from adcast.exposure.options import ExposureOptions
 from adcast.exposure.platforms import UNKNOWN, letters
@@ -17,9 +19,9 @@ from adcast.exposure.sources.names import is_segment
 from adcast.exposure.sources.reports.accounts import OTHER_PLATFORM, platforms_of
 from adcast.exposure.sources.reports.checks import checked, with_results_as_conversions
 from adcast.exposure.sources.reports.dates import lacks_years, with_whole_dates
-from adcast.exposure.sources.reports.files import title
+from adcast.exposure.sources.reports.files import read_files, title
 from adcast.exposure.sources.reports.layout import ReportLayout, depth
-from adcast.exposure.sources.reports.rows import OTHER, parse_rows
+from adcast.exposure.sources.reports.rows import OTHER, parse_rows, with_categoricals
 from adcast.exposure.sources.reports.totals import without_subtotals
 
 _ID_OF: dict[str | None, str] = {"campaign": "campaign_id", "ad_group": "ad_group_id", "ad_name": "ad_id"}
@@ -29,7 +31,7 @@ _ID_OF: dict[str | None, str] = {"campaign": "campaign_id", "ad_group": "ad_grou
 class Report:
     platform: str | None  # None if nothing says, and there is no other
     layouts: list[ReportLayout] = field(default_factory=list)
-    files: dict[int, Chunk] = field(default_factory=dict)  # by the number that each has in the rows' `file`
+    files: dict[int, Chunk] = field(default_factory=dict)  # without their cells, by their number in the rows' `file`
     parts: list[pl.DataFrame] = field(default_factory=list)
     units: dict[str, str] = field(default_factory=dict)  # in which each column of money is written
 
@@ -89,12 +91,16 @@ class Report:
         return {file: place for place, file in enumerate(sorted(self.spans, key=lambda n: (self.spans[n][1], n)))}
 
 
-def reports_in(files: list[Chunk], options: ExposureOptions, cleaning: Counter[str]) -> list[Report]:
-    files, layouts = _with_layouts(files, options)
+def reports_in(data: Data, options: ExposureOptions, cleaning: Counter[str]) -> list[Report]:
+    # Cells as text take several times the memory of what is made of them, so each step lets go of those before it.
+    files, layouts = _with_layouts(read_files(data, options), options)
+    files = [with_categoricals(file, layout) for file, layout in zip(files, layouts, strict=True)]
+    tables = [_rows(file, layout, options, cleaning) for file, layout in zip(files, layouts, strict=True)]
+    files = [Chunk(file.frame.clear(), file.origin, np.empty(0, np.int64)) for file in files]
+
     # Rows are checked together if they are of one platform and layout, and the user gives them the same units.
     batches: dict[tuple[object, ...], _Batch] = {}
     used_units: set[str] = set()
-    tables = [_rows(file, layout, options, cleaning) for file, layout in zip(files, layouts, strict=True)]
     for number, named in enumerate(platforms_of(files, layouts, tables)):
         file, layout = files[number], layouts[number]
         for platform, part in _by_platform(tables[number].with_columns(file=pl.lit(number, pl.Int32)), named).items():

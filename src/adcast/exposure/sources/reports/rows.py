@@ -38,8 +38,8 @@ _SAMPLED = 1000  # cells, in which to look for currency signs
 
 
 def parse_rows(file: Chunk, layout: ReportLayout, options: ExposureOptions, cleaning: Counter[str]) -> pl.DataFrame:
-    """Amounts are as they are written, in whatever unit. `row` is the number of each in its file."""
-    file = _without_totals(_with_categoricals(file, layout), layout, cleaning)
+    """Of a file `with_categoricals`. Amounts are as written, in whatever unit. `row` is each one's number there."""
+    file = _without_totals(file, layout, cleaning)
     columns = layout.columns
     roles = [role for role in ("impressions", *MEASURES, "results") if role in columns]
     amounts = threads.each(lambda role: _amounts(file, layout, role), roles)
@@ -65,7 +65,7 @@ def _amounts(file: Chunk, layout: ReportLayout, role: str) -> pl.Series:
     return pl.Series(role, layout.columns.written(file, role, is_signed), nan_to_null=True)
 
 
-def _with_categoricals(file: Chunk, layout: ReportLayout) -> Chunk:
+def with_categoricals(file: Chunk, layout: ReportLayout) -> Chunk:
     """Each column of text is encoded, and a platform's numbers become the words that they stand for."""
     names = [layout.names[role] for role in ("ad_id", *layout.levels, *_TEXTS) if role in layout.columns]
     names += [*layout.statuses, *layout.others]
