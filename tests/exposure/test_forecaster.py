@@ -69,7 +69,7 @@ def test_with_no_bids_a_question_about_them_is_refused():
 @given(st.floats(1e-4, 1 - 1e-4), st.floats(1, 1e6), st.floats(0.05, 3), st.floats(0.4, 3))
 def test_any_distribution_moves_up_with_the_bid(zero, level, spread, width):
     found = Distribution(np.array(zero), np.array(level), np.array(spread), np.linspace(-8, 8, 200))
-    assert all((np.diff(values) > 0).all() for values in (found.mean, found.rising))
+    assert all((np.diff(values) > 0).all() for values in (found.mean(), found.rising))
     assert all(
         (np.diff(values) >= 0).all()
         for values in (found.point(0.58), found.quantile(0.1, width), found.quantile(0.9, width))
@@ -94,9 +94,23 @@ def test_a_backtest_beats_naive_rules_and_covers(run):
     assert "Bid curves" in Path("r.html").read_text()
 
 
-def test_features_know_nothing_of_their_own_day_or_later(tmp_path):
-    adcast.simulate_exposure(tmp_path, 20_000, ads=100, days=10, layout="preliminary")
-    history = read_history(tmp_path, ExposureOptions())
+@pytest.fixture(scope="module")
+def history(tmp_path_factory):
+    """Of a log whose market has 1.15 times its usual traffic at weekends, and 0.95 on other days."""
+    adcast.simulate_exposure(folder := tmp_path_factory.mktemp("log"), 40_000, ads=100, days=21, layout="preliminary")
+    return read_history(folder, ExposureOptions())
+
+
+def test_a_replay_is_at_the_traffic_of_the_planned_weekday(history):
+    ads = np.flatnonzero(history.labelled(20))
+    plans = history.plans(ads, np.full(len(ads), 20)).filter(pl.col("periods") == pl.col("periods").mode().first())
+    reach = {
+        history.weekday(day): PlansAsOf(history, 21, plans.with_columns(day=day)).reach.sum() for day in range(21, 28)
+    }
+    assert (reach[5] + reach[6]) / (reach[1] + reach[2]) == pytest.approx(1.15 / 0.95, rel=0.07)
+
+
+def test_features_know_nothing_of_their_own_day_or_later(history):
     plans = history.plans(ads := np.flatnonzero(history.labelled(7)), np.full(len(ads), 7))
     whole, cut = (
         describe(known := PlansAsOf(own, 7, plans), BidResponse(np.full(5, 0.3)), known.bids)

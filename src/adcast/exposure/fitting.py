@@ -105,7 +105,6 @@ def _tell_of(evidence: Evidence) -> None:
 
 def _record(evidence: Evidence, validated: Validated) -> dict[str, Any]:
     history, judged, volume = evidence.history, validated.judged_on, validated.model.volume
-    weights = volume.mean_weights if history.is_report else volume.median_weights
     validation = {"examples": len(judged), "smape": None, "wape": None}
     if len(judged):
         ads, origins, days = (judged[name].to_numpy() for name in ("ad", "origin", "day"))
@@ -126,5 +125,5 @@ def _record(evidence: Evidence, validated: Validated) -> dict[str, Any]:
         "budget_level": history.budget_level,
         "validation_days": validated.judging_days,
         "validation": validation,
-        "weights": dict(zip(volume.members, weights[0].tolist(), strict=True)),
+        "weights": dict(zip(volume.members, volume.median_weights[0].tolist(), strict=True)),
     }

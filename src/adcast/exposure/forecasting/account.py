@@ -14,11 +14,11 @@ from adcast.core.arrays import Array, Doubles, Indices
 from adcast.core.saved import saved
 from adcast.exposure.averages import fading_mean, jumping_mean, known_mean, known_median, moving_mean, robust_spread
 from adcast.exposure.forecasting.ad_model import AdModel
-from adcast.exposure.forecasting.ensemble import least_error
 from adcast.exposure.forecasting.evidence import Evidence
 from adcast.exposure.forecasting.examples import running
 from adcast.exposure.forecasting.rules import FEW_DAYS, known_first
-from adcast.exposure.forecasting.seasons import Seasons, weekday_shares
+from adcast.exposure.forecasting.seasons import Seasons
+from adcast.exposure.forecasting.weekdays import weekday_shares
 from adcast.exposure.history import LONGEST_HORIZON, carried_forward, windows
 
 _WEEKS = 13  # that are tried; later ones are like the last
@@ -29,13 +29,13 @@ _SETTLING_DAYS = 11  # a new level has settled once it has held for most of thes
 _ORIGIN_STEP = 4  # days
 _MOST_ORIGINS = 120
 # The weights of the last few days, the level since the last jump, the last week, the last quarter and last year: for
-# the first week, the second, and later ones.
-_PRIOR_WEIGHTS = np.array([[0.3, 0.3, 0.25, 0.05, 0.1], [0.15, 0.25, 0.2, 0.15, 0.25], [0.1, 0.15, 0.2, 0.2, 0.35]])
+# the first week, the second, and later ones. One account has too few independent weeks to learn them from.
+_WEIGHTS = np.array([[0.2, 0.25, 0.1, 0.15, 0.3], [0.1, 0.2, 0.1, 0.2, 0.4], [0.1, 0.15, 0.1, 0.25, 0.4]])
 # A gap from the long level of this many times its ordinary size is taken as half a lasting change.
-_LASTING_GAP = 2
-_ADS_IN_A_TOTAL = 3  # a pool's week is as much evidence as that of so many ads
+_LASTING_GAP = 5
 _LARGEST_SURPRISE = 2  # a week above this many times its forecast counts for no more in the growth
-_SAY_OF_TOTAL = (0.3, 0.55, 0.85)  # against the sum of the ads, for the same weeks
+# Against the sum of the ads, for the same weeks. That knows the next few days better, and the total the long run.
+_SAY_OF_TOTAL = (0.1, 0.35, 0.7)
 _FACTOR_RANGE = (1 / 3, 3)
 _FEWEST_INDEPENDENT = 1.5  # trials of a week
 _MEAN_TO_MEDIAN = 2  # the most that growth's mean may be of its median
@@ -145,12 +145,13 @@ def _total(evidence: Evidence, measure: str, is_running: Array) -> tuple[Doubles
     shapes = _weeks_after(shape, origins, _WEEKS)
     past, coming = members[:, :-1, :_WEEKS] * shapes[..., None], members[:, -1]
     tried = _tried(evidence, values, totals, is_running, origins)
-    weights = _weights(past, tried.actual)
+    weights = _WEIGHTS[np.arange(_ALL_WEEKS).clip(0, len(_WEIGHTS) - 1)]
     forecasts = (past * weights[:_WEEKS]).sum(axis=3)
     say = _say_of_origins(forecasts)
     growth = _growth(tried.actual / forecasts, say)
     level = _by_day((coming * weights).sum(axis=2)) * _by_day(growth)
-    return level * shape[:, history.days :][:, :LONGEST_HORIZON], _by_day(_new_shares(tried, say))
+    shares = _new_shares(tried, say, level[:, 3 : 7 * _WEEKS : 7][:, None] * shapes)
+    return level * shape[:, history.days :][:, :LONGEST_HORIZON], _by_day(shares)
 
 
 def _members(evidence: Evidence, plain: Doubles, totals: Doubles, season: Doubles, origins: Indices) -> Doubles:
@@ -207,20 +208,6 @@ def _tried(evidence: Evidence, values: Array, totals: Doubles, is_running: Array
     return _Tried(np.where(has_ads[..., None], actual, np.nan), of_new.reshape(*actual.shape, 7).mean(axis=3))
 
 
-def _weights(members: Doubles, actual: Doubles) -> Doubles:
-    """(weeks, members), from the errors of all pools as shares of their size."""
-    sizes = members.mean(axis=3)
-    bands = np.arange(_ALL_WEEKS).clip(0, len(_PRIOR_WEIGHTS) - 1)
-    weights = []
-    for band, prior in enumerate(_PRIOR_WEIGHTS):
-        wanted = (sizes > 0) & np.isfinite(actual) & (bands[:_WEEKS] == band)
-        evidence = np.full(
-            wanted.sum(), _ADS_IN_A_TOTAL * _ORIGIN_STEP / 7 / (band + 1) / np.sum(bands[:_WEEKS] == band)
-        )
-        weights.append(least_error((members / sizes[..., None])[wanted], (actual / sizes)[wanted], evidence, prior))
-    return np.array(weights)[bands]
-
-
 def _say_of_origins(forecasts: Doubles) -> Doubles:
     """(pools, origins, 1). Later ones count for more, and so do those at which the pool was no smaller than usual."""
     sizes = forecasts[:, :, :1]
@@ -254,10 +241,21 @@ def _growth(ratios: Doubles, say: Doubles) -> Doubles:
     return 1 + _carried(mean * mean**2 / (mean**2 + 2 * variance / _independent(np.isfinite(gaps) * say)))
 
 
-def _new_shares(tried: _Tried, say: Doubles) -> Doubles:
-    """(pools, weeks). A share cannot fall with the horizon, and ads that all came in one week make no habit."""
+def _new_shares(tried: _Tried, say: Doubles, at_todays_size: Doubles) -> Doubles:
+    """(pools, weeks). A share cannot fall with the horizon, and ads that all came in one week make no habit.
+
+    New ads may grow with their account, or be of one size however large it gets. So what they brought is set against
+    both the total of its day and that total `at_todays_size`, and the steadier of the two shares counts for more.
+    """
     shares = np.minimum(tried.of_new_ads / tried.actual, 1)
-    means = np.maximum.accumulate(_carried(_over_origins(shares, say)), axis=1)
+    of_today = np.minimum(tried.of_new_ads / at_todays_size, 1) + 0 * shares
+    means, steadiness = [], []
+    for own in (shares, of_today):
+        means.append(mean := _over_origins(own, say))
+        scatter = np.nansum(_over_origins((own - mean[:, None]) ** 2, say), axis=1) / np.nansum(mean**2, axis=1)
+        steadiness.append(1 / (np.nan_to_num(scatter)[:, None] + 1e-6) ** 2)
+    blended = (means[0] * steadiness[0] + means[1] * steadiness[1]) / sum(steadiness)
+    means = np.maximum.accumulate(_carried(blended), axis=1)
     launches = np.sum(shares[:, :, :1] > 0, axis=1) / 2  # each is in the first week of about two origins
     means *= 1 - 1 / np.maximum(launches, 1) ** 2
     return means * (means[:, -1:] >= _LEAST_NEW_SHARE)

@@ -233,4 +233,4 @@ def _of_new_ads(known: PlansAsOf, shift: Doubles) -> dict[str, Doubles]:
     spread = max(float(unexplained.std()) if len(unexplained) else 0, _LEAST_NEW_AD_SPREAD)
     level = np.maximum(np.exp(typical[known.pools] + known.peers.estimate(levels)), 1)
     found = Distribution(np.full(len(shift), _NEW_AD_ZERO), level, np.full(len(shift), spread), shift)
-    return found.counts(THRESHOLD, 1.0, found.mean)
+    return found.counts(THRESHOLD, 1.0, found.mean())

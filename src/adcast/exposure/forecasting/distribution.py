@@ -54,9 +54,8 @@ class Distribution:
         growth = np.exp(self.shift)
         return self.base_level * growth * _chance_of_any(self._base_rate) / _chance_of_any(self._base_rate * growth)
 
-    @property
-    def mean(self) -> Doubles:
-        median_to_mean = np.minimum(self.base_spread, _WIDEST) ** 2 / 2  # in logs, as for a log-normal variable
+    def mean(self, follows_spread: bool = True) -> Doubles:
+        median_to_mean = np.minimum(self.base_spread, _WIDEST) ** 2 / 2 * follows_spread  # as for a log-normal variable
         return (1 - self.base_zero) * self.base_level * np.exp(self.shift + median_to_mean)
 
     def point(self, threshold: float) -> Doubles:

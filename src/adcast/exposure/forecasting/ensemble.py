@@ -32,7 +32,7 @@ _PRIOR_WEIGHTS = {"trees": 0.3, "network": 0.3}  # the rules together have 0.4, 
 _TREES_IN_REPORTS = 0.3
 _HALF_LIFE = 120  # days after which a forecast's error counts half
 # How many independent weeks of an ad each prior counts as.
-_WEIGHTS_PRIOR = 20
+_WEIGHTS_PRIOR = 100  # many, since one event moves all the ads of an account
 _ZERO_PRIOR, _ZERO_PRIOR_IN_LOGS = 0.3, 1000  # a log's trials are few at their ads' base bids
 _SPREAD_PRIOR = 10
 _WIDTH_PRIOR = 5
@@ -90,7 +90,6 @@ class VolumeEnsemble:
 
     members: list[str]
     median_weights: Doubles  # of logs
-    mean_weights: Doubles
     zero: Doubles  # the log odds of no impression are linear in `zero_terms`
     spread: Doubles  # and the log of the spread in `spread_terms`
     widths: Doubles  # for each band, the factor on the spread at which intervals cover as they should
@@ -106,9 +105,8 @@ class VolumeEnsemble:
     def forecast(self, days: PlannedDays, found: Distribution) -> dict[str, Doubles]:
         """Each forecast of impressions, from the days' distribution."""
         bands = _bands(days)
-        mean = found.mean
-        if days.plans is None:  # a report's spreads are too wide to give a mean, so it has weights of its own
-            mean = (days.matrix * self.mean_weights[bands]).sum(axis=1) * (1 - found.base_zero) * np.exp(found.shift)
+        # A report's spreads are mostly of rare jumps, and a mean that followed them would be far above most days.
+        mean = found.mean(follows_spread=days.plans is not None)
         counts = found.counts(THRESHOLD, self.widths[bands], mean * np.where(days.is_new, *self.scales[::-1]))
         return counts | {"high": counts["high"] * np.where(days.traits.get("unseen", False), UNSEEN_PEAK, 1)}
 
@@ -122,22 +120,20 @@ class VolumeEnsemble:
         members = list(trials.days.members)
         shown = trials.where(trials.actual > 0)
         bands = _bands(shown.days)
-        median_weights, mean_weights = np.zeros((2, len(_BANDS), len(members)))
+        median_weights = np.zeros((len(_BANDS), len(members)))
+        is_allowed = np.isin(members, allowed)
         for band in _BANDS:
             prior = _prior_weights(members, allowed, band, is_weighed)
             own = shown.where((bands == band) & is_weighed)
-            is_allowed = np.isin(members, allowed)
             logs = np.log(own.days.matrix), np.log(own.actual) - own.shift
             median_weights[band] = least_error(*logs, own.weights(), prior, is_allowed=is_allowed)
-            mean_weights[band] = _mean_weights(own, prior, _SMOOTHING, is_allowed)
         if "trees" in members and is_weighed:
-            for weights in (median_weights, mean_weights):
-                weights += credit * (np.isin(members, "trees") - weights)
+            median_weights += credit * (np.isin(members, "trees") - median_weights)
 
         misses = np.log(shown.actual) - shown.shift - (np.log(shown.days.matrix) * median_weights[bands]).sum(axis=1)
         spread = _spread(spread_terms(shown.days), misses, shown.weights())
         zero = _zero(trials.where(np.abs(trials.shift) < _SAME_SETTINGS))
-        plain = cls(members, median_weights, mean_weights, zero, spread, np.ones(len(_BANDS)))
+        plain = cls(members, median_weights, zero, spread, np.ones(len(_BANDS)))
         return replace(plain, new_response=plain._new_response(trials.where(trials.days.is_new)))._calibrated(trials)
 
     def _new_response(self, new: Trials) -> float:
@@ -192,10 +188,7 @@ class AmountEnsemble:
         shown = trials.where(is_known & was_shown)
         bands = _bands(shown.days)
         members = list(RULES)
-        weights = [
-            _mean_weights(shown.where(bands == band), _prior_weights(members, members, band), _SMOOTHING_OF_AMOUNTS)
-            for band in _BANDS
-        ]
+        weights = [_mean_weights(shown.where(bands == band), _prior_weights(members, members, band)) for band in _BANDS]
         plain = cls(np.array(weights), np.empty(0), np.ones(len(_BANDS)))
         misses = shown.actual / plain._if_shown(shown.days, shown.shift) - 1
         plain = replace(plain, spread=_spread(amount_terms(shown.days), misses, shown.weights()))
@@ -257,14 +250,13 @@ def _prior_weights(members: list[str], allowed: list[str], band: int, is_weighed
     return prior / prior.sum()
 
 
-def _mean_weights(shown: Trials, prior: Doubles, smoothing: float, is_allowed: Array | None = None) -> Doubles:
+def _mean_weights(shown: Trials, prior: Doubles) -> Doubles:
     """Errors count by the root of an ad's size, or one large ad's few jumps would decide everything."""
     members = shown.days.matrix
-    root = np.sqrt(
-        (members.mean(axis=1) + shown.days.traits.get("event size", 0)) * shown.days.traits.get("event size", 1)
-    )
+    event = shown.days.traits["event size"]
+    root = np.sqrt((members.mean(axis=1) + event) * event)
     actual = shown.actual / np.exp(shown.shift)
-    return least_error(members / root[:, None], actual / root, shown.weights(), prior, smoothing, is_allowed)
+    return least_error(members / root[:, None], actual / root, shown.weights(), prior, _SMOOTHING_OF_AMOUNTS)
 
 
 def _zero(trials: Trials) -> Doubles:

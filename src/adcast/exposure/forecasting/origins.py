@@ -1,6 +1,7 @@
 """What is known about some plans at a forecast origin: nothing from that day or later."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import polars as pl
 
 from adcast.core.arrays import Array, Doubles, Floats, Indices
 from adcast.exposure.forecasting.peers import Peers
+from adcast.exposure.forecasting.weekdays import weekday_shares
 from adcast.exposure.history import History
 from adcast.exposure.market import PRICES, RECENT_DAYS, REPLAYED_DAYS
 from adcast.exposure.replay import replayed_reach
@@ -145,7 +147,8 @@ class PlansAsOf:
         market = self.history.market
         assert market
         if "requests" not in self.history.daily:
-            return replayed_reach(market, self.history, self.plans, market.recent_days(self.origin))
+            days = market.recent_days(self.origin)
+            return replayed_reach(market, self.history, self.plans, days) * self._traffic_against(days)[:, None]
         # A log of candidates cannot be replayed, so the plan's requests are spread over its ad's last week of prices.
         last_week = market.reach[self._cells[:, :7]].sum(axis=1) + market.usual
         scale = self._requests() / last_week.sum(axis=1)
@@ -157,8 +160,15 @@ class PlansAsOf:
         days_live = np.nan_to_num(self.past("cover", RECENT_DAYS)).sum(axis=1)
         of_peers = np.expm1(self.peers.estimate(np.log1p(self.recent.latest("requests"))))
         estimated = (entered + _PRIOR_DAYS * np.maximum(of_peers, 0)) / (days_live + _PRIOR_DAYS)
+        estimated *= self._traffic_against(range(max(self.origin - RECENT_DAYS, 0), self.origin))
         given = self.plans["requests"].to_numpy()
         return np.where(np.isnan(given), estimated, given)
+
+    def _traffic_against(self, days: Sequence[int]) -> Floats:
+        """The whole market's on each plan's weekday, as a share of that on the weekdays of some past days."""
+        totals = np.nansum(self.history.daily["exposure"][:, : self.origin], axis=0, dtype=np.float64)
+        shares = weekday_shares(np.where(totals > 0, totals, np.nan)[None])[0]
+        return (shares[self.plans["day"].to_numpy() % 7] / shares[np.array(days) % 7].mean()).astype(np.float32)
 
     def planned_terms(self, bids: Doubles) -> tuple[Doubles, Doubles]:
         """The log of each plan's reach, and (plans, TERMS) that all rise with the bid."""

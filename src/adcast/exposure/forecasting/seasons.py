@@ -14,6 +14,7 @@ import polars as pl
 
 from adcast.core.arrays import Array, Doubles, Indices
 from adcast.exposure.averages import known_mean, known_median, moving_mean, robust_spread
+from adcast.exposure.forecasting.weekdays import weekday_shares
 from adcast.exposure.history import LONGEST_HORIZON, History
 
 _YEAR_WEIGHTS = (4, 2, 1)  # of last year, and of those before it
@@ -25,6 +26,7 @@ _MOST_ADS = 200  # the largest, that may have a season of their own
 _STANDING_OUT, _STANDING_OUT_IN_SEASON = 6, 2
 _RESTLESS = 0.15  # the ordinary change of a pool, in logs, at which its season is half in doubt
 _DOUBT_HALF_LIFE = 21  # days
+_BLUR_DAYS = 11  # two moving means of this length move a day by about five, and seldom by ten
 _LEAST_CHANGE = 0.02
 _DEEPEST_DIP = -1.0  # a deeper one is more likely an outage than a season
 _SURE_OF_A_DIP = 0.6
@@ -68,16 +70,14 @@ class Seasons:
         A restless account's peak may come a week sooner or later than last year's, and for near days that is all the
         difference. A steady account's is not doubted.
         """
-        return self._restlessness[pools] * 0.5 ** (horizons / _DOUBT_HALF_LIFE)
+        return self._restlessness_of_pools[pools] * 0.5 ** (horizons / _DOUBT_HALF_LIFE)
 
     @cached_property
     @np.errstate(invalid="ignore", divide="ignore")
-    def _restlessness(self) -> Doubles:
-        """For each pool, from zero to one."""
+    def _restlessness_of_pools(self) -> Doubles:
         totals = self.history.by_pool(self.daily["exposure"])
         logs = np.log(moving_mean(np.where(totals > 0, totals, np.nan), 7))
-        change = np.nan_to_num(robust_spread(logs - np.roll(logs, _LEVEL_STEP, axis=1)))
-        return change**2 / (change**2 + _RESTLESS**2)
+        return _restlessness(robust_spread(logs - np.roll(logs, _LEVEL_STEP, axis=1)))
 
     def last_year(self, values: Doubles) -> Doubles:
         """For each day, the value that each row had on the matching day a year before."""
@@ -157,7 +157,16 @@ class Seasons:
         lifts = np.where(in_season, large, 0)
         for part, share in ((large - lifts, 1.0), (small, repeat)):
             lifts += part * _repeating_shares(part[:, known], smooth - (prior + lifts)[:, known], share)
-        return lifts
+        return self._blurred(lifts, _restlessness(change)[:, None])
+
+    def _blurred(self, lifts: Doubles, share: Doubles) -> Doubles:
+        """With a `share` of each day spread over those around it, as it may come sooner or later than last year's.
+
+        Black Friday's own week does not move.
+        """
+        factors = np.where(self._near_black_friday(_PEAK_WEEK), np.nan, np.exp(lifts))
+        spread = moving_mean(moving_mean(factors, _BLUR_DAYS) + 0 * factors, _BLUR_DAYS)
+        return np.where(np.isnan(factors), lifts, np.log((1 - share) * factors + share * spread))
 
     def _with_sales(self, values: Doubles, lifts: Doubles, is_sale: Array, is_first: bool) -> Doubles:
         """A sale adds what those of its name did, or else what all did. `is_first` says that no prior has done so."""
@@ -233,12 +242,9 @@ class Seasons:
         return np.where(days >= 0, values[:, days], np.nan)
 
 
-@np.errstate(invalid="ignore", divide="ignore")
-def weekday_shares(values: Doubles) -> Doubles:
-    """(rows, 7): a typical day against its week, for each weekday from that of the first column on."""
-    shares = np.pad(values / moving_mean(values, 7, fewest=7), ((0, 0), (0, 7)), constant_values=np.nan)
-    typical = np.nan_to_num(np.column_stack([known_median(shares[:, day::7]) for day in range(7)]), nan=1)
-    return np.nan_to_num(typical / typical.mean(axis=1, keepdims=True), nan=1)
+def _restlessness(change: Doubles) -> Doubles:
+    """From zero to one, for each series' ordinary change in logs."""
+    return np.nan_to_num(change**2 / (change**2 + _RESTLESS**2))
 
 
 def _black_friday(year: int) -> date:

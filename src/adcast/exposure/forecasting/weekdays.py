@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Indices
-from adcast.exposure.averages import known_mean, moving_mean
+from adcast.exposure.averages import known_mean, known_median, moving_mean
 from adcast.exposure.history import LONGEST_HORIZON, History, windows
 
 _WEEKS = 12  # that a weekday's lift is learned from
@@ -106,6 +106,14 @@ class Weekdays:
 
         learned = drawn(of_ads[ads], drawn(of_account, assumed, _PRIOR_HOLIDAYS), _ACCOUNT_HOLIDAYS)
         return np.where(np.arange(7) >= _SUNDAY - 1, assumed, learned)
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def weekday_shares(values: Doubles) -> Doubles:
+    """(rows, 7): a typical day against its week, for each weekday from that of the first column on."""
+    shares = np.pad(values / moving_mean(values, 7, fewest=7), ((0, 0), (0, 7)), constant_values=np.nan)
+    typical = np.nan_to_num(np.column_stack([known_median(shares[:, day::7]) for day in range(7)]), nan=1)
+    return np.nan_to_num(typical / typical.mean(axis=1, keepdims=True), nan=1)
 
 
 @np.errstate(invalid="ignore")
