@@ -1,5 +1,6 @@
 """Spend, conversions and revenue: their own evidence, their ranges, diminishing returns, and plans with dates."""
 
+import re
 from datetime import date, timedelta
 
 import numpy as np
@@ -79,8 +80,30 @@ def test_money_follows_its_own_past_when_impressions_fall(fallen):
 def test_conversions_get_cheaper_as_a_budget_is_cut_and_dearer_as_it_is_raised(model):
     cut, same, raised = (total(model, {"campaign": "c0", "budget": budget}) for budget in (10, 100, 200))
     assert (cut["spend"], raised["spend"]) == pytest.approx((140, 2800), rel=0.03)
-    assert (cut["cpa"] / same["cpa"], raised["cpa"] / same["cpa"]) == pytest.approx((0.1**0.3, 2**0.3), rel=0.02)
+    assert (cut["cpa"] / same["cpa"], raised["cpa"] / same["cpa"]) == pytest.approx((0.1**0.4, 2**0.4), rel=0.02)
     assert cut["roas"] > same["roas"] > raised["roas"]
+
+
+def test_the_range_widens_with_the_size_of_a_change_of_budget(model):
+    cut, same, doubled, tenfold = (total(model, {"campaign": "c0", "budget": own}) for own in (10, 100, 200, 1000))
+    for low, high in (("low", "high"), ("spend_low", "spend_high"), ("conversions_low", "conversions_high")):
+        widths = [own[high] / own[low] for own in (same, doubled, tenfold)]
+        assert widths[0] < widths[1] < widths[2] / 1.2, low
+    assert tenfold["spend_high"] == pytest.approx(10 * same["spend_high"], rel=0.02)
+    assert cut["conversions_high"] / cut["conversions_low"] > 1.5 * same["conversions_high"] / same["conversions_low"]
+
+
+def test_a_report_of_spend_alone_spends_a_raised_budget():
+    model = fitted(account().select("date", "campaign", "spend", "budget"))
+    assert total(model, {"campaign": "c0", "budget": 200})["spend"] == pytest.approx(2800, rel=0.03)
+
+
+def test_a_ratio_is_of_the_ads_that_have_both_its_measures():
+    model = fitted(account().with_columns(pl.when(campaign="c0").then(pl.col("conversions", "revenue"))))
+    whole, known = total(model), total(model, {"campaign": "c0"})
+    assert whole["spend"] == pytest.approx(2800, rel=0.02)
+    for name in ("cpa", "roas", "cpa_low", "roas_high"):
+        assert whole[name] == pytest.approx(known[name], rel=0.05)
 
 
 def test_a_target_takes_money_from_the_campaign_that_converts_worst():
@@ -126,6 +149,32 @@ def test_a_week_with_no_conversions_is_said_to_look_like_broken_tracking(model):
         assert set(silent.forecast()["note"]) == {"tracking may be broken"}
     assert total(silent)["conversions"] == pytest.approx(280, rel=0.1)
     assert not any("tracking" in finding.message or "to arrive" in finding.message for finding in model.findings)
+
+
+def test_a_new_campaign_that_has_never_converted_is_not_given_the_others_conversions():
+    is_new = pl.col("campaign") == "c1"
+    model = fitted(
+        account().filter(~is_new | (DAYS_LEFT < 12)).with_columns(pl.col("conversions", "revenue") * ~is_new)
+    )
+    assert total(model, {"campaign": "c1"})["conversions"] < 14
+    assert not any("tracking" in finding.message for finding in model.findings)
+
+
+def test_a_few_silent_days_of_one_campaign_do_not_top_up_the_others():
+    report = account(3).with_columns(pl.col("conversions", "revenue") * 10)
+    is_silent = (pl.col("campaign") == "c0") & (DAYS_LEFT < 5)
+    broken = fitted(report.with_columns(pl.col("conversions", "revenue") * ~is_silent))
+    whole, found = (model.totals(by="ad")["conversions"].to_list() for model in (fitted(report), broken))
+    assert found[1:] == pytest.approx(whole[1:], rel=0.02)
+    assert found[0] == pytest.approx(1400, rel=0.1)
+
+
+def test_a_page_warns_of_tracking_once_and_by_name(run, tmp_path):
+    report = account().with_columns(pl.col("conversions", "revenue") * (DAYS_LEFT >= 7))
+    fitted(report.with_columns(campaign_id=pl.col("campaign").str.replace("c", "90"))).save("m")
+    run(f"exposure forecast m --report {tmp_path / 'page.html'}")
+    [warning] = re.findall("there has been no conversion.*?earlier days", (tmp_path / "page.html").read_text())
+    assert "c0 (900)" in warning
 
 
 def test_a_long_silence_does_not_lower_the_rate_that_fills_it():

@@ -46,6 +46,17 @@ def test_black_friday_comes_again_on_its_own_day_and_does_not_linger():
     assert spend_on(after, "2024-12-04", "2025-01-15") == pytest.approx([300, 300], rel=0.12)
 
 
+def test_blurring_a_restless_season_keeps_its_sum_and_black_fridays_own_week():
+    seasons = fitted(report("2025-08-01", "2025-08-20")).evidence.seasons
+    october, black_friday = ((date(2025, *day) - date(2025, 8, 1)).days for day in ((10, 1), (11, 28)))
+    factors = np.ones((2, len(seasons.is_sale)))
+    factors[:, [october, black_friday]] = 5
+    steady, restless = np.exp(seasons._blurred(np.log(factors), np.array([[0], [1]])))
+    assert steady == pytest.approx(factors[0])
+    assert 1 < restless[october - 5] < restless[october] < 1.5
+    assert (restless[black_friday], restless.sum()) == pytest.approx((5, factors[1].sum()))
+
+
 def test_easter_falls_where_the_holidays_package_has_it():
     for year in range(1991, 2100):
         assert holidays.Germany(years=year, language="en_US")[_easter(year) + timedelta(1)] == "Easter Monday"
@@ -90,6 +101,14 @@ def test_a_budget_that_is_kept_to_holds_in_a_sale_too():
     assert found == pytest.approx([100, 90, 150], rel=0.04)
 
 
+def test_a_young_campaigns_budget_gives_way_in_an_account_that_raises_them_for_peaks():
+    rows = report("2026-01-01", "2026-02-28", during("2026-01-15", "2026-01-16", 5)).with_columns(budget=100)
+    rows = rows.filter((pl.col("campaign") != "c0") | (pl.col("date") > date(2026, 1, 20)))
+    model = fitted(rows, calendar=[{"start": "2026-01-15", "end": "2026-01-16"}, {"start": "2026-03-02"}])
+    found = [spend_on(model, "2026-03-02", plans={"campaign": "c0", "budget": own})[0] for own in (None, 90)]
+    assert found == pytest.approx([500, 90], rel=0.06)
+
+
 def test_a_peak_that_the_history_has_not_seen_widens_the_range():
     days = fitted(report("2025-08-01", "2025-11-15")).totals(by="day")
     ordinary, peak = (days.filter(date=date(2025, 11, day)).row(0, named=True) for day in (21, 28))
@@ -121,10 +140,8 @@ def test_a_calendar_that_cannot_be_read_is_refused(sale, words):
         fitted(report("2026-01-01", "2026-01-20"), calendar=sale)
 
 
-@pytest.mark.parametrize(
-    ("lifetime", "most"), [(40, 1.3), pytest.param(1000, 1.8, marks=pytest.mark.slow)], ids=["replaced", "added"]
-)
-def test_the_accounts_total_has_the_campaigns_that_are_yet_to_be_created(lifetime, most):
+@pytest.mark.parametrize("lifetime", [40, pytest.param(1000, marks=pytest.mark.slow)], ids=["replaced", "added"])
+def test_the_accounts_total_has_the_campaigns_that_are_yet_to_be_created(lifetime):
     """One begins every five days."""
     age = (pl.col("date") - pl.min("date")).dt.total_days() - 5 * (pl.col("campaign").str.slice(1).cast(int) - 20)
     rows = report("2026-01-01", "2026-06-30", campaigns=57).filter(age.is_between(0, lifetime - 1))
@@ -132,8 +149,7 @@ def test_the_accounts_total_has_the_campaigns_that_are_yet_to_be_created(lifetim
     model = fitted(past)
     total = model.totals(month="2026-06").row(0, named=True)
     assert total["spend"] == pytest.approx(june["spend"].sum(), rel=0.05)
-    # The part is learned as a share, and where campaigns are only added, that was larger while they were fewer.
-    assert 0.8 < total["spend_new"] / june.join(past, on="campaign", how="anti")["spend"].sum() < most
+    assert 0.8 < total["spend_new"] / june.join(past, on="campaign", how="anti")["spend"].sum() < 1.3
     by_campaign = model.totals(month="2026-06", by="campaign")
     assert by_campaign.filter(campaign=FUTURE)["spend"][0] == pytest.approx(total["spend_new"])
     assert [by_campaign["spend"].sum(), model.forecast(month="2026-06")["spend"].sum()] == pytest.approx(

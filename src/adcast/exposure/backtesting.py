@@ -348,7 +348,10 @@ def backtest_tables(result: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
         ),
         "SMAPE of the typical day, in which every ad counts alike": beside_rules(cutoffs, "cut-off", "smape"),
         "By kind of ad; coverage is the share of days inside the 80% interval": listed(result["ads"], "ads"),
-        "Totals": listed(result["totals"], "by"),
+        f"Totals of {result['volume']}, of the ads that were forecast, and how often their 80% interval held": [
+            {"by": by, "number of totals": part["totals"], "WAPE": part["wape"], "coverage": part["coverage"]}
+            for by, part in result["totals"].items()
+        ],
         "WAPE of the other measures": measures,
     }
     return {title: table for title, table in tables.items() if table}

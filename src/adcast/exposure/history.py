@@ -35,7 +35,15 @@ RESERVED |= {"exposure", "expected", "low", "high", "rising", "held", "binds", "
 MEASURES = ("clicks", "spend", "conversions", "revenue")  # that are forecast beside impressions
 # For each column of means in a forecast, those that bound its 80% interval.
 RANGES = {"expected": ("low", "high")} | {name: (f"{name}_low", f"{name}_high") for name in MEASURES}
-RESERVED |= {"future", "from", "to", "unseen", LIMITED, *(bound for bounds in RANGES.values() for bound in bounds)}
+RESERVED |= {
+    "future",
+    "from",
+    "to",
+    "unseen",
+    "budget_doubt",
+    LIMITED,
+    *(bound for bounds in RANGES.values() for bound in bounds),
+}
 MONEY = ("spend", "revenue", "bid", "budget")
 VOLUMES = ("impressions", "clicks", "spend")  # say how much an ad ran; the first that a report has is forecast
 SCHEDULE = ("start_date", "end_date")
@@ -122,6 +130,13 @@ class History:
         """The level that names each ad itself, as `campaign` does in a report by campaign."""
         own = next((level for level in self.levels if self.names[level] == self.names.get("ad_id")), "ad_name")
         return name if (name := own.removesuffix("_id")) in self.levels else None
+
+    @property
+    def titles(self) -> pl.Series:
+        """What a message calls each ad: its name with its id, if the report has both."""
+        name = self.name_level
+        named = pl.when(pl.col(name) != pl.col("own_id")).then(pl.format("{} ({})", name, "ad_id")) if name else "ad_id"
+        return self.ads.frame.select(title=pl.coalesce(named, "ad_id")).to_series()
 
     @property
     def counted(self) -> str:

@@ -90,8 +90,8 @@ def write_forecast_page(model: Forecaster, rows: pl.DataFrame, findings: list[Fi
         tables["By platform"] = largest("platform")
     if {"campaign", "campaign_id"} & {*model.history.levels} and (campaigns := largest("campaign"))["ads"].max() != 1:
         tables["The largest campaigns"] = campaigns
-    titles = _titles(model, rows)
-    ads = largest("ad").drop("ads").join(titles, on="ad_id", how="left", maintain_order="left")
+    titles = pl.col("ad_id").replace(model.history.ads.frame["ad_id"], model.history.titles)
+    ads = largest("ad").drop("ads").with_columns(ad=titles)
     tables["The largest ads, which the charts below show too"] = ads.drop("ad_id").select("ad", pl.exclude("ad"))
     if "note" in rows.columns:
         noted = rows.drop_nulls("note").group_by("note").agg(ads=pl.col("ad_id").n_unique())
@@ -110,7 +110,8 @@ def write_forecast_page(model: Forecaster, rows: pl.DataFrame, findings: list[Fi
     lines = [line(ad["ad"], rows.filter(ad_id=ad["ad_id"])) for ad in drawn.iter_rows(named=True)]
     listed = {title: readable(table) for title, table in tables.items()}
     verdict = forecast_verdict(model, rows).replace("\n", " ")
-    write_forecast(verdict, figures, volume, totals, lines, listed, [*model.findings, *findings], path)
+    told = list(dict.fromkeys([*model.findings, *findings]))  # a forecast repeats those of the fit that bear on it
+    write_forecast(verdict, figures, volume, totals, lines, listed, told, path)
 
 
 def readable(table: pl.DataFrame) -> list[dict[str, Any]]:
@@ -125,10 +126,3 @@ def readable(table: pl.DataFrame) -> list[dict[str, Any]]:
 def _past(model: Forecaster, rows: pl.DataFrame, days: int) -> Doubles:
     history = model.history
     return history.window(history.counted, rows["ad"].unique().to_numpy(), history.days, days).astype(np.float64)
-
-
-def _titles(model: Forecaster, rows: pl.DataFrame) -> pl.DataFrame:
-    """Each ad's name with its id, if the report has both."""
-    name = model.history.name_level
-    named = pl.when(pl.col(name) != pl.col("own_id")).then(pl.format("{} ({})", name, "ad_id")) if name else "ad_id"
-    return rows.unique("ad_id").select("ad_id", ad=pl.coalesce(named, "ad_id"))

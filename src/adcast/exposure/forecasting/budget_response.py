@@ -12,18 +12,21 @@ import numpy as np
 from adcast.core.arrays import Array, Doubles, Indices
 from adcast.core.saved import saved
 from adcast.exposure.averages import known_mean
+from adcast.exposure.forecasting.distribution import DECILE
 from adcast.exposure.history import BINDING, OVERSPENT, History
 
 # For a raise of a budget that binds, and for a cut. Further impressions cost more, and convert less often.
+# The powers lie between the planner's two rules of thumb: a straight line, and a square root.
 _PRIOR_POWERS = {
     "spend": (1.0, 1.0),
-    "exposure": (0.8, 1.0),
-    "clicks": (0.75, 0.9),
-    "conversions": (0.7, 0.7),
-    "revenue": (0.7, 0.7),
+    "exposure": (0.7, 1.0),
+    "clicks": (0.65, 0.8),
+    "conversions": (0.6, 0.6),
+    "revenue": (0.6, 0.6),
 }
 _PRIOR_PRICE_POWER = 0.5  # of the price in the bid: between paying one's bid, and a price that it does not move
 _ACCOUNT_SPREAD, _AD_SPREAD = 0.2, 0.1  # standard deviations: of a power around its prior, and an ad's around that
+_RAISES_FOR_HALF = 5  # of the variance of an account's power to be gone
 _MOST_RETURN = 0.95  # the power of conversions or revenue, as a share of that of spend, so that they stay concave
 _LEAST_POWER = 0.05  # so that more budget still buys more
 _LEAST_PRICE_POWER = 0.1  # a smaller one is taken for none
@@ -37,6 +40,8 @@ _DAILY_VARIANCE = 0.3**2  # where too few days show their own
 _SMALLEST_SHARE = 0.02  # added to both sides of an edit, as a share of their sum, so that nothing has a logarithm
 _PRIOR_DAYS = 30  # the prior range of spending counts as this many days at the budget
 _LEAST_RANGE = 0.05  # on each side of a budget
+# A column of forecasts: the standard deviation, in logs, that a change of budget adds. It is below zero for a cut.
+BUDGET_DOUBT = "budget_doubt"
 
 
 @saved("exposure.budget_response")
@@ -56,6 +61,11 @@ class BudgetResponse:
         if measure not in self.powers:
             return np.where(is_cut, *_PRIOR_POWERS[measure][::-1]) + np.zeros(ads.shape)
         return np.where(is_cut, self.powers[measure][ads, 1], self.powers[measure][ads, 0])
+
+    @property
+    def doubt(self) -> float:
+        """The standard deviation of the error in an ad's power."""
+        return float(np.sqrt(_ACCOUNT_SPREAD**2 / (1 + self.raises / _RAISES_FOR_HALF) + _AD_SPREAD**2))
 
     def log_gain(self, measure: str, ads: Indices, old: Array, new: Array, spent: Array) -> Doubles:
         """The log of the change in a measure, for ads that `spent` so much under the `old` budget."""
@@ -95,6 +105,10 @@ class BudgetResponse:
         for name in {"conversions", "revenue"} & powers.keys():
             powers[name] = np.minimum(powers[name], _MOST_RETURN * powers["spend"])
             idle_powers[name] = min(idle_powers[name], _MOST_RETURN * idle_powers["spend"])
+        for name in {"clicks", "spend"} & powers.keys():  # where one of these stands in for impressions
+            if history.is_report and len(ads := np.flatnonzero(history.ads.frame["volume"] == name)):
+                ads = np.append(ads, -1) if history.volume == name else ads
+                powers["exposure"][ads] = powers[name][ads]
         used = spent / daily["budget"]
         return replace(
             learned,
@@ -103,6 +117,15 @@ class BudgetResponse:
             raises=int(np.count_nonzero((held > 0) & np.isfinite(after).any(axis=1))),
             daily_range=_range(used[:, 1:][used[:, :-1] >= BINDING], learned.daily_range),
         )
+
+
+def doubted_sides(column: str, means: Doubles, doubt: Doubles) -> tuple[Doubles, Doubles]:
+    """How far below and above a column of `means` a wrong power could put the outcome, one time in ten each.
+
+    A raise may find no demand, but is never overspent. A cut is kept to, and buys impressions at their recent price.
+    """
+    size = DECILE * (doubt.clip(0) if column in ("expected", "spend") else np.abs(doubt))
+    return -means * np.expm1(-size), means * np.expm1(size) * (column != "spend")
 
 
 @np.errstate(invalid="ignore", divide="ignore")

@@ -14,6 +14,7 @@ import polars as pl
 
 from adcast.core.arrays import Array, Doubles, Indices
 from adcast.core.saved import saved
+from adcast.exposure.forecasting.budget_response import BUDGET_DOUBT, doubted_sides
 from adcast.exposure.forecasting.distribution import COVERAGE, DECILE, SIZEABLE
 from adcast.exposure.history import RANGES
 
@@ -28,8 +29,8 @@ _SHARES_PRIOR = 4
 _WIDTHS_PRIOR = 10
 _LARGEST_ERROR = 2.5  # in half widths of the interval; one wild day counts for no more
 _LEAST_SHARE = 1e-3
-_HELD_IN_TRIALS = 0.83  # more than is promised, since the ensembles were tuned on those same trials
-_WIDTH_RANGE = (0.5, 2.5)
+_HELD_IN_TRIALS = 0.85  # more than is promised, since the ensembles were tuned on those same trials
+_WIDTH_RANGE = (0.8, 2.5)  # a side that trials seldom reach more often shows a passing bias than a narrow range
 _MOST_CORRELATION = 0.99
 _LONG = 10  # days, past which a total has widths of its own
 _KINDS = 4  # of total: one ad and then several, each over a few days and then over many
@@ -90,7 +91,10 @@ class Dependence:
     def add_up(self, rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
         """The totals of `rows`, which have family, ad and day, in order of `keys`. An ad below zero is not counted."""
         names, codes = _measures(rows), _codes(rows, [*keys, *_PARTS[-1]])
-        totals = self._totals(names, _sides(rows), _grouped(codes, *keys), codes)
+        # A wrong response to a budget is wrong on every day alike, so that part of the rows' intervals adds up whole.
+        doubted = _doubted_sides(rows)
+        totals = self._totals(names, np.sqrt((_sides(rows) ** 2 - doubted**2).clip(0)), _grouped(codes, *keys), codes)
+        doubted = _sums(totals.groups, doubted)
         others = [name for name in rows.columns if name.removesuffix("_new") in names or name.startswith("actual")]
         summed = [name for name in dict.fromkeys((*names, *others)) if name not in keys]
         amounts = _numbers(rows, summed)
@@ -104,7 +108,8 @@ class Dependence:
         columns |= {"ads": ads, "days": totals.days}
         for place, name in enumerate(names):
             widths = self.widths.get(name, np.full((_KINDS, 2), _PRIOR_WIDTH))[totals.kinds]
-            below, above = (totals.sides[..., place] * np.where(totals.rows[:, None] > 1, widths, 1)).T
+            sides = totals.sides[..., place] * np.where(totals.rows[:, None] > 1, widths, 1)
+            below, above = np.hypot(sides, doubted[..., place]).T
             low, high = RANGES[name]
             columns |= {name: sums[place], low: np.maximum(sums[place] - below, 0), high: sums[place] + above}
         found = pl.DataFrame(columns | dict(zip(summed, sums, strict=True)), nan_to_null=True)
@@ -198,6 +203,15 @@ def _sides(rows: pl.DataFrame) -> Doubles:
     lows, highs = (_numbers(rows, [RANGES[name][side] for name in names]) for side in (0, 1))
     highs[:, 0] = np.where(highs[:, 0] == 0, means[:, 0] + DECILE * np.sqrt(means[:, 0]), highs[:, 0])
     return np.nan_to_num(np.stack((means - lows, highs - means), axis=1)).clip(0)
+
+
+def _doubted_sides(rows: pl.DataFrame) -> Doubles:
+    """The part of `_sides` that comes from changes of budget."""
+    names = _measures(rows)
+    if BUDGET_DOUBT not in rows.columns:
+        return np.zeros((len(rows), 2, len(names)))
+    doubt, *means = np.nan_to_num(_numbers(rows, [BUDGET_DOUBT, *names])).T
+    return np.array([doubted_sides(name, own, doubt) for name, own in zip(names, means, strict=True)]).T
 
 
 def _scaled(errors: Doubles, sides: Doubles) -> Doubles:

@@ -20,6 +20,7 @@ _SURELY_LATE = 2.5  # standard deviations by which days must fall short
 _ARRIVAL = 0.7
 _POWER_OF_MORE = 0.5  # a day above an ad's level brings fewer conversions for each unit, and that is no delay
 SILENT_DAYS = 7
+_STOPPED_DAYS = 3  # a silence this long is the ad's own, and says nothing of how late the others' conversions are
 _SURELY_BROKEN = 8  # conversions that were to be expected, in units of their own noise, where none came
 
 
@@ -40,7 +41,9 @@ def settled(history: History) -> Settled:
     for name in (name for name in ("revenue", "conversions") if name in history.daily and late_days > 0):
         seen = _latest(history, name, late_days)
         is_late = np.arange(seen.shape[1]) < late_days
-        missing, untracked = _missing(history, seen, _expected(history, name, late_days, is_late), late_days)
+        has_had_any = (history.daily[name] > 0).any(axis=1)
+        expected = _expected(history, name, late_days, is_late)
+        missing, untracked = _missing(history, seen, expected, has_had_any, late_days)
         expected = _expected(history, name, late_days, is_late | (missing > 0))  # a long silence is no rate either
         added = np.nan_to_num(missing * expected)
         values = history.daily[name].copy()
@@ -50,16 +53,23 @@ def settled(history: History) -> Settled:
     return found
 
 
-def _missing(history: History, seen: Doubles, expected: Doubles, late_days: int) -> tuple[Doubles, Array]:
-    """The share of each ad's day that is missing, and which ads are untracked."""
-    missing, untracked = np.zeros(seen.shape), np.zeros(len(seen), bool)
+def _missing(
+    history: History, seen: Doubles, expected: Doubles, has_had_any: Array, late_days: int
+) -> tuple[Doubles, Array]:
+    """The share of each ad's day that is missing, and which ads are untracked.
+
+    An ad that has never converted, beside others that still do, has lost nothing: it may simply not convert.
+    """
+    missing = np.zeros(seen.shape)
+    untracked, has_stopped = (_is_silent(seen, expected, days) & has_had_any for days in (SILENT_DAYS, _STOPPED_DAYS))
     for pool in range(history.pools.max() + 1):
         ads = history.pools == pool
-        untracked[ads] = _is_silent(seen[ads], expected[ads]) | _is_silent(*_summed(seen[ads], expected[ads]))
-        tracked = ads & ~untracked
+        untracked[ads] |= _is_silent(*_summed(seen[ads], expected[ads]), SILENT_DAYS)
+        tracked = ads & has_had_any & ~untracked & ~has_stopped
         missing[tracked] = _missing_shares(*_summed(seen[tracked], expected[tracked]), late_days)
     untracked &= np.nansum(expected[:, :SILENT_DAYS], axis=1) > 0
-    missing[untracked] = ~np.logical_or.accumulate(seen[untracked] > 0, axis=1)
+    silent = untracked | has_stopped
+    missing[silent] = ~np.logical_or.accumulate(seen[silent] > 0, axis=1)
     return missing, untracked
 
 
@@ -92,11 +102,11 @@ def _dispersion(seen: Doubles, expected: Doubles) -> Doubles:
     return np.fmax(np.nansum((seen - expected) ** 2, axis=1) / np.nansum(expected, axis=1), 1)
 
 
-def _is_silent(seen: Doubles, expected: Doubles) -> Array:
+def _is_silent(seen: Doubles, expected: Doubles, days: int) -> Array:
     is_silence = ~np.logical_or.accumulate(seen > 0, axis=1)
     lost = np.nansum(expected * is_silence, axis=1)
     dispersion = _dispersion(np.where(is_silence, np.nan, seen), np.where(is_silence, np.nan, expected))
-    return (is_silence.sum(axis=1) >= SILENT_DAYS) & (lost >= _SURELY_BROKEN * dispersion)
+    return (is_silence.sum(axis=1) >= days) & (lost >= _SURELY_BROKEN * dispersion)
 
 
 def _missing_shares(seen: Doubles, expected: Doubles, late_days: int) -> Doubles:

@@ -10,7 +10,7 @@ from adcast.core.arrays import Array, Doubles
 from adcast.exposure.averages import known_mean
 from adcast.exposure.forecasting.account import AccountForecast
 from adcast.exposure.forecasting.ad_model import AdModel
-from adcast.exposure.forecasting.budget_response import BudgetResponse
+from adcast.exposure.forecasting.budget_response import BUDGET_DOUBT, BudgetResponse, doubted_sides
 from adcast.exposure.forecasting.distribution import DECILE
 from adcast.exposure.forecasting.evidence import Evidence
 from adcast.exposure.forecasting.origins import PlansAsOf
@@ -38,6 +38,7 @@ class _Spending:
     budget: Doubles  # NaN if there is none, or it does not hold
     share: Doubles  # of that budget's spend; less than one if other ads draw on it too
     is_kept_to: Array  # whether they never spent far more, as they do where a report has today's budget on every row
+    holds_in_peaks: Array  # likewise, and neither did the ads that have had most of their account's spend
     used: Doubles  # the share of the budget that its ads spend
     outspent: Doubles  # a budget that the report states, and that does not hold since the ad spends far more
 
@@ -56,7 +57,9 @@ class _Spending:
         outspent = np.where(np.isnan(budget), stated, np.nan)
         ads, places = np.unique(known.ads, return_inverse=True)
         is_kept_to = np.fmax.reduce(spent[ads], axis=1)[places] <= _MOST_IN_A_DAY * budget
-        return cls(np.where(budget > 0, budget, np.nan), np.where(share > 0, share, 1.0), is_kept_to, used, outspent)
+        holds_in_peaks = is_kept_to & ~_passes_budgets(known.history, spent)[known.pools]
+        budget, share = np.where(budget > 0, budget, np.nan), np.where(share > 0, share, 1.0)
+        return cls(budget, share, is_kept_to, holds_in_peaks, used, outspent)
 
     @property
     def binds(self) -> Array:
@@ -78,7 +81,7 @@ class _Spending:
 class _BudgetEffect(NamedTuple):
     factors: dict[str, Doubles]  # on each measure
     cut_to: Doubles  # what a lower budget lets a day spend; infinite where there is no cut
-    about: dict[str, Array]  # what notes are made from
+    about: dict[str, Array]  # what notes are made from, and what totals need beside the forecasts
 
 
 def delivered(plans: pl.DataFrame, evidence: Evidence, model: AdModel, account: AccountForecast) -> pl.DataFrame:
@@ -176,6 +179,15 @@ def _before_budgets(
     return found
 
 
+def _passes_budgets(history: History, spent: Array) -> Array:
+    """For each pool, whether most of its spend was by ads that have gone far past the budgets that they last had."""
+    if "budget" not in history.daily:
+        return np.zeros(history.pools.max() + 1, bool)
+    has_passed = np.fmax.reduce(spent, axis=1) > _MOST_IN_A_DAY * history.daily["budget"][:, -1]
+    spend = np.nansum(history.daily["spend"], axis=1)
+    return np.bincount(history.pools, spend * has_passed) > np.bincount(history.pools, spend) / 2
+
+
 def _season(known: PlansAsOf, evidence: Evidence) -> Doubles:
     """The factor by which each plan's day is above the origin's season, if it is."""
     days = known.plans["day"].to_numpy()
@@ -243,7 +255,7 @@ def _budget_effect(
     own = np.where(stops, 0, demand * price)
     together = np.maximum(1 + np.bincount(sharing, spending.share * (own - 1))[sharing], spending.share * own)
     # A season or a sale brings demand as a bid does, and a budget that holds turns the surplus away.
-    holds = spending.is_kept_to | (new != old)
+    holds = spending.holds_in_peaks | (new != old)
     surge = np.nan_to_num(np.where(holds, np.clip(base / (old * np.fmax(spending.used, 1)), 1, season), 1), nan=1)
     base, together = base / surge, together * surge
     used = np.nan_to_num(base / old).clip(0, _MOST_USED)
@@ -271,6 +283,7 @@ def _budget_effect(
         factors[name] = np.nan_to_num(before / (base * together) * freed * raised, nan=1, posinf=1)
     about = {"base_budget": old, "binds": spending.binds, "budget_share": spending.share}
     about |= {"held": held, "outspent": is_outspent & (new < base)}
+    about[BUDGET_DOUBT] = budgets.doubt * np.nan_to_num(np.log(np.where(is_cut, after / before, growth)), neginf=0)
     return _BudgetEffect(factors, np.where(is_cut, lower, np.inf), about)
 
 
@@ -284,6 +297,11 @@ def _hold_to_budgets(
     found |= {point: found[point] * effect.factors["exposure"] for point in ("exposure", "rising")}
     steadiness = np.where(effect.about["binds"], 0, effect.about["held"] / _FULLY_HELD).clip(0, 1)
     found |= _steadied(found, steadiness, known, budgets)
+    for name in (name for name in RANGES if name in found):
+        mean, (low, high) = found[name], RANGES[name]
+        below, above = doubted_sides(name, mean, effect.about[BUDGET_DOUBT])
+        found[low] = np.where(below > 0, (mean - np.hypot(mean - found[low], below)).clip(0, found[low]), found[low])
+        found[high] = np.where(above > 0, mean + np.hypot((found[high] - mean).clip(0), above), found[high])
     most = np.fmax(effect.cut_to * budgets.daily_range[1], found["spend"])
     found["spend_high"] = np.minimum(found["spend_high"], most)
 

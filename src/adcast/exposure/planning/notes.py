@@ -62,7 +62,7 @@ def warn_of_tracking(evidence: Evidence, ads: Indices) -> None:
     if len(silent := np.intersect1d(np.flatnonzero(evidence.settled.untracked), ads)):
         warn(
             f"tracking may be broken: there has been no conversion for {SILENT_DAYS} days or more from "
-            f"{listing(evidence.history.ads.frame['ad_id'][silent], 3)}; the forecast is at the rate of earlier days"
+            f"{listing(evidence.history.titles[silent], 3)}; the forecast is at the rate of earlier days"
         )
 
 

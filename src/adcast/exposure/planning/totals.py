@@ -10,7 +10,8 @@ from adcast.core.errors import AdcastError, quoted, suggestion
 from adcast.core.findings import warn
 from adcast.core.schema import find_name, plain_name
 from adcast.exposure.forecasting.account import NEW_RANGE, AccountForecast
-from adcast.exposure.forecasting.dependence import Dependence
+from adcast.exposure.forecasting.budget_response import BUDGET_DOUBT
+from adcast.exposure.forecasting.dependence import RATIOS, Dependence
 from adcast.exposure.history import MONEY, RANGES, History, counts_per_unit
 
 FUTURE = "(yet to be created)"  # the id and the campaign of ads that the account is expected to add
@@ -68,8 +69,23 @@ def totals_of(rows: pl.DataFrame, by: Sequence[str], history: History, dependenc
     parts = {f"{name}_new": pl.col(name) * pl.col("future") for name in measures if rows["future"].any()}
     amounts = [column for name in measures for column in (name, *RANGES[name])]
     amounts += [name for name in rows.columns if name.startswith("actual") and name not in history.attributes]
+    amounts += [BUDGET_DOUBT] * (BUDGET_DOUBT in rows.columns)
     rows = rows.select(family_of(rows), "day", *amounts, ad="plan_number", **parts, **keys)
-    return dependence.with_ratios(dependence.add_up(rows, list(keys)))
+    return _with_ratios(rows, list(keys), dependence)
+
+
+def _with_ratios(rows: pl.DataFrame, keys: list[str], dependence: Dependence) -> pl.DataFrame:
+    """The totals. A ratio is of the ads that have both its measures: spend with no known conversions is in no CPA."""
+    totals = dependence.with_ratios(dependence.add_up(rows, keys))
+    for ratio, (top, bottom) in RATIOS.items():
+        if ratio in totals.columns and (rows[top].is_null() != rows[bottom].is_null()).any():
+            unknown = pl.col(top).is_null() | pl.col(bottom).is_null()
+            matched = rows.with_columns(
+                pl.when(~unknown).then(name) for measure in (top, bottom) for name in (measure, *RANGES[measure])
+            )
+            own = dependence.with_ratios(dependence.add_up(matched, keys))
+            totals = totals.with_columns(own.select(ratio, f"{ratio}_low", f"{ratio}_high"))
+    return totals
 
 
 def mixes_currencies(rows: pl.DataFrame) -> bool:
