@@ -113,9 +113,9 @@ def test_more_budget_never_buys_less_and_spend_keeps_within_it(model, ad, bid):
 
 
 def test_with_no_evidence_of_a_response_the_assumption_is_stated(model):
-    with pytest.warns(adcast.AdcastWarning, match="0 raises.*assumed that doubling one brings 74% more"):
+    with pytest.warns(adcast.AdcastWarning, match="0 raises.*assumed that doubling one brings 62% more"):
         raised = one(model, ad_id="ad0", budget=20)
-    assert raised["expected"] / one(model, ad_id="ad0")["expected"] == pytest.approx(1.74, abs=0.01)
+    assert raised["expected"] / one(model, ad_id="ad0")["expected"] == pytest.approx(2**0.7, abs=0.01)
     with pytest.warns(adcast.AdcastWarning, match="more is assumed to buy nothing"):
         assert one(model, ad_id="ad5", budget=100)["expected"] == pytest.approx(one(model, ad_id="ad5")["expected"])
     with pytest.warns(adcast.AdcastWarning, match="0 bid edits.*assumed") as caught:
