@@ -19,18 +19,25 @@ def ensemble_weights(
     """For (rows, members) raw scores: weights of zero or more that sum to one. Negligible ones are zero."""
     if raw.shape[1] == 1:
         return np.ones(1)
-    some = slice(None, None, math.ceil(len(raw) / _MOST_ROWS))
-    shares = _best_shares(raw[some].astype(np.float64), labels[some], weights[some], target, spread)
+    shares = _best_line(raw, labels, weights, target, spread)[:-1]
+    shares = shares / shares.sum() if shares.sum() > 0 else np.full(len(shares), 1 / len(shares))
     shares[shares < min(_SMALLEST_WEIGHT, shares.max())] = 0
     return shares / shares.sum()
 
 
-def _best_shares(raw: Doubles, labels: Array, weights: Array, target: Target, spread: float) -> Doubles:
-    """They are fitted beside a free intercept and with a free sum, so that calibration does not decide them."""
+def best_blend(raw: Array, labels: Array, weights: Array, target: Target) -> Doubles:
+    """The raw scores of the best blend of (rows, members) scores, once it is calibrated on these rows."""
+    line = _best_line(raw, labels, weights, target, USUAL_SPREAD)
+    return (raw - raw.mean(axis=0, dtype=np.float64)) @ line[:-1] + line[-1]
+
+
+def _best_line(raw: Array, labels: Array, weights: Array, target: Target, spread: float) -> Doubles:
+    """A weight for each member's centred scores, and an intercept. Their sum is free, as calibration would be."""
     from scipy.optimize import minimize
 
-    count = raw.shape[1]
-    inputs = np.column_stack((raw - raw.mean(axis=0), np.ones(len(raw))))
+    count, some = raw.shape[1], slice(None, None, math.ceil(len(raw) / _MOST_ROWS))
+    centred, labels, weights = raw[some] - raw.mean(axis=0, dtype=np.float64), labels[some], weights[some]
+    inputs = np.column_stack((centred, np.ones(len(centred))))
 
     def loss_and_gradient(values: Doubles) -> tuple[float, Doubles]:
         scores = inputs @ values
@@ -42,7 +49,7 @@ def _best_shares(raw: Doubles, labels: Array, weights: Array, target: Target, sp
         loss = weights @ losses(target.objective, scores, labels, target.quantile) + stray @ stray / 2
         return loss, inputs.T @ (weights * slopes) + stray / spread
 
-    start = np.append(np.full(count, 1 / count), raw.mean())
+    start = np.append(np.full(count, 1 / count), raw.mean(dtype=np.float64))
     bounds = [(0, None)] * count + [(None, None)]
-    shares: Doubles = minimize(loss_and_gradient, start, jac=True, bounds=bounds).x[:-1]
-    return shares / shares.sum() if shares.sum() > 0 else start[:-1]
+    line: Doubles = minimize(loss_and_gradient, start, jac=True, bounds=bounds).x
+    return line

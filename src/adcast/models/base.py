@@ -51,6 +51,7 @@ class Task:
     deadline: float = math.inf  # on the clock of time.monotonic
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     team: Team = field(default_factory=Team)  # on a cluster, `train` and `valid` are this machine's shares
+    resumes: bool = False  # of an update: its rows are those that the fit held out, and not news
 
     def __getstate__(self) -> dict[str, Any]:
         """Another machine has its own clock, and not our disk."""

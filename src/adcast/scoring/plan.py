@@ -17,7 +17,7 @@ class Candidate:
     id_columns: Layout  # for each view, if the model reads it
     dense_columns: Layout
     cost: float = 1.0  # its claim on a time limit, against the other candidates'
-    on_trial: bool = False  # it gets the other folds only if it earns a good weight on the first
+    on_trial: bool = False  # where a full fit is dear, it gets one only if cheap fits add to the blend
 
     @property
     def columns(self) -> set[str]:

@@ -1,4 +1,4 @@
-"""Step five: fitting each candidate on each fold, within a time limit."""
+"""Step five: fitting each candidate on each fold, within a time limit. Those on trial have to pass a race first."""
 
 import itertools
 import math
@@ -8,13 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from adcast.core.arrays import Doubles, Floats
+from adcast.core.arrays import Floats
 from adcast.core.compute import threads, workers
 from adcast.core.errors import AdcastError, MissingLibraryError
 from adcast.core.findings import warn
 from adcast.core.io.progress import progress
 from adcast.features.views.view import View
-from adcast.metrics.ensemble_weights import ensemble_weights
 from adcast.models.base import Model, Task
 from adcast.models.registry import is_multi_task, is_network, model_class
 from adcast.models.stopping import DIVERGED
@@ -22,11 +21,11 @@ from adcast.scoring.plan import Candidate
 from adcast.training.budget import share_for_validation, with_ids_capped
 from adcast.training.folds import Fold, Folds
 from adcast.training.options.settings import Settings
+from adcast.training.race import Race, Showing, heats_of
 
 _SECONDS_TO_START_A_NETWORK = 4.0  # mostly the import of PyTorch
 _MOST_ROWS_ABREAST = 300_000  # past this, one fit keeps all threads busy, and several would need too much memory
-# On the first fold: the weight of models of ids for a network to be tried, and its own for it to stay.
-_WEIGHT_TO_TRY, _WEIGHT_TO_STAY = 0.5, 0.3
+_SHARE_FOR_A_HEAT = 0.25  # of the time that its candidates have left
 _WILD = 1000  # a mean raw score, in log-odds or standard deviations, that only a model that has diverged gives
 
 
@@ -38,6 +37,11 @@ class Fit:
     view: View
     scores: Floats  # raw, of the fold's validation rows
     seconds: float
+
+    @property
+    def microseconds(self) -> float:
+        """To score one row."""
+        return self.model.microseconds(self.view.space)
 
 
 @dataclass(frozen=True)
@@ -78,25 +82,25 @@ def fit(candidate: Candidate, fold: Fold, seed: int, deadline: float = math.inf)
 def cross_validate(candidates: Sequence[Candidate], folds: Folds, settings: Settings, deadline: float) -> list[Trial]:
     """A trial for each candidate. They share the time by their costs.
 
-    auto leaves out those that get too little, and those that fail, unless all do.
+    auto leaves out those that get too little, those that lose their race, and those that fail, unless all do.
     """
-    candidates = with_ids_capped(candidates, copies=max(folds.holdout.count, 1))
+    candidates = with_ids_capped(candidates, max(folds.holdout.count, 1), settings)
     now = time.monotonic()
     end = now + share_for_validation(folds, settings) * (deadline - now)
     trials: list[Trial] = []
     overrun = 0.0  # the most that a candidate has passed its allowance by: about what one costs at the least
     with progress("trying", len(candidates), "models") as advance:
-        for group in abreast(candidates, folds, deadline):
+        for group in _in_turn(candidates, folds, deadline):
             started = time.monotonic()
-            allowance = (end - started) * _cost(group) / _cost(candidates[len(trials) :])
+            allowance = (end - started) * _cost(group) / (_cost(candidates) - _cost([one.candidate for one in trials]))
             least_needed = 2 * overrun + (_SECONDS_TO_START_A_NETWORK if is_network(group[0].model) else 0)
-            has_one = any(trial.fits for trial in trials)
-            if has_one and settings.model == "auto" and allowance < least_needed:
+            members = [trial.fits[0] for trial in trials if trial.fits]
+            if members and settings.model == "auto" and allowance < least_needed:
                 trials += [_left_out(one, " for lack of time", lacked_time=True) for one in group]
-            elif group[0].on_trial and has_one:
-                trials.append(_on_trial(group[0], folds, trials, settings.seed, started + allowance))
+            elif members and heats_of(group[0], folds):
+                trials += _raced(group, members, folds, settings.seed, started + allowance)
             else:
-                trials += _on_each_fold(group, folds, settings.seed, started + allowance)
+                trials += _fully_fitted(group, folds, settings.seed, started + allowance)
             overrun = max(overrun, time.monotonic() - started - allowance)
             advance(len(group))
             errors = [trial.error for trial in trials if trial.error]
@@ -105,7 +109,7 @@ def cross_validate(candidates: Sequence[Candidate], folds: Folds, settings: Sett
     for trial in trials:
         if trial.error:
             warn(str(trial.left_out))
-    return trials
+    return sorted(trials, key=lambda trial: candidates.index(trial.candidate))
 
 
 def in_words(error: Exception) -> str:
@@ -128,6 +132,42 @@ def abreast(candidates: Sequence[Candidate], folds: Folds, deadline: float) -> l
     return groups
 
 
+def _in_turn(candidates: Sequence[Candidate], folds: Folds, deadline: float) -> list[list[Candidate]]:
+    """First those with no race to run, so that the others are judged beside them. Those of one model race together."""
+    raced = [one for one in candidates if heats_of(one, folds)]
+    groups = abreast([one for one in candidates if one not in raced], folds, deadline)
+    return groups + [list(alike) for _, alike in itertools.groupby(raced, lambda one: one.model)]
+
+
+def _raced(group: list[Candidate], members: list[Fit], folds: Folds, seed: int, deadline: float) -> list[Trial]:
+    """`members` are the first fold's fits of earlier candidates."""
+    fold = folds.validating[0]
+    race = Race(group, [Showing(one.scores, one.microseconds) for one in members], fold)
+    for heats in zip(*(heats_of(one, folds) for one in group), strict=True):
+        if entrants := [heat.candidate for heat in heats if heat.candidate.name in race.running]:
+            now, heat = time.monotonic(), heats[0]
+            tried = _on_each_fold(entrants, [heat.sample(fold)], seed, now + _SHARE_FOR_A_HEAT * (deadline - now))
+            race.decide(_showings(tried), heat.share_of_work, heat.description)
+    trials = _fully_fitted([one for one in group if one.name not in race.dropped], folds, seed, deadline)
+    race.decide(_showings(trials), 1, "on all rows")
+    dropped = [_left_out(one, f": {race.dropped[one.name]}") for one in group if one.name in race.dropped]
+    return dropped + [trial for trial in trials if trial.candidate.name not in race.dropped]
+
+
+def _showings(trials: list[Trial]) -> dict[str, Showing]:
+    firsts = {trial.candidate.name: trial.fits[0] for trial in trials if trial.fits}
+    return {name: Showing(one.scores, one.microseconds) for name, one in firsts.items() if not one.model.cut_short}
+
+
+def _fully_fitted(candidates: list[Candidate], folds: Folds, seed: int, deadline: float) -> list[Trial]:
+    trials: list[Trial] = []
+    for group in abreast(candidates, folds, deadline):
+        now = time.monotonic()
+        end = now + (deadline - now) * _cost(group) / _cost(candidates[len(trials) :])
+        trials += _on_each_fold(group, folds.validating or [folds.whole], seed, end)
+    return trials
+
+
 def _cost(candidates: Sequence[Candidate]) -> float:
     return sum(candidate.cost for candidate in candidates)
 
@@ -136,12 +176,8 @@ def _left_out(candidate: Candidate, reason: str, lacked_time: bool = False) -> T
     return Trial(candidate, left_out=f"{candidate.name} was left out{reason}", lacked_time=lacked_time)
 
 
-def _on_each_fold(
-    group: list[Candidate], folds: Folds, seed: int, deadline: float, numbers: range | None = None
-) -> list[Trial]:
-    """With `numbers`, on only those folds."""
-    each = folds.validating or [folds.whole]
-    numbers = range(len(each)) if numbers is None else numbers
+def _on_each_fold(group: list[Candidate], each: list[Fold], seed: int, deadline: float) -> list[Trial]:
+    numbers = range(len(each))
     dearest_first = sorted(range(len(group)), key=lambda place: -group[place].cost)  # so that threads end together
     work = list(itertools.product(dearest_first, numbers))
     at_once = 1 if is_network(group[0].model) else min(threads.count(), len(work))
@@ -175,28 +211,3 @@ def _checked(one: Fit) -> Fit:
     if len(one.scores) and not np.abs(one.scores).mean(dtype=np.float64) < _WILD:
         raise AdcastError(DIVERGED)
     return one
-
-
-def _on_trial(candidate: Candidate, folds: Folds, earlier: list[Trial], seed: int, deadline: float) -> Trial:
-    """A network is dear, so on few rows it is tried only where models of ids do well, and goes on only if it does."""
-    count = folds.holdout.count
-    if not count or folds.holdout.outside or folds.dataset.total > _MOST_ROWS_ABREAST:
-        return _on_each_fold([candidate], folds, seed, deadline)[0]
-    rivals = [trial.fits[0] for trial in earlier if trial.fits]
-    of_ids = [rival.view.ids is not None for rival in rivals]
-    if any(of_ids) and (weight := _weights_on_first_fold(rivals, folds)[of_ids].sum()) < _WEIGHT_TO_TRY:
-        return _left_out(candidate, f": beside trees, a model of ids earned a weight of only {weight:.2f}")
-    now = time.monotonic()
-    [first] = _on_each_fold([candidate], folds, seed, now + (deadline - now) / count, range(1))
-    if first.error:
-        return first
-    if count > 1 and (weight := _weights_on_first_fold([*rivals, *first.fits], folds)[-1]) < _WEIGHT_TO_STAY:
-        return _left_out(candidate, f": it earned a weight of {weight:.2f} on one fold")
-    [rest] = _on_each_fold([candidate], folds, seed, deadline, range(1, count))
-    return rest if rest.error else Trial(candidate, [*first.fits, *rest.fits])
-
-
-def _weights_on_first_fold(fits: list[Fit], folds: Folds) -> Doubles:
-    rows = folds.standardisation.apply(folds.dataset.cache.take(np.flatnonzero(folds.holdout.folds == 0)))
-    raw = np.column_stack([one.scores for one in fits])
-    return ensemble_weights(raw, rows.label, rows.weight, folds.dataset.schema.target)

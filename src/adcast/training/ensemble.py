@@ -1,7 +1,6 @@
 """Step six: the ensemble weights, from out-of-fold scores, and set against what each member costs to score."""
 
 import itertools
-import math
 import statistics
 import timeit
 from collections.abc import Callable, Sequence
@@ -15,16 +14,12 @@ from adcast.core.rows import Rows, Scored
 from adcast.metrics.ensemble_weights import ensemble_weights
 from adcast.metrics.scores import mean_loss
 from adcast.scoring.calibration import Calibration
-from adcast.training.budget import refits
+from adcast.training.budget import price_of_scoring, refits
 from adcast.training.calibration.line import SLOPE, SLOPE_IF_CUT_SHORT, fitted_line
 from adcast.training.cross_validation import Fit, Trial
 from adcast.training.folds import Folds
 from adcast.training.options.settings import Settings
 from adcast.training.thin_logs import best_constant, why_too_thin
-
-# auto takes a blend that is twice as slow only if its loss is this much lower: about 0.001 of AUC.
-_LOSS_FOR_A_DOUBLING = 0.001
-_SHARED_MICROSECONDS = 60  # parsing, features and views, on the machine that `Model.microseconds` stands for
 
 _SECONDS_TO_PARSE_A_COLUMN = 0.7e-6  # of a dict
 _SLOWER_IN_TURN = 1.7  # than each step over and over, since the steps push each other out of the cache
@@ -133,8 +128,7 @@ def _held_out(trials: list[Trial], folds: Folds) -> tuple[Array, Scored]:
 
 def penalty(fits: Sequence[Fit], copies: int) -> float:
     """A factor on a blend's loss for its cost. That is reckoned, not timed, so that a seed repeats the choice."""
-    members = copies * sum(fit.model.microseconds(fit.view.space) for fit in fits)
-    return 1 + _LOSS_FOR_A_DOUBLING * math.log2(1 + members / _SHARED_MICROSECONDS)
+    return 1 + price_of_scoring(copies * sum(fit.microseconds for fit in fits))
 
 
 @dataclass(frozen=True)

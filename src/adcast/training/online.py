@@ -21,6 +21,7 @@ def learn(
     sampling: NegativeSampling,
     target: Target,
     seed: int,
+    resumes: bool = False,
 ) -> None:
     """The rows already have their features. Members that learn online are changed in place, with their views."""
     rows = kept(extended.where(sampling.keeps))
@@ -28,6 +29,6 @@ def learn(
         models = [member.model for member in members if member.view == place and member.model.learns_online]
         if models and any(rows.results(len)):
             origins = view.grow(rows)
-            task = Task(rows.encoded(view.encode), None, view.space, target.objective, target.quantile)
+            task = Task(rows.encoded(view.encode), None, view.space, target.objective, target.quantile, resumes=resumes)
             for number, model in enumerate(models):
                 workers.current().update(model, replace(task, seed=seed + number), origins)

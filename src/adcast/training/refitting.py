@@ -18,7 +18,7 @@ from adcast.models.stopping import best_entry
 from adcast.models.trees.base import TreeOptions
 from adcast.scoring.plan import Plan
 from adcast.scoring.scorer import Member, Scorer
-from adcast.training.budget import REFIT_COST, refits
+from adcast.training.budget import REFIT_COST, is_refitted
 from adcast.training.cross_validation import Fit, Trial, abreast, fit, in_words
 from adcast.training.ensemble import Ensemble
 from adcast.training.folds import Folds
@@ -62,7 +62,7 @@ def refit(ensemble: Ensemble, folds: Folds, settings: Settings, deadline: float)
         for place in dict.fromkeys(member.view for member in behind):
             own = [member for member in behind if member.view == place]
             try:
-                learn(own, views, unlearned, folds.sampling, folds.dataset.schema.target, settings.seed)
+                learn(own, views, unlearned, folds.sampling, folds.dataset.schema.target, settings.seed, resumes=True)
             except Exception as error:
                 if settings.model != "auto" or len(own) == len(members):
                     raise
@@ -100,7 +100,7 @@ def _all_fitted_again(trials: list[Trial], folds: Folds, settings: Settings, dea
 def _fitted_again(trial: Trial, folds: Folds, settings: Settings, deadline: float) -> Fit | None:
     """On all rows, for as many epochs or trees as were best. None if that is not wanted, or cannot be done."""
     first = trial.fits[0]
-    if not refits(folds, settings) or time.monotonic() + REFIT_COST * first.seconds >= deadline:
+    if not is_refitted(trial.candidate, folds, settings) or time.monotonic() + REFIT_COST * first.seconds >= deadline:
         return None
     candidate = replace(trial.candidate, options=_settled(trial, folds, settings))
     try:

@@ -97,7 +97,9 @@ class Network(Model):
         self.space = replace(self.space, size=task.space.size)
         learning.grow_tables(network, origins)
         task = replace(task, space=self.space)
-        self.keep(learning.updated(network, self.options, task, self.bias, self.optimiser, self.steps))
+        # Going back up from the lowered rate at which the fit ended would bring back the noise that it had shed.
+        options = self.options.but(update_rate=self.options.decay) if task.resumes else self.options
+        self.keep(learning.updated(network, options, task, self.bias, self.optimiser, self.steps))
 
     @cached_property
     def network(self) -> "nn.Module":

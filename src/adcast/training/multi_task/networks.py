@@ -115,7 +115,7 @@ def learn_held_out_rows(fitted: Sequence[Fitted], shared: Folds, settings: Setti
     behind = [(member, view) for member, view in networks if id(member.model) in validated]
     holdout = shared.holdout  # a cluster's workers are sent all that the next line names
     unlearned = shared.whole.train.where(lambda rows: ~holdout.trains(0, rows))
-    learn_jointly(behind, unlearned, AllLabels.of([one.folds for one in fitted]), settings.seed)
+    learn_jointly(behind, unlearned, AllLabels.of([one.folds for one in fitted]), settings.seed, resumes=True)
 
 
 def networks_of(scorers: Sequence[Scorer]) -> list[tuple[Member, View]]:
@@ -130,11 +130,15 @@ def networks_of(scorers: Sequence[Scorer]) -> list[tuple[Member, View]]:
 
 
 def learn_jointly(
-    networks: Sequence[tuple[Member, View]], extended: Stream[Rows], present: AllLabels, seed: int
+    networks: Sequence[tuple[Member, View]],
+    extended: Stream[Rows],
+    present: AllLabels,
+    seed: int,
+    resumes: bool = False,
 ) -> None:
     """One pass over further rows, in place."""
     for member, view in networks:
-        learn([member], [view], extended.map(present), present, Target(), seed)
+        learn([member], [view], extended.map(present), present, Target(), seed, resumes)
 
 
 def heads_of(dataset: Dataset, standardisations: Sequence[Standardisation]) -> tuple[Head, ...]:

@@ -11,7 +11,7 @@ from adcast.features.target_encoding import TargetEncoding
 from adcast.models.registry import is_network
 from adcast.scoring.plan import Candidate, Plan
 from adcast.training.options.settings import Settings
-from adcast.training.planning.auto import auto_plan, sampling_in_words, share_of_negatives
+from adcast.training.planning.auto import as_network, auto_plan, sampling_in_words, share_of_negatives
 from adcast.training.planning.columns import choose_columns
 from adcast.training.planning.histories import with_histories
 from adcast.training.planning.survey import Survey
@@ -43,7 +43,7 @@ def plan_for(models: Sequence[str], survey: Survey) -> Plan:
 def choose_plans(dataset: Dataset, holdout: Holdout, settings: Settings) -> list[Plan]:
     plan = _with_all_rates(choose_plan(dataset, holdout, settings), dataset)
     plans = [
-        _sampled_for(dataset.for_label(place), _noting_blanks(plan, dataset.known(place)), settings)
+        _sampled_for(dataset.for_label(place), _noting_blanks(plan, dataset.known(place), dataset.total), settings)
         for place in range(len(dataset.schema.targets))
     ]
     if settings.model == "auto" and dataset.schema.is_multi_task:
@@ -90,16 +90,14 @@ def _auto_for(place: int, plan: Plan, settings: Settings) -> Plan:
 
 def _shared_if_network(candidate: Candidate, settings: Settings) -> Candidate:
     """One `mmoe` for all labels takes the place of a `finalmlp` for each."""
-    if candidate.model != "finalmlp":
-        return candidate
-    chosen = {name: getattr(candidate.options, name) for name in ("numbers", "patience")}
-    return replace(candidate, name="mmoe", model="mmoe", options=settings.model_options["mmoe"].with_defaults(chosen))
+    return as_network(candidate, "mmoe", settings) if candidate.model == "finalmlp" else candidate
 
 
-def _noting_blanks(plan: Plan, known: Array) -> Plan:
+def _noting_blanks(plan: Plan, known: Array, total: int) -> Plan:
     if known.all():
         return plan
-    words = f"learned from the {known.sum():,} rows that have this label, so its score is for a row that has it"
+    count = round(known.mean() * total)  # on a cluster, `known` is of a sample
+    words = f"learned from the {count:,} rows that have this label, so its score is for a row that has it"
     return replace(plan, choices=[*plan.choices, words])
 
 
