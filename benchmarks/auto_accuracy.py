@@ -23,7 +23,7 @@ else:
     files = simulated(2_000_000, **LOGS[which])
     jobs = {which: (files["train"], files["test"], {"label": "click"})}
 
-table = []
+table, aucs, times = [], [], []
 for name, (train, test, options) in jobs.items():
     seconds, model = timed(adcast.train, train, **options)
     print(
@@ -39,5 +39,10 @@ for name, (train, test, options) in jobs.items():
     row = {"set": name}
     for side, own, took in (("auto", ours.scores, seconds), ("CatBoost", scores, result["seconds"])):
         row |= {side: f"{auc(own, ours.labels):.4f} / {log_loss(own, ours.labels):.4f}", f"{side} s": round(took)}
+    aucs.append([auc(own, ours.labels) for own in (ours.scores, scores)])
+    times.append([seconds, result["seconds"]])
     table.append(row | {"paired standard error": first.auc.less(second.auc).error})
 report("Test AUC / log loss, and seconds of training", table)
+print("Mean AUC: {:.4f} for auto, and {:.4f} for CatBoost".format(*np.mean(aucs, axis=0)))
+(ours, theirs), ratios = np.sum(times, axis=0), np.divide(*np.transpose(times))
+print(f"auto's time over CatBoost's: {ours / theirs:.2f} in all, and {ratios.max():.2f} at worst")

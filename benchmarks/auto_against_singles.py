@@ -30,6 +30,8 @@ for name, (train, test, options) in jobs.items():
     aucs = {single: adcast.train(train, model=single, **options).evaluate(test)["auc"] for single in singles}
     seconds, model = timed(adcast.train, train, **options)
     auto, members = model.evaluate(test)["auc"], " ".join(member.name for member in model.scorer.members)
-    table.append({"set": name, **aucs, "auto": auto, "lead": auto - max(aucs.values()), "s": round(seconds), "members": members})
+    table.append(
+        {"set": name, **aucs, "auto": auto, "lead": auto - max(aucs.values()), "s": round(seconds), "members": members}
+    )
     print(table[-1], flush=True)
 report("Test AUC, and auto's lead over the best single model", table)
