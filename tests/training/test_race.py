@@ -33,6 +33,12 @@ def clicked(log, truth, seed=0):
     return log.with_columns(click=np.random.default_rng(seed).random(len(log)) < 1 / (1 + np.exp(-truth)))
 
 
+def signed(rows):
+    """Three columns of two values. No pair of them says anything of their product, so ffm cannot learn it."""
+    signs = np.random.default_rng(3).choice([-1, 1], size=(rows, 3))
+    return pl.DataFrame(signs, ["a", "b", "c"]).select(pl.format("v{}", name).alias(name) for name in "abc"), signs
+
+
 @pytest.fixture(scope="module")
 def course():
     """Candidates, a fold, and three parts of its validation rows' true log-odds: two large and one slight."""
@@ -73,7 +79,7 @@ def test_a_slight_gain_is_enough_on_a_sample_and_not_on_all_rows(course):
     showings = {"lightgbm": Showing(known + 10 * slight, 10)}
     race.decide(showings, 1 / 64, "early")
     assert (race.running, race.dropped) == (["lightgbm"], {})  # and the one that showed nothing is not held to it
-    race.decide(showings, 1, "late")
+    race.finish(showings)
     assert list(race.dropped) == ["lightgbm"]
 
 
@@ -95,12 +101,11 @@ def test_trees_see_all_rows_only_where_they_add_to_the_blend(trees_help, monkeyp
     monkeypatch.setattr("adcast.training.planning.auto._FEWEST_ROWS_FOR_A_NETWORK", np.inf)
     seen, fit = [], LightGBM.fit
     monkeypatch.setattr(LightGBM, "fit", lambda model, task: seen.append(len(task.train)) or fit(model, task))
-    values = np.random.default_rng(3).integers(4, size=(24_000, 3))
-    log = pl.DataFrame(values, ["a", "b", "c"]).with_columns(pl.format("v{}", name).alias(name) for name in "abc")
-    truth = 2.0 * (values.min(axis=1) > 0) - 1 if trees_help else values[:, 0] - 1.5
-    model = train(clicked(log, truth), "auto", search=0, valid_share=0.3)
-    assert min(seen) == pytest.approx(0.7 * 24_000 / 16, rel=0.1)
-    assert (max(seen) > 6000) == trees_help
+    log, signs = signed(80_000)
+    truth = signs.prod(axis=1) if trees_help else signs[:, 0]
+    model = train(clicked(log, truth), "auto", search=0, valid_share=0.5, feature_fraction=1)
+    assert min(seen) == pytest.approx(40_000 / 64, rel=0.1)
+    assert (max(seen) >= 40_000) == trees_help
     assert any(isinstance(member.model, LightGBM) for member in model.scorer.members) == trees_help
 
 
@@ -120,12 +125,11 @@ def test_a_network_that_adds_nothing_gets_two_epochs(rates):
 
 
 def test_a_network_that_wins_is_kept_though_ffm_learns_nothing():
-    signs = np.random.default_rng(5).choice([-1, 1], size=(5000, 3))
-    log = pl.DataFrame(signs, ["a", "b", "c"]).with_columns(pl.format("v{}", name).alias(name) for name in "abc")
-    log = clicked(log, 3.0 * signs.prod(axis=1))  # no pair of columns says anything
+    log, signs = signed(5000)
+    log = clicked(log, 3.0 * signs.prod(axis=1))
     model = train(log, "auto", search=0, leaves=2, valid_share=0.2, finalmlp={"batch_size": 32, "hidden": 32})
     assert max(model.scorer.members, key=lambda member: member.weight).name == "finalmlp"
-    assert model.evaluate(log)["auc"] > 0.9
+    assert model.record.validation["auc"] > 0.9
 
 
 def test_held_out_rows_are_learned_at_the_lowered_rate(rates, monkeypatch):

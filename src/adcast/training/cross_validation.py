@@ -149,7 +149,7 @@ def _raced(group: list[Candidate], members: list[Fit], folds: Folds, seed: int, 
             tried = _on_each_fold(entrants, [heat.sample(fold)], seed, now + _SHARE_FOR_A_HEAT * (deadline - now))
             race.decide(_showings(tried), heat.share_of_work, heat.description)
     trials = _fully_fitted([one for one in group if one.name not in race.dropped], folds, seed, deadline)
-    race.decide(_showings(trials), 1, "on all rows")
+    race.finish(_showings(trials))
     dropped = [_left_out(one, f": {race.dropped[one.name]}") for one in group if one.name in race.dropped]
     return dropped + [trial for trial in trials if trial.candidate.name not in race.dropped]
 

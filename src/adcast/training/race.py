@@ -9,7 +9,7 @@ and on a sample it adds nothing even where it would win on all. So its heat is a
     dropped if   (gain + standard error) / sqrt(the heat's share of a full fit's work) < bar
 
 The root allows for the learning curve: what a member adds about doubles with four times the work. An entrant that is
-neither runs the next heat. The last heat is the full fit, after which it is dropped unless it is through.
+neither runs the next heat. All that are left get their full fit, and stay only if that is through too.
 
 Source: Jamieson and Talwalkar, 2016, "Non-stochastic Best Arm Identification and Hyperparameter Optimization".
 """
@@ -90,6 +90,7 @@ class Race:
 
     def __init__(self, entrants: Sequence[Candidate], members: Sequence[Showing], fold: Fold) -> None:
         self.judge = _Judge.of(fold)
+        self.members = members
         self.blend = list(members)  # and the entrants that are through
         self.running = [one.name for one in entrants]  # neither through nor dropped
         self.dropped: dict[str, str] = {}  # the reason for each
@@ -111,6 +112,11 @@ class Race:
                 self.dropped[name] = f"{description}, it did not add enough to the blend"
                 continue
             rivals.append(showing)
+
+    def finish(self, showings: Mapping[str, Showing]) -> None:
+        """On the full fits, of those that were through as well: these are the fits that would join the blend."""
+        self.blend, self.running = list(self.members), list(showings)
+        self.decide(showings, 1, "on all rows")
 
 
 def _bar(showing: Showing, rivals: Sequence[Showing]) -> float:
