@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles, Floats, Ids, Indices, Keys, contiguous
+from adcast.core.coded_array import coded_if_smaller
 from adcast.core.ragged import Ragged
 from adcast.core.saved import saved
 
@@ -115,6 +116,12 @@ class Rows(Block):
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    def packed(self) -> "Rows":
+        """As they are saved."""
+        values, weights = map(coded_if_smaller, (self.lists.values, self.lists.weights))
+        lists = dataclasses.replace(self.lists, values=values, weights=weights)
+        return self.but(keys=coded_if_smaller(self.keys), numbers=coded_if_smaller(self.numbers), lists=lists)
 
     @classmethod
     def missing(cls, layout: Layout, count: int) -> "Rows":

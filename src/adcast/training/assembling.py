@@ -19,7 +19,7 @@ from adcast.scoring.outcomes import Outcome, Record, linked
 from adcast.scoring.plan import Candidate
 from adcast.scoring.reference import REFERENCE_ROWS, Reference
 from adcast.scoring.scorer import Scorer
-from adcast.training.budget import refits
+from adcast.training.budget import is_refitted
 from adcast.training.calibration.level import Level, level_of, level_rows
 from adcast.training.calibration.segments import with_segments
 from adcast.training.ensemble import Ensemble
@@ -127,7 +127,7 @@ def _shortfalls(ensemble: Ensemble, scorer: Scorer, folds: Folds, settings: Sett
         if how_far := next((fit.model.cut_short for fit in trial.fits if fit.model.cut_short), None):
             shortfalls.append(f"{name} was stopped after {how_far}")
         as_validated = any(member.model is trial.fits[0].model for member in scorer.members)
-        if settings.time_limit and refits(folds, settings) and as_validated:
+        if settings.time_limit and is_refitted(trial.candidate, folds, settings) and as_validated:
             shortfalls.append(f"{name} was not fitted again with the held-out rows")
     return shortfalls + [str(trial.left_out) for trial in ensemble.left_out if trial.lacked_time]
 
