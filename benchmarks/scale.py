@@ -1,7 +1,6 @@
 """Raw Criteo-layout files to a saved model in 8 GB, and sliced trees against whole ones.
 
-python benchmarks/scale.py ROWS lr ffm             # one epoch
-python benchmarks/scale.py ROWS defaults ffm auto  # until they stop by themselves
+python benchmarks/scale.py ROWS lr ffm auto
 python benchmarks/scale.py ROWS slices 1 2 4
 """
 
@@ -27,13 +26,12 @@ if names[0] == "slices":
         table.append({"slices": count, "seconds": round(seconds), "AUC": model.evaluate(test)["auc"]})
         print(table[-1], flush=True)
 else:
-    limit = [] if names[0] == "defaults" else ["--set", "epochs=1"]
-    for name in names if limit else names[1:]:
+    for name in names:
+        limit = ["--time-limit", 1800] if name == "auto" else ["--set", "epochs=1"]
         flags = ["--format", "criteo", "--model", name, "--memory", "8GB", *limit, "-o", SCRATCH / "scale.model"]
         cost = measured("train", files["train"], *flags) | {"model GB": (SCRATCH / "scale.model").stat().st_size / 1e9}
         model = adcast.load(SCRATCH / "scale.model")
         scoring, metrics = timed(model.evaluate, test)
         table.append({"model": name} | cost | {"AUC": metrics["auc"], "scoring s": scoring})
-        table[-1]["times the first"] = cost["seconds"] / table[0]["seconds"]
         print(table[-1], flush=True)
 report(f"{rows:,} simulated rows, tested on {len(test):,}", table)

@@ -165,3 +165,17 @@ def test_a_side_table_is_saved_small_and_whole(tmp_path):
     before, after = (one.trained.sides[0].rows for one in (model, adcast.load(tmp_path / "m")))
     assert (before.numbers.tobytes(), before.keys.tobytes()) == (after.numbers.tobytes(), after.keys.tobytes())
     assert (tmp_path / "m").stat().st_size < before.numbers.nbytes / 2
+
+
+def test_a_dear_network_of_several_labels_is_fitted_once_and_then_updated(rates, monkeypatch):
+    monkeypatch.setattr("adcast.training.planning.limits._MOST_WORK", 1)
+    monkeypatch.setattr("adcast.training.ensemble.penalty", lambda fits, copies: 1 / len(fits))
+    row = pl.int_range(2500)
+    log = click_log(2500).with_columns(
+        t=1_700_000_000 + 600 * row, user_id=row % 50, buy=pl.col("click") * (row % 3 > 0)
+    )
+    model = train(
+        log, "auto", label=["click", "buy"], time="t", user="user_id", search=0, trees=5, hidden=8, batch_size=32
+    )
+    assert "mmoe" in [member.name for member in model.scorer.members]
+    assert rates == pytest.approx([1e-3, 1e-3, 1e-4, 1e-4])
