@@ -6,6 +6,7 @@ It is planted in one campaign that was running, drawn from those large enough, o
 It counts as found if the table has a fault of its kind in that campaign or account. No week is known to be quiet:
 these accounts really stop campaigns and cut budgets, so alarms in untouched weeks are counted by their kind.
 The rule alarms when a campaign with 5% of the spend moves its spend, CPC or conversions by half in a week.
+Untouched weeks in which it does not are called calm, and their alarms are counted apart.
 
 python benchmarks/exposure_faults.py [LAST_DAY] [WEEKS]
 """
@@ -130,7 +131,7 @@ def is_found(faults: pl.DataFrame, kind: str, campaign: str | None) -> bool:
 
 
 def main(last_day: str = "2026-05-31", weeks: int | str = 26) -> None:
-    found, alarms = [], []
+    found, alarms, worst = [], [], []
     for name in REPORTS:
         tried = list(weeks_of(name, date.fromisoformat(last_day), int(weeks)))
         for kind in (*KINDS, "all"):
@@ -147,14 +148,21 @@ def main(last_day: str = "2026-05-31", weeks: int | str = 26) -> None:
                 )
         untouched = [week for week in tried if not week[0]]
         kinds = [set(week[3]["fault"]) for week in untouched]
+        calm = [not week[3].is_empty() for week in untouched if not week[4]]
         alarms.append(
             {"report": name, "weeks": len(kinds), "any alarm": np.mean([bool(own) for own in kinds])}
             | {"other than a stop": np.mean([bool(own - {KINDS[0]}) for own in kinds])}
             | {kind: sum(kind in own for own in kinds) for kind in (*KINDS, "delivery fell")}
             | {"the rule alarms": np.mean([week[4] for week in untouched])}
+            | {"calm weeks": len(calm), "with an alarm": sum(calm)}
         )
+        for _, last, _, faults, _ in untouched:
+            first = faults.select("fault", "share", ratio=pl.col("actual") / pl.col("expected")).head(1)
+            worst += [{"report": name, "week to": str(last)} | fault for fault in first.to_dicts()]
     report("Planted faults: the share that was found", found)
     report("Untouched weeks: the share with an alarm, and the weeks with each kind", alarms)
+    if worst:
+        report("The worst fault of each such week: its share of the spend, and actual over expected", worst)
 
 
 if __name__ == "__main__":

@@ -99,3 +99,12 @@ def test_a_campaign_that_is_newer_than_the_model_is_judged_too():
     assert earlier.check(QUIET.filter(~is_early), days=7).is_empty()
     found = earlier.check(broken(C1, **NOTHING).filter(~is_early), days=7)
     assert found.select("fault", "name").rows() == [("delivery stopped", "c1")]
+
+
+def test_a_newer_report_is_read_in_the_models_units():
+    """Ads that each spend a budget of 10 a day, in cents. The last week's amounts alone would suggest whole units."""
+    report = QUIET.drop("budget").with_columns(daily_budget=1000)
+    newer = broken(C1, report, **HALVED, daily_budget=500).filter(IS_NEW)
+    newer = newer.with_columns(daily_budget=pl.when(C1).then("daily_budget").otherwise(5000))
+    (found,) = fitted(report.filter(~IS_NEW)).check(newer).to_dicts()
+    assert (found["fault"], found["name"]) == ("budget binds", "c1") and "cut from 40 to 20" in found["cause"]

@@ -177,6 +177,7 @@ def test_campaigns_with_no_budgets_get_one_each_and_the_forecast_agrees(of_ads):
         ({"bounds": {"bests": (1, 2)}}, "did you mean 'best'"),
         ({"bounds": {"best": (3, 2)}}, "min above its max"),
         ({"bounds": [{"campaign": "best", "maxx": 2}]}, "did you mean 'max'"),
+        ({"bounds": [{"campaign": "best", "Max (monthly)": 2}]}, "rename or remove it"),
         ({"bounds": [{"campaign": "best", "max": "+20%"}]}, "give the amount itself"),
     ],
 )
@@ -219,6 +220,48 @@ def test_a_file_of_budgets_is_paced_row_by_row(model, tmp_path):
     assert found["totals"]["budget"] == 4500.5
     with pytest.raises(adcast.AdcastError, match="pace them one at a time"):
         model.pace([{"campaign": None, "budget": 9000}, {"campaign": "best", "budget": 3000}])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Campaign name,Monthly budget (EUR),Owner\nbest,"€3,000.00",Ann\ngood,"€2,500",Bo\n,,\nTotal,"€5,500",\n',
+        "Campaign,Budget\nbest,3000\ngood,2500\n,5500\n",
+        "Campaign,Month,Budget\nbest,March 2026,9\nbest,Feb-26,3000\ngood,2026-02,2500\ngood,2026-04-01,9\n",
+        "Campaign,Budget,From,To\nbest,3000,,\ngood,2500,,\ngood,9,2026-03-01,2026-03-31\n",
+    ],
+)
+def test_a_file_of_budgets_as_people_save_it_is_paced_as_a_clean_one(model, tmp_path, text):
+    (path := tmp_path / "b.csv").write_text(text, "utf-8")
+    clean = model.pace([{"campaign": "best", "budget": 3000}, {"campaign": "good", "budget": 2500}])
+    assert model.pace(path) == clean
+
+
+def test_a_month_is_picked_from_a_media_plan_and_its_verdict_says_when_it_starts(model):
+    plan = [{"month": "2026-02", "budget": 14_000}, {"month": "2026-03", "budget": 16_000}]
+    found = model.pace(plan, month="2026-03")
+    assert found["totals"]["budget"] == 16_000 and "for the 31 days from 2026-03-01" in found["verdict"]
+    with pytest.raises(adcast.AdcastError, match="write a month with its year"):
+        model.pace([{"month": "March", "budget": 5}])
+
+
+def test_accounts_in_two_currencies_are_planned_one_at_a_time():
+    is_german = pl.col("campaign").is_in(["best", "good"])
+    names = {"account": ("DE", "US"), "currency": ("EUR", "USD")}
+    two = fitted(
+        REPORT.with_columns(
+            pl.when(is_german).then(pl.lit(german)).otherwise(pl.lit(other)).alias(name)
+            for name, (german, other) in names.items()
+        )
+    )
+    with pytest.raises(adcast.AdcastError, match="--account"):
+        two.allocate()
+    split = two.allocate(1400, account="de")
+    assert set(budgets(split)) == {"best", "good"} and split["totals"]["spend"] == pytest.approx(1400, rel=0.005)
+    spent = REPORT.filter(is_german, pl.col("date") >= date(2026, 2, 1))["spend"].sum()
+    assert two.pace(6000, account="DE")["totals"]["spent"] == pytest.approx(spent)
+    with pytest.raises(adcast.AdcastError, match="these ads spend in 'USD'"):
+        two.pace([{"account": "US", "Budget (EUR)": 6000}])
 
 
 def test_a_target_raises_the_bid_and_the_budget_where_it_needs_both():

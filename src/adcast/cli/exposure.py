@@ -215,6 +215,7 @@ def allocate(
         float | None, _amount("--max-change", "SHARE", "How far a campaign's spend may move: 0.2, or 20%.")
     ] = None,
     platform: Annotated[str | None, text("--platform", "NAME", "Only this platform's campaigns.")] = None,
+    account: Annotated[str | None, text("--account", "NAME", "Only this account's campaigns.")] = None,
     output: PlansOutput = None,
     google: Google = None,
     meta: Meta = None,
@@ -228,8 +229,9 @@ def allocate(
     files = _plan_files([str(model), bounds or ""], output, google, meta, report)
     forecaster = adcast.exposure.load(model)
     limits: dict[str, Any] = {"cpa": cpa, "roas": roas, "bounds": bounds, "max_change": max_change}
+    limits |= {"platform": platform, "account": account}
     with collected() as findings:
-        found = forecaster.allocate(total, days, maximize, month=month, platform=platform, encoding=encoding, **limits)
+        found = forecaster.allocate(total, days, maximize, month=month, encoding=encoding, **limits)
         show_exposure.decision(found, json)
         _write_plans(forecaster, found, files, json)
     if report:
@@ -243,11 +245,12 @@ def pace(
     budget: Annotated[
         str, typer.Argument(metavar="BUDGET", help="An amount, or a file with budget and campaign, platform, from, to.")
     ],
-    start: Annotated[str | None, text("--from", "DATE", "Its first day; by default, that of the last month.")] = None,
+    start: Annotated[str | None, text("--from", "DATE", "Its first day; by default, the first of the month.")] = None,
     stop: Annotated[str | None, text("--to", "DATE", "Its last day.")] = None,
     month: Annotated[str | None, text("--month", "YYYY-MM", "This month, in place of --from and --to.")] = None,
     campaign: Annotated[str | None, text("--campaign", "NAME", "The campaign that the amount is for.")] = None,
     platform: Annotated[str | None, text("--platform", "NAME", "The platform that the amount is for.")] = None,
+    account: Annotated[str | None, text("--account", "NAME", "The account that the amount is for.")] = None,
     output: PlansOutput = None,
     google: Google = None,
     meta: Meta = None,
@@ -263,7 +266,7 @@ def pace(
     given = _number(budget) if re.fullmatch(r"\W?[\d.,_ ]+[kK]?", budget) else budget
     with collected() as findings:
         found = forecaster.pace(
-            given, start, stop, month=month, campaign=campaign, platform=platform, encoding=encoding
+            given, start, stop, month=month, campaign=campaign, platform=platform, account=account, encoding=encoding
         )
         show_exposure.decision(found, json)
         _write_plans(forecaster, found, files, json)

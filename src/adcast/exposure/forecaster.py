@@ -147,6 +147,7 @@ class Forecaster:
         bounds: Data = None,
         max_change: float | None = None,
         platform: str | None = None,
+        account: str | None = None,
         encoding: str | None = None,
     ) -> dict[str, Any]:
         """The daily budgets that split `total` across campaigns and platforms so that it brings the most.
@@ -160,7 +161,8 @@ class Forecaster:
         `gain_high`, the `marginal_cost` of one more, whether the request is `reached`, and `campaigns`.
         """
         given = {"total": total, "days": days, "maximize": maximize, "month": month, "cpa": cpa, "roas": roas}
-        asked = allocation.AllocationRequest.parse(given | {"max_change": max_change, "platform": platform}, "allocate")
+        limits = {"max_change": max_change, "platform": platform, "account": account}
+        asked = allocation.AllocationRequest.parse(given | limits, "allocate")
         return allocation.allocate(self, asked, bounds, encoding)
 
     def pace(
@@ -172,18 +174,20 @@ class Forecaster:
         month: str | None = None,
         campaign: str | None = None,
         platform: str | None = None,
+        account: str | None = None,
         encoding: str | None = None,
     ) -> dict[str, Any]:
         """Where spend is heading against a budget, and the daily budgets that land on it.
 
         It is for the month in which the history ends, another `month`, or the days from `start` to `end`. `budget` is
-        an amount, or a table with a budget in each row and perhaps campaign, platform, account, from and to.
+        an amount, or a table with a budget in each row and perhaps campaign, platform, account, month, from and to.
 
         The result has a `verdict`, `plans`, `campaigns`, and `totals`: `spent`, `projected`, `projected_low`,
         `projected_high`, `chance_of_overspending` and `straight_line`. `budgets` has the same for each row.
         """
         is_amount = isinstance(budget, Real) or budget is None
-        given = {"start": start, "end": end, "month": month, "campaign": campaign, "platform": platform}
+        whose = {"campaign": campaign, "platform": platform, "account": account}
+        given = {"start": start, "end": end, "month": month} | whose
         asked = pacing.PaceRequest.parse(given | {"budget": budget or 0 if is_amount else None}, "pace")
         return pacing.pace(self, asked, None if is_amount else budget, encoding)
 

@@ -103,6 +103,7 @@ class Allocate(_Decision):
     )
     max_change: float | None = Field(None, description="The share by which a campaign's spend may move, such as 0.2.")
     platform: str | None = Field(None, description="Split among this platform's campaigns alone.")
+    account: str | None = Field(None, description="Split among this account's campaigns alone.")
 
     def decided(self, model: Any) -> dict[str, Any]:
         return model.allocate(**self.model_dump(exclude={"bulk"}))
@@ -112,13 +113,14 @@ class Pacing(_Decision):
     route: ClassVar[str] = "Pace"
 
     budget: float | list[Row] = Field(
-        description="An amount, or rows that have a budget and perhaps a campaign, platform, account, from and to."
+        description="An amount, or rows with a budget and perhaps a campaign, platform, account, month, from and to."
     )
     start: str | None = Field(None, description="Its first day. By default, that of the history's last month.")
     end: str | None = Field(None, description="Its last day.")
     month: str | None = Field(None, description="Such as 2026-11, in place of those.")
     campaign: str | None = Field(None, description="The campaign that the one amount is for.")
     platform: str | None = Field(None, description="The platform that it is for.")
+    account: str | None = Field(None, description="The account that it is for.")
 
     def decided(self, model: Any) -> dict[str, Any]:
         return model.pace(**self.model_dump(exclude={"bulk"}))

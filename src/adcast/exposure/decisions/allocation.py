@@ -22,7 +22,10 @@ from adcast.exposure.planning.totals import mixes_currencies
 
 DEFAULT_DAYS = 7
 _OUTCOMES = (*SALES, "clicks")
-_BOUNDS = {"min": ("min", "min_budget", "minimum", "low"), "max": ("max", "max_budget", "maximum", "high")}
+_BOUNDS = {
+    "min": ("min", "min_budget", "min_daily_budget", "minimum", "low"),
+    "max": ("max", "max_budget", "max_daily_budget", "maximum", "high"),
+}
 # By default a campaign's spend moves by this share, or as far as one of its last weeks went, within these factors.
 _USUAL_CHANGE, _WEEKS_SEEN, _FURTHEST_SEEN = 0.3, 8, (0.5, 1.5)
 _DAYS_KNOWN = 28  # an ad with no figure of spend in these has none in its report
@@ -45,6 +48,7 @@ class AllocationRequest(Options):
     roas: float | None = Field(None, gt=0)
     max_change: float | None = Field(None, ge=0, le=10)
     platform: str | None = None
+    account: str | None = None
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -124,8 +128,8 @@ def _portfolio(model: Forecasts, asked: AllocationRequest) -> Portfolio:
         raise AdcastError("the history has no spend, so there is no budget to split")
     days = asked.days or (None if asked.month else DEFAULT_DAYS)
     planned = model.planned(None, days, month=asked.month, most=MOST_PLAN_DAYS)
-    if asked.platform:
-        planned = planned.filter(AdFinder(history).ads({"platform": asked.platform})[planned["ad"].to_numpy()])
+    if named := {level: name for level in ("platform", "account") if (name := getattr(asked, level))}:
+        planned = planned.filter(AdFinder(history).ads(named)[planned["ad"].to_numpy()])
     planned = planned.filter(
         np.isfinite(history.daily["spend"][planned["ad"].to_numpy(), -_DAYS_KNOWN:]).sum(axis=1) > 0
     )
@@ -133,7 +137,7 @@ def _portfolio(model: Forecasts, asked: AllocationRequest) -> Portfolio:
         raise AdcastError("none of these ads is live and has a known spend, so there is no budget to split")
     if mixes_currencies(planned):
         raise AdcastError(
-            "these ads are in several currencies; fit with --rate, or choose one platform with --platform"
+            "these ads are in several currencies; choose those of one with --platform or --account, or fit with --rate"
         )
     return Portfolio(model, planned, by_campaign=True)
 
@@ -280,18 +284,20 @@ def _curve(frontier: Frontier, rule: SplitPath, curves: Curves, values: Doubles)
 def _verdict(result: dict[str, Any], asked: AllocationRequest, portfolio: Portfolio, gains: bool, moves: bool) -> str:
     outcome, cost = result["maximize"], result["marginal_cost"]
     expected = with_range(result["totals"], outcome, "in revenue" if outcome == "revenue" else outcome)
-    gain = "since no other split is surely better than today's"
-    if gains:
-        gain = f"{with_range(result, 'gain')} more than today's split of that money"
+    gain = "; no other split is surely better than today's"
+    if portfolio.count == 1:
+        gain = "; there is only one budget, so nothing to split"
+    elif gains:
+        gain = f", {with_range(result, 'gain')} more than today's split of that money"
     elif asked.unit_cost:
-        gain = "about what today's split of that money would bring"
+        gain = ", about what today's split of that money would bring"
     margin = ""
     if cost and outcome == "revenue":
-        margin = f"; each further 1 of spend would bring {1 / cost:.2f}"
+        margin = f"; further spend would have a ROAS of {1 / cost:.2f}"
     elif cost:
-        margin = f"; one more would cost {price(cost)}"
+        margin = f"; one more {outcome.removesuffix('s')} would cost {price(cost)}"
     advice = _advice(result, asked, portfolio, "as listed" if moves else "as today")
-    return f"{advice}, and expect {expected}, {gain}{margin}."
+    return f"{advice}, and expect {expected}{gain}{margin}."
 
 
 def _advice(result: dict[str, Any], asked: AllocationRequest, portfolio: Portfolio, how: str) -> str:

@@ -13,6 +13,7 @@ from adcast.exposure.ad_states import with_final_states
 from adcast.exposure.decisions.wording import date_of
 from adcast.exposure.history import SCHEDULE, History, SavedFrame, carried_forward, matrix
 from adcast.exposure.options import ExposureOptions
+from adcast.exposure.sources.names import UNITS
 from adcast.exposure.sources.reports.reading import read_reports
 
 _SETTINGS = ("bid", "budget")
@@ -23,18 +24,7 @@ def with_newer_report(history: History, report: Data, reading: dict[str, Any]) -
 
     `reading` has the options with which the model's own reports were read.
     """
-    # A status of the user's own need not be in every report.
-    options = ExposureOptions.parse(reading, "check")
-    with collected(silently=True) as findings:
-        try:
-            newer = read_reports(report, options)
-        except AdcastError as error:
-            if not str(error).startswith("no ad has the status"):
-                raise
-            newer = read_reports(report, options.but(status={}))
-    for finding in findings:
-        if finding.level == "warning" or "partial day" in finding.message:
-            tell(finding)
+    newer = _read_alike(history, report, ExposureOptions.parse(reading, "check"))
     offset = newer.first_day - history.first_day
     days = offset + newer.days
     if days <= history.days:
@@ -78,6 +68,25 @@ def with_newer_report(history: History, report: Data, reading: dict[str, Any]) -
     offs = newer.ads.frame["off"].gather(pl.Series(places).set(pl.Series(~is_there), None))
     ads = history.ads.frame.with_columns(off=pl.when(pl.Series(is_there)).then(offs).otherwise("off"))
     return replace(history, daily=daily, ads=SavedFrame.of(ads))
+
+
+def _read_alike(history: History, report: Data, options: ExposureOptions) -> History:
+    """A column's unit is worked out from its amounts, and a week's may suggest another than the model's own did."""
+    with collected(silently=True) as findings:
+        try:
+            newer = read_reports(report, options)
+        except AdcastError as error:
+            if not str(error).startswith("no ad has the status"):  # one of the user's own need not be in every report
+                raise
+            return _read_alike(history, report, options.but(status={}))
+    unit_of = {size: unit for unit, size in UNITS.items()}
+    units = {name: unit_of[own] for name, own in history.units.items() if newer.units.get(name, own) != own}
+    if units.keys() - options.unit.keys():
+        return _read_alike(history, report, options.but(unit=units | options.unit))
+    for finding in findings:
+        if finding.level == "warning" or "partial day" in finding.message:
+            tell(finding)
+    return newer
 
 
 def _with_more_ads(history: History, ads: pl.DataFrame) -> History:

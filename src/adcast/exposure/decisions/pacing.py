@@ -25,7 +25,8 @@ from adcast.exposure.history import DAYS_OF_SPEND, LONGEST_HORIZON, RANGES, Hist
 from adcast.exposure.planning.totals import family_of
 
 _HEADERS = {
-    "budget": ("budget", "amount", "total", "monthly_budget"),
+    "budget": ("budget", "amount", "total", "monthly_budget", "total_budget"),
+    "month": ("month",),
     "starts": ("from", "start", "start_date"),
     "ends": ("to", "end", "end_date"),
 }
@@ -43,6 +44,7 @@ class PaceRequest(Options):
     month: str | None = None
     campaign: str | None = None
     platform: str | None = None
+    account: str | None = None
 
 
 @dataclass(frozen=True)
@@ -91,33 +93,49 @@ def pace(model: Forecasts, asked: PaceRequest, table: Data, encoding: str | None
 
 
 def _periods(history: History, asked: PaceRequest, table: Data, encoding: str | None) -> list[_Period]:
-    named = {level: name for level in ("platform", "campaign") if (name := getattr(asked, level))}
+    named = {level: name for level in ("platform", "account", "campaign") if (name := getattr(asked, level))}
     if asked.budget:
         scopes = [Scope(named, AdFinder(history).ads(named), dict.fromkeys(_HEADERS) | {"budget": asked.budget})]
     elif named:
-        raise AdcastError("a file of budgets names its own campaigns and platforms, in columns")
+        raise AdcastError("a file of budgets names its own campaigns, accounts and platforms, in columns")
     else:
         scopes = read_scopes(table, history, _HEADERS, encoding)
-    periods = [_period(history, scope, asked) for scope in scopes]
-    # A daily budget can serve only one of them.
-    taken = np.full(len(history.pools), -1)
-    for place, period in enumerate(periods):
-        if period.stop > history.days:
-            groups = history.budget_groups[period.scope.ads]
-            if (other := taken[groups].max()) >= 0:
-                raise AdcastError(
-                    f"the budgets of {quoted(periods[other].scope.title)} and {quoted(period.scope.title)} draw on "
-                    "the same daily budgets, and both are still to be spent; pace them one at a time"
-                )
+    if asked.month and any(scope.values["month"] for scope in scopes):
+        scopes = [scope for scope in scopes if scope.values["month"] in (None, asked.month)]
+        if not scopes:
+            raise AdcastError(f"none of the budgets is for {asked.month}")
+    return _without_later_ones(history, [_period(history, scope, asked) for scope in scopes])
+
+
+def _without_later_ones(history: History, periods: list[_Period]) -> list[_Period]:
+    """A daily budget can serve only one period at a time, so one that follows another has to wait for its turn."""
+    taken, later = np.full(len(history.pools), -1), set()
+    for place in sorted(range(len(periods)), key=lambda place: periods[place].start):
+        period = periods[place]
+        if period.stop <= history.days:
+            continue
+        groups = history.budget_groups[period.scope.ads]
+        others = [periods[other] for other in np.unique(taken[groups]) if other >= 0]
+        if rival := next((other for other in others if other.stop > period.start), None):
+            raise AdcastError(
+                f"the budgets of {quoted(rival.scope.title)} and {quoted(period.scope.title)} draw on the same daily "
+                "budgets on the same days; pace them one at a time"
+            )
+        if others:
+            later.add(place)
+        else:
             taken[groups] = place
-    return periods
+    if later:
+        note(f"left out: {counted(len(later), 'budget')} for later days, whose ads have an earlier one to spend first")
+    return [period for place, period in enumerate(periods) if place not in later]
 
 
 def _period(history: History, scope: Scope, asked: PaceRequest) -> _Period:
     title = "the budget" + (f" of {quoted(scope.title)}" if scope.names else "")
     if not scope.values["budget"]:
         raise AdcastError(f"{title} needs an amount above zero")
-    first, last = _dates(history, scope.values["starts"] or asked.start, scope.values["ends"] or asked.end, asked.month)
+    month = scope.values["month"] or asked.month
+    first, last = _dates(history, scope.values["starts"] or asked.start, scope.values["ends"] or asked.end, month)
     start, stop = day_of(history, first), day_of(history, last) + 1
     if stop <= start:
         raise AdcastError(f"{title} ends on {last}, before it starts on {first}")
@@ -132,7 +150,9 @@ def _period(history: History, scope: Scope, asked: PaceRequest) -> _Period:
     ads = history.ads.frame.filter(scope.ads)
     currencies = ads["currency"].unique() if "currency" in ads.columns else [None]
     if len(currencies) > 1:
-        raise AdcastError(f"{title} is for ads in several currencies; give each platform its own, or fit with --rate")
+        raise AdcastError(
+            f"{title} is for ads in several currencies; give each --platform or --account its own, or fit with --rate"
+        )
 
     spend = history.daily["spend"][scope.ads].astype(np.float64)
     if np.isnan(spend).all():
@@ -317,6 +337,8 @@ def _verdict_of_one(own: dict[str, Any]) -> str:
     if own["straight_line"] is not None:
         outlook += f", where a straight line says {about(own['straight_line'])}"
     opening, days = f"With {spent} of {budget} spent,", f"the {counted(own['days_left'], 'day')} left"
+    if own["straight_line"] is None:  # it has not begun, so its daily budgets are not for today
+        days = f"the {counted(own['days_left'], 'day')} from {own['from']}"
     if not own["left_a_day"]:
         return f"{opening} nothing is left for {days}: pause the ads, or {outlook}."
     opening += f" {outlook}, and the chance of overspending is {chance(own['chance_of_overspending'])}"

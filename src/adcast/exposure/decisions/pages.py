@@ -82,7 +82,7 @@ def write_allocation_page(decision: dict[str, Any], findings: list[Finding], pat
     }
     if cost := decision["marginal_cost"]:
         figures |= (
-            {"revenue for the next 1": f"{1 / cost:.2f}"} if outcome == "revenue" else {"cost of one more": price(cost)}
+            {"ROAS of further spend": f"{1 / cost:.2f}"} if outcome == "revenue" else {"cost of one more": price(cost)}
         )
     write_allocation(decision, figures, _listed(readable_campaigns(decision)), findings, path)
 

@@ -1,8 +1,9 @@
 """The user's small tables that say something of each campaign, platform or account: bounds, and budgets to pace."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,13 @@ import polars as pl
 from adcast.core.arrays import Array
 from adcast.core.errors import AdcastError, listing, quoted, suggestion
 from adcast.core.findings import note
-from adcast.core.schema import Conventions, find_name
+from adcast.core.schema import Conventions
 from adcast.data.chunk import Chunk
 from adcast.data.source import Data, Source
 from adcast.exposure.history import History
-from adcast.exposure.platforms import named_by
+from adcast.exposure.platforms import letters, named_by
 from adcast.exposure.sources.columns import RoleColumns
+from adcast.exposure.sources.names import currency_in
 from adcast.exposure.sources.reports.dates import local_times
 from adcast.exposure.sources.reports.totals import is_total
 
@@ -33,6 +35,9 @@ _NAMING = {
 }
 _MONTHS = 12
 _DATES = ("starts", "ends")
+_TIMES = (*_DATES, "month")
+_REMARKS = ("note", "notes", "comment", "comments", "owner")  # columns that are only for people
+_MONTH_FORMATS = ("%Y-%m", "%Y/%m", "%m/%Y", "%B %Y", "%b %Y", "%b-%Y", "%b-%y", "%Y-%m-01", "%Y-%m-01 00:00:00")
 Headers = Mapping[str, tuple[str, ...]]  # by role, the names that its column may have
 
 
@@ -92,7 +97,7 @@ class AdFinder:
 
 
 def read_scopes(data: Data, history: History, headers: Headers, encoding: str | None) -> list[Scope]:
-    """Roles `starts` and `ends` are dates, and the others amounts."""
+    """Roles `starts` and `ends` are dates, `month` becomes text such as 2026-11, and the others are amounts."""
     source = Source.of([data] if isinstance(data, dict) else data, encoding=encoding)
     finder, scopes = AdFinder(history), list[Scope]()
     for chunk in source:
@@ -110,17 +115,17 @@ def _scopes(chunk: Chunk, finder: AdFinder, headers: Headers) -> Iterator[Scope]
     names: dict[str, str] = {}
     for role, known in {**own, **headers}.items():
         free = [name for name in present if name not in names.values()]
-        if found := next(filter(None, (find_name(name, free) for name in known)), None):
-            names[role] = found
+        if found := [name for wanted in known for name in free if _spelling(name) == letters(wanted)]:
+            names[role] = found[0]
     # A column that is passed over might have been meant as a bound or a date, and the answer would be wrong without it.
-    if unknown := [name for name in present if name not in names.values() and not find_name(name, ("note", "notes"))]:
+    if unknown := [name for name in present if name not in names.values() and letters(name) not in _REMARKS]:
         choices = [known[0] for known in (*headers.values(), *_NAMING.values())]
         raise AdcastError(
-            f"{chunk.origin.name}: the column {quoted(unknown[0])} is not known; "
+            f"{chunk.origin.name}: the column {quoted(unknown[0])} is not known, so rename or remove it; "
             + suggestion(unknown[0].lower(), choices)
         )
-    if not names.keys() & (headers.keys() - {*_DATES}):
-        amounts = " or ".join(known[0] for role, known in headers.items() if role not in _DATES)
+    if not names.keys() & (headers.keys() - {*_TIMES}):
+        amounts = " or ".join(known[0] for role, known in headers.items() if role not in _TIMES)
         raise AdcastError(f"{chunk.origin.name} has no column {amounts} among {listing(present)}")
     decimal = None if chunk.origin.separator == "," else history.decimal
     columns = RoleColumns(
@@ -134,12 +139,34 @@ def _scopes(chunk: Chunk, finder: AdFinder, headers: Headers) -> Iterator[Scope]
             continue
         try:
             ads = finder.ads(named)
+            is_a_total = bool(levels) and not named and _sums_the_rest(values, row)
         except AdcastError as error:
-            if len(chunk) > 1 and is_total(pl.Series(list(named.values()))).any():
-                note(f"{chunk.origin.name}: the row of totals is left out")
-                continue
-            raise chunk.error(names[list(named)[-1]], row, str(error)) from None
+            if not (is_a_total := len(chunk) > 1 and is_total(pl.Series(list(named.values()))).any()):
+                raise chunk.error(names[list(named)[-1]], row, str(error)) from None
+        if is_a_total:
+            note(f"{chunk.origin.name}: the row of totals is left out")
+            continue
+        for role in values:
+            _refuse_another_currency(chunk, names[role], row, history, ads)
         yield Scope(named, ads, dict.fromkeys(headers) | {role: cells[row] for role, cells in values.items()})
+
+
+def _spelling(header: str) -> str:
+    """Without a currency. Any other remark stays, since it changes the meaning, as in `Budget (daily)`."""
+    return letters(header).removesuffix((currency_in(header) or "").lower())
+
+
+def _sums_the_rest(values: dict[str, list[Any]], row: int) -> bool:
+    amounts = [cells for role, cells in values.items() if role not in _TIMES and cells[row]]
+    return bool(amounts) and all(np.isclose(2 * cells[row], sum(filter(None, cells))) for cells in amounts)
+
+
+def _refuse_another_currency(chunk: Chunk, header: str, row: int, history: History, ads: Array) -> None:
+    """A header may name one, as `Budget (EUR)` does."""
+    if not (stated := currency_in(header)) or "currency" not in history.ads.frame.columns:
+        return
+    if others := set(history.ads.frame["currency"].filter(ads).drop_nulls()) - {stated}:
+        raise chunk.error(header, row, f"these ads spend in {listing(sorted(others))}; give the amount in that")
 
 
 def _is_day_first(chunk: Chunk, headers: list[str]) -> bool | None:
@@ -159,6 +186,18 @@ def _values(chunk: Chunk, columns: RoleColumns, role: str) -> list[Any]:
         if len(unread := (days.is_null() & texts.is_not_null()).arg_true()):
             raise chunk.error(columns.names[role], unread[0], "write a date, such as 2026-11-30")
         return [None if day is None else date(1970, 1, 1) + timedelta(day) for day in days]
+    if role == "month":
+        months = [text and _month(text) for text in texts]
+        if len(unread := (pl.Series(months, dtype=pl.String).is_null() & texts.is_not_null()).arg_true()):
+            raise chunk.error(columns.names[role], unread[0], "write a month with its year, such as 2026-11")
+        return months
     if len(changes := texts.str.contains(r"^\+|%$").arg_true()):
         raise chunk.error(columns.names[role], changes[0], "that is a change; give the amount itself")
     return pl.Series(columns.numbers(chunk, role), nan_to_null=True).to_list()
+
+
+def _month(text: str) -> str | None:
+    for spelling in _MONTH_FORMATS:
+        with suppress(ValueError):
+            return f"{datetime.strptime(text.split('.')[0], spelling):%Y-%m}"  # a time may have a fraction of a second
+    return None
