@@ -278,6 +278,14 @@ def test_a_target_raises_the_bid_and_the_budget_where_it_needs_both():
     assert ",0.05136," in Forecast(days=1, csv=True).answer(SimpleNamespace(model=model))["csv"]
 
 
+def test_a_target_with_no_budgets_in_the_report_says_how_to_reach_it(of_ads):
+    goal = 1.2 * of_ads.totals({"ad_id": "ad0"}, days=1)["expected"][0]
+    found = of_ads.target(goal, {"ad_id": "ad0"}, days=1, change="budget")
+    assert not found["reached"] and "set limited_by_budget to true" in found["verdict"]
+    assert found["campaigns"][0]["note"].startswith("the report has no budgets")
+    assert of_ads.target(goal, {"ad_id": "ad0", "limited_by_budget": True}, days=1, change="budget")["reached"]
+
+
 def test_the_routes_answer_as_the_methods_do_and_for_many_days(model, of_ads):
     served = SimpleNamespace(model=model)
     assert Allocate(total=3000).answer(served)["plans"] == model.allocate(3000)["plans"]

@@ -98,7 +98,8 @@ class Portfolio:
         self._bids = of_rows("bid")
         self._takes_bids = takes_bids(planned, history) & (lever != "budget")
         self._parts = _parts_of_budgets(planned, history, self.owners, ~stated & by_campaign)
-        self.is_assumed = self._any(~has_budgets & by_campaign)
+        self.lacks_budgets = self._any(~has_budgets)  # its whole report states none
+        self.is_assumed = self.lacks_budgets & by_campaign
         still_spends = ~(self.daily_spend < _STILL_SPENT * self.budgets)
         self.is_limited = (self._any(of_rows("binds", 0) > 0) & still_spends) | self._any(
             of_rows("held", 0) > _HELD_BACK
@@ -192,12 +193,14 @@ class Portfolio:
 
     def reasons(self, factors: Doubles, unproven: Array) -> pl.Series:
         """Why each budget was not moved, or not raised. `unproven` marks those with no outcome to show."""
+        stays = self.can_fall & ~self.can_rise & (factors >= 1)
         reasons = {
             "it spends far more than its stated budget, so that is left alone": self.is_outspent & ~self.by_bid,
             "it has an end and no daily budget, as under a lifetime budget": self.is_a_flight,
             "it is expected to spend nothing": ~self.can_fall & (self.daily_spend == 0),
             "it has had no conversions lately, so it is not raised": unproven,
-            "no budget holds it back, so more would buy nothing": self.can_fall & ~self.can_rise & (factors >= 1),
+            "the report has no budgets, so it does not show that more would be spent": stays & self.lacks_budgets,
+            "no budget holds it back, so more would buy nothing": stays,
             "its budget is not in the report, and is assumed to be spent": self.is_assumed & (factors > 1),
         }
         return pl.Series("note", np.select(list(reasons.values()), list(reasons), ""), pl.String).replace("", None)

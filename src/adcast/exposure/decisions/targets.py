@@ -13,7 +13,7 @@ from adcast.exposure.decisions.frontier import Aim, Curves, Frontier, SplitPath,
 from adcast.exposure.decisions.portfolio import Forecasts, Lever, Portfolio, takes_bids
 from adcast.exposure.decisions.returns import SALES, Returns, sales_measure
 from adcast.exposure.decisions.wording import about, amount, counted, with_range
-from adcast.exposure.history import MONEY, History
+from adcast.exposure.history import LIMITED, MONEY, History
 from adcast.exposure.planning.plans import refuse_bids
 from adcast.exposure.planning.totals import mixes_currencies, summable
 
@@ -150,6 +150,8 @@ def _verdict(result: dict[str, Any], target: Goal, portfolio: Portfolio, factors
     why = ""
     if not portfolio.can_rise.any() and lever == "budget":
         why = ", since the history shows no budget that holds these ads back"
+        if portfolio.lacks_budgets.all():
+            why += f"; if they do spend their budgets, export those too, or set {LIMITED} to true in their plans"
     elif lever == "bid" and portfolio.is_limited.any():
         why = ", since a budget holds these ads back"
     return f"No {lever} reaches {goal}: {now}, and no other is expected to bring more{why}."
