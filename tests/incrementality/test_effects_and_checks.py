@@ -102,6 +102,31 @@ def test_empty_spend_is_zero_and_other_gaps_are_left_out_unless_one_arm_has_more
         adcast.lift(uneven, "bought")
 
 
+def test_empty_spend_is_zero_even_where_most_users_buy():
+    test = ab_test(effect=0.9).drop("bought").filter((pl.col("revenue") > 0) | (pl.col("user_id") % 4 == 0))
+    effects = adcast.lift(test.with_columns(pl.col("revenue").replace(0, None)), "revenue", split="25/75").effects
+    assert effects["control_mean"].item() == pytest.approx(mean_of("revenue", "control", test))
+
+
+def test_a_fall_in_churn_is_what_the_cost_buys():
+    test = ab_test(effect=-0.05).select("group", churned="bought")
+    result = adcast.lift(test, "churned", cost=2, value=100)
+    [row] = result.effects.to_dicts()
+    prevented = mean_of("churned", "control", test) - mean_of("churned", "ad", test)
+    assert (row["effect"], row["cost_per_conversion"]) == pytest.approx((-prevented, 2 / prevented))
+    assert (row["iroas"], row["iroas_low"]) == pytest.approx((50 * prevented, -50 * row["high"]))
+    assert "each one prevented cost" in result.verdict
+    for options in ({"better": "more"}, {"positive": 0}):
+        assert adcast.lift(test, "churned", **options).effects["direction"].item() == 1
+    assert adcast.lift(test.rename({"churned": "left"}), "left", better="fewer").effects["direction"].item() == -1
+
+
+def test_daily_totals_are_not_taken_for_users():
+    days = pl.DataFrame({"group": ["control", "ad"] * 9, "Visitors": range(990, 1008), "sales": range(20, 38)})
+    with pytest.raises(AdcastError, match="seems to hold totals"):
+        adcast.lift(days, "sales")
+
+
 def test_the_user_is_the_unit():
     halves = (
         TEST.with_columns(pl.col("revenue") / 4),
@@ -191,7 +216,7 @@ def orders():
     return pl.concat([buyers, buyers, *others]).with_row_index("id", 100)
 
 
-@pytest.mark.parametrize("by", ["id", "another name", "address", "lines"])
+@pytest.mark.parametrize("by", ["id", "another name", "address", "lines", "status"])
 def test_outcomes_come_from_orders(orders, by):
     users = TEST.select("user_id", "group")
     if by == "another name":
@@ -201,11 +226,20 @@ def test_outcomes_come_from_orders(orders, by):
         orders = orders.with_columns(Email=pl.format("U{}@Example.com", "user_id")).drop("user_id")
     if by == "lines":
         orders = pl.concat([orders, orders.head(99)]).rename({"id": "order_id"})
+    if by == "status":
+        undone = orders.head(300).with_columns(pl.col("user_id") + 1, Status=pl.lit("Cancelled"))
+        orders = pl.concat([orders.with_columns(Status=pl.lit("paid")), undone])
     effects = adcast.lift(users, orders=orders, since="2026-05-01").effects
     assert effects["outcome"].to_list() == ["ordered", "total"]
     assert effects["mean"].to_list() == pytest.approx([mean_of("bought", "ad"), mean_of("revenue", "ad")])
     counted = adcast.lift(users, "orders", orders=orders, since="2026-05-01").effects
     assert counted["control_mean"].item() == pytest.approx(2 * mean_of("bought", "control"))
+
+
+def test_orders_of_the_treated_alone_are_doubted(orders):
+    credited = orders.join(TEST.filter(group="ad").select("user_id"), "user_id")
+    with pytest.warns(AdcastWarning, match="nobody in the control group has 'ordered'"):
+        adcast.lift(TEST.select("user_id", "group"), "ordered", orders=credited, since="2026-05-01")
 
 
 def test_earlier_orders_narrow_the_interval():

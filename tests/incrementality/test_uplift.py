@@ -137,6 +137,18 @@ def test_users_who_do_not_differ_get_about_the_average(tmp_path):
         found.target(cost=1)
 
 
+def test_against_churn_those_are_treated_whom_it_keeps():
+    random = np.random.default_rng(0)
+    monthly, treated = random.random((2, 1500)) < 0.5
+    churned = random.random(1500) < 0.5 + treated * np.where(monthly, -0.35, 0.15)
+    test = pl.DataFrame({"monthly": monthly, "treated": treated, "churned": churned})
+    found = adcast.lift(test, "churned", cost=2, value=100, folds=3)
+    assert sorted(found.targeting.table["row"]) == list(np.flatnonzero(monthly) + 1)
+    assert found.targeting.over_nobody.low < 1000 * monthly.mean() * (35 - 2) < found.targeting.over_nobody.high
+    assert found.uplift[0]["curve"]["gain"][-1] == pytest.approx(-found.effects["effect"].item())
+    assert "'churned' is -" in found.uplift_verdict
+
+
 def test_amounts_and_lists_have_uplift_too():
     random = np.random.default_rng(0)
     likes, treated = random.random((2, 3000)) < 0.5

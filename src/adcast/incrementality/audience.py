@@ -73,7 +73,7 @@ class UpliftAudiences:
         """Among the users of `data`, or else those of the test."""
         treatments, outcome = self.experiment.arms.treatments, self.experiment.outcomes[0]
         costs = self.costs if stakes.cost is None else for_each_treatment(stakes.cost, treatments)
-        rule = TargetingRule(self.uplifts, outcome.name, costs, stakes.value or self.value, stakes.size)
+        rule = TargetingRule(self.uplifts, outcome, costs, stakes.value or self.value, stakes.size)
         users, directory = (self.experiment.users, self.experiment.directory) if data is None else self._read(data)
         uplifts = self._own_uplifts if data is None else self._scored(users)
         chosen, given = rule.chosen(uplifts, rule.most_of(len(users)))

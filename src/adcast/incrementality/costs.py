@@ -36,8 +36,8 @@ def value_of(outcomes: list[OutcomeColumn]) -> float | None:
     first = outcomes[0]
     if first.kind == "money":
         return 1.0
-    money = next((one for one in outcomes if one.kind == "money"), None)
-    if money is None:
+    money = next((one for one in outcomes if one.kind == "money" and one.direction > 0), None)
+    if money is None or first.direction < 0:
         return None
     value = float(np.nanmean(money.values) / np.nanmean(first.values))
     return value if value > 0 else None

@@ -37,10 +37,10 @@ def effects_of(
             row |= {"users": difference.treated.users, "control_users": difference.control.users}
             row |= {"mean": unadjusted.treated.mean, "control_mean": unadjusted.control.mean}
             row |= {"plain_effect": unadjusted.effect, "plain_error": unadjusted.textbook_error}
-            row["kind"] = adjusted.outcome.kind
+            row |= {"kind": adjusted.outcome.kind, "direction": adjusted.outcome.direction}
             if costs is not None:
                 worth = value if adjusted is outcomes[0] else None
-                row |= _returns(effect, row["kind"], float(costs[place - 1]), worth)
+                row |= _returns(effect.times(row["direction"]), row["kind"], float(costs[place - 1]), worth)
             rows.append(row)
     return rows
 
@@ -50,17 +50,22 @@ def _columns(name: str, interval: Interval | None) -> Effect:
 
 
 def _returns(effect: Interval, kind: str, cost: float, value: float | None) -> Effect:
-    """An effect that may be nothing puts no limit on the cost of an extra conversion."""
+    """`effect` is above zero where it is welcome. If it may be nothing, the cost of a conversion has no limit."""
     each = Interval(*(cost / part if part > 0 else np.inf for part in (effect.estimate, effect.high, effect.low)))
     worth = 1.0 if kind == "money" else value
     returns = {"cost": cost} | _columns("cost_per_conversion", None if kind == "money" else each)
     return returns | _columns("iroas", effect.times(worth / cost) if worth and cost else None)
 
 
+def welcome_effect(row: Effect) -> float:
+    """Larger is better, even where fewer of the outcome are."""
+    return float(row["effect"] * row["direction"])
+
+
 def verdict_on(effects: list[Effect], is_fair: bool) -> str:
     """A line for each treatment, on the first outcome."""
     first = [row for row in effects if row["outcome"] == effects[0]["outcome"]]
-    sentences = [_sentence(row, effects) for row in sorted(first, key=lambda row: -row["effect"])]
+    sentences = [_sentence(row, effects) for row in sorted(first, key=welcome_effect, reverse=True)]
     doubt = [] if is_fair else ["The arms were not alike, so these differences may not be the treatment's doing."]
     return "\n".join(doubt + sentences)
 
@@ -82,8 +87,8 @@ def _sentence(row: Effect, effects: list[Effect]) -> str:
         )
     words = f"{who} {'raised' if sign > 0 else 'lowered'} {outcome} by {_in_units(sign * row['effect'], row)} ({span})"
     if row["lift"] is not None:
-        words += f", a lift of {_percent(row['lift'])}"
-    if sign > 0 and row.get("cost"):
+        words += f", a {'lift' if sign > 0 else 'fall'} of {_percent(sign * row['lift'])}"
+    if sign == row["direction"] and row.get("cost"):
         words += f"; at {rounded(row['cost']):,g} a user, {_returns_in_words(row, effects)}"
     if not row["among_all"]:
         words += f", though among {len(effects)} comparisons chance could give that"
@@ -91,7 +96,8 @@ def _sentence(row: Effect, effects: list[Effect]) -> str:
 
 
 def _returns_in_words(row: Effect, effects: list[Effect]) -> str:
-    parts = [] if row["kind"] == "money" else [f"each extra one cost {_ranged(row, 'cost_per_conversion')}"]
+    each = "each extra one" if row["direction"] > 0 else "each one prevented"
+    parts = [] if row["kind"] == "money" else [f"{each} cost {_ranged(row, 'cost_per_conversion')}"]
     own = (one for one in effects if one["treatment"] == row["treatment"] and one["iroas"] is not None)
     if returned := next(own, None):
         parts.append(f"the incremental ROAS was {_ranged(returned, 'iroas')}")
@@ -127,6 +133,7 @@ def _line(row: Effect) -> dict[str, Any]:
         return f"{brief(100 * mean)}%" if row["kind"] == "binary" else brief(mean)
 
     low, high = (_in_units(row[end], row, bare=True) for end in ("low", "high"))
+    cost = _ranged(row, "cost_per_conversion")
     return {
         "outcome": row["outcome"],
         "treatment": row["treatment"],
@@ -134,6 +141,7 @@ def _line(row: Effect) -> dict[str, Any]:
         "treated": level(row["mean"]),
         "effect": f"{_in_units(row['effect'], row)} ({low} to {high})",
         "lift": _ranged(row, "lift", _percent),
-        "cost of an extra one": _ranged(row, "cost_per_conversion"),
+        "cost of an extra one": cost if row["direction"] > 0 else None,
+        "cost of one fewer": cost if row["direction"] < 0 else None,
         "iROAS": _ranged(row, "iroas"),
     }

@@ -1,5 +1,6 @@
 """Reading a test: a row for each user, with their arm, their outcomes and their earlier traits."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from adcast.core.arrays import Doubles, Indices
 from adcast.core.errors import AdcastError, quoted, quoted_cell, suggestion
 from adcast.core.findings import note, warn
 from adcast.core.keys import MISSING
+from adcast.core.names import words_of
 from adcast.core.schema import Conventions, find_name
 from adcast.data.cells.per_cell import BadCell
 from adcast.data.dataset import Dataset
@@ -25,9 +27,13 @@ from adcast.incrementality.arms import NO_ARM, Arms, arms_of, column_of_arms
 from adcast.incrementality.later_columns import without_later_columns
 from adcast.incrementality.options import LiftOptions
 from adcast.incrementality.orders import read_orders
-from adcast.incrementality.outcomes import OutcomeColumn, OutcomeReader, check_outcomes
+from adcast.incrementality.outcomes import OutcomeColumn, OutcomeReader, check_outcomes, with_directions
 from adcast.incrementality.people import Roster
 from adcast.training.options.settings import Settings
+
+_OF_AN_ARMS_SIZE = re.compile(
+    r"(n|num|total|unique)?(users|customers|visitors|people|recipients)|(group|sample|audience)size|population"
+)
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,8 @@ def read_experiment(data: Data, asked: LiftOptions, settings: Settings) -> Exper
 
     users = _read_traits(roster, [group, *own], settings, has_orders=asked.orders is not None)
     texts, outcomes = _read_arms_and_outcomes(source, group, own, users.schema.conventions, asked, settings)
+    if roster.id is None:
+        _refuse_totals(source, outcomes[0])
     arms, cells = arms_of(texts, asked.control, source.name), roster.cells(users)
     rows, owners, firsts = _rows_by_user(arms, cells[roster.id] if roster.id else None, source.name)
     outcomes = [replace(one, values=one.values[rows]).by_user(owners, firsts) for one in outcomes]
@@ -80,6 +88,7 @@ def read_experiment(data: Data, asked: LiftOptions, settings: Settings) -> Exper
             orders.earlier,
         )
     check_outcomes(outcomes, arms.of_users, arms.names)
+    outcomes = with_directions(outcomes, asked.better, settings.positive)
     return Experiment(without_later_columns(users, arms, outcomes, settings.known), directory, arms, outcomes, earlier)
 
 
@@ -87,6 +96,16 @@ def _spelled(name: str, columns: list[str], source: Source) -> str:
     if (found := find_name(name, columns)) is None:
         raise AdcastError(f"{source.name} has no column {quoted(name)}; {suggestion(name, columns)}")
     return found
+
+
+def _refuse_totals(source: Source, outcome: OutcomeColumn) -> None:
+    """A report with a row for each arm and day would be read as a test of a few users who each convert many times."""
+    for cells in source.sample()[0].frame:
+        if _OF_AN_ARMS_SIZE.fullmatch("".join(words_of(cells.name))) and not outcome.is_binary:
+            raise AdcastError(
+                f"{source.name} seems to hold totals, since it has {quoted(cells.name)} and no ids, and lift needs a "
+                "row for each user. If each row was put in its arm by itself, name the column of their ids with --id"
+            )
 
 
 def _read_traits(roster: Roster, others: list[str], settings: Settings, has_orders: bool) -> Dataset:

@@ -116,11 +116,11 @@ def _measure(data: Data, asked: LiftOptions, settings: Settings, findings: list[
         return result
 
     model, uplifts = learn_uplift(fitter, outcomes[0], arms.treatments)
-    differences = differences_in_words(uplifts, first.name, first.is_binary)
+    differences = differences_in_words(uplifts, first)
     value = asked.value or value_of(experiment.outcomes)
     audiences = UpliftAudiences(experiment, model, uplifts, costs, value, asked, settings)
     result = Lift(table, verdict, checks, findings, differences, _audiences=audiences)
-    result.uplift = list(map(_account, uplifts))
+    result.uplift = [_account(one, first.direction) for one in uplifts]
     result.responders = pl.DataFrame(responders(experiment, uplifts))
     if costs is not None and costs.any() and value is None and not wants_audience:
         note(f"to learn whom to treat at this cost, say what one {quoted(first.name)} is worth with --value")
@@ -136,10 +136,11 @@ def _measure(data: Data, asked: LiftOptions, settings: Settings, findings: list[
     return result
 
 
-def _account(uplift: TreatmentUplift) -> dict[str, Any]:
+def _account(uplift: TreatmentUplift, direction: int) -> dict[str, Any]:
     found: dict[str, Any] = {"treatment": uplift.treatment, "users_differ": uplift.differs}
     found |= dict(zip(("area", "area_low", "area_high"), uplift.area, strict=True))
-    return found | {"learners": uplift.learners, "curve": uplift_curve(uplift.held_out, uplift.scores)}
+    curve = uplift_curve(uplift.held_out * direction, uplift.scores * direction)
+    return found | {"learners": uplift.learners, "curve": curve}
 
 
 def _for_report(result: Lift) -> dict[str, Any]:

@@ -44,7 +44,7 @@ class Stakes(Options):
     cost: Costs = None
     """What treating one user costs: a number, or one for each treatment as `NAME=COST`."""
     value: float | None = Field(None, gt=0)
-    """What one conversion is worth. For an outcome of money, the margin, such as 0.3."""
+    """What one conversion is worth, or to prevent one where fewer are better. For money, the margin, such as 0.3."""
     size: str | int | float | None = None
     """The most users to treat: a number, or a share such as `20%`."""
 
@@ -69,7 +69,9 @@ class LiftOptions(OutputOptions, Stakes):
     orders: Any = None
     """A file of orders to take the outcomes from, as FILE, or as FILE:COL to name its column of user ids."""
     blank: Literal["auto", "zero", "missing"] = "auto"
-    """What an empty outcome means. By default zero, if most of its cells are empty and none is zero."""
+    """What an empty outcome means. By default zero, if none is zero and it is money, all yes, or mostly empty."""
+    better: Literal["auto", "more", "fewer"] = "auto"
+    """Whether more or fewer of the first outcome is the aim. By default fewer, if it is named like `churned`."""
     total_cost: Costs = None
     """What a treatment cost for its whole arm, in place of `cost`."""
     users: Any = None

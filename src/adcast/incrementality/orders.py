@@ -10,7 +10,7 @@ import polars as pl
 
 from adcast.audience.events.inference import infer_table
 from adcast.audience.matching.causes import in_words, is_fault
-from adcast.audience.matching.contacts import kind_of
+from adcast.audience.matching.contacts import kind_of, texts_of
 from adcast.audience.matching.directory import Directory
 from adcast.audience.matching.people import matched
 from adcast.core.arrays import Array, Doubles, Indices
@@ -32,6 +32,8 @@ ORDERED, ORDERS = "ordered", "orders"  # the outcomes that need no column: wheth
 _ALSO_ORDERED = ("conversion", "converted", "purchase", "purchased", "bought")
 _OF_AN_ORDER = re.compile(r"(order|transaction|invoice|basket|receipt)(id|number|no)?")
 _OF_MONEY = re.compile(rf"(order|net|gross|grand|total|purchase)?({'|'.join(MONEY_WORDS)})(usd|eur|gbp)?")
+_OF_A_STATUS = re.compile(r"(order|financial|payment|transaction)?status")
+_UNDONE = r"(?i)^(wc-)?(cancell?ed|void(ed)?|failed|declined|refunded)$"  # statuses of orders that brought no money
 _PLACE = "\0place"  # of each order, in a frame beside the file's own columns
 
 
@@ -55,18 +57,21 @@ def read_orders(
     schema = infer_table(file.name, ids or contacts[0], file.source, [], reading).schema
     wanted = [ORDERED, *_column_of_money(schema, name)] if wanted is None else wanted
     summed = {outcome: column for outcome in wanted if (column := _column_for(outcome, sample.columns, name))}
-    order = next((one for one in sample.columns if _OF_AN_ORDER.fullmatch("".join(words_of(one)))), None)
+    order, status = (_named_like(pattern, sample.columns) for pattern in (_OF_AN_ORDER, _OF_A_STATUS))
 
     readers = {outcome: OutcomeReader(column, schema.conventions) for outcome, column in summed.items()}
     parts, instants = [], []
     for chunk in file.source:
-        parts.append(pl.DataFrame([kept_column(chunk, one) for one in dict.fromkeys([ids, *contacts, order]) if one]))
+        kept = filter(None, dict.fromkeys([ids, *contacts, order, status]))
+        parts.append(pl.DataFrame([kept_column(chunk, one) for one in kept]))
         for reader in readers.values():
             reader.read(chunk)
         if schema.time:
             instants.append(number_column(chunk, schema[schema.time], schema.conventions))
     cells = pl.concat(parts, how="vertical_relaxed")
     buyers = _buyers(cells, ids, contacts, directory, name)
+    if status:
+        buyers[_are_undone(cells[status], name)] = ABSENT
     during, before = _in_and_before_the_test(instants, len(cells), schema, declared, name)
 
     is_first = np.ones(len(cells), bool) if order is None else _first_lines(cells[order], buyers)
@@ -79,11 +84,24 @@ def read_orders(
 
     counted = during & is_first & (buyers != ABSENT)
     if not counted.any():
-        raise AdcastError(f"no order in {name} between since and until is that of a user in the test")
+        raise AdcastError(f"no user of the test has an order in {name} from --since on and before --until")
     people = len(np.unique(buyers[counted]))
     note(f"{name}: {counted.sum():,} of {(during & is_first).sum():,} orders are by {people:,} users in the test")
     earlier = {f"{one} before the test": measured(one, before) for one in (ORDERS, *lines) if before.any()}
     return OrderOutcomes([OutcomeColumn.of(outcome, measured(outcome, during)) for outcome in wanted], earlier)
+
+
+def _named_like(pattern: re.Pattern[str], columns: list[str]) -> str | None:
+    return next((name for name in columns if pattern.fullmatch("".join(words_of(name)))), None)
+
+
+def _are_undone(statuses: pl.Series, name: str) -> Array:
+    texts = texts_of(statuses)
+    undone = texts.str.contains(_UNDONE).fill_null(False)
+    if undone.any():
+        values = listing(texts.filter(undone).unique().sort().to_list())
+        note(f"{name}: left out {undone.sum():,} rows by their {quoted(statuses.name)}: {values}")
+    return undone.to_numpy()
 
 
 def _columns_of_buyers(file: EventFile, sample: pl.DataFrame, directory: Directory) -> tuple[str | None, list[str]]:

@@ -10,6 +10,7 @@ from adcast.core.arrays import Doubles, Indices
 from adcast.core.errors import AdcastError, quoted
 from adcast.core.io.text import brief
 from adcast.core.keys import draws
+from adcast.incrementality.outcomes import OutcomeColumn
 from adcast.incrementality.uplift import TreatmentUplift
 from adcast.metrics.effects import Interval, mean_interval
 
@@ -36,14 +37,14 @@ class TargetingRule:
     """Give each user the treatment whose uplift is worth the most beyond its cost, if any is. Keep the best."""
 
     uplifts: list[TreatmentUplift]
-    outcome: str
+    outcome: OutcomeColumn
     costs: Doubles | None
     value: float | None
     size: str | float | None
 
     def __post_init__(self) -> None:
         if self.costs is not None and self.costs.any() and self.value is None:
-            raise AdcastError(f"to set a cost against {quoted(self.outcome)}, say what one is worth with --value")
+            raise AdcastError(f"to set a cost against {quoted(self.outcome.name)}, give its worth with --value")
 
     def chosen(self, uplifts: Doubles, most: int) -> tuple[Indices, Indices]:
         """From (users, treatments): up to `most` users to treat, best first, and the place of each one's treatment.
@@ -54,7 +55,7 @@ class TargetingRule:
         worth = self._net(believed)
         treatments, everyone = worth.argmax(axis=1), np.arange(len(worth))
         best = worth[everyone, treatments]
-        order = np.lexsort((draws(everyone, 0), -uplifts[everyone, treatments], -best))
+        order = np.lexsort((draws(everyone, 0), -self._net(uplifts)[everyone, treatments], -best))
         users = order[best[order] > 0][:most]
         return users, treatments[users]
 
@@ -79,13 +80,16 @@ class TargetingRule:
         return self.costs is not None and self.value is not None
 
     def _net(self, effects: Doubles) -> Doubles:
-        return effects if self.costs is None or self.value is None else effects * self.value - self.costs
+        welcome = effects * self.outcome.direction
+        return welcome if self.costs is None or self.value is None else welcome * self.value - self.costs
 
     def _verdict(self, table: pl.DataFrame, everyone: int, single: str, gains: list[Interval]) -> str:
         """`gains` are over giving everyone that `single` treatment, over treating nobody, and over chance."""
         gain, over_nobody, over_random = gains
         several = len(self.uplifts) > 1
-        unit = "after costs" if self._is_in_money else f"in {quoted(self.outcome)}"
+        more_is_better = self.outcome.direction > 0
+        in_outcome = f"{'in' if more_is_better else 'fewer'} {quoted(self.outcome.name)}"
+        unit = "after costs" if self._is_in_money else in_outcome
         to_all = f"giving everyone {quoted(single)}" if several else "treating everyone"
 
         def gaining(amount: Interval, rival: str) -> str:
@@ -96,7 +100,7 @@ class TargetingRule:
 
         given = table["treatment"].value_counts().sort("count", "treatment", descending=True).rows()
         if not given:
-            why = "worth its cost" if self._is_in_money else "above zero"
+            why = "worth its cost" if self._is_in_money else "above zero" if more_is_better else "below zero"
             return f"Treat nobody, since no uplift is {why}. {gaining(gain, to_all)}{doubt(gain)}"
         if len(given) == 1 and len(table) == everyone:
             what = f" with {quoted(given[0][0])}" if several else ""
@@ -114,11 +118,11 @@ def _ranged(interval: Interval) -> str:
     return f"{brief(interval.estimate)} ({brief(interval.low)} to {brief(interval.high)})"
 
 
-def differences_in_words(uplifts: list[TreatmentUplift], outcome: str, is_binary: bool) -> str:
+def differences_in_words(uplifts: list[TreatmentUplift], outcome: OutcomeColumn) -> str:
     """Whether users differ in how they respond, in a sentence for each treatment by which they do."""
     if not any(one.differs for one in uplifts):
         return (
-            f"No difference between users was found: as far as this test shows, the effect on {quoted(outcome)} "
+            f"No difference between users was found: as far as this test shows, the effect on {quoted(outcome.name)} "
             "is the same for all."
         )
     sentences = []
@@ -127,11 +131,11 @@ def differences_in_words(uplifts: list[TreatmentUplift], outcome: str, is_binary
         if not one.differs:
             sentences.append(f"No difference was found in how users respond{to}.")
             continue
-        order = np.argsort(one.held_out, kind="stable")
-        thirds = np.array_split(one.scores[order] * (100 if is_binary else 1), 3)
+        order = np.argsort(one.held_out * outcome.direction, kind="stable")
+        thirds = np.array_split(one.scores[order] * (100 if outcome.is_binary else 1), 3)
         worst, _, best = (brief(third.mean()) for third in thirds)
         sentences.append(
-            f"Users differ in how they respond{to}: the effect on {quoted(outcome)} is {best} "
-            f"{'points' if is_binary else 'a user'} in the model's best third, and {worst} in its worst."
+            f"Users differ in how they respond{to}: the effect on {quoted(outcome.name)} is {best} "
+            f"{'points' if outcome.is_binary else 'a user'} in the model's best third, and {worst} in its worst."
         )
     return "\n".join(sentences)

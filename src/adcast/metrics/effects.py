@@ -31,8 +31,7 @@ class Interval(NamedTuple):
     high: float
 
     def times(self, factor: float) -> "Interval":
-        """For a factor of zero or more."""
-        return Interval(self.estimate * factor, self.low * factor, self.high * factor)
+        return Interval(self.estimate * factor, *sorted((self.low * factor, self.high * factor)))
 
 
 def mean_interval(values: Doubles) -> Interval:

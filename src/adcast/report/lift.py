@@ -33,7 +33,7 @@ def write_lift(found: dict[str, Any], findings: Sequence[Finding], path: Path) -
         with page.chart(f"Effect on {outcome}", _unit(rows[0]), "", reading) as axes:
             _draw_intervals(axes, rows, "treatment", [colours[row["treatment"]] for row in rows], _scale(rows[0]))
     for uplift in found["uplift"][:_MOST_DRAWN]:
-        _draw_curve(page, uplift, outcomes[0], colours[uplift["treatment"]], several=len(first) > 1)
+        _draw_curve(page, uplift, first[0], colours[uplift["treatment"]], several=len(first) > 1)
     for row in first[:_MOST_DRAWN]:
         own = [segment for segment in found["responders"] if segment["treatment"] == row["treatment"]]
         for trait in dict.fromkeys(segment["trait"] for segment in own):
@@ -55,16 +55,17 @@ def write_lift(found: dict[str, Any], findings: Sequence[Finding], path: Path) -
 
 
 def _figures(first: list[dict[str, Any]]) -> dict[str, object]:
-    """Those of the treatment with the largest effect on the first outcome."""
-    best = max(first, key=lambda row: row["effect"])
-    figures: dict[str, object] = {"largest effect": best["treatment"]} if len(first) > 1 else {}
+    """Those of the treatment with the best effect on the first outcome."""
+    best = max(first, key=lambda row: row["effect"] * row["direction"])
+    figures: dict[str, object] = {"best treatment": best["treatment"]} if len(first) > 1 else {}
     figures |= {"users treated": best["users"], "users in the control": best["control_users"]}
     if not best["significant"]:
         return figures | {f"effect on {best['outcome']}": "not clear"}
-    figures[f"extra {best['outcome']}"] = brief(best["extra"])
+    figures[f"{_gained(best)} {best['outcome']}"] = brief(best["extra"] * best["direction"])
     if best["lift"] is not None:
         figures["relative lift"] = f"{best['lift']:+,.1%}"
-    names = {"cost_per_conversion": "cost of an extra one", "iroas": "incremental ROAS"}
+    each = "an extra one" if best["direction"] > 0 else "one fewer"
+    names = {"cost_per_conversion": f"cost of {each}", "iroas": "incremental ROAS"}
     return figures | {words: brief(best[name]) for name, words in names.items() if best.get(name) is not None}
 
 
@@ -82,6 +83,10 @@ def _gains(targeting: dict[str, Any]) -> list[dict[str, str]]:
 
 def _to(treatment: str, several: bool, word: str = "to") -> str:
     return f" {word} {treatment}" if several else ""
+
+
+def _gained(row: dict[str, Any]) -> str:
+    return "extra" if row["direction"] > 0 else "fewer"
 
 
 def _scale(row: dict[str, Any]) -> int:
@@ -103,15 +108,14 @@ def _draw_intervals(axes: Axes, rows: list[dict[str, Any]], name: str, colours: 
     axes.locator_params("x", nbins=5)
 
 
-def _draw_curve(page: Page, uplift: dict[str, Any], outcome: str, colour: str, several: bool) -> None:
+def _draw_curve(page: Page, uplift: dict[str, Any], effect: dict[str, Any], colour: str, several: bool) -> None:
     area, low, high = (brief(_USERS * uplift[name]) for name in ("area", "area_low", "area_high"))
     reading = f"The area above the dashed line is {area} ({low} to {high}), on users whom the model never saw."
     if not uplift["users_differ"]:
         reading = "No difference between users was found, so the model's order is no better than chance."
     title = f"Uplift curve{_to(uplift['treatment'], several, 'of')}"
-    with page.chart(
-        title, "share treated, best first", f"extra {shortened(outcome)} for {_USERS:,} users", reading
-    ) as axes:
+    gained = f"{_gained(effect)} {shortened(effect['outcome'])} for {_USERS:,} users"
+    with page.chart(title, "share treated, best first", gained, reading) as axes:
         shares = uplift["curve"]["share"]
         gains, lows, highs = (_USERS * np.array(uplift["curve"][name]) for name in ("gain", "low", "high"))
         axes.plot(shares, gains, color=colour, label="by uplift")
