@@ -90,6 +90,7 @@ def test_the_gain_of_targeting_is_what_it_says(result, truth):
     few = result.target(size="10%")
     assert len(few.table) == 2400
     assert few.over_random.low > 0
+    assert f"would gain {-few.gain.estimate:,.0f} (" in few.verdict
     assert few.over_nobody.low < true_gain(few.table, truth) < few.over_nobody.high
     assert result.target(cost=50).verdict.startswith("Treat nobody")
 

@@ -105,13 +105,16 @@ class TargetingRule:
         if len(given) == 1 and len(table) == everyone:
             what = f" with {quoted(given[0][0])}" if several else ""
             return f"Treat everyone{what}. {gaining(over_nobody, 'treating nobody')}{doubt(over_nobody)}"
-        whom = f"{len(table):,} of {everyone:,} users ({len(table) / everyone:.0%})"
+        some = f"{len(table):,} of {everyone:,} users ({len(table) / everyone:.0%})"
+        whom = "everyone" if len(table) == everyone else some
         what = ": " + ", ".join(f"{count:,} with {quoted(name)}" for name, count in given) if several else ""
-        lead = f"{_ranged(over_nobody)} over treating nobody"
-        if len(table) == self.most_of(everyone) < everyone:
-            lead = f"{_ranged(over_random)} over treating as many at random"
-        unclear = f" That is not clearly better than {to_all}." if gain.low <= 0 and self.size is None else ""
-        return f"Treat {whom}{what}. {gaining(gain, to_all)}, and {lead}.{unclear}"
+        advice, over_none = f"Treat {whom}{what}.", f"{_ranged(over_nobody)} over treating nobody"
+        if len(table) == self.most_of(everyone) < everyone:  # the size rules out treating everyone, so that comes last
+            shown, word = (gain, "less") if gain.estimate >= 0 else (gain.times(-1), "more")
+            without_limit = f"{to_all[0].upper()}{to_all[1:]} would gain {_ranged(shown)} {word}."
+            return f"{advice} {gaining(over_random, 'treating as many at random')}, and {over_none}. {without_limit}"
+        unclear = f" That is not clearly better than {to_all}." if gain.low <= 0 else ""
+        return f"{advice} {gaining(gain, to_all)}, and {over_none}.{unclear}"
 
 
 def _ranged(interval: Interval) -> str:
