@@ -43,6 +43,9 @@ def models(tmp_path_factory):
         users.drop("click", "truth"), users.filter(click=1)["id"].head(150).to_list(), id="id", size=50, model="lr"
     )
     audience.model.save(folder / "audience.model")
+    moved = (pl.col("device") == "phone") & pl.col("treated") | (pl.col("price") > 2)
+    test = LOG.select("device", "price", treated=pl.int_range(1000) % 8 < 4).with_columns(bought=moved)
+    adcast.lift(test.drop("price"), "bought", folds=3).model.save(folder / "uplift.model")
     shop_audience()[2].model.save(folder / "events.model")
     train(LOG, join={"ad": pl.DataFrame({"ad": ["a1", "a2"], "brand": ["x", "y"]})}).save(folder / "joined.model")
     return folder
@@ -151,6 +154,14 @@ def test_an_audience_score_is_a_rank_among_the_users_who_are_no_seeds(tool):
         choose(page, "audience")
         expect(page.locator("#answer")).to_contain_text("of the 850 other users")
         expect(headline(page)).to_have_text(re.compile(r"In the (top|bottom) [0-9.]+% of users"))
+
+
+def test_an_uplift_is_what_the_treatment_changes(tool):
+    with tool(PHONE) as page:
+        choose(page, "uplift")
+        expect(headline(page)).to_have_text(re.compile(r"The treatment raises bought by [6-9]\d\.?\d? points"))
+        expect(page.locator("#answer")).to_contain_text(re.compile(r"device: phone\s*adds [0-9.]+ points"))
+        assert clipped(page) == []
 
 
 def test_a_user_has_one_rank_from_their_id_or_their_events(tool):

@@ -10,6 +10,7 @@ from adcast.core.personal import rounded
 from adcast.core.schema import Column
 from adcast.data.events.table import EventTable
 from adcast.scoring.model import TrainedModel
+from adcast.scoring.outcomes import Outcome
 from adcast.serve.served import SelfDescribing, Served
 
 _FAR_OUT = 5  # times the range of a sample of the training rows
@@ -30,6 +31,7 @@ def _of_scores(model: TrainedModel) -> dict[str, Any]:
         "outcomes": [
             {"label": target.column, "objective": target.objective, "mean": one.record.validation.get("mean_label")}
             | ({"quantile": target.quantile} if target.objective == "quantile" else {})
+            | (_of_uplift(target.uplift_in, one) if target.uplift_in else {})
             for target, one in zip(model.schema.targets, model.outcomes, strict=True)
         ],
         "findings": [asdict(finding) for finding in model.record.findings],
@@ -57,6 +59,12 @@ def events_behind(model: TrainedModel, name: str) -> str | None:
     """The table of events that a column is a summary of, if it is one."""
     tables = model.events.tables if model.events else []
     return next((table.name for table in tables if any(column.name == name for column in table.columns)), None)
+
+
+def _of_uplift(name: str, outcome: Outcome) -> dict[str, Any]:
+    """Only the uplift in a yes/no outcome has bounds."""
+    is_binary, differ = outcome.scorer.calibration.bounds is not None, outcome.record.validation["users_differ"]
+    return {"uplift": {"outcome": name, "binary": is_binary, "users_differ": differ}}
 
 
 def _of_column(model: TrainedModel, column: Column) -> dict[str, Any]:

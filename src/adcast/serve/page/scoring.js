@@ -1,4 +1,4 @@
-// The tool for click and audience models: describe one row, and see its score, its rank and its reasons.
+// The tool for click, audience and uplift models: describe one row, and see its score, its rank and its reasons.
 import { amount, line, make, percent, sentence, table } from "./elements.js";
 import { UserFields } from "./events.js";
 import { Answer, Field, cellOf, holdsNumbers } from "./form.js";
@@ -8,6 +8,7 @@ const FIRST_ITEMS = 3;  // that a list starts with
 
 export function scoringTool(model) {
   const campaign = model.audience?.column, user = model.events && new UserFields(model.events);
+  const isOfUplift = Boolean(model.outcomes[0].uplift);
   const columns = model.columns.flatMap(column => column.weights ? [column, weightsOf(column)] : [column]);
   // A value in a field would override the one that the model remembers, so those of a user start empty.
   const fields = columns.map(column => column.name === campaign ? campaignField(model) : fieldFor(column, column.required && !user));
@@ -15,7 +16,7 @@ export function scoringTool(model) {
   const elements = some => some.map(field => field.element);
   const folded = (title, some) => some.length && make("details", {}, make("summary", {}, title), ...elements(some));
   const form = make("form", {},
-    make("h2", {}, model.audience ? "The user" : "The row to score"),
+    make("h2", {}, model.audience || isOfUplift ? "The user" : "The row to score"),
     !user && line("Fields start at common values. An empty one counts as missing.", "hint"),
     ...elements([...user?.fields ?? [], ...chosen(column => column.required)]),
     folded("Summaries, in place of the events", chosen(column => column.summary_of)),
@@ -38,7 +39,7 @@ export function scoringTool(model) {
       const extreme = fields.filter((field, place) => isFarOut(Number(row[field.name] ?? NaN), columns[place]));
       for (const field of extreme) field.say("This is far outside what training showed, so the answer may well be wrong.");
       return [
-        ...(model.audience ? rankAmongUsers(model, share_above) : scoreAmongRows(model, found, share_above)),
+        ...(model.audience ? rankAmongUsers(model, share_above) : isOfUplift ? uplifts(model, found) : scoreAmongRows(model, found, share_above)),
         strange.length && line(`The model does not know the value of ${strange.map(field => field.name).join(", ")}.`, "warning"),
         extreme.length && line(`Training showed nothing like this ${extreme.map(field => field.name).join(" or ")}.`, "warning"),
         ...(found.warnings ?? []).map(warning => line(sentence(warning), "warning")),
@@ -131,12 +132,25 @@ function scoreAmongRows({ outcomes }, found, above) {
   ];
 }
 
+// An outcome of an uplift model is a treatment, and its score is what that would change for this user.
+function uplifts({ outcomes }, found) {
+  return outcomes.flatMap(({ label, mean, uplift }, place) => {
+    const [value] = found.scores_by_label?.[label] ?? found.scores;
+    const moves = size => `${size < 0 ? "lowers" : "raises"} ${uplift.outcome} by ${sizeOfUplift(uplift, size)}`;
+    const words = `${outcomes.length > 1 ? label : "The treatment"} ${moves(value)}`;
+    const doubt = uplift.users_differ ? "" : " The test found no difference between users, so go by that.";
+    return [place ? make("h2", {}, words) : line(words, "headline"), line(`For the average user it ${moves(mean)}.${doubt}`)];
+  });
+}
+
+const sizeOfUplift = ({ binary }, size) => binary ? `${amount(100 * Math.abs(size))} points` : amount(Math.abs(size));
+
 const multiple = ratio => Math.abs(ratio - 1) < 0.05 ? "about" : `${amount(+ratio.toPrecision(2))} times`;
 
 function reasons(outcome, strongest, isRemembered, isOneOfSeveral) {
   const effect = size => outcome.objective === "binary"
     ? `${size > 0 ? "raises" : "lowers"} the odds by ${percent(Math.abs(Math.expm1(size)))}`
-    : `${size > 0 ? "adds" : "takes off"} ${amount(Math.abs(size))}`;
+    : `${size > 0 ? "adds" : "takes off"} ${outcome.uplift ? sizeOfUplift(outcome.uplift, size) : amount(Math.abs(size))}`;
   const what = ({ column, value, table }) => `${column}: ${value ?? (table ? `as in ${table}` : isRemembered ? "as remembered" : "empty")}`;
   return [
     make("h2", {}, isOneOfSeveral ? `Why, for ${outcome.label}` : "Why"),
