@@ -205,7 +205,8 @@ def test_a_team_is_as_good_as_one_machine(name, address, folder):
 
 
 @slow
-def test_slices_as_tasks_equal_local_slices(address):
+def test_slices_as_tasks_equal_local_slices(address, monkeypatch):
+    monkeypatch.setattr("adcast.cluster.connection.FEWEST_TO_SEND", 10_000)
     options = {"slices": 2, "trees": 30, "refit": False}
     remote, local = (train(LOG, "xgboost", cluster=cluster, **options) for cluster in (address, None))
     assert_same_scores(remote.predict(TEST), local.predict(TEST))
