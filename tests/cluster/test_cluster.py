@@ -3,13 +3,15 @@
 import os
 import signal
 import socket
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import polars as pl
 import pytest
-from helpers import assert_same_rows, assert_same_scores, click_log, read, train, wait_until
+from helpers import assert_same_rows, assert_same_scores, click_log, read, train
 from stand_in import in_files, read_in_place, with_all_rows
 
 import adcast
@@ -276,15 +278,17 @@ def test_a_refusal_in_one_worker_reaches_the_user(address, folder, monkeypatch):
 
 @slow
 def test_a_node_that_is_lost_midway_ends_in_a_clear_error(cluster, folder, tmp_path, monkeypatch):
-    midway = tmp_path / "midway"
+    midway, ended = tmp_path / "midway", threading.Event()
     third = cluster.add_node(num_cpus=1, num_gpus=0, object_store_memory=300 << 20)  # so not the driver's own
     in_the_last_worker_at(2, lambda: (midway.touch(), time.sleep(600)), monkeypatch)
 
     def take_a_node_away():
-        wait_until(midway.exists)
+        while not midway.exists() and not ended.wait(0.1):  # on a busy machine, three workers take minutes to start
+            pass
         cluster.remove_node(third)
 
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor() as pool, ExitStack() as stack:
+        stack.callback(ended.set)
         taken = pool.submit(take_a_node_away)
         with pytest.raises(AdcastError, match="1 of its 3 nodes is gone"):
             train(folder, cluster=cluster.address)
