@@ -92,7 +92,7 @@ def never_overspends(make, chance, budget, with_ids):
     bidder, notices, owed = make(budget=budget, auctions=60), [], 0.0
     for number in range(60):
         id = f"a{number}" if with_ids else None
-        bid = bidder.bid(chance.uniform(0.001, 0.02), id=id)
+        bid = bidder.bid(chance.uniform(0.001, 0.02) * (chance.random() < 0.7), id=id)
         price = bid * chance.choice([1, 0.9, 0.2]) if bid and chance.random() < 0.6 else None
         owed += price or 0
         notices += [(id, price)] * chance.choice([0, 1, 1, 2] if with_ids else [1])
@@ -106,6 +106,44 @@ def never_overspends(make, chance, budget, with_ids):
 
 def test_late_repeated_and_lost_notices_never_make_it_overspend(plain):
     never_overspends(lambda **terms: plain.bidder(**terms))  # a failure would otherwise print the whole market
+
+
+@pytest.mark.parametrize("lag", [1, 5, 30])
+def test_the_notices_of_zero_bids_release_no_real_bid(plain, tmp_path, lag):
+    bidder, waiting, owed = plain.bidder(budget=300, auctions=50), collections.deque(), 0.0
+    for number in range(50):
+        waiting.append(bid := bidder.bid(0.01 * (number >= lag)))
+        owed += bid
+        if number == lag:
+            bidder.save(tmp_path / "state")
+            bidder = plain.restore(tmp_path / "state")
+        if len(waiting) > lag:
+            bidder.record(won=waiting[0] > 0, price=waiting.popleft() or None)
+        assert bidder.spent + bidder.reserved == pytest.approx(owed)
+    assert 0 < owed <= 300 + 1e-9
+
+
+def test_a_notice_with_no_id_may_come_on_any_thread(plain):
+    bidder = plain.bidder(budget=1000, auctions=100)
+    with ThreadPoolExecutor(1) as other:
+        low, high = other.submit(bidder.bid, 0.002).result(), bidder.bid(0.02)
+        assert bidder.record(won=False)  # that of the other thread's bid
+        assert low < high == pytest.approx(bidder.reserved)
+        assert other.submit(bidder.record, True, high).result()
+    assert (bidder.spent, bidder.reserved) == (high, 0)
+
+
+def test_a_win_is_not_dropped_for_want_of_its_id(plain):
+    bidder = plain.bidder(budget=1000, auctions=100)
+    with pytest.raises(adcast.AdcastError, match="`id` too"):
+        bidder.record(won=True, price=bidder.bid(0.01, id="a"))
+
+
+def test_an_end_time_in_milliseconds_or_in_the_past_is_pointed_out(plain):
+    with pytest.raises(adcast.AdcastError, match="milliseconds"):
+        plain.bidder(budget=1000, until=20_000 * DAY * 1000)
+    with pytest.warns(adcast.AdcastWarning, match="had passed"):
+        assert plain.bidder(budget=1000, until=3600).bid(0.01) == 0
 
 
 def test_a_caller_may_send_no_notice_for_a_bid_of_zero(plain):

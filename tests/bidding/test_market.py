@@ -103,6 +103,16 @@ def test_other_ways_to_write_a_loss_give_the_same_market(draw, how, tmp_path):
     np.testing.assert_allclose(bidding.fit(log, **roles).win_rate(bid=BIDS), expected)
 
 
+def test_zeros_for_losses_never_pass_for_a_cheap_market(draw):
+    log = censored(draw(1000)).drop("pctr")
+    expected, zeros = bidding.fit(log, bid="bid").win_rate(bid=BIDS), log.fill_null(0)
+    with_no_bids = pl.concat([zeros, log.clear(5)])
+    np.testing.assert_allclose(bidding.fit(with_no_bids.with_columns(n=1), bid="bid").win_rate(bid=BIDS), expected)
+    for unclear, bid in [(pl.concat([log[:20], zeros[20:]]), "bid"), (zeros, None)]:
+        with pytest.raises(adcast.AdcastError, match="losses or free wins"):
+            bidding.fit(unclear, bid=bid)
+
+
 @pytest.mark.parametrize("roles", [{"price": "paid", "bid": "bid"}, {"won": "won", "bid": "bid"}])
 def test_a_first_price_log_is_recognised_and_gives_the_market_price(draw, roles):
     truth = draw(20_000)

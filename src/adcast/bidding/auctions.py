@@ -162,11 +162,21 @@ def _yes(chunk: Chunk, name: str) -> Array:
 
 
 def _with_zeros_as_losses(auctions: Auctions, columns: AuctionColumns, name: str) -> Auctions:
+    """Some logs write zero for the price of a loss. Read as wins, those would make the market look cheap."""
     zero = auctions.price == 0
-    if not len(auctions) or not columns.bid or columns.won or not auctions.won.all() or zero.mean() <= _FEW:
+    if columns.won or zero.sum() <= _FEW * len(auctions):
         return auctions
-    note(f"{name} has no blank price, so its {zero.sum():,} prices of zero are read as lost auctions")
-    return replace(auctions, won=~zero, price=np.where(zero, np.nan, auctions.price))
+    other_losses = np.count_nonzero(~auctions.won & (auctions.bid > 0))
+    if other_losses or not columns.bid:
+        if zero.sum() > max(other_losses, _MANY * auctions.won.sum()):
+            remedy = "leave the price of every loss blank" if columns.bid else "if they lost, name the column of bids"
+            raise AdcastError(
+                f"{zero.sum():,} prices in {name} are zero, which may be losses or free wins; {remedy}, "
+                "or name a column that says which won with --won"
+            )
+        return auctions
+    note(f"no bid in {name} has a blank price, so its {zero.sum():,} prices of zero are read as lost auctions")
+    return replace(auctions, won=auctions.won & ~zero, price=np.where(zero, np.nan, auctions.price))
 
 
 def _check_floors(auctions: Auctions, columns: AuctionColumns, name: str) -> None:
@@ -198,7 +208,8 @@ def _by_kind(
     if own_bids > _MANY and kind is None:
         raise AdcastError(
             f"{own_bids:.0%} of the wins in {name} paid their own bids, as if it mixed first-price and second-price "
-            "auctions; fit a market to each kind, or if all are second-price, say --auction second"
+            "auctions; fit a market to each kind. If those rows were lost, name the column that says so with --won, "
+            "and if they are true ties, say --auction second"
         )
     if unpriced > _FEW * auctions.won.sum():
         raise AdcastError(f"{unpriced:,} wins in {name} have no price in {quoted(columns.price)}")

@@ -12,11 +12,13 @@ from uuid import UUID
 
 import numpy as np
 
-from adcast.bidding.ledger import BidId, BudgetLedger
+from adcast.bidding.ledger import ROUNDING, BidId, BudgetLedger
 from adcast.bidding.model import MarketModel, PriceCurves
 from adcast.bidding.pacing import Experience, Pacer, binned, largest_within
 from adcast.bidding.terms import LARGEST_AMOUNT, BiddingTerms, amount, instant
+from adcast.bidding.unnamed import NoticeHabit
 from adcast.core.errors import AdcastError, quoted_cell
+from adcast.core.findings import warn
 from adcast.core.io import storage
 from adcast.core.io.locations import Location, located
 from adcast.core.saved import saved
@@ -44,6 +46,7 @@ class BidderState:
     watched: float = 0.0
     last_lesson: float | None = None
     next_sweep: float = 0.0
+    open_zeros: int = 0  # bids of zero that have no id, and have had no notice
 
     @classmethod
     def opening(
@@ -67,28 +70,15 @@ class BidderState:
         return cls(terms, ledger, ledger.budget)
 
 
-class _Unnamed(threading.local):
-    """One thread's open bids that were given no id, as (bid, id) from the lowest."""
-
-    def __init__(self) -> None:
-        self.bids: list[tuple[float, BidId]] = []
-        self.overlaps = False  # whether it has ever bid while another of its bids was open
-
-    def settle_zeros(self) -> None:
-        """Before another bid. A caller who bids one at a time need send no notice for a bid of zero."""
-        self.overlaps = self.overlaps or bool(self.bids[-1][0])
-        if not self.overlaps:
-            self.bids.clear()
-
-
 class Bidder:
     """Bids within a budget. Make one with `market.bidder`. Any number of threads may share it."""
 
     def __init__(self, model: MarketModel, state: BidderState) -> None:
-        self._model, self._unnamed = model, _Unnamed()
+        self._model, self._habit = model, NoticeHabit()
         self._lock: Any = threading.Lock()
         self._adopt(state)
-        self._unnamed.bids = sorted((bid[0], id) for id, bid in state.ledger.open.items() if isinstance(id, int))
+        awaited = state.ledger.expired | state.ledger.open
+        self._unnamed = sorted((bid[0], id) for id, bid in awaited.items() if isinstance(id, int))
 
     def _adopt(self, state: BidderState) -> None:
         model, terms = self._model, state.terms
@@ -136,18 +126,21 @@ class Bidder:
                 return ledger.open[key][0]
             bid, worth, chance = self._decide(value, floor, curves, now)
             self._place(key, bid, value, worth, chance, now)
-        if id is None:
-            mine = self._unnamed.bids
-            if mine:
-                self._unnamed.settle_zeros()
-            insort(mine, (bid, key))
+            if id is None:
+                if self._habit.in_turn and (skipped := self._habit.bids(bid)):
+                    for _ in range(skipped):
+                        self._settle_unnamed(None)
+                if bid:
+                    insort(self._unnamed, (bid, ledger.auctions))
+                else:
+                    self._state.open_zeros += 1
         return bid
 
     def record(self, won: Any, price: Any = None, *, id: BidId | None = None) -> bool:
         """Settle a bid: with the price that a win paid, or `price=None` for a loss.
 
-        Without `id`, it settles a bid that this thread made without one. Returns False, and changes nothing, if the
-        bid is settled already or was never made.
+        Without `id`, it settles a bid that was made without one. Returns False, and changes nothing, if the bid is
+        settled already, was zero, or was never made.
         """
         if won is not True and won is not False:
             won = _yes_or_no(won)
@@ -157,23 +150,15 @@ class Bidder:
             price = None
         elif type(price) is not float or not 0 <= price <= LARGEST_AMOUNT:
             price = amount(price, "price of a win")
-        if id is not None:
-            return self._record(_key_of(id), price)
-        # Of several open bids, the lowest that could have cost this price is released. Whichever the notice was
-        # really for, what stays reserved then covers the others.
-        mine = self._unnamed.bids
-        if not mine:
-            with self._lock:
-                if not any(isinstance(key, int) for key in self._ledger.open):
-                    return False
-            raise AdcastError("this thread has no open bid to settle; to settle another's, give both calls an `id`")
-        place = min(bisect_left(mine, (price, 0)), len(mine) - 1) if price and len(mine) > 1 else 0
-        bid, key = mine[place]
-        if price and not bid:
-            raise AdcastError(f"the price {price:g} is above the bid of 0")
-        was_open = self._record(key, price)
-        del mine[place]
-        return was_open
+        with self._lock:
+            if id is not None:
+                return self._settle_if_open(_key_of(id), price)
+            if not (self._unnamed or self._state.open_zeros) and self._ledger.open:
+                raise AdcastError("the open bids were made with ids, so give `record` the `id` too")
+            was_open = self._settle_unnamed(price)
+            if self._habit.in_turn:
+                self._habit.hears()
+            return was_open
 
     def set_budget(self, budget: Any) -> float:
         """Change the budget, and return the new one. It is never less than what is spent and reserved."""
@@ -276,6 +261,8 @@ class Bidder:
         watched = 0.0 if state.last_lesson is None else state.watched + max(elapsed - state.last_lesson, 0.0)
         if traffic.per_second and arrivals < _PRIOR_AUCTIONS:
             arrivals, watched = _PRIOR_AUCTIONS, _PRIOR_AUCTIONS / traffic.per_second
+        if elapsed >= self._end and not self._ledger.auctions:
+            warn("the end time in `until` had passed before the first auction, so every bid is zero")
         if elapsed >= self._end or watched <= 0:
             return -1.0
         return (self._end - elapsed) * max(arrivals, 1.0) / watched
@@ -308,11 +295,25 @@ class Bidder:
         state.arrivals, state.watched = kept * state.arrivals + count, kept * state.watched + watched
         state.last_lesson = max(elapsed, state.last_lesson or -math.inf)
 
-    def _record(self, id: BidId, price: float | None) -> bool:
-        with self._lock:
-            if not self._ledger.check(id, price):
-                return False
-            self._settle(id, price)
+    def _settle_unnamed(self, price: float | None) -> bool:
+        """The lowest bid that could have cost this price; `adcast.bidding.unnamed` says why."""
+        bids, state = self._unnamed, self._state
+        if state.open_zeros and not price:
+            state.open_zeros -= 1
+            return False
+        if not bids:
+            if price and state.open_zeros:
+                raise AdcastError(f"the price {price:g} is above the bid of 0")
+            return False
+        place = min(bisect_left(bids, (price / (1 + ROUNDING / 2), 0)), len(bids) - 1) if price and len(bids) > 1 else 0
+        was_open = self._settle_if_open(bids[place][1], price)
+        del bids[place]
+        return was_open
+
+    def _settle_if_open(self, id: BidId, price: float | None) -> bool:
+        if not self._ledger.check(id, price):
+            return False
+        self._settle(id, price)
         return True
 
     def _settle(self, id: BidId, price: float | None) -> None:

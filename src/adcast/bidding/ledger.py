@@ -15,7 +15,7 @@ BidId = str | int
 OpenBid = tuple[float, float, int, float]  # the bid, the auction's value, its number if pacing counts it, and the time
 
 MOST_EXPIRED = 1_000_000  # bids that are remembered after their timeout, so that a late win is still charged
-_ROUNDING = 1e-6  # the share by which a price may pass its bid, as when it has been through a 32-bit float
+ROUNDING = 1e-6  # the share by which a price may pass its bid, as when it has been through a 32-bit float
 
 
 @saved("bidding.ledger")
@@ -44,7 +44,7 @@ class BudgetLedger:
     def check(self, id: BidId, price: float | None) -> bool:
         """Whether the bid awaits a notice. Raises if it cannot have cost this price."""
         bid = self.open.get(id) or self.expired.get(id)
-        if bid and price is not None and price > bid[0] * (1 + _ROUNDING):
+        if bid and price is not None and price > bid[0] * (1 + ROUNDING):
             raise AdcastError(f"the price {price:g} is above the bid of {bid[0]:g}; are both in one unit?")
         return bid is not None
 

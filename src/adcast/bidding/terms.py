@@ -18,6 +18,7 @@ from adcast.data.cells.per_cell import BadCell
 from adcast.data.cells.times import instant_of
 
 LARGEST_AMOUNT = 1e30  # so that no sum or product of amounts is infinite
+_LATEST_END = 1e12  # as seconds it is the year 33658, and as milliseconds 2001
 _USUAL_TYPES = frozenset({float, np.float64, np.float32, np.int64})  # the check for any number costs half of a bid
 
 
@@ -39,10 +40,13 @@ class BiddingTerms:
             raise AdcastError("say what to spread the budget over: give either `auctions` or an end time in `until`")
         if auctions is not None and (positive(auctions, "number of auctions") % 1):
             raise AdcastError(f"the number of auctions must be a whole number, not {quoted(auctions)}")
+        end = None if until is None else instant(until, "until", zone)
+        if end is not None and end > _LATEST_END:
+            raise AdcastError(f"`until` takes Unix seconds, and {end:.0f} looks like milliseconds or finer")
         return cls(
             positive(max_bid, "highest bid"),
             None if auctions is None else int(auctions),
-            None if until is None else instant(until, "until", zone),
+            end,
             None if cost_cap is None else positive(cost_cap, "cost cap"),
             shade,
             None if notice_timeout is None else _seconds(notice_timeout),
