@@ -91,6 +91,14 @@ def models(scratch):
         lambda: train(with_users, "blend", members="din,lightgbm", trees=5, hidden=4, **histories),
         with_users.tail(5).to_dicts(),
     )
+    def market():
+        auctions = adcast.simulate_bidding(Path(scratch, "auctions"), 600)["train"]
+        return adcast.bidding.fit(auctions, bid="bid", floor="floor", value="pctr", model="lightgbm", trees=5)
+
+    requests = pl.read_csv(adcast.simulate_bidding(Path(scratch, "requests"), 100)["test"]).head(5)
+    yield "market", market, requests.drop("price", "bid").to_dicts()
+    arms = log.drop("id", "time", "tags").with_columns(group=pl.Series(["control", "ad"] * 150))
+    yield "uplift", lambda: adcast.lift(arms, "click", "group", "control").model, rows
     plans = [{"ad_id": "ad5"}, {"ad_id": "ad7", "bid": 2}, {"ad_id": "new", "bid": 1}]
     yield "exposure-report", lambda: adcast.exposure.fit(daily_report(8, 20)), plans
     budgeted = daily_report(40, 60).with_columns(budget=20)
@@ -109,6 +117,8 @@ def scores(path, rows):
     model = adcast.load(path)
     if path.stem == "lookalike-events":
         return model.predict(pl.DataFrame(rows)).tolist()
+    if path.stem == "market":
+        return model.win_rate(rows, bid=60).tolist()
     if path.stem == "outcomes":
         return model.scores(rows).to_numpy().ravel().tolist()
     return model.predict(rows).tolist()
