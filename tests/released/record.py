@@ -98,7 +98,7 @@ def models(scratch):
     requests = pl.read_csv(adcast.simulate_bidding(Path(scratch, "requests"), 100)["test"]).head(5)
     yield "market", market, requests.drop("price", "bid").to_dicts()
     arms = log.drop("id", "time", "tags").with_columns(group=pl.Series(["control", "ad"] * 150))
-    yield "uplift", lambda: adcast.lift(arms, "click", "group", "control").model, rows
+    yield "uplift", lambda: adcast.lift(arms, "click", group="group", control="control").model, rows
     plans = [{"ad_id": "ad5"}, {"ad_id": "ad7", "bid": 2}, {"ad_id": "new", "bid": 1}]
     yield "exposure-report", lambda: adcast.exposure.fit(daily_report(8, 20)), plans
     budgeted = daily_report(40, 60).with_columns(budget=20)
