@@ -36,7 +36,8 @@ def _column_stack(parts: Sequence[Array]) -> Array | None:
 
 
 def _dot(matrix: Array, vector: Array) -> Array | None:
-    return _weighted_sums(matrix, vector) if (matrix.ndim, vector.ndim, vector.dtype) == (2, 1, np.float64) else None
+    fits = matrix.ndim == 2 and vector.ndim == 1 and vector.dtype == np.float64
+    return _weighted_sums(matrix, vector) if fits else None
 
 
 def _copyto(target: Array, source: Array) -> Array | None:

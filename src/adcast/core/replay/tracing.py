@@ -31,7 +31,8 @@ def record(function: Callable[..., None], *inputs: Array) -> Tape:
     """Run a function of contiguous arrays, which leaves its result in one of them. It may raise Untraceable."""
     tape = Tape()
     # A tape keeps some stand-ins. Were they to keep it too, a replaced model's weights would wait for the collector.
-    function(*[Traced(weakref.proxy(tape), array, numba.typeof(array), tape.room_for(array)) for array in inputs])
+    unowned = cast(Tape, weakref.proxy(tape))
+    function(*[Traced(unowned, array, numba.typeof(array), tape.room_for(array)) for array in inputs])
     tape.close()
     return tape
 
@@ -161,7 +162,7 @@ def _kernel_call(kernel: Any, *arguments: Any) -> Any:
         elif isinstance(leaf, float):
             floats += tape.constant(leaf)
         elif isinstance(leaf, np.ndarray | int | np.int64):
-            words += tape.constant(leaf)
+            words += tape.constant(leaf if isinstance(leaf, np.ndarray) else int(leaf))
         else:
             raise Untraceable(f"a kernel takes a {type(leaf).__name__}")
     result = compiled.entry_point(*_replaced(arguments, lambda traced: traced.example))

@@ -13,6 +13,7 @@ Source: Juan, Zhuang, Chin and Lin, 2016, "Field-aware Factorization Machines fo
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -79,7 +80,7 @@ class FFM(FactorModel):
 
 
 @inlined
-def _tile(blocks: Indices, a: int, b: int, plane: int) -> tuple[int, int, int, int]:
+def _tile(blocks: Indices, a: Any, b: Any, plane: int) -> tuple[int, int, int, int]:
     """Where fields a and a + 1 keep their factors toward b and b + 1, and the reverse."""
     ahead, behind = plane + _FIELD_BYTES * b, plane + _FIELD_BYTES * a
     return blocks[a] + ahead, blocks[a + 1] + ahead, blocks[b] + behind, blocks[b + 1] + behind
