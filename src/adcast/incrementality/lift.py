@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from adcast.audience.output import output_path
 from adcast.click.pipeline import Pipeline
@@ -79,7 +80,8 @@ def lift(
     path = output_path(output, given.get("platform"))
     asked = LiftOptions.parse({name: given.pop(name) for name in LiftOptions.model_fields if name in given}, "lift")
     settings = read_settings(given, models_for_uplift)
-    with settings.applied(), collected() as findings, progress("measuring lift"):
+    # Folds are fitted side by side, and their matrices are so narrow that more threads of BLAS mostly wait.
+    with settings.applied(), threadpool_limits(1, "blas"), collected() as findings, progress("measuring lift"):
         result = _measure(data, asked, settings, findings, path)
     if report is not None:
         from adcast.report.lift import write_lift
