@@ -15,6 +15,7 @@ from adcast import bidding
 from adcast.serve import app
 
 pytestmark = pytest.mark.filterwarnings("ignore::adcast.AdcastWarning")
+REPLAY_FLAGS = "--bid bid --floor floor --value pctr --budget 8000"
 
 
 def by_strategy(result):
@@ -57,13 +58,21 @@ def test_a_log_that_hides_most_results_gets_no_ranking(draw):
     assert result["verdict"].startswith("This log cannot rank the strategies")
 
 
-def test_the_command_gives_a_verdict_and_a_page_that_fits_a_phone(files, run, tmp_path):
-    flags = "--bid bid --floor floor --value pctr --budget 8000"
-    result = json.loads(run("bid replay", files["train"], flags, "--json --report r.html")[0])
-    assert result["auctions"] == 3200
-    assert result["verdict"] in run("bid replay", files["train"], flags)[0]
+@pytest.fixture
+def reported(files, run):
+    return json.loads(run("bid replay", files["train"], REPLAY_FLAGS, "--json --report r.html")[0])
+
+
+def test_the_command_gives_a_verdict(reported, files, run, tmp_path):
+    assert reported["auctions"] == 3200
+    assert reported["verdict"] in run("bid replay", files["train"], REPLAY_FLAGS)[0]
+    assert "hindsight" in (tmp_path / "r.html").read_text()
+
+
+@pytest.mark.slow
+def test_the_report_fits_a_phone(reported, tmp_path):
     with chromium() as browser, opened(browser, (tmp_path / "r.html").as_uri(), PHONE) as page:
-        assert page.locator(".verdict").inner_text() == result["verdict"]
+        assert page.locator(".verdict").inner_text() == reported["verdict"]
         assert not clipped(page)
 
 

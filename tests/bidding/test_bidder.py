@@ -81,10 +81,26 @@ def test_shading_wins_more_for_the_same_budget(plain_first, draw, dearer):
     assert shaded > 1.01 * unshaded
 
 
+@pytest.mark.parametrize("noise", [0, 0.8])
+def test_wins_and_losses_alone_teach_prices_by_value_if_the_bids_varied(draw, noise):
+    """Here the valuable auctions are dear. Where the value set the bid, no value has a range of bids to learn from."""
+    log = draw(10_000).with_columns(pl.col("price") * (pl.col("pctr") / 0.007) ** 0.5)
+    bids = 5000 * log["pctr"] * np.random.default_rng(3).lognormal(0, noise, len(log))
+    market = bidding.fit(log.select("pctr", bid=bids, won=bids >= log["price"]), bid="bid", won="won", value="pctr")
+    curves = market.model.spend_curves(300, shades=False)
+    place = np.searchsorted(curves.bids[0], 35)
+    lowest, highest = (log.sort("pctr")["price"][part] <= 35 for part in (slice(1000), slice(-1000, None)))
+    expected = [lowest.mean(), highest.mean()] if noise else [market.win_rate(bid=curves.bids[0, place])] * 2
+    assert curves.wins[[0, -1], place] == pytest.approx(expected, abs=0.1)
+
+
 def test_it_does_not_bid_below_a_floor(market):
     bidder = market.bidder(budget=1000, auctions=100, max_bid=40)
     assert bidder.bid(0.5, {"floor": 41}) == bidder.bid(0.5, {"Floor": "41"}) == 0
     assert bidder.bid(0.5, {"floor": 40}) == bidder.bid(request={"floor": None, "pctr": 0.5}) == 40
+    for bad in (-1, math.inf):
+        with pytest.raises(adcast.AdcastError, match="the floor is"):
+            bidder.bid(0.5, {"floor": bad})
 
 
 @given(st.randoms(use_true_random=True), st.floats(0, 500), st.booleans())

@@ -67,6 +67,18 @@ def test_features_beat_the_plain_landscape_and_rates_rise_from_the_floor(market,
     assert "below that of giving every request the same prices" in market.evaluate(test)["verdict"]
 
 
+def test_a_log_with_every_price_needs_no_bids_to_judge_by_but_does_to_learn_from(market, files):
+    whole = pl.read_csv(files["test"]).head(300)
+    prices = whole.drop("bid")
+    assert market.evaluate(prices)["brier"] == market.evaluate(whole)["brier"]
+    replays = [bidding.replay(log, 3000, market=market)["strategies"] for log in (prices, whole)]
+    assert replays[0] == replays[1]
+    with pytest.raises(adcast.AdcastError, match="no column 'bid'"):
+        market.update(prices)
+    with pytest.raises(adcast.AdcastError, match="name the column of bids"):
+        market.evaluate(pl.read_csv(files["train"]).drop("bid"))
+
+
 def test_costs_and_quantiles_agree_with_the_win_rates(market, files):
     for row in pl.read_csv(files["test"]).unique("floor").to_dicts():
         bids = np.arange(0, 121.0)

@@ -77,6 +77,13 @@ class Auctions(Block):
         return np.maximum(least, self.floor)
 
     @property
+    def bid_spread(self) -> float:
+        """How many times the high bids are the low ones. Wins and losses alone show prices only where bids vary."""
+        made = self.bid[self.bid > 0]
+        low, high = np.quantile(made, [0.05, 0.95]) if len(made) else (1.0, 1.0)
+        return float(high / low)
+
+    @property
     def highest(self) -> float:
         """The highest price of which the log says anything."""
         return float(np.where(np.isnan(self.price), self.bid, self.price).max())

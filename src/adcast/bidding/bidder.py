@@ -206,8 +206,8 @@ class Bidder:
         model = self._model
         if type(request) is not dict and not isinstance(request, Mapping):
             raise AdcastError(f"the request must be a dict of values by column name, not {type(request).__name__}")
+        floor = model.floor_of(request)
         curves = model.curves(model.parse((request,))) if self._terms.shade and model.hazard else None
-        floor = model.floor_of(request) if curves is None else curves.floors.item()
         return model.value_of(request) if value is None else value, floor, curves
 
     def _decide(self, value: float, floor: float, curves: PriceCurves | None, now: float) -> tuple[float, float, float]:

@@ -35,7 +35,7 @@ def measure(model: MarketModel, log: AuctionLog) -> dict[str, Any]:
     blocks = (block for rows in log.features.rows for block in rows.chunks(BLOCK_ROWS))
     judged, error, plain_error, expected_wins = np.sum([sums(block) for block in blocks], axis=0).tolist()
     metrics: dict[str, Any] = {"rows": len(log)}
-    if model.columns.bid:
+    if np.isfinite(auctions.bid).any():
         metrics |= {"win_rate": float(auctions.won.mean()), "expected_win_rate": expected_wins / len(log)}
     if not judged:
         return metrics | {"brier": None, "plain_brier": None, "verdict": "No bid was high enough to judge prices by."}

@@ -149,10 +149,8 @@ def _tell_limits(auctions: Auctions, landscape: Landscape, name: str) -> None:
     elif landscape.win_rates[-1] < 1:
         share, top = 1 - landscape.win_rates[-1], landscape.prices[-1]
         note(f"about {share:.0%} of prices are above {top:g}, the highest bid; nothing more is known of them")
-    if not auctions.shows_prices:
-        low, high = np.quantile(auctions.bid[auctions.bid > 0], [0.05, 0.95])
-        if high < _NARROW_BIDS * low:
-            warn(f"the bids in {name} hardly vary, so it cannot show what a lower bid would win; vary some at random")
+    if not auctions.shows_prices and auctions.bid_spread < _NARROW_BIDS:
+        warn(f"the bids in {name} hardly vary, so it cannot show what a lower bid would win; vary some at random")
 
 
 def _known_beforehand(log: AuctionLog, columns: AuctionColumns, settings: Settings) -> Dataset:

@@ -9,9 +9,10 @@ import numpy as np
 from adcast.bidding.auctions import AuctionColumns, AuctionKind, Auctions, read_auctions
 from adcast.bidding.model import MarketModel
 from adcast.core.arrays import Array
-from adcast.core.errors import AdcastError
+from adcast.core.errors import AdcastError, quoted
 from adcast.core.findings import note
 from adcast.core.keys import composite
+from adcast.core.schema import find_name
 from adcast.data.dataset import Dataset
 from adcast.data.declarations import Reading
 from adcast.data.period import Period
@@ -37,9 +38,16 @@ class AuctionLog:
         return cls(features, *read_auctions(source, features.schema, columns, kind, period))
 
     @classmethod
-    def like(cls, model: MarketModel, data: Data, reading: Reading, **roles: Any) -> "AuctionLog":
-        """Read as the market's own log was, but for the columns in `roles`."""
+    def like(
+        cls, model: MarketModel, data: Data, reading: Reading, *, needs_bids: bool = False, **roles: Any
+    ) -> "AuctionLog":
+        """Read as the market's own log was, but for the columns in `roles`. One with every price may have no bids."""
         source = Source.of(data, model.format, reading.encoding)
+        if (bid := model.columns.bid) and model.recent.shows_prices and not needs_bids and "bid" not in roles:
+            header = source.sample()[0].frame.columns
+            if not any(find_name(name, header) for name in (bid, model.columns.won) if name):
+                note(f"{source.name} has no column {quoted(bid)}, so it is taken to show every auction's price")
+                roles = {"bid": None, "won": None} | roles
         features = Dataset.read(source, model.schema, model.sides, reading)
         return cls.beside(features, source, replace(model.columns, **roles), model.auction, reading)
 

@@ -161,7 +161,8 @@ class AuctionMarket:
 
         reading = Reading(since=since, until=until, encoding=encoding)
         with self._changing, collected() as findings:
-            read = AuctionLog.like(self.model, log, reading).valued_by(self.model.values, log, reading)
+            read = AuctionLog.like(self.model, log, reading, needs_bids=True)  # its wins alone would look cheap
+            read = read.valued_by(self.model.values, log, reading)
             self.model = updated(self.model, read, force, findings)
         return self
 

@@ -12,6 +12,7 @@ from adcast.bidding.bands import PriceBands
 from adcast.bidding.landscape import Landscape
 from adcast.bidding.pacing import binned
 from adcast.bidding.spend_curves import SpendCurves
+from adcast.bidding.terms import amount
 from adcast.bidding.traffic import Traffic
 from adcast.core.arrays import Doubles
 from adcast.core.errors import AdcastError, quoted
@@ -115,8 +116,8 @@ class MarketModel:
         if name is None:
             return 0.0
         cell = request.get(name)
-        if type(cell) in (int, float) and 0 <= cell < np.inf:  # type: ignore[operator]
-            return cell  # type: ignore[return-value]
+        if isinstance(cell, (int, float)) and cell == cell:
+            return amount(cell, "floor")
         rows = self.parse([request]) if self.schema[name].side else self._number_parser(name)([request])
         return float(self.floors(rows)[0])
 

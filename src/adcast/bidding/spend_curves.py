@@ -23,6 +23,7 @@ _MOST_DOUBLINGS = 24  # that the table spans
 _WORTH_OVER_BID = 64  # a first-price bid stops rising long before its worth is so many times the highest
 _MOST_GROUPS, _FEWEST_IN_A_GROUP = 10, 1000
 _RANKED_TOGETHER = 2000  # neighbours in the log, since values may drift over its length
+_LEAST_BID_SPREAD = 1.5  # within a group, for wins and losses alone to show its prices; the value may have set the bids
 _GUESSED_PRICES, _GUESSED_REACH = 32, 4
 
 
@@ -90,13 +91,15 @@ def _with_a_guess_above(known: Landscape) -> Landscape:
 def _win_rates_by_group(whole: Landscape, recent: Auctions) -> Doubles:
     """(groups, prices). Above a group's own highest bid, it follows the hazard of the whole."""
     count = min(_MOST_GROUPS, len(recent) // _FEWEST_IN_A_GROUP)
-    if count < 2 or not recent.shows_prices or np.isnan(recent.value).any():
+    if count < 2 or np.isnan(recent.value).any():
         return whole.win_rates[None]
     stretches = np.array_split(recent.value, max(len(recent) // _RANKED_TOGETHER, 1))
     groups = np.concatenate([_ranks(values) * count // len(values) for values in stretches])
+    parts = [recent.take(np.flatnonzero(groups == group)) for group in range(count)]
+    if not recent.shows_prices and np.median([part.bid_spread for part in parts]) < _LEAST_BID_SPREAD:
+        return whole.win_rates[None]
     rates = []
-    for group in range(count):
-        own = Landscape.of(recent.take(np.flatnonzero(groups == group)))
+    for own in map(Landscape.of, parts):
         reach = own.prices[-1:]
         beyond = 1 - (1 - own.win_rates[-1]) * (1 - whole.win_rates) / max(1 - whole.at(reach)[0], 1e-12)
         rates.append(np.maximum.accumulate(np.where(whole.prices <= reach, own.at(whole.prices), beyond)))
