@@ -25,7 +25,7 @@ _LONGEST_LINE = 1 << 24  # bytes of a command's message
 class Run:
     progress: str = "starting"
     error: str | None = None
-    work: asyncio.AppTask[None] | None = None
+    work: asyncio.Task[None] | None = None
 
 
 @dataclass
