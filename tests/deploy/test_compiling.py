@@ -43,6 +43,7 @@ for path in map(pathlib.Path, sys.argv[2:]):
 """
 
 LATER_TRAINING = """
+import tempfile
 import adcast
 from helpers import click_log, daily_report, train
 
@@ -51,6 +52,9 @@ for name in ("auto", "lr", "fm", "deepfm"):
     model.evaluate(click_log(300, seed=1))
     model.update(click_log(300, seed=1))
 adcast.exposure.fit(daily_report(8, 20))
+with tempfile.TemporaryDirectory() as folder:
+    files = adcast.simulate_bidding(folder, 2000)
+    adcast.bidding.fit(files["train"], bid="bid", floor="floor", model="lightgbm").win_rate(files["test"], bid=60)
 """
 
 

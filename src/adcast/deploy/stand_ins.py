@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from adcast import exposure
+from adcast import bidding, exposure
 from adcast.audience.lookalike import lookalike
 from adcast.click.pipeline import Pipeline
 from adcast.click.training import train
 from adcast.core.compact.matrix import CodedMatrix, CodedSpool
+from adcast.simulate.bidding import simulate_bidding
 from adcast.simulate.exposure import simulate_exposure
 
 _ROWS = 3000
@@ -32,7 +33,8 @@ _EVERY_FEATURE = {
 def trained_stand_ins(folder: Path) -> Iterator[Path]:
     """Train each, and save it in `folder`."""
     _code_as_a_large_log_is()
-    models: list[Pipeline | exposure.Forecaster] = [*_click_models(), _exposure_model(folder)]
+    models: list[Pipeline | exposure.Forecaster | bidding.AuctionMarket]
+    models = [*_click_models(), _exposure_model(folder), *_markets(folder)]
     for number, model in enumerate(models):
         path = folder / f"{number}.model"
         model.save(path)
@@ -100,3 +102,11 @@ def _exposure_model(folder: Path) -> exposure.Forecaster:
     """From a log of auctions, which needs all that a daily report does. The winner's blend keeps every member."""
     simulate_exposure(folder / "auctions", 10_000, ads=50, days=10, layout="preliminary")
     return exposure.fit(folder / "auctions", blend="winner", maps=2, vector_dim=2, hidden=4)
+
+
+def _markets(folder: Path) -> Iterator[bidding.AuctionMarket]:
+    for auction in ("second", "first"):
+        files = simulate_bidding(folder / auction, _ROWS, auction=auction)
+        market = bidding.fit(files["train"], bid="bid", floor="floor", value="pctr", model="lightgbm", trees=5)
+        market.evaluate(files["test"])
+        yield market
