@@ -91,6 +91,7 @@ def models(scratch):
         lambda: train(with_users, "blend", members="din,lightgbm", trees=5, hidden=4, **histories),
         with_users.tail(5).to_dicts(),
     )
+
     def market():
         auctions = adcast.simulate_bidding(Path(scratch, "auctions"), 600)["train"]
         return adcast.bidding.fit(auctions, bid="bid", floor="floor", value="pctr", model="lightgbm", trees=5)
