@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import shutil
@@ -161,7 +162,7 @@ def test_only_the_loopback_is_served_with_no_token_unless_that_is_asked_for(
 ):
     listened = []  # nothing is really bound
     monkeypatch.setattr(os, "environ", {n: v for n, v in os.environ.items() if "TOKEN" not in n} | environment)
-    monkeypatch.setattr(launch, "_check_address", lambda host, _: listened.append(host))
+    monkeypatch.setattr(launch, "listening", lambda host, _: listened.append(host) or io.BytesIO())
     monkeypatch.setattr("uvicorn.run", lambda *_, host, **__: listened.append(host))
     with pytest.raises(SystemExit) as ended:
         main(["serve", str(folder / "click.model"), *flags.split()])
