@@ -171,7 +171,18 @@ def test_the_reference_is_current(page):
     assert (ROOT / "docs" / f"{page.__name__}.md").read_text() == page(), "run docs/make_reference.py"
 
 
+def anchors(page):
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^)#]+)", page.read_text())]
-    assert links
-    assert [link for page, link in links if not (page.parent / link).exists()] == []
+    links = [
+        (page.parent / file if file else page, anchor)
+        for page in [*PAGES, ROOT / "CHANGELOG.md"]
+        for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text())
+    ]
+    assert any(anchor for _, anchor in links)
+    assert [target for target, _ in links if not target.exists()] == []
+    assert [(target.name, anchor) for target, anchor in links if anchor and anchor not in anchors(target)] == []
