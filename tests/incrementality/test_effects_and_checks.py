@@ -208,6 +208,14 @@ def test_what_came_after_the_arms_is_no_trait():
     assert "visits" in traits_of(test, known="visits")
 
 
+def test_an_audiences_score_is_a_trait_only_where_there_is_no_other():
+    scores = np.random.default_rng(1).random(len(BARE))
+    audience = BARE.with_columns(holdout=pl.col("group") == "control", score=scores, rank=pl.col("user_id") - 99)
+    audience, plans = audience.drop("group"), BARE.select("user_id", plan=pl.col("user_id") % 3)
+    assert "score" in traits_of(audience)
+    assert traits_of(audience.join(plans, "user_id")) == traits_of(audience, join={"user_id": plans}) == ["plan"]
+
+
 @pytest.fixture
 def orders():
     """Each buyer's revenue in two orders, beside strangers' and earlier ones."""

@@ -31,6 +31,7 @@ from adcast.incrementality.outcomes import OutcomeColumn, OutcomeReader, check_o
 from adcast.incrementality.people import Roster
 from adcast.training.options.settings import Settings
 
+_OF_AN_AUDIENCE = ("score", "uplift", "rank")
 _OF_AN_ARMS_SIZE = re.compile(
     r"(n|num|total|unique)?(users|customers|visitors|people|recipients)|(group|sample|audience)size|population"
 )
@@ -112,11 +113,20 @@ def _read_traits(roster: Roster, others: list[str], settings: Settings, has_orde
     """With orders, the options about time are theirs."""
     table = roster.table
     ignored = (*settings.ignore, *others, *roster.private)
+    ignored += _scores_of_an_audience(table, ignored)
     time = None if has_orders else settings.time
     declared = settings.but(ignore=ignored, positive=None, time=time, since=None, until=None)
     users = Dataset.infer(table.source, table.joins, declared, roster.carried)
     joins_by_time = any(side.snapshots for side in users.sides)
     return users if joins_by_time else replace(users, schema=replace(users.schema, time=None))
+
+
+def _scores_of_an_audience(table: InputTable, ignored: tuple[str, ...]) -> tuple[str, ...]:
+    """Those that adcast wrote itself, if there are true traits. A model that needed them could score no other table."""
+    columns = set(table.kinds)
+    has_traits = table.joins or any(not find_name(name, ignored) for name in columns.difference(_OF_AN_AUDIENCE))
+    is_an_audience = {"holdout", "rank"} <= columns
+    return tuple(name for name in _OF_AN_AUDIENCE if name in columns) if is_an_audience and has_traits else ()
 
 
 def _read_arms_and_outcomes(

@@ -88,12 +88,12 @@ class TargetingRule:
         gain, over_nobody, over_random = gains
         several = len(self.uplifts) > 1
         more_is_better = self.outcome.direction > 0
-        in_outcome = f"{'in' if more_is_better else 'fewer'} {quoted(self.outcome.name)}"
+        in_outcome = f"{'in' if more_is_better else 'in prevented'} {quoted(self.outcome.name)}"
         unit = "after costs" if self._is_in_money else in_outcome
         to_all = f"giving everyone {quoted(single)}" if several else "treating everyone"
 
         def gaining(amount: Interval, rival: str) -> str:
-            return f"For each {_USERS:,} users that gains {_ranged(amount)} {unit} over {rival}"
+            return f"For each {_USERS:,} users, that gains {_ranged(amount)} {unit} over {rival}"
 
         def doubt(amount: Interval) -> str:
             return ", so the test cannot tell which is better." if amount.low <= 0 <= amount.high else "."

@@ -74,7 +74,7 @@ def learn_uplift(
         scorer = _scorer(features, learners, blend)
         bounds = (-1.0, 1.0) if adjusted.outcome.is_binary else None
         calibration = replace(scorer.calibration, shift=effect - float(scorer(sample).mean()), bounds=bounds)
-        validation = {"rows": len(users), "mean_label": effect, "area": area.estimate, "users_differ": differs}
+        validation = {"rows": len(users), "mean_label": effect, "uplift_area": area.estimate, "users_differ": differs}
         record = Record("uplift", len(users), 0.0, fitter.holdout.description, validation, accounts)
         scorer = replace(scorer, calibration=calibration)
         outcomes.append(Outcome(scorer, record, fitter.plan, Standardisation(), NegativeSampling()))
