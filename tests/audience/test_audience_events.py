@@ -105,10 +105,11 @@ def test_a_newer_table_of_products_reaches_the_events(alone, folder):
     assert_same_scores(all_in_club, alone.model.predict(own.with_columns(product_id=len(PRODUCTS) - 1)))
 
 
-def test_the_saved_model_ranks_a_score_among_all_users(dated, folder):
+def test_the_saved_model_ranks_a_score_among_the_users_who_are_no_seeds(dated, folder):
     ranking = adcast.load(folder / "dated.model").trained.ranking
-    scores = dated.model.predict(USERS, events=ORDERS)
-    assert ranking.users == len(USERS)
+    others = USERS.join(dated.table, on="user_id", how="semi")
+    scores = dated.model.predict(USERS, events=ORDERS)[USERS["user_id"].is_in(others["user_id"].implode()).to_numpy()]
+    assert ranking.users == len(others) == len(USERS) - len(SEEDS)
     np.testing.assert_allclose(ranking.share_above(scores), (scores > scores[:, None]).mean(axis=1), atol=0.011)
     assert ranking.share_above(np.array([0.0, 1.0])).tolist() == [1, 0]
 
