@@ -31,6 +31,7 @@ def interface():
     """A line for each thing that a program may rely on."""
     for name, found in make_reference.public_objects():
         yield name
+        yield from (f"{name} has {attribute}" for attribute in make_reference.attributes(found))
         for place, part in enumerate(make_reference.parameters(found) or ()):
             yield f"{name} takes {part}" + f" at {place}" * (part.kind == part.POSITIONAL_OR_KEYWORD)
     for name, command in make_reference.commands():

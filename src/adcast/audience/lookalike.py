@@ -36,13 +36,13 @@ _MOST_WITH_TRAITS = 10  # campaigns in a report, since each reads the table agai
 
 @dataclass(repr=False)
 class Audience:
-    table: pl.DataFrame  # best first, for each campaign in turn
+    table: pl.DataFrame  # the chosen users, best first, for each campaign in turn
     model: Pipeline  # scores new users
-    quality: list[dict[str, Any]] = field(default_factory=list)  # for each campaign, from held-out seeds
-    match_rate: float | None = None
+    quality: list[dict[str, Any]] = field(default_factory=list)  # each campaign's figures on held-out seeds
+    match_rate: float | None = None  # the share of the seeds that were found among the users
     left_out: list[str] = field(default_factory=list)  # columns, and values of events, that gave the seeds away
     matching: dict[str, Any] = field(default_factory=dict)  # how many seeds are users, by what, and why others are not
-    files: dict[Path, int] = field(default_factory=dict)  # those that were written, with the rows in each
+    files: dict[Path, int] = field(default_factory=dict)  # the files that were written, with the rows in each
 
     @property
     def verdict(self) -> str | None:

@@ -179,15 +179,17 @@ class Bidder:
 
     @property
     def budget(self) -> float:
+        """The most that it may spend in all."""
         return self.status()["budget"]
 
     @property
     def spent(self) -> float:
+        """What its wins have paid."""
         return self.status()["spent"]
 
     @property
     def reserved(self) -> float:
-        """By the bids that await their notices."""
+        """What is held by the bids that await their notices."""
         return self.status()["reserved"]
 
     @property

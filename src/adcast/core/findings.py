@@ -13,8 +13,8 @@ from adcast.core.errors import AdcastWarning
 
 @dataclass(frozen=True)
 class Finding:
-    level: Literal["note", "warning", "choice"]  # a choice is told in the summary of training, and not as it is made
-    message: str
+    level: Literal["note", "warning", "choice"]  # note, warning, or a choice that training's summary lists
+    message: str  # as the terminal shows it
 
 
 _lists: ContextVar[tuple[list[Finding], ...]] = ContextVar("findings", default=())

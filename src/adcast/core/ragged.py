@@ -19,9 +19,9 @@ class Ragged:
     Offsets start at zero and end at `len(values)`.
     """
 
-    values: Array
-    weights: Floats
-    offsets: Indices
+    values: Array  # those of all cells, end to end
+    weights: Floats  # one for each value
+    offsets: Indices  # where each cell starts, and where the last ends
     width: int
 
     @classmethod

@@ -141,9 +141,11 @@ class Rows(Block):
         return np.asarray(np.isfinite(self.outcomes).any(axis=1))
 
     def key_column(self, name: str) -> Keys:
+        """Each row's 64-bit hash of its value, or 0 for an empty cell."""
         return contiguous(self.keys[:, self.layout.categories.index(name)])
 
     def number_column(self, name: str) -> Doubles:
+        """Each row's number, or NaN for an empty cell."""
         return contiguous(self.numbers[:, self.layout.numbers.index(name)])
 
     def list_column(self, name: str) -> Ragged:

@@ -51,7 +51,8 @@ class Feature(ABC):
 
     @property
     @abstractmethod
-    def adds(self) -> Layout: ...
+    def adds(self) -> Layout:
+        """The names of the columns that it adds."""
 
     @property
     def derived(self) -> tuple[Derived, ...]:

@@ -37,15 +37,15 @@ from adcast.training.options.settings import Settings, read_settings
 class Lift:
     effects: pl.DataFrame  # a row for each treatment and outcome
     verdict: str  # on the first outcome, with a sentence for each treatment
-    checks: list[ArmCheck]
-    findings: list[Finding]
+    checks: list[ArmCheck]  # whether the test was fair: each has a `name`, `passed` and a `message`
+    findings: list[Finding]  # the notes and warnings of the run
     uplift_verdict: str  # whether users differ, or why there is no model
     model: Pipeline | None = None  # scores each user's uplift in the first outcome
     uplift: list[dict[str, Any]] = field(default_factory=list)  # how the model did on held-out users
     responders: pl.DataFrame = field(default_factory=pl.DataFrame)  # the effect in the segments where it differs
     targeting: Targeting | None = None  # whom to treat, at the cost or size that was given
     power: str | None = None  # what the audience's own control group can detect
-    files: dict[Path, int] = field(default_factory=dict)  # those that were written, with the rows in each
+    files: dict[Path, int] = field(default_factory=dict)  # the files that were written, with the rows in each
     _audiences: UpliftAudiences | None = None
 
     def target(

@@ -22,11 +22,11 @@ class Targeting:
     """Gains are for each 1,000 users that could be treated: in money after costs, or with no cost, in the outcome."""
 
     table: pl.DataFrame  # those to treat, best first: the id, `treatment`, `uplift` and `rank`
-    share: float  # of the users
-    gain: Interval  # over treating everyone with the best single treatment
-    over_nobody: Interval
-    over_random: Interval  # over giving that treatment to as many users, drawn at random
-    verdict: str
+    share: float  # the share of the users that is treated
+    gain: Interval  # for 1,000 users, over treating everyone with the best single treatment
+    over_nobody: Interval  # likewise, over treating nobody
+    over_random: Interval  # likewise, over giving that treatment to as many users, drawn at random
+    verdict: str  # all of this in words
 
     def __repr__(self) -> str:
         return self.verdict

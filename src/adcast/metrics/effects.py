@@ -26,9 +26,9 @@ _BORROWED_EVENTS = 60  # an arm with this many users who did something takes hal
 
 
 class Interval(NamedTuple):
-    estimate: float
-    low: float
-    high: float
+    estimate: float  # the best guess
+    low: float  # the lower end of its 95% interval
+    high: float  # the upper end
 
     def times(self, factor: float) -> "Interval":
         return Interval(self.estimate * factor, *sorted((self.low * factor, self.high * factor)))

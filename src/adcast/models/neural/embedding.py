@@ -44,7 +44,7 @@ class Embedding(nn.Module):
         self.id_places = np.flatnonzero([names is None or name in names for name in space.id_fields])
         self.bag_places = np.flatnonzero([names is None or name in names for name in space.bag_fields])
         self.fields = len(self.id_places) + len(self.bag_places)
-        self.width = self.fields * self.dim
+        self.width = self.fields * self.dim  # the length of a row's vectors, end to end
         self.table = EmbeddingTable(space.size, self.dim)
         self.list_count = int((self.bag_places < space.list_count).sum())
         attends = options.pooling == "attention" and self.list_count and self.dim > 1
