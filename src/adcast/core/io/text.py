@@ -4,7 +4,7 @@ import math
 from datetime import UTC, datetime
 from typing import Any
 
-HEADLINES = ("auc", "group_auc", "log_loss", "calibration", "rmse", "r2", "pinball_loss", "coverage")
+HEADLINES = ("auc", "group_auc", "log_loss", "calibration", "rmse", "r2", "pinball_loss", "coverage", "uplift_area")
 _PLAUSIBLE_TIMES = (1e8, 1e10)
 
 
