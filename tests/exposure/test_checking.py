@@ -101,10 +101,14 @@ def test_a_campaign_that_is_newer_than_the_model_is_judged_too():
     assert found.select("fault", "name").rows() == [("delivery stopped", "c1")]
 
 
-def test_a_newer_report_is_read_in_the_models_units():
-    """Ads that each spend a budget of 10 a day, in cents. The last week's amounts alone would suggest whole units."""
-    report = QUIET.drop("budget").with_columns(daily_budget=1000)
-    newer = broken(C1, report, **HALVED, daily_budget=500).filter(IS_NEW)
-    newer = newer.with_columns(daily_budget=pl.when(C1).then("daily_budget").otherwise(5000))
-    (found,) = fitted(report.filter(~IS_NEW)).check(newer).to_dicts()
-    assert (found["fault"], found["name"]) == ("budget binds", "c1") and "cut from 40 to 20" in found["cause"]
+@pytest.mark.parametrize("unclear", [IS_NEW, ~IS_NEW], ids=["newer", "older"])
+def test_budgets_are_in_cents_if_either_report_shows_it(unclear):
+    """Ads spend their budgets of 10 a day. In one of the reports, most budgets are too loose to show their unit."""
+    is_cut = pl.col("ad_id") == "ad5"
+    cents = pl.when(unclear & ~is_cut).then(5000).otherwise(1000)
+    report = QUIET.drop("budget", "campaign").with_columns(daily_budget=cents)
+    newer = broken(is_cut, report, **HALVED, daily_budget=500).filter(IS_NEW)
+    model = fitted(report.filter(~IS_NEW))
+    assert model.history.units["daily_budget"] == (100 if unclear is IS_NEW else 1)
+    (found,) = model.check(newer).filter(name="ad5").to_dicts()
+    assert found["fault"] == "budget binds" and "cut from 10 to 5" in found["cause"]

@@ -53,6 +53,8 @@ def with_newer_report(history: History, report: Data, reading: dict[str, Any]) -
         daily[name] = own = matrix(len(places), days)
         own[:known, : history.days] = old
         if name in newer.daily:
+            if (header := newer.names.get(name, "")) in history.units.keys() & newer.units.keys():
+                own[is_covered] *= history.units[header] / newer.units[header]  # the newer may have shown cents
             theirs = newer.daily[name][:, start - offset :]
             fresh = np.where(is_there[:, None], theirs[places], np.nan)
             if name not in _SETTINGS:
@@ -71,7 +73,10 @@ def with_newer_report(history: History, report: Data, reading: dict[str, Any]) -
 
 
 def _read_alike(history: History, report: Data, options: ExposureOptions) -> History:
-    """A column's unit is worked out from its amounts, and a week's may suggest another than the model's own did."""
+    """A column's unit is worked out from its amounts, so the two reports may disagree. Then the smaller unit counts.
+
+    Whole units are only what is assumed when amounts do not look like cents, as in a week of peak spend.
+    """
     with collected(silently=True) as findings:
         try:
             newer = read_reports(report, options)
@@ -80,7 +85,7 @@ def _read_alike(history: History, report: Data, options: ExposureOptions) -> His
                 raise
             return _read_alike(history, report, options.but(status={}))
     unit_of = {size: unit for unit, size in UNITS.items()}
-    units = {name: unit_of[own] for name, own in history.units.items() if newer.units.get(name, own) != own}
+    units = {name: unit_of[own] for name, own in history.units.items() if newer.units.get(name, own) < own}
     if units.keys() - options.unit.keys():
         return _read_alike(history, report, options.but(unit=units | options.unit))
     for finding in findings:
