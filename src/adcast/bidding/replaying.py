@@ -118,7 +118,7 @@ def _read_like(
     reading = Reading(**given)
     columns = _with_clicks(columns, Source.of(data, model.format, reading.encoding))
     roles = {role: name for role, name in vars(columns).items() if name} | ({"value": None} if values else {})
-    log = AuctionLog.like(model, data, reading, **roles)
+    log = AuctionLog.like(model, data, reading, needs_bids=False, **roles)
     if model.learned.overlap(log.hashes(), np.nan).rows.any():
         warn("the market learned from these auctions, which flatters every strategy; replay later ones")
     return _in_order(log.valued_by(None if columns.value else values or model.values, data, reading))
