@@ -117,7 +117,8 @@ def rates(monkeypatch):
     return passes
 
 
-def test_a_network_that_adds_nothing_gets_two_epochs(rates):
+def test_a_network_that_adds_nothing_gets_two_epochs(rates, monkeypatch):
+    monkeypatch.setattr("adcast.training.race._FEWEST_ROWS", 8000)
     values = np.random.default_rng(4).integers(4, size=8000)
     model = train(clicked(pl.DataFrame({"ad": [f"a{one}" for one in values]}), values - 1.5), "auto", **SMALL_NETWORK)
     assert "finalmlp was left out: after 2 epochs, it did not add enough to the blend" in model.record.choices
@@ -130,6 +131,14 @@ def test_a_network_that_wins_is_kept_though_ffm_learns_nothing():
     model = train(log, "auto", search=0, leaves=2, valid_share=0.2, finalmlp={"batch_size": 32, "hidden": 32})
     assert max(model.scorer.members, key=lambda member: member.weight).name == "finalmlp"
     assert model.record.validation["auc"] > 0.9
+
+
+def test_on_a_small_log_a_network_is_judged_by_a_whole_fit():
+    """Two short epochs are fifty steps here, after which it has found nothing."""
+    signs = np.random.default_rng(0).choice([-1, 1], size=(4000, 14))
+    log = clicked(pl.DataFrame(np.where(signs > 0, "p", "q")), 1.5 * signs[:, :3].prod(axis=1) + 0.3 * signs[:, 3], 1)
+    model = train(log, "auto", valid_share=0.2, refit=False)
+    assert max(model.scorer.members, key=lambda member: member.weight).name == "finalmlp"
 
 
 def test_held_out_rows_are_learned_at_the_lowered_rate(rates, monkeypatch):

@@ -2,7 +2,8 @@
 
 A cheap fit is a *heat*. Trees run theirs on growing samples of the rows. Their counts and rates still come from all
 rows, so a sample shows what they know that the other members do not. A network learns each id from that id's own rows,
-and on a sample it adds nothing even where it would win on all. So its heat is a short fit on all rows.
+and on a sample it adds nothing even where it would win on all. So its heat is a short fit on all rows. On a
+small log that has too few steps to learn anything, so there its heat is the whole fit of one fold.
 
     gain = 1 - (held-out loss of the blend with the entrant) / (that without it)
     through if   gain - standard error >= bar
@@ -34,9 +35,10 @@ from adcast.training.folds import Fold, Folds
 _LEAST_GAIN = 0.0005  # of the loss, for a full fit to be worth the wait: about 0.0005 of AUC
 _GROWTH = 4  # from each heat to the next, and from the last to a full fit at the least
 _MOST_HEATS = 3  # so that a learning curve is never followed for more than 64 times the rows
-_FEWEST_ROWS, _FEWEST_EVENTS = 25_000, 1000  # in a sample; trees on fewer find too little to be judged by
+_FEWEST_ROWS, _FEWEST_EVENTS = 25_000, 1000  # a cheap fit on fewer finds too little to be judged by
 # A network's scores are noisy until its learning rate is low, so a short fit starts lower and goes down at once.
 _SHORT_EPOCHS, _SHORT_RATE = 2, 0.3
+_IN_FULL = "on all rows"
 _SAMPLE_SALT = -11  # keeps these draws apart from others of the same rows
 
 
@@ -70,8 +72,8 @@ def heats_of(candidate: Candidate, folds: Folds) -> list[Heat]:
     options = candidate.options
     if not candidate.on_trial or not folds.holdout.count:
         return []
+    rows, events = sampled_rows(folds.dataset, folds.sampling.share)
     if isinstance(options, TreeOptions):
-        rows, events = sampled_rows(folds.dataset, folds.sampling.share)
         shares = (float(_GROWTH) ** -power for power in range(_MOST_HEATS, 0, -1))
         return [
             Heat(candidate, share, share, f"on 1 row in {1 / share:.0f}")
@@ -79,6 +81,8 @@ def heats_of(candidate: Candidate, folds: Folds) -> list[Heat]:
             if share * rows >= _FEWEST_ROWS and share * events >= _FEWEST_EVENTS
         ]
     if isinstance(options, NetworkOptions) and (options.epochs or math.inf) >= _GROWTH * _SHORT_EPOCHS:
+        if rows < _FEWEST_ROWS:
+            return [Heat(candidate, 1, 1, _IN_FULL)]
         rate = _SHORT_RATE * options.learning_rate
         short = options.but(epochs=_SHORT_EPOCHS, learning_rate=rate, decay=_SHORT_RATE, decay_after=(1,))
         return [Heat(replace(candidate, options=short), 1, 1 / _GROWTH, f"after {_SHORT_EPOCHS} epochs")]
@@ -116,7 +120,7 @@ class Race:
     def finish(self, showings: Mapping[str, Showing]) -> None:
         """On the full fits, of those that were through as well: these are the fits that would join the blend."""
         self.blend, self.running = list(self.members), list(showings)
-        self.decide(showings, 1, "on all rows")
+        self.decide(showings, 1, _IN_FULL)
 
 
 def _bar(showing: Showing, rivals: Sequence[Showing]) -> float:
