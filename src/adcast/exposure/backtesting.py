@@ -38,14 +38,14 @@ _YEAR = 364  # days, so that weekdays match
 _LEVEL = 0.02  # errors this close to each other are called level
 
 
-class _Question(Options):
+class _BacktestOptions(Options):
     days: int | None = Field(ge=1, le=LONGEST_HORIZON)
     cutoffs: int = Field(ge=1, le=100)
     of: Literal["impressions", "clicks", "spend", "conversions", "revenue"] | None
     by: Names
 
 
-class _Outcome(NamedTuple):
+class _CutOffResult(NamedTuple):
     """Of one cut-off."""
 
     rows: pl.DataFrame  # forecasts, beside the truth and the naive rules
@@ -71,7 +71,7 @@ def backtest(
     measure `of` at the level `by`, as in `totals`, and `asked` has its errors, bias and coverage beside simple rules'.
     """
     asked = ExposureOptions.parse(merged(config, options), "exposure")
-    question = _Question.parse({"days": days, "cutoffs": cutoffs, "of": of, "by": by}, "backtest")
+    question = _BacktestOptions.parse({"days": days, "cutoffs": cutoffs, "of": of, "by": by}, "backtest")
     with threads.limit(asked.threads):
         with collected() as findings:
             history, calendar = read(source, asked)
@@ -135,7 +135,7 @@ def _result(history: History, rows: pl.DataFrame, totals: pl.DataFrame, findings
 
 def _outcome(
     forecaster: Forecaster, history: History, judged: Array, cut: int, of: str, by: tuple[str, ...]
-) -> _Outcome:
+) -> _CutOffResult:
     """Forecast the days from the cut on that are `judged`, with the bids and budgets that they had."""
     ads, horizons = np.nonzero(judged)
     plans = history.plans(ads, cut + horizons).with_columns(day=forecaster.history.days + horizons, live=True)
@@ -155,7 +155,7 @@ def _outcome(
     totals = _totals(forecaster, found.filter("running") if history.is_report else found)
     asked = _at_level(forecaster, history, found, judged.shape[1], of, by)
     if not (history.has_bids and plans["live"].any()):
-        return _Outcome(found, totals, asked, None)
+        return _CutOffResult(found, totals, asked, None)
     live = np.flatnonzero(plans["live"])
     sampled = live[:: math.ceil(len(live) / _MOST_AT_OTHER_BIDS)]
     places = np.repeat(sampled, len(_OTHER_BIDS))
@@ -166,7 +166,7 @@ def _outcome(
     drawn = by_size[np.linspace(len(sampled) // 2, len(sampled) - 1, _CURVES).astype(int)]  # from the larger half
     if not history.is_report:
         found = found.with_columns(monotone=_monotone(found, curves))
-    return _Outcome(found, totals, asked, curves.filter(pl.col("plan").is_in(drawn.tolist())))
+    return _CutOffResult(found, totals, asked, curves.filter(pl.col("plan").is_in(drawn.tolist())))
 
 
 def _at_level(
