@@ -18,16 +18,19 @@ MOST_VALUES = 4_000_000  # whatever the budget: they then take about 250 MB of a
 _KEY_BYTES = 40  # a key's slot, in a table that is two fifths full
 _RATE_WIDTH = 3  # counts are given as much room as rates, so that both keep the same values and can share a table
 _TRAINING_TABLES = 6  # training reads about so many tables' bytes at random, and would crawl if they were not cached
+_WORKING_BYTES = 320  # for each value, at the peak of counting the candidates and entering the rows, with a margin
+_LEAST_WORKING_ROOM = 160 << 20  # about what the chunks under way take, whatever the budget
 _CANDIDATES = 2  # values that are counted, for each that can be kept
 
 
 def most_values(width: int) -> int:
     """For a table with so many totals. A model's must fit in the budget, and those of training in the machine.
 
-    Training keeps large ones in mapped files, which are not private memory.
+    Making one takes more memory for a while. After that, training keeps large ones in mapped files.
     """
     room = min(memory.budget(), memory.allowed() // _TRAINING_TABLES)
-    return min(room // (_KEY_BYTES + 8 * max(width, _RATE_WIDTH)), MOST_VALUES)
+    can_be_made = max(memory.budget(), _LEAST_WORKING_ROOM) // _WORKING_BYTES
+    return min(room // (_KEY_BYTES + 8 * max(width, _RATE_WIDTH)), can_be_made, MOST_VALUES)
 
 
 @dataclass(slots=True)
