@@ -41,7 +41,12 @@ Google = Annotated[Path | None, flags.path("--google", "FILE.csv", "Write the ch
 Meta = Annotated[Path | None, flags.path("--meta", "FILE.csv", "Write the changes for Meta's Ads Manager.")]
 _FLAGS: dict[str, Any] = {
     role: Annotated[
-        str | None, text(f"--{role.replace('_', '-')}", "COL", f"A report's {role} column, if it has an unusual name.")
+        list[str] | None,
+        text(
+            f"--{role.replace('_', '-')}",
+            "COL",
+            f"A report's {role} column, if it has an unusual name. Repeat it for files that differ.",
+        ),
     ]
     for role in (
         "date",

@@ -50,18 +50,22 @@ def _known_country(code: str) -> str:
     return code.strip().upper()
 
 
+_Header = str | tuple[str, ...] | None
+
+
 class ExposureOptions(Options):
-    date: str | None = None
-    """A daily report's date column, if its name is not a usual one. The next nine are likewise."""
-    ad_id: str | None = None
-    impressions: str | None = None
-    bid: str | None = None
-    budget: str | None = None
-    clicks: str | None = None
-    spend: str | None = None
-    conversions: str | None = None
-    revenue: str | None = None
-    campaign: str | None = None
+    date: _Header = None
+    """A daily report's date column, if its name is not a usual one. Of several, each file takes the first that it
+    has. The next nine are likewise."""
+    ad_id: _Header = None
+    impressions: _Header = None
+    bid: _Header = None
+    budget: _Header = None
+    clicks: _Header = None
+    spend: _Header = None
+    conversions: _Header = None
+    revenue: _Header = None
+    campaign: _Header = None
     ignore: Names = ()
     """Columns of a report that are not read at all."""
     platform: Annotated[str, AfterValidator(_known_platform)] | None = None
@@ -106,6 +110,7 @@ class ExposureOptions(Options):
     """By default, one for each core."""
 
     @property
-    def columns(self) -> dict[str, str]:
+    def columns(self) -> dict[str, tuple[str, ...]]:
         """Those that the user named, by role."""
-        return {role: name for role in COLUMNS if (name := getattr(self, role)) is not None}
+        given = {role: names for role in COLUMNS if (names := getattr(self, role)) is not None}
+        return {role: (names,) if isinstance(names, str) else names for role, names in given.items()}

@@ -28,7 +28,7 @@ def read_files(data: Data, options: ExposureOptions) -> list[Chunk]:
     """A chunk for each file or frame, without the columns that the user ignores."""
     files = [_flat(_whole(list(chunks))) for source in _sources(data, options) for chunks in _by_file(source)]
     headers = list(dict.fromkeys(name for file in files for name in file.frame.columns))
-    for name in (*options.ignore, *options.columns.values()):
+    for name in (*options.ignore, *(name for names in options.columns.values() for name in names)):
         if not any(find_name(name, file.frame.columns) for file in files):
             raise AdcastError(f"{title(files)} has no column {quoted(name)}; {suggestion(name, headers)}")
     files = [_without(file, options.ignore) for file in files]

@@ -61,8 +61,8 @@ class ReportLayout:
         present = files[0].frame.columns
         platform = PLATFORMS[options.platform] if options.platform else recognised(present)
         sample = pl.concat([_sample(file) for file in files], how="vertical_relaxed")
-        given = {role: find_name(name, present) for role, name in options.columns.items()}
-        names = {role: name for role, name in given.items() if name}
+        given = {role: [find_name(name, present) for name in named] for role, named in options.columns.items()}
+        names = {role: name for role, found in given.items() if (name := next(filter(None, found), None))}
         unusable = {*present} - {*sample.columns} | _row_numbers(files) | _rounded_ids(files, sample, names)
         free = [name for name in present if name not in unusable and not headers.is_loaders(name)]
         finder = _Finder(title(files), platform, sample, names, free)

@@ -197,7 +197,9 @@ def _add(report: Report, batch: _Batch, options: ExposureOptions, cleaning: Coun
     layout = batch.layout
     report.layouts.append(layout)
     report.files |= batch.files
-    named = {role for role, name in options.columns.items() if letters(name) == letters(layout.names.get(role, ""))}
+    named = {
+        role for role, names in options.columns.items() if letters(layout.names.get(role, "")) in map(letters, names)
+    }
     rows = pl.concat(batch.parts, how="diagonal_relaxed")
     rows, units = checked(rows, layout, report.title, batch.units, named, options.currency)
     report.parts.append(with_results_as_conversions(rows, layout, cleaning))
