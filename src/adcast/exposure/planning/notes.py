@@ -17,6 +17,7 @@ _FEWEST_RAISES = 5  # of a binding budget, for its effect to count as learned
 _NOTICEABLY_HELD = 0.05  # the share of demand that a budget turns away
 _FAR_RAISE = 4
 _BID_RANGE = 1.5  # a bid this many times beyond all in the history is extrapolated
+_THOSE_ADS = "{ads}"  # in a warning, stands for the names of the ads that it applies to
 _UNSEEN = (
     "a peak that the history has not seen",
     "the history has not seen a Black Friday, or a sale like those of these days, so their ranges are wider upward",
@@ -40,8 +41,8 @@ def unscheduled(plans: pl.DataFrame, history: History) -> pl.Expr:
 
 
 def warn_of_states(plans: pl.DataFrame) -> None:
-    if len(off := plans.filter(~pl.col("live"))):
-        first = off.select(_why_off(plans)).item(0, 0)
+    if len(off := plans.filter(live=False, was_live=False)):  # one that the plan itself stops is no surprise
+        first = off.select(off_reason(plans)).item(0, 0)
         warn(
             f"{len(off):,} plans are for ads that are off, and get nothing: {listing(off['ad_id'], 3)} "
             f"(the first since {first}); a status, or a new bid or budget, turns one on"
@@ -81,8 +82,9 @@ def notes(rows: pl.DataFrame, evidence: Evidence) -> pl.Series:
         )
         if rows.select((is_running & applies).any()).item()
     ]
-    for _, warning, _ in assumptions:
-        warn(warning)
+    for _, warning, applies in assumptions:
+        ads = rows.filter(applies)["ad"].unique(maintain_order=True).to_numpy()
+        warn(warning.replace(_THOSE_ADS, listing(history.titles[ads], 3)))
     parts = [
         pl.when(~pl.col("live")).then("off: " + _why_off(rows)),
         pl.when("live").then("off: " + unscheduled(rows, history)),
@@ -157,7 +159,7 @@ def _of_budgets(history: History, budgets: BudgetResponse) -> list[tuple[str, st
         ),
         (
             "budget not the limit",
-            "nothing in the history shows that a budget holds these ads back, so more is assumed to buy nothing",
+            f"for {_THOSE_ADS}, more is assumed to buy nothing, since nothing shows that a budget is the limit",
             is_idle & (pl.col("bid") <= pl.col("base_bid")).fill_null(True),
         ),
         (
