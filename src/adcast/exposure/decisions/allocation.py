@@ -32,9 +32,6 @@ _DAYS_KNOWN = 28  # an ad with no figure of spend in these has none in its repor
 _LEAST_FACTOR = 1 / 64  # a budget is never cut to nothing, which platforms read as no budget
 _MET = 0.005  # a total within this share of the one asked for is that total
 _LEAST_GAIN = 0.01  # of the outcome; a smaller one is not worth unsettling the platforms' bidding for
-# How far an elasticity may be off, as a share of it: the account's, while it rests on its prior, and a campaign's own.
-_ACCOUNT_DOUBT, _OWN_DOUBT = 0.3, 0.15
-_RAISES_FOR_HALF = 40  # the edits of budgets that halve the variance of the account's
 _DRAWS = 1000
 _CURVE_POINTS = 25
 
@@ -262,8 +259,11 @@ def _gain(
     That allows for the doubt in each one's rate and elasticity, in the account's elasticity, and in the forecast.
     """
     random = np.random.default_rng(0)
-    own = np.sqrt(changes**2 @ (returns.doubt**2 + _OWN_DOUBT**2))
-    shared = _ACCOUNT_DOUBT / np.sqrt(1 + portfolio.model.evidence.budgets.raises / _RAISES_FOR_HALF)
+    response = portfolio.model.evidence.budgets
+    # A small change is in proportion to the elasticity, so it is off by the same share as that is.
+    elasticity = response.power(outcome, np.array([-1, -1]), np.array([False, True])).mean()
+    shared, of_each = np.array(response.doubt_parts) / elasticity
+    own = np.sqrt(changes**2 @ (returns.doubt**2 + of_each**2))
     totals = pl.DataFrame([standing])
     level = portfolio.model.dependence.draws(totals, _DRAWS)[outcome][0] / standing[outcome]
     draws = random.normal(changes.sum(), own, _DRAWS) * random.lognormal(-(shared**2) / 2, shared, _DRAWS)

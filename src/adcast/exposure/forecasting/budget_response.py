@@ -63,9 +63,14 @@ class BudgetResponse:
         return np.where(is_cut, self.powers[measure][ads, 1], self.powers[measure][ads, 0])
 
     @property
+    def doubt_parts(self) -> tuple[float, float]:
+        """Standard deviations: of the error in the account's power, which all its ads share, and of each ad's own."""
+        return _ACCOUNT_SPREAD / float(np.sqrt(1 + self.raises / _RAISES_FOR_HALF)), _AD_SPREAD
+
+    @property
     def doubt(self) -> float:
-        """The standard deviation of the error in an ad's power."""
-        return float(np.sqrt(_ACCOUNT_SPREAD**2 / (1 + self.raises / _RAISES_FOR_HALF) + _AD_SPREAD**2))
+        """The standard deviation of the whole error in an ad's power."""
+        return float(np.hypot(*self.doubt_parts))
 
     def log_gain(self, measure: str, ads: Indices, old: Array, new: Array, spent: Array) -> Doubles:
         """The log of the change in a measure, for ads that `spent` so much under the `old` budget."""
