@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from http.client import HTTPConnection
 
 import httpx
+import numpy as np
 import polars as pl
 import pytest
 import typer.main
@@ -18,9 +19,12 @@ from playwright.sync_api import expect
 
 import adcast
 from adcast.app import workspace as limits
+from adcast.app.columns import reading_of
 from adcast.app.tasks import TASKS
 from adcast.app.workspace import Workspace
 from adcast.cli.main import app
+from adcast.exposure.fitting import read
+from adcast.exposure.options import ExposureOptions
 
 REPORT = daily_report(ads=4, days=30).drop("brand").with_columns(outlay=pl.col("spend") * 2)
 MARKUP = "--help <img src=x>"
@@ -102,11 +106,19 @@ def test_a_report_is_corrected_and_planned_and_all_of_it_survives_a_restart(tmp_
             expect(page.locator(".headline")).to_have_text(f"{expected:,.0f} impressions")
             page.reload()
             expect(page.locator(".headline")).to_have_text(f"{expected:,.0f} impressions")
+            edits = [{"ad_id": "ad3", "status": "off"}, {"ad_id": "gone", "budget": 50}]
+            plan = client.post("v1/models/account/plan", json={"edits": edits}).json()
+            assert plan["plan"]["total"]["expected"] == pytest.approx(expected)
+            assert "the reports have no 'gone', so the changes to those are left out" in plan["warnings"]
 
             go_to(page, "Split")
             page.get_by_label("Total to spend").fill("1,5")
             page.get_by_label("Days", exact=True).fill("3")
-            assert verdict(page, "Split the budget") == model.allocate(1.5, 3)["verdict"]
+            verdict(page, "Split the budget")
+            in_words = model.allocate(1.5, 3)["verdict"].replace(
+                "--max-change", "“Largest change” (under More settings)"
+            )
+            expect(page.frame_locator("iframe").locator(".verdict")).to_have_text(in_words)
             assert clipped(page) == []
             client.put("workspace/files/reports/more.csv", content=b"not,a\nreport,at all\n")
             expect(page.locator("#notice")).to_contain_text("from before the reports changed")
@@ -149,6 +161,23 @@ def test_a_customer_files_columns_are_shown_without_its_cells_and_a_new_file_tak
     assert "example.com" not in read.text
 
 
+def test_each_report_keeps_its_own_correction_and_a_column_that_the_fit_leaves_out_is_shown_so(tmp_path):
+    REPORT.with_columns(conversions=pl.col("clicks") * 3.14).write_csv(one := tmp_path / "one.csv")
+    REPORT.with_columns(pl.col("date") + pl.duration(days=30)).rename({"outlay": "paid, net"}).write_csv(
+        two := tmp_path / "two.csv"
+    )
+
+    def roles(file, **answers):
+        return {column["name"]: column["role"] for column in reading_of(file, "reports", answers)["columns"]}
+
+    spend = ["outlay", "paid, net"]
+    assert roles(one, spend=spend)["outlay"] == roles(two, spend=spend)["paid, net"] == "spend"
+    assert roles(one)["conversions"] == ""
+    assert roles(one, conversions=["conversions"])["conversions"] == "conversions"
+    history, _ = read([one, two], ExposureOptions(spend=spend))
+    assert np.nansum(history.daily["spend"]) == pytest.approx(2 * REPORT["outlay"].sum(), rel=1e-4)
+
+
 @pytest.mark.parametrize(
     ("task", "answers", "error"),
     [
@@ -189,6 +218,9 @@ def test_the_real_exports_of_google_and_meta_give_a_plan_a_split_a_pace_and_a_ch
         model = adcast.exposure.load(downloaded(page, "account.model"))
         go_to(page, "Plan")
         expect(page.locator(".headline")).to_have_text(f"{model.totals()['expected'].item():,.0f} impressions")
+        with page.expect_download() as plan:
+            page.get_by_role("button", name="Download this plan").click()
+        assert "bid" not in pl.read_csv(plan.value.path()).columns  # these exports have none
         go_to(page, "Split")
         page.get_by_label("Total to spend").fill("9,000")
         assert verdict(page, "Split the budget") == model.allocate(9000)["verdict"]
@@ -213,6 +245,7 @@ def test_customer_files_give_an_audience_and_a_test_gives_its_lift(shared_data, 
         page.get_by_label("Size", exact=True).fill("50")
         assert verdict(page, "Find the audience")
         assert len(pl.read_csv(downloaded(page, "audience.csv"))) == 50
+        assert str(tmp_path) not in downloaded(page, "report.html").read_text()
 
         go_to(page, "Lift")
         add(page, "The test", shared_data / "experiments" / "hillstrom.csv.gz")

@@ -256,6 +256,9 @@ def test_a_target_puts_the_amounts_that_reach_it_in_the_table(tool):
         expect(page.locator("#answer")).to_contain_text("To expect")
         assert goal <= impressions(page) < 1.01 * goal
         expect(page.locator(".lines li").first).to_contain_text(re.compile("Now [0-9.]+"))
+        for setting in page.locator(".lines li").first.get_by_label(re.compile("^(Bid|Daily budget) of")).all():
+            setting.fill("")
+        expect(page.locator(".lines li").first).not_to_contain_text("Now ")
 
 
 def test_a_paused_ad_gets_nothing_and_the_reason_until_it_is_turned_on(tool):

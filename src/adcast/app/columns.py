@@ -1,5 +1,7 @@
 """How each column of a file is read, for the user to check. No cell is shown, since it may be a person's."""
 
+from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ from adcast.exposure.options import COLUMNS, ExposureOptions
 from adcast.exposure.sources.reports.dates import with_whole_dates
 from adcast.exposure.sources.reports.files import read_files
 from adcast.exposure.sources.reports.layout import ReportLayout
+from adcast.exposure.sources.reports.report import reports_in
 
 
 def reading_of(file: Path, shelf: str, answers: Answers) -> dict[str, Any]:
@@ -31,7 +34,7 @@ def reading_of(file: Path, shelf: str, answers: Answers) -> dict[str, Any]:
             if SHELVES[shelf].reading == "report":
                 report = read_files(file, ExposureOptions(encoding=encoding))[0]  # whose records are now columns
                 headers = report.frame.columns
-                found["platform"], roles = _of_a_report(report, answers)
+                found["platform"], roles = _of_a_report(file, report, answers)
             elif SHELVES[shelf].reading == "table":
                 roles = _of_a_table(sample, answers)
     except AdcastError as error:
@@ -45,18 +48,24 @@ def _listed(answers: Answers, name: str) -> list[str]:
     return [given] if isinstance(given, str) else given
 
 
-def _of_a_report(report: Chunk, answers: Answers) -> tuple[str | None, dict[str, str]]:
-    given = {
-        name: answers[name] for name in (*COLUMNS, "platform", "year", "decimal", "day_first") if answers.get(name)
+def _of_a_report(file: Path, report: Chunk, answers: Answers) -> tuple[str | None, dict[str, str]]:
+    headers = report.frame.columns
+    own = {
+        role: [*filter(None, (find_name(name, headers) for name in _listed(answers, role)))]
+        for role in (*COLUMNS, "ignore")
     }
-    options = ExposureOptions.parse(given, "fit")
-    ignored = [name for name in report.frame.columns if find_name(name, _listed(answers, "ignore"))]
-    files = with_whole_dates([replace(report, frame=report.frame.drop(ignored))], options.year)
+    given = own | {name: answers.get(name) for name in ("platform", "year", "decimal", "day_first", "encoding")}
+    options = ExposureOptions.parse({name: value for name, value in given.items() if value}, "fit")
+    files = with_whole_dates([replace(report, frame=report.frame.drop(own["ignore"]))], options.year)
     layout = ReportLayout.find(files, options)
     roles = dict.fromkeys(layout.others, "detail") | dict.fromkeys(layout.statuses, "status")
     roles |= {name: role for role, name in layout.names.items() if role != "ad_id"}
     if ad := layout.names.get("ad_id"):
         roles[ad] = "ad_id" if layout.ad_role in (None, "id") else roles.get(ad, "ad_id")
+    if conversions := layout.names.get("conversions"):  # the one role that a column's figures can take from it
+        with suppress(AdcastError):  # the fit tells of it, under all of the settings
+            if not any("conversions" in part for one in reports_in(file, options, Counter()) for part in one.parts):
+                roles[conversions] = ""
     return layout.platform.name if layout.platform.key else None, roles
 
 

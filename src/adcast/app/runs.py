@@ -1,6 +1,7 @@
 """Runs of tasks. Each is one of adcast's commands in a process of its own, so it can be stopped at any moment."""
 
 import asyncio
+import html
 import os
 import re
 import shutil
@@ -75,8 +76,9 @@ class Runs:
             status, output, messages = await _run_command(arguments, folder, run)
             output, *messages = (self._without_folders(text) for text in (output, *messages))
             if status:
-                errors = [line.removeprefix("error: ").removeprefix("Error: ") for line in messages[-1:]]
-                raise AdcastError("".join(errors) or f"the work was stopped, with status {status}")
+                raise AdcastError(_error_among(messages) or f"the work was stopped, with status {status}")
+            for report in folder.glob("*.html"):
+                report.write_text(self._without_folders(report.read_text("utf-8")), "utf-8")
             write_json(folder / _ACCOUNT, account | {"output": output, "messages": messages})
             # If this is cut short, the run is still among those under way, and is done again.
             shutil.rmtree(results := self.workspace.results(task.name), ignore_errors=True)
@@ -88,8 +90,17 @@ class Runs:
             shutil.rmtree(folder, ignore_errors=True)
 
     def _without_folders(self, text: str) -> str:
-        """Users know their files by name."""
-        return re.sub(rf"{re.escape(str(self.workspace.folder))}[/\\]\w+[/\\]\w+[/\\]", "", text)
+        """Users know their files by name, and a report that they pass on should not tell where they keep them."""
+        folder = str(self.workspace.folder)
+        return re.sub(rf"(?:{re.escape(folder)}|{re.escape(html.escape(folder))})[/\\]\w+[/\\]\w+[/\\]", "", text)
+
+
+def _error_among(messages: list[str]) -> str:
+    """With all of its lines. The notes of a command that was killed are no error."""
+    if "Traceback (most recent call last):" in messages:
+        return messages[-1]
+    error = re.search(r"^[Ee]rror: (.*)", "\n".join(messages), re.MULTILINE | re.DOTALL)
+    return error[1] if error else ""
 
 
 async def _run_command(arguments: list[str], folder: Path, run: Run) -> tuple[int, str, list[str]]:

@@ -1,18 +1,18 @@
 """A plan for the whole account: every live ad as it stands, with some campaigns or ads edited, beside today's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 import polars as pl
 
-from adcast.core.errors import AdcastError, quoted
-from adcast.core.findings import collected
+from adcast.core.errors import AdcastError, listing
+from adcast.core.findings import collected, warn
 from adcast.exposure.decisions.portfolio import MOST_PLAN_DAYS, Forecasts
 from adcast.exposure.decisions.wording import campaign_levels
 from adcast.exposure.history import RANGES
 
-Edit = Mapping[str, Any]  # a plan, as `forecast` takes it, for one ad or one campaign
+Edit = Mapping[str, Any]  # a plan, as `forecast` takes it, for one ad or one campaign; `new` adds an ad
 Level = Literal["campaign", "ad"]
 
 _OF_A_CAMPAIGN = ("bid", "budget", "status")
@@ -32,14 +32,24 @@ class AccountPlan:
 
     @classmethod
     def of(cls, model: _Account, edits: Sequence[Edit], days: int | None, month: str | None) -> "AccountPlan":
-        """A later edit wins over an earlier one, setting by setting."""
+        """A later edit wins over an earlier one, setting by setting, and a setting of None goes back to today's.
+
+        Edits outlive the model that they were made for. One of an ad or a campaign that has gone is set aside.
+        """
         with collected(silently=bool(edits)):  # the plan's own warnings are the ones that count
             today = model.forecast_rows(None, days, month=month, most=MOST_PLAN_DAYS)
         by_ad = {ad: {"ad_id": ad} for ad in today.filter(future=False)["ad_id"].unique(maintain_order=True)}
+        known = {*model.history.ads.frame["ad_id"], *(edit.get("ad_id") for edit in edits if edit.get("new"))}
+        gone = {}
         for edit in edits:
             for plan in _for_each_ad(edit, model):
-                by_ad[plan["ad_id"]] = by_ad.get(plan["ad_id"], {}) | plan
-        plans = list(by_ad.values())
+                if plan["ad_id"] in known:
+                    by_ad[plan["ad_id"]] = by_ad.get(plan["ad_id"], {}) | plan
+                else:
+                    gone[plan["ad_id"]] = plan
+        if gone:
+            warn(f"the reports have no {listing(gone, 3)}, so the changes to those are left out")
+        plans = _stated(by_ad.values())
         if not edits:
             return cls(model, plans, today, today)
         rows = model.forecast_rows(plans, days, month=month, most=MOST_PLAN_DAYS)
@@ -53,14 +63,16 @@ class AccountPlan:
         if goal <= future:
             raise AdcastError(f"campaigns that are yet to be created are expected to bring {future:,.0f} {of} alone")
         result = self.model.target(goal - future, self.plans, days, of, month=month)
-        lead = f"Campaigns that are yet to be created are expected to bring {future:,.0f} of it. " if future else ""
-        return {"verdict": lead + result["verdict"], "reached": result["reached"], "edits": result["plans"]}
+        lead = (
+            f"The target of {goal:,.0f} leaves {goal - future:,.0f} to the campaigns in the table. " if future else ""
+        )
+        return {"verdict": lead + result["verdict"], "reached": result["reached"], "edits": _stated(result["plans"])}
 
     def lines(self, level: Level, find: str = "") -> pl.DataFrame:
         """A row for each campaign or ad that has `find` in a name, live ones first and then the largest.
 
         `key` names it in an edit. Each setting and measure is the plan's, and has today's beside it, as `bid_now`.
-        `terms` are an ad's other settings.
+        `terms` are an ad's other settings, and `notes` say what the line's forecast assumes.
         """
         ads, levels = self._ads(), self.model.history.levels
         keys = campaign_levels(self.model.history) if level == "campaign" else []
@@ -80,6 +92,7 @@ class AccountPlan:
                 pl.lit(None, pl.String), *self._above(keys), separator=", ", ignore_nulls=True
             ).first(),
             ads=pl.len(),
+            notes=pl.col("note").filter("live").str.split("; ").explode().drop_nulls().unique(maintain_order=True),
             is_found=texts.str.contains(find.lower(), literal=True).any(),
         )
         lines = (
@@ -99,12 +112,13 @@ class AccountPlan:
             meanings = ("expected", "less 1 time in 10", "more 1 time in 10")
             for column, meaning in zip((name, *RANGES[name]), meanings, strict=True):
                 amounts[f"{title} ({meaning})"] = pl.col(column).round(2)
+        levers = ["bid", "budget"] if history.has_bids else ["budget"]
         settings = self._ads().select(
             "ad_id",
             *history.levels,
             pl.when("live").then(pl.lit("on")).otherwise(pl.lit("off")).alias("status"),
-            *(pl.col(name) for name in ("bid", "budget")),
-            *(pl.col(f"{name}_now").alias(f"{name} until now") for name in ("bid", "budget")),
+            *levers,
+            *(pl.col(f"{name}_now").alias(f"{name} until now") for name in levers),
         )
         totals = totals.select("ad_id", *["currency"] * ("currency" in totals.columns), **amounts)
         table = settings.join(totals, on="ad_id", how="right", maintain_order="right")
@@ -144,7 +158,14 @@ class AccountPlan:
 
         amounts = pl.col("bid", "budget").first().cast(pl.Float64).fill_nan(None).round_sig_figs(7)
         terms = [pl.struct(self._terms).first().alias("terms")] if self._terms else []
-        planned = totals(self.rows, "", pl.first("live"), amounts, *terms)
+        planned = totals(
+            self.rows,
+            "",
+            pl.first("live"),
+            pl.col("note").cast(pl.String).str.join("; ").replace("", None),
+            amounts,
+            *terms,
+        )
         ads = now.join(planned, on="ad_id", how="full", coalesce=True, maintain_order="left_right")
         ads = ads.join(totals(self.today, "_now"), on="ad_id", how="left", maintain_order="left")
         kept = (pl.coalesce(name, f"{name}_now") for name in ("live", "bid", "budget"))
@@ -156,15 +177,18 @@ class AccountPlan:
 
 def _for_each_ad(edit: Edit, model: _Account) -> list[dict[str, Any]]:
     """A campaign's budget is divided among its ads, as in any plan."""
-    given = {name: value for name, value in edit.items() if value is not None}
-    if "ad_id" in given:
-        return [given]
+    if edit.get("ad_id") is not None:
+        return [{name: value for name, value in edit.items() if name != "new"}]
+    [given] = _stated([edit])
     with collected(silently=True):
         ads = model.planned([given], 1)
-    if (ads["ad"] < 0).any():
-        raise AdcastError(f"the history has no campaign {quoted(ads['ad_id'][0])}")
-    ads = ads.with_columns(status=pl.lit(given.get("status"), pl.String))
-    return ads.select("ad_id", *(name for name in _OF_A_CAMPAIGN if name in given)).to_dicts()
+    settings = {name: edit[name] for name in _OF_A_CAMPAIGN if name in edit}
+    amounts = ads.select("ad_id", *(name for name in ("bid", "budget") if name in given))
+    return [settings | own for own in amounts.to_dicts()]
+
+
+def _stated(plans: Iterable[Edit]) -> list[dict[str, Any]]:
+    return [{name: value for name, value in plan.items() if value is not None} for plan in plans]
 
 
 def _sum(name: str) -> pl.Expr:

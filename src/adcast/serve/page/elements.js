@@ -47,7 +47,8 @@ export const day = date => new Date(date).toLocaleDateString("en-GB", { day: "nu
 export function change(value, from) {
   if (!from) return value ? "up from nothing" : "the same";
   const share = value / from - 1;
-  return Math.abs(share) < 0.005 ? "about the same" : `${percent(Math.abs(share))} ${share > 0 ? "more" : "less"}`;
+  const size = (100 * Math.abs(share)).toLocaleString("en", { maximumSignificantDigits: 2 });
+  return Math.abs(share) < 0.005 ? "about the same" : `${size}% ${share > 0 ? "more" : "less"}`;
 }
 
 // A file's name or a column's keeps its spelling.

@@ -55,15 +55,16 @@ export class PlanLine {
       const [value, now] = [(isAmount(field.name) ? row : row.terms)[field.name], row[`${field.name}_now`]];
       if (document.activeElement !== field.control && value !== undefined) field.text = value;
       if (!isAmount(field.name)) continue;
-      field.control.placeholder = field.name === "bid" && row.ads > 1 ? "various" : "none";
-      field.hint.textContent = value === now || row.is_new ? "" : `Now ${now ?? field.control.placeholder}`;
+      field.control.placeholder = field.name === "bid" && row.ads > 1 ? "various" : "none known";
+      const spent = field.name === "budget" && row.live && row.spend && `Expected to spend ${amount(row.spend / this.days())} a day`;
+      field.hint.textContent = [value !== now && !row.is_new && `Now ${now ?? field.control.placeholder}`, spent].filter(part => part).join(". ");
     }
     const column = measure === volume ? "expected" : measure, [planned, today] = [row[column], row[`${column}_now`]];
     const isChanged = Math.abs(planned - today) > 1e-4 * today;
     this.outcome.replaceChildren(
       make("strong", {}, planned === null && row.live ? "unknown" : amount(planned ?? 0)), ` ${measure}`,
       make("span", { className: "hint" }, isChanged ? `${change(planned ?? 0, today)}${today ? `, from ${amount(today)}` : ""}` : ""));
-    this.state.textContent = row.live || !row.off ? "" : sentence(`It is off now: ${row.off}`);
+    this.state.textContent = row.live ? row.notes.map(sentence).join(" ") : row.off ? sentence(`It is off now: ${row.off}`) : "";
     this.drawCurve();
   }
 

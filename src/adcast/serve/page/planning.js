@@ -32,7 +32,9 @@ export function planningTool(model, saved = null, save = () => {}) {
 
   function edit(key, name, value) {
     const isSame = one => name in one && Object.keys(one).length === Object.keys(key).length + 1 && Object.keys(key).every(part => one[part] === key[part]);
-    edits = [...edits.filter(one => !isSame(one)), ...value === null ? [] : [{ ...key, [name]: value }]];
+    // A null also takes back what a target, or an edit at the other level, has set.
+    edits = [...edits.filter(one => !isSame(one)), { ...key, [name]: value }];
+    if (edits.every(one => Object.values(one).includes(null))) edits = [];
     lastTarget = null;
   }
 
@@ -90,7 +92,7 @@ export function planningTool(model, saved = null, save = () => {}) {
     let number = 1;
     while (taken.has(`new ad ${number}`)) number++;
     [level.text, find.text] = ["ad", "new ad"];
-    changeTo([...edits, { ad_id: `new ad ${number}`, status: "on" }]);
+    changeTo([...edits, { ad_id: `new ad ${number}`, new: true }]);
   }, "quiet");
 
   const form = make("form", {},

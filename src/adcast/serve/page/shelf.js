@@ -3,14 +3,14 @@ import { amount, button, line, make, sentence, titled } from "./elements.js";
 import { Field, chooser } from "./form.js";
 import { request } from "./server.js";
 
-const UNUSED = { "": "Not used", ignored: "Left out by you" };
+const OTHER_ROLES = { "": "Not used", ignored: "Left out by you", detail: "May describe the ad" };
 const KINDS = { category: "Labels or ids", number: "Numbers", both: "Numbers with few values", time: "Dates or times", list: "Lists" };
 const ROLES_OF_A_REPORT = ["date", "ad_id", "campaign", "impressions", "clicks", "spend", "conversions", "revenue", "bid", "budget"];
 
 export class Shelf {
   // `form` is the task's: corrections are among its answers, and it is told of each change.
   constructor(name, about, form, mostBytes) {
-    Object.assign(this, { name, about, form, mostBytes, columns: [], opened: new Set(), list: make("ul", { className: "files" }) });
+    Object.assign(this, { name, about, form, mostBytes, files: [], columns: [], opened: new Set(), list: make("ul", { className: "files" }) });
     const control = make("input", { type: "file", multiple: about.several, onchange: () => this.add([...control.files]) });
     this.field = new Field(name, about.title, { hint: `${about.hint} Choose ${about.several ? "files" : "a file"}, or drop ${about.several ? "them" : "it"} here.`, control });
     this.sending = make("div", { role: "status" });
@@ -30,6 +30,9 @@ export class Shelf {
       if (files.length > 1 && !this.about.several) throw new Error("Only one file goes here.");
       for (const file of files) {
         if (file.size > this.mostBytes) throw new Error(`${file.name} is over the limit of ${amount(this.mostBytes / 2 ** 30)} GB.`);
+        // Platforms give every export the same name, and the earlier one may have days that this one lacks.
+        const isTaken = this.about.several && this.files.some(other => other.name === file.name);
+        if (isTaken && !confirm(`Replace the ${file.name} that is here? To keep both, cancel, and rename the new one.`)) continue;
         await this.send(file);
       }
     } catch (error) {
@@ -54,13 +57,24 @@ export class Shelf {
   }
 
   // Reads the files again only if they, or the answers that bear on them, have changed.
-  async show(files, answers) {
-    const state = this.state = JSON.stringify([files, answers]);
-    if (state === this.shown) return;
-    this.shown = state;
+  // Every caller waits for the latest reading, so that none acts on columns that are not known yet.
+  show(files, answers) {
+    const state = JSON.stringify([files, answers]);
+    if (state !== this.state) {
+      Object.assign(this, { state, files });
+      this.reading = this.read(files, answers, state).catch(error => {
+        if (state !== this.state) return this.reading;
+        this.state = null;
+        throw error;
+      });
+    }
+    return this.reading;
+  }
+
+  async read(files, answers, state) {
     const readings = [];
     for (const file of files) readings.push(await request(`${this.path(file.name)}/columns`, { method: "POST", json: answers }));
-    if (state !== this.state) return;
+    if (state !== this.state) return this.reading;
     const focused = this.list.contains(document.activeElement) && document.activeElement.ariaLabel;
     this.columns = [...new Set(readings.flatMap(reading => reading.columns.map(column => column.name)))];
     this.list.replaceChildren(...files.map((file, place) => this.entry(file, readings[place])));
@@ -71,34 +85,36 @@ export class Shelf {
     const remove = button("Remove", () => request(this.path(file.name), { method: "DELETE" }).then(() => this.form.filesChanged()), "quiet");
     remove.ariaLabel = `Remove ${file.name}`;
     const details = make("details", { open: this.opened.has(file.name) || Boolean(error) },
-      make("summary", {}, "How its columns are read"), ...columns.map(column => this.correction(file, column)));
+      make("summary", {}, "How its columns are read"), ...columns.map(column => this.correction(file, column, columns.map(one => one.name))));
     details.ontoggle = () => this.opened[details.open ? "add" : "delete"](file.name);
     return make("li", {},
       make("div", { className: "row" }, make("strong", {}, file.name), remove),
-      line([platform && `From ${platform}`, `${amount(columns.length)} columns`, `${amount(file.bytes / 1e6)} MB`].filter(part => part).join(", "), "hint"),
-      error && line(this.form.inWords(error), "error"),
+      line([platform && `From ${platform}`, `${amount(columns.length)} columns`, file.bytes < 1e6 ? `${Math.ceil(file.bytes / 1e3)} kB` : `${amount(file.bytes / 1e6)} MB`].filter(part => part).join(", "), "hint"),
+      error && line(sentence(this.form.inWords(error)), "error"),
       this.about.reading && columns.length && details);
   }
 
-  correction(file, { name, role }) {
+  correction(file, { name, role }, headers) {
     const isReport = this.about.reading === "report";
     const offered = isReport ? Object.fromEntries(ROLES_OF_A_REPORT.map(one => [one, this.form.labelOf(one)])) : KINDS;
-    const own = UNUSED[role] ?? offered[role] ?? titled(role.replaceAll("_", " "));
+    const own = OTHER_ROLES[role] ?? offered[role] ?? titled(role.replaceAll("_", " "));
     const others = Object.entries({ ...offered, ignored: "Leave it out", found: "As adcast finds it" }).filter(([value]) => value !== role);
     const control = chooser([[role, own], ...others]);
     control.oninput = event => {
       event.stopPropagation();
-      this.form.correct(answers => corrected(answers, name, control.value, isReport));
+      this.form.correct(answers => corrected(answers, name, control.value, isReport, headers));
     };
     return new Field(name, name, { control, of: file.name }).element;
   }
 }
 
-function corrected(answers, column, role, isReport) {
-  const kept = Object.fromEntries(Object.entries(answers).filter(([name, value]) => !(ROLES_OF_A_REPORT.includes(name) && value === column)));
-  kept.ignore = [...(kept.ignore ?? []).filter(name => name !== column), ...role === "ignored" ? [column] : []];
+// A role lists a column for each layout of file, so a choice takes the place of others only among this file's `headers`.
+function corrected(answers, column, role, isReport, headers) {
+  const kept = { ...answers }, without = (name, columns) => [kept[name] ?? []].flat().filter(one => one && !columns.includes(one));
+  for (const name of ["ignore", ...isReport ? ROLES_OF_A_REPORT : []]) kept[name] = without(name, [column]);
+  if (role === "ignored") kept.ignore.push(column);
   if (!isReport) kept.type = (kept.type ?? []).filter(text => !text.startsWith(`${column}=`));
-  if (isReport && ROLES_OF_A_REPORT.includes(role)) kept[role] = column;
+  if (isReport && ROLES_OF_A_REPORT.includes(role)) kept[role] = [...without(role, headers), column];
   if (!isReport && role in KINDS) kept.type.push(`${column}=${role}`);
   return kept;
 }

@@ -5,9 +5,12 @@ import { request } from "./server.js";
 import { Shelf } from "./shelf.js";
 
 const OF_READING = ["encoding", "platform", "year", "decimal", "day_first"];  // with the corrections, these bear on how a file is read
+const FLAG = /(?<![\w-])--(?:set ([a-z_]+)(?:=(\w+))?|([a-z][a-z-]+))/g;
+
+const filledIn = answers => Object.entries(answers).filter(([, value]) => value.length).sort();
 
 export class TaskView {
-  // `workspace` has `mostBytes`, `save(name, draft)` and `look()`, which asks the server how things stand.
+  // `workspace` has `mostBytes`, the task of `reports`, `save(name, draft)` and `look()`, which asks the server how things stand.
   constructor(task, draft, workspace) {
     Object.assign(this, { task, workspace, answers: draft ?? {}, status: make("div", { role: "status" }), result: make("div") });
     this.shelves = Object.entries(task.shelves).map(([name, about]) => new Shelf(name, about, this, workspace.mostBytes));
@@ -55,8 +58,9 @@ export class TaskView {
   // Reports are read as soon as they or their corrections change, since everything else waits for them.
   get startsByItself() { return this.task.name === "fit"; }
 
+  // The user may have gone to another tab while a file was being sent.
   async filesChanged() {
-    await this.workspace.look();
+    await this.show(await request("workspace/state"));
     const columns = this.shelves.flatMap(shelf => shelf.columns);
     const isOfAFile = text => columns.includes(text) || columns.includes(text.replace(/=[^=]*$/, ""));
     await this.correct(answers => Object.fromEntries(Object.entries(answers).map(([name, value]) =>
@@ -66,7 +70,7 @@ export class TaskView {
   async correct(change) {
     this.answers = change(this.answers);
     this.workspace.save(this.task.name, this.answers);
-    await (this.startsByItself && this.shelves[0].list.children.length ? this.start() : this.workspace.look());
+    await (this.startsByItself && this.shelves[0].files.length ? this.start() : this.workspace.look());
   }
 
   async start() {
@@ -91,10 +95,14 @@ export class TaskView {
 
   // The commands' messages name flags, and the page has fields in their place.
   inWords(message) {
-    return sentence(message.replace(/--([a-z][a-z-]+)/g, (flag, name) => {
-      const label = this.labelOf(name.replaceAll("-", "_")) ?? this.task.shelves[name]?.title;
-      return label ? `“${label}”` : flag;
-    }));
+    return message.replace(FLAG, (whole, setting, value, flag) => {
+      const name = (setting ?? flag).replaceAll("-", "_"), { reports } = this.workspace;
+      const task = [this.task, ...this.task.needs_model ? [reports] : []].find(one => one.fields[name] ?? one.shelves[name]);
+      if (!task) return whole;
+      const { label, title, kind, folded, choices } = task.fields[name] ?? task.shelves[name];
+      const places = [task !== this.task && task.title, folded && "More settings", kind === "hidden" && "How its columns are read"].filter(place => place);
+      return `“${label ?? title}${choices?.[value] ? `: ${choices[value]}` : ""}”${places.length ? ` (under ${places.join(", ")})` : ""}`;
+    });
   }
 
   async show({ files, runs }) {
@@ -103,19 +111,22 @@ export class TaskView {
     if (result?.stamp !== this.stamp) this.result.replaceChildren(...this.resultOf(result).filter(part => part));
     this.stamp = result?.stamp;
     this.result.ariaBusy = Boolean(progress);
-    const bearing = Object.entries(this.answers).filter(([name, value]) => value.length && (OF_READING.includes(name) || this.task.fields[name]?.kind === "hidden"));
+    const bearing = filledIn(this.answers).filter(([name]) => OF_READING.includes(name) || this.task.fields[name]?.kind === "hidden");
     await Promise.all(this.shelves.map(shelf => shelf.show(files[shelf.name], Object.fromEntries(bearing))));
     this.offerChoices();
   }
 
   // The button to cancel stays as it is while the progress changes, so that it keeps the focus.
   showStatus(progress, error, result) {
-    const state = JSON.stringify([Boolean(progress), error, result?.stale, Boolean(result)]);
+    // The other tasks' reports state their settings. A reading that was cancelled would leave no sign.
+    const isBehind = this.startsByItself && result && JSON.stringify(filledIn(result.answers)) !== JSON.stringify(filledIn(this.answers));
+    const change = result?.stale ? "files" : isBehind && "settings";
+    const state = JSON.stringify([Boolean(progress), error, change, Boolean(result)]);
     if (state !== this.shownStatus) {
       const cancel = () => request(`workspace/runs/${this.task.name}`, { method: "DELETE" }).then(() => this.workspace.look());
       this.status.replaceChildren(...progress ? [make("progress", { ariaLabel: "Working" }), line("", "hint"), button("Cancel", cancel, "quiet")] : [
-        line(error ? this.inWords(error) : "", "error"),
-        line(!result ? error ? "" : "The result will be here." : result.stale ? "The result below is from before the files changed." : error ? "The result below is from an earlier run." : "", result ? "warning" : "hint"),
+        line(error ? sentence(this.inWords(error)) : "", "error"),
+        line(!result ? error ? "" : "The result will be here." : change ? `The result below is from before the ${change} changed. Press “${this.task.action}”.` : error ? "The result below is from an earlier run." : "", result ? "warning" : "hint"),
       ]);
       for (const field of this.fields) if (!progress && error?.includes(`--${field.name.replaceAll("_", "-")}`)) field.say("See the message.", "warning");
     }
@@ -126,12 +137,17 @@ export class TaskView {
   resultOf(result) {
     if (!result) return [];
     const address = name => `workspace/results/${this.task.name}/${encodeURIComponent(name)}`;
-    const links = result.files.map(name => make("a", { href: address(name), download: name }, `${this.task.downloads[name] ?? (name === "report.html" ? "This report" : "Also written")} (${name})`));
+    const order = Object.keys(this.task.downloads).filter(name => result.files.includes(name));
+    const links = [...new Set([...order, ...result.files])].map(name => make("a", { href: address(name), download: name }, `${this.task.downloads[name] ?? (name === "report.html" ? "This report" : "Also written")} (${name})`));
     const downloads = make("ul", { className: "downloads", ariaLabel: "Downloads" }, ...links.map(link => make("li", {}, link)));
     if (!result.files.includes("report.html")) return [...this.workspace.summary(), downloads];
     const frame = make("iframe", { src: `${address("report.html")}?${result.stamp}`, title: `${this.task.title}: the report` });
     frame.sandbox = "allow-same-origin";  // to be measured; it can run no script
-    frame.onload = () => new ResizeObserver(([{ target }]) => frame.style.height = `${target.offsetHeight + 4}px`).observe(frame.contentDocument.documentElement);
+    frame.onload = () => {
+      const report = frame.contentDocument, texts = report.createTreeWalker(report.body, NodeFilter.SHOW_TEXT);
+      while (texts.nextNode()) texts.currentNode.data = this.inWords(texts.currentNode.data);
+      new ResizeObserver(([{ target }]) => frame.style.height = `${target.offsetHeight + 4}px`).observe(report.documentElement);
+    };
     return [downloads, frame];
   }
 }

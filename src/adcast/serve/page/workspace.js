@@ -11,6 +11,7 @@ let model = null, opened = null, timer, saving = Promise.resolve();
 
 const workspace = {
   mostBytes: most_bytes,
+  reports: tasks[0],
   look,
   // One after another, so that the latest is the one that is kept.
   save(name, draft) {
@@ -22,7 +23,7 @@ const workspace = {
     make("p", {}, "Check these totals against your platforms, and then ", make("a", { href: "#plan" }, "plan ahead"), "."),
     make("h2", {}, "The last week of each report"),
     table(Object.keys(model.last_week[0]), model.last_week.map(row => Object.values(row).map(cell => typeof cell === "number" ? amount(cell) : cell ?? ""))),
-    ...findings(model.findings, "What was found in the reports", true, message => views.fit.inWords(message)),
+    ...findings(model.findings, "What was found in the reports", true, message => sentence(views.fit.inWords(message))),
   ],
 };
 const views = Object.fromEntries(tasks.map(task => [task.name, new TaskView(task, drafts[task.name], workspace)]));
@@ -43,11 +44,11 @@ async function look() {
   clearTimeout(timer);
   let isBusy = false;
   try {
-    const state = await request("workspace/state"), { progress, result } = state.runs.fit, page = current();
+    const state = await request("workspace/state"), { progress, error, result } = state.runs.fit, page = current();
     if (state.checksum !== (model?.checksum ?? null)) [model = null] = (await request("v1/models")).models;
     if (state.is_opening) state.runs.fit = { progress: progress ?? "opening the model" };
     isBusy = Object.values(state.runs).some(run => run.progress);
-    notice.textContent = !page.needs_model ? "" : progress ? "The reports are being read." : result?.stale ? "These figures are from before the reports changed. See why under Reports." : "";
+    notice.textContent = !page.needs_model ? "" : progress ? "The reports are being read." : result && (result.stale || error) ? "These figures are from before the reports changed. See why under Reports." : "";
     open(page);
     await views[page.name]?.show(state);
     trouble.textContent = "";
