@@ -1,6 +1,8 @@
 """Exposure on simulated auctions, where the truth at other bids is known.
 
-python benchmarks/exposure_auction.py [SEED...]
+python benchmarks/exposure_auction.py [--ablate] [SEED...]
+
+With --ablate, it also runs the contest winner's fixed weights, and leaves out each part in turn.
 """
 
 import sys
@@ -82,7 +84,7 @@ def run(seed: int, variants: dict) -> list[dict]:
 
 
 if __name__ == "__main__":
-    first, *others = map(int, sys.argv[1:] or "123")
-    report(f"Ablation, on seed {first}", rows := run(first, VARIANTS | ABLATIONS))
-    rows = [row for row in rows if row["method"] not in ABLATIONS] + [row for s in others for row in run(s, VARIANTS)]
+    seeds = [int(word) for word in sys.argv[1:] if word != "--ablate"] or [1, 2, 3]
+    variants = VARIANTS | ABLATIONS if "--ablate" in sys.argv else {"adcast": {}}
+    report("Each seed", rows := [row for seed in seeds for row in run(seed, variants)])
     report("Mean over seeds", pl.DataFrame(rows).group_by("method", maintain_order=True).mean().to_dicts())

@@ -282,6 +282,12 @@ PACED = REPORT.with_columns(spend=10.0)
 BY_AD_SET = PACED.rename({"ad_id": "adset_name", "date": "date_start"})
 
 
+def test_a_peak_in_the_last_days_does_not_make_a_budget_in_cents_seem_whole():
+    spend = pl.when(pl.col("date_start") > LAST - timedelta(9)).then(120.0).otherwise(10.0)
+    report = BY_AD_SET.with_columns(spend=spend, daily_budget=1000)
+    assert history_of(report, platform="meta").units["daily_budget"] == 100
+
+
 @pytest.mark.parametrize(
     ("report", "days_left"),
     [

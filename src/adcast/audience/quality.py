@@ -8,6 +8,7 @@ import numpy as np
 from adcast.core.arrays import Array
 from adcast.core.errors import listing
 from adcast.core.findings import warn
+from adcast.metrics.effects import Z_95
 from adcast.metrics.scores import auc
 
 _SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)  # of all users: the sizes that are reported beside the one asked for
@@ -18,7 +19,6 @@ _BLENDS_TRIED = 7  # the held-out scores also choose among the blends of three m
 _CROSS_VALIDATED = 2
 _TOO_GOOD = 0.97  # an AUC that leaves no room for unknown customers among the other users
 _DOUBT = " That is too good to trust: with no dates for the seeds, it may come from what they did as customers."
-_ERRORS_IN_A_RANGE = 1.96  # either way, for 95%
 _CLEARLY_LARGER = 1.5  # a size is worth a mention if it is this many times the one before
 
 
@@ -90,7 +90,7 @@ def _at_share(seeds: Array, ordered: Array, share: float) -> dict[str, float]:
 
 
 def _wilson_range(share: float, count: int) -> tuple[float, float]:
-    pull = _ERRORS_IN_A_RANGE**2 / count
+    pull = Z_95**2 / count
     reach = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
     return max(share + pull / 2 - reach, 0) / (1 + pull), (share + pull / 2 + reach) / (1 + pull)
 

@@ -24,6 +24,7 @@ from adcast.core.io.progress import progress
 from adcast.core.schema import find_name
 from adcast.data.declarations import Reading
 from adcast.data.source import Data, Source
+from adcast.metrics.effects import Z_95
 from adcast.scoring.row_hashes import reordered
 from adcast.scoring.scorer import BLOCK_ROWS
 
@@ -33,7 +34,6 @@ _SHARE_TO_LEARN = 0.2  # of a log, where no market is given
 _USUAL_BUDGET = 1 / 8  # of what the log spent: low enough that most bids are below those that it shows
 _FEWEST_AUCTIONS = 50
 _LATEST_VALUES = 10_000  # on which the simple strategies are tuned
-_Z = 1.96  # for 95% intervals
 _STRETCHES = 100  # of the log, for charts, and so that running out early does not count as chance
 _FEW_UNKNOWN, _MOSTLY_UNKNOWN = 0.01, 0.25  # of the auctions: enough to mention, and enough to withhold a verdict
 
@@ -226,13 +226,13 @@ def _ratio(tops: Doubles, bottoms: Doubles) -> tuple[Any, Any]:
         return None, None
     ratio = float(tops.sum() / bottoms.sum())
     stretches = np.array_split(tops - ratio * bottoms, min(_STRETCHES, max(len(tops) // _FEWEST_AUCTIONS, 1)))
-    margin = _Z * math.sqrt(sum(len(own) * own.var() for own in stretches)) / float(bottoms.sum())
+    margin = Z_95 * math.sqrt(sum(len(own) * own.var() for own in stretches)) / float(bottoms.sum())
     return ratio, [max(ratio - margin, 0.0), ratio + margin]
 
 
 def _poisson_interval(count: int) -> list[float]:
     """The score interval."""
-    centre, margin = count + _Z**2 / 2, _Z * math.sqrt(count + _Z**2 / 4)
+    centre, margin = count + Z_95**2 / 2, Z_95 * math.sqrt(count + Z_95**2 / 4)
     return [max(centre - margin, 0.0), centre + margin]
 
 

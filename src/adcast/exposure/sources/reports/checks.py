@@ -154,7 +154,9 @@ class _Check:
         if not (usual := self._spent_of_budgets(0.5)):
             return stated
         if stated != "whole":
-            return stated if self._spent_of_budgets(0.25) * UNITS[stated] < _PLAINLY_OVERSPENT else "whole"
+            # The last days may be a peak, which had higher budgets than those of the day of export.
+            most = _PLAINLY_OVERSPENT / UNITS[stated]
+            return stated if self._spent_of_budgets(0.25) < most or self._usually_spent() < most else "whole"
         if self._spent_of_budgets(1) < 1 / _BEYOND_ANY_RATIO and (self.rows["budget"] % 10_000 == 0).all():
             return "micros"
         least, most = _SPENT_OF_CENTS
@@ -210,6 +212,11 @@ class _Check:
         if not {"spend", "budget"} <= {*self.rows.columns}:
             return 0
         return (self._recent_shares.quantile(quantile) or 0) / UNITS[self.units.get("spend", "whole")]
+
+    def _usually_spent(self) -> float:
+        """The median share of its budget that an ad spent in a day, over the whole report."""
+        days = self.rows.group_by("ad_id", "day").agg(share=pl.sum("spend") / pl.max("budget"))
+        return days.filter(pl.col("share") > 0).select(pl.median("share")).item()
 
     @cached_property
     def _recent_shares(self) -> pl.Series:
