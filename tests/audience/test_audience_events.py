@@ -66,6 +66,7 @@ def test_without_dates_the_events_that_give_seeds_away_are_left_out(alone, folde
     assert f"orders: mix(product_id): {trait['value']}<" in report
 
 
+@pytest.mark.slow
 def test_a_giveaway_that_is_spread_over_many_items_gets_a_warning():
     orders, members = ORDERS.filter(pl.col("user_id") < 500), SHOP.members[SHOP.members < 500]
     with pytest.warns(adcast.AdcastWarning, match="stand out almost perfectly"):

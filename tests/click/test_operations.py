@@ -25,6 +25,7 @@ def test_clicks_label_impressions_within_the_window(caplog):
     assert "1 repeats, 1 outside the window, 1 orphans with no impression; left out 1 impressions" in caplog.text
 
 
+@pytest.mark.slow
 def test_late_clicks_do_not_bias_the_scores():
     random, count = np.random.default_rng(0), 300_000
     log = click_log(count).with_columns(

@@ -136,6 +136,7 @@ def test_auto_is_as_good_as_on_one_machine(labels, tmp_path):
     assert_as_good(remote, local, LATER.with_columns(cheap=pl.col("click") * (ROW % 3 == 0)))
 
 
+@pytest.mark.slow
 def test_several_labels_are_learned_on_the_workers(tmp_path):
     def with_more_labels(log):
         bought = pl.col("click") * (pl.col("price") > pl.col("price").median())
@@ -169,6 +170,7 @@ def test_a_log_of_clicks_labels_the_rows_where_they_lie(tmp_path):
     assert told[1:] == [account]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["overlap", "pending labels"])
 def test_rows_that_one_machine_leaves_out_are_left_out(fault, tmp_path):
     if fault == "overlap":
@@ -192,6 +194,7 @@ def test_uneven_weights_are_tempered_in_all_rows_as_in_the_sample(tmp_path):
     assert weights.max() / np.median(weights) < 10 < read.weights.max() / np.median(read.weights)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("timed", [False, True])
 def test_an_update_learns_the_new_rows_on_the_workers(timed, tmp_path):
     log = TIMED if timed else LOG

@@ -82,6 +82,7 @@ def test_the_contests_measures():
     assert contest_score(0.6, 1) == pytest.approx(88)
 
 
+@pytest.mark.slow
 def test_a_backtest_beats_naive_rules_and_covers(run):
     REPORT.write_csv("report.csv")
     found = json.loads(

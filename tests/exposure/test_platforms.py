@@ -383,6 +383,7 @@ def test_a_report_that_states_no_currency_joins_the_others_only_if_its_prices_ar
     assert set(history_of([stated, unstated], currency="usd").ads.frame["currency"]) == {"JPY", "USD"}
 
 
+@pytest.mark.slow
 def test_two_real_exports_fit_in_one_call_and_keep_last_weeks_spend(shared_data):
     files = {"google": ("segments_date", "metrics_cost_micros", 1e6), "meta": ("date_start", "spend", 1)}
     paths = {platform: shared_data / "exposure" / f"{platform}_ads.csv" for platform in files}

@@ -381,6 +381,7 @@ def test_auto_attends_over_histories_and_keeps_what_the_user_set():
         assert (last.model, last.id_columns.lists[0], trees.options.max_bin) == (network, "history(past_item)", 15)
 
 
+@pytest.mark.slow
 def test_din_finds_the_candidate_in_a_history_through_shared_ids(tmp_path):
     random = np.random.default_rng(0)
     ids, lists = random.integers(12, size=3500), random.integers(12, size=(3500, 5))

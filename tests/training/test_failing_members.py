@@ -29,6 +29,7 @@ def test_long_lists_do_not_make_factors_diverge(name, objective, loss):
     assert ours < 1.08 * linear
 
 
+@pytest.mark.slow
 def test_auto_predicts_real_prices(shared_data):
     folder = shared_data / "auctions" / "prices"
     model = adcast.train(folder / "train.csv.gz", "payprice", objective="regression", ignore=["click", "bidprice"])

@@ -433,6 +433,7 @@ def test_a_loosely_tied_outcome_is_told_by_its_name_and_honest_columns_pass():
     assert suspects(log.with_columns(is_like=loose, liked_before=loose, member=loose, bot=bot), "click") == {"is_like"}
 
 
+@pytest.mark.slow
 def test_real_outcomes_are_warned_of_and_the_click_sets_raise_no_alarm(shared_data):
     kuairand = shared_data / "click" / "kuairand" / "train.parquet"
     assert suspects(kuairand, "long_view") == {"is_click", "is_like"}

@@ -125,6 +125,7 @@ def test_a_network_that_adds_nothing_gets_two_epochs(rates, monkeypatch):
     assert len(rates) == 2
 
 
+@pytest.mark.slow
 def test_a_network_that_wins_is_kept_though_ffm_learns_nothing():
     log, signs = signed(5000)
     log = clicked(log, 3.0 * signs.prod(axis=1))
@@ -176,6 +177,7 @@ def test_a_side_table_is_saved_small_and_whole(tmp_path):
     assert (tmp_path / "m").stat().st_size < before.numbers.nbytes / 2
 
 
+@pytest.mark.slow
 def test_a_dear_network_of_several_labels_is_fitted_once_and_then_updated(rates, monkeypatch):
     monkeypatch.setattr("adcast.training.planning.limits._MOST_WORK", 1)
     monkeypatch.setattr("adcast.training.ensemble.penalty", lambda fits, copies: 1 / len(fits))
