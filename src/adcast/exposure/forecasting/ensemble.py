@@ -39,6 +39,7 @@ _WIDTH_PRIOR = 5
 _SCALE_PRIOR = 200
 _RESPONSE_PRIOR = 50
 # Errors below this many mean errors are squared. A little gives the loss a gradient; more suits rare events.
+_STEADY = 0.2  # a mean error in logs, below which an account has had no large jumps
 _SMOOTHING, _SMOOTHING_OF_AMOUNTS = 0.1, 1.0
 _LARGEST_MISS = 2  # in logs, or in means; one wild day counts for no more
 _SAME_SETTINGS = 0.2  # the largest shift, in logs, at which a trial says how often its ad gets nothing
@@ -126,7 +127,7 @@ class VolumeEnsemble:
             prior = _prior_weights(members, allowed, band, is_weighed)
             own = shown.where((bands == band) & is_weighed)
             logs = np.log(own.days.matrix), np.log(own.actual) - own.shift
-            median_weights[band] = least_error(*logs, own.weights(), prior, is_allowed=is_allowed)
+            median_weights[band] = least_error(*logs, own.weights(), prior, is_allowed=is_allowed, steady=_STEADY)
         if "trees" in members and is_weighed:
             median_weights += credit * (np.isin(members, "trees") - median_weights)
 
@@ -210,22 +211,27 @@ def least_error(
     prior: Doubles,
     smoothing: float = _SMOOTHING,
     is_allowed: Array | None = None,
+    steady: float = 0.0,
 ) -> Doubles:
-    """Ensemble weights of zero or more that add up to one, with the least absolute error, drawn toward a prior."""
+    """Ensemble weights of zero or more that add up to one, with the least absolute error, drawn toward a prior.
+
+    Errors smaller than `steady` show that no event moved the ads together, so the prior then counts for less.
+    """
     from scipy.optimize import minimize
 
     if not len(actual):
         return prior
     unit = np.average(np.abs(members @ prior - actual), weights=weights) + 1e-9
     errors = (members - actual[:, None]) / unit
-    total = weights.sum() + _WEIGHTS_PRIOR
+    strength = _WEIGHTS_PRIOR * unit / max(unit, steady)
+    total = weights.sum() + strength
 
     def loss(shares: Doubles) -> tuple[float, Doubles]:
         error = errors @ shares
         size = np.sqrt(error**2 + smoothing**2)
         stray = shares - prior
-        gradient = (weights * error / size) @ errors + 2 * _WEIGHTS_PRIOR * stray
-        return (weights @ size + _WEIGHTS_PRIOR * stray @ stray) / total, gradient / total
+        gradient = (weights * error / size) @ errors + 2 * strength * stray
+        return (weights @ size + strength * stray @ stray) / total, gradient / total
 
     bounds = [(0, int(is_allowed is None or is_allowed[place])) for place in range(len(prior))]
     to_one = {"type": "eq", "fun": lambda shares: shares.sum() - 1, "jac": np.ones_like}
