@@ -6,7 +6,10 @@ import pytest
 from helpers import RELEASED, click_log, read, train
 
 import adcast
+from adcast.core.keys import draws
+from adcast.features import out_of_fold
 from adcast.features.count_encoding import CountEncoding, DistinctCounts
+from adcast.features.out_of_fold import FOLDS
 from adcast.features.target_encoding import TargetEncoding
 from adcast.scoring.learned import LearnedRows
 from adcast.training.splitting import NEVER_HELD_OUT, hold_out
@@ -89,8 +92,11 @@ def test_features_of_a_counted_row_leave_out_all_its_copies():
     report = counted_rows(200)
     rows, by_a = read(report, label="click", trials="shown").rows, (("a_id",),)
     own = report[np.repeat(np.arange(200), report["shown"])]
-    others = own.select(pl.len().over("a_id") - pl.col("shown")).to_series()
-    np.testing.assert_array_equal(CountEncoding(by_a).fit(rows).spool().numbers[:, -1], others)
+    # A count of all other rows would give away how many copies the row has, so its whole fold is left out.
+    own = own.with_columns(fold=(draws(rows.spool().units, out_of_fold._FOLD_SALT) * FOLDS).astype(int))
+    assert own.n_unique(["x", "fold"]) == 200
+    others = own.select((pl.len().over("a_id") - pl.len().over("a_id", "fold")) * FOLDS / (FOLDS - 1)).to_series()
+    np.testing.assert_allclose(CountEncoding(by_a).fit(rows).spool().numbers[:, -1], others, rtol=1e-6)
     alone = pl.col("x").n_unique().over("a_id", "b_id") == 1
     distinct = own.select(pl.col("b_id").n_unique().over("a_id") - alone).to_series()
     np.testing.assert_array_equal(DistinctCounts(by_a, counted=("b_id",)).fit(rows).spool().numbers[:, -1], distinct)

@@ -110,7 +110,9 @@ def _measure(data: Data, asked: LiftOptions, settings: Settings, findings: list[
     wants_audience = output is not None or asked.size is not None or asked.users is not None
     if not (fitter and outcomes[0].baselines):
         lack = (
-            f"too few users have {quoted(first.name)}" if experiment.has_traits else "the table has no earlier traits"
+            f"too few users differ in {quoted(first.name)}"
+            if experiment.has_traits
+            else "the table has no earlier traits"
         )
         result = Lift(table, verdict, checks, findings, f"There is no uplift model, since {lack}.")
         if wants_audience:
