@@ -105,8 +105,10 @@ class Ragged:
         if len(filled) <= 1:
             return (filled or parts)[0]
         left, right, *rest = filled
-        sides = (part for side in (left, right) for part in (side.values, side.weights, side.offsets, side.width))
-        return Ragged.beside([Ragged(*_beside(*sides), left.width + right.width), *rest])
+        joined = _beside(
+            left.values, left.weights, left.offsets, left.width, right.values, right.weights, right.offsets, right.width
+        )
+        return Ragged.beside([Ragged(*joined, left.width + right.width), *rest])
 
 
 @kernel

@@ -73,10 +73,11 @@ class DictScanner:
         if len(records) != 1:
             keys, numbers = keys.repeat(len(records), axis=0), numbers.repeat(len(records), axis=0)
         unread = np.empty((keys.size + numbers.size, 2), np.int64)
-        unread_count, *facts = _scan(
+        unread_count, most_bytes, has_all_names, are_alike = _scan(
             id(records), id(self._places), self._columns, self._bits, self._placeholders, keys, numbers, unread
         )
-        return Scan(keys, numbers, unread[:unread_count].tolist() if unread_count else [], *facts)
+        left = unread[:unread_count].tolist() if unread_count else []
+        return Scan(keys, numbers, left, most_bytes, has_all_names, are_alike)
 
 
 @kernel_with_gil

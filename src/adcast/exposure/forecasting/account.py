@@ -255,10 +255,10 @@ def _new_shares(tried: _Tried, say: Doubles, at_todays_size: Doubles) -> Doubles
         scatter = np.nansum(_over_origins((own - mean[:, None]) ** 2, say), axis=1) / np.nansum(mean**2, axis=1)
         steadiness.append(1 / (np.nan_to_num(scatter)[:, None] + 1e-6) ** 2)
     blended = (means[0] * steadiness[0] + means[1] * steadiness[1]) / sum(steadiness)
-    means = np.maximum.accumulate(_carried(blended), axis=1)
+    rising = np.maximum.accumulate(_carried(blended), axis=1)
     launches = np.sum(shares[:, :, :1] > 0, axis=1) / 2  # each is in the first week of about two origins
-    means *= 1 - 1 / np.maximum(launches, 1) ** 2
-    return means * (means[:, -1:] >= _LEAST_NEW_SHARE)
+    rising *= 1 - 1 / np.maximum(launches, 1) ** 2
+    return rising * (rising[:, -1:] >= _LEAST_NEW_SHARE)
 
 
 def _carried(weeks: Doubles) -> Doubles:

@@ -41,7 +41,7 @@ def settled(history: History) -> Settled:
     for name in (name for name in ("revenue", "conversions") if name in history.daily and late_days > 0):
         seen = _latest(history, name, late_days)
         is_late = np.arange(seen.shape[1]) < late_days
-        has_had_any = (history.daily[name] > 0).any(axis=1)
+        has_had_any = np.asarray((history.daily[name] > 0).any(axis=1))
         expected = _expected(history, name, late_days, is_late)
         missing, untracked = _missing(history, seen, expected, has_had_any, late_days)
         expected = _expected(history, name, late_days, is_late | (missing > 0))  # a long silence is no rate either
