@@ -81,6 +81,7 @@ def allocate(model: Forecasts, asked: AllocationRequest, bounds: Data, encoding:
 
     even, best = (spend_for(total, path, curves, "spend") for path in (rule, frontier))
     standing = _totals(model, portfolio.planned.with_columns(portfolio.now), outcome, curves.at(values, today).sum())
+    best = np.where(np.isclose(best, even, rtol=1e-9), even, best)  # rounding is no gain
     gain = _gain(portfolio, returns, curves.at(values, best) - curves.at(values, even), standing, outcome)
     gains = gain["gain_low"] > 0 and gain["gain"] >= _LEAST_GAIN * standing[outcome]
     if not gains and not asked.unit_cost:

@@ -38,8 +38,8 @@ _SPREAD_PRIOR = 10
 _WIDTH_PRIOR = 5
 _SCALE_PRIOR = 200
 _RESPONSE_PRIOR = 50
+_STEADY = 0.2  # a mean relative error, below which an account has had no large jumps
 # Errors below this many mean errors are squared. A little gives the loss a gradient; more suits rare events.
-_STEADY = 0.2  # a mean error in logs, below which an account has had no large jumps
 _SMOOTHING, _SMOOTHING_OF_AMOUNTS = 0.1, 1.0
 _LARGEST_MISS = 2  # in logs, or in means; one wild day counts for no more
 _SAME_SETTINGS = 0.2  # the largest shift, in logs, at which a trial says how often its ad gets nothing
@@ -261,8 +261,9 @@ def _mean_weights(shown: Trials, prior: Doubles) -> Doubles:
     members = shown.days.matrix
     event = shown.days.traits["event size"]
     root = np.sqrt((members.mean(axis=1) + event) * event)
-    actual = shown.actual / np.exp(shown.shift)
-    return least_error(members / root[:, None], actual / root, shown.weights(), prior, _SMOOTHING_OF_AMOUNTS)
+    actual, weights = shown.actual / np.exp(shown.shift) / root, shown.weights()
+    steady = _STEADY * np.average(actual, weights=weights) if len(actual) else 0.0
+    return least_error(members / root[:, None], actual, weights, prior, _SMOOTHING_OF_AMOUNTS, steady=steady)
 
 
 def _zero(trials: Trials) -> Doubles:
