@@ -54,6 +54,7 @@ class Fold:
     early_stopping: bool = True
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     fit_jointly: Callable[..., Any] | None = None  # for one of several labels: fits a network that they share
+    most_watched: int | None = None  # of the validation rows, by early stopping
     _encoded: dict[object, Encoded] = field(default_factory=dict, init=False)
     _locks: dict[object, threading.Lock] = field(default_factory=dict, init=False)  # candidates are fitted abreast
 
@@ -81,9 +82,10 @@ class Fold:
         """Early stopping has to see the same share of negatives as training does."""
         if valid is None or self.valid is None or not self.early_stopping:
             return None
-        if self.sampling.share == 1:
-            return valid
-        return valid.take(np.flatnonzero(self.valid.column(self.sampling.keeps)))
+        if self.sampling.share < 1:
+            valid = valid.take(np.flatnonzero(self.valid.column(self.sampling.keeps)))
+        stride = len(valid) // self.most_watched if self.most_watched else 1
+        return valid.take(np.arange(0, len(valid), stride)) if stride > 1 else valid
 
     def _space(self, view: View) -> Space:
         user_side, ad_side = user_and_ad_columns(self.schema)

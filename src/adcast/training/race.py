@@ -36,6 +36,7 @@ _LEAST_GAIN = 0.0005  # of the loss, for a full fit to be worth the wait: about 
 _GROWTH = 4  # from each heat to the next, and from the last to a full fit at the least
 _MOST_HEATS = 3  # so that a learning curve is never followed for more than 64 times the rows
 _FEWEST_ROWS, _FEWEST_EVENTS = 25_000, 1000  # a cheap fit on fewer finds too little to be judged by
+_WATCHED_ROWS = 50_000  # enough to tell when a heat's trees should stop
 # A network's scores are noisy until its learning rate is low, so a short fit starts lower and goes down at once.
 _SHORT_EPOCHS, _SHORT_RATE = 2, 0.3
 _IN_FULL = "on all rows"
@@ -56,7 +57,8 @@ class Heat:
         share = self.share_of_rows
         if share == 1:
             return fold
-        return replace(fold, train=fold.train.where(lambda rows: draws(rows.index, _SAMPLE_SALT) < share))
+        train = fold.train.where(lambda rows: draws(rows.index, _SAMPLE_SALT) < share)
+        return replace(fold, train=train, most_watched=_WATCHED_ROWS)  # or watching would cost more than learning
 
 
 @dataclass(frozen=True)

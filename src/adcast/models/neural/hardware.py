@@ -1,10 +1,11 @@
 """Devices, precision, and PyTorch's global state."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 from adcast.core.arrays import Array
 from adcast.core.compute import threads
@@ -12,6 +13,8 @@ from adcast.core.errors import AdcastError
 from adcast.models.neural.options import NetworkOptions
 
 _GLOBAL_STATE = threading.RLock()
+# Of a step's forward pass. Threads sleep between its hundreds of small loops, and waking them costs more than this.
+_FEWEST_FLOPS_TO_SHARE = 400_000_000
 
 
 def uses_bfloat16(options: NetworkOptions) -> bool:
@@ -40,6 +43,13 @@ def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
             yield
         finally:
             torch.set_num_threads(before)
+
+
+def suit_threads_to(forward: Callable[[], object]) -> None:
+    """Within `seeded`: one thread for small steps. Their work is counted, not timed, so that a seed repeats a fit."""
+    with FlopCounterMode(display=False) as counter:
+        forward()
+    torch.set_num_threads(threads.for_openmp() if counter.get_total_flops() >= _FEWEST_FLOPS_TO_SHARE else 1)
 
 
 def random_states(device: torch.device) -> list[Array]:

@@ -15,10 +15,10 @@ from adcast.core.errors import AdcastError
 from adcast.core.rows import Batch
 from adcast.models.base import Task
 from adcast.models.neural.embedding import Embedding
-from adcast.models.neural.hardware import seeded
+from adcast.models.neural.hardware import seeded, suit_threads_to
 from adcast.models.neural.options import COPIES_IN_TRAINING, NetworkOptions
 from adcast.models.neural.table import EmbeddingTable
-from adcast.models.neural.trainer import Trainer
+from adcast.models.neural.trainer import Trainer, scores_of
 from adcast.models.registry import model_class
 from adcast.models.stopping import DIVERGED
 
@@ -31,6 +31,7 @@ def trained(
 ) -> Trainer:
     """Fit the network, and add its epochs to `history`."""
     trainer = Trainer(network, options, task, bias)
+    suit_threads_to(lambda: scores_of(network.eval(), task.train.take(slice(trainer.options.batch_size)), bias))
     trainer.fit(history)
     return trainer
 

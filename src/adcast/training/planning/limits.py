@@ -14,6 +14,7 @@ from adcast.training.planning.survey import Survey
 _MOST_WORK = 200_000_000
 _WORK_OF_THE_LAYERS = 50  # for each row
 _FEWEST_EPOCHS = 3  # two to learn, and one at a lowered rate
+_ROWS_TO_LEARN_IN_ONE = 10_000_000  # such an epoch has 2,000 steps, and so does for those two
 _ENOUGH_EPOCHS = 8  # early stopping seldom takes more
 
 # For all labels' factors together. Most would go to rare values, which trees know from their counts and rates.
@@ -38,7 +39,8 @@ def _fewer_epochs(candidate: Candidate, survey: Survey, columns: Columns, rows: 
     """Where epochs are dear, each also has many steps, and further ones add little to a blend."""
     histories = set(columns.features.named("history")) & candidate.columns
     embeddings = len(candidate.columns) + len(histories) * survey.settings.history_length
-    epochs = max(int(_MOST_WORK / (rows * (_WORK_OF_THE_LAYERS + embeddings))), _FEWEST_EPOCHS)
+    fewest = _FEWEST_EPOCHS - (rows >= _ROWS_TO_LEARN_IN_ONE)
+    epochs = max(int(_MOST_WORK / (rows * (_WORK_OF_THE_LAYERS + embeddings))), fewest)
     return {"epochs": epochs, "decay_after": (epochs - 1,)} if epochs < _ENOUGH_EPOCHS else {}
 
 
