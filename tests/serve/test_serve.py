@@ -18,6 +18,7 @@ from adcast.cli.main import main
 from adcast.core.findings import Finding
 from adcast.core.io import storage
 from adcast.serve import app, launch
+from adcast.serve.served import ServedModels
 
 ROW = {"ad": "a3", "site_id": 571, "price": 1.5, "tags": "cars|pets", "<b>noise": "n1"}
 LOG = click_log(500).rename({"noise": "<b>noise"})
@@ -233,6 +234,24 @@ def test_workers_reload_with_no_failed_request_and_outlive_a_damaged_file(folder
         assert score() == first
         newer.save(live)
         wait_until(lambda: score() == pytest.approx(newer.predict(ROW)))
+
+
+def test_a_worker_that_starts_beside_a_damaged_file_serves_what_the_others_do(folder, tmp_path):
+    live, scratch = tmp_path / "click.model", tmp_path / "scratch"
+    scratch.mkdir()
+    live.write_bytes(b"damaged")
+    with pytest.raises(adcast.AdcastError, match=r"click\.model"):
+        ServedModels([live], scratch)
+    shutil.copy(folder / "click.model", live)
+    earlier = ServedModels([live], scratch)
+    train(LOG, "lr").save(live)
+    earlier.refresh()
+    live.write_bytes(b"damaged")
+    later = ServedModels([live], scratch)
+    assert later.models["click"].checksum == earlier.models["click"].checksum
+    shutil.copy(folder / "click.model", live)
+    later.refresh()
+    assert later.models["click"].checksum == storage.read(live)[1]
 
 
 VALUES = st.recursive(

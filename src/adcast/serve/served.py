@@ -14,6 +14,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from adcast.core.errors import AdcastError
 from adcast.core.io import storage
+from adcast.core.io.files import replacing
 from adcast.scoring.model import TrainedModel
 from adcast.serve import metrics
 
@@ -55,9 +56,8 @@ class ServedModels:
         self.paths, self.folder, self.bidders = {path.stem: path for path in paths}, folder, bidders
         self.stamps = {name: _stamp(path) for name, path in self.paths.items()}
         self.models: dict[str, Served] = {}
-        self.models.update(
-            {name: self._load(name) for name, stamp in self.stamps.items() if stamp}
-        )  # or once it exists
+        for name in (name for name, stamp in self.stamps.items() if stamp):  # the others once they exist
+            self.models[name] = self._first(name)
 
     @property
     def is_behind(self) -> bool:
@@ -70,7 +70,7 @@ class ServedModels:
                 continue
             before = self.models[name].checksum if name in self.models else None
             try:
-                self.models[name] = self._load(name)
+                self.models[name] = self._load(name, path)
             except Exception as error:  # whatever is wrong with the new model, the old one must go on
                 metrics.RELOADS.labels(name, "refused").inc()
                 logging.getLogger("uvicorn.error").warning("kept the old %s: %s", name, error)
@@ -82,11 +82,24 @@ class ServedModels:
                 _discard(self.folder / before)
             gc.collect()
 
-    def _load(self, name: str) -> Served:
+    def _first(self, name: str) -> Served:
+        """A worker that starts while the file is damaged takes what the others serve. Failing would stop them all."""
+        try:
+            return self._load(name, self.paths[name])
+        except AdcastError:
+            if not self._latest(name).exists():
+                raise
+            return self._load(name, self.folder / self._latest(name).read_text(encoding="ascii"))
+
+    def _latest(self, name: str) -> Path:
+        """It holds the checksum of what was last loaded under this name."""
+        return self.folder / f"{name}.latest"
+
+    def _load(self, name: str, path: Path) -> Served:
         """From a copy that all workers map. The file itself may be written over, which would reach a memory map."""
         copy = self.folder / f"copy-{secrets.token_hex(8)}"
         try:
-            shutil.copyfile(self.paths[name], copy)
+            shutil.copyfile(path, copy)
             model, checksum = storage.read(copy, mapped=True)
             try:
                 os.link(copy, self.folder / checksum)
@@ -94,10 +107,12 @@ class ServedModels:
                 with suppress(AdcastError):
                     model = storage.read(self.folder / checksum, mapped=True)[0]
         except AdcastError as error:
-            raise AdcastError(str(error).replace(str(copy), str(self.paths[name]))) from None
+            raise AdcastError(str(error).replace(str(copy), str(path))) from None
         finally:
             _discard(copy)
         _warm_up(model)
+        with replacing(self._latest(name)) as latest:
+            latest.write_text(checksum, encoding="ascii")
         journals = self.bidders / name if self.bidders else Path(f"{self.paths[name]}.bidders")
         return Served(name, model, checksum, journals, self.models)
 
