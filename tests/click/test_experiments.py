@@ -9,6 +9,9 @@ from helpers import click_log, train
 from sklearn.metrics import roc_auc_score
 
 import adcast
+from adcast.core.replay.native import CAN_REPLAY
+from adcast.scoring.requests import RequestScorer
+from adcast.training import scoring_cost
 
 LOG = click_log(3000).drop("truth")
 
@@ -83,6 +86,14 @@ def test_auto_saves_one_copy_of_each_member_and_reports_the_trade_of_time_for_ac
     assert len(ladder[0]["members"]) == 1
     assert [rung["microseconds"] for rung in ladder] == sorted(rung["microseconds"] for rung in ladder)
     assert max(rung["auc"] for rung in ladder) > model.record.validation["auc"] - 0.005
+
+
+def test_each_set_of_members_is_timed_by_the_compiled_call_that_serves_requests(monkeypatch):
+    timed = []
+    monkeypatch.setattr(scoring_cost, "RequestScorer", lambda *parts: timed.append(RequestScorer(*parts)) or timed[-1])
+    train(LOG.head(1500), "auto")
+    assert len(timed) >= 3
+    assert all(score.tapes[1].hits > 20 for score in timed) if CAN_REPLAY else not any(one.tapes[1] for one in timed)
 
 
 def test_auto_leaves_out_a_member_that_is_not_worth_its_time_and_the_tables_that_it_read(monkeypatch):

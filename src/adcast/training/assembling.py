@@ -9,14 +9,10 @@ import numpy as np
 from adcast.core.findings import Finding, warn
 from adcast.core.stream import sample_of
 from adcast.data.dataset import Dataset
-from adcast.features.base import Feature, Features
-from adcast.features.count_encoding import CountEncoding
-from adcast.features.target_encoding import TargetEncoding
 from adcast.metrics.summary import summarise
 from adcast.scoring.learned import LearnedRows
 from adcast.scoring.model import TrainedModel
 from adcast.scoring.outcomes import Outcome, Record, linked
-from adcast.scoring.plan import Candidate
 from adcast.scoring.reference import REFERENCE_ROWS, Reference
 from adcast.scoring.scorer import Scorer
 from adcast.training.budget import is_refitted
@@ -26,6 +22,7 @@ from adcast.training.ensemble import Ensemble
 from adcast.training.folds import Folds
 from adcast.training.options.settings import Settings
 from adcast.training.refitting import Fitted
+from adcast.training.scoring_cost import features_read
 
 
 def calibrate(fitted: Fitted) -> Level:
@@ -78,7 +75,7 @@ def outcome_of(fitted: Fitted, level: Level, settings: Settings) -> Outcome:
 def assemble(outcomes: Sequence[Outcome], dataset: Dataset, ensemble: Ensemble, settings: Settings) -> TrainedModel:
     """`ensemble` is that of the first label."""
     members = [candidate for outcome in outcomes for candidate in outcome.plan.candidates]
-    features = _features_read(outcomes[0].scorer.features, members)
+    features = features_read(outcomes[0].scorer.features, members)
     outcomes = linked([replace(one, scorer=replace(one.scorer, features=features)) for one in outcomes])
     if ensemble.held_out:
         scores, weights = ensemble.held_out.scores, ensemble.held_out.weights
@@ -96,27 +93,6 @@ def assemble(outcomes: Sequence[Outcome], dataset: Dataset, ensemble: Ensemble, 
         reference=Reference.of(dataset, scores, settings.seed),
         learned=LearnedRows().with_more(dataset),
     )
-
-
-def _features_read(features: Features, chosen: list[Candidate]) -> Features:
-    """Without those whose columns no member reads, since their tables would fill the file."""
-    read = {name for candidate in chosen for name in candidate.columns}
-    kept: list[Feature] = []
-    for step in reversed(features.steps):
-        builds_on_unknown = any(column.kind == "custom" for later in kept for column in later.derived)
-        if builds_on_unknown or read.intersection(step.adds.names):
-            kept.insert(0, step)
-            read.update(source for column in step.derived for source in column.sources)
-    return Features(_sharing_tables(kept))
-
-
-def _sharing_tables(steps: list[Feature]) -> list[Feature]:
-    """With counts read from the table of the rates, where it holds them. That halves the lookups and the file."""
-    counts = next((step for step in steps if isinstance(step, CountEncoding)), None)
-    rates = next((step for step in steps if isinstance(step, TargetEncoding)), None)
-    if counts is None or rates is None or not rates.keeps_the_same(counts):
-        return steps
-    return [replace(rates, with_counts=True) if step is counts else step for step in steps if step is not rates]
 
 
 def _shortfalls(ensemble: Ensemble, scorer: Scorer, folds: Folds, settings: Settings) -> list[str]:

@@ -1,16 +1,14 @@
 """Step six: the ensemble weights, from out-of-fold scores, and set against what each member costs to score."""
 
 import itertools
-import statistics
-import timeit
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from adcast.core.arrays import Array, Doubles
 from adcast.core.findings import warn
-from adcast.core.rows import Rows, Scored
+from adcast.core.rows import Scored
 from adcast.metrics.ensemble_weights import ensemble_weights
 from adcast.metrics.scores import mean_loss
 from adcast.scoring.calibration import Calibration
@@ -19,11 +17,8 @@ from adcast.training.calibration.line import SLOPE, SLOPE_IF_CUT_SHORT, fitted_l
 from adcast.training.cross_validation import Fit, Trial
 from adcast.training.folds import Folds
 from adcast.training.options.settings import Settings
+from adcast.training.scoring_cost import seconds_for_a_row
 from adcast.training.thin_logs import best_constant, why_too_thin
-
-_SECONDS_TO_PARSE_A_COLUMN = 0.7e-6  # of a dict
-_SLOWER_IN_TURN = 1.7  # than each step over and over, since the steps push each other out of the cache
-_TIMINGS = 31
 
 
 @dataclass(frozen=True)
@@ -103,11 +98,11 @@ def _worth_its_time(
     """The weights of the best mix within `max_latency`, or without one, of the best for its cost. And the ladder."""
     fits = [trial.fits[0] for trial in trials]
     copies = 1 if refits(folds, settings) else folds.holdout.count
-    timings = Timings.of(fits, folds, copies)
     ladder: list[tuple[Mix, float]] = []
-    for mix in sorted(mixes, key=lambda mix: (timings.with_members(mix.places), mix.loss)):
-        if not ladder or (mix.loss < ladder[-1][0].loss and mix.places != ladder[-1][0].places):
-            ladder.append((mix, timings.with_members(mix.places)))
+    for mix in sorted({tuple(mix.places): mix for mix in mixes}.values(), key=lambda mix: mix.loss):
+        seconds = seconds_for_a_row([trials[place] for place in mix.places], copies, folds)
+        if not ladder or seconds < ladder[0][1]:
+            ladder.insert(0, (mix, seconds))
     if not settings.max_latency:
         return min(mixes, key=lambda mix: mix.loss * penalty([fits[n] for n in mix.places], copies)).weights, ladder
     quickest, least = ladder[0]
@@ -129,29 +124,3 @@ def _held_out(trials: list[Trial], folds: Folds) -> tuple[Array, Scored]:
 def penalty(fits: Sequence[Fit], copies: int) -> float:
     """A factor on a blend's loss for its cost. That is reckoned, not timed, so that a seed repeats the choice."""
     return 1 + price_of_scoring(copies * sum(fit.microseconds for fit in fits))
-
-
-@dataclass(frozen=True)
-class Timings:
-    """Seconds for one row, on this machine."""
-
-    shared: float
-    members: list[float]
-
-    @classmethod
-    def of(cls, fits: Sequence[Fit], folds: Folds, copies: int) -> "Timings":
-        row = next(iter(folds.dataset.rows)).take(slice(1))
-        shared = _seconds(lambda: folds.features.extend(row)) + _SECONDS_TO_PARSE_A_COLUMN * len(row.layout.names)
-        return cls(shared, [copies * _seconds_to_score(fit, folds.features.extend(row)) for fit in fits])
-
-    def with_members(self, places: Sequence[int]) -> float:
-        return _SLOWER_IN_TURN * (self.shared + sum(self.members[place] for place in places))
-
-
-def _seconds_to_score(fit: Fit, row: Rows) -> float:
-    fit.model.prepare()
-    return _seconds(lambda: fit.model.predict(fit.view.encode(row)))
-
-
-def _seconds(work: Callable[[], object]) -> float:
-    return statistics.median(timeit.repeat(work, number=1, repeat=_TIMINGS))
