@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from adcast.core.keys import canonical, key_of
 from adcast.data.cells.format_1 import Format1Spelling
 from adcast.data.cells.lists import items_of, lists_of
-from adcast.data.cells.numbers import number_of, numbers_of
+from adcast.data.cells.numbers import number_of, numbers_of, typed_number
 from adcast.data.cells.per_cell import BadCell
 from adcast.data.cells.precision import settle
 from adcast.data.cells.spelling import Spelling
@@ -168,3 +168,15 @@ def test_short_decimals_are_settled_as_they_are():
     cents = np.arange(-100_000, 900_000, 7)[:, None] / 100
     settle(settled := cents.copy(), np.array([32]))
     np.testing.assert_array_equal(settled, cents)
+
+
+@pytest.mark.parametrize(
+    ("spellings", "number"),
+    [
+        (["35000", "35,000", "35_000", "35 000", "$35k", "35K", "35.000,00", "3.5e4", 35_000], 35_000),
+        (["0.125", "0,125", ".125", "12.5%", "12,5 %", 0.125], 0.125),
+        (["", "k", "many", "inf", "nan", "3.500.00", "3_5", "1,2,3"], math.nan),
+    ],
+)
+def test_typed_numbers(spellings, number):
+    assert [typed_number(typed) for typed in spellings] == pytest.approx([number] * len(spellings), nan_ok=True)

@@ -310,7 +310,8 @@ def test_the_commands_write_plans_workbooks_and_pages_in_which_text_stays_text(r
     assert run("exposure pace m 12k -o p.csv --report p.html")[0].startswith(f"With {SPENT:,.0f} of 12,000 spent")
     for page in (Path(name).read_text() for name in ("a.html", "p.html")):
         assert "<svg" in page and "&lt;script&gt;" in page and "<script>" not in page
-    assert "is not an amount" in run("exposure allocate m 3.500,00", status=2)[1]
+    assert run("exposure pace m 12.000,00")[0].startswith(f"With {SPENT:,.0f} of 12,000 spent")
+    assert "is not an amount" in run("exposure allocate m 3.500.00", status=2)[1]
 
 
 def test_bulk_files_name_things_as_each_platform_does(tmp_path):

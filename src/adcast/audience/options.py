@@ -8,6 +8,7 @@ from pydantic import model_validator
 from adcast.audience.matching.countries import region_of
 from adcast.core.errors import AdcastError, quoted
 from adcast.core.options import Names, Options
+from adcast.data.cells.numbers import typed_number
 
 
 class OutputOptions(Options):
@@ -36,7 +37,7 @@ class OutputOptions(Options):
 
     @property
     def held_share(self) -> float:
-        return amount_of(self.holdout or 0)
+        return typed_number(self.holdout or 0)
 
 
 class AudienceOptions(OutputOptions):
@@ -73,17 +74,10 @@ class AudienceOptions(OutputOptions):
 
 def audience_size(size: str | float, everyone: int) -> int:
     """From a number of users, or a share of everyone."""
-    amount = amount_of(size)
+    amount = typed_number(size)
     if "%" in str(size) and 0 < amount <= 1:
         return max(1, round(amount * everyone))
-    if "%" not in str(size) and amount >= 1 and amount.is_integer():
+    may_be_thousands = re.search(r"\.\d{3}$", str(size).strip())  # 50.000 is fifty thousand in much of the world
+    if "%" not in str(size) and amount >= 1 and amount.is_integer() and not may_be_thousands:
         return int(amount)
     raise AdcastError(f"size is a number of users, such as 50000, or a share, such as 5%; not {quoted(size)}")
-
-
-def amount_of(given: str | float) -> float:
-    """Such as 50,000, 0.1 or 2,5%. It is negative for anything else."""
-    text = re.sub(r"[\s_]|,(?=\d{3}\b)", "", str(given)).replace(",", ".")
-    if not re.fullmatch(r"\d*\.?\d{1,2}|\d*\.?\d+%|0?\.\d+", text):  # 50.000 may be fifty thousand
-        return -1.0
-    return float(text.rstrip("%")) / (100 if "%" in text else 1)

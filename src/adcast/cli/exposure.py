@@ -81,11 +81,11 @@ _FLAGS |= {"config": flags.Config, "set": flags.Set, "seed": flags.Seed, "thread
 
 def _number(typed: str) -> float:
     """As a planner types one: 35000, 35,000, $35k or 20%."""
-    parts = re.fullmatch(r"[$€£¥]?(\d{1,3}(?:[,_ ]\d{3})+|\d*)(\.\d*)?(e[-+]?\d+)?([k%]?)", typed.strip().lower())
-    if not parts or not re.search(r"\d", parts[1] + (parts[2] or "")):
+    from adcast.data.cells.numbers import typed_number
+
+    if not (number := typed_number(typed)) >= 0:
         raise AdcastError(f"{quoted(typed)} is not an amount such as 35000, 35,000 or 1250.50")
-    digits = re.sub(r"[,_ ]", "", parts[1]) + (parts[2] or "") + (parts[3] or "")
-    return float(digits) * {"k": 1000, "%": 0.01, "": 1}[parts[4]]
+    return number
 
 
 def _amount(flag: str, metavar: str, help: str) -> Any:

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
-from adcast.audience.options import amount_of
 from adcast.core.arrays import Array, Doubles, Indices
 from adcast.core.errors import AdcastError, quoted
 from adcast.core.findings import warn
+from adcast.data.cells.numbers import typed_number
 from adcast.incrementality.arms import Arms
 from adcast.incrementality.experiment import Experiment
 from adcast.incrementality.options import for_each_arm
@@ -85,12 +85,10 @@ def _shares_in(split: Any, arms: Arms) -> Doubles:
         parts = for_each_arm(split, arms.names, "split")
     else:
         parts = list(split) if isinstance(split, list | tuple) else re.split("[/:]", str(split))
-    shares = np.array(
-        [amount_of(f"{part:.9f}%" if isinstance(part, float) else f"{part}%".replace("%%", "%")) for part in parts]
-    )
-    if len(parts) == 1 and 0 < (held := amount_of(parts[0])) < 1:
+    shares = np.array([typed_number(str(part).strip().removesuffix("%")) for part in parts])
+    if len(parts) == 1 and 0 < (held := typed_number(parts[0])) < 1:
         return _with_holdout(held, len(arms.names))
-    if len(shares) != len(arms.names) or (shares <= 0).any():
+    if len(shares) != len(arms.names) or not (shares > 0).all():
         raise AdcastError(
             f"split has a share for each of the {len(arms.names)} arms, the control's first, such as "
             f"{_in_words(_with_holdout(0.1, len(arms.names)))}; not {quoted(split)}"

@@ -88,6 +88,13 @@ def number_or_nan(value: Any, decimal: str | None = ".") -> float:
         return math.nan
 
 
+def typed_number(given: str | float) -> float:
+    """A flag or an option. It is read as a cell is, and may also be 35_000 or 35k. NaN for anything else."""
+    text = re.sub(r"_(?=\d{3})", "", str(given).strip())
+    number = number_or_nan(text[:-1]) * 1000 if text.endswith(("k", "K")) else number_or_nan(text)
+    return number if math.isfinite(number) else math.nan
+
+
 def _dressed_number(text: str, decimal: str | None) -> float:
     """A number with a unit, a note, or spaces between its thousands."""
     if text.lower() in _TRUTHS:
