@@ -1,6 +1,7 @@
 """What a new contributor relies on."""
 
 import ast
+import inspect
 import re
 from collections import Counter
 
@@ -32,7 +33,7 @@ def test_a_classs_name_has_one_meaning():
 def test_an_options_name_has_one_owner():
     """Training takes its own options and the features' first, so a model would never get one of the same name."""
     of_features = [kind for kind in {kind.options_type for kind in feature_classes().values()} if kind]
-    names = Counter(name for kind in of_features for name in vars(kind).get("__annotations__", ()))
+    names = Counter(name for kind in of_features for name in inspect.get_annotations(kind))
     assert names
     assert [name for name, count in names.items() if count > 1] == []
     for model in MODEL_NAMES:

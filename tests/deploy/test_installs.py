@@ -44,7 +44,11 @@ print(json.dumps([outcomes, adcast.load("mlp.model").predict(json.loads(sys.argv
 
 @pytest.fixture(scope="module")
 def providers():
-    return {module: set(map(name_of, names)) for module, names in metadata.packages_distributions().items()}
+    installed = {module: set(map(name_of, names)) for module, names in metadata.packages_distributions().items()}
+    for_other_pythons = (
+        one for one in map(Requirement, FULL["dependencies"]) if one.marker and not one.marker.evaluate()
+    )
+    return installed | {one.name: {one.name} for one in for_other_pythons}
 
 
 def imported_libraries():
