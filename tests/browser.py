@@ -18,6 +18,12 @@ _CLIPPED = """() => [...document.querySelectorAll("body *")].filter(element => {
     return scrolls || passes({ left: 0, right: innerWidth });
 }).map(element => `${element.tagName}: ${element.textContent.trim().slice(0, 60)}`)"""
 
+# The controls that cancel a key, so that nobody could type in them or leave them. `fill` presses no keys.
+_DEAF = """() => [...document.querySelectorAll("input, select, textarea, button, a")].filter(control => {
+    const press = key => new KeyboardEvent("keydown", { key, bubbles: true, cancelable: true });
+    return !control.dispatchEvent(press("1")) || !control.dispatchEvent(press("Tab"));
+}).map(control => control.outerHTML)"""
+
 expect.set_options(timeout=30_000)
 
 
@@ -31,12 +37,13 @@ def chromium():
 
 @contextmanager
 def opened(browser, url, width=DESKTOP):
-    """A page, which must run with no error of script, and load nothing from elsewhere."""
+    """A page, which must run with no error of script, load nothing from elsewhere, and heed the keyboard."""
     page, errors, asked = browser.new_page(viewport={"width": width, "height": 900}), [], []
     page.on("pageerror", errors.append)
     page.on("request", lambda request: asked.append(request.url))
     page.goto(url)
     yield page
+    assert page.evaluate(_DEAF) == []
     page.close()
     assert not errors
     assert all(address.removeprefix("blob:").startswith(url) for address in asked)

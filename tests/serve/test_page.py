@@ -251,7 +251,7 @@ def test_a_target_puts_the_amounts_that_reach_it_in_the_table(tool):
     with tool() as page:
         choose(page, "report")
         goal = round(1.3 * impressions(page))
-        field(page, "Target").fill(f"{goal:,}")
+        field(page, "Target").press_sequentially(f"{goal:,}")
         page.keyboard.press("Enter")
         expect(page.locator("#answer")).to_contain_text("To expect")
         assert goal <= impressions(page) < 1.01 * goal

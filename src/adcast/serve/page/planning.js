@@ -82,7 +82,7 @@ export function planningTool(model, saved = null, save = () => {}) {
     const { target } = await ask(model, "plan", { ...question(), goal: total, of: measure.text });
     return () => (changeTo([...edits, ...target.edits], sentence(target.verdict)), []);
   }));
-  goal.control.onkeydown = event => event.key === "Enter" && reach.click();
+  goal.control.addEventListener("keydown", event => event.key === "Enter" && reach.click());
   goal.control.oninput = event => event.stopPropagation();
   const targeting = make("div", { className: "row" }, goal.element, reach);
   targeting.hidden = !model.bids && !model.settings.includes("budget");
