@@ -85,7 +85,10 @@ def test_a_report_is_corrected_and_planned_and_all_of_it_survives_a_restart(tmp_
             expect(page.locator("#answer")).to_have_text("The result will be here.")
             page.get_by_text("How its columns are read").click()
             expect(page.get_by_label(f"spend of {report.name}")).to_have_value("spend")
-            page.get_by_label(f"outlay of {report.name}").select_option("spend")
+            outlay = page.get_by_label(f"outlay of {report.name}")
+            for _ in range(outlay.locator("option").all_inner_texts().index("Spend")):  # no role on the way is taken
+                outlay.press("ArrowDown")
+            outlay.press("Enter")
             expect(page.get_by_label(f"spend of {report.name}")).not_to_have_value("spend")
             page.get_by_label(f"{MARKUP} of {report.name}").select_option("bid")
             under_way = tmp_path / "work" / "running" / "fit" / ".run.json"
@@ -251,5 +254,5 @@ def test_customer_files_give_an_audience_and_a_test_gives_its_lift(shared_data, 
         add(page, "The test", shared_data / "experiments" / "hillstrom.csv.gz")
         page.get_by_label("Column of groups").select_option("segment")
         page.get_by_label("The group that got nothing").fill("No E-Mail")
-        page.get_by_label("What should have moved").select_option("visit")
+        page.get_by_label("What should have moved").press_sequentially("vis")
         assert "visit" in verdict(page, "Measure the lift")

@@ -261,6 +261,35 @@ def test_a_target_puts_the_amounts_that_reach_it_in_the_table(tool):
         expect(page.locator(".lines li").first).not_to_contain_text("Now ")
 
 
+def test_a_field_keeps_the_focus_and_its_keys_while_answers_arrive_and_lines_change(tool, models):
+    name = "ad19"
+    with tool() as page:
+        choose(page, "report")
+        bid = field(page, f"Bid of {name}")
+        present = bid.input_value()
+        field(page, "Find by name or id").press_sequentially(name)
+        bid.press("Control+a")
+        page.keyboard.type("1.")
+        expect(page.locator(".lines li")).to_have_count(1)
+        page.keyboard.type("25")
+        expect(bid).to_have_value("1.25")
+        page.keyboard.press("Control+a")
+        page.keyboard.press("Backspace")
+        expect(headline(page)).to_be_visible()
+        page.keyboard.press("Tab")
+        expect(bid).to_have_value(present)
+
+        goal = round(1.3 * impressions(page) / 1000)
+        field(page, "Target").press_sequentially(f"{goal}k\n")
+        bid.focus()
+        expect(page.locator("#answer")).to_contain_text(f"To expect {goal},000")
+        expect(bid).to_be_focused()
+        expect(bid).not_to_have_value(present)
+        field(page, "Days to forecast").fill("7")
+        expect(headline(page)).to_be_visible()
+        expect(page.locator("#answer")).not_to_contain_text("To expect")
+
+
 def test_a_paused_ad_gets_nothing_and_the_reason_until_it_is_turned_on(tool):
     with tool() as page:
         choose(page, "report")

@@ -10,6 +10,14 @@ export const line = (text, className = "") => make("p", { className }, text);
 
 export const button = (text, onclick, className = "") => make("button", { type: "button", onclick, className }, text);
 
+// Replacing elements takes the focus from them, so it is given back to the control that has the same label.
+export function refill(container, children) {
+  const focused = container.contains(document.activeElement) && document.activeElement;
+  container.replaceChildren(...children);
+  const isSame = control => control === focused || (control.ariaLabel && control.ariaLabel === focused.ariaLabel);
+  if (focused) [...container.querySelectorAll("input, select, button, summary")].find(isSame)?.focus();
+}
+
 // Warnings are open to view. Notes are a click away, unless `isOpen`.
 export function findings(found, title, isOpen = false, inWords = sentence) {
   const lines = level => found.filter(one => one.level === level).map(one => line(inWords(one.message), level === "warning" ? level : "hint"));

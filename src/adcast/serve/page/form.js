@@ -37,12 +37,13 @@ export class Field {
 
   // As the page writes numbers, so 35,000 is thirty-five thousand. A comma that cannot mark thousands is a decimal mark.
   number() {
-    const text = this.text.replace(/^[$€£¥]|(?<=\d)[\s'](?=\d{3})/g, "");
+    const text = this.text.replace(/^[$€£¥]|(?<=\d)[\s'](?=\d{3})|k$/gi, "");
     const plain = /^-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$/.test(text) ? text.replaceAll(",", "")
       : /^-?(\d+|[1-9]\d{0,2}(\.\d{3})+),\d+$/.test(text) ? text.replaceAll(".", "").replace(",", ".") : text;
     if (!/^-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/.test(plain)) return null;
-    if (text.includes(",")) this.say(`Read as ${Number(plain)}.`, "hint");
-    return Number(plain);
+    const number = Number(plain) * (/k$/i.test(this.text) ? 1000 : 1);
+    if (text.includes(",")) this.say(`Read as ${number}.`, "hint");
+    return number;
   }
 
   say(text, kind = "warning") {

@@ -27,7 +27,8 @@ export class PlanLine {
     const settings = [...model.settings, ...model.bids ? ["bid"] : []].filter(isOwn).map(fieldFor);
     this.running = new Field("status", "Running", { control: make("input", { type: "checkbox" }), of: row.name });
     this.fields = [this.running, ...settings];
-    for (const field of this.fields) field.control.addEventListener("input", () => this.typed.add(field));
+    for (const field of this.fields) field.control.addEventListener("input", () => this.typed.add(this.typingIn = field));
+    for (const field of settings) field.control.addEventListener("blur", () => this.leave(field));
     const elements = wanted => settings.filter(field => isAmount(field.name) === wanted).map(field => field.element);
     this.more = make("details", { open: row.is_new, ontoggle: () => this.drawCurve() }, make("summary", {}, "More"), ...elements(false), this.curve);
     this.more.hidden = !model.bids && !elements(false).length;
@@ -48,13 +49,32 @@ export class PlanLine {
     }
   }
 
+  // A field that was emptied shows the present value again, unless that edit has not been read yet.
+  leave(field) {
+    if (field !== this.typingIn) return;
+    this.typingIn = null;
+    if (!field.text && !this.typed.has(field)) this.fill(field);
+  }
+
+  forgetTyping() {
+    this.typed.clear();
+    this.typingIn = null;
+  }
+
+  fill(field) {
+    const value = (isAmount(field.name) ? this.row : this.row.terms)[field.name];
+    if (value === undefined || field.text === String(value ?? "")) return;
+    field.text = value;
+    if (document.activeElement === field.control) field.control.select();  // so that the next key replaces it
+  }
+
   show(row, measure, volume) {
     Object.assign(this, { row, measure, volume });
     this.running.control.checked = row.live;
     for (const field of this.fields.slice(1)) {
-      const [value, now] = [(isAmount(field.name) ? row : row.terms)[field.name], row[`${field.name}_now`]];
-      if (document.activeElement !== field.control && value !== undefined) field.text = value;
+      if (field !== this.typingIn) this.fill(field);
       if (!isAmount(field.name)) continue;
+      const [value, now] = [row[field.name], row[`${field.name}_now`]];
       field.control.placeholder = field.name === "bid" && row.ads > 1 ? "various" : "none known";
       const spent = field.name === "budget" && row.live && row.spend && `Expected to spend ${amount(row.spend / this.days())} a day`;
       field.hint.textContent = [value !== now && !row.is_new && `Now ${now ?? field.control.placeholder}`, spent].filter(part => part).join(". ");

@@ -1,11 +1,11 @@
 // The tool for exposure models: a plan for the whole account, as a table of campaigns or ads that can be edited.
-import { amount, button, line, make, sentence } from "./elements.js";
+import { amount, button, line, make, refill, sentence } from "./elements.js";
 import { MEASURES, planAnswer, saveAs } from "./forecast.js";
 import { Answer, Field, FieldError, chooser } from "./form.js";
 import { PlanLine } from "./plan_line.js";
 import { ask } from "./server.js";
 
-const MOST_DAYS = 92;
+const MOST_DAYS = 92, NEW_AD = "new ad";
 
 // `saved` is what an earlier visit passed to `save`.
 export function planningTool(model, saved = null, save = () => {}) {
@@ -21,12 +21,17 @@ export function planningTool(model, saved = null, save = () => {}) {
   level.text = model.has_campaigns ? saved?.level ?? "campaign" : "ad";
 
   let edits = saved?.edits ?? [];  // each is a line's key and one setting, in the order that they were made
-  let lines = new Map(), lastTarget = null;
+  let lines = new Map(), lastTarget = null, awaitsTarget = false;
   const list = make("ul", { className: "lines" }), count = line("", "hint");
-  const undo = button("Undo all changes", () => changeTo([]), "quiet");
+  const undo = button("Undo all changes", () => {
+    if (find.text === NEW_AD) find.text = "";
+    add.focus();  // since this button is about to be hidden
+    changeTo([]);
+  }, "quiet");
 
   function changeTo(others, target = null) {
-    [edits, lastTarget, lines] = [others, target, new Map()];
+    [edits, lastTarget, awaitsTarget] = [others, target, false];
+    for (const one of lines.values()) one.forgetTyping();
     answer.refresh();
   }
 
@@ -53,7 +58,7 @@ export function planningTool(model, saved = null, save = () => {}) {
       return [id, one];
     }));
     const elements = [...lines.values()].map(one => one.element);
-    if (elements.length !== list.children.length || elements.some((element, place) => element !== list.children[place])) list.replaceChildren(...elements);
+    if (elements.length !== list.children.length || elements.some((element, place) => element !== list.children[place])) refill(list, elements);
     count.textContent = !found.line_count ? "Nothing has that in its name."
       : found.line_count > lines.size ? `The largest ${lines.size} of ${amount(found.line_count)}. Find any other by its name.` : "";
     list.ariaBusy = false;
@@ -63,6 +68,7 @@ export function planningTool(model, saved = null, save = () => {}) {
   const answer = new Answer(fields, async () => {
     list.ariaBusy = true;
     const asked = question();
+    if (awaitsTarget) goal.say("The plan was changed before this was reached. Press “Reach the target” again.");
     undo.hidden = !edits.length;
     save({ edits, days: asked.days, level: asked.level, measure: measure.text });
     const found = await ask(model, "plan", asked);
@@ -70,7 +76,7 @@ export function planningTool(model, saved = null, save = () => {}) {
       show(found);
       const download = async () => saveAs("plan.csv", (await ask(model, "plan", { ...asked, csv: true })).csv);
       return [
-        ...planAnswer(found, { measures, measure: measure.text, isEdited: edits.length > 0, target: lastTarget }),
+        ...planAnswer(found, { measures, measure: measure.text, isEdited: edits.length > 0, target: lastTarget?.days === asked.days && lastTarget.verdict }),
         button("Download this plan", () => download().catch(error => answer.refuse(error))),
       ];
     };
@@ -79,20 +85,26 @@ export function planningTool(model, saved = null, save = () => {}) {
   const reach = button("Reach the target", () => answer.refresh(0, async () => {
     const total = goal.positive();
     if (!total) throw new FieldError(goal, "Give the total to reach.");
-    const { target } = await ask(model, "plan", { ...question(), goal: total, of: measure.text });
-    return () => (changeTo([...edits, ...target.edits], sentence(target.verdict)), []);
+    const asked = question();
+    awaitsTarget = true;
+    const { target } = await ask(model, "plan", { ...asked, goal: total, of: measure.text });
+    return () => (changeTo([...edits, ...target.edits], { verdict: sentence(target.verdict), days: asked.days }), []);
   }));
   goal.control.addEventListener("keydown", event => event.key === "Enter" && reach.click());
-  goal.control.oninput = event => event.stopPropagation();
+  // Typing a target changes no plan. It only takes back what was said of the last one.
+  goal.control.addEventListener("input", event => {
+    awaitsTarget = false;
+    if (!goal.message.textContent) event.stopPropagation();
+  });
   const targeting = make("div", { className: "row" }, goal.element, reach);
   targeting.hidden = !model.bids && !model.settings.includes("budget");
 
   const add = button("Add a new ad", () => {
     const taken = new Set(edits.map(one => one.ad_id));
     let number = 1;
-    while (taken.has(`new ad ${number}`)) number++;
-    [level.text, find.text] = ["ad", "new ad"];
-    changeTo([...edits, { ad_id: `new ad ${number}`, new: true }]);
+    while (taken.has(`${NEW_AD} ${number}`)) number++;
+    [level.text, find.text] = ["ad", NEW_AD];
+    changeTo([...edits, { ad_id: `${NEW_AD} ${number}`, new: true }]);
   }, "quiet");
 
   const form = make("form", {},

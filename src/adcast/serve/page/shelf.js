@@ -1,5 +1,5 @@
 // A place to drop files of one kind. Each file shows how its columns were read, and lets that be corrected.
-import { amount, button, line, make, sentence, titled } from "./elements.js";
+import { amount, button, line, make, refill, sentence, titled } from "./elements.js";
 import { Field, chooser } from "./form.js";
 import { request } from "./server.js";
 
@@ -75,10 +75,8 @@ export class Shelf {
     const readings = [];
     for (const file of files) readings.push(await request(`${this.path(file.name)}/columns`, { method: "POST", json: answers }));
     if (state !== this.state) return this.reading;
-    const focused = this.list.contains(document.activeElement) && document.activeElement.ariaLabel;
     this.columns = [...new Set(readings.flatMap(reading => reading.columns.map(column => column.name)))];
-    this.list.replaceChildren(...files.map((file, place) => this.entry(file, readings[place])));
-    [...this.list.querySelectorAll("select")].find(control => control.ariaLabel === focused)?.focus();
+    refill(this.list, files.map((file, place) => this.entry(file, readings[place])));
   }
 
   entry(file, { columns, platform, error }) {
@@ -100,10 +98,15 @@ export class Shelf {
     const own = OTHER_ROLES[role] ?? offered[role] ?? titled(role.replaceAll("_", " "));
     const others = Object.entries({ ...offered, ignored: "Leave it out", found: "As adcast finds it" }).filter(([value]) => value !== role);
     const control = chooser([[role, own], ...others]);
-    control.oninput = event => {
-      event.stopPropagation();
-      this.form.correct(answers => corrected(answers, name, control.value, isReport, headers));
+    // An arrow key makes every role that it passes the value, so such a choice waits for Enter or for leaving the list.
+    let isPassing = false, settled = role;
+    const settle = () => {
+      if (control.value !== settled) this.form.correct(answers => corrected(answers, name, settled = control.value, isReport, headers));
     };
+    control.addEventListener("keydown", ({ key }) => key === "Enter" ? settle() : isPassing = key.startsWith("Arrow"));
+    control.addEventListener("keyup", () => isPassing = false);
+    control.addEventListener("blur", settle);
+    control.addEventListener("input", () => isPassing || settle());
     return new Field(name, name, { control, of: file.name }).element;
   }
 }

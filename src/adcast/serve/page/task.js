@@ -5,7 +5,7 @@ import { request } from "./server.js";
 import { Shelf } from "./shelf.js";
 
 const OF_READING = ["encoding", "platform", "year", "decimal", "day_first"];  // with the corrections, these bear on how a file is read
-const FLAG = /(?<![\w-])--(?:set ([a-z_]+)(?:=(\w+))?|([a-z][a-z-]+))/g;
+const FLAG = /(?<![\w-])--(?:set ([a-z_]+)(?:=(\w+))?|([a-z][a-z-]+)(?: (?:FILE|COL)\b)?)/g;
 
 const filledIn = answers => Object.entries(answers).filter(([, value]) => value.length).sort();
 
@@ -16,10 +16,11 @@ export class TaskView {
     this.shelves = Object.entries(task.shelves).map(([name, about]) => new Shelf(name, about, this, workspace.mostBytes));
     this.fields = Object.entries(task.fields).filter(([, about]) => about.kind !== "hidden").map(([name, about]) => this.fieldFor(name, about));
     const elements = folded => this.fields.filter(field => field.about.folded === folded).map(field => field.element);
+    this.action = make("button", {}, task.action);
     const form = make("form", {},
       make("h2", {}, task.title), line(task.about, "hint"), ...this.shelves.map(shelf => shelf.element), ...elements(false),
       elements(true).length && make("details", {}, make("summary", {}, "More settings"), ...elements(true)),
-      make("button", {}, task.action));
+      this.action);
     form.onsubmit = event => {
       event.preventDefault();
       this.start().then(() => this.section.scrollIntoView({ block: "nearest" }));
@@ -32,7 +33,8 @@ export class TaskView {
     const control = about.kind === "choice" || about.kind === "column" ? make("select") : about.kind === "columns" ? make("select", { multiple: true }) : undefined;
     const field = Object.assign(new Field(name, about.label, { hint: about.hint + (about.kind === "list" ? " Put ; between several." : ""), control }), { about });
     if (!control) field.text = [this.answers[name] ?? []].flat().join("; ");
-    field.control.oninput = () => {
+    // A list in which a choice is made by typing its first letters fires only `change`.
+    field.control.oninput = field.control.onchange = () => {
       const chosen = about.kind === "columns" ? [...control.selectedOptions].map(option => option.value) : field.text;
       this.answers[name] = about.kind === "list" ? chosen.split(";").map(part => part.trim()).filter(part => part) : chosen;
       field.say("");
@@ -95,7 +97,7 @@ export class TaskView {
 
   // The commands' messages name flags, and the page has fields in their place.
   inWords(message) {
-    return message.replace(FLAG, (whole, setting, value, flag) => {
+    return message.replace("`adcast exposure ads`", "the Plan tab").replace(FLAG, (whole, setting, value, flag) => {
       const name = (setting ?? flag).replaceAll("-", "_"), { reports } = this.workspace;
       const task = [this.task, ...this.task.needs_model ? [reports] : []].find(one => one.fields[name] ?? one.shelves[name]);
       if (!task) return whole;
@@ -124,6 +126,7 @@ export class TaskView {
     const state = JSON.stringify([Boolean(progress), error, change, Boolean(result)]);
     if (state !== this.shownStatus) {
       const cancel = () => request(`workspace/runs/${this.task.name}`, { method: "DELETE" }).then(() => this.workspace.look());
+      if (this.status.contains(document.activeElement)) this.action.focus({ preventScroll: true });
       this.status.replaceChildren(...progress ? [make("progress", { ariaLabel: "Working" }), line("", "hint"), button("Cancel", cancel, "quiet")] : [
         line(error ? sentence(this.inWords(error)) : "", "error"),
         line(!result ? error ? "" : "The result will be here." : change ? `The result below is from before the ${change} changed. Press “${this.task.action}”.` : error ? "The result below is from an earlier run." : "", result ? "warning" : "hint"),
