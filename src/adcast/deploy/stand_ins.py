@@ -34,7 +34,7 @@ def trained_stand_ins(folder: Path) -> Iterator[Path]:
     """Train each, and save it in `folder`."""
     _code_as_a_large_log_is()
     models: list[Pipeline | exposure.Forecaster | bidding.AuctionMarket]
-    models = [*_click_models(), _exposure_model(folder), *_markets(folder)]
+    models = [*_click_models(), *_exposure_models(folder), *_markets(folder)]
     for number, model in enumerate(models):
         path = folder / f"{number}.model"
         model.save(path)
@@ -98,10 +98,12 @@ def _log(seed: int) -> pl.DataFrame:
     )
 
 
-def _exposure_model(folder: Path) -> exposure.Forecaster:
-    """From a log of auctions, which needs all that a daily report does. The winner's blend keeps every member."""
+def _exposure_models(folder: Path) -> Iterator[exposure.Forecaster]:
+    """From a log of auctions, where the winner's blend keeps every member, and from a daily report."""
     simulate_exposure(folder / "auctions", 10_000, ads=50, days=10, layout="preliminary")
-    return exposure.fit(folder / "auctions", blend="winner", maps=2, vector_dim=2, hidden=4)
+    yield exposure.fit(folder / "auctions", blend="winner", maps=2, vector_dim=2, hidden=4)
+    simulate_exposure(folder / "report", ads=20, days=28)
+    yield exposure.fit(folder / "report" / "report.csv")
 
 
 def _markets(folder: Path) -> Iterator[bidding.AuctionMarket]:
