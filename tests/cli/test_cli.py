@@ -25,7 +25,7 @@ def test_the_demo_comes_near_the_truth(run):
     assert f"{found:.4f}" in out
     to_open = out.split("Open these in a browser:")[1].split()
     assert [word for word in to_open if word.endswith(".html:")] == [
-        f"demo/{name}.html:" for name in ("click", "audience", "forecast")
+        f"demo/{name}.html:" for name in ("click", "audience", "forecast", "split", "bidding", "lift")
     ]
     assert all(Path(word.rstrip(":")).exists() for word in to_open if word.startswith("demo/"))
 

@@ -7,7 +7,7 @@ import contextvars
 import inspect
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -125,6 +125,7 @@ def stand_in(sample_rows):
             patch.setattr(ray, name, value)
         patch.setattr(ray, "nodes", lambda: nodes)
         patch.setattr(Cluster, "_team_of", lambda *_: fits)
+        patch.setattr("adcast.models.neural.hardware._GLOBAL_STATE", nullcontext())  # Ray's members share no lock
         patch.setattr(workers, "FEWEST_ROWS", 500)
         patch.setattr("adcast.data.distributed.SAMPLE_ROWS", sample_rows)
         patch.setattr("adcast.data.distributed._EVENTS_WANTED", 1)
