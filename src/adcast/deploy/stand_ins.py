@@ -19,15 +19,14 @@ _ROWS = 3000
 _USERS = 1500  # enough for tables of keys to grow
 _START = 1_767_225_600  # 2026, in Unix seconds
 _EVERY_MODEL = {"model": "blend", "members": "lr,fm,ffm,lightgbm,mlp", "epochs": 1, "trees": 5}
-_EVERY_FEATURE = {
-    "crosses": "ad*site,found",
+_TRACEABLE_FEATURES = {
+    "crosses": "ad*site,ad*price,found",
     "counts": "ad,user",
     "rates": "ad,ad*site",
     "recency": "user",
     "distinct": "ad per user",
-    "tfidf": "tags",
-    "svd": "tags",
 }
+_EVERY_FEATURE = _TRACEABLE_FEATURES | {"tfidf": "tags", "svd": "tags"}
 
 
 def trained_stand_ins(folder: Path) -> Iterator[Path]:
@@ -53,10 +52,13 @@ def _click_models() -> Iterator[Pipeline]:
     timeless = log.drop("time")
     choices: list[tuple[pl.DataFrame, dict[str, Any]]] = [
         (log, _EVERY_FEATURE | _EVERY_MODEL | {"group": "site"}),
+        # A model that cannot be traced calls none of the kernels that replay a request.
+        (log, _TRACEABLE_FEATURES | {"model": "lr", "position": "site", "numbers": "scaled", "epochs": 1}),
         (timeless, {"model": "auto", "epochs": 1, "trees": 5}),
         # A blend may drop a member, and then nothing would score with it.
         *((log, {"model": name, "epochs": 1}) for name in ("lr", "fm", "ffm", "mlp")),
         (log, {"model": "lightgbm", "trees": 5}),
+        (log, {"model": "deepgbm", "epochs": 1, "trees": 5}),
         (log, {"model": "mlp", "numbers": "memory", "epochs": 1}),  # as auto's network, which it does not always try
         # NumPy lays out a single column unlike several.
         (log.select("ad", "price", "click"), _EVERY_MODEL),
@@ -64,6 +66,9 @@ def _click_models() -> Iterator[Pipeline]:
     for rows, options in choices:
         model = train(rows, "click", **options)
         model.evaluate(later)
+        # The second request is traced, and a network that was never saved still scores through PyTorch.
+        for row in later.head(2).to_dicts():
+            model.predict(row)
         yield model.update(later)
 
     histories = log.group_by("user", maintain_order=True).agg(seen=pl.col("ad").head(3), liked=pl.col("ad").head(1))
