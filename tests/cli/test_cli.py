@@ -94,3 +94,22 @@ def test_help_loads_no_numerical_library():
 def test_an_output_cannot_replace_a_side_table(run, command):
     Path("ads.csv").write_text("ad,size\na1,2\n")
     assert "it is also an input" in run(f"{command} --join ads.csv:ad -o ads.csv", status=2)[1]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *(f"exposure {job} m" for job in ("allocate", "pace", "target")),
+        "exposure allocate m --cpa",
+        "exposure forecast m --campaign c --budget",
+        *(f"bid replay log.csv {flag}" for flag in ("--budget", "--max-bid", "--cost-cap")),
+        "bid prices m log.csv -o out.csv --bid",
+        *(f"lift test.csv --outcome won {flag}" for flag in ("--value", "--cost", "--total-cost", "--size")),
+    ],
+)
+def test_no_command_takes_thirty_five_thousand_for_thirty_five(run, command):
+    assert "write 35000 or 35" in run(f"{command} 35.000", status=2)[1]
+
+
+def test_the_cost_of_one_arm_is_read_as_other_amounts_are(run):
+    assert "write 35000 or 35" in run("lift test.csv --outcome won --total-cost mail=35.000", status=2)[1]

@@ -9,10 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from adcast.core.errors import AdcastError
 from adcast.core.keys import canonical, key_of
 from adcast.data.cells.format_1 import Format1Spelling
 from adcast.data.cells.lists import items_of, lists_of
-from adcast.data.cells.numbers import number_of, numbers_of, typed_number
+from adcast.data.cells.numbers import number_of, numbers_of, typed_amount, typed_number
 from adcast.data.cells.per_cell import BadCell
 from adcast.data.cells.precision import settle
 from adcast.data.cells.spelling import Spelling
@@ -180,3 +181,23 @@ def test_short_decimals_are_settled_as_they_are():
 )
 def test_typed_numbers(spellings, number):
     assert [typed_number(typed) for typed in spellings] == pytest.approx([number] * len(spellings), nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("typed", "ways_out", "numbers"),
+    [
+        ("35.000", "35000 or 35", [35_000, 35]),
+        ("120.000 EUR", "120000 or 120", [120_000, 120]),
+        (" €1.250", "1250 or 1.25", [1250, 1.25]),
+        ("1.125", "1125 or 1.1250", [1125, 1.125]),
+    ],
+)
+def test_an_amount_whose_point_may_mark_thousands_is_refused_with_both_ways_out(typed, ways_out, numbers):
+    with pytest.raises(AdcastError, match=f"two ways; write {ways_out}$"):
+        typed_amount(typed)
+    assert [typed_amount(way) for way in ways_out.split(" or ")] == numbers
+
+
+def test_an_amount_that_has_one_reading_is_taken():
+    taken = [typed_amount(typed) for typed in (1.125, "0.125", "1250.500", "1.250k", "12.125%", "1.250.000", "35,000")]
+    assert taken == pytest.approx([1.125, 0.125, 1250.5, 1250, 0.12125, 1_250_000, 35_000])

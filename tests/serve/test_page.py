@@ -310,6 +310,17 @@ def test_a_mistyped_name_and_a_budget_of_nothing_get_a_message(tool):
         expect(page.locator("form")).to_contain_text("Nothing has that in its name.")
 
 
+def test_a_budget_whose_point_may_mark_thousands_is_asked_about(tool):
+    with tool() as page:
+        choose(page, "report")
+        for typed, ways_out in (("35.000", "35000 or 35."), ("1.125", "1125 or 1.1250.")):
+            field(page, "Daily budget of ad17").fill(typed)
+            expect(message(page, "Daily budget of ad17")).to_contain_text(f"Write {ways_out}")
+            expect(headline(page)).to_have_count(0)
+        field(page, "Daily budget of ad17").fill("1.1250")
+        expect(headline(page)).to_have_count(1)
+
+
 def test_hours_are_read_and_written_in_words(tool):
     with tool() as page:
         choose(page, "exposure-log")

@@ -1,6 +1,5 @@
 """The options of a lookalike run."""
 
-import re
 from typing import Any, Literal, Self
 
 from pydantic import model_validator
@@ -8,7 +7,7 @@ from pydantic import model_validator
 from adcast.audience.matching.countries import region_of
 from adcast.core.errors import AdcastError, quoted
 from adcast.core.options import Names, Options
-from adcast.data.cells.numbers import typed_number
+from adcast.data.cells.numbers import typed_amount, typed_number
 
 
 class OutputOptions(Options):
@@ -74,10 +73,9 @@ class AudienceOptions(OutputOptions):
 
 def audience_size(size: str | float, everyone: int) -> int:
     """From a number of users, or a share of everyone."""
-    amount = typed_number(size)
+    amount = typed_amount(size)
     if "%" in str(size) and 0 < amount <= 1:
         return max(1, round(amount * everyone))
-    may_be_thousands = re.search(r"\.\d{3}$", str(size).strip())  # 50.000 is fifty thousand in much of the world
-    if "%" not in str(size) and amount >= 1 and amount.is_integer() and not may_be_thousands:
+    if "%" not in str(size) and amount >= 1 and amount.is_integer():
         return int(amount)
     raise AdcastError(f"size is a number of users, such as 50000, or a share, such as 5%; not {quoted(size)}")

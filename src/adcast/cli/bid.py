@@ -46,7 +46,7 @@ def prices(
     model: flags.Model,
     data: flags.Data,
     output: flags.Output,
-    bid: Annotated[list[float] | None, flags.text("--bid", "PRICE", "Add its win rate and cost. Repeat it.")] = None,
+    bid: Annotated[list[float] | None, flags.amount("--bid", "PRICE", "Add its win rate and cost. Repeat it.")] = None,
     keep: flags.Keep = None,
     encoding: flags.Encoding = None,
 ) -> None:
@@ -61,11 +61,11 @@ def prices(
 def replay(
     log: Log,
     budget: Annotated[
-        float | None, flags.text("--budget", "AMOUNT", "For each episode. By default, an eighth of the log's spend.")
+        float | None, flags.amount("--budget", "AMOUNT", "For each episode. By default, an eighth of the log's spend.")
     ] = None,
     market: Annotated[Path | None, flags.path("--market", "MODEL", "By default, the log's first fifth.")] = None,
-    max_bid: Annotated[float | None, flags.text("--max-bid", "PRICE", "By default, the log's highest.")] = None,
-    cost_cap: Annotated[float | None, flags.text("--cost-cap", "AMOUNT", "The most to pay for a click.")] = None,
+    max_bid: Annotated[float | None, flags.amount("--max-bid", "PRICE", "By default, the log's highest.")] = None,
+    cost_cap: Annotated[float | None, flags.amount("--cost-cap", "AMOUNT", "The most to pay for a click.")] = None,
     episode: Annotated[int | None, flags.text("--episode", "N", "Start afresh after each N auctions.")] = None,
     click: Annotated[str | None, flags.text("--click", "COL", "The column of clicks. By default, click.")] = None,
     cpm: Cpm = False,

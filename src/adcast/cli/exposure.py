@@ -8,8 +8,8 @@ import typer
 
 import adcast
 from adcast.cli import flags, show, show_exposure
-from adcast.cli.flags import text
-from adcast.core.errors import AdcastError, quoted
+from adcast.cli.flags import amount, read_amount, text
+from adcast.core.errors import AdcastError
 from adcast.core.findings import Finding, collected
 from adcast.core.io.locations import located
 
@@ -79,19 +79,6 @@ _FLAGS["encoding"] = flags.Encoding
 _FLAGS |= {"config": flags.Config, "set": flags.Set, "seed": flags.Seed, "threads": flags.Threads}
 
 
-def _number(typed: str) -> float:
-    """As a planner types one: 35000, 35,000, $35k or 20%."""
-    from adcast.data.cells.numbers import typed_number
-
-    if not (number := typed_number(typed)) >= 0:
-        raise AdcastError(f"{quoted(typed)} is not an amount such as 35000, 35,000 or 1250.50")
-    return number
-
-
-def _amount(flag: str, metavar: str, help: str) -> Any:
-    return typer.Option(flag, metavar=metavar, parser=_number, help=help, show_default=False)
-
-
 @app.command()
 @flags.taking(_FLAGS)
 def fit(source: Source, output: flags.Output, json: flags.Json = False, **options: Any) -> None:
@@ -129,7 +116,7 @@ def forecast(
     ad: Ad = None,
     campaign: Campaign = None,
     platform: Platform = None,
-    budget: Annotated[float | None, text("--budget", "AMOUNT", "A daily budget for that ad or campaign.")] = None,
+    budget: Annotated[float | None, amount("--budget", "AMOUNT", "A daily budget for that ad or campaign.")] = None,
     start: Annotated[str | None, text("--from", "DATE", "The first day on which that budget holds.")] = None,
     stop: Annotated[str | None, text("--to", "DATE", "The last day on which it holds.")] = None,
     bids: Annotated[str, text("--bids", "A,B,...", "Forecast each plan at each of these bids.")] = "",
@@ -171,7 +158,7 @@ def forecast(
 @app.command()
 def target(
     model: flags.Model,
-    goal: Annotated[float, typer.Argument(metavar="GOAL", parser=_number, help="The total to reach.")],
+    goal: Annotated[float, typer.Argument(metavar="GOAL", parser=read_amount, help="The total to reach.")],
     plans: Plans = None,
     days: Days = None,
     month: Month = None,
@@ -204,7 +191,7 @@ def allocate(
     model: flags.Model,
     total: Annotated[
         float | None,
-        typer.Argument(metavar="[TOTAL]", parser=_number, help="To spend over all the days. By default, today's."),
+        typer.Argument(metavar="[TOTAL]", parser=read_amount, help="To spend over all the days. By default, today's."),
     ] = None,
     days: Annotated[int | None, text("--days", "N", "How many days the total is for. By default 7.")] = None,
     month: Month = None,
@@ -212,12 +199,12 @@ def allocate(
         str | None, text("--maximize", "MEASURE", "conversions, revenue or clicks; by default, the first known.")
     ] = None,
     cpa: Annotated[
-        float | None, _amount("--cpa", "AMOUNT", "A target cost of a conversion, in place of a total.")
+        float | None, amount("--cpa", "AMOUNT", "A target cost of a conversion, in place of a total.")
     ] = None,
-    roas: Annotated[float | None, _amount("--roas", "RATIO", "A target for revenue over spend: 4, or 400%.")] = None,
+    roas: Annotated[float | None, amount("--roas", "RATIO", "A target for revenue over spend: 4, or 400%.")] = None,
     bounds: Annotated[str | None, text("--bounds", "FILE", "Daily budgets' limits: campaign, min and max.")] = None,
     max_change: Annotated[
-        float | None, _amount("--max-change", "SHARE", "How far a campaign's spend may move: 0.2, or 20%.")
+        float | None, amount("--max-change", "SHARE", "How far a campaign's spend may move: 0.2, or 20%.")
     ] = None,
     platform: Annotated[str | None, text("--platform", "NAME", "Only this platform's campaigns.")] = None,
     account: Annotated[str | None, text("--account", "NAME", "Only this account's campaigns.")] = None,
@@ -267,8 +254,8 @@ def pace(
     from adcast.exposure.decisions.pages import write_pace_page
 
     files = _plan_files([str(model), budget], output, google, meta, report)
+    given = read_amount(budget) if re.fullmatch(r"\W?[\d.,_ ]+[kK]?", budget) else budget
     forecaster = adcast.exposure.load(model)
-    given = _number(budget) if re.fullmatch(r"\W?[\d.,_ ]+[kK]?", budget) else budget
     with collected() as findings:
         found = forecaster.pace(
             given, start, stop, month=month, campaign=campaign, platform=platform, account=account, encoding=encoding

@@ -25,6 +25,19 @@ def text(flag: str, metavar: str, help: str) -> Any:
     return Option(flag, metavar=metavar, help=help, show_default=False)
 
 
+def amount(flag: str, metavar: str, help: str) -> Any:
+    return Option(flag, metavar=metavar, parser=read_amount, help=help, show_default=False)
+
+
+def read_amount(typed: str) -> float:
+    """As a planner types one: 35000, 35,000, $35k or 20%."""
+    from adcast.data.cells.numbers import typed_amount
+
+    if not (number := typed_amount(typed)) >= 0:
+        raise AdcastError(f"{quoted(typed)} is not an amount such as 35000, 35,000 or 1250.50")
+    return number
+
+
 Data = Annotated[list[str], Argument(metavar="DATA", help="Files, folders or globs.", show_default=False)]
 Model = Annotated[Path, Argument(metavar="MODEL", parser=located, help="A saved model.", show_default=False)]
 Output = Annotated[

@@ -1,5 +1,6 @@
 """The options of `lift`."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -9,6 +10,7 @@ from adcast.audience.options import OutputOptions, audience_size
 from adcast.core.errors import AdcastError, quoted
 from adcast.core.keys import canonical
 from adcast.core.options import Options
+from adcast.data.cells.numbers import typed_amount
 from adcast.data.declarations import label_names
 from adcast.training.options.settings import TrainingOptions
 
@@ -34,8 +36,15 @@ def _as_tuple(given: Any) -> Any:
     return (given,) if isinstance(given, str) else given or ()
 
 
+def _as_amount(given: Any) -> Any:
+    """What is no amount stays as it was given, for the error to quote."""
+    if isinstance(given, dict):
+        return {name: _as_amount(value) for name, value in given.items()}
+    return amount if isinstance(given, str) and not math.isnan(amount := typed_amount(given)) else given
+
+
 Amount = Annotated[float, Field(ge=0)]
-Costs = Annotated[Amount | dict[str, Amount] | None, BeforeValidator(_by_name)]
+Costs = Annotated[Amount | dict[str, Amount] | None, BeforeValidator(_as_amount), BeforeValidator(_by_name)]
 
 
 class Stakes(Options):
@@ -43,7 +52,7 @@ class Stakes(Options):
 
     cost: Costs = None
     """What treating one user costs: a number, or one for each treatment as `NAME=COST`."""
-    value: float | None = Field(None, gt=0)
+    value: Annotated[float | None, BeforeValidator(_as_amount)] = Field(None, gt=0)
     """What one conversion is worth, or to prevent one where fewer are better. For money, the margin, such as 0.3."""
     size: str | int | float | None = None
     """The most users to treat: a number, or a share such as `20%`."""

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from adcast.core.arrays import Doubles
-from adcast.core.errors import quoted_cell
+from adcast.core.errors import AdcastError, quoted, quoted_cell
 from adcast.core.schema import DecimalMark
 from adcast.data.cells.kernels import UNREAD_NUMBER, quick_numbers
 from adcast.data.cells.per_cell import BadCell, at_places, mend
@@ -40,6 +40,7 @@ _CODES = (
 CURRENCY = rf"(?:[A-Z]{{0,3}}[{_SIGNS}]|{_CODES}|kr\.?|zł|Kč|Rp|Rs\.?|円|元)"
 _CODE_OF = {"€": "EUR", "£": "GBP", "₹": "INR", "₩": "KRW", "円": "JPY", "US$": "USD", "CA$": "CAD", "R$": "BRL"}
 _MONEY = re.compile(rf"^([-+]?){CURRENCY}\s*(-?\.?[0-9].*)$|^(.*[0-9])\s*{CURRENCY}$")
+_POINT_OR_THOUSANDS = re.compile(rf"{CURRENCY}?\s*[1-9]\d{{0,2}}\.\d{{3}}\s*{CURRENCY}?")
 _DEBT = re.compile(rf"\((.*[{_SIGNS}].*|[\d,]+\.\d\d)\)")  # as accountants write it
 _BID_NOTE = re.compile(r"(?i)^auto:\s*|\s*\((?:auto|enhanced|portfolio)\)$")  # as ad platforms report bids
 _DRESSING = re.compile(f"[\u00a0\u202f%]|{CURRENCY}")
@@ -93,6 +94,15 @@ def typed_number(given: str | float) -> float:
     text = re.sub(r"_(?=\d{3})", "", str(given).strip())
     number = number_or_nan(text[:-1]) * 1000 if text.endswith(("k", "K")) else number_or_nan(text)
     return number if math.isfinite(number) else math.nan
+
+
+def typed_amount(given: str | float) -> float:
+    """A typed sum of money or count. Unlike a share, it may have thousands, which much of the world writes 35.000."""
+    if isinstance(given, str) and _POINT_OR_THOUSANDS.fullmatch(given.strip()):
+        thousands, decimal = number_of(given, ","), f"{number_of(given):.4f}"
+        plain = decimal.rstrip("0").rstrip(".") if decimal.endswith("00") else decimal
+        raise AdcastError(f"{quoted(given)} can be read in two ways; write {thousands:.0f} or {plain}")
+    return typed_number(given)
 
 
 def _dressed_number(text: str, decimal: str | None) -> float:

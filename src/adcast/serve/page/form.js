@@ -2,6 +2,7 @@
 import { line, make, sentence } from "./elements.js";
 
 const PAUSE_IN_TYPING = 350;  // milliseconds
+const POINT_OR_THOUSANDS = /^[$€£¥]?[1-9]\d{0,2}\.\d{3}$/;  // 35.000 is thirty-five thousand in much of the world
 let fieldCount = 0;
 
 export class Field {
@@ -31,6 +32,9 @@ export class Field {
     if (!this.text) return null;
     const number = this.number();
     if (number === null) throw new FieldError(this, "Write a number, such as 1,200 or 0.75.");
+    if (POINT_OR_THOUSANDS.test(this.text)) {
+      throw new FieldError(this, `This can be read in two ways. Write ${Math.round(1000 * number)} or ${unambiguous(number)}.`);
+    }
     if (number <= 0) throw new FieldError(this, `This must be above zero. ${advice}`);
     return number;
   }
@@ -52,6 +56,9 @@ export class Field {
     if (text) this.element.closest("details")?.setAttribute("open", "");
   }
 }
+
+// An amount as text whose point cannot mark thousands: 1.125 becomes 1.1250.
+export const unambiguous = number => String(number ?? "").replace(POINT_OR_THOUSANDS, "$&0");
 
 // From pairs of a value and its wording.
 export const chooser = pairs => make("select", {}, ...pairs.map(([value, text]) => make("option", { value }, text)));

@@ -1,11 +1,11 @@
 // The tool for a market: describe one request and a bid, and see its chance of winning and its cost.
 import { amount, line, make, percent, sentence } from "./elements.js";
-import { Answer, Field, cellOf } from "./form.js";
+import { Answer, Field, cellOf, unambiguous } from "./form.js";
 import { ask } from "./server.js";
 
 export function marketTool(model) {
   const bid = new Field("bid", "Your bid", { hint: `The log shows prices up to ${amount(model.highest_price)}.` });
-  bid.text = model.prices.median ?? model.highest_price;
+  bid.text = unambiguous(model.prices.median ?? model.highest_price);
   const fields = model.columns.map(({ name, values }) => {
     const field = new Field(name, name, { choices: values });
     field.text = values[0];

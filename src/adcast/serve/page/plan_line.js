@@ -2,7 +2,7 @@
 import { chart } from "./chart.js";
 import { amount, change, line, make, sentence, titled } from "./elements.js";
 import { figure } from "./forecast.js";
-import { Field } from "./form.js";
+import { Field, unambiguous } from "./form.js";
 import { ask } from "./server.js";
 
 const BID_STEPS = 6, WIDEST_BID_FACTOR = 3;  // on each side of the plan's own
@@ -63,8 +63,9 @@ export class PlanLine {
 
   fill(field) {
     const value = (isAmount(field.name) ? this.row : this.row.terms)[field.name];
-    if (value === undefined || field.text === String(value ?? "")) return;
-    field.text = value;
+    const text = isAmount(field.name) ? unambiguous(value) : String(value ?? "");
+    if (value === undefined || field.text === text) return;
+    field.text = text;
     if (document.activeElement === field.control) field.control.select();  // so that the next key replaces it
   }
 

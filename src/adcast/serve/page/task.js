@@ -1,6 +1,6 @@
 // One of the workspace's tasks: its files and settings, the run that is under way, and its last result.
 import { button, line, make, sentence, titled } from "./elements.js";
-import { Field, FieldError, chooser } from "./form.js";
+import { Field, FieldError, chooser, unambiguous } from "./form.js";
 import { request } from "./server.js";
 import { Shelf } from "./shelf.js";
 
@@ -82,7 +82,7 @@ export class TaskView {
       const answers = { ...this.answers };
       for (const field of this.fields) {
         if (field.about.required && !field.text) throw new FieldError(field, "This is needed.");
-        if (field.about.kind === "number") answers[field.name] = String(field.positive() ?? "");
+        if (field.about.kind === "number") answers[field.name] = unambiguous(field.positive());
       }
       await request(`workspace/runs/${this.task.name}`, { method: "POST", json: answers });
     } catch (error) {
