@@ -40,7 +40,6 @@ _CODES = (
 CURRENCY = rf"(?:[A-Z]{{0,3}}[{_SIGNS}]|{_CODES}|kr\.?|zł|Kč|Rp|Rs\.?|円|元)"
 _CODE_OF = {"€": "EUR", "£": "GBP", "₹": "INR", "₩": "KRW", "円": "JPY", "US$": "USD", "CA$": "CAD", "R$": "BRL"}
 _MONEY = re.compile(rf"^([-+]?){CURRENCY}\s*(-?\.?[0-9].*)$|^(.*[0-9])\s*{CURRENCY}$")
-_POINT_OR_THOUSANDS = re.compile(rf"{CURRENCY}?\s*[1-9]\d{{0,2}}\.\d{{3}}\s*{CURRENCY}?")
 _DEBT = re.compile(rf"\((.*[{_SIGNS}].*|[\d,]+\.\d\d)\)")  # as accountants write it
 _BID_NOTE = re.compile(r"(?i)^auto:\s*|\s*\((?:auto|enhanced|portfolio)\)$")  # as ad platforms report bids
 _DRESSING = re.compile(f"[\u00a0\u202f%]|{CURRENCY}")
@@ -98,10 +97,10 @@ def typed_number(given: str | float) -> float:
 
 def typed_amount(given: str | float) -> float:
     """A typed sum of money or count. Unlike a share, it may have thousands, which much of the world writes 35.000."""
-    if isinstance(given, str) and _POINT_OR_THOUSANDS.fullmatch(given.strip()):
-        thousands, decimal = number_of(given, ","), f"{number_of(given):.4f}"
-        plain = decimal.rstrip("0").rstrip(".") if decimal.endswith("00") else decimal
-        raise AdcastError(f"{quoted(given)} can be read in two ways; write {thousands:.0f} or {plain}")
+    as_thousands, as_decimal = number_or_nan(given, ","), number_or_nan(given, ".")
+    if as_thousands > as_decimal > 0 and "%" not in str(given):
+        plain = EITHER_WAY.sub(r"\g<0>0", f"{as_decimal:g}")  # 1.125 would be refused again
+        raise AdcastError(f"{quoted(given)} can be read in two ways; write {as_thousands:.0f} or {plain}")
     return typed_number(given)
 
 
